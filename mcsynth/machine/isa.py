@@ -1,0 +1,151 @@
+"""What a target is, and how one is found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Literal, Protocol
+
+from ..errors import InputError, suggestion
+from ..term import ByteOrder, Term, memory
+from .instruction import Code, Form, Instruction, Program
+from .location import Location
+
+Syntax = Literal["intel", "att"]
+
+DEFAULT_ISA = "ia32"
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """Code as a user gave it. `returns` says that it ended in a return, which is left out."""
+
+    program: Program
+    returns: bool = False
+    lines: tuple[int, ...] = ()  # of each instruction, for messages
+
+
+class Codec(Protocol):
+    """Between instructions, bytes and text. What it cannot convert raises `InputError`."""
+
+    def encode(self, program: Program) -> Code:
+        """The shortest encoding."""
+
+    def decode(self, code: Code) -> Snippet: ...
+
+    def parse(self, text: str, file: str) -> Snippet: ...
+
+    def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str: ...
+
+    def padding(self, size: int) -> bytes:
+        """The fewest no-ops that fill `size` bytes."""
+
+
+@dataclass(frozen=True)
+class Emulator:
+    """How Unicorn runs a target: its constants for the processor and for each location."""
+
+    arch: int
+    mode: int
+    model: int | None
+    program_counter: int
+    places: Mapping[Location, tuple[int, int]]  # Unicorn's register and the lowest bit in it
+
+
+@dataclass(frozen=True)
+class FlagIdiom:
+    """Code that packs the status flags into `place`, and code that sets them from it."""
+
+    place: Location
+    save: Program
+    restore: Program
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Isa:
+    name: str
+    word: int
+    byte_order: ByteOrder
+    registers: tuple[Location, ...]  # whole ones, in the order in which to prefer them
+    parts: tuple[Location, ...]
+    flags: tuple[Location, ...]
+    status_flags: tuple[Location, ...]  # what `flags` means; the other flags are always live
+    stack_pointer: Location
+    forms: tuple[Form, ...]
+    codec: Codec
+    emulator: Callable[[], Emulator] | None = None
+    flag_idiom: FlagIdiom | None = None
+    red_zone: int = 0
+    frees_released_stack: bool = False
+    # What each calling convention lets a function clobber; the first is the usual one.
+    abis: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def locations(self) -> tuple[Location, ...]:
+        """The whole state but memory."""
+        return self.registers + self.flags
+
+    @cached_property
+    def by_name(self) -> dict[str, Location]:
+        return {location.name: location for location in self.locations + self.parts}
+
+    @cached_property
+    def initial_memory(self) -> Term:
+        return memory("Mem", self.byte_order)
+
+    @cached_property
+    def final_memory(self) -> Term:
+        return memory("Mem'", self.byte_order)
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        return tuple(sorted({form.feature for form in self.forms if form.feature}))
+
+    def named(self, names: str | Sequence[str]) -> list[Location]:
+        """The locations in a list such as "eax, cl flags"."""
+        found: list[Location] = []
+        for name in split_names(names):
+            if name.lower() == "flags":
+                found += self.status_flags
+            elif name.upper() in self.by_name:
+                found.append(self.by_name[name.upper()])
+            else:
+                hint = suggestion(name, [*self.by_name, "flags"])
+                raise InputError(f"{self.name} has no register or flag {name!r}{hint}")
+        return found
+
+    def forms_with(self, features: Collection[str]) -> tuple[Form, ...]:
+        """The forms that may be emitted when the given optional features are present."""
+        for name in features:
+            if name not in self.features:
+                known = ", ".join(self.features) or "none"
+                raise InputError(f"{self.name} has no feature {name!r}; it has {known}")
+        return tuple(form for form in self.forms if not form.feature or form.feature in features)
+
+    def __reduce__(self) -> tuple[Callable[[str], Isa], tuple[str]]:
+        return find_isa, (self.name,)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def split_names(names: str | Sequence[str]) -> list[str]:
+    return (names if isinstance(names, str) else " ".join(names)).replace(",", " ").split()
+
+
+@cache
+def targets() -> dict[str, Callable[[], Callable[[], Isa]]]:
+    """For each installed target, what loads its factory."""
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry.load for entry in entry_points(group="mcsynth.isa")}
+
+
+@cache
+def find_isa(name: str) -> Isa:
+    if name != name.lower():
+        return find_isa(name.lower())
+    if name not in targets():
+        raise InputError(f"unknown ISA {name!r}; there are {', '.join(sorted(targets()))}")
+    return targets()[name]()()

@@ -1,0 +1,43 @@
+"""Registers, their named parts, and flags."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..term import Term, extract, var
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Location:
+    """`name` is as specs write it. A part has a `parent` and starts at its bit `low`."""
+
+    name: str
+    width: int
+    parent: Location | None = None
+    low: int = 0
+    clears_parent: bool = False  # writing this part zeroes the rest of the register
+
+    @cached_property
+    def whole(self) -> Location:
+        return self.parent or self
+
+    @property
+    def mask(self) -> int:
+        """The bits of the whole register that this location covers."""
+        return ((1 << self.width) - 1) << self.low
+
+    @cached_property
+    def initial(self) -> Term:
+        return self.part_of(var(self.whole.name, self.whole.width))
+
+    @cached_property
+    def final(self) -> Term:
+        """The primed twin."""
+        return self.part_of(var(self.whole.name + "'", self.whole.width))
+
+    def part_of(self, whole: Term) -> Term:
+        return extract(whole, self.low, self.width)
+
+    def __repr__(self) -> str:
+        return self.name

@@ -1,0 +1,46 @@
+"""Bit-vector and memory terms: interned, simplified as built, and evaluated."""
+
+from .node import (  # isort: skip
+    FALSE,
+    TRUE,
+    ByteOrder,
+    Term,
+    const,
+    leaves,
+    memory,
+    subterms,
+    symbol,
+    to_signed,
+    var,
+)
+from .bits import (
+    bit,
+    insert,
+    leading_zeros,
+    msb,
+    parity,
+    popcount,
+    resize,
+    swap_bytes,
+    trailing_zeros,
+)
+from .build import (
+    all_of,
+    any_of,
+    ashr,
+    binary,
+    concat,
+    eq,
+    extract,
+    ite,
+    load,
+    rebuild,
+    sext,
+    slt,
+    store,
+    substitute,
+    ult,
+    zext,
+)
+from .evaluate import Samples, Valuation, Vector, broadcast, evaluate
+from .linear import linear_form, offset

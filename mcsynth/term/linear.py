@@ -1,0 +1,51 @@
+"""Terms as sums, to tell how far apart two addresses are."""
+
+from .node import Term, subterms, to_signed
+from .operators import ADD, CONST, MUL, NOT, SHL, SUB
+
+# Longer sums count as opaque, which keeps the work linear in the size of a term.
+_MOST_ADDENDS = 12
+
+
+class _Summed:
+    def __contains__(self, term: object) -> bool:
+        return isinstance(term, Term) and (term.linear is not None or not _weights(term))
+
+
+def linear_form(term: Term) -> tuple[dict[Term, int], int]:
+    """Coefficients and a constant: `term` is their sum, modulo its width."""
+    if term.op is CONST:
+        return {}, term.value
+    for inner in subterms([term], known=_Summed()) if term.linear is None else ():
+        addends: dict[Term, int] = {}
+        constant = -1 if inner.op is NOT else 0
+        for arg, weight in zip(inner.args, _weights(inner), strict=False):
+            arg_addends, arg_constant = linear_form(arg)
+            constant += weight * arg_constant
+            for addend, coefficient in arg_addends.items():
+                addends[addend] = (addends.get(addend, 0) + weight * coefficient) & inner.ones
+        addends = {addend: weight for addend, weight in addends.items() if weight}
+        inner.linear = (addends, constant & inner.ones) if len(addends) <= _MOST_ADDENDS else ()
+    return term.linear or ({term: 1}, 0)
+
+
+def offset(a: Term, b: Term) -> int | None:
+    """`a - b` as a signed number, where their sums show it to be constant."""
+    (a_addends, a_constant), (b_addends, b_constant) = linear_form(a), linear_form(b)
+    if a_addends != b_addends:
+        return None
+    return to_signed((a_constant - b_constant) & a.ones, a.width)
+
+
+def _weights(term: Term) -> tuple[int, ...]:
+    """What each leading argument is multiplied by, if `term` is a linear operation."""
+    if term.op is ADD:
+        return 1, 1
+    if term.op is SUB:
+        return 1, -1
+    if term.op is NOT:
+        return (-1,)
+    if term.op in (MUL, SHL) and term.args[1].op is CONST:
+        factor = term.args[1].value
+        return (factor if term.op is MUL else 1 << min(factor, term.width),)
+    return ()

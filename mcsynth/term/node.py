@@ -1,0 +1,189 @@
+"""The term type. Equal terms are one object, so `is` and `==` compare structure."""
+
+from __future__ import annotations
+
+import weakref
+import zlib
+from collections.abc import Container, Iterable
+from functools import lru_cache
+from typing import Any, Literal
+
+from .operators import (
+    ADD,
+    AND,
+    CONST,
+    LSHR,
+    MEMORY,
+    MUL,
+    NOT,
+    OR,
+    SHL,
+    SUB,
+    SYMBOL,
+    VAR,
+    XOR,
+    Op,
+)
+
+ByteOrder = Literal["little", "big"]
+
+
+class Term:
+    """A bit-vector, a truth value (width 1) or a memory (width 0).
+
+    `value` is a constant's bits, an extract's lowest bit, and 1 in a big-endian memory.
+    `rank` is a hash of the structure that is the same in every run.
+    """
+
+    __slots__ = ("__weakref__", "args", "linear", "name", "op", "rank", "value", "width")
+
+    op: Op
+    args: tuple[Term, ...]
+    width: int
+    value: int
+    name: str
+    rank: int
+    linear: tuple[dict[Term, int], int] | tuple[()] | None  # `linear_form`'s memo
+
+    @property
+    def is_const(self) -> bool:
+        return self.op is CONST
+
+    @property
+    def ones(self) -> int:
+        return (1 << self.width) - 1
+
+    @property
+    def signed(self) -> int:
+        """A constant's value in two's complement."""
+        return to_signed(self.value, self.width)
+
+    @property
+    def byte_order(self) -> ByteOrder:
+        return "big" if self.value else "little"
+
+    def __add__(self, other: Term | int) -> Term:
+        return build.binary(ADD, self, other)
+
+    def __sub__(self, other: Term | int) -> Term:
+        return build.binary(SUB, self, other)
+
+    def __rsub__(self, other: int) -> Term:
+        return build.binary(SUB, const(other, self.width), self)
+
+    def __mul__(self, other: Term | int) -> Term:
+        return build.binary(MUL, self, other)
+
+    def __and__(self, other: Term | int) -> Term:
+        return build.binary(AND, self, other)
+
+    def __or__(self, other: Term | int) -> Term:
+        return build.binary(OR, self, other)
+
+    def __xor__(self, other: Term | int) -> Term:
+        return build.binary(XOR, self, other)
+
+    def __lshift__(self, count: Term | int) -> Term:
+        return build.binary(SHL, self, count)
+
+    def __rshift__(self, count: Term | int) -> Term:
+        """The logical shift; `ashr` is the signed one."""
+        return build.binary(LSHR, self, count)
+
+    def __neg__(self) -> Term:
+        return 0 - self
+
+    def __invert__(self) -> Term:
+        if self.op is NOT:
+            return self.args[0]
+        if self.op is CONST:
+            return const(~self.value, self.width)
+        return node(NOT, (self,), self.width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, because pickle recurses and terms can be very deep.
+        place = {term: index for index, term in enumerate(subterms([self]))}
+        rows = [(t.op, [place[arg] for arg in t.args], t.width, t.value, t.name) for t in place]
+        return _unflatten, (rows,)
+
+    def __repr__(self) -> str:
+        return _sketch(self, depth=6)
+
+
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Term] = weakref.WeakValueDictionary()
+
+
+def node(op: Op, args: tuple[Term, ...], width: int, value: int = 0, name: str = "") -> Term:
+    """The term with exactly this structure; no rule is applied."""
+    key = (op, args, width, value, name)
+    term = _interned.get(key)
+    if term is None:
+        term = _interned[key] = Term()
+        term.op, term.args, term.width, term.value, term.name = key
+        label = zlib.crc32((op.name + name).encode())
+        term.rank = hash((label, width, value, *[arg.rank for arg in args]))
+        term.linear = None
+    return term
+
+
+@lru_cache(maxsize=4096)
+def const(value: int, width: int) -> Term:
+    return node(CONST, (), width, value & ((1 << width) - 1))
+
+
+def var(name: str, width: int) -> Term:
+    return node(VAR, (), width, name=name)
+
+
+def symbol(name: str, width: int) -> Term:
+    return node(SYMBOL, (), width, name=name)
+
+
+def memory(name: str, byte_order: ByteOrder) -> Term:
+    return node(MEMORY, (), 0, int(byte_order == "big"), name)
+
+
+def to_signed(value: int, width: int) -> int:
+    return value - (value >> (width - 1) << width)
+
+
+def subterms(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
+    """Every term under `roots` once, arguments first, without entering `known` ones."""
+    order: dict[Term, None] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        term = stack[-1]
+        if term in order or term in known:
+            stack.pop()
+        elif waiting := [arg for arg in term.args if arg not in order and arg not in known]:
+            stack += reversed(waiting)
+        else:
+            order[stack.pop()] = None
+    return list(order)
+
+
+def leaves(roots: Iterable[Term]) -> list[Term]:
+    """The variables, symbols, undefined values and memories under `roots`."""
+    return [term for term in subterms(roots) if term.name]
+
+
+def _unflatten(rows: list[tuple[Op, list[int], int, int, str]]) -> Term:
+    terms: list[Term] = []
+    for op, args, width, value, name in rows:
+        terms.append(node(op, tuple(terms[index] for index in args), width, value, name))
+    return terms[-1]
+
+
+def _sketch(term: Term, depth: int) -> str:
+    if not term.args:
+        return term.name or hex(term.value)
+    if depth == 0:
+        return "…"
+    arguments = " ".join(_sketch(arg, depth - 1) for arg in term.args)
+    return f"({term.op.name}:{term.width}{f'@{term.value}' if term.value else ''} {arguments})"
+
+
+TRUE, FALSE = const(1, 1), const(0, 1)
+
+# Python's operators on terms need the builders, which need the type.
+from . import build  # noqa: E402
