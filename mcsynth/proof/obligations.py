@@ -1,0 +1,177 @@
+"""The four points of "correct", as claims about the initial state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..machine import Access, Cpu, Isa, Location
+from ..spec.spec import Spec
+from ..term import (
+    FALSE,
+    TRUE,
+    Samples,
+    Term,
+    all_of,
+    any_of,
+    const,
+    eq,
+    leaves,
+    linear_form,
+    load,
+    offset,
+    slt,
+    store,
+    substitute,
+    ult,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Obligation:
+    """`claim` must hold. If it does not, `complaint` says so, filled with the `shown` values."""
+
+    claim: Term
+    complaint: str
+    shown: tuple[Term, ...] = ()
+
+    def explain(self, state: Samples) -> str:
+        return self.complaint.format(*(_number(term, int(state[term][0])) for term in self.shown))
+
+
+@dataclass(frozen=True, slots=True)
+class _MemoryObligation(Obligation):
+    """`shown` holds the memory wanted, the memory got, and an address for its width."""
+
+    def explain(self, state: Samples) -> str:
+        wanted, got, pointer = self.shown
+        for address in sorted(state[wanted][0] | state[got][0]):
+            at = const(address, pointer.width)
+            pair = load(wanted, at, 8), load(got, at, 8)
+            if state[pair[0]][0] != state[pair[1]][0]:
+                return Obligation(FALSE, self.complaint, (at, *pair)).explain(state)
+        raise AssertionError("the memories are the same")
+
+
+def obligations(spec: Spec, cpu: Cpu) -> list[Obligation]:
+    """What is left to prove of code that ends as `cpu`; the gravest first."""
+    found = [
+        Obligation(~cpu.faults, "the code raises a divide fault"),
+        *_results(spec, cpu),
+        *(each for access in cpu.accesses for each in _legal(access, spec.allowed, spec.isa)),
+        *_stack_values(spec, cpu),
+    ]
+    return [obligation for obligation in found if obligation.claim is not TRUE]
+
+
+def assumption(spec: Spec) -> Term:
+    """`pre`, and that the temporaries lie apart from all other allowed accesses."""
+    if not spec.temporaries:
+        return spec.pre
+    start, size = spec.temporaries
+    return spec.pre & all_of(
+        ~other.guard | ~ult(other.address - start + (other.size - 1), size + other.size - 1)
+        for other in spec.allowed
+        if offset(other.address, start) is None
+    )
+
+
+def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
+    isa = spec.isa
+    for location in isa.locations:
+        goal, got = spec.goals[location], cpu.peek(location)
+        if got is not goal.value and not goal.is_free:
+            yield _goal(location, goal.value, goal.care, got)
+    wanted, got = spec.memory, cpu.memory
+    if wanted is not got:
+        for address, size in spec.free_bytes:
+            blank = const(0, 8 * size)
+            wanted, got = store(wanted, address, blank), store(got, address, blank)
+        shown = wanted, got, isa.stack_pointer.initial
+        yield _MemoryObligation(eq(wanted, got), "the byte at {}: wanted {}, got {}", shown)
+    if spec.relation is not TRUE:
+        finals = {location.final: cpu.peek(location) for location in isa.locations}
+        [holds] = substitute([spec.relation], finals | {isa.final_memory: cpu.memory})
+        mentioned = leaves([spec.relation])
+        named = [location for location in isa.locations if location.final in mentioned]
+        values = ", ".join(f"{location.name}' = {{}}" for location in named)
+        complaint = "the assertions do not hold" + (f": got {values}" if values else "")
+        yield Obligation(holds, complaint, tuple(map(cpu.peek, named)))
+
+
+def _goal(location: Location, wanted: Term, care: Term, got: Term) -> Obligation:
+    complaint = f"{location.name}: wanted {{}}, got {{}}"
+    complaint += (
+        " (only the bits {} count)" if care.width > 1 and care is not const(-1, care.width) else ""
+    )
+    return Obligation(eq(wanted & care, got & care), complaint, (wanted, got, care))
+
+
+def _legal(access: Access, allowed: Sequence[Access], isa: Isa) -> Iterator[Obligation]:
+    """Points 3 and 4: each byte lies in an allowed access, at whose level it is safe."""
+    grants = [grant for grant in allowed if grant.writes or not access.writes]
+    for grant in grants:
+        same = (grant.address, grant.size, grant.level) == (
+            access.address,
+            access.size,
+            access.level,
+        )
+        if same and grant.guard in (TRUE, access.guard):
+            return
+    above = _at_least(access.address + isa.red_zone, access.level)
+    covered, safe = TRUE, TRUE
+    for index in range(access.size):
+        address = access.address + index
+        covers = [grant.guard & _within(address, grant.address, grant.size) for grant in grants]
+        covered &= any_of(covers)
+        safe &= any_of(
+            cover & (above | _at_least(grant.level, access.level))
+            for cover, grant in zip(covers, grants, strict=True)
+            if cover is not FALSE
+        )
+    size = f"{access.size} bytes" if access.size > 1 else "1 byte"
+    act = f"the code {'writes' if access.writes else 'reads'} {size} at {{}}"
+    yield Obligation(
+        ~access.guard | covered, f"{act}, which the spec does not allow", (access.address,)
+    )
+    yield Obligation(
+        ~access.guard | safe,
+        f"{act} while the stack pointer is {{}}: a signal handler may overwrite what lies there",
+        (access.address, access.level),
+    )
+
+
+def _stack_values(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
+    """Point 4: the stack pointer stays among the reference's values, or between them."""
+    reference = {spec.isa.stack_pointer.initial: None} | dict.fromkeys(spec.stack_values)
+    new = [value for value in dict.fromkeys(cpu.stack_values) if value not in reference]
+    families: dict[object, list[Term]] = {}
+    for value in reference if new else ():
+        families.setdefault(frozenset(linear_form(value)[0].items()), []).append(value)
+    spans = []
+    for first, *others in families.values():
+        distances = [0, *(offset(other, first) or 0 for other in others)]
+        spans.append((first + min(distances), max(distances) - min(distances) + 1))
+    for value in new:
+        yield Obligation(
+            any_of(_within(value, start, size) for start, size in spans),
+            "the stack pointer becomes {}, where the reference never has it",
+            (value,),
+        )
+
+
+def _difference(a: Term, b: Term) -> Term:
+    distance = offset(a, b)
+    return a - b if distance is None else const(distance, a.width)
+
+
+def _within(address: Term, start: Term, size: int) -> Term:
+    return TRUE if size > address.ones else ult(_difference(address, start), size)
+
+
+def _at_least(a: Term, b: Term) -> Term:
+    return ~slt(_difference(a, b), 0)
+
+
+def _number(term: Term, value: int) -> str:
+    return str(value) if term.width == 1 else f"{value:#0{(term.width + 3) // 4 + 2}x}"
