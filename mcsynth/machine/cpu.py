@@ -46,7 +46,7 @@ class Cpu:
             instruction.form.meaning(self, *instruction.operands)
             self.stack_values.append(self.peek(self.isa.stack_pointer))
             if self._touched:
-                level = _lower(*self.stack_values[-2:])
+                level = lower_of(*self.stack_values[-2:])
                 self.accesses += [Access(*touch, level) for touch in self._touched]
                 self._touched.clear()
         return self
@@ -126,6 +126,6 @@ def _merge(location: Location, whole: Term, value: Term, when: Term) -> Term:
     return insert(whole, value, location.low)
 
 
-def _lower(a: Term, b: Term) -> Term:
+def lower_of(a: Term, b: Term) -> Term:
     distance = offset(a, b)
     return ite(slt(a - b, 0) if distance is None else const(distance < 0, 1), a, b)
