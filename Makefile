@@ -1,0 +1,34 @@
+# Needs only make and Python 3.11 or later. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+BASELINE := tests/corpus/baseline.json
+
+.PHONY: example test lint format corpus baseline
+
+example: $(READY)
+	$(BIN)/mcsynth synth specs/basics/prologue.smt2
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+corpus: $(READY)
+	$(BIN)/mcsynth corpus run --baseline $(BASELINE)
+
+baseline: $(READY)
+	$(BIN)/mcsynth corpus run --baseline $(BASELINE) --update-baseline
+
+$(READY): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@

@@ -1,0 +1,116 @@
+"""Real programs to harvest: Debian's builds, fetched with apt into the user's cache folder."""
+
+from __future__ import annotations
+
+import logging
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..errors import InputError
+from ..files import cache_folder, reporting
+
+log = logging.getLogger("mcsynth")
+
+# A package, and a pattern for the file to take from it. These are the programs from which
+# SPECINT's perlbench, bzip2, gcc, gobmk, hmmer, sjeng, libquantum and xalancbmk were made.
+_SPECINT = {
+    "perl-base": "perl5.*",
+    "libbz2-1.0": "libbz2.so.*",
+    "cpp-12": "cc1",
+    "gnugo": "gnugo",
+    "hmmer2": "hmm2search",
+    "sjeng": "sjeng",
+    "libquantum8": "libquantum.so.*",
+    "libxalan-c112": "libxalan-c.so.*",
+}
+_OTHERS = {
+    "bash": "bash",
+    "coreutils": "sort",
+    "grep": "grep",
+    "gzip": "gzip",
+    "liblzma5": "liblzma.so.*",
+    "libpng16-16": "libpng16.so.*",
+    "libsqlite3-0": "libsqlite3.so.*",
+    "libssl3": "libssl.so.*",
+    "libxml2": "libxml2.so.*",
+    "sed": "sed",
+    "tar": "tar",
+    "zlib1g": "libz.so.*",
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    architecture: str  # Debian's name for it
+    corpus: dict[str, str]
+    outside: dict[str, str]  # kept out of the corpus, for measuring on code not tuned to
+
+
+_SUITES = {
+    "ia32": Suite("i386", _SPECINT, _OTHERS),
+    "x64": Suite("amd64", _SPECINT, _OTHERS),
+    # Debian has no release for PowerPC, only the libraries of its cross compilers.
+    "ppc32": Suite(
+        "amd64",
+        {"libc6-powerpc-cross": "libc.so.6"},
+        {"libstdc++6-powerpc-cross": "libstdc++.so.*", "libgomp1-powerpc-cross": "libgomp.so.*"},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One program of one build of a package."""
+
+    package: str
+    version: str
+    path: Path
+
+
+def fetch_programs(isa: str, *, outside: bool = False) -> list[Origin]:
+    """The programs of the corpus, or those outside it. Each is downloaded once."""
+    if isa not in _SUITES:
+        raise InputError(f"no programs are known for {isa}, only for {', '.join(_SUITES)}")
+    suite = _SUITES[isa]
+    wanted = suite.outside if outside else suite.corpus
+    folder = cache_folder() / "programs" / suite.architecture
+    if missing := {
+        name: file for name, file in wanted.items() if not any(folder.glob(f"{name}/*/*"))
+    }:
+        with reporting("download into it", folder):
+            _download(missing, suite.architecture, folder)
+    paths = {name: max(folder.glob(f"{name}/*/*")) for name in wanted}
+    return [Origin(name, path.parent.name, path) for name, path in paths.items()]
+
+
+def _download(wanted: dict[str, str], architecture: str, folder: Path) -> None:
+    log.info("downloading %s for %s", ", ".join(wanted), architecture)
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder) as scratch:
+        work = Path(scratch)
+        (work / "lists/partial").mkdir(parents=True)
+        # With lists of its own, apt needs no privileges and leaves the system as it is.
+        apt = ["apt-get", f"-oDir::State::Lists={work}/lists", f"-oDir::Cache={work}"]
+        apt += [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"]
+        _run(work, *apt, "update")
+        _run(work, *apt, "download", *wanted)
+        for name, pattern in wanted.items():
+            [archive] = work.glob(f"{name}_*.deb")
+            _run(work, "dpkg-deb", "--extract", archive.name, name)
+            files = [path for path in (work / name).rglob(pattern) if path.is_file()]
+            if not files:
+                raise InputError(f"it holds no file named {pattern}", archive.name)
+            program = max(files, key=lambda path: path.stat().st_size).resolve()
+            home = folder / name / _run(work, "dpkg-deb", "--field", archive.name, "Version")
+            home.mkdir(parents=True, exist_ok=True)
+            program.replace(home / program.name)
+
+
+def _run(folder: Path, *command: str) -> str:
+    with reporting("run it (Debian's tools fetch the programs)", command[0]):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(done.stderr.strip().rpartition("\n")[2], command[0])
+    return done.stdout.strip()
