@@ -1,0 +1,78 @@
+"""IA-32 and x86-64, which share the meaning of every instruction."""
+
+from functools import cache, partial
+
+from mcsynth.machine import Emulator, FlagIdiom, Isa
+
+from . import meanings
+from .codec import X86Codec
+from .operands import Statement, Value
+from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
+from .table import build_forms
+
+FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
+
+
+@cache
+def ia32() -> Isa:
+    return _target("ia32", 32, clobbered={"cdecl": "ECX EDX"})
+
+
+@cache
+def x64() -> Isa:
+    both = "RCX RDX R8 R9 R10 R11"
+    return _target("x64", 64, clobbered={"sysv": f"{both} RSI RDI", "win64": both})
+
+
+def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
+    registers = Registers(word)
+    forms = build_forms(registers)
+    codec = X86Codec(registers, forms)
+    named = registers.by_name
+    lahf, seto, add, sahf = map(
+        codec.matcher.instruction,
+        [
+            Statement("lahf"),
+            Statement("seto", (named["AL"],)),
+            Statement("add", (named["AL"], Value(0x7F))),  # overflows if AL is 1
+            Statement("sahf"),
+        ],
+    )
+    return Isa(
+        name=name,
+        word=word,
+        byte_order="little",
+        registers=registers.of_width[word],
+        parts=registers.parts,
+        flags=(*STATUS_FLAGS, DF),
+        status_flags=STATUS_FLAGS,
+        stack_pointer=registers.stack_pointer,
+        forms=forms,
+        codec=codec,
+        emulator=partial(_emulator, registers),
+        flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
+        red_zone=128 if word == 64 else 0,
+        frees_released_stack=word == 32,
+        abis={
+            abi: (*(named[each] for each in names.split()), *STATUS_FLAGS)
+            for abi, names in clobbered.items()
+        },
+    )
+
+
+def _emulator(registers: Registers) -> Emulator:
+    import unicorn
+    from unicorn import x86_const
+
+    wide = registers.word == 64
+    places = {
+        register: (getattr(x86_const, f"UC_X86_REG_{register.name}"), 0)
+        for register in registers.of_width[registers.word]
+    }
+    return Emulator(
+        arch=unicorn.UC_ARCH_X86,
+        mode=unicorn.UC_MODE_64 if wide else unicorn.UC_MODE_32,
+        model=x86_const.UC_CPU_X86_BROADWELL,
+        program_counter=x86_const.UC_X86_REG_RIP if wide else x86_const.UC_X86_REG_EIP,
+        places=places | {flag: (x86_const.UC_X86_REG_EFLAGS, at) for flag, at in FLAG_BITS.items()},
+    )

@@ -17,6 +17,7 @@ from .instruction import (
 )
 from .isa import (
     DEFAULT_ISA,
+    ORIGIN,
     Codec,
     Emulator,
     FlagIdiom,

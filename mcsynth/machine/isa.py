@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Literal, Protocol
@@ -15,6 +15,9 @@ from .location import Location
 Syntax = Literal["intel", "att"]
 
 DEFAULT_ISA = "ia32"
+
+# The symbol for address 0 of the code's image: operands that count from the program counter use it.
+ORIGIN = "__origin"
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,13 @@ class Snippet:
 class Codec(Protocol):
     """Between instructions, bytes and text. What it cannot convert raises `InputError`."""
 
-    def encode(self, program: Program) -> Code:
-        """The shortest encoding."""
+    def encode(self, program: Program, address: int = 0) -> Code:
+        """The shortest encoding, for code that starts `address` bytes after `ORIGIN`."""
 
-    def decode(self, code: Code) -> Snippet: ...
+    def decode(self, code: Code, address: int = 0) -> Snippet: ...
+
+    def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
+        """Each instruction's address and size, and the instruction if it is modelled."""
 
     def parse(self, text: str, file: str) -> Snippet: ...
 

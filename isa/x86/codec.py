@@ -1,0 +1,68 @@
+"""Between x86 instructions, bytes and text. Each library is loaded when first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mcsynth.machine import Code, Form, Instruction, Program, Snippet, Syntax
+
+from .. import disassembly
+from . import att, intel
+from .matcher import Matcher, statement_of
+from .registers import Registers
+from .shortest import shortest
+
+if TYPE_CHECKING:
+    from .decoder import Decoder
+    from .encoder import Encoder
+
+# Intel's recommended no-ops, by length.
+_NOPS = [
+    bytes.fromhex(text)
+    for text in (
+        *("", "90", "6690", "0f1f00", "0f1f4000", "0f1f440000", "660f1f440000"),
+        *("0f1f8000000000", "0f1f840000000000", "660f1f840000000000"),
+    )
+]
+
+
+class X86Codec:
+    def __init__(self, registers: Registers, forms: Sequence[Form]) -> None:
+        self.matcher = Matcher(registers, forms)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        from .decoder import Decoder
+
+        return Decoder(self.matcher)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        from .encoder import Encoder
+
+        return Encoder(self.matcher, self.decoder)
+
+    def encode(self, program: Program, address: int = 0) -> Code:
+        return self._encoder.encode(program, address)
+
+    def decode(self, code: Code, address: int = 0) -> Snippet:
+        return disassembly.decode(self.decoder, code, address)
+
+    def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
+        return disassembly.sweep(self.decoder, data, address)
+
+    def parse(self, text: str, file: str) -> Snippet:
+        from .source import parse
+
+        return parse(self, text, file)
+
+    def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
+        registers = self.matcher.registers
+        write = intel.write if syntax == "intel" else att.write
+        return write(shortest(statement_of(instruction), registers), registers.word)
+
+    def padding(self, size: int) -> bytes:
+        longest, rest = divmod(size, len(_NOPS) - 1)
+        return _NOPS[-1] * longest + _NOPS[rest]

@@ -1,0 +1,124 @@
+"""Instructions to bytes.
+
+Keystone sees only operands that fit a form, and no option of it is ever set. It misreads some
+wide numbers and knows no relocations, so it gets a marker for each wide field, which is then
+overwritten. Capstone must read the result as what was meant.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import keystone
+
+from mcsynth.errors import InputError
+from mcsynth.machine import ORIGIN, Code, Instruction, Location, Program, Relocation
+from mcsynth.term import symbol
+
+from ..disassembly import decode
+from . import intel
+from .decoder import Decoder
+from .matcher import Matcher, statement_of
+from .operands import Memory, Statement, Value, Written, value_of
+from .shortest import shortest
+
+_DISPLACEMENT_MARKER, _IMMEDIATE_MARKER = 0x7A5B3C1D, 0x6E4F2D1C
+_FULL_MARKER = 0x1122334455667788
+_NO_BASE_OR_INDEX = 0x25  # a SIB byte
+
+
+class Encoder:
+    def __init__(self, matcher: Matcher, decoder: Decoder) -> None:
+        self._matcher, self._decoder, self._word = matcher, decoder, matcher.registers.word
+        mode = keystone.KS_MODE_64 if self._word == 64 else keystone.KS_MODE_32
+        self._engine = keystone.Ks(keystone.KS_ARCH_X86, mode)
+        self._assemble = lru_cache(1 << 16)(self._run_keystone)
+        self._encoding = lru_cache(1 << 16)(self._checked_encoding)
+
+    def encode(self, program: Program, address: int) -> Code:
+        data, relocations = bytearray(), []
+        for instruction in program:
+            code, start = self._encoding(instruction), len(data)
+            data += code.data
+            for relocation in code.relocations:
+                offset, target = start + relocation.offset, Value.of_term(relocation.value)
+                if relocation.relative and target.symbol == ORIGIN:
+                    data[offset : offset + 4] = _distance(address + len(data), target.number)
+                else:
+                    relocations.append(replace(relocation, offset=offset))
+        return Code(bytes(data), tuple(relocations))
+
+    def _checked_encoding(self, instruction: Instruction) -> Code:
+        given = statement_of(instruction)
+        try:
+            if statement_of(self._matcher.instruction(given)) != given:
+                raise InputError("an operand does not fit its field")
+            statement = shortest(given, self._matcher.registers)
+            code = self._fill(statement)
+            got = [statement_of(each) for each in decode(self._decoder, code, 0).program]
+            if len(got) != 1 or got[0] not in _equivalents(statement):
+                raise InputError(f"Keystone gives {code.data.hex()}, which means something else")
+        except InputError as error:
+            text = intel.write(given, self._word)
+            raise InputError(f"{text} cannot be encoded: {error.cause}") from None
+        return code
+
+    def _fill(self, statement: Statement) -> Code:
+        marked = tuple(self._marked(operand, statement) for operand in statement.operands)
+        pattern = self._assemble(Statement(statement.mnemonic, marked))
+        data, relocations = bytearray(pattern), []
+        for operand, stand_in in zip(statement.operands, marked, strict=True):
+            if operand is stand_in:
+                continue
+            value, marker = value_of(operand), value_of(stand_in).number
+            size = 8 if marker == _FULL_MARKER else 4
+            offset = pattern.rfind(marker.to_bytes(size, "little"))
+            number = 0 if value.symbol else value.number
+            data[offset : offset + size] = number.to_bytes(size, "little", signed=True)
+            if self._is_absolute(operand):
+                data[offset - 1] = _NO_BASE_OR_INDEX
+            if value.symbol:
+                target = symbol(value.symbol, self._word) + value.number
+                relative = isinstance(operand, Memory) and operand.relative
+                relocations.append(Relocation(offset, size, target, relative))
+        return Code(bytes(data), tuple(relocations))
+
+    def _marked(self, operand: Written, statement: Statement) -> Written:
+        value, first = value_of(operand), statement.operands[0]
+        small = not value.symbol and -128 <= value.number < 128
+        if isinstance(operand, Memory):
+            marked = replace(operand, displacement=Value(_DISPLACEMENT_MARKER))
+            if self._is_absolute(operand):
+                return replace(marked, index=self._matcher.registers.by_name["RAX"], scale=4)
+            return operand if small else marked
+        if small or (not isinstance(first, Value) and first.width < 32):
+            return operand
+        return Value(_FULL_MARKER if statement.mnemonic == "movabs" else _IMMEDIATE_MARKER)
+
+    def _is_absolute(self, operand: Written) -> bool:
+        """Keystone would count such an address from RIP, so it gets an index to be taken out."""
+        bare = isinstance(operand, Memory) and not (
+            operand.base or operand.index or operand.relative
+        )
+        return bare and self._word == 64
+
+    def _run_keystone(self, statement: Statement) -> bytes:
+        try:
+            data, _ = self._engine.asm(intel.write(statement, self._word), as_bytes=True)
+        except keystone.KsError as error:
+            raise InputError(f"Keystone says: {error}") from None
+        return bytes(data or b"")
+
+
+def _distance(start: int, target: int) -> bytes:
+    if not -1 << 31 <= target - start < 1 << 31:
+        raise InputError(f"{target:#x} is out of reach from {start:#x}")
+    return (target - start).to_bytes(4, "little", signed=True)
+
+
+def _equivalents(statement: Statement) -> list[Statement]:
+    """What the same bytes may be read as."""
+    match statement.mnemonic, statement.operands:
+        case "xchg" | "test", (Location() as a, Location() as b):
+            idle = statement.mnemonic == "xchg" and a is b and not a.clears_parent
+            return [statement, Statement("nop") if idle else replace(statement, operands=(b, a))]
+    return [statement]

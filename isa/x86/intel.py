@@ -1,0 +1,114 @@
+"""Intel syntax, as Capstone, gas, NASM and MASM write it."""
+
+import re
+from dataclasses import dataclass, replace
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Location
+
+from ..expression import Sum, read_sum
+from .operands import Memory, Statement, Value, Written, check_segment, find_register
+from .registers import HIGH_BYTES, NAMES, Registers
+
+_WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64}
+_SIZES = {width: name for name, width in _WIDTHS.items()}
+_OPERAND = re.compile(
+    r"(?:strict\s+)?(?:(?P<size>[dq]?word|byte)\b(?![.$@])\s*(?P<ptr>ptr\b)?)?\s*(?:large\s+)?"
+    r"(?P<offset>offset\s+)?(?P<open>\[?)\s*(?:(?P<mode>rel|abs)\s+(?=[\w.]))?"
+    r"(?:(?P<segment>[c-gs]s|flat)\s*:)?(?P<rest>.*)",
+    re.I | re.S,
+)
+# Words that gas would not take for a symbol's name.
+_KEYWORDS = (
+    "and eq ge gt le lt mod ne not offset or shl shr xor short flat ptr near far byte word dword "
+    "fword qword mmword tbyte oword xmmword ymmword zmmword rip eip cs ds es fs gs ss st"
+)
+_RESERVED = {*_KEYWORDS.upper().split(), *HIGH_BYTES}.union(*NAMES.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What assemblers disagree on; None where the text does not show whose it is."""
+
+    name_is_memory: bool | None = None  # `mov eax, name`
+    leading_zero_radix: int | None = None
+    names_are_relative: bool = False  # `[name]` in 64-bit code
+
+
+def read(registers: Registers, mnemonic: str, texts: list[str], dialect: Dialect) -> Statement:
+    operands = tuple(_operand(registers, text.strip(), dialect) for text in texts)
+    narrow = mnemonic == "pushw" or (mnemonic == "push" and re.match(r"(?i)\s*word\b", texts[0]))
+    return Statement("push", operands, 16) if narrow else Statement(mnemonic, operands)
+
+
+def _operand(registers: Registers, text: str, dialect: Dialect) -> Written:
+    if text and (register := find_register(registers, text)):
+        return register
+    parts = _OPERAND.fullmatch(text)
+    assert parts
+    total = read_sum(parts["open"] + parts["rest"], dialect.leading_zero_radix)
+    width, segment = _WIDTHS.get((parts["size"] or "").lower(), 0), parts["segment"] or ""
+    is_memory = not parts["offset"] and bool("[" in text or segment or parts["ptr"])
+    if not is_memory or ("[" not in text and not segment):
+        if any(find_register(registers, name) for name, _ in total.names):
+            raise InputError(f"a register in {text!r} needs brackets around it, or to stand alone")
+        if is_memory and not total.names:
+            raise InputError(f"{text!r} may be a number or an address; put an address in brackets")
+    if total.names and not is_memory and not parts["offset"]:
+        if dialect.name_is_memory is None:
+            raise InputError(
+                f"{text!r} is no register, and as a symbol it is ambiguous: "
+                f"write [{text}] for what is stored there or offset {text} for its address"
+            )
+        is_memory = dialect.name_is_memory
+    if not is_memory:
+        return Value.of_sum(total)
+    memory = _memory(registers, width, total)
+    mode = (parts["mode"] or ("rel" if dialect.names_are_relative else "abs")).lower()
+    if mode == "rel" and registers.word == 64 and not (memory.base or memory.index):
+        memory = replace(memory, relative=memory.relative or bool(memory.displacement.symbol))
+    return check_segment(segment, memory)
+
+
+def _memory(registers: Registers, width: int, total: Sum) -> Memory:
+    scaled: list[tuple[Location, int]] = []
+    symbols, relative = [], False
+    for name, factor in total.names:
+        if (name.lower(), factor, registers.word, relative) == ("rip", 1, 64, False):
+            relative = True
+        elif register := find_register(registers, name):
+            scaled.append((register, factor))
+        elif name.lower() not in ("eiz", "riz"):  # how disassemblers show an index left out
+            symbols.append((name, factor))
+    if len(scaled) == 1 and scaled[0][1] in (3, 5, 9):
+        scaled = [(scaled[0][0], 1), (scaled[0][0], scaled[0][1] - 1)]
+    scaled.sort(key=lambda part: (part[1] != 1, part[0] is not registers.stack_pointer))
+    base = scaled.pop(0)[0] if scaled and scaled[0][1] == 1 else None
+    if len(scaled) > 1:
+        raise InputError("an address has at most a base register and one scaled index")
+    index, scale = scaled[0] if scaled else (None, 1)
+    displacement = Value.of_sum(Sum(total.number, tuple(symbols)))
+    return Memory(width, displacement, base, index, scale, relative)
+
+
+def write(statement: Statement, word: int) -> str:
+    operands = ", ".join(_write_operand(operand) for operand in statement.operands)
+    return f"{statement.mnemonic} {operands}".strip()
+
+
+def _write_operand(operand: Written) -> str:
+    if isinstance(operand, Location):
+        return operand.name.lower()
+    if isinstance(operand, Value):
+        return f"offset {_write_value(operand)}" if operand.symbol else _write_value(operand)
+    parts = ["rip"] if operand.relative else [operand.base.name.lower()] if operand.base else []
+    if operand.index:
+        parts.append(f"{operand.index.name.lower()}*{operand.scale}".removesuffix("*1"))
+    if not parts or operand.displacement != Value():
+        parts.append(_write_value(operand.displacement))
+    size = f"{_SIZES[operand.width]} ptr " if operand.width else ""
+    return f"{size}[{'+'.join(parts).replace('+-', '-')}]"
+
+
+def _write_value(value: Value) -> str:
+    return value.spelled(quoted=value.symbol.partition("@")[0].upper() in _RESERVED)
