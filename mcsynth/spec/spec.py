@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
+from ..errors import InputError
 from ..machine import Access, Isa, Location
-from ..term import TRUE, Term, const
+from ..machine.cpu import lower_of
+from ..term import FALSE, TRUE, Term, all_of, const, leaves, offset, ult
+from ..term.operators import ITE
+from .conditions import is_impossible
+from .limits import MOST_STACK_SCRATCH
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +45,94 @@ class Spec:
     stack_values: tuple[Term, ...] = ()  # the reference's, the initial and final ones included
     # --stack-scratch: address and size. Also among `free_bytes`, `allowed` and `stack_values`.
     temporaries: tuple[Term, int] | None = None
+    # The names, unprimed, of what is mentioned but given by no equation, and is not scratch.
+    undetermined: tuple[str, ...] = ()
+
+    @property
+    def is_relation(self) -> bool:
+        return bool(self.undetermined)
 
     def with_scratch(self, scratch: Iterable[Location]) -> Spec:
         """The same, except that the given locations may end with any value."""
-        goals = dict(self.goals)
-        for location in scratch:
-            goal = goals[location.whole]
-            goals[location.whole] = Goal(goal.value, goal.care & ~location.mask)
+        return self._freeing(bits_of(self.isa, scratch))
+
+    def with_live_out(self, live: Iterable[Location]) -> Spec:
+        """All else is scratch, but for memory, the stack pointer and flags that are no status."""
+        return self._freeing(dead_bits(self.isa, live))
+
+    def assuming(self, condition: Term) -> Spec:
+        """The same, for only those initial states that satisfy `condition` too."""
+        if condition.width != 1:
+            raise InputError("a precondition must be a Bool")
+        finals = {self.isa.final_memory, *(location.final for location in self.isa.locations)}
+        if not finals.isdisjoint(leaves([condition])):
+            raise InputError("a precondition cannot hold a primed name")
+        if is_impossible(self.pre & condition):
+            raise InputError("no state satisfies the precondition, so any code would do")
+        return replace(self, pre=self.pre & condition)
+
+    def with_stack_scratch(self, size: int) -> Spec:
+        """Grant `size` bytes below the lowest stack pointer and its red zone as temporaries."""
+        if not 0 <= size <= MOST_STACK_SCRATCH:
+            raise InputError(f"stack scratch must be from 0 to {MOST_STACK_SCRATCH} bytes")
+        if not size:
+            return self
+        lowest = _lowest([self.isa.stack_pointer.initial, *self.stack_values])
+        level = lowest - size
+        start = level - self.isa.red_zone
+        pre = self.pre & all_of(
+            ~access.guard | ~overlap((access.address, access.size), (start, size))
+            for access in self.allowed
+        )
+        if is_impossible(pre):
+            raise InputError("the spec itself uses the bytes that stack scratch would grant")
+        return replace(
+            self,
+            pre=pre,
+            temporaries=(start, size),
+            free_bytes=(*self.free_bytes, (start, size)),
+            allowed=(*self.allowed, Access(start, size, True, level)),
+            stack_values=tuple(dict.fromkeys((*self.stack_values, lowest, level))),
+        )
+
+    def _freeing(self, bits: Mapping[Location, int]) -> Spec:
+        goals = {at: Goal(goal.value, goal.care & ~bits[at]) for at, goal in self.goals.items()}
         return replace(self, goals=goals)
+
+
+def bits_of(isa: Isa, locations: Iterable[Location]) -> dict[Location, int]:
+    """For each whole register and flag, the bits that `locations` cover."""
+    bits = dict.fromkeys(isa.locations, 0)
+    for location in locations:
+        bits[location.whole] |= location.mask
+    return bits
+
+
+def dead_bits(isa: Isa, live: Iterable[Location]) -> dict[Location, int]:
+    always = [isa.stack_pointer, *(flag for flag in isa.flags if flag not in isa.status_flags)]
+    return {at: at.mask & ~bits for at, bits in bits_of(isa, [*always, *live]).items()}
+
+
+def overlap(a: tuple[Term, int], b: tuple[Term, int]) -> Term:
+    """Whether two spans, each an address and a size, share a byte."""
+    (a_start, a_size), (b_start, b_size) = a, b
+    distance = offset(a_start, b_start)
+    if distance is None:
+        return ult(a_start - b_start + (a_size - 1), a_size + b_size - 1)
+    return TRUE if -a_size < distance < b_size else FALSE
+
+
+def stack_values_at(level: Term) -> tuple[Term, ...]:
+    """The values of the stack pointer that an access's level shows."""
+    is_lower_of_two = level.op is ITE and level is lower_of(*level.args[1:])
+    return level.args[1:] if is_lower_of_two else (level,)
+
+
+def _lowest(values: Iterable[Term]) -> Term:
+    """Constant distances are settled first, which keeps the term small."""
+    candidates: list[Term] = []
+    for value in values:
+        related = [other for other in candidates if offset(value, other) is not None]
+        candidates = [other for other in candidates if other not in related]
+        candidates.append(reduce(lower_of, related, value))
+    return reduce(lower_of, candidates)

@@ -1,0 +1,234 @@
+"""From expressions to formulas: names are looked up, sorts checked, definitions expanded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ..errors import InputError, suggestion
+from ..machine import Isa
+from ..term import const, var
+from .limits import MOST_EXPANSION
+from .names import ForeignName, predeclared
+from .syntax import Expression, Group, Source, head, keyword, numeral, shown
+from .theory import GRANTS, SYNONYMS, Signature, checked_width, operators, sort_name
+from .trampoline import Call, run
+from .written import Written, application
+
+_LITERAL = re.compile("#(?:x([0-9a-f]+)|b([01]+))")
+_NUMBER = re.compile("-?(?:[0-9]{1,20}|0x[0-9a-f]{1,16})")
+_BEYOND_QF_BV = ("forall", "exists", "lambda", "match", "as")
+
+Scope = dict[str, Written | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A `define-fun` with parameters; its body is the last item of `definition`."""
+
+    parameters: dict[str, int]
+    sort: int
+    definition: Group
+    source: Source
+
+
+class Expander:
+    """Holds the names of one spec. A user's names are case-sensitive, and come first."""
+
+    def __init__(self, isa: Isa, source: Source) -> None:
+        self.isa, self.source = isa, source
+        self.constants: dict[str, Written] = {}
+        self.functions: dict[str, Function] = {}
+        self.operators = operators(isa.word)
+        self._predeclared = predeclared(isa)
+        self._called: set[str] = set()  # built-in functions, as they were spelt
+        self._known: dict[object, Written] = {}  # literals and calls seen before
+        self._expansion = 0
+        self._depth = 0  # of calls being expanded
+        self._only_checking = False
+
+    def formula(self, expression: Expression, within: Group, sort: int | None = None) -> Written:
+        return run(self._sorted(expression, within, {}, sort))
+
+    def define(self, name: str, meaning: Written | Function, within: Group) -> None:
+        if isinstance(meaning, Function):
+            self._check(meaning)
+        if known := self._predeclared.get(name.upper()):
+            if isinstance(meaning, Written) and meaning.term is known.term:
+                return
+            cause = "is predeclared and cannot be defined; say what it ends as with assert"
+        elif name in self.constants or name in self.functions:
+            cause = "is defined twice"
+        elif name in self._called:
+            cause = "is defined after its built-in meaning was used"
+        elif name[0] in '0123456789#":':
+            cause = "is not a name"
+        elif isinstance(meaning, Function):
+            self.functions[name] = meaning
+            return
+        else:
+            self.constants[name] = meaning
+            return
+        raise self.source.error(f"{shown(name)} {cause}", within)
+
+    def _check(self, function: Function) -> None:
+        """Find the errors in a body, without expanding the calls in it."""
+        scope: Scope = {name: _some(sort) for name, sort in function.parameters.items()}
+        self._only_checking = True
+        run(self._sorted(function.definition[-1], function.definition, scope, function.sort))
+        self._only_checking = False
+
+    def _sorted(
+        self, expression: Expression, within: Group, scope: Scope, sort: int | None
+    ) -> Call[Written]:
+        found = yield self._any(expression, within, scope)
+        if sort not in (None, found.term.width):
+            sorts = f"is {sort_name(found.term.width)}, but must be {sort_name(sort or 0)}"
+            raise self.source.error(f"{shown(expression)} {sorts}", within)
+        return found
+
+    def _any(self, expression: Expression, within: Group, scope: Scope) -> Call[Written]:
+        if isinstance(expression, str):
+            return scope.get(expression) or self._atom(expression, within)
+        group, name = expression, head(expression)
+        if self._depth:
+            self._charge(len(group), group)
+        if name == "let":
+            return (yield self._let(group, scope))
+        if name == "!":
+            return (yield self._annotated(group, scope))
+        if name == "_":
+            return self._decimal_literal(group)
+        if not group or name in _BEYOND_QF_BV or head(group[0]) in _BEYOND_QF_BV:
+            raise self.source.error(f"{shown(group)} is not a term of QF_BV", group)
+        args: list[Written] = []
+        for item in group[1:]:
+            if not isinstance(item, str):
+                args.append((yield self._any(item, group, scope)))
+            elif name in GRANTS and len(args) == 1 and (size := numeral(item)) is not None:
+                args.append(Written(const(size, size.bit_length() + 1)))
+            else:
+                args.append(scope.get(item) or self._atom(item, group))
+        if name and (function := self.functions.get(str(group[0]))):
+            return (yield self._call(function, args, group))
+        return self._built_in(group, args)
+
+    def _atom(self, name: str, within: Group) -> Written:
+        found = self.constants.get(name) or self._predeclared.get(name.upper())
+        if found := found or self._known.get(name):
+            return found
+        if literal := _LITERAL.fullmatch(name.lower()):
+            digits, bits = (literal[1], 4) if literal[1] else (literal[2], 1)
+            return self._literal(name, int(digits, 1 << bits), bits * len(digits), within)
+        if _NUMBER.fullmatch(name.lower()):
+            word = self.isa.word
+            value = int(name, 16 if "x" in name.lower() else 10) % (1 << word)
+            cause = f"{name} has no width: write #x{value:0{word // 4}x} or (_ bv{value} {word})"
+            raise self.source.error(cause, within, name)
+        if name in self.functions or name.lower() in self.operators:
+            raise self.source.error(f"{shown(name)} needs arguments", within, name)
+        hint = suggestion(name, [*self._predeclared, *self.constants])
+        line = self.source.line(within, name)
+        raise ForeignName(f"unknown name {shown(name)}{hint}", self.source.file, line)
+
+    def _decimal_literal(self, group: Group) -> Written:
+        if len(group) == 3 and keyword(group[1]).startswith("bv"):
+            value, width = numeral(keyword(group[1])[2:]), numeral(group[2])
+            if value is not None and width is not None:
+                return self._literal((value, width), value, width, group)
+        raise self.source.error(f"{shown(group)} is not a constant such as (_ bv5 32)", group)
+
+    def _literal(self, key: object, value: int, width: int, within: Group) -> Written:
+        if key not in self._known:
+            with self.source.blaming(within):
+                if value >> checked_width(width):
+                    raise InputError(f"{shown(within)} does not fit in {width} bits")
+            self._known[key] = Written(const(value, width))
+        return self._known[key]
+
+    def _let(self, group: Group, scope: Scope) -> Call[Written]:
+        if len(group) != 3:
+            raise self.source.error("let takes a list of bindings and one term", group)
+        bound: Scope = {}
+        for name, expression in self.source.pairs(group[1], group, "a term").items():
+            bound[name] = yield self._any(expression, group, scope)
+        shadowed = {name: scope.get(name) for name in bound}
+        scope |= bound
+        found = yield self._any(group[2], group, scope)
+        scope |= shadowed
+        return found
+
+    def _annotated(self, group: Group, scope: Scope) -> Call[Written]:
+        if len(group) < 3 or not keyword(group[2]).startswith(":"):
+            raise self.source.error("! takes one term and attributes such as :named", group)
+        found = yield self._any(group[1], group, scope)
+        for attribute, name in pairwise(group[2:]):
+            in_body = self._depth or self._only_checking
+            if keyword(attribute) == ":named" and isinstance(name, str) and not in_body:
+                self.define(name, found, group)
+        return found
+
+    def _call(self, function: Function, args: Sequence[Written], group: Group) -> Call[Written]:
+        key = function, *args
+        if known := self._known.get(key):
+            return known
+        with self.source.blaming(group):
+            signature = Signature(tuple(function.parameters.values()))
+            signature.check(shown(group[0]), [arg.term.width for arg in args])
+        if self._only_checking:
+            return _some(function.sort)
+        scope: Scope = dict(zip(function.parameters, args, strict=True))
+        caller, self.source = self.source, function.source
+        self._depth += 1
+        found = yield self._any(function.definition[-1], function.definition, scope)
+        self._depth -= 1
+        self._known[key], self.source = found, caller
+        return found
+
+    def _built_in(self, group: Group, args: Sequence[Written]) -> Written:
+        spelt, indices = group[0], []
+        if head(spelt) == "_" and len(spelt) > 2:
+            spelt, indices = spelt[1], [numeral(index) for index in spelt[2:]]
+        name = keyword(spelt)
+        name = SYNONYMS.get(name, name)
+        key = name, *indices, *args
+        if known := self._known.get(key):
+            return known
+        if name == "distinct":
+            self._charge(len(args) * (len(args) - 1) // 2 - 1, group)
+        try:
+            if not (operator := self.operators.get(name)):
+                raise InputError(self._not_a_function(spelt))
+            if len(indices) != operator.indices or None in indices:
+                form = f"(_ {name}{' N' * operator.indices})" if operator.indices else name
+                raise InputError(f"write {form} for {shown(group[0])}")
+            terms = [arg.term for arg in args]
+            operator.signature.check(name, [term.width for term in terms])
+            found = self._known[key] = application(name, args, operator.build(*indices, *terms))
+        except InputError as error:
+            raise self.source.error(error.cause, group) from None
+        self._called.add(str(spelt))
+        found.group = found.group or (None if self._depth or not found.args else group)
+        return found
+
+    def _not_a_function(self, spelt: Expression) -> str:
+        name = shown(spelt)
+        if not keyword(spelt) or name in self.constants or name.upper() in self._predeclared:
+            return f"{name} is not a function: it has a pair of parentheses too many"
+        usual = {"+": "bvadd", "-": "bvsub", "*": "bvmul", "<": "bvult", ">": "bvugt", "==": "="}
+        usual |= {"<=": "bvule", ">=": "bvuge", "&": "bvand", "^": "bvxor", "!=": "distinct"}
+        known = [*self.operators, *self.functions]
+        return f"unknown function {name}{suggestion(usual.get(name, name), known)}"
+
+    def _charge(self, operands: int, group: Group) -> None:
+        self._expansion += operands
+        if self._expansion > MOST_EXPANSION:
+            cause = f"the spec expands past the limit of {MOST_EXPANSION:,} operands"
+            raise self.source.error(cause, group)
+
+
+def _some(sort: int) -> Written:
+    """Stands for any value of a sort."""
+    return Written(var("parameter", sort))

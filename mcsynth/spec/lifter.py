@@ -1,0 +1,133 @@
+"""From code to the spec that it meets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..errors import InputError
+from ..machine import Access, Cpu, Isa, Program
+from ..term import (
+    FALSE,
+    TRUE,
+    Term,
+    any_of,
+    const,
+    eq,
+    ite,
+    load,
+    offset,
+    rebuild,
+    subterms,
+)
+from ..term.operators import ITE, UNDEFINED
+from .conditions import is_impossible
+from .spec import Goal, Spec, overlap
+from .theory import split_span
+
+
+def lift(
+    isa: Isa,
+    program: Program,
+    *,
+    lines: Sequence[int] = (),
+    file: str | None = None,
+    pre: Term = TRUE,
+) -> Spec:
+    """`lines` has each instruction's line in `file`, for messages."""
+    cpu = Cpu(isa)
+    steps = [(len(cpu.accesses), cpu.run([instruction]).memory) for instruction in program]
+    defined = _Defined()
+
+    def refusal(index: int, cause: str) -> InputError:
+        text = isa.codec.format(program[index])
+        return InputError(f"`{text}` {cause}", file, lines[index] if lines else None)
+
+    for index, location, when in cpu.undefined_reads:
+        if not is_impossible(pre & when):
+            raise refusal(index, f"reads {location.name}, which may be undefined there")
+    for index, value in enumerate(cpu.stack_values[1:]):
+        if not is_impossible(pre & defined.unless(value)):
+            raise refusal(index, "may leave the stack pointer undefined")
+
+    free_bytes, relation = list(_released_stack(cpu)), TRUE
+    for index, (_, memory) in enumerate(steps):
+        if memory is (steps[index - 1][1] if index else isa.initial_memory):
+            continue
+        _, address, value = memory.args
+        if not is_impossible(pre & (undefined := defined.unless(value))):
+            span = address, value.width // 8
+            later = cpu.accesses[steps[index + 1][0] :] if index + 1 < len(steps) else []
+            if any(overlap((each.address, each.size), span) is not FALSE for each in later):
+                raise refusal(index, "may leave memory undefined that is accessed later")
+            free_bytes.append(span)
+            relation &= undefined | eq(load(isa.final_memory, address, value.width), defined(value))
+
+    goals = {}
+    for location in isa.locations:
+        care = _complement(defined(cpu.undefined.get(location) or const(0, location.width)))
+        goal = Goal(defined(cpu.peek(location)), care)
+        goals[location] = replace(goal, value=location.initial) if goal.is_free else goal
+    allowed = (
+        Access(defined(each.address), each.size, each.writes, defined(each.level), each.guard)
+        for each in cpu.accesses
+    )
+    spec = Spec(
+        isa,
+        goals,
+        defined(cpu.memory),
+        tuple(dict.fromkeys((defined(address), size) for address, size in free_bytes)),
+        defined(relation),
+        allowed=tuple(dict.fromkeys(allowed)),
+        stack_values=tuple(dict.fromkeys(map(defined, cpu.stack_values))),
+    ).assuming(pre)
+    safe = pre & ~defined(cpu.faults)
+    if safe is not pre and is_impossible(safe):
+        raise InputError("the code always raises a divide fault", file)
+    return replace(spec, pre=safe)
+
+
+class _Defined:
+    """Rids terms of undefined values; what takes their place does not count."""
+
+    def __init__(self) -> None:
+        self._terms: dict[Term, Term] = {}
+        self._undefined: dict[Term, Term] = {}  # when, for the terms that hold such a value
+
+    def __call__(self, term: Term) -> Term:
+        terms, undefined = self._terms, self._undefined
+        for inner in subterms([term], known=terms):
+            if inner.op is UNDEFINED:
+                terms[inner], undefined[inner] = const(0, inner.width), TRUE
+            elif undefined.keys().isdisjoint(inner.args):
+                terms[inner] = inner
+            else:
+                args = [terms[arg] for arg in inner.args]
+                whens = [undefined.get(arg, FALSE) for arg in inner.args]
+                if inner.op is ITE:
+                    undefined[inner] = whens[0] | ite(args[0], *whens[1:])
+                    if TRUE in whens[1:]:
+                        args[1] = args[2] = args[2 if whens[1] is TRUE else 1]
+                else:
+                    undefined[inner] = any_of(whens)
+                terms[inner] = rebuild(inner, args)
+        return terms[term]
+
+    def unless(self, term: Term) -> Term:
+        """A condition that holds wherever `term` depends on an undefined value."""
+        self(term)
+        return self._undefined.get(term, FALSE)
+
+
+def _complement(mask: Term) -> Term:
+    if mask.op is ITE and mask.args[1].is_const and mask.args[2].is_const:
+        return ite(mask.args[0], ~mask.args[1], ~mask.args[2])
+    return ~mask
+
+
+def _released_stack(cpu: Cpu) -> Iterator[tuple[Term, int]]:
+    """The bytes that were on the stack when they were written, and are below it in the end."""
+    for access in cpu.accesses if cpu.isa.frees_released_stack else ():
+        height = offset(access.address, access.level)
+        depth = offset(cpu.stack_values[-1], access.address)
+        if access.writes and height is not None and depth is not None:
+            first, end = max(0, -height), min(access.size, depth)
+            yield from split_span(access.address + first, end - first)

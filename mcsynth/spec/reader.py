@@ -1,0 +1,159 @@
+"""Reading a spec file, with the options that add to it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..errors import InputError
+from ..machine import DEFAULT_ISA, Isa, Location, find_isa, targets
+from ..term import TRUE, Term, all_of
+from .frame import apply_frame_rule
+from .names import ForeignName, one_slip_from
+from .script import Script, Statement, read_info
+from .spec import Spec, bits_of, dead_bits
+from .syntax import Group, Source, head, keyword
+from .theory import BOOL
+from .written import GRANT, PRIME
+
+# "eax, flags", or a list of names or locations.
+Names = str | Sequence[str | Location]
+
+_PRE = "(define-fun pre () Bool ...)"
+
+
+@dataclass(frozen=True)
+class SpecFile:
+    """`info` has the `set-info` values as text, keyed without the colon."""
+
+    spec: Spec
+    info: dict[str, str]
+
+
+def read_spec(
+    text: str,
+    file: str = "<spec>",
+    *,
+    isa: str | None = None,
+    scratch: Names = (),
+    live_out: Names | None = None,
+    assume: Sequence[str] = (),
+) -> SpecFile:
+    """Where no ISA is named, it is the default one, or else the only one that has the names."""
+    source = Source(text, file)
+    info = read_info(source)
+
+    def read_for(target: Isa) -> SpecFile:
+        free = _scratch_bits(target, source, info, scratch, live_out)
+        return SpecFile(_read(target, source, free, assume), info)
+
+    if isa:
+        return read_for(find_isa(isa))
+    if "isa" in info:
+        with source.blaming(_setting(source, "isa")):
+            target = find_isa(info["isa"].strip())
+        return read_for(target)
+    try:
+        return read_for(find_isa(DEFAULT_ISA))
+    except ForeignName as error:
+        readings = []
+        for name in targets().keys() - {DEFAULT_ISA}:
+            with suppress(InputError):
+                readings.append(read_for(find_isa(name)))
+        if len(readings) == 1:
+            return readings[0]
+        hint = "; name the target with (set-info :isa ...)" if readings else ""
+        raise InputError(error.cause + hint, error.file, error.line) from None
+
+
+def parse_term(isa: Isa, text: str, file: str = "<term>") -> Term:
+    """One term, after any declarations; or the conjunction of several that are asserted."""
+    source = Source(text, file)
+    terms = [each.formula.term for each in Script(isa, source).statements(source, sort=None)]
+    if len(terms) == 1:
+        return terms[0]
+    if not terms or any(term.width != BOOL for term in terms):
+        raise InputError("expected one term, such as (bvult x y)", file, 1)
+    return all_of(terms)
+
+
+def _read(isa: Isa, source: Source, scratch: dict[Location, int], assume: Sequence[str]) -> Spec:
+    script = Script(isa, source)
+    assertions = list(_conjuncts(script.statements(source)))
+    for each in assertions:
+        if not each.formula.holds & (PRIME | GRANT):
+            raise each.error(
+                "an assertion with no primed name says nothing of the final state: "
+                f"add the missing prime, or make it a precondition with {_PRE}"
+            )
+    if not any(each.formula.holds & PRIME for each in assertions):
+        raise InputError("the spec has no assertion about the final state", source.file, 1)
+    spec = apply_frame_rule(isa, assertions, scratch)
+    conditions = list(_preconditions(script, source))
+    for text in [assume] if isinstance(assume, str) else assume:
+        if not (assumed := script.statements(Source(text, "--assume"))):
+            raise InputError("expected a term", "--assume")
+        conditions += assumed
+    for each in conditions:
+        if each.formula.holds & (PRIME | GRANT):
+            raise each.error("a precondition cannot hold a primed name, may-read or may-write")
+        with each.source.blaming(each.command):
+            spec = spec.assuming(each.formula.term)
+    return spec
+
+
+def _conjuncts(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """One big `and` means the same as separate assertions."""
+    seen = set()
+    for statement in statements:
+        waiting = [statement.formula]
+        while waiting:
+            if (formula := waiting.pop()) in seen:
+                continue
+            seen.add(formula)
+            if formula.head == "and":
+                waiting += reversed(formula.args)
+            elif formula.args or formula.term is not TRUE:
+                yield Statement(formula, statement.source, formula.group or statement.command)
+
+
+def _preconditions(script: Script, source: Source) -> Iterator[Statement]:
+    for name, definition in script.definitions.items():
+        is_condition = definition.formula.term.width == BOOL
+        if name.lower() == "pre":
+            if not is_condition:
+                raise definition.error(f"pre must be a Bool: write {_PRE}")
+            yield definition
+        elif is_condition and _is_meant_as_pre(name.lower()) and source.count(name) == 1:
+            raise definition.error(f"{name} is never used; did you mean pre?")
+
+
+def _is_meant_as_pre(name: str) -> bool:
+    return bool(one_slip_from(name, ("pre", "precond", "precondition", "requires", "assume")))
+
+
+def _scratch_bits(
+    isa: Isa, source: Source, info: dict[str, str], scratch: Names, live_out: Names | None
+) -> dict[Location, int]:
+    def from_file(key: str) -> list[Location]:
+        with source.blaming(_setting(source, key)):
+            return _locations(isa, info[key])
+
+    free = bits_of(isa, from_file("scratch") if "scratch" in info else ())
+    if live_out is not None:
+        free = dead_bits(isa, _locations(isa, live_out))
+    elif "live-out" in info:
+        free = {at: free[at] | dead for at, dead in dead_bits(isa, from_file("live-out")).items()}
+    return {at: free[at] | bits for at, bits in bits_of(isa, _locations(isa, scratch)).items()}
+
+
+def _locations(isa: Isa, names: Names) -> list[Location]:
+    try:
+        return isa.named(names if isinstance(names, str) else [str(name) for name in names])
+    except InputError as error:
+        raise ForeignName(error.cause) from None
+
+
+def _setting(source: Source, key: str) -> Group:
+    """The last command that sets `key`."""
+    commands = (each for each in reversed(source.top) if isinstance(each, Group))
+    return next(c for c in commands if head(c) == "set-info" and keyword(c[1]) == f":{key}")
