@@ -1,0 +1,67 @@
+"""Which bits of registers and flags an instruction needs, derived from its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from ..term import Term, subterms
+from ..term.operators import ADD, AND, CONCAT, EXTRACT, ITE, MUL, NOT, OR, SUB, XOR
+from .cpu import Cpu
+from .instruction import Instruction
+from .isa import Isa
+from .location import Location
+
+# For each whole register or flag, a mask of its bits that matter.
+Live = Mapping[Location, int]
+
+
+def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]:
+    """The initial bits on which the given bits of the given terms may depend."""
+    masks: dict[Term, int] = {}
+    for term, mask in roots:
+        masks[term] = masks.get(term, 0) | mask
+    for term in reversed(subterms(masks)):
+        if mask := masks.get(term):
+            for arg, needed in zip(term.args, _through(term, mask), strict=False):
+                masks[arg] = masks.get(arg, 0) | needed
+    return {at: mask for at in isa.locations if (mask := masks.get(at.initial, 0) & at.mask)}
+
+
+def _through(term: Term, mask: int) -> tuple[int, ...]:
+    op, last = term.op, term.args[-1] if term.args else term
+    if op is EXTRACT:
+        return ((mask & term.ones) << term.value,)
+    if op is CONCAT:
+        return mask >> last.width, mask & last.ones
+    if op is AND and last.is_const:
+        return (mask & last.value,)
+    if op in (NOT, AND, OR, XOR):
+        return mask, mask
+    if op in (ADD, SUB, MUL):
+        return ((1 << (mask & term.ones).bit_length()) - 1,) * 2
+    return (1, mask, mask) if op is ITE else (-1, -1, -1)
+
+
+def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
+    """Accesses, stored values and faults always matter."""
+    written = _effects(isa, instruction).written
+    live = {location: mask for location, mask in after.items() if location not in written}
+    for location, mask in _needs(isa, instruction, tuple(after.get(at, 0) for at in written)):
+        live[location] = live.get(location, 0) | mask
+    return live
+
+
+@lru_cache(maxsize=1 << 14)
+def _effects(isa: Isa, instruction: Instruction) -> Cpu:
+    return Cpu(isa).run([instruction])
+
+
+@lru_cache(maxsize=1 << 14)
+def _needs(
+    isa: Isa, instruction: Instruction, masks: tuple[int, ...]
+) -> tuple[tuple[Location, int], ...]:
+    cpu = _effects(isa, instruction)
+    always = [cpu.memory, cpu.faults, *(access.address for access in cpu.accesses)]
+    roots = [*zip(cpu.written.values(), masks, strict=True), *((term, -1) for term in always)]
+    return tuple(demanded(isa, roots).items())

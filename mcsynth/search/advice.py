@@ -1,0 +1,69 @@
+"""What would help when no program is found, learnt by trying looser specs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from ..budget import Budget
+from ..machine import Cost
+from ..spec import Spec
+from ..term import TRUE
+from .examples import examples
+from .guided import QUICK, guided
+from .planner import planned
+from .restate import hints, with_word_accesses
+from .task import GoodEnough, Task
+from .witness import witness
+
+_STACK_BYTES = 64
+
+
+def advice(task: Task, budget: Budget, hopeless: bool) -> str:
+    spec = task.spec
+    if task.undecided:
+        reason = next(iter(task.undecided.values())).reason
+        return f"a candidate passed every test but was not proved ({reason}); allow more time"
+    if task.max_bytes < math.inf and _solvable(spec, task, budget):
+        return f"allow more than {task.max_bytes:g} bytes"
+    if not witness(spec, task.tests):
+        return "the assertions may have no solution for some inputs; exclude those with `pre`"
+    if any(access.guard is not TRUE for access in spec.allowed):
+        return "an access that is allowed only under a condition needs may-read or may-write"
+    for looser, remedy in _looser(spec):
+        if not budget.exhausted and _solvable(looser, task, budget):
+            return remedy
+    return "allow more scratch" + ("" if hopeless else " or more time")
+
+
+def _looser(spec: Spec) -> Iterator[tuple[Spec, str]]:
+    isa = spec.isa
+    kept = [at for at in isa.locations if spec.goals[at].value is at.initial]
+    kept = [at for at in kept if not spec.goals[at].is_free and at is not isa.stack_pointer]
+    flags = [at for at in kept if at in isa.status_flags]
+    registers = [at for at in kept if at in isa.registers]
+    if flags:
+        yield spec.with_scratch(flags), "allow flags (--scratch flags)"
+    for count in range(1, min(len(registers), 3) + 1):
+        names = ",".join(at.name.lower() for at in registers[:count])
+        wording = "one scratch register" if count == 1 else f"{count} scratch registers"
+        looser = spec.with_scratch(registers[:count])
+        yield looser, f"needs {wording} (--scratch {names})"
+        if flags:
+            yield looser.with_scratch(flags), f"needs {wording} and flags (--scratch {names},flags)"
+    if not spec.temporaries:
+        remedy = f"needs room on the stack (--stack-scratch {_STACK_BYTES})"
+        yield spec.with_stack_scratch(_STACK_BYTES), remedy
+
+
+def _solvable(spec: Spec, like: Task, budget: Budget) -> bool:
+    task = Task(spec, like.forms, Cost(spec.isa), examples(spec, budget), good_enough=math.inf)
+    if found := witness(spec, task.tests):
+        explicit, share = with_word_accesses(found), budget.share(budget.work / 8)
+        follow = guided(task, share, explicit, lambda: hints(explicit), QUICK[:3])
+        with suppress(GoodEnough):
+            for _ in chain(follow, planned(task, budget, explicit)):
+                pass
+    return task.best is not None

@@ -1,0 +1,68 @@
+"""The search as a whole: strategies take turns on one task until there is a reason to stop."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from ..budget import Budget
+from ..machine import Cost, Program
+from ..spec import Spec
+from .advice import advice
+from .examples import examples
+from .portfolio import Portfolio
+from .settings import Outcome, Settings, Stop
+from .task import GoodEnough, Task
+
+_ADVICE_WORK = 0.4  # nominal seconds
+
+
+def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outcome:
+    """`start` is a program that is known to do the job; nothing costlier is returned."""
+    isa, timeout = spec.isa, settings.timeout
+    budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
+    task = Task(spec, isa.forms_with(settings.features), Cost.of(isa, settings.cost), [])
+    task.max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
+    task.good_enough = -math.inf if settings.max_cost is None else settings.max_cost
+    portfolio = Portfolio(task, budget, settings)
+    stopped: Stop
+    try:
+        task.tests += examples(spec, budget)
+        if start is not None:
+            task.offer(start, Budget())
+        if task.max_bytes < math.inf and not task.best:
+            _fit_first(task, budget, settings, start)
+        stopped = portfolio.run()
+    except GoodEnough:
+        stopped = "max-cost"
+    except KeyboardInterrupt:
+        stopped = "interrupted"
+    outcome = Outcome("undecided", searched=portfolio.searched, stopped=stopped)
+    outcome = replace(outcome, counts=dict(task.counts))
+    if task.best and (settings.max_cost is None or stopped == "max-cost"):
+        optimal = task.bound <= portfolio.floor
+        return replace(outcome, status="ok", answers=(task.best,), optimal=optimal)
+    limit = math.inf if settings.max_cost is None else math.nextafter(settings.max_cost, math.inf)
+    status = "none" if portfolio.floor >= limit else "undecided"
+    if task.best:
+        claim = "no program costs" if status == "none" else "found no program that costs"
+        message = f"{claim} at most {settings.max_cost:g}; the cheapest found costs {task.bound:g}"
+    else:
+        message = "no program exists" if status == "none" else "found no program"
+        if stopped != "interrupted":
+            message += f": {advice(task, Budget(_ADVICE_WORK, seconds=0.7), status == 'none')}"
+    return replace(outcome, status=status, message=message)  # type: ignore[arg-type]
+
+
+def _fit_first(task: Task, budget: Budget, settings: Settings, start: Program | None) -> None:
+    """Programs that are too long are the way to one that fits, so search by size until one does."""
+    sized = Task(task.spec, task.forms, Cost(task.spec.isa, "size"), task.tests)
+    sized.counts, sized.good_enough = task.counts, task.max_bytes
+    patient = replace(settings, work_after_answer=math.inf)
+    try:
+        if start is not None:
+            sized.offer(start, Budget())
+        Portfolio(sized, budget, patient).run()
+    except GoodEnough:
+        assert sized.best
+        task.offer(sized.best.program, Budget())

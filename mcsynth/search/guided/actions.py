@@ -1,0 +1,184 @@
+"""Steps joined with templates, cells and modes: instructions that lack only their registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+
+from ...machine import ImmediateKind, Isa, Location, MemoryKind
+from .cells import Cell, Cells
+from .facts import Facts
+from .modes import Mode, Modes
+from .steps import Step
+from .templates import Medium, Port, Template
+from .values import Values
+from .wanted import Wanted
+
+
+@dataclass(eq=False, slots=True)
+class Action:
+    """`needs` and `gives` are masks of facts; `after` and `before` are as in a cell."""
+
+    template: Template
+    step: Step
+    needs: int = 0
+    gives: int = 0
+    after: int = 0
+    before: int = 0
+    stores: int = 0
+    cells: tuple[Cell, ...] = ()
+    mode: Mode | None = None
+    pointer: tuple[Location, int] | None = None  # what an implicit access needs where
+    bumps: tuple[tuple[Location, int], ...] = ()
+    lands: int = 0  # the facts of the result, in whichever register takes it
+    consumes: int = 0  # the fact of the input that this register must hold
+    fixed: tuple[tuple[int, Location], ...] = ()  # inputs that only one register can supply
+    loads_constant: bool = False
+    # Other things that it gives if more is true: further needs, gives, and what it consumes.
+    extras: list[tuple[int, int, int]] = field(default_factory=list)
+
+
+class Grounder:
+    def __init__(
+        self, isa: Isa, values: Values, cells: Cells, wanted: Wanted, facts: Facts
+    ) -> None:
+        self._isa, self._values, self._cells, self._facts = isa, values, cells, facts
+        self.modes = Modes(values, wanted)
+        self.reads = self._by_content(cells.reads)
+        self.writes = self._by_content(cells.writes)
+        for cell in cells.reads + cells.writes:
+            if values.of(cell.content) in wanted:
+                facts.legal(cell)
+        self._merges = self._find_merges(wanted)
+
+    def _by_content(self, cells: list[Cell]) -> dict[int, list[Cell]]:
+        found: dict[int, list[Cell]] = {}
+        for cell in cells:
+            found.setdefault(self._values.of(cell.content), []).append(cell)
+        return found
+
+    def _find_merges(self, wanted: Wanted) -> dict[int, list[tuple[int, int, int]]]:
+        """For a narrow value: its place, a word to write it into, and the wanted word made."""
+        values = self._values
+        merges: dict[int, list[tuple[int, int, int]]] = {}
+        shapes = dict.fromkeys((p.low, p.width) for p in self._isa.parts if not p.clears_parent)
+        for (low, width), (whole, words) in product(shapes, wanted.by_width.items()):
+            if whole < 2 * width or width not in wanted.widths:
+                continue
+            outside = ~(((1 << width) - 1 << low) * values.unit)
+            alike: dict[int, list[int]] = {}
+            for word in words:
+                alike.setdefault(values.lanes[word] & outside, []).append(word)
+            for group in alike.values():
+                for made in (word for word in group[:8] if not values.is_constant(word)):
+                    olds = [(low, old, made) for old in group[:8] if old != made]
+                    merges.setdefault(values.part(made, low, width), []).extend(olds)
+        return merges
+
+    def ground(self, template: Template, step: Step) -> Iterator[Action]:
+        accesses: list[list[tuple[Port, Cell]]] = []
+        target = None
+        for port, value in zip(template.inputs, step.inputs, strict=True):
+            if port.medium is Medium.IMMEDIATE:
+                kind, term = template.form.kinds[port.operands[0]], self._values.immediate(value)
+                assert isinstance(kind, ImmediateKind)
+                if not term or not (kind.fits(term.value) if term.is_const else kind.bits >= 32):
+                    return
+            elif port.medium is Medium.MEMORY:
+                if value not in self.reads:
+                    return
+                accesses.append([(port, cell) for cell in self.reads[value]])
+            elif port.medium is Medium.ADDRESS:
+                target = (port, value)
+        for port, value in zip(template.outputs, step.results, strict=True):
+            if port.medium is Medium.MEMORY:
+                if value not in self.writes:
+                    return
+                accesses.append([(port, cell) for cell in self.writes[value]])
+        for chosen in product(*accesses):
+            named = {(port, self._values.of(cell.address)) for port, cell in chosen}
+            explicit = [target] if target else [pair for pair in named if pair[0].operands]
+            if len(named) > len({port for port, _ in named}):
+                continue
+            for mode in self._modes_of(template, explicit):
+                action = Action(template, step, mode=mode)
+                if all(self._add_access(action, *access) for access in chosen):
+                    self._add_registers(action)
+                    yield action
+
+    def _modes_of(self, template: Template, explicit: list[tuple[Port, int]]) -> list[Mode | None]:
+        if not explicit:
+            return [None]
+        port, address = explicit[0]
+        kind = template.form.kinds[port.operands[0]]
+        assert isinstance(kind, MemoryKind)
+        return list(self.modes.of(address, kind))
+
+    def _add_access(self, action: Action, port: Port, cell: Cell) -> bool:
+        values, facts, stack = self._values, self._facts, self._isa.stack_pointer
+        action.cells += (cell,)
+        action.after |= cell.after
+        action.before |= cell.before
+        action.stores |= cell.stores
+        action.gives |= cell.stores
+        action.needs |= cell.after & ~self._cells.required
+        if action.template.bumps and port.operands:
+            return not action.after & action.before
+        if port.operands:
+            legal = facts.legal(cell)
+            action.needs |= legal or 0
+            return legal is not None and not action.after & action.before
+        address = values.of(cell.address)
+        pointer, position = port.choices[0], values.plus(address, -port.offset)
+        action.pointer = (pointer, position)
+        action.bumps = tuple((at, values.plus(address, by)) for at, by in action.template.bumps)
+        if position not in facts.value or (pointer is stack and not facts.stack(position)):
+            return False
+        action.needs |= facts.bit("stack", position) if pointer is stack else facts.value[position]
+        for register, value in action.bumps:
+            if register is stack and not facts.stack(value):
+                return False
+            action.gives |= facts.held(value) | (facts.stack(value) if register is stack else 0)
+        return not action.after & action.before
+
+    def _add_registers(self, action: Action) -> None:
+        values, facts = self._values, self._facts
+        template, step = action.template, action.step
+        if mode := action.mode:
+            for family in (mode.base, mode.index):
+                action.needs |= 0 if family is None else facts.bit("family", family)
+        for port, value in zip(template.inputs, step.inputs, strict=True):
+            if port.medium is Medium.CONDITION:
+                action.needs |= facts.condition(tuple(template.forms), value)
+            elif port.medium is Medium.REGISTER:
+                fact = facts.value[value]
+                action.needs |= fact
+                action.loads_constant |= values.is_constant(value)
+                if len(port.choices) == 1:
+                    action.fixed += ((fact, port.choices[0].whole),)
+                elif port in template.outputs:
+                    action.consumes = fact
+        for port, value in zip(template.outputs, step.results, strict=True):
+            if port.medium is Medium.REGISTER:
+                if port.choices[0].clears_parent:
+                    value = values.number(values.lanes[value], self._isa.word)
+                action.lands |= facts.held(value)
+                if self._isa.stack_pointer in port.choices:
+                    action.lands |= facts.stack(value)
+                for low, old, made in self._merges.get(value, ()):
+                    tied = port in template.inputs and step.inputs[template.inputs.index(port)]
+                    if tied is False or tied == values.part(old, low, port.width):
+                        action.extras.append((facts.value[old], facts.held(made), facts.value[old]))
+        action.gives |= action.lands
+
+    def add_flags(self, action: Action) -> None:
+        """Once all conditions and stages are known: what the action's flags give."""
+        facts, step = self._facts, action.step
+        action.gives |= facts.shown(step.cleared) & facts.shown(step.filled)
+        for care, fact in facts.flag_stages.items():
+            rest = facts.leaves_to_do(step, care)
+            if rest == 0:
+                action.gives |= fact
+            elif rest in facts.flag_stages:
+                action.extras.append((facts.flag_stages[rest], fact, 0))

@@ -1,0 +1,120 @@
+"""Beam search over a problem's states, one instruction a round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ...budget import Budget
+from ...machine import Instruction, Program
+from .actions import Action
+from .estimate import Estimator, Plan, relax
+from .problem import Problem, State
+from .successors import Successors
+
+# Nominal seconds, for the budget.
+_PER_SUCCESSOR = 14e-6
+_PER_RELAXED_ACTION = 0.16e-6
+
+
+class Weights(NamedTuple):
+    """What an instruction adds to the cost, a guess at that for an action, and for a copy."""
+
+    instruction: Callable[[Instruction], float] = lambda _: 1
+    action: Callable[[Action], float] = lambda _: 1
+    move: float = 1
+
+
+class _Node(NamedTuple):
+    rank: tuple[float, ...]
+    spent: float
+    state: State
+    have: int
+    plan: Plan
+    program: Program
+
+
+class Beam:
+    def __init__(self, problem: Problem, weights: Weights, footprint: bool = True) -> None:
+        self._problem, self._weights = problem, weights
+        self._successors = Successors(problem, footprint)
+        actions = relax(problem.actions, problem.facts.flag_care, weights.action)
+        required = problem.cells.required
+        self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact)
+        self._plans: dict[tuple[int, int], Plan | None] = {}
+        self._index = {register: index for index, register in enumerate(problem.isa.registers)}
+        self.candidates = 0
+        self.complete = False  # whether the last run dropped no state for want of room
+
+    def run(self, width: int, wide: bool, bound: float, budget: Budget) -> Iterator[list[Program]]:
+        """Programs that pass the tests and weigh less than `bound`, by length."""
+        self.complete = True
+        start = self._node(self._problem.start, 0, ())
+        if not start:
+            return
+        if not start.rank[1]:
+            yield [()]
+            return
+        frontier, seen = [start], {start.state: 0.0}
+        slack = 2 * self._weights.move
+        for _ in range(3 * start.plan.steps + 3 * len(start.plan.demands) + 8):
+            children: dict[State, _Node] = {}
+            finished: list[tuple[float, Program]] = []
+            for node in frontier:
+                if budget.exhausted:
+                    self.complete = False
+                    return
+                before = self.candidates
+                for step, state in self._successors.of(node.state, node.have, node.plan, wide):
+                    self.candidates += 1
+                    spent = node.spent + self._weights.instruction(step)
+                    if spent >= seen.get(state, bound):
+                        continue
+                    seen[state] = spent
+                    child = self._node(state, spent, (*node.program, step))
+                    if child and not child.rank[1]:
+                        finished.append((spent, child.program))
+                        del seen[state]
+                    elif child and child.rank[0] < bound + slack:
+                        children[state] = child
+                budget.spend(
+                    (self.candidates - before + 4) * _PER_SUCCESSOR
+                    + self._estimator.work * _PER_RELAXED_ACTION
+                )
+                self._estimator.work = 0
+            if finished:
+                finished.sort(key=lambda pair: pair[0])
+                bound = finished[0][0]
+            yield [program for _, program in finished]
+            self.complete &= len(children) <= width
+            frontier = sorted(children.values(), key=lambda node: node.rank)[:width]
+            if not (frontier := [node for node in frontier if node.spent < bound]):
+                return
+
+    def _node(self, state: State, spent: float, program: Program) -> _Node | None:
+        problem = self._problem
+        have, wrong = key = problem.offer(state)
+        if key not in self._plans:
+            goals = zip(problem.goal_facts, problem.isa.registers, strict=True)
+            registers = [goal for index, goal in enumerate(goals) if wrong >> index & 1]
+            self._plans[key] = self._estimator.plan(have, registers)
+        plan = self._plans[key]
+        if not plan:
+            return None
+        moves = plan.moves
+        for facts, register in plan.demands:
+            if register:
+                index = self._index[register]
+                moves += not problem.contents[index](state[0][index])[0] & facts
+            else:
+                moves += not any(
+                    problem.contents[index](value)[0] & facts
+                    for index, value in enumerate(state[0])
+                    if wrong >> index & 1 or not problem.goal_facts[index]
+                )
+        if wrong and not plan.steps:
+            moves = max(moves, 1)
+        left = plan.weight + moves * self._weights.move
+        # Registers filled too early are lost as temporaries, so stores go first.
+        rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
+        return _Node(rank, spent, state, have, plan, program)

@@ -1,0 +1,204 @@
+"""How far a state is from the goal, by planning as if no value were ever overwritten."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from ...machine import Location
+from .actions import Action
+
+
+def bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield (lowest := mask & -mask)
+        mask ^= lowest
+
+
+@dataclass(eq=False, slots=True)
+class Relaxed:
+    """Actions that need and give the same. `consumes` lists alternatives, or none if one can."""
+
+    needs: int
+    gives: int
+    before: int
+    clobbers: bool
+    lands: int
+    consumes: int
+    weight: float
+    action: Action
+
+
+@dataclass(slots=True)
+class Plan:
+    """`demands` are facts that some register should offer: a given one, or one we may spoil."""
+
+    weight: float
+    moves: int
+    steps: int
+    demands: list[tuple[int, Location | None]]
+    makes: int
+    uses: int
+    wait: int  # a guess at the steps to the next store
+
+
+def relax(
+    actions: Iterable[Action], flag_care: int, weigh: Callable[[Action], float]
+) -> list[Relaxed]:
+    merged: dict[tuple[int, int, int, bool], Relaxed] = {}
+    for action in actions:
+        clobbers = bool(flag_care & ~(action.step.cleared ^ action.step.filled))
+        weight = weigh(action)
+        for needs, gives, consumes in ((0, 0, 0), *action.extras):
+            key = (action.needs | needs, action.gives | gives, action.before, clobbers)
+            lands = gives if consumes else action.lands
+            consumes = consumes or action.consumes
+            known = merged.get(key)
+            if known:
+                known.consumes = known.consumes and consumes and known.consumes | consumes
+                known.weight = min(known.weight, weight)
+            elif key[1] & ~key[0]:
+                merged[key] = Relaxed(*key, lands, consumes, weight, action)
+    return list(merged.values())
+
+
+def reach(facts: int, actions: list[Relaxed], goal: int = -1) -> list[int]:
+    """What can be had after each number of rounds, until `goal` is."""
+    layers = [facts]
+    while goal & ~facts:
+        lacking, waiting = ~facts, []
+        for action in actions:
+            if action.needs & lacking:
+                waiting.append(action)
+            else:
+                facts |= action.gives
+        if facts == layers[-1]:
+            break
+        layers.append(facts)
+        actions = waiting
+    return layers
+
+
+def supporters_of(actions: list[Relaxed], facts: int) -> dict[int, list[Relaxed]]:
+    found: dict[int, list[Relaxed]] = {}
+    for action in actions:
+        for fact in bits(action.gives & ~action.needs & facts):
+            found.setdefault(fact, []).append(action)
+    return found
+
+
+def relevant_facts(start: int, goal: int, actions: list[Relaxed], generous: bool) -> int:
+    """The goal, and whatever leads to it without a detour; if `generous`, with one too."""
+    layers = reach(start, actions)
+    supporters = supporters_of(actions, layers[-1] & ~start | goal)
+    relevant, queue = goal, list(bits(goal))
+    for fact in queue:
+        layer = layers[-1] if generous else next((a for a in layers if a & fact), 0)
+        direct = [action for action in supporters.get(fact, ()) if not action.needs & ~layer]
+        shallower = max((a for a in layers if not a & fact), default=0)
+        plain = [action for action in direct if not action.action.loads_constant]
+        enough = not generous and any(not action.needs & ~shallower for action in plain)
+        for action in plain if enough else direct:
+            queue += bits(action.needs & ~relevant)
+            relevant |= action.needs
+    return relevant
+
+
+class Estimator:
+    def __init__(self, actions: list[Relaxed], facts: int, stores: int, flags: int) -> None:
+        """The goal is all of `stores`, the fact `flags`, and the registers given to `plan`."""
+        self._actions, self._stores, self._flags = actions, stores, flags
+        self._supporters = supporters_of(actions, facts)
+        self._made = stores
+        for action in actions:
+            self._made |= action.before
+        self._usable: dict[tuple[int, bool], list[Relaxed]] = {}
+        self.work = 0
+
+    def plan(self, have: int, registers: list[tuple[int, Location]]) -> Plan | None:
+        """`registers` are those that are not yet right, each with the fact of its goal."""
+        goal = self._stores | self._flags
+        for fact, _ in registers:
+            goal |= fact
+        done, keep_flags = have & self._made, bool(have & self._flags)
+        layers = reach(have, self._usable_actions(done, keep_flags), goal)
+        if goal & ~layers[-1] and keep_flags:
+            have, keep_flags = have & ~self._flags, False
+            layers = reach(have, self._usable_actions(done, False), goal)
+        if goal & ~layers[-1]:
+            return None
+        order = [self._flags, *bits(self._stores & ~have), *(fact for fact, _ in registers)]
+        chosen = self._choose(order, goal, layers, done, keep_flags)
+        moves, demands = _placement(chosen, registers)
+        makes, uses = goal, goal
+        for action in chosen:
+            uses |= action.needs
+        first_store = next(bits(self._stores & ~have), 0)
+        wait = sum(1 for layer in layers if first_store & ~layer)
+        weight = sum(action.weight for action in chosen)
+        return Plan(weight, moves, len(chosen), demands, (makes | uses) & ~have, uses & have, wait)
+
+    def _usable_actions(self, done: int, keep_flags: bool) -> list[Relaxed]:
+        key = (done, keep_flags)
+        if key not in self._usable:
+            self._usable[key] = [
+                action
+                for action in self._actions
+                if not action.before & done and not (keep_flags and action.clobbers)
+            ]
+        self.work += len(self._usable[key])
+        return self._usable[key]
+
+    def _choose(
+        self, order: list[int], goal: int, layers: list[int], done: int, keep_flags: bool
+    ) -> list[Relaxed]:
+        """For each fact the action that adds least to the plan so far, producers first."""
+        got, chosen = layers[0], []
+        stack: list[tuple[int, Relaxed | None]] = [(fact, None) for fact in reversed(order)]
+        while stack:
+            fact, best = stack.pop()
+            if best:
+                chosen.append(best)
+                got |= best.gives
+            if not fact & ~got:
+                continue
+            below = [~(layer | got) for layer in layers if not layer & fact]
+            least, pending = 1e18, goal & ~got
+            for action in self._supporters[fact]:
+                needs = action.needs
+                if needs & below[-1] or action.before & done or (keep_flags and action.clobbers):
+                    continue
+                score = -(action.gives & pending).bit_count() + action.weight / 64
+                if needs & below[0]:
+                    for lacking in below:
+                        score += (needs & lacking).bit_count()
+                if action.consumes:
+                    score += 0.25
+                if score < least:
+                    least, best = score, action
+            assert best
+            self.work += 2 * len(self._supporters[fact])
+            stack.append((0, best))
+            stack += [(need, None) for need in bits(best.needs & ~got)]
+        return chosen
+
+
+def _placement(
+    chosen: list[Relaxed], registers: list[tuple[int, Location]]
+) -> tuple[int, list[tuple[int, Location | None]]]:
+    """The copies that the plan is bound to need, and where it wants what is already there."""
+    moves, made = 0, 0
+    for action in chosen:
+        made |= action.lands
+    demands: list[tuple[int, Location | None]] = list(registers)
+    for action in reversed(chosen):
+        places = [place for facts, place in demands if facts & action.lands]
+        if places:
+            demands = [demand for demand in demands if not demand[0] & action.lands]
+            moves += len(places) - 1
+        if action.consumes:
+            demands.append((action.consumes, places[0] if places else None))
+        demands += [demand for demand in action.action.fixed if demand not in demands]
+        for register, _ in action.action.bumps:
+            demands = [demand for demand in demands if demand[1] is not register]
+    return moves, demands

@@ -1,0 +1,106 @@
+"""Addressing modes, read off the values."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...machine import Address, Location, MemoryKind
+from ...term import Term, const, to_signed
+from ...term.operators import SYMBOL
+from .values import Values
+from .wanted import Wanted
+
+_MOST_MODES = 6
+
+
+class Mode(NamedTuple):
+    """`target` is a constant away from base + index * scale + symbol; both are families."""
+
+    target: int
+    base: int | None
+    index: int | None
+    scale: int
+    symbol: Term | None
+
+
+class Modes:
+    def __init__(self, values: Values, wanted: Wanted) -> None:
+        self._values, self._wanted = values, wanted
+        self._symbols = [term for term in wanted.terms if term.op is SYMBOL]
+        self._mixer = np.cumprod(np.full(len(values.samples), 0x9E3779B97F4A7C15, np.uint64))
+        self._families = cache(self._find_families)
+        self._modes = cache(self._find_modes)
+
+    def _key(self, family: int) -> int:
+        """Linear in the family, so sums of families can be looked up."""
+        return int(self._values.vector(family) @ self._mixer) % (1 << self._values.widths[family])
+
+    def _find_families(self, width: int) -> dict[int, int]:
+        families = dict.fromkeys(map(self._values.family, self._wanted.by_width.get(width, ())))
+        return {self._key(family): family for family in families if self._values.lanes[family]}
+
+    def of(self, target: int, kind: MemoryKind) -> list[Mode]:
+        scales = kind.scales if any(kind.indexes) else ()
+        found = self._modes(self._values.family(target), scales)
+        modes = [
+            Mode(target, *parts)
+            for parts in found
+            if (parts[0] is not None or None in kind.bases)
+            and (parts[1] is not None or None in kind.indexes)
+        ]
+        if self._values.is_constant(target):
+            modes.append(Mode(target, self._values.family(target), None, 1, None))
+        return modes
+
+    def _find_modes(
+        self, family: int, scales: tuple[int, ...]
+    ) -> list[tuple[int | None, int | None, int, Term | None]]:
+        values, width = self._values, self._values.widths[family]
+        families = self._families(width)
+        indexes = [(0, None, 1), *((k, f, scale) for scale in scales for k, f in families.items())]
+        modes: list[tuple[int | None, int | None, int, Term | None]] = []
+        for symbol in (None, *(term for term in self._symbols if term.width == width)):
+            linked = values.family(values.of(symbol)) if symbol else None
+            key = self._key(family) - (0 if linked is None else self._key(linked))
+            for index_key, index, scale in indexes:
+                rest = (key - index_key * scale) % (1 << width)
+                base = families.get(rest)
+                if base is None and (rest or (index is not None and scale == 1)):
+                    continue
+                if scale == 1 and (index, base, 1, symbol) in modes:
+                    continue
+                parts = ((base, 1), (index, scale), (linked, 1))
+                total = sum(values.vector(f) * np.uint64(n) for f, n in parts if f is not None)
+                if not ((values.vector(family) - total) & np.uint64((1 << width) - 1)).any():
+                    modes.append((base, index, scale, symbol))
+        return modes[:_MOST_MODES]
+
+    def address(
+        self,
+        mode: Mode,
+        kind: MemoryKind,
+        members: dict[int | None, list[tuple[Location | None, int]]],
+    ) -> Address | None:
+        """The operand with the least displacement, given where each family's members are."""
+        values, best = self._values, None
+        width = values.widths[mode.target]
+        target = values.first(mode.target)
+        target -= values.first(values.of(mode.symbol)) if mode.symbol else 0
+        for base, base_value in members.get(mode.base, ()):
+            for index, index_value in members.get(mode.index, ()):
+                rest = (target - base_value - index_value * mode.scale) % (1 << width)
+                pair = (base, index)
+                if mode.scale == 1 and (index not in kind.indexes or base not in kind.bases):
+                    pair = (index, base)
+                rest = to_signed(rest, width)
+                usable = pair[0] in kind.bases and pair[1] in kind.indexes
+                if usable and (not best or abs(rest) < abs(best[0])):
+                    best = (rest, *pair)
+        displacement = const(best[0] if best else 0, kind.displacement.width)
+        if not best or not kind.displacement.fits(displacement.value):
+            return None
+        displacement = mode.symbol + displacement if mode.symbol else displacement
+        return Address(kind.width, displacement, best[1], best[2], mode.scale)

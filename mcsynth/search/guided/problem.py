@@ -1,0 +1,169 @@
+"""A spec restated as a planning problem: a start, a goal, and the actions between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import permutations
+
+from ...machine import Form, Location
+from ...spec import Spec
+from ...term import Term, Valuation
+from .actions import Action, Grounder
+from .cells import Cells
+from .estimate import relax, relevant_facts
+from .facts import Facts, goal_term
+from .steps import Step, StepFinder
+from .templates import Medium, Operation, Template, catalog
+from .values import Values
+from .wanted import Wanted
+
+# The values in the registers, the flags, and the stores made.
+State = tuple[tuple[int, ...], int, int]
+
+
+class Problem:
+    def __init__(
+        self,
+        spec: Spec,
+        forms: tuple[Form, ...],
+        tests: Sequence[Valuation],
+        hints: Sequence[Term] = (),
+        generous: bool = False,
+    ) -> None:
+        """`hints` are more terms worth computing; `generous` keeps actions of unlikely use."""
+        self.isa = isa = spec.isa
+        self.values = values = Values(tests, spec.pre)
+        goals = {at: goal_term(spec, at) for at in isa.registers if not spec.goals[at].is_free}
+        flags = [spec.goals[flag] for flag in isa.flags if not spec.goals[flag].is_free]
+        self._flag_terms = [goal.value for goal in flags if not goal.value.name]
+        roots = [*goals.values(), *self._flag_terms, *hints]
+        self.cells = Cells(spec, values, roots)
+        self.wanted = Wanted(isa, values, self.cells, roots)
+        self.facts = facts = Facts(spec, values, self.cells, self.wanted)
+        registers = tuple(values.of(register.initial) for register in isa.registers)
+        self.start: State = (registers, facts.initial_flags, 0)
+        self._goals = [
+            (values.of(spec.goals[at].value), values.of(spec.goals[at].care))
+            for at in isa.registers
+        ]
+        self._parts = [[at, *(p for p in isa.parts if p.parent is at)] for at in isa.registers]
+        self.goal_facts = [
+            facts.value[values.of(goals[at])] if at in goals else 0 for at in isa.registers
+        ]
+        self.flag_fact = facts.flag_stages[facts.flag_care]
+        self.grounder = Grounder(isa, values, self.cells, self.wanted, facts)
+        self.templates = catalog(isa, forms, self.wanted.widths | {0, isa.word})
+        self.contents = [cache(lambda v, i=i: self._contents(i, v)) for i in range(len(registers))]
+        self.flags_offer = cache(facts.of_flags)
+        self.relevant = -1
+        self.actions = self._find_actions(generous)
+        self.grounded = len(self.actions)
+        self._keep_relevant(generous)
+
+    def _contents(self, index: int, value: int) -> tuple[int, bool, list[tuple[Location, int]]]:
+        """A register's facts, whether it meets its goal, and its parts that hold wanted values."""
+        values, facts = self.values, self.facts
+        parts = [
+            (part, values.part(value, part.low, part.width))
+            for part in self._parts[index]
+            if part.width in self.wanted.by_width
+        ]
+        parts = [(part, held) for part, held in parts if held in facts.value]
+        mask = facts.stack(value) if self._parts[index][0] is self.isa.stack_pointer else 0
+        for _, held in parts:
+            mask |= facts.itself(held)
+        goal, care = self._goals[index]
+        return mask, not (values.lanes[value] ^ values.lanes[goal]) & values.lanes[care], parts
+
+    def _find_actions(self, generous: bool) -> list[Action]:
+        values, facts = self.values, self.facts
+        conditions = [values.terms[value] for value in self.wanted.by_width.get(1, ())]
+        finder = StepFinder(self.isa, values, self.wanted, self._flag_terms + conditions)
+        constant_flags = bool(self._flag_terms) and all(t.is_const for t in self._flag_terms[:1])
+        constant_flags = constant_flags and sum(t.is_const for t in self._flag_terms) > 3
+        changed = (facts.initial_flags ^ facts.flag_goal) & facts.flag_care
+        steps: list[Step] = []
+        for operation in self.templates:
+            touched = sum(1 << self.isa.flags.index(flag) for flag, _ in operation.flags)
+            if operation.only_moves:
+                steps += finder.steps(operation, self._movable(operation))
+            elif changed or not touched * values.unit & facts.flag_care:
+                steps += finder.find(operation, trivial=generous or constant_flags)
+        self.tried = finder.tried
+        facts.find_flag_stages([step for step in steps if step.operation.flags])
+        actions = self._ground([step for step in steps if step.results])
+        actions += self._ground([s for s in steps if not s.results and self._flags_help(s)])
+        for action in actions:
+            if action.step.operation.flags:
+                self.grounder.add_flags(action)
+        return actions
+
+    def _ground(self, steps: list[Step]) -> list[Action]:
+        ground = self.grounder.ground
+        return [
+            a for step in steps for t in self.templates[step.operation] for a in ground(t, step)
+        ]
+
+    def _flags_help(self, step: Step) -> bool:
+        facts = self.facts
+        staged = any(facts.leaves_to_do(step, care) is not None for care in facts.flag_stages)
+        return staged or bool(facts.shown(step.cleared) & facts.shown(step.filled))
+
+    def _movable(self, operation: Operation) -> list[tuple[int, ...]]:
+        """Any value can be moved; an exchange matters here only if it is with memory."""
+        values, width = self.values, operation.inputs[0].width
+        pool = self.wanted.by_width.get(width, {})
+        if len(operation.inputs) == 1:
+            return [(value,) for value in pool]
+        return [
+            pair
+            for write in self.cells.writes
+            for read in self.cells.reads
+            if read.address is write.address and not read.after & write.stores
+            for pair in permutations((values.of(read.content), values.of(write.content)))
+            if pair[0] in pool and pair[1] in pool
+        ]
+
+    def _keep_relevant(self, generous: bool) -> None:
+        goal = self.cells.required | self.flag_fact
+        for fact in self.goal_facts:
+            goal |= fact
+        start = self.offer(self.start)[0]
+        relaxed = relax(self.actions, self.facts.flag_care, lambda _: 1)
+        self.relevant = relevant = relevant_facts(start, goal, relaxed, generous)
+        for action in self.actions:
+            action.gives &= relevant | start
+            action.extras = [extra for extra in action.extras if extra[1] & relevant]
+        self.actions = [
+            action
+            for action in self.actions
+            if not action.needs & ~(relevant | start) and (action.gives or action.extras)
+        ]
+        for action in self.actions:
+            self.relevant |= action.needs | action.stores
+
+    def offer(self, state: State) -> tuple[int, int]:
+        """The facts of a state, and a mask of the registers that are not yet right."""
+        registers, flags, have = state
+        wrong = 0
+        for index, value in enumerate(registers):
+            facts, right, _ = self.contents[index](value)
+            have |= facts
+            if not right:
+                wrong |= 1 << index
+        return (have | self.flags_offer(flags)) & self.relevant, wrong
+
+    def shuffles(self) -> list[Template]:
+        """The templates that copy or exchange whole registers."""
+        return [
+            template
+            for operation, templates in self.templates.items()
+            if operation.only_moves
+            for template in templates
+            if all(port.medium is Medium.REGISTER for port in template.inputs + template.outputs)
+            and all(
+                port.choices[0].parent is None or port.choices[0].clears_parent
+                for port in template.outputs
+            )
+        ]

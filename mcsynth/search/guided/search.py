@@ -1,0 +1,122 @@
+"""Ever wider beams, with each counterexample folded back into the values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ...budget import Budget
+from ...machine import Address, Cost, Instruction, MemoryKind, Operand, RegisterKind
+from ...proof import Proved
+from ...spec import Spec
+from ...term import Term, const
+from ..task import Task
+from .actions import Action
+from .beam import Beam, Weights
+from .problem import Problem
+from .templates import Medium
+
+# Nominal seconds, for the budget.
+_PER_PROBLEM = 2e-3
+_PER_ACTION = 30e-6
+_PER_TRIED_STEP = 10e-9
+
+_MOST_OFFERS = 4  # of the programs of one length
+
+
+class Pass(NamedTuple):
+    width: int
+    wide: bool = False  # take steps that the relaxed plan does not ask for
+    generous: bool = False  # use the hints, and actions that look like detours
+    footprint: bool = True
+
+
+QUICK = (Pass(2), Pass(8), Pass(4, generous=True), Pass(16, True), Pass(16, True, True, False))
+THOROUGH = QUICK + tuple(
+    kind._replace(width=kind.width << doublings)
+    for doublings in range(0, 9, 2)
+    for kind in (Pass(64), Pass(64, True), Pass(32, False, True), Pass(32, True, True, False))
+)
+
+
+def guided(
+    task: Task,
+    budget: Budget,
+    spec: Spec | None = None,
+    hints: Callable[[], Sequence[Term]] = tuple,
+    passes: Sequence[Pass] = THOROUGH,
+) -> Iterator[None]:
+    """Search for `task`'s programs along `spec`, an explicit spec that implies the task's."""
+    problems: dict[bool, Problem] = {}
+    beams: dict[tuple[bool, bool, bool], Beam] = {}
+    exhausted: set[Pass] = set()
+    tests = len(task.tests)
+    queue = list(passes)
+    while queue and not budget.exhausted:
+        current = queue.pop(0)
+        width, wide, generous, footprint = current
+        if current._replace(width=0) in exhausted:
+            continue
+        if generous not in problems:
+            extra = hints() if generous else ()
+            problem = Problem(spec or task.spec, task.forms, task.tests, extra, generous)
+            problems[generous] = problem
+            budget.spend(_PER_PROBLEM + problem.grounded * _PER_ACTION)
+            budget.spend(problem.tried * _PER_TRIED_STEP)
+        # Counting instructions is quicker than pricing them, so the first answer is found that way.
+        priced = task.best is not None
+        if (key := (generous, footprint, priced)) not in beams:
+            weights = _weights(task.cost, problems[generous]) if priced else Weights()
+            beams[key] = Beam(problems[generous], weights, footprint)
+        beam, refuted = beams[key], False
+        bound = task.cost.weight_to_beat(task.best.program) if task.best else math.inf
+        for programs in beam.run(width, wide, bound, budget):
+            known = len(task.tests)
+            for program in sorted(programs[: 4 * _MOST_OFFERS], key=task.price)[:_MOST_OFFERS]:
+                if isinstance(task.offer(program, budget), Proved) or len(task.tests) > known:
+                    break
+            task.counts["candidates"] += beam.candidates
+            beam.candidates, refuted = 0, len(task.tests) > known
+            yield
+            if refuted:
+                break
+        if refuted:
+            problems.clear()
+            beams.clear()
+            if len(task.tests) < tests + 40:
+                queue.insert(0, current)
+        elif beam.complete and priced == (task.best is not None):
+            exhausted.add(current._replace(width=0))
+
+
+def _weights(cost: Cost, problem: Problem) -> Weights:
+    weigh = cache(cost.weight)
+    registers = problem.isa.registers[:2]
+    copies = (template.form for template in problem.shuffles() if len(template.inputs) == 1)
+    copy = next((form for form in copies if form.kinds[0].width == problem.isa.word), None)
+    move = weigh(Instruction(copy, registers)) if copy else 1
+    return Weights(weigh, lambda action: weigh(_typical(action, problem)), move)
+
+
+def _typical(action: Action, problem: Problem) -> Instruction:
+    """The action with any registers and a short displacement, to guess its cost."""
+    template, operands = action.template, dict[int, Operand]()
+    for position, kind in enumerate(template.form.kinds):
+        if isinstance(kind, RegisterKind):
+            operands[position] = kind.choices[1 % len(kind.choices)]
+        elif isinstance(kind, MemoryKind):
+            assert action.mode
+            base = next(filter(None, kind.bases), None)
+            index = None if action.mode.index is None else next(filter(None, kind.indexes))
+            near = const(4, kind.displacement.width)
+            operands[position] = Address(kind.width, near, base, index, action.mode.scale)
+    for port, value in zip(template.inputs, action.step.inputs, strict=True):
+        if port.medium is Medium.IMMEDIATE:
+            operands[port.operands[0]] = problem.values.immediate(value) or const(0, port.width)
+    positions = range(len(template.form.kinds))
+    kinds = template.form.kinds
+    return Instruction(
+        template.form, tuple(operands.get(at) or const(0, kinds[at].width) for at in positions)
+    )

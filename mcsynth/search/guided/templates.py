@@ -1,0 +1,263 @@
+"""Forms seen as operations on values, apart from where the values are kept.
+
+`add eax, ebx`, `add [esi], 4` and `add eax, [edi]` are three templates of one operation. All of
+this is found by running each form's meaning on placeholders.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cache, lru_cache
+from itertools import product
+
+from ...machine import (
+    Address,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Isa,
+    Location,
+    MemoryKind,
+    Operand,
+    RegisterKind,
+)
+from ...term import (
+    TRUE,
+    Term,
+    const,
+    ite,
+    leaves,
+    offset,
+    resize,
+    substitute,
+    subterms,
+    var,
+)
+from ...term.operators import NOT
+
+
+class Medium(Enum):
+    REGISTER = 1
+    IMMEDIATE = 2
+    MEMORY = 3
+    ADDRESS = 4  # the address of a memory operand, as a value
+    CONDITION = 5
+
+
+@dataclass(frozen=True)
+class Port:
+    """Where one input comes from, or one result goes."""
+
+    medium: Medium
+    width: int
+    operands: tuple[int, ...] = ()  # the positions that name it; none if it is implicit
+    choices: tuple[Location, ...] = ()  # of register; for an implicit access, its pointer
+    offset: int = 0  # of an implicit access from its pointer
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    inputs: tuple[Term, ...]
+    results: tuple[Term, ...]
+    flags: tuple[tuple[Location, Term], ...]
+    faults: Term
+
+    @property
+    def only_moves(self) -> bool:
+        return bool(self.results) and not self.flags and set(self.results) <= set(self.inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    operation: Operation
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    bumps: tuple[tuple[Location, int], ...]  # registers set to the implicit address plus this
+    stale: tuple[Location, ...]  # written before the memory operand's address is taken
+    forms: dict[Term, Form] = field(default_factory=dict)  # by the condition that each reads
+
+    @property
+    def form(self) -> Form:
+        return next(iter(self.forms.values()))
+
+
+@lru_cache(maxsize=32)
+def catalog(
+    isa: Isa, forms: tuple[Form, ...], widths: frozenset[int]
+) -> dict[Operation, list[Template]]:
+    """The templates of the forms whose first operand has one of the given widths."""
+    merged: dict[tuple[object, ...], Template] = {}
+    for form in forms:
+        if not form.kinds or form.kinds[0].width in widths:
+            for found in _templates(isa, form):
+                shape = (found.operation, found.inputs, found.outputs, found.bumps, found.stale)
+                known = merged.setdefault(shape, Template(*shape))
+                for condition in found.forms:
+                    known.forms.setdefault(condition, form)
+    operations: dict[Operation, list[Template]] = {}
+    for template in merged.values():
+        operations.setdefault(template.operation, []).append(template)
+    return operations
+
+
+@cache
+def _templates(isa: Isa, form: Form) -> list[Template]:
+    found = _Probe(isa, form).template()
+    if not found:
+        return []
+    registers = [port for port in found.inputs if port.medium is Medium.REGISTER]
+    if len(registers) == 2 and registers[0].choices == registers[1].choices:
+        # With one register twice, some forms no longer depend on it: they make a constant.
+        twice = _Probe(isa, form, same=True).template()
+        if twice and all(port.medium is Medium.CONDITION for port in twice.inputs):
+            return [found, twice]
+    return [found]
+
+
+_operation = cache(Operation)
+
+
+class _Probe(Cpu):
+    """Runs one form, and notes each place that it reads or writes."""
+
+    def __init__(self, isa: Isa, form: Form, same: bool = False) -> None:
+        super().__init__(isa)
+        self._form = form
+        self._address = var("%address", isa.word)
+        self._registers: dict[Location, Port] = {}
+        self._sources: dict[Term, Port | None] = {}
+        self._results: dict[Location, Term] = {}
+        self._stores: list[tuple[Port | None, Term]] = []
+        self._stale: tuple[Location, ...] = ()
+        self._memory_operand: tuple[int, ...] = ()
+        self._pointer: Term | None = None
+        form.meaning(self, *self._placeholders(same))
+
+    def _placeholders(self, same: bool) -> Iterator[Operand]:
+        kinds = self._form.kinds
+        stand_ins: dict[tuple[int, ...], Location] = {}
+        for position, kind in enumerate(kinds):
+            match kind:
+                case RegisterKind(choices):
+                    twins = (at for at, other in enumerate(kinds) if _choices(other) == choices)
+                    positions = tuple(twins) if same else (position,)
+                    fresh = choices[0] if len(choices) == 1 else Location("%", kind.width)
+                    register = stand_ins.setdefault(positions, fresh)
+                    self._registers[register] = Port(
+                        Medium.REGISTER, kind.width, positions, choices
+                    )
+                    yield register
+                case ImmediateKind():
+                    yield var(f"%immediate{position}", kind.width)
+                case MemoryKind():
+                    self._memory_operand = (position,)
+                    yield Address(kind.width, self._address)
+
+    def __getitem__(self, operand: Operand) -> Term:
+        if isinstance(operand, Term) and operand.name.startswith("%immediate"):
+            position = int(operand.name.removeprefix("%immediate"))
+            return self._input(Port(Medium.IMMEDIATE, operand.width, (position,)))
+        return super().__getitem__(operand)
+
+    def peek(self, location: Location) -> Term:
+        if location in self.isa.flags:
+            return super().peek(location)
+        return self._results.get(location) or self._input(self._register(location))
+
+    def _set(self, location: Location, value: Term, when: Term, undefined: Term) -> None:
+        if when is not TRUE:
+            value = ite(when, value, self.peek(location))
+        (self.written if location in self.isa.flags else self._results)[location] = value
+
+    def address(self, operand: Address) -> Term:
+        self._stale = tuple(self._results)
+        return self._address
+
+    def load(self, address: Term, width: int) -> Term:
+        return self._input(self._cell(address, width), width)
+
+    def store(self, address: Term, value: Term) -> None:
+        self._stores.append((self._cell(address, value.width), value))
+
+    def _register(self, location: Location) -> Port:
+        return self._registers.get(location) or Port(
+            Medium.REGISTER, location.width, choices=(location,)
+        )
+
+    def _input(self, port: Port | None, width: int = 0) -> Term:
+        for term, known in self._sources.items():
+            if known == port and port:
+                return term
+        term = var(f"%{len(self._sources)}", port.width if port else width)
+        self._sources[term] = port
+        return term
+
+    def _cell(self, address: Term, width: int) -> Port | None:
+        if address is self._address:
+            return Port(Medium.MEMORY, width, self._memory_operand)
+        for term, port in self._sources.items():
+            distance = offset(address, term) if term.width == address.width else None
+            if distance is not None and port and not port.operands:
+                self._pointer = address
+                return Port(Medium.MEMORY, width, choices=port.choices, offset=distance)
+        return None
+
+    def template(self) -> Template | None:
+        """`None` for a form that reads several conditions or computes an address of its own."""
+        bumps, outputs = [], list(self._stores)
+        for location, value in self._results.items():
+            pointer = self._pointer
+            distance = offset(value, pointer) if pointer and value.width == pointer.width else None
+            if distance is None:
+                outputs.append((self._register(location), value))
+            else:
+                bumps.append((location, distance))
+        results = [value for _, value in outputs]
+        roots = [*results, *self.written.values(), self.faults]
+        conditions = self._conditions(results)
+        sources = dict(self._sources)
+        sources |= {condition: Port(Medium.CONDITION, 1) for condition in conditions}
+        if self._address in (used := subterms(roots)):
+            width = results[0].width
+            address = Port(Medium.ADDRESS, width, self._memory_operand)
+            sources[resize(self._address, width)] = address
+        inputs = {term: port for term, port in sources.items() if port and term in used}
+        ports = [port for port, _ in outputs if port]
+        if len(conditions) > 1 or None in sources.values() or len(ports) < len(outputs):
+            return None
+        names = {term: var(f"%{index}", term.width) for index, term in enumerate(inputs)}
+        *renamed, faults = substitute(roots, names)
+        flags = tuple(zip(self.written, renamed[len(results) :], strict=True))
+        operation = _operation(tuple(names.values()), tuple(renamed[: len(results)]), flags, faults)
+        forms = {conditions[0] if conditions else TRUE: self._form}
+        stale = self._stale
+        return Template(operation, (*inputs.values(),), (*ports,), (*bumps,), stale, forms)
+
+    def _conditions(self, results: list[Term]) -> list[Term]:
+        """The largest truth values in `results` that depend on flags alone."""
+        flags = {flag.initial for flag in self.isa.flags}
+        terms = subterms(results)
+        for term in terms:
+            if term.width == 1 and term.args and flags.issuperset(term.args):
+                flags.add(term)
+        found = (arg for term in terms if term not in flags for arg in term.args if arg in flags)
+        return list(dict.fromkeys(term.args[0] if term.op is NOT else term for term in found))
+
+
+def _choices(kind: object) -> tuple[Location, ...] | None:
+    return kind.choices if isinstance(kind, RegisterKind) else None
+
+
+@cache
+def truth_table(isa: Isa, condition: Term) -> list[list[tuple[int, int]]]:
+    """The settings that make a condition true: each flag's index, with its value."""
+    read = leaves([condition])
+    indexes = [[flag.initial for flag in isa.flags].index(leaf) for leaf in read]
+    return [
+        list(zip(indexes, setting, strict=True))
+        for setting in product((0, 1), repeat=len(read))
+        if substitute([condition], {f: const(v, 1) for f, v in zip(read, setting, strict=True)})
+        == [TRUE]
+    ]

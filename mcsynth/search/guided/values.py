@@ -1,0 +1,118 @@
+"""Values, known by what they are on each test, and numbered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...machine import Location
+from ...term import Samples, Term, Valuation, Vector, const, linear_form, to_signed
+from ...term.operators import LOAD, STORE, SYMBOL
+
+_LANE = 64
+
+
+class _Unaliased(Samples):
+    """In its first `havoc` states, a store that may alias a load does change what it reads.
+
+    This keeps such a load apart from the same load made earlier, with no aliasing states.
+    """
+
+    def __init__(self, states: Sequence[Valuation], havoc: int) -> None:
+        super().__init__(states)
+        self._havoc = havoc
+
+    def _compute(self, term: Term, args: list[Vector]) -> Vector:
+        if term.op is not LOAD or term.args[0].op is not STORE:
+            return super()._compute(term, args)
+        vector = super()._compute(term, args)
+        others = Samples([Valuation(seed=term.args[0].rank & 0xFFFFFF)] * self._havoc)
+        addresses = args[1][: self._havoc]
+        vector[: self._havoc] = others._compute(term, [np.full(self._havoc, {}), addresses])
+        return vector
+
+
+class Values:
+    """A value is one big integer with a lane for each test, so Python combines them at once."""
+
+    def __init__(self, tests: Sequence[Valuation], pre: Term) -> None:
+        self.samples: Samples = _Unaliased(tests, havoc=2)
+        if not self.samples[pre].all():
+            self.samples = Samples(tests)
+        self.unit = self.pack(np.ones(len(tests), np.uint64))
+        self.lanes: list[int] = []
+        self.widths: list[int] = []
+        self.terms: dict[int, Term] = {}
+        self._numbers: dict[tuple[int, int], int] = {}
+        self._by_term: dict[Term, int] = {}
+        self._classes: dict[int, int] = {}
+
+    @staticmethod
+    def pack(vector: Vector) -> int:
+        return int.from_bytes(vector.tobytes(), "little")
+
+    def vector(self, value: int) -> Vector:
+        data = self.lanes[value].to_bytes(len(self.samples) * _LANE // 8, "little")
+        return np.frombuffer(data, np.uint64)
+
+    def number(self, lanes: int, width: int) -> int:
+        value = self._numbers.setdefault((lanes, width), len(self.lanes))
+        if value == len(self.lanes):
+            self.lanes.append(lanes)
+            self.widths.append(width)
+        return value
+
+    def of(self, term: Term) -> int:
+        value = self._by_term.get(term)
+        if value is None:
+            lanes = term.value * self.unit if term.is_const else self.pack(self.samples[term])
+            value = self._by_term[term] = self.number(lanes, term.width)
+            self.terms.setdefault(value, term)
+        return value
+
+    def first(self, value: int) -> int:
+        """What the value is on the first test."""
+        return self.lanes[value] & ((1 << _LANE) - 1)
+
+    def is_constant(self, value: int) -> bool:
+        return self.lanes[value] == self.first(value) * self.unit
+
+    def immediate(self, value: int) -> Term | None:
+        """The value as a constant, or as a link-time symbol plus a constant."""
+        if self.is_constant(value):
+            return const(self.first(value), self.widths[value])
+        term = self.terms.get(value)
+        addends = linear_form(term)[0] if term else {}
+        linked = [(addend.op, weight) for addend, weight in addends.items()] == [(SYMBOL, 1)]
+        return term if linked else None
+
+    def part(self, value: int, low: int, width: int) -> int:
+        if width == self.widths[value]:
+            return value
+        return self.number(self.lanes[value] >> low & ((1 << width) - 1) * self.unit, width)
+
+    def written(self, whole: int, location: Location, value: int) -> int:
+        """What a register that held `whole` holds once `location` in it is set."""
+        if location.parent is None:
+            return value
+        kept = 0 if location.clears_parent else self.lanes[whole] & ~(location.mask * self.unit)
+        return self.number(kept | self.lanes[value] << location.low, location.whole.width)
+
+    def plus(self, value: int, constant: int) -> int:
+        width = self.widths[value]
+        total = self.vector(value) + np.uint64(constant % (1 << _LANE))
+        return self.number(self.pack(total & np.uint64((1 << width) - 1)), width)
+
+    def family(self, value: int) -> int:
+        """The same for values that differ by a constant: the one that is 0 on the first test."""
+        if value not in self._classes:
+            self._classes[value] = self.plus(value, -self.first(value))
+        return self._classes[value]
+
+    def distance(self, a: int, b: int) -> int | None:
+        """`a - b`, signed, if it is the same on every test."""
+        if self.family(a) != self.family(b):
+            return None
+        width = self.widths[a]
+        return to_signed((self.first(a) - self.first(b)) % (1 << width), width)

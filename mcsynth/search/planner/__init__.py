@@ -1,0 +1,41 @@
+"""Divide and conquer: any explicit spec, split into parts so small that each is found at once.
+
+`order` decides what is computed when, so that no store destroys what is still to be read;
+`allocate` flattens that through the free registers; `parts` synthesizes each piece.
+"""
+
+from collections.abc import Iterator
+
+from ...budget import Budget
+from ...machine import Program
+from ...spec import Spec
+from ..task import Task
+from .allocate import Allocator, OutOfRegisters
+from .order import Order, Unplannable
+from .parts import PartSolver
+
+# When registers run out, shared terms of up to this many operations are computed again.
+_RECOMPUTED_SIZES = (0, 2, 8, 40, 1000)
+
+
+def planned(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
+    """Offer one program for `spec`, an explicit spec that implies the task's."""
+    solver = PartSolver(task, budget)
+    try:
+        order = Order(spec, solver.general)
+        for size in _RECOMPUTED_SIZES:
+            try:
+                parts = Allocator(order, solver.general).run(order.operations(size))
+            except OutOfRegisters:
+                continue
+            program: list[Program] = []
+            for part in parts:
+                if (code := solver.solve(part)) is None:
+                    break
+                program.append(code)
+                yield
+            else:
+                task.offer(tuple(each for code in program for each in code), budget)
+                return
+    except Unplannable:
+        return

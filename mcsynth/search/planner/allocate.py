@@ -1,0 +1,220 @@
+"""Giving each operation its registers, and so its own small spec."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...machine import Location, Program
+from ...term import Term, leaves, load, offset, resize, store, substitute
+from ...term.operators import LOAD, STORE
+from .order import FLAG_WORD, Operation, Order, Unplannable, load_in
+
+
+class OutOfRegisters(Exception):
+    pass
+
+
+class Part(NamedTuple):
+    """Set each location to its term, and memory too if given; only `scratch` may change else."""
+
+    results: tuple[tuple[Location, Term], ...]
+    memory: Term | None
+    scratch: tuple[Location, ...]
+
+
+class Allocator:
+    def __init__(self, order: Order, general: Sequence[Location]) -> None:
+        self._order, self._general, self._isa = order, general, order.spec.isa
+        self._parts: list[Part | Program] = []
+        self._holds: dict[Location, Operation] = {}
+        self._spilled: dict[Operation, Term] = {}
+        self._uses: dict[Operation, list[int]] = {}
+        self._loose = tuple(flag for flag in self._isa.status_flags if flag not in order.kept)
+        self._stack = self._isa.stack_pointer.initial  # what the stack pointer is now
+        self._slots: list[Term] = []
+        if order.spec.temporaries:
+            start, size = order.spec.temporaries
+            step = self._isa.word // 8
+            self._slots = [start + at for at in range(0, size - step + 1, step)]
+
+    def run(self, operations: list[Operation]) -> list[Part | Program]:
+        for index, operation in reversed(list(enumerate(operations))):
+            for operand in operation.operands.values():
+                self._uses.setdefault(operand, []).append(
+                    len(operations) if operation.result else index
+                )
+        self._enter(operations)
+        for operation in operations:
+            if operation.term.op is STORE:
+                self._lower_stack_for(operation.term)
+            if not operation.result and operation not in self._entered:
+                self._compute(operation)
+        self._leave({op.result: op for op in operations if op.result})
+        return self._parts
+
+    def _enter(self, operations: list[Operation]) -> None:
+        """Note where the inputs are, make room on the stack, and fetch flags while they last."""
+        isa, order = self._isa, self._order
+        inputs = {op.term: op for op in operations if not op.result and not op.operands}
+        self._holds = {at: inputs[at.initial] for at in self._general if at.initial in inputs}
+        self._entered = set(self._holds.values())
+        self._pointer = inputs.get(isa.stack_pointer.initial)
+        depths = [offset(value, self._stack) or 0 for value in order.spec.stack_values]
+        self._move_stack(self._stack + min(depths, default=0))
+        if self._pointer:
+            self._entered.add(self._pointer)
+        if isa.flag_idiom and (saved := inputs.get(order.saved_flags)):
+            place, loose = isa.flag_idiom.place.whole, self._loose
+            self._loose = ()
+            self._vacate(place)
+            self._parts.append(isa.flag_idiom.save)
+            self._holds[place], self._loose = saved, loose
+            self._entered.add(saved)
+        special = {
+            at.initial for at in isa.locations if at not in (*self._general, isa.stack_pointer)
+        }
+        loose, self._loose = self._loose, ()
+        for operation in operations:
+            fetches = not operation.operands and special.intersection(leaves([operation.term]))
+            if fetches and not operation.result and not load_in(operation.term):
+                self._compute(operation)
+                self._entered.add(operation)
+        self._loose = loose
+
+    def _move_stack(self, target: Term) -> None:
+        pointer, distance = self._isa.stack_pointer, offset(target, self._stack)
+        if distance:
+            self._parts.append(Part(((pointer, pointer.initial + distance),), None, ()))
+            self._stack = target
+
+    def _lower_stack_for(self, write: Term) -> None:
+        levels = [
+            a.level for a in self._order.spec.allowed if offset(a.address, write.args[1]) == 0
+        ]
+        if levels and all(offset(level, self._stack) is None for level in levels):
+            raise Unplannable
+
+    def _free(self, count: int = 1, pinned: Sequence[Operation] = ()) -> list[Location]:
+        """The free registers, after spilling what is needed last until there are `count`."""
+        while len(free := [at for at in self._general if at not in self._holds]) < count:
+            victims = [at for at, held in self._holds.items() if held not in pinned]
+            slots = [slot for slot in self._slots if slot not in self._spilled.values()]
+            if not victims or not slots:
+                raise OutOfRegisters
+            victim = max(victims, key=lambda at: self._uses[self._holds[at]][-1])
+            held = self._holds.pop(victim)
+            if held not in self._spilled:
+                self._spilled[held] = slots[0]
+                memory = store(self._isa.initial_memory, self._on_stack(slots[0]), victim.initial)
+                self._parts.append(Part((), memory, ()))
+        return free
+
+    def _on_stack(self, address: Term) -> Term:
+        return self._isa.stack_pointer.initial + (offset(address, self._stack) or 0)
+
+    def _term_for(self, operation: Operation) -> Term:
+        """How to get a value from the present state."""
+        if operation is self._pointer:
+            return self._on_stack(operation.term)
+        for register, held in self._holds.items():
+            if held is operation:
+                return register.initial
+        slot = self._on_stack(self._spilled[operation])
+        return load(self._isa.initial_memory, slot, self._isa.word)
+
+    def _set(self, register: Location, term: Term, held: Operation) -> None:
+        if term is not register.initial:
+            self._parts.append(Part(((register, term),), None, ()))
+        self._holds[register] = held
+
+    def _vacate(self, register: Location) -> None:
+        if register in self._holds:
+            free = self._free()[0]
+            if register in self._holds:
+                self._set(free, register.initial, self._holds.pop(register))
+
+    def _compute(self, operation: Operation) -> None:
+        term, operands = operation.term, list(operation.operands.values())
+        for operand in operands:
+            if self._term_for(operand).op is LOAD:
+                self._set(self._free(1, operands)[0], self._term_for(operand), operand)
+        dying = [operand for operand in operands if len(self._uses[operand]) == 1]
+        reusable = [at for at, held in self._holds.items() if held in dying]
+        # With spill slots, keep room for the registers that some instructions insist on.
+        roomy = len(self._slots) > len(self._spilled) + 2
+        self._free(2 if roomy else int(not reusable and term.op is not STORE), operands)
+        names = {word: self._term_for(operand) for word, operand in operation.operands.items()}
+        for operand in operands:
+            self._uses[operand].pop()
+        for operand in dying:
+            self._spilled.pop(operand, None)
+        self._holds = {at: held for at, held in self._holds.items() if held not in dying}
+        free = self._free(0)
+        access = term if term.op is STORE else load_in(term)
+        memory, order = self._isa.initial_memory, self._order
+        if access:
+            base, displacement = order.base_of(access)
+            address = names.get(base, base) + displacement
+            if access.op is STORE:
+                value = order.word(term.args[2])
+                stored = store(memory, address, resize(names.get(value, value), term.args[2].width))
+                self._parts.append(Part((), stored, (*free, *self._loose)))
+                return
+            names = {access: load(memory, address, access.width)}
+        goal = [at for at in free if order.goals.get(at) is term]
+        target = (goal or reusable or free)[0]
+        scratch = (*(at for at in free if at is not target), *self._loose)
+        self._parts.append(Part(((target, substitute([term], names)[0]),), None, scratch))
+        self._holds[target] = operation
+
+    def _leave(self, results: dict[Location, Operation]) -> None:
+        """Put every value in its place, by instructions that leave the flags alone."""
+        isa, idiom = self._isa, self._isa.flag_idiom
+        sources = {at: next(iter(op.operands.values()), op) for at, op in results.items()}
+
+        def term_for(source: Operation) -> Term:
+            return source.term if source.term.is_const else self._term_for(source)
+
+        for location in [at for at in sources if at not in (*self._general, isa.stack_pointer)]:
+            source = sources.pop(location)
+            if location is FLAG_WORD and idiom:
+                place = idiom.place.whole
+                if self._holds.get(place) is not source or source in sources.values():
+                    home = [at for at, held in self._holds.items() if held is source]
+                    if home and source not in sources.values():
+                        self._exchange(place, home[0])
+                    else:
+                        self._vacate(place)
+                        self._set(place, term_for(source), source)
+                self._parts.append(idiom.restore)
+                del self._holds[place]
+            else:
+                value = resize(term_for(source), location.width)
+                self._parts.append(Part(((location, value),), None, tuple(self._free(0))))
+        pointer = sources.pop(isa.stack_pointer, None)
+        if pointer and offset(pointer.term, self._stack) is None:
+            if self._spilled or self._pointer in sources.values():
+                raise Unplannable
+            self._parts.append(Part(((isa.stack_pointer, term_for(pointer)),), None, ()))
+            pointer = None
+        while sources := {at: op for at, op in sources.items() if self._holds.get(at) is not op}:
+            needed = [op for op in sources.values() if [*self._holds.values()].count(op) == 1]
+            ready = next((at for at in sources if self._holds.get(at) not in needed), None)
+            if ready:
+                self._set(ready, term_for(sources[ready]), sources[ready])
+            else:
+                # Only cycles are left.
+                target = next(at for at, op in sources.items() if op in needed)
+                self._exchange(
+                    target, next(r for r, h in self._holds.items() if h is sources[target])
+                )
+        if pointer:
+            self._move_stack(pointer.term)
+
+    def _exchange(self, a: Location, b: Location) -> None:
+        if a not in self._holds:
+            self._set(a, b.initial, self._holds.pop(b))
+            return
+        self._parts.append(Part(((a, b.initial), (b, a.initial)), None, tuple(self._free(0))))
+        self._holds[a], self._holds[b] = self._holds[b], self._holds[a]

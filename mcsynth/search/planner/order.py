@@ -1,0 +1,239 @@
+"""A spec as a list of word operations, loads and stores, in an order that respects aliasing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ...machine import Cpu, Location
+from ...spec import Spec
+from ...term import (
+    Term,
+    concat,
+    const,
+    eq,
+    extract,
+    ite,
+    load,
+    offset,
+    rebuild,
+    substitute,
+    subterms,
+    var,
+)
+from ...term.operators import ADD, ITE, LOAD, STORE, SYMBOL
+from ...term.words import Words
+from ..guided.cells import store_chain
+from ..restate import made_total
+
+_MOST_OPERATIONS = 100_000
+
+
+class Unplannable(Exception):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """`term` is a word or a store; `operands` give the words that it is made from."""
+
+    term: Term
+    operands: dict[Term, Operation]
+    result: Location | None = None  # set where this only says that a goal has been computed
+
+
+class Order:
+    def __init__(self, spec: Spec, general: Sequence[Location]) -> None:
+        self.spec, isa = spec, spec.isa
+        self.goals = {at: goal.value for at, goal in spec.goals.items() if not goal.is_free}
+        self.saved_flags = var("%flags", isa.word)
+        memory = self._pack_flags(spec.memory)
+        # Flags and special registers are left alone where they need not change.
+        self.kept = [
+            at for at, term in self.goals.items() if term is at.initial and at not in general
+        ]
+        self.goals = {at: term for at, term in self.goals.items() if at not in self.kept}
+        self._words, self._total = Words(isa.word), dict[Term, Term]()
+        *values, memory = _read_through([*self.goals.values(), memory], store_chain(memory))
+        self._chain = store_chain(memory)
+        if (self._chain[0].args[0] if self._chain else memory) is not isa.initial_memory:
+            raise Unplannable
+        self.goals = dict(zip(self.goals, map(self.word, values), strict=True))
+        self._operands: dict[Term, list[Term]] = {}
+        self._measures: dict[Term, tuple[int, int]] = {}
+
+    def _pack_flags(self, memory: Term) -> Term:
+        """Where the target can keep its flags in a register, they become one more word."""
+        isa, idiom = self.spec.isa, self.spec.isa.flag_idiom
+        if not idiom:
+            return memory
+        restored = Cpu(isa)
+        restored[idiom.place.whole] = self.saved_flags
+        restored.run(idiom.restore)
+        unpacked = {flag.initial: restored.peek(flag) for flag in isa.status_flags}
+        finals = {flag: self.goals.pop(flag) for flag in isa.status_flags if flag in self.goals}
+        if any(term is not flag.initial for flag, term in finals.items()):
+            saved = Cpu(isa)
+            saved[idiom.place.whole] = 0
+            for flag in isa.status_flags:
+                saved[flag] = finals.get(flag, const(0, 1))
+            self.goals[FLAG_WORD] = saved.run(idiom.save).peek(idiom.place.whole)
+        elif finals:
+            self.goals[FLAG_WORD] = self.saved_flags
+        *values, memory = substitute([*self.goals.values(), memory], unpacked)
+        self.goals = dict(zip(self.goals, values, strict=True))
+        return memory
+
+    def word(self, term: Term) -> Term:
+        """`term` in word operations that cannot fault."""
+        total, [limb] = self._total, self._words[term]
+        for inner in subterms([limb], known=_Opaque(total)):
+            built = rebuild(inner, [total.get(arg, arg) for arg in inner.args])
+            total[inner] = made_total(built) if built.width == self.spec.isa.word else built
+        return total.get(limb, limb)
+
+    def base_of(self, access: Term) -> tuple[Term, Term]:
+        """The word that an access's address is a short way from, and that way."""
+        address, word = self.word(access.args[1]), self.spec.isa.word
+        if address.op is ADD and address.args[1].is_const and abs(address.args[1].signed) < 1 << 15:
+            return address.args[0], address.args[1]
+        return address, const(0, word)
+
+    def _operands_of(self, term: Term) -> list[Term]:
+        if term not in self._operands:
+            found: dict[Term, None] = {}
+            stack = [term]
+            for inner in stack:
+                if inner is not term and inner.width == self.spec.isa.word:
+                    found[inner] = None
+                elif inner.op is STORE:
+                    found |= {self.base_of(inner)[0]: None, self.word(inner.args[2]): None}
+                elif inner.op is LOAD:
+                    found[self.base_of(inner)[0]] = None
+                else:
+                    stack += inner.args
+            self._operands[term] = [t for t in found if not t.is_const and t.op is not SYMBOL]
+        return self._operands[term]
+
+    def _measure(self, roots: Iterable[Term]) -> None:
+        """For each word, the registers that it takes as a tree (Sethi and Ullman), and its size."""
+        stack, measures = list(roots), self._measures
+        while stack:
+            operands = self._operands_of(stack[-1])
+            if waiting := [operand for operand in operands if operand not in measures]:
+                stack += waiting
+                continue
+            operands.sort(key=lambda operand: -measures[operand][0])
+            need = max((measures[o][0] + at for at, o in enumerate(operands)), default=0)
+            size = 1 + sum(measures[operand][1] for operand in operands)
+            term = stack.pop()
+            measures[term] = (max(need, 1), size) if term.args else (0, 0)
+
+    def operations(self, recomputed_size: int) -> list[Operation]:
+        self._measure([*self._chain, *self.goals.values()])
+        reads = {term: read for term in self._measures if (read := load_in(term))}
+        versions = {store: index + 1 for index, store in enumerate(self._chain)}
+        done: dict[Term, Operation] = {}
+        listed: list[Operation] = []
+
+        def compute(root: Term, keep: bool, stores_made: int) -> Operation:
+            stack: list[tuple[Term, dict[Term, Operation]]] = [(root, {})]
+            while root not in done:
+                term, operands = stack[-1]
+                operand = next((o for o in self._operands[term] if o not in operands), None)
+                if operand in done:
+                    operands[operand] = done[operand]
+                elif operand:
+                    stack.append((operand, {}))
+                else:
+                    read = reads.get(stack.pop()[0])
+                    early = read and versions.get(read.args[0], 0) > stores_made
+                    if early or len(listed) > _MOST_OPERATIONS:
+                        raise Unplannable
+                    listed.append(operation := Operation(term, operands))
+                    size = self._measures[term][1]
+                    if (keep and not stack) or size > recomputed_size or not size:
+                        done[term] = operation
+                    if not stack:
+                        return operation
+                    stack[-1][1][term] = operation
+            return done[root]
+
+        # A value that a store may destroy is read before it, and kept.
+        for index, store in enumerate(self._chain):
+            later = _under([*self._chain[index + 1 :], *self.goals.values()], self._operands, done)
+            for term in later:
+                read = reads.get(term)
+                if read and versions.get(read.args[0], 0) <= index and _may_overlap(read, store):
+                    compute(term, True, index)
+            compute(store, False, index)
+        for location, term in sorted(self.goals.items(), key=lambda g: -self._measures[g[1]][0]):
+            operands = {} if term.is_const else {term: compute(term, True, len(self._chain))}
+            listed.append(Operation(term, operands, location))
+        return listed
+
+
+# Stands among the goals for the packed status flags.
+FLAG_WORD = Location("%flags'", 0)
+
+
+class _Opaque:
+    def __init__(self, known: dict[Term, Term]) -> None:
+        self._known = known
+
+    def __contains__(self, term: object) -> bool:
+        return term in self._known or (isinstance(term, Term) and term.op is LOAD)
+
+
+def load_in(term: Term) -> Term | None:
+    """The load that a word is, or is the extension of."""
+    read = term.args[-1] if term.args and term.args[-1].width < term.width else term
+    return read if read.op is LOAD else None
+
+
+def _under(
+    roots: list[Term], operands: dict[Term, list[Term]], done: dict[Term, Operation]
+) -> list[Term]:
+    found = dict.fromkeys(root for root in roots if root not in done)
+    queue = list(found)
+    for term in queue:
+        new = [
+            operand for operand in operands[term] if operand not in found and operand not in done
+        ]
+        found |= dict.fromkeys(new)
+        queue += new
+    return queue
+
+
+def _may_overlap(read: Term, store: Term) -> bool:
+    distance = offset(read.args[1], store.args[1])
+    return distance is None or -read.width // 8 < distance < store.args[2].width // 8
+
+
+def _read_through(roots: list[Term], chain: list[Term]) -> list[Term]:
+    """Replace each load from a memory that the program never has by a choice among bytes."""
+    real, new = set(chain), dict[Term, Term]()
+
+    def byte(memory: Term, address: Term) -> Term:
+        stores = []
+        while memory.op is STORE:
+            stores.append(memory)
+            memory = memory.args[0]
+        if memory.op is ITE:
+            value = ite(memory.args[0], *(byte(arm, address) for arm in memory.args[1:]))
+        else:
+            value = load(memory, address, 8)
+        for _, start, stored in (store.args for store in reversed(stores)):
+            lows = range(0, stored.width, 8)[:: 1 if memory.byte_order == "little" else -1]
+            for index, low in enumerate(lows):
+                value = ite(eq(address, start + index), extract(stored, low, 8), value)
+        return value
+
+    for term in subterms(roots):
+        args = [new[arg] for arg in term.args]
+        if term.op is LOAD and term.args[0].args and term.args[0] not in real:
+            data = [byte(args[0], args[1] + index) for index in range(term.width // 8)]
+            new[term] = concat(*data[:: -1 if args[0].byte_order == "little" else 1])
+        else:
+            new[term] = rebuild(term, args)
+    return [new[root] for root in roots]

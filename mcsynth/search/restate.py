@@ -1,0 +1,182 @@
+"""Other ways to say a term, closer to what machines do. They are hints: nothing here is trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..proof.normal import Normaliser
+from ..spec import Goal, Spec
+from ..term import (
+    Term,
+    ashr,
+    binary,
+    concat,
+    const,
+    eq,
+    extract,
+    ite,
+    linear_form,
+    load,
+    rebuild,
+    sext,
+    store,
+    subterms,
+    ult,
+    zext,
+)
+from ..term.operators import (
+    ADD,
+    ASHR,
+    EQ,
+    ITE,
+    LOAD,
+    LSHR,
+    MUL,
+    SDIV,
+    SHL,
+    SLT,
+    SREM,
+    STORE,
+    SUB,
+    UDIV,
+    ULT,
+    UREM,
+)
+from ..term.words import Words, multiply_high
+
+_MOST_HINTED_TERMS = 150
+
+
+def results(spec: Spec) -> list[Term]:
+    """The values that the spec asks for."""
+    stored = (term.args[2] for term in subterms([spec.memory]) if term.op is STORE)
+    return [*(goal.value for goal in spec.goals.values() if not goal.is_free), *stored]
+
+
+def hints(spec: Spec) -> list[Term]:
+    word = spec.isa.word
+    roots = [term for term in results(spec) if term.args]
+    if len(terms := subterms(roots)) > _MOST_HINTED_TERMS:
+        return []
+    found = list(map(Normaliser(), roots))
+    if any(term.width not in (0, 1, 8, 16, 32, word) for term in terms):
+        words = Words(word)
+        found += [limb for root in roots for limb in words[root]]
+    for term in subterms(roots + found):
+        if term.width in (8, 16, 32, word) and term.args:
+            found += _alternatives(term, branchless=not spec.isa.flag_idiom)
+    return found
+
+
+def _alternatives(term: Term, branchless: bool) -> Iterator[Term]:
+    op, width = term.op, term.width
+    if (total := made_total(term)) is not term:
+        yield total
+    if op in (ADD, SUB, MUL, SHL):
+        addends, constant = linear_form(term)
+        total = const(0, width)
+        for addend, factor in sorted(addends.items(), key=lambda pair: pair[1] >> width - 1):
+            total = total - addend if factor == term.ones else total + addend * factor
+        yield total + constant
+    if op in (UDIV, UREM, SDIV, SREM) and term.args[1].is_const and term.args[1].value:
+        x, divisor = term.args
+        signed = op in (SDIV, SREM)
+        quotient = _signed_quotient(x, divisor.signed) if signed else _quotient(x, divisor.value)
+        yield quotient if op in (UDIV, SDIV) else x - quotient * divisor
+    for condition in (arg for arg in term.args if arg.width == 1):
+        truth = _arithmetic_truth(condition, width) if branchless else zext(condition, width)
+        yield truth
+        if op is ITE and (branchless or any(arm.is_const for arm in term.args)):
+            _, a, b = term.args
+            yield from (b + (-truth & (a - b)), b ^ (-truth & (a ^ b)), a + (truth - 1 & (b - a)))
+
+
+def made_total(term: Term) -> Term:
+    """The same value, with no shift by the width or more, and no division that could fault."""
+    op, width = term.op, term.width
+    if op in (SHL, LSHR, ASHR) and not term.args[1].is_const and width & (width - 1) == 0:
+        x, count = term.args
+        beyond = ashr(x, width - 1) if op is ASHR else const(0, width)
+        return ite(ult(count, width), binary(op, x, count & width - 1), beyond)
+    if op not in (UDIV, UREM, SDIV, SREM):
+        return term
+    x, divisor = term.args
+    if op in (SDIV, SREM):
+        if divisor.is_const and divisor.signed not in (0, -1):
+            return term
+        x_sign, sign = ashr(x, width - 1), ashr(divisor, width - 1)
+        sizes = (x ^ x_sign) - x_sign, (divisor ^ sign) - sign
+        sign = x_sign ^ sign if op is SDIV else x_sign
+        return (made_total(binary(UDIV if op is SDIV else UREM, *sizes)) ^ sign) - sign
+    zero = zext(eq(divisor, 0), width)
+    result = binary(op, x, divisor | zero)
+    return result | (-zero if op is UDIV else x & -zero)
+
+
+def _quotient(x: Term, divisor: int) -> Term:
+    """Granlund and Montgomery's division by a reciprocal."""
+    width, zeros = x.width, (divisor & -divisor).bit_length() - 1
+    if divisor == 1 << zeros:
+        return x >> zeros
+    for early in (0, zeros):
+        odd = divisor >> early
+        for shift in range(odd.bit_length()):
+            magic = -(-(1 << width + shift) // odd)
+            if magic >> width == 0 and magic * odd - (1 << width + shift) <= 1 << shift + early:
+                return multiply_high(x >> early, const(magic, width)) >> shift
+    shift = divisor.bit_length()
+    high = multiply_high(x, const(-(-(1 << width + shift) // divisor), width))
+    return ((x - high >> 1) + high) >> shift - 1
+
+
+def _signed_quotient(x: Term, divisor: int) -> Term:
+    width, size = x.width, abs(divisor)
+    if size & (size - 1) == 0:
+        shift = size.bit_length() - 1
+        quotient = ashr(x + (ashr(x, width - 1) >> width - shift), shift)
+    else:
+        shift = next(s for s in range(width) if -(1 << width + s) % size <= 2 << s)
+        magic = const(-(-(1 << width + shift) // size), width)
+        high = extract(sext(x, 2 * width) * sext(magic, 2 * width), width, width)
+        quotient = ashr(high + x if magic.signed < 0 else high, shift) - ashr(x, width - 1)
+    return -quotient if divisor < 0 else quotient
+
+
+def _arithmetic_truth(condition: Term, width: int) -> Term:
+    """A comparison as 0 or 1, for targets that cannot read it from flags."""
+    if condition.op not in (EQ, ULT, SLT) or condition.args[0].width != width:
+        return zext(condition, width)
+    a, b = condition.args
+    if condition.op is EQ:
+        return (~(a ^ b) & (a ^ b) - 1) >> width - 1
+    decider = b if condition.op is ULT else a
+    return ((a - b) ^ ((a ^ b) & ((a - b) ^ decider))) >> width - 1
+
+
+def with_word_accesses(spec: Spec) -> Spec:
+    """The same spec with no load or store wider than a word."""
+    word, little = spec.isa.word, spec.isa.byte_order == "little"
+    terms = subterms([spec.memory, *(goal.value for goal in spec.goals.values())])
+    widths = (t.args[2].width if t.op is STORE else t.width for t in terms if t.op in (LOAD, STORE))
+    if all(width <= word for width in widths):
+        return spec
+
+    def pieces(address: Term, width: int) -> list[tuple[Term, int]]:
+        lows = range(0, width, word)
+        return [(address + (low if little else width - word - low) // 8, low) for low in lows]
+
+    new: dict[Term, Term] = {}
+    for term in terms:
+        args = [new[arg] for arg in term.args]
+        if term.op is LOAD and term.width > word:
+            parts = [load(args[0], at, word) for at, _ in pieces(args[1], term.width)]
+            new[term] = concat(*reversed(parts))
+        elif term.op is STORE and args[2].width > word:
+            new[term] = args[0]
+            for at, low in pieces(args[1], args[2].width):
+                new[term] = store(new[term], at, extract(args[2], low, word))
+        else:
+            new[term] = rebuild(term, args)
+    goals = {at: Goal(new[goal.value], goal.care) for at, goal in spec.goals.items()}
+    return replace(spec, goals=goals, memory=new[spec.memory])

@@ -1,0 +1,39 @@
+"""What a search is asked, and what it reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..machine import Program
+from .task import Answer
+
+Stop = Literal["optimal", "max-cost", "exhausted", "work", "timeout", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    cost: str | Callable[[Program], float] = "length"
+    features: Sequence[str] = ()
+    max_cost: float | None = None
+    max_bytes: int | None = None
+    timeout: float | None = None
+    count: int = 1
+    jobs: int = 1
+    # Without a time-out: nominal seconds of work past the first answer, and without one.
+    work_after_answer: float = 2.0
+    work_without_answer: float = 60.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Every answer is proved; `optimal` is a separate claim, made only with a proof."""
+
+    status: Literal["ok", "none", "undecided"]
+    answers: tuple[Answer, ...] = ()
+    optimal: bool = False
+    searched: str = ""
+    message: str = ""
+    stopped: Stop = "exhausted"
+    counts: dict[str, int] = field(default_factory=dict)
