@@ -1,17 +1,22 @@
 """Random instructions of any form, and states to run them in."""
 
+from dataclasses import dataclass, replace
 from random import Random
 
 from mcsynth.machine import (
     Address,
+    Cpu,
     Form,
     ImmediateKind,
     Instruction,
+    Isa,
     Kind,
+    Location,
     Operand,
     RegisterKind,
 )
-from mcsynth.term import const, to_signed
+from mcsynth.term import Samples, Valuation, const, leaves, to_signed
+from mcsynth.term.operators import UNDEFINED
 
 
 def edgy(random: Random, width: int) -> int:
@@ -41,3 +46,56 @@ def operand(random: Random, kind: Kind) -> Operand:
 
 def instance(random: Random, form: Form) -> Instruction:
     return Instruction(form, tuple(operand(random, kind) for kind in form.kinds))
+
+
+def state_for(random: Random, isa: Isa) -> Valuation:
+    values = {place.initial: edgy(random, place.width) for place in isa.registers}
+    values |= {flag.initial: random.getrandbits(1) for flag in isa.flags}
+    return Valuation(values, seed=random.randrange(200))
+
+
+@dataclass
+class Outcome:
+    """What the meanings say of one run. `values` and `written` hold a value and its defined bits."""
+
+    values: dict[Location, tuple[int, int]]
+    written: dict[int, tuple[int, int]]
+    touched: set[int]
+    faulted: bool
+
+    def differences(self, values: dict[Location, int], written: dict[int, int]) -> list[str]:
+        """Empty if a run that ended like this agrees."""
+        wanted, got = self.values | self.written, values | written
+        return [f"{place} is written" for place in written if place not in wanted] + [
+            f"{place}: wanted {value:#x}, got {got.get(place, -1):#x}"
+            for place, (value, defined) in wanted.items()
+            if place not in got or (got[place] ^ value) & defined
+        ]
+
+
+def outcomes(cpu: Cpu, states: list[Valuation]) -> list[Outcome]:
+    """A bit is defined if it stays the same when every undefined value is inverted."""
+    finals = {location: cpu.peek(location) for location in cpu.isa.locations}
+    free = [leaf for leaf in leaves([*finals.values(), cpu.memory]) if leaf.op is UNDEFINED]
+    samples = Samples(
+        [
+            replace(state, values=state.values | {leaf: leaf.ones * inverted for leaf in free})
+            for state in states
+            for inverted in (0, 1)
+        ]
+    )
+    columns = {location: samples[term].tolist() for location, term in finals.items()}
+    stored, ones = samples[cpu.memory], (1 << cpu.isa.word) - 1
+    return [
+        Outcome(
+            {at: (column[row], ~(column[row] ^ column[row + 1])) for at, column in columns.items()},
+            {at: (byte, ~(byte ^ stored[row + 1][at])) for at, byte in stored[row].items()},
+            {
+                (int(samples[access.address][row]) + index) & ones
+                for access in cpu.accesses
+                for index in range(access.size)
+            },
+            bool(samples[cpu.faults][row]),
+        )
+        for row in range(0, len(samples), 2)
+    ]

@@ -75,4 +75,5 @@ def _emulator(registers: Registers) -> Emulator:
         model=x86_const.UC_CPU_X86_BROADWELL,
         program_counter=x86_const.UC_X86_REG_RIP if wide else x86_const.UC_X86_REG_EIP,
         places=places | {flag: (x86_const.UC_X86_REG_EFLAGS, at) for flag, at in FLAG_BITS.items()},
+        mistaken=("blsi", "bzhi", "bextr", *(["pdep", "bsf", "bsr"] if wide else [])),
     )

@@ -57,6 +57,10 @@ class Emulator:
     model: int | None
     program_counter: int
     places: Mapping[Location, tuple[int, int]]  # Unicorn's register and the lowest bit in it
+    mistaken: Collection[str] = ()  # mnemonics on which Unicorn differs from a processor
+    # Code around every run, for state that Unicorn gives no access to.
+    prologue: bytes = b""
+    epilogue: bytes = b""
 
 
 @dataclass(frozen=True)
