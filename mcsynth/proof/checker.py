@@ -1,33 +1,70 @@
 """The checker at the only exit: a spec and final bytes in, a verdict out.
 
 It trusts the decoder, the instructions' meanings, the rules by which terms are built,
-`obligations` as the statement of what is correct, and `prove`. It trusts nothing of the search.
+`obligations` as the statement of what is correct, and `prove` with the solvers behind it. It
+trusts nothing of the search. A refutation needs less: it is confirmed by evaluation.
 """
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Code, Cpu
-from ..spec.spec import Spec
-from ..term import Samples, all_of
-from .obligations import assumption, obligations
+from ..machine import Code, Cpu, Program
+from ..spec import Spec
+from ..term import TRUE, Samples, Term, Valuation, all_of, leaves
+from .crosscheck import disagreement
+from .obligations import obligations
 from .prover import prove
+from .spills import SpillingCpu
 from .states import relevant_part
-from .verdict import Refuted, Undecided, Verdict
+from .verdict import Proved, Refuted, Undecided, Verdict
+
+_SECONDS_A_CHECK = 3e-4
+_SECONDS_AN_INSTRUCTION = 1e-4
 
 
-def check(spec: Spec, code: Code, budget: Budget) -> Verdict:
-    """Whether `code` is correct for `spec` in every initial state that satisfies its `pre`."""
+def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
+    """Whether `code`, at `address` in its image, is correct for `spec` wherever `pre` holds."""
     try:
-        snippet = spec.isa.codec.decode(code)
+        snippet = spec.isa.codec.decode(code, address)
     except InputError as error:
         return Undecided(f"the bytes are not understood: {error}")
     if snippet.returns:
         return Undecided("the code ends in a return, which the spec does not describe")
+    budget.spend(_SECONDS_A_CHECK + len(snippet.program) * _SECONDS_AN_INSTRUCTION)
     cpu = Cpu(spec.isa).run(snippet.program)
-    owed = obligations(spec, cpu)
-    verdict = prove(all_of(each.claim for each in owed), budget, assumption(spec))
+    verdict = _with_spills_apart(spec, snippet.program, budget)
+    if verdict is None or (isinstance(verdict, Refuted) and not _broken(spec, cpu, verdict.state)):
+        verdict = _meets(spec, cpu, budget)
     if isinstance(verdict, Refuted):
-        state = Samples([verdict.state])
-        broken = next(each for each in owed if not state[each.claim][0])
-        return Refuted(relevant_part(verdict.state, broken.shown), broken.explain(state))
+        return _broken(spec, cpu, verdict.state) or Undecided("a counterexample did not hold")
+    if isinstance(verdict, Proved):
+        live = [location for location, goal in spec.goals.items() if not goal.is_free]
+        compared = live if spec.relation is TRUE else spec.isa.locations
+        if place := disagreement(code, address, cpu, compared):
+            return Undecided(f"Unicorn and the model of the instructions disagree on {place}")
     return verdict
+
+
+def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
+    claim = all_of(each.claim for each in obligations(spec, cpu)) & also
+    if claim is TRUE:
+        return Proved()
+    wanted = (goal.value for goal in spec.goals.values() if not goal.is_free)
+    return prove(claim, budget, spec.pre, reference=[*wanted, spec.memory])
+
+
+def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict | None:
+    """An easier claim that implies correctness, if the spec has temporaries."""
+    if not spec.temporaries or spec.isa.final_memory in leaves([spec.relation]):
+        return None
+    cpu = SpillingCpu(spec.isa, *spec.temporaries)
+    return _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)
+
+
+def _broken(spec: Spec, cpu: Cpu, state: Valuation) -> Refuted | None:
+    """The first obligation that fails in `state`."""
+    samples = Samples([state])
+    for obligation in obligations(spec, cpu):
+        if not samples[obligation.claim][0]:
+            shown = relevant_part(state, [obligation.claim, *obligation.shown, spec.pre])
+            return Refuted(shown, obligation.explain(samples))
+    return None

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..machine import Access, Cpu, Isa, Location
-from ..spec.spec import Spec
+from ..spec import Spec
 from ..term import (
     FALSE,
     TRUE,
     Samples,
     Term,
-    all_of,
     any_of,
     const,
     eq,
@@ -25,6 +24,7 @@ from ..term import (
     substitute,
     ult,
 )
+from ..term.operators import UNDEFINED
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,9 @@ class Obligation:
     shown: tuple[Term, ...] = ()
 
     def explain(self, state: Samples) -> str:
-        return self.complaint.format(*(_number(term, int(state[term][0])) for term in self.shown))
+        text = self.complaint.format(*(_number(term, int(state[term][0])) for term in self.shown))
+        chosen = any(leaf.op is UNDEFINED for leaf in leaves([self.claim]))
+        return text + (", for one choice of what the manual leaves undefined" if chosen else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class _MemoryObligation(Obligation):
             at = const(address, pointer.width)
             pair = load(wanted, at, 8), load(got, at, 8)
             if state[pair[0]][0] != state[pair[1]][0]:
-                return Obligation(FALSE, self.complaint, (at, *pair)).explain(state)
+                return Obligation(self.claim, self.complaint, (at, *pair)).explain(state)
         raise AssertionError("the memories are the same")
 
 
@@ -62,18 +64,6 @@ def obligations(spec: Spec, cpu: Cpu) -> list[Obligation]:
         *_stack_values(spec, cpu),
     ]
     return [obligation for obligation in found if obligation.claim is not TRUE]
-
-
-def assumption(spec: Spec) -> Term:
-    """`pre`, and that the temporaries lie apart from all other allowed accesses."""
-    if not spec.temporaries:
-        return spec.pre
-    start, size = spec.temporaries
-    return spec.pre & all_of(
-        ~other.guard | ~ult(other.address - start + (other.size - 1), size + other.size - 1)
-        for other in spec.allowed
-        if offset(other.address, start) is None
-    )
 
 
 def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:

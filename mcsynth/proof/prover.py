@@ -1,22 +1,147 @@
-"""Proving a claim about terms."""
+"""Proving a claim: by algebra if possible, then by rounds of growing effort."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from ..budget import Budget
-from ..term import TRUE, Samples, Term
-from ..term.solver import Unknown, Unsatisfiable, satisfy
+from ..term import (
+    TRUE,
+    Samples,
+    Term,
+    Valuation,
+    all_of,
+    const,
+    eq,
+    evaluate,
+    ite,
+    substitute,
+    subterms,
+    trailing_zeros,
+)
+from ..term.operators import AND, CONST, EQ, NOT, OR, UDIV, UREM, VAR
+from ..term.solver import Unknown, Unsatisfiable
+from .cuts import Cuts
+from .normal import Normaliser
+from .portfolio import Outcome
 from .states import probing_states, relevant_part
+from .sweep import Sweep
 from .verdict import Proved, Refuted, Undecided, Verdict
 
+_SAMPLES = 24
+_MOST_DRAWS = 10
+_FIRST_EFFORT = 0.0125
+_MODEST_EFFORT = 0.05  # beyond it, guesses at cut points get less than the goals do
+_GROWTH = 4
+_SECONDS_A_TERM = 3e-5
 
-def prove(claim: Term, budget: Budget, given: Term = TRUE) -> Verdict:
-    """Whether `claim` holds in every state in which `given` does. Both have width 1."""
+
+def prove(
+    claim: Term, budget: Budget, given: Term = TRUE, reference: Sequence[Term] = ()
+) -> Verdict:
+    """Whether `claim` holds in every state in which `given` does. Both have width 1.
+
+    If the claim compares something with the terms in `reference`, naming them speeds it up.
+    """
     if claim is TRUE:
         return Proved()
-    wrong = given & ~claim
-    samples = Samples(probing_states([wrong], 16))
-    found = samples[wrong]
-    state = samples.states[found.argmax()] if found.any() else satisfy(wrong, budget)
-    if isinstance(state, Unsatisfiable):
+    known, roots = _known_values(given), [claim, given, *reference]
+    restated, pre, *reference = substitute(roots, known) if known else roots
+    outcome = _counterexample(restated, pre, reference, budget)
+    if isinstance(outcome, Unsatisfiable):
         return Proved()
-    if isinstance(state, Unknown):
-        return Undecided(state.reason)
-    return Refuted(relevant_part(state, [claim, given]), "the claim does not hold")
+    if isinstance(outcome, Unknown):
+        return Undecided(outcome.reason)
+    outcome.values |= {leaf: value.value for leaf, value in known.items()}
+    if not evaluate(given & ~claim, outcome):
+        return Undecided("a counterexample did not stand up to evaluation")
+    return Refuted(relevant_part(outcome, [claim, given]), "the claim does not hold")
+
+
+def _counterexample(claim: Term, given: Term, reference: Sequence[Term], budget: Budget) -> Outcome:
+    normalise, facts = Normaliser(), _conjuncts([given])
+    goals = [goal for goal in _conjuncts([claim], facts) if normalise(goal) is not TRUE]
+    budget.spend(len(normalise) * _SECONDS_A_TERM)
+    if not goals:
+        return Unsatisfiable()
+    holds = all_of(goals)
+    samples = _samples(holds, given)
+    if (wrong := samples[given & ~holds]).any():
+        return samples.states[int(wrong.argmax())]
+
+    normalise = Normaliser()
+    *_, given = (normalise(term) for term in (*reference, given))
+    facts, goals = _conjuncts([given]), [normalise(goal) for goal in goals]
+    cuts, effort = Cuts(facts), _FIRST_EFFORT
+    while goals and not budget.exhausted:
+        local = min(effort, max(_MODEST_EFFORT, effort / _GROWTH))
+        goals = _shift_for_divisions(goals, samples, cuts, local, budget)
+        swept = Sweep([*reference, given], samples, cuts, normalise).merge(goals, local, budget)
+        goals = []
+        for goal in _conjuncts(swept, facts):
+            if not cuts.equal(*_sides(goal), local, budget):
+                outcome = cuts.decide(given & ~goal, effort, budget)
+                if isinstance(outcome, Valuation):
+                    return outcome
+                if isinstance(outcome, Unknown):
+                    goals.append(goal)
+        effort *= _GROWTH
+    if goals:
+        return Unknown("neither a proof nor a counterexample was found in the time")
+    return Unsatisfiable()
+
+
+def _shift_for_divisions(
+    goals: list[Term], samples: Samples, cuts: Cuts, effort: float, budget: Budget
+) -> list[Term]:
+    """Dividers stall every solver, so shift where the divisor is shown to be a power of two."""
+    shifts = {}
+    for term in subterms(goals):
+        if term.op in (UDIV, UREM) and term.width.bit_count() == 1:
+            a, b = term.args
+            other_bits, zero = b & b - 1, const(0, term.width)
+            if not samples[other_bits].any() and cuts.equal(other_bits, zero, effort, budget):
+                quotient = ite(eq(b, 0), ~zero, a >> trailing_zeros(b))
+                shifts[term] = quotient if term.op is UDIV else a & b - 1
+    return substitute(goals, shifts) if shifts else goals
+
+
+def _samples(claim: Term, given: Term) -> Samples:
+    """States in which `given` holds, if chance finds enough of them."""
+    for count in _SAMPLES, _SAMPLES * _MOST_DRAWS:
+        samples = Samples(probing_states([claim, given], count))
+        fit = list(compress(samples.states, samples[given]))
+        if len(fit) == _SAMPLES == count:
+            return samples
+        if len(fit) >= _SAMPLES // 2:
+            return Samples(fit[:_SAMPLES])
+    return Samples([*fit, *samples.states[:_SAMPLES]])
+
+
+def _conjuncts(terms: Iterable[Term], known: Iterable[Term] = ()) -> list[Term]:
+    """The parts that must all hold for `terms` to, but for the `known` ones."""
+    found, seen, waiting = [], {TRUE, *known}, list(terms)[::-1]
+    while waiting:
+        term = waiting.pop()
+        if term in seen:
+            continue
+        seen.add(term)
+        if term.op is AND:
+            waiting += reversed(term.args)
+        elif term.op is NOT and term.args[0].op is OR:
+            waiting += (~arg for arg in term.args[0].args)
+        else:
+            found.append(term)
+    return found
+
+
+def _sides(goal: Term) -> tuple[Term, Term]:
+    return (goal.args[0], goal.args[1]) if goal.op is EQ else (goal, TRUE)
+
+
+def _known_values(given: Term) -> dict[Term, Term]:
+    """The variables that `given` plainly fixes."""
+    pairs = (
+        (fact.args[0], const(0, 1)) if fact.op is NOT else _sides(fact)
+        for fact in _conjuncts([given])
+    )
+    return {leaf: value for leaf, value in pairs if leaf.op is VAR and value.op is CONST}

@@ -36,7 +36,7 @@ class Engine:
 
 Z3 = Engine("z3", 5e6)
 Z3_INTEGERS = Engine("integers", 1e6)
-BITWUZLA = Engine("bitwuzla", 5e3)
+BITWUZLA = Engine("bitwuzla", 2e5)
 
 
 class _Server:

@@ -1,0 +1,59 @@
+"""One round of all the ways to decide a formula, each with the same effort."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib.util import find_spec
+
+from ..budget import Budget
+from ..term import FALSE, Term, Valuation, evaluate, leaves, subterms
+from ..term.flatten import Flattened
+from ..term.operators import MUL, SDIV, SREM, UDIV, UREM
+from ..term.solver import BITWUZLA, Model, Unknown, Unsatisfiable, solve_bits
+from .bdd import decide_by_diagram
+from .exhaustive import decide_by_trying_all
+from .integers import decide_over_integers
+
+Outcome = Valuation | Unsatisfiable | Unknown
+Method = Callable[[Term, Budget], Model | Unsatisfiable | Unknown]
+
+# Below these efforts a solver is not worth starting.
+_LEAST_FOR_Z3 = 0.04
+_LEAST_FOR_BITWUZLA = 0.15
+# Trying all inputs is sure to end, and is only begun if it can, so it may take longer.
+_EXHAUSTIVE_ALLOWANCE = 4
+_SECONDS_A_TERM = 2e-5
+
+
+def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
+    """A state in which `formula` holds, or that there is none."""
+    flat = Flattened(formula)
+    budget.spend(len(subterms([flat.formula])) * _SECONDS_A_TERM)
+    if flat.formula is FALSE:
+        return Unsatisfiable()
+    for method, work in _methods(flat.formula, effort):
+        if budget.exhausted:
+            break
+        model = method(flat.formula, budget.share(work))
+        if isinstance(model, Unsatisfiable):
+            return model
+        if isinstance(model, dict) and evaluate(flat.formula, Valuation(model)):
+            return flat.state({leaf: 0 for leaf in leaves([formula]) if leaf.width} | model)
+    return Unknown("no proof and no counterexample was found in the time")
+
+
+def _methods(formula: Term, effort: float) -> Iterator[tuple[Method, float]]:
+    arithmetic = any(term.op in (MUL, UDIV, UREM, SDIV, SREM) for term in subterms([formula]))
+    solvers = effort >= _LEAST_FOR_Z3
+    if arithmetic:
+        yield partial(decide_over_integers, use_solver=solvers), effort
+    if solvers:
+        yield solve_bits, effort
+    yield decide_by_diagram, effort
+    yield decide_by_trying_all, effort * _EXHAUSTIVE_ALLOWANCE
+    if effort >= _LEAST_FOR_BITWUZLA and has_bitwuzla():
+        yield partial(solve_bits, engine=BITWUZLA), effort
+
+
+@cache
+def has_bitwuzla() -> bool:
+    return find_spec("bitwuzla") is not None

@@ -1,0 +1,99 @@
+"""Memories in a form that ignores the order of disjoint stores, and stores that change nothing.
+
+Bytes written through one pointer with no other in between make a layer, whose order does not
+matter. A byte that is written again through the same pointer is dropped from its old layer.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from ..term import Term
+from ..term.operators import STORE
+from .sums import Sums
+from .wires import Wires, Wiring
+
+
+@dataclass(frozen=True, slots=True)
+class _Layer:
+    base: Hashable
+    content: frozenset[tuple[int, Wires]]
+    at: dict[int, Wires] = field(compare=False)  # the same, by offset from the base
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """Equal contents mean equal memories. The last layer was written last."""
+
+    origin: Term
+    layers: tuple[_Layer, ...] = ()
+
+
+class Stores:
+    def __init__(self, wiring: Wiring, sums: Sums) -> None:
+        self._wiring, self._sums = wiring, sums
+        self._contents: dict[Term, Contents] = {}
+        self._bytes_read: dict[Hashable, Wires] = {}
+
+    def __getitem__(self, memory: Term) -> Contents:
+        """To keep recursion shallow, ask for a memory before those made from it."""
+        if memory not in self._contents:
+            self._contents[memory] = self._after(memory) if memory.op is STORE else Contents(memory)
+        return self._contents[memory]
+
+    def read(self, load: Term) -> Wires:
+        """The wires of a load: for each byte what was stored, or what an earlier load found."""
+        memory, address = load.args
+        base, offsets = self._locate(memory, address, load.width)
+        names = [_name(self[memory], base, at) for at in offsets]
+        known = [self._known(name) for name in names]
+        own = () if all(known) else self._wiring.fresh(load)
+        wires: Wires = ()
+        for index, (name, byte) in enumerate(zip(names, known, strict=True)):
+            wires += byte or self._bytes_read.setdefault(name, own[8 * index : 8 * index + 8])
+        return wires
+
+    def _known(self, name: tuple[Hashable, ...]) -> Wires | None:
+        *_, below, above = name
+        return below if isinstance(below, tuple) and not above else self._bytes_read.get(name)
+
+    def _locate(self, memory: Term, address: Term, width: int) -> tuple[Hashable, list[int]]:
+        """A base, and each byte's offset from it, the least significant byte first."""
+        polynomial = self._sums[address]
+        base = frozenset(item for item in polynomial.items() if item[0])
+        offsets = [(polynomial.get((), 0) + index) & address.ones for index in range(width // 8)]
+        return base, offsets if memory.byte_order == "little" else offsets[::-1]
+
+    def _after(self, store: Term) -> Contents:
+        memory, address, value = store.args
+        before, wires = self[memory], self._wiring[value]
+        base, offsets = self._locate(memory, address, value.width)
+        written = {at: wires[8 * index : 8 * index + 8] for index, at in enumerate(offsets)}
+        new = {at: w for at, w in written.items() if w != self._known(_name(before, base, at))}
+        layers: list[_Layer] = []
+        for layer in before.layers:
+            if layer.base == base and not new.keys().isdisjoint(layer.at):
+                _stack(layers, base, {at: w for at, w in layer.at.items() if at not in new})
+            elif layers and layers[-1].base == layer.base:
+                _stack(layers, layer.base, layer.at)
+            else:
+                layers.append(layer)
+        _stack(layers, base, new)
+        return Contents(before.origin, tuple(layers))
+
+
+def _stack(layers: list[_Layer], base: Hashable, written: dict[int, Wires]) -> None:
+    if layers and layers[-1].base == base:
+        written = layers.pop().at | written
+    if written:
+        layers.append(_Layer(base, frozenset(written.items()), written))
+
+
+def _name(contents: Contents, base: Hashable, offset: int) -> tuple[Hashable, ...]:
+    """All that a byte depends on: its address, what lay there, and later layers that may alias."""
+    above = []
+    for layer in reversed(contents.layers):
+        if layer.base != base:
+            above.append(layer)
+        elif offset in layer.at:
+            return base, offset, layer.at[offset], tuple(above)
+    return base, offset, contents.origin, tuple(above)

@@ -1,0 +1,110 @@
+"""Right and wrong programs, each with its verdict."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from mcsynth.budget import Budget
+from mcsynth.machine import Code, Instruction, find_isa
+from mcsynth.proof import Proved, Refuted, Undecided, check, portfolio
+from mcsynth.spec import lift, parse_term, read_spec
+from mcsynth.term import TRUE, evaluate
+
+TESTS = Path(__file__).parents[1]
+WORK = 10
+
+
+def listed_cases():
+    for path in sorted((TESTS / "proof/cases").glob("*.txt")):
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            if line and not line.startswith("#"):
+                expected, reference, candidate, *options = line.split(" | ")
+                options = dict(option.split("=", 1) for option in options)
+                yield pytest.param(
+                    expected, reference, candidate, options, id=f"{path.stem}:{number}"
+                )
+
+
+def assemble(text, isa="ia32"):
+    codec = find_isa(isa).codec
+    return codec.encode(codec.parse(text, "<test>").program)
+
+
+def specify(reference, isa="ia32", scratch="", assume=None, stack=0):
+    """`reference` is a spec's text, the name of one in specs/, or code."""
+    target = find_isa(isa)
+    if "/" in reference:
+        reference = (TESTS.parent / "specs" / f"{reference}.smt2").read_text()
+    if "(assert" in reference:
+        spec = read_spec(
+            reference, isa=isa, scratch=scratch, assume=[assume] if assume else []
+        ).spec
+    else:
+        pre = parse_term(target, assume) if assume else TRUE
+        spec = lift(target, target.codec.parse(reference, "<test>").program, pre=pre)
+        spec = spec.with_scratch(target.named(scratch))
+    return spec.with_stack_scratch(int(stack)) if stack else spec
+
+
+@pytest.fixture
+def without_bitwuzla(monkeypatch):
+    monkeypatch.setattr(portfolio, "has_bitwuzla", lambda: False)
+
+
+@pytest.mark.usefixtures("without_bitwuzla")
+@pytest.mark.parametrize(("expected", "reference", "candidate", "options"), list(listed_cases()))
+def test_listed_case(expected, reference, candidate, options):
+    spec = specify(reference, **options)
+    verdict = check(spec, assemble(candidate, spec.isa.name), Budget(WORK))
+    if expected == "ok":
+        assert verdict == Proved()
+    else:
+        assert isinstance(verdict, Refuted)
+        assert expected in verdict.reason
+        assert evaluate(spec.pre, verdict.state)
+
+
+@pytest.mark.usefixtures("without_bitwuzla")
+@pytest.mark.parametrize(
+    "case",
+    [json.loads(line) for line in (TESTS / "cases/verify.jsonl").read_text().splitlines()],
+    ids=lambda case: case["why"],
+)
+def test_verify_case(case):
+    spec = specify(case["original"], scratch=case["scratch"])
+    verdict = check(spec, assemble(case["candidate"]), Budget(WORK))
+    assert isinstance(verdict, {"ok": Proved, "refuted": Refuted}[case["status"]])
+
+
+def test_a_counterexample_lists_what_it_depends_on():
+    spec = specify("cmp dword ptr [ebx], 0x1badcafe; sete al", scratch="flags")
+    verdict = check(spec, assemble("mov al, 0"), Budget(WORK))
+    pointer = verdict.state.values[spec.isa.by_name["EBX"].initial]
+    listed = [verdict.state.memory[(pointer + index) % 2**32] for index in range(4)]
+    assert bytes(listed) == bytes.fromhex("fecaad1b")
+
+
+@pytest.mark.parametrize("data", ["0f", "90c3", "eb00"])
+def test_bytes_that_are_not_straight_line_code_are_undecided(data):
+    assert isinstance(check(specify("nop"), Code(bytes.fromhex(data)), Budget()), Undecided)
+
+
+def test_a_wrong_meaning_is_caught_by_the_emulator(monkeypatch):
+    spec, code = specify("add eax, ebx"), assemble("sub eax, ebx")
+    codec = spec.isa.codec
+    [add], snippet = codec.parse("add eax, ebx", "<test>").program, codec.decode(code)
+    mistaken = replace(snippet.program[0].form, meaning=add.form.meaning)
+    snippet = replace(snippet, program=(Instruction(mistaken, add.operands),))
+    monkeypatch.setattr(type(codec), "decode", lambda *_: snippet)
+    verdict = check(spec, code, Budget())
+    assert verdict == Undecided("Unicorn and the model of the instructions disagree on EAX")
+
+
+def test_a_hard_claim_is_undecided_when_the_work_runs_out():
+    spec = specify(
+        "imul eax, ebx; xor eax, 0x5a5a5a5a; imul eax, eax; cmp eax, 0x31415926; sete cl",
+        scratch="eax,flags",
+    )
+    assert isinstance(check(spec, assemble("mov cl, 0"), Budget(0.001)), Undecided)
