@@ -1,0 +1,121 @@
+"""The locations that a search may read and write, and the slot that each one has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from ...machine import Location
+from ...spec import Goal, Spec
+from ...term import Term, const, leaves, subterms
+from .tables import FIRST_FREE_SLOT, ONE_SLOT, STATE_SLOTS, ZERO_SLOT, slot_order
+
+_MOST_REGISTERS = 6
+_MOST_RELATED = 16  # the leaves of a relation
+_USUAL_REGISTERS = 3
+
+
+class Footprint:
+    """`widened` lets code write inputs that it must then restore."""
+
+    def __init__(self, spec: Spec, widened: bool = False) -> None:
+        self.spec = spec
+        self.changed = {p: goal for p, goal in spec.goals.items() if _changes(p, goal)}
+        self.roots = [term for goal in self.changed.values() for term in (goal.value, goal.care)]
+        self.terms = subterms([*self.roots, spec.relation])
+        self.leaves = leaves([*self.roots, spec.relation, spec.pre])
+        self.inputs = [place for place in spec.goals if place.initial in self.leaves]
+        self.related = [place for place in spec.goals if place.final in self.leaves]
+        self._used = {*self.changed, *self.inputs, *self.related}
+        self._free = [p for p, goal in spec.goals.items() if not _is_whole(goal)]
+        self.kept = [
+            p for p in self.inputs if p.width > 1 and p not in (*self._free, *self.changed)
+        ]
+        self.kept = [place for place in self.kept if place is not spec.isa.stack_pointer]
+        self._restored = self.kept if widened else []
+
+    @property
+    def searchable(self) -> bool:
+        spec = self.spec
+        return (
+            spec.memory is spec.isa.initial_memory
+            and all(0 < leaf.width <= spec.isa.word for leaf in self.leaves)
+            and sum(place.width > 1 for place in self._used) <= _MOST_REGISTERS
+            and len(spec.isa.flags) + _MOST_REGISTERS + 4 <= STATE_SLOTS
+            and len(leaves([spec.relation])) <= _MOST_RELATED
+        )
+
+    def layout(self, implicit: Collection[Location]) -> Layout:
+        isa = self.spec.isa
+        scratch = self._scratch(implicit)
+        registers = [r for r in isa.registers if r in self._used or r in scratch]
+        places = [p for p in self.spec.goals if p.width == 1 or p in registers]
+        writable = [p for p in places if p in (*self._free, *self.changed, *self._restored)]
+        return Layout(self, registers, writable, scratch)
+
+    def _scratch(self, implicit: Collection[Location]) -> dict[Location, int]:
+        """Which spare registers to use, and how many tiers later.
+
+        Spare registers are alike unless some form names them, so short code needs only a few.
+        """
+        isa = self.spec.isa
+        used = [place for place in self._used if place.width > 1]
+        blank = sum(place not in self.inputs for place in used)
+        spare = [
+            r for r in isa.registers if r in self._free and r not in (*used, isa.stack_pointer)
+        ]
+        spare.sort(key=lambda register: not self.spec.goals[register].is_free)
+        ranks: dict[Location, int] = {}
+        for register in spare:
+            if len(used) + len(ranks) < _USUAL_REGISTERS or blank + len(ranks) == 0:
+                ranks[register] = 0
+            elif blank + len(ranks) == 1 and len(used) + len(ranks) <= _USUAL_REGISTERS:
+                ranks[register] = 2
+            elif register in implicit and len(used) + len(ranks) <= _MOST_REGISTERS:
+                ranks[register] = 3
+        return ranks
+
+
+class Layout:
+    """Sets of slots are bit masks."""
+
+    def __init__(
+        self,
+        footprint: Footprint,
+        registers: list[Location],
+        writable: list[Location],
+        scratch: dict[Location, int],
+    ) -> None:
+        spec = footprint.spec
+        self.footprint, self.isa, self.registers = footprint, spec.isa, registers
+        self.slots = slot_order(spec.isa, registers)
+        self.writable = sorted(self.slots[place] for place in writable)
+        self.may_write = self.mask(writable)
+        self.may_read = self.may_write | self.mask(footprint.inputs)
+        self.known = self.mask(footprint.inputs)
+        self.flags = self.mask(place for place in self.slots if place.width == 1)
+        self.delays = {self.mask([register]): rank for register, rank in scratch.items() if rank}
+        self.goals = {self.slots[p]: spec.goals[p] for p in writable if not spec.goals[p].is_free}
+        # What the last step is judged by.
+        self.watched = self.mask(footprint.related) | sum(1 << slot for slot in self.goals)
+        self.starts: dict[int, Term] = {slot: p.initial for p, slot in self.slots.items()}
+        self._fixed = {const(0, spec.isa.word): ZERO_SLOT, const(1, spec.isa.word): ONE_SLOT}
+        self.starts |= {slot: term for term, slot in self._fixed.items()}
+        self.finals = {place.final: self.slots[place] for place in footprint.related}
+
+    def fixed_slot(self, term: Term) -> int:
+        """A slot that always holds the given constant, or value from the start."""
+        if term not in self._fixed:
+            self._fixed[term] = slot = FIRST_FREE_SLOT + len(self._fixed)
+            self.starts[slot] = term
+        return self._fixed[term]
+
+    def mask(self, places: Iterable[Location]) -> int:
+        return sum(1 << self.slots[place] for place in places)
+
+
+def _changes(place: Location, goal: Goal) -> bool:
+    return not goal.is_free and goal.value is not place.initial
+
+
+def _is_whole(goal: Goal) -> bool:
+    return goal.care.is_const and goal.care.value == goal.care.ones

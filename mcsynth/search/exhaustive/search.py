@@ -1,0 +1,303 @@
+"""The order of the search: which states to store, and which last steps to try after them.
+
+Moves come in tiers. A job covers all programs whose steps come from given tiers, and the job
+with the least work, weighed by how unlikely its programs are, always runs next. So a short
+program with one rare instruction is found about as soon as a long one made of common ones.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...machine import Form, Program
+from ...term import Valuation, to_signed
+from ...term.tape import LANES, Array
+from . import loops
+from .constants import Constants, operand_widths
+from .endings import Ending, tails, unseen
+from .footprint import Footprint
+from .moves import TIERS, Moves, Pricing
+from .store import ROOT, Bucket, Store
+from .tables import families
+from .trials import Trials
+from .workspace import Workspace
+
+# Work done, in nominal seconds, or a program that passes every test.
+Event = float | Program
+Key = tuple[object, ...]
+
+_SECONDS_A_STEP = 4e-11  # of a tape, in one lane
+_SECONDS_A_CALL, _SECONDS_A_HIT, _SECONDS_A_WORKSPACE = 5e-5, 1e-4, 5e-4
+_SECONDS_A_STATE, _SECONDS_A_CANDIDATE, _SECONDS_A_MOVE = 4e-7, 1e-10, 3e-6
+_SLICE = round(0.01 / _SECONDS_A_STEP)
+_WORTH_REMEMBERING = 0.003
+_TIER_ODDS, _DEPTH_ODDS = 1.5, 2.0
+_TIER_DUE = (0, 0.01, 0.1, 0.3, 1.0)
+_MOST_RERUNS = 2
+_MOST_OFFERS = 24  # of the hits of one call
+_NO_MIDDLE = np.array([loops.STAY])
+_UNLIMITED = (1 << loops.COST_BITS) - 1
+
+
+@dataclass(order=True)
+class _Job:
+    priority: float
+    serial: int
+    depth: int = field(compare=False)  # of the shortest programs that wait for it
+    events: Iterator[Event] = field(compare=False)
+
+
+class Search:
+    """`allowance` gives the cost to stay below, in the units of `pricing`; it may fall at will."""
+
+    def __init__(
+        self,
+        footprint: Footprint,
+        forms: tuple[Form, ...],
+        pricing: Pricing,
+        tests: list[Valuation],
+        allowance: Callable[[], float],
+        counts: Counter[str],
+        pruners: Collection[str],
+        shard: tuple[int, int],
+    ) -> None:
+        self._pricing, self._allowance, self._counts = pricing, allowance, counts
+        self._pruners, self._shard = pruners, slice(shard[0], None, shard[1])
+        widths = operand_widths(footprint)
+        usual = [f for f in families(footprint.spec.isa, forms) if not widths.get(f.width)]
+        self.layout = layout = footprint.layout({r for family in usual for r in family.implicit})
+        self._trials = Trials(layout, tests)
+        self.constants = Constants(footprint, self._trials.masks())
+        self._moves = Moves(layout, forms, self.constants, pricing)
+        self._endings = [Ending(layout.goals, layout.watched)]
+        self._tiers: list[tuple[Array, Array | None]] = []  # all moves, and their fingerprints
+        self._middles: list[Array] = []
+        self._seen: dict[int, int] = {}
+        self._least = 1  # the cost of the cheapest move
+        self._serials = itertools.count()
+        self._runs: Counter[Key] = Counter()
+        self._start_over()
+
+    @property
+    def priority(self) -> float:
+        return self._jobs[0].priority if self._jobs else np.inf
+
+    @property
+    def depth(self) -> int | None:
+        """The length up to which all programs have been tried; `None` if there is no end to it."""
+        waiting = [*(job.depth for job in self._jobs), *self._cut_short]
+        return min(waiting) - 1 if waiting else None
+
+    def step(self) -> Event:
+        """Do a little more. There is something to do while `priority` is finite."""
+        job = self._jobs[0]
+        event = next(job.events, None)
+        if event is not None:
+            self._work += event if isinstance(event, float) else 0
+            return event
+        heapq.heappop(self._jobs)
+        for new in self._new_jobs:
+            heapq.heappush(self._jobs, new)
+        self._new_jobs.clear()
+        # States that the old tests could not tell apart were merged, the right one perhaps.
+        to_redo = self._work - self._remembered
+        if self._stale and (not self._jobs or to_redo < max(0.02, self._remembered / 3)):
+            self._start_over()
+        return 0.0
+
+    def _start_over(self) -> None:
+        self._store = Store(self.layout.known, "duplicates" in self._pruners)
+        self._buckets = [ROOT]
+        self._scheduled: set[Key] = set()
+        self._new_jobs: list[_Job] = []
+        self._cut_short: list[int] = []
+        self._stale, self._work, self._remembered = False, 0.0, 0.0
+        self._schedule(ROOT)
+        self._schedule_tier()
+        self._jobs, self._new_jobs = sorted(self._new_jobs), []
+
+    def _add(self, priority: float, depth: int, events: Iterator[Event]) -> None:
+        self._new_jobs.append(_Job(priority, next(self._serials), depth, events))
+
+    def _schedule_tier(self) -> None:
+        if (tier := len(self._tiers)) < TIERS:
+            self._add(_TIER_DUE[tier], 1, self._open(tier))
+
+    def _schedule(self, bucket: Bucket) -> None:
+        """Add the jobs that start from a bucket, are new, and could beat the best program."""
+        depth, size = len(bucket.tiers), bucket.stop - bucket.start
+        steps = (self._left() - bucket.cheapest - 1) // self._least
+        middles: list[tuple[tuple[int, ...], Array]] = [((), _NO_MIDDLE)] if depth < 2 else []
+        if depth and steps > 1:
+            middles += [((tier,), moves) for tier, moves in enumerate(self._middles) if len(moves)]
+        for ending, (tiers, moves) in itertools.product(self._endings, middles):
+            for tier, lasts in enumerate(ending.lasts):
+                key = (ending, *bucket.tiers, *tiers, tier)
+                if len(lasts) and self._is_new(key) and self._runs[key] <= _MOST_RERUNS:
+                    path = (*bucket.tiers, *tiers, tier)
+                    priority = self._priority(size, len(moves) * len(lasts), path, ending)
+                    events = self._finish(key, bucket, moves, lasts, ending)
+                    self._add(priority, len(path) + len(ending.tail), events)
+        after = 2 if depth else 1
+        if steps > after and depth + 1 + after <= loops.DEEPEST:
+            for tier, moves in enumerate(self._middles):
+                if len(moves) and self._is_new((*bucket.tiers, tier)):
+                    path = (*bucket.tiers, tier, *[0] * after)
+                    breadth = len(self._middles[0]) ** after // 4
+                    best = min(self._endings, key=lambda ending: ending.wait)
+                    priority = self._priority(size * len(moves) // 4, breadth, path, best)
+                    self._add(priority, len(path), self._expand(bucket, tier, after))
+
+    def _is_new(self, key: Key) -> bool:
+        new = key not in self._scheduled
+        self._scheduled.add(key)
+        return new
+
+    def _priority(self, states: int, breadth: int, tiers: tuple[int, ...], ending: Ending) -> float:
+        seconds = states * _SECONDS_A_STATE + (states + LANES // 2) * breadth * _SECONDS_A_CANDIDATE
+        return float(seconds * _TIER_ODDS ** (sum(tiers) + ending.wait) * _DEPTH_ODDS ** len(tiers))
+
+    def _left(self, ending: Ending | None = None) -> int:
+        tail = self._moves.records["cost"][list(ending.tail)].sum() if ending else 0
+        return int(min(self._allowance(), _UNLIMITED) - tail)
+
+    def _renew(self) -> float:
+        self._space = Workspace(self.layout, self._moves, self._trials)
+        return _SECONDS_A_WORKSPACE
+
+    def _open(self, tier: int) -> Iterator[Event]:
+        if tier and self._left() <= 1:
+            return
+        yield from self._moves.gather(tier)
+        moves = self._moves.admit(tier)
+        work, records = self._renew(), self._moves.records[moves]
+        prints = self._space.fingerprints(moves) if "twins" in self._pruners else None
+        self._tiers.append((moves, prints))
+        keep = records["solves"] == 0
+        if prints is not None:
+            keep &= unseen(prints.sum(axis=1) * keep, records["cost"], self._seen)
+        self._middles.append(moves[keep])
+        if not tier and not self._pricing.adds_up and len(records):
+            self._least = int(records["cost"].min())
+        if tier < 2:
+            self._endings += tails(self.layout, self._trials, moves, records)
+        for ending in self._endings:
+            for moves, prints in self._tiers[len(ending.lasts) :]:
+                ending.add_tier(moves, self._moves.records[moves], prints, self.layout.flags)
+        if not tier:
+            self._endings[0].lasts[0] = np.append(loops.STAY, self._endings[0].lasts[0])
+        for bucket in self._buckets:
+            self._schedule(bucket)
+        self._schedule_tier()
+        yield work + len(moves) * _SECONDS_A_MOVE
+
+    def _span(self, bucket: Bucket, allowance: int) -> loops.Span:
+        unread, unused = (
+            0 if name in self._pruners else -1 for name in ("footprint", "dead-steps")
+        )
+        return loops.Span(bucket.stop, bucket.parents_stop, allowance, unread, unused, _SLICE)
+
+    def _expand(self, bucket: Bucket, tier: int, after: int) -> Iterator[Event]:
+        """Store the states one move on from a bucket that leave room for `after` more moves."""
+        store, moves = self._store, self._middles[tier]
+        start, progress = store.start_bucket(), _progress(bucket)
+        pairs = self._trials.pairs if "lost-bits" in self._pruners else 0
+        while progress[loops.AT_STATE] < bucket.stop:
+            allowance = self._left() - after * self._least
+            if bucket.cheapest + self._least >= allowance:
+                return
+            parents = min(bucket.stop - progress[loops.AT_STATE], 16 + 100_000 // len(moves))
+            children = store.room(int(parents) * len(moves))
+            if children is None:
+                self._cut_short.append(len(bucket.tiers) + 1 + after)
+                break
+            bench, span = self._space.bench, self._span(bucket, allowance)
+            loops.expand(bench, store.states, span, moves, pairs, store.table, children, progress)
+            store.keep(int(progress[loops.FOUND]), self._moves.records["writes"])
+            self._counts["states"] += int(progress[loops.FOUND])
+            yield self._charge(progress)
+        if store.count > start:
+            cheapest = int(store.states["cost"][start : store.count].min())
+            self._buckets.append(
+                Bucket((*bucket.tiers, tier), start, store.count, bucket.stop, cheapest)
+            )
+            self._schedule(self._buckets[-1])
+
+    def _finish(
+        self, key: Key, bucket: Bucket, middles: Array, lasts: Array, ending: Ending
+    ) -> Iterator[Event]:
+        """Try all of `middles`, then all of `lasts`, after each state of a bucket."""
+        if middles is _NO_MIDDLE:
+            lasts = lasts[self._shard].copy()
+        else:
+            middles = middles[self._shard].copy()
+        costs = self._moves.records["cost"]
+        least = bucket.cheapest + sum(costs[m].min(initial=_UNLIMITED) for m in (middles, lasts))
+        progress, hits = _progress(bucket), np.empty((2 * LANES, 4), np.uint64)
+        space, work, misled = None, 0.0, False
+        while progress[loops.AT_STATE] < bucket.stop and least < (left := self._left(ending)):
+            if space is not self._space:
+                space, aim = self._space, self._space.aim(ending.goals, ending.watched)
+            states, span = self._store.states, self._span(bucket, left)
+            loops.finish(self._space.bench, states, span, middles, lasts, aim, hits, progress)
+            work += (spent := self._charge(progress))
+            yield spent
+            misled |= yield from self._sift(hits[: progress[loops.FOUND]].tolist(), ending)
+        if misled:
+            self._runs[key] += 1
+            self._stale |= self._runs[key] <= _MOST_RERUNS
+        elif work > _WORTH_REMEMBERING:
+            self._runs[key] = _MOST_RERUNS + 1
+            self._remembered += work
+
+    def _charge(self, progress: Array) -> float:
+        self._counts["candidates"] += int(progress[loops.TRIED])
+        return _SECONDS_A_CALL + int(progress[loops.STEPS]) * _SECONDS_A_STEP
+
+    def _sift(self, hits: list[list[int]], ending: Ending) -> Generator[Event, None, bool]:
+        """Yield the hits that pass all tests, cheapest first; say whether a test was promoted."""
+        passed: list[tuple[Program, list[int], int]] = []
+        promoted, costs = False, self._moves.records["cost"]
+        if self._trials.catch_up():
+            yield self._renew()
+        for state, middle, last, solved in hits:
+            path = [move for move in (*self._store.path(state), middle, last) if move != loops.STAY]
+            if len(passed) < _MOST_OFFERS and costs[path].sum() < self._left(ending):
+                yield _SECONDS_A_HIT
+                if len(failures := self._space.failures(path, solved, ending.goals)):
+                    promoted |= yield from self._promote(failures)
+                else:
+                    passed.append((self._program(path, solved, ending), path, solved))
+        for program, path, solved in sorted(passed, key=lambda hit: self._pricing.order(hit[0])):
+            if not len(self._space.failures(path, solved, ending.goals)):
+                yield program
+                if self._trials.catch_up():
+                    yield self._renew()
+                    failures = self._space.failures(path, solved, ending.goals)
+                    promoted |= yield from self._promote(failures)
+        return promoted
+
+    def _promote(self, failures: Array) -> Generator[Event, None, bool]:
+        if not len(failures) or np.isin(failures, self._trials.active).any():
+            return False
+        self._trials.promote(int(failures[0]))
+        yield self._renew()
+        return True
+
+    def _program(self, path: list[int], solved: int, ending: Ending) -> Program:
+        if len(ending.goals) == 1 and (care := next(iter(ending.goals.values())).care).is_const:
+            width = care.value.bit_length()
+            solved = to_signed(solved & (1 << width) - 1, width)
+        return tuple(self._moves.instruction(move, solved) for move in (*path, *ending.tail))
+
+
+def _progress(bucket: Bucket) -> Array:
+    progress = np.zeros(loops.STEPS + 1, np.int64)
+    progress[loops.AT_STATE] = bucket.start
+    return progress

@@ -1,0 +1,248 @@
+"""What an instruction does, whichever registers it names: found by running its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ...machine import (
+    Address,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Isa,
+    Kind,
+    Location,
+    Operand,
+    RegisterKind,
+)
+from ...term import (
+    FALSE,
+    Term,
+    broadcast,
+    extract,
+    leaves,
+    linear_form,
+    resize,
+    substitute,
+    subterms,
+    var,
+    zext,
+)
+from ...term.operators import ASHR, CONCAT, EXTRACT, ITE, LSHR, MUL, SHL, UDIV, UNDEFINED, UREM, XOR
+from ...term.tape import Array, Tapes
+
+INPUTS = 64  # room for every name that tapes read
+HOLE, NOISE = 0, 1  # the numbers of two of them: the immediate, and any undefined value
+
+# How a last step's immediate follows from its other operands and the goal.
+UNSOLVED, BY_SUBTRACTION, BY_XOR, BY_DIVISION = range(4)
+
+# Operations that code seldom needs unless its spec has them too.
+MULTIPLIES, SHIFTS_BY_VARIABLE = 1, 2
+
+SHIFTS = (SHL, LSHR, ASHR)
+_LONGEST_TAPE = 160
+
+# Each array is indexed by the number of an input.
+SHAPE = np.dtype(
+    [
+        ("tapes", np.int32, INPUTS),  # where the tape of its new value starts, or -1
+        ("reads", bool, INPUTS),
+        ("needs", bool, INPUTS),  # read to no purpose unless it holds something useful
+        ("undefines", bool, INPUTS),
+        ("rarity", np.int8),
+        ("traits", np.int8),
+        ("solves", np.int8),
+        ("copies", np.int8),  # the number of low bits, if it only copies and extends them
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """What holds for all instructions of a form."""
+
+    implicit: frozenset[Location]  # the registers that it uses whatever its operands are
+    counts: tuple[int, ...]  # the immediates that steer it, and so get a tape for each value
+
+
+@cache
+def tapes_of(isa: Isa) -> Tapes:
+    tapes = Tapes(isa.word)
+    tapes.input_number(hole(isa))
+    tapes.input_number(_noise(isa))
+    return tapes
+
+
+def hole(isa: Isa) -> Term:
+    return var("$hole", isa.word)
+
+
+def _noise(isa: Isa) -> Term:
+    return var("$noise", isa.word)
+
+
+@cache
+def stand_in(number: int, width: int) -> Location:
+    """A register that is no particular one."""
+    return Location(f"${number}", width)
+
+
+@cache
+def same_part(part: Location, whole: Location, isa: Isa) -> Location:
+    """What is to `whole` as `part` is to its own register."""
+    if not part.parent:
+        return whole
+    twins = (p for p in isa.parts if p.parent is whole and p.mask == part.mask)
+    return next(twins, None) or replace(part, name=whole.name, parent=whole)
+
+
+def mapped(
+    operands: Iterable[Operand],
+    register: Callable[[Location], Location],
+    immediate: Callable[[Term], Term] = lambda term: term,
+) -> tuple[Operand, ...]:
+    def convert(operand: Operand) -> Operand:
+        if isinstance(operand, Location):
+            return register(operand)
+        if isinstance(operand, Term):
+            return immediate(operand)
+        base, index = (part and register(part) for part in (operand.base, operand.index))
+        return Address(operand.width, immediate(operand.displacement), base, index, operand.scale)
+
+    return tuple(map(convert, operands))
+
+
+def traits(terms: Iterable[Term]) -> int:
+    found = 0
+    for term in terms:
+        if term.op in SHIFTS and not term.args[1].is_const:
+            found |= SHIFTS_BY_VARIABLE
+        elif term.op in (MUL, UDIV, UREM):
+            scales = term.args[1].is_const and term.args[1].value.bit_count() == 1
+            found |= 0 if scales else MULTIPLIES
+    return found
+
+
+def blank_run(isa: Isa, form: Form) -> Cpu:
+    """The effect of a form on stand-ins for all operands that have a choice."""
+
+    def operand(number: int, kind: Kind) -> Operand:
+        if isinstance(kind, ImmediateKind):
+            return var(f"#{number}", kind.width)
+        if not isinstance(kind, RegisterKind):
+            return Address(kind.width, var("#", kind.displacement.width))
+        first = kind.choices[0]
+        if len(kind.choices) == 1:
+            return first
+        return same_part(first, stand_in(number, first.whole.width), isa)
+
+    operands = tuple(operand(*numbered) for numbered in enumerate(form.kinds))
+    return Cpu(isa).run([Instruction(form, operands)])
+
+
+@cache
+def anatomy(isa: Isa, form: Form) -> Anatomy | None:
+    """`None` for forms that touch memory, may fault, or do nothing."""
+    cpu = blank_run(isa, form)
+    if cpu.accesses or cpu.faults is not FALSE or not cpu.written:
+        return None
+    terms = subterms(cpu.written.values())
+    names = {term.name for term in terms} | {place.name for place in cpu.written}
+    steering = {leaf.name for leaf in leaves(t.args[1] for t in terms if t.op in SHIFTS)}
+    immediates = [i for i, kind in enumerate(form.kinds) if isinstance(kind, ImmediateKind)]
+    data = [index for index in immediates if f"#{index}" not in steering][-1:]
+    return Anatomy(
+        frozenset(register for register in isa.registers if register.name in names),
+        tuple(index for index in immediates if index not in data),
+    )
+
+
+@cache
+def shape(isa: Isa, instruction: Instruction) -> Array | None:
+    """One record of `SHAPE` for an instruction on stand-ins; `None` if it is of no use."""
+    cpu, tapes = Cpu(isa).run([instruction]), tapes_of(isa)
+    outputs = {p: value for p, value in cpu.written.items() if value is not p.initial}
+    if undefined := [leaf for leaf in leaves(outputs.values()) if leaf.op is UNDEFINED]:
+        noise = {leaf: extract(_noise(isa), 0, leaf.width) for leaf in undefined}
+        outputs = dict(zip(outputs, substitute(outputs.values(), noise), strict=True))
+    if not outputs or any(len(tapes[value]) > _LONGEST_TAPE for value in outputs.values()):
+        return None
+    results = {place: value for place, value in outputs.items() if place.width > 1}
+    record = np.zeros(1, SHAPE)
+    record["tapes"] = -1
+    for place, value in outputs.items():
+        number = tapes.input_number(place.initial)
+        record["tapes"][0, number] = tapes[value].start
+        record["undefines"][0, number] = value is extract(_noise(isa), 0, place.width)
+    record["reads"][0, [tapes.input_number(leaf) for leaf in leaves(outputs.values())]] = True
+    record["needs"][0, [tapes.input_number(leaf) for leaf in _needed(results or outputs)]] = True
+    record["reads"][0, [HOLE, NOISE]] = record["needs"][0, [HOLE, NOISE]] = False
+    record["rarity"] = sum(_oddities(instruction, results, tapes))
+    record["traits"] = traits(subterms(results.values()))
+    if len(results) == 1:
+        (value,) = results.values()
+        record["solves"] = _solution(value, hole(isa))
+        for source in instruction.operands if len(outputs) == 1 else ():
+            if isinstance(source, Location) and value is zext(source.initial, isa.word):
+                record["copies"] = 0 if source.low else source.width
+    return record
+
+
+def _needed(outputs: dict[Location, Term]) -> Iterator[Term]:
+    for place, value in outputs.items():
+        inputs = leaves([value])
+        if place.initial in inputs and len(inputs) > 1 and _fills_a_field(place, value, inputs):
+            inputs.remove(place.initial)
+        yield from inputs
+
+
+def _fills_a_field(place: Location, value: Term, inputs: list[Term]) -> bool:
+    """Whether some bits of a result vary, and yet owe nothing to what the place held before."""
+    noise = dict(zip(inputs, _random_bits(), strict=False))
+    values = {leaf: bits & np.uint64(leaf.ones) for leaf, bits in noise.items()}
+    old = values[place.initial]
+    values[place.initial] = np.stack([old, old ^ np.uint64(value.ones), old[::-1]])
+    (new,) = broadcast([value], values)
+    inherited = np.bitwise_or.reduce(new ^ new[0], axis=None)
+    return bool(np.bitwise_or.reduce(new[0] ^ new[0, 0]) & ~inherited)
+
+
+@cache
+def _random_bits() -> Array:
+    return np.random.default_rng(0).integers(0, 1 << 64, (INPUTS, 64), np.uint64)
+
+
+def _oddities(
+    instruction: Instruction, results: dict[Location, Term], tapes: Tapes
+) -> Iterator[int]:
+    """Reasons to think that an instruction is seldom wanted; each puts it a tier later."""
+    registers = [op for op in instruction.operands if isinstance(op, Location)]
+    packing = 6 * any(part.parent and not part.clears_parent for part in registers)
+    steps = max((len(tapes[value]) for value in results.values()), default=0) - packing
+    yield (steps > 5) + (steps > 40)
+    yield len(results) > 1
+    yield any(part.low for part in registers)
+    yield steps <= 5 and any(term.op is ITE for term in subterms(results.values()))
+    for address in instruction.operands:
+        if isinstance(address, Address) and address.index:
+            yield address.scale > 1
+            yield not address.displacement.is_const
+
+
+def _solution(value: Term, hole: Term) -> int:
+    if value.op is CONCAT and value.args[0].is_const:
+        value = value.args[1]
+    if value.op is EXTRACT and not value.value:
+        value = value.args[0]
+    immediate = resize(hole, value.width)
+    if value.op in (XOR, MUL) and immediate in value.args:
+        return BY_XOR if value.op is XOR else BY_DIVISION
+    addends, _ = linear_form(value)
+    alone = hole not in leaves(addend for addend in addends if addend is not immediate)
+    return BY_SUBTRACTION if addends.get(immediate) == 1 and alone else UNSOLVED

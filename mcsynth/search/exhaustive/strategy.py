@@ -1,0 +1,107 @@
+"""The exhaustive search as a strategy for a task."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...budget import Budget
+from ...machine import Program
+from ...proof import Undecided
+from ..task import Task
+from .footprint import Footprint
+from .moves import Pricing
+
+if TYPE_CHECKING:
+    from .search import Search
+
+PRUNERS = (
+    "footprint",  # read only locations that hold something of the spec's inputs
+    "duplicates",  # keep one state for each set of test values
+    "lost-bits",  # drop states that agree on two tests whose goals differ
+    "dead-steps",  # use the result of each of the last steps
+    "twins",  # keep one of the instructions that do the same
+)
+
+_SECONDS_TO_START = 2e-3
+_PROOF_WORK = 1.0
+_WIDENING_ODDS = 4  # against code that overwrites an input and restores it
+
+
+class Exhaustive:
+    """Offers the task ever cheaper programs. Shard `(i, n)` does the i-th of n parts of the work.
+
+    It merges states by their test values and draws constants from a pool, so running dry proves
+    nothing about optimality.
+    """
+
+    def __init__(
+        self, task: Task, pruners: Collection[str] = PRUNERS, shard: tuple[int, int] = (0, 1)
+    ) -> None:
+        if unknown := set(pruners) - set(PRUNERS):
+            raise ValueError(f"no such pruner: {', '.join(sorted(unknown))}")
+        self._task, self._pruners, self._shard = task, pruners, shard
+        self._pricing = Pricing(task.cost)
+        self._started = False
+        self._undecided = 0
+        self._to_beat: tuple[Program | None, float] = (None, math.inf)
+
+    @staticmethod
+    def applies(task: Task) -> bool:
+        return Footprint(task.spec).searchable
+
+    @property
+    def done(self) -> bool:
+        return self._started and all(search.priority == math.inf for search in self._searches)
+
+    @property
+    def searched(self) -> str:
+        """What has been exhausted; empty if nothing has."""
+        search = self._searches[0] if self._started else None
+        if not search or search.depth == 0:
+            return ""
+        scope = "cheaper programs" if self._task.best else "programs"
+        if search.depth is not None:
+            scope = f"programs of up to {search.depth} instruction{'s' * (search.depth > 1)}"
+        registers = ", ".join(register.name.lower() for register in search.layout.registers)
+        constants = len(search.constants.immediates) + len(search.constants.counts)
+        unsettled = f" ({self._undecided} undecided)" if self._undecided else ""
+        return f"all {scope} on {registers or 'flags'} with {constants} likely constants{unsettled}"
+
+    def run(self, budget: Budget) -> None:
+        """Go on until the budget is spent or nothing is left to try."""
+        if not self._started and not budget.exhausted:
+            self._started = True
+            budget.spend(_SECONDS_TO_START)
+        while not budget.exhausted and not self.done:
+            odds = [search.priority * _WIDENING_ODDS**i for i, search in enumerate(self._searches)]
+            event = self._searches[odds.index(min(odds))].step()
+            if isinstance(event, float):
+                budget.spend(event)
+            else:
+                self._prove(event, budget)
+
+    def _prove(self, program: Program, budget: Budget) -> None:
+        # A hit does not come round again, so its proof may overdraw a small share of work.
+        allowed = Budget(_PROOF_WORK / (1 + self._undecided), budget.seconds_left)
+        self._undecided += isinstance(self._task.offer(program, allowed), Undecided)
+        budget.spend(allowed.spent)
+
+    @cached_property
+    def _searches(self) -> list[Search]:
+        from .search import Search  # loads Numba
+
+        task, footprints = self._task, [Footprint(self._task.spec)]
+        # Overwriting and restoring an input takes two instructions, and some work a third.
+        if footprints[0].kept and self._allowance() > 3:
+            footprints.append(Footprint(task.spec, widened=True))
+        settings = (self._allowance, task.counts, self._pruners, self._shard)
+        return [Search(f, task.forms, self._pricing, task.tests, *settings) for f in footprints]
+
+    def _allowance(self) -> float:
+        task = self._task
+        if task.best and task.best.program is not self._to_beat[0]:
+            self._to_beat = task.best.program, self._pricing.to_beat(task.best.program)
+        return min(self._to_beat[1], task.max_bytes + 1 if self._pricing.adds_up else math.inf)

@@ -1,0 +1,131 @@
+"""The rows that the kernel works in, filled with a search's tests."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from ...spec import Goal
+from ...term.kernel import run
+from ...term.tape import LANES, Array
+from . import loops
+from .footprint import Layout
+from .moves import RELATION, Moves
+from .shapes import tapes_of
+from .tables import NOISE_SLOT, SOLVED_SLOT, STATE_SLOTS
+from .trials import Trials, assorted
+
+_PROBES = 256
+
+
+@cache
+def _salts() -> Array:
+    return np.asarray(np.random.default_rng(0).integers(0, 1 << 64, LANES, np.uint64) | 1)
+
+
+class Workspace:
+    """Made anew whenever the moves or the tests change."""
+
+    def __init__(self, layout: Layout, moves: Moves, trials: Trials) -> None:
+        self._layout, self._moves, self._trials = layout, moves, trials
+        self._active = trials.active
+        self._values = self._start_values()
+        self._goals: dict[tuple[Goal, ...], tuple[Array, Array]] = {}
+        tapes, tests, slots = tapes_of(layout.isa), len(self._active), len(self._values)
+        writable = np.array(layout.writable, np.int64)
+        read_only = [s for s in layout.starts if s >= STATE_SLOTS or layout.may_read >> s & 1]
+        read_only = [
+            s for s in read_only if s not in layout.writable and not layout.starts[s].is_const
+        ]
+        varying = np.array([*writable, *read_only, NOISE_SLOT])
+        extra = loops.SPARE_ROWS + 2 * slots + tests * (len(varying) + len(writable))
+        spare, rows = tapes.height, tapes.rows(extra)
+
+        tiled = spare + loops.SPARE_ROWS + np.arange(slots)
+        self._wide = tiled + slots  # a `where` with every test in a lane of its own
+        blocks = self._wide[-1] + 1 + tests * np.arange(len(varying) + len(writable))
+        before = np.tile(tiled, (tests, 1))
+        before[:, varying] = blocks[: len(varying)] + np.arange(tests)[:, None]
+        before[:, SOLVED_SLOT] = spare + loops.SOLVED
+        middle_rows = np.zeros(slots, np.int64)
+        middle_rows[writable] = blocks[len(varying) :]
+
+        chosen = self._values[:, self._active].astype(rows.dtype)
+        rows[tiled, :LANES] = np.tile(chosen, LANES // tests)
+        for slot in varying[len(writable) :]:
+            rows[before[0, slot] :][:tests] = chosen[slot, :, None]
+        self.bench = loops.Bench(
+            *(tapes.code, rows, moves.records, writable, tiled, before, before.copy(), middle_rows),
+            ready=np.zeros(tests, np.int64),
+            order=np.roll(np.arange(tests), -2 * trials.pairs),
+            wheres=np.zeros((3, slots), np.int64),
+            path=np.zeros(loops.DEEPEST, np.int64),
+            hashes=np.zeros(LANES, np.uint32),
+            salts=_salts(),
+            spare=spare,
+        )
+
+    def aim(self, goals: Mapping[int, Goal], watched: int) -> loops.Aim:
+        slots = [slot for slot in self._layout.writable[::-1] if watched >> slot & 1]
+        wanted, care = np.zeros((2, STATE_SLOTS, len(self._active)), self.bench.rows.dtype)
+        for table, values in zip((wanted, care), self._wanted(goals), strict=True):
+            table[list(goals)] = values[:, self._active]
+        # Only an odd product tells what its factor was.
+        anchors = (2 * np.bitwise_count(care) + (wanted & 1)).argmax(axis=1)
+        related = np.array(self._moves.related, np.int64)
+        relation = RELATION if len(related) else loops.STAY
+        return loops.Aim(
+            np.array(slots, np.int64), wanted, care, anchors, watched, relation, related
+        )
+
+    def failures(self, path: Sequence[int], solved: int, goals: Mapping[int, Goal]) -> Array:
+        """The tests, active or not, that some moves fail."""
+        bench, where = self.bench, self._wide.copy()
+        values = self._values[:, -LANES:]
+        lanes, rows = values.shape[1], bench.rows
+        rows[where, :lanes] = values
+        rows[where[SOLVED_SLOT]] = solved
+        for level, move in enumerate(path):
+            loops.apply(bench, move, where, bench.spare + loops.PATH + level * STATE_SLOTS, lanes)
+        wanted, care = (table[:, -lanes:] for table in self._wanted(goals))
+        wrong = ((rows[where[list(goals)], :lanes] ^ wanted) & care).any(axis=0)
+        if self._moves.related:
+            relation, row = bench.moves[RELATION], bench.spare + loops.CHILDREN
+            run(bench.code, int(relation["tapes"][0]), rows, where, relation["bind"], row, lanes)
+            wrong |= rows[row, :lanes] == 0
+        return np.asarray(np.flatnonzero(wrong) + self._values.shape[1] - lanes)
+
+    def fingerprints(self, moves: Array) -> Array:
+        """By move and slot, a hash of the change that it makes in states of every kind."""
+        layout, word = self._layout, self._layout.isa.word
+        constants = {slot: term.value for slot, term in layout.starts.items() if term.is_const}
+        seeds = np.array(list(constants.values()), np.uint64)
+        edges = np.concatenate([seeds, -seeds, ~seeds]) & np.uint64((1 << word) - 1)
+        values = assorted(np.random.default_rng(0), (len(self._values), _PROBES), word, seeds)
+        values[:STATE_SLOTS, : len(edges)] = edges
+        flags = layout.flags.bit_length()
+        values[:flags] = np.random.default_rng(1).integers(0, 2, (flags, _PROBES))
+        values[list(constants)] = seeds[:, None]
+        self.bench.rows[self._wide, :_PROBES] = values
+        prints = np.zeros((len(moves), STATE_SLOTS), np.uint64)
+        loops.fingerprint(self.bench._replace(tiled=self._wide), moves, _PROBES, prints)
+        return np.asarray(prints * _salts()[:STATE_SLOTS])
+
+    def _start_values(self) -> Array:
+        layout, trials = self._layout, self._trials
+        values = np.zeros((max(layout.starts) + 1, len(trials)), np.uint64)
+        values[list(layout.starts)] = trials.values(list(layout.starts.values()))
+        values[NOISE_SLOT] = trials.noise
+        # A flag that holds nothing is the same as one left undefined.
+        blank = [slot for slot in layout.writable if (layout.flags & ~layout.known) >> slot & 1]
+        values[blank] = trials.noise & np.uint64(1)
+        return values
+
+    def _wanted(self, goals: Mapping[int, Goal]) -> tuple[Array, Array]:
+        key = tuple(goals.values())
+        if key not in self._goals:
+            wanted = self._trials.values([goal.value for goal in key])
+            self._goals[key] = wanted, self._trials.values([goal.care for goal in key])
+        return self._goals[key]
