@@ -1,6 +1,7 @@
 """IA-32 and x86-64, which share the meaning of every instruction."""
 
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from mcsynth.machine import Emulator, FlagIdiom, Isa
 
@@ -9,6 +10,9 @@ from .codec import X86Codec
 from .operands import Statement, Value
 from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
 from .table import build_forms
+
+if TYPE_CHECKING:
+    from mcsynth.machine.timing import Core
 
 FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
 
@@ -51,6 +55,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         codec=codec,
         emulator=partial(_emulator, registers),
         flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
+        cores=_cores,
         red_zone=128 if word == 64 else 0,
         frees_released_stack=word == 32,
         abis={
@@ -58,6 +63,12 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
             for abi, names in clobbered.items()
         },
     )
+
+
+def _cores() -> "dict[str, Core]":
+    from .timing import cores
+
+    return cores()
 
 
 def _emulator(registers: Registers) -> Emulator:

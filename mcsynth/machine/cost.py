@@ -1,41 +1,73 @@
 """What makes one program cheaper than another."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, total_ordering
+from typing import TYPE_CHECKING, SupportsFloat, cast
 
-from ..errors import InputError
+from ..errors import InputError, suggestion
 from .instruction import Instruction, Program
 from .isa import Isa
+
+if TYPE_CHECKING:
+    from .timing import SpeedModel
 
 # The chosen cost first, then those that break ties.
 Price = tuple[float, ...]
 
+COSTS = ("length", "size", "speed")
+
 
 @dataclass(frozen=True)
 class Cost:
-    """`name` is length, size, speed, or custom for a user's `function`."""
+    """`name` is length, size, speed, or custom for a user's `function`. `cpu` is for speed."""
 
     isa: Isa
     name: str = "length"
     function: Callable[[Program], float] | None = None
+    cpu: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.function and self.name not in COSTS:
+            hint = suggestion(self.name, COSTS) or f"; there are {', '.join(COSTS)}"
+            raise InputError(f"unknown cost {self.name!r}{hint}")
+        if self.cpu is not None:
+            self.speed(())  # reports an unknown core now, not at the first tie
 
     @staticmethod
-    def of(isa: Isa, cost: str | Callable[[Program], float]) -> "Cost":
-        return Cost(isa, cost) if isinstance(cost, str) else Cost(isa, "custom", cost)
+    def of(isa: Isa, cost: str | Callable[[Program], float], cpu: str | None = None) -> Cost:
+        return Cost(isa, cost, cpu=cpu) if isinstance(cost, str) else Cost(isa, "custom", cost, cpu)
 
     def __call__(self, program: Program) -> float:
         if self.function:
             return self.function(program)
+        if self.name == "speed":
+            return self.speed(program)
         return self.size(program) if self.name == "size" else len(program)
 
     def size(self, program: Program) -> int:
         return len(self.isa.codec.encode(program).data)
 
+    def speed(self, program: Program) -> float:
+        return self._model().cycles(program)
+
+    def least(self, instructions: int) -> float:
+        """No program of that many instructions, or of more, costs less."""
+        if self.function:
+            return -math.inf
+        return self._model().least(instructions) if self.name == "speed" else instructions
+
+    def price(self, program: Program) -> Price:
+        price = self(program), len(program), self.size(program)
+        return price if self.name == "speed" else (*price, cast(float, _Cycles(self, program)))
+
     def weight(self, instruction: Instruction) -> float:
         """About what one instruction adds to the price, with the ties as small change."""
         try:
-            primary, length, size = self.price((instruction,))
+            primary, length, size, *_ = self.price((instruction,))
         except InputError:
             return math.inf
         return primary + length / 64 + size / 1024
@@ -45,5 +77,39 @@ class Cost:
         slack = 1 if self.name in ("length", "size") else 1.5
         return sum(map(self.weight, program)) * slack
 
-    def price(self, program: Program) -> Price:
-        return self(program), len(program), self.size(program)
+    def _model(self) -> SpeedModel:
+        from .timing import speed_model
+
+        return speed_model(self.isa, self.cpu)
+
+
+@total_ordering
+class _Cycles:
+    """A program's speed, worked out only if a comparison of prices gets that far."""
+
+    def __init__(self, cost: Cost, program: Program) -> None:
+        self._cost, self._program = cost, program
+
+    @cached_property
+    def _value(self) -> float:
+        return self._cost.speed(self._program)
+
+    def __float__(self) -> float:
+        return float(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, _Cycles) and self._program == other._program:
+            return True
+        return isinstance(other, SupportsFloat) and self._value == float(other)
+
+    def __lt__(self, other: SupportsFloat) -> bool:
+        return self != other and self._value < float(other)
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        return float, (self._value,)
+
+    def __repr__(self) -> str:
+        return repr(self._value)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from ..errors import InputError, suggestion
 from ..term import ByteOrder, Term, memory
 from .instruction import Code, Form, Instruction, Program
 from .location import Location
+
+if TYPE_CHECKING:
+    from .timing import Core
 
 Syntax = Literal["intel", "att"]
 
@@ -86,6 +89,7 @@ class Isa:
     codec: Codec
     emulator: Callable[[], Emulator] | None = None
     flag_idiom: FlagIdiom | None = None
+    cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     red_zone: int = 0
     frees_released_stack: bool = False
     # What each calling convention lets a function clobber; the first is the usual one.

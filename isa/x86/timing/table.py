@@ -1,0 +1,49 @@
+"""The figures that llvm-mca gives for each kind of instruction."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mcsynth.machine import Address, Instruction, Location, Operand
+
+PATH = Path(__file__).with_name("table.json")
+
+
+class Row(NamedTuple):
+    operations: int
+    latency: int
+    unit: str  # the execution units that limit its throughput
+    busy: float
+
+
+def shape_of(instruction: Instruction) -> tuple[str, str, int]:
+    """The mnemonic, a letter for each operand, and the width."""
+    operands = instruction.operands
+    letters = "".join(map(_letter, operands))
+    return instruction.form.mnemonic, letters, operands[0].width if operands else 32
+
+
+def _letter(operand: Operand) -> str:
+    if isinstance(operand, Location):
+        return "r"
+    if isinstance(operand, Address):
+        return "m" if operand.width else "a"
+    return "1" if operand.width == 8 and operand.is_const and operand.value == 1 else "i"
+
+
+def look_up(core: str, mnemonic: str, letters: str, width: int) -> Row | None:
+    """A width, or an immediate of 1, has its own entry only where it makes a difference."""
+    rows = _rows()[core]
+    for name in (f"{mnemonic}.{letters}", f"{mnemonic}.{letters.replace('1', 'i')}"):
+        if row := rows.get(f"{name}{width}") or rows.get(name):
+            return row
+    return None
+
+
+@cache
+def _rows() -> dict[str, dict[str, Row]]:
+    return {
+        core: {name: Row(*row) for *row, names in groups for name in names.split()}
+        for core, groups in json.loads(PATH.read_text())["cores"].items()
+    }

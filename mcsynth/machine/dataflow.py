@@ -1,0 +1,88 @@
+"""What an instruction waits for and what it produces, derived from its meaning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..term import TRUE, Term, leaves, linear_form, offset, to_signed
+from .cpu import Cpu
+from .instruction import Instruction, Operand
+from .isa import Isa
+from .location import Location
+
+
+@dataclass(frozen=True, slots=True)
+class Touch:
+    """An access to `size` bytes at a sum of terms over the state before the instruction."""
+
+    addends: tuple[tuple[Term, int], ...]
+    constant: int
+    size: int
+    registers: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Dataflow:
+    """Each whole register or flag is named by its initial value."""
+
+    inputs: tuple[Term, ...]
+    flags: tuple[Term, ...]  # those of the inputs that it tests
+    outputs: tuple[Term, ...]  # without a stack pointer that only steps: the front end does that
+    merges: bool  # it waits for a register that it does not read, to keep a part of it
+    loads: tuple[Touch, ...]
+    stores: tuple[Touch, ...]
+    # Each written register, as another one plus a constant where it is that.
+    copies: tuple[tuple[Term, Term | None, int], ...]
+
+
+class _Recorder(Cpu):
+    """Hardware waits for all that is read, even where the value cancels out."""
+
+    def __init__(self, isa: Isa) -> None:
+        super().__init__(isa)
+        self.read: dict[Term, None] = {}
+        self.kept: dict[Term, None] = {}
+
+    def __getitem__(self, operand: Operand) -> Term:
+        if isinstance(operand, Location):
+            self.read[operand.whole.initial] = None
+        return super().__getitem__(operand)
+
+    def write(self, location: Location, value: Term, when: Term = TRUE) -> None:
+        if when is not TRUE or (location.parent and not location.clears_parent):
+            self.kept[location.whole.initial] = None
+        super().write(location, value, when)
+
+
+@lru_cache(maxsize=1 << 14)
+def dataflow(isa: Isa, instruction: Instruction) -> Dataflow:
+    cpu = _Recorder(isa)
+    cpu.run([instruction])
+    stack = isa.stack_pointer
+    steps = stack not in instruction.operands and offset(cpu.peek(stack), stack.initial) is not None
+    return Dataflow(
+        inputs=tuple(cpu.read | cpu.kept),
+        flags=tuple(term for term in cpu.read if term.width == 1),
+        outputs=tuple(at.initial for at in cpu.written if not (steps and at is stack)),
+        merges=any(term.width > 1 and term not in cpu.read for term in cpu.kept),
+        loads=tuple(_touch(each.address, each.size) for each in cpu.accesses if not each.writes),
+        stores=tuple(_touch(each.address, each.size) for each in cpu.accesses if each.writes),
+        copies=tuple(
+            (at.initial, *_copied(value)) for at, value in cpu.written.items() if at.width > 1
+        ),
+    )
+
+
+def _touch(address: Term, size: int) -> Touch:
+    addends, constant = linear_form(address)
+    signed = to_signed(constant, address.width)
+    return Touch(tuple(addends.items()), signed, size, tuple(leaves([address])))
+
+
+def _copied(value: Term) -> tuple[Term | None, int]:
+    addends, constant = linear_form(value)
+    match list(addends.items()):
+        case [(source, 1)] if source.name:
+            return source, to_signed(constant, value.width)
+    return None, 0
