@@ -1,0 +1,85 @@
+"""The options that say what code may rely on and clobber, applied to specs and to code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from ..errors import InputError
+from ..machine import Isa, Location
+from ..spec import Spec, SpecFile, lift, parse_term, read_spec
+from ..term import all_of
+from .code import GivenCode
+from .sources import Source, Z3Expression, term_text
+
+Names = str | Sequence[str]  # "eax, flags" or ["eax", "flags"]
+Condition = str | Z3Expression
+
+
+class ContextOptions(TypedDict, total=False):
+    isa: str | None
+    scratch: Names | None
+    live_out: Names | None
+    abi: str | None
+    pre: Condition | Sequence[Condition] | None
+    stack_scratch: int
+
+
+def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
+    text, scratch, live_out = source.text(), options.get("scratch") or (), options.get("live_out")
+
+    def read(isa: str | None, scratch: Names, live_out: Names | None) -> SpecFile:
+        return read_spec(
+            text, source.name, isa=isa, scratch=scratch, live_out=live_out, assume=_assumed(options)
+        )
+
+    file = read(options.get("isa"), scratch, live_out)
+    if options.get("abi"):  # its names are known only now that the target is
+        free, live = clobbering(file.spec.isa, options)
+        file = read(file.spec.isa.name, _names(free), None if live is None else _names(live))
+    return SpecFile(file.spec.with_stack_scratch(options.get("stack_scratch", 0)), file.info)
+
+
+def spec_of_code(code: GivenCode, options: ContextOptions) -> Spec:
+    isa, snippet = code.isa, code.snippet
+    conditions = [parse_term(isa, text, "--assume") for text in _assumed(options)]
+    if any(condition.width != 1 for condition in conditions):
+        raise InputError("a precondition must be a Bool", "--assume")
+    spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=all_of(conditions))
+    free, live = clobbering(isa, options, snippet.returns)
+    if live is not None:
+        spec = spec.with_live_out(live)
+    return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch", 0))
+
+
+def clobbering(
+    isa: Isa, options: ContextOptions, returns: bool = False
+) -> tuple[list[Location], list[Location] | None]:
+    """What is scratch, and what is live if all else is scratch too.
+
+    Beside an ABI, `live_out` names the results; what the ABI preserves stays live as well.
+    """
+    free, named = isa.named(options.get("scratch") or ()), options.get("live_out")
+    live = None if named is None else isa.named(named)
+    abi = options.get("abi") or (next(iter(isa.abis), None) if returns else None)
+    if abi is None:
+        return free, live
+    if abi.lower() not in isa.abis:
+        raise InputError(f"{isa.name} has no ABI {abi!r}; it has {', '.join(isa.abis) or 'none'}")
+    clobbered = isa.abis[abi.lower()]
+    if live is None:
+        return [*free, *clobbered], None
+    return free, live + [location for location in isa.locations if location not in clobbered]
+
+
+def _assumed(options: ContextOptions) -> list[str]:
+    pre = options.get("pre")
+    if pre is None:
+        return []
+    if isinstance(pre, Sequence) and not isinstance(pre, str):
+        return [term_text(each) for each in pre]
+    return [term_text(pre)]
+
+
+def _names(locations: list[Location]) -> list[str]:
+    return [location.name for location in locations]

@@ -1,0 +1,216 @@
+"""Synthesize, optimize, lift and verify. Only bad input raises, and always `InputError`."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Unpack
+
+from ..budget import Budget
+from ..errors import InputError, suggestion
+from ..machine import Code, Cost, Program, split_names
+from ..program import is_binary
+from ..proof import Proved, Refuted, check
+from ..spec import Spec, SpecFile, write_spec
+from ..term import Valuation
+from .code import GivenCode, read_code
+from .context import ContextOptions, Names, clobbering, spec_of_code, spec_of_text
+from .conventions import conventions
+from .results import Lifted, Listing, Optimized, Synthesized, Verified
+from .sources import CodeLike, Source, SpecLike, as_source
+
+CostLike = str | Callable[[Program], float]
+
+_VERIFY_WORK = 60.0  # nominal seconds, without a time-out
+
+
+class SearchOptions(ContextOptions, total=False):
+    features: Names | None
+    max_cost: float | None
+    max_bytes: int | None
+    pad: bool
+    count: int
+    timeout: float | None
+    jobs: int
+    no_cache: bool
+
+
+_LEAST = {"max_cost": 0, "max_bytes": 0, "count": 1, "timeout": 0, "jobs": 1}
+
+
+def synthesize(
+    spec: SpecLike, *, cost: CostLike = "length", **options: Unpack[SearchOptions]
+) -> Synthesized:
+    """The cheapest code found that is proved to meet `spec`: a path, text or z3py expression."""
+    start, source = time.perf_counter(), as_source(spec)
+    _validate(options, SearchOptions)
+    return synthesize_read(source.title, spec_of_text(source, options), cost, options, start)
+
+
+def synthesize_read(
+    name: str, file: SpecFile, cost: CostLike, options: SearchOptions, start: float
+) -> Synthesized:
+    """For a spec whose reading began at the time `start`."""
+    features = [*split_names(options.get("features") or ()), file.info.get("features", "")]
+    options = options | {"features": features}
+    return Synthesized(name, **_search(file.spec, cost, options), seconds=_since(start))
+
+
+def optimize(
+    code: CodeLike,
+    *,
+    cost: CostLike = "speed",
+    function: str | None = None,
+    **options: Unpack[SearchOptions],
+) -> Optimized:
+    """Code that is proved to do the same and is cheaper, or else the same code."""
+    start, source = time.perf_counter(), as_source(code, function)
+    _validate(options, SearchOptions)
+    [given] = _read_code([source], options)
+    original = _listing(given, cost)
+    found = _search(spec_of_code(given, options), cost, options, original)
+    return Optimized(source.title, **found, original=original, seconds=_since(start))
+
+
+def lift(
+    code: CodeLike, *, function: str | None = None, **options: Unpack[ContextOptions]
+) -> Lifted:
+    """The spec of `code`, with no hint of its instructions."""
+    start, source = time.perf_counter(), as_source(code, function)
+    _validate(options, ContextOptions)
+    [given] = _read_code([source], options)
+    text = write_spec(spec_of_code(given, options))
+    return Lifted(source.title, "ok", given.isa.name, spec=text, seconds=_since(start))
+
+
+def verify(
+    reference: SpecLike | CodeLike,
+    code: CodeLike,
+    *,
+    function: str | None = None,
+    timeout: float | None = None,
+    **options: Unpack[ContextOptions],
+) -> Verified:
+    """May `code` stand for `reference`, which is a spec or code? `function` is for binaries."""
+    start = time.perf_counter()
+    _validate(options, ContextOptions)
+    first, second = (as_source(each, function).loaded() for each in (reference, code))
+    if function or first.function or second.function:
+        first, second = _functions_of_binaries(first, second)
+    if first.holds_spec():
+        spec = spec_of_text(first, options).spec
+        [candidate] = _read_code([second], options | {"isa": spec.isa.name})
+    else:
+        original, candidate = _read_code([first, second], options)
+        spec = spec_of_code(original, options)
+    budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
+    listing = _listing(candidate, "length")
+    verdict = check(spec, listing.code, budget)
+    result = Verified(second.title, "ok", spec.isa.name, candidate=listing, seconds=_since(start))
+    if isinstance(verdict, Proved):
+        return result
+    if isinstance(verdict, Refuted):
+        inputs, memory = _inputs(verdict.state, spec), verdict.state.memory
+        return replace(
+            result, status="refuted", message=verdict.reason, inputs=inputs, memory=memory
+        )
+    advice = "a longer --timeout, or more that is scratch or assumed, may help"
+    return replace(result, status="undecided", message=f"{verdict.reason}; {advice}")
+
+
+def _functions_of_binaries(*sources: Source) -> list[Source]:
+    """One of the two may be a binary and the other not."""
+    if not any(is_binary(source.read()) for source in sources):
+        return list(sources)
+    return [each if is_binary(each.read()) else replace(each, function=None) for each in sources]
+
+
+def _validate(options: Mapping[str, Any], kind: type) -> None:
+    for name, value in options.items():
+        if name not in kind.__annotations__:
+            raise TypeError(f"unexpected keyword {name!r}{suggestion(name, kind.__annotations__)}")
+        if name in _LEAST and value is not None and not value >= _LEAST[name]:
+            raise InputError(f"{name} must be at least {_LEAST[name]}, not {value}")
+    if options.get("pad") and options.get("max_bytes") is None:
+        raise InputError("--pad needs --max-bytes, the size to fill")
+
+
+def _read_code(sources: list[Source], options: ContextOptions) -> list[GivenCode]:
+    return read_code(sources, options.get("isa"), lambda isa: clobbering(isa, options))
+
+
+def _listing(given: GivenCode, cost: CostLike) -> Listing:
+    code, snippet = given.code, given.snippet
+    price = len(code.data) if cost == "size" else Cost.of(given.isa, cost)(snippet.program)
+    return Listing(given.isa, code, price, returns=snippet.returns, label=given.label)
+
+
+def _search(
+    spec: Spec, cost: CostLike, options: SearchOptions, original: Listing | None = None
+) -> dict[str, Any]:
+    """The fields of a `Synthesized`. Answers get the label and return of the `original`."""
+    from ..search import Settings, search  # lift and verify start faster without it
+
+    frame = original or Listing(spec.isa, Code(b""), 0)
+    room, max_cost = options.get("max_bytes"), options.get("max_cost")
+    if room is not None:
+        room -= len(conventions(spec.isa).return_bytes) * frame.returns
+    settings = Settings(
+        cost=cost,
+        features=split_names(options.get("features") or ()),
+        max_cost=max_cost,
+        max_bytes=room,
+        timeout=options.get("timeout"),
+        count=options.get("count", 1),
+        jobs=options.get("jobs", 1),
+    )
+    outcome = search(spec, settings, original.program if original else None)
+    answers = [replace(frame, code=each.code, cost=each.price[0]) for each in outcome.answers]
+    if original and _stays(original, answers, room, max_cost):
+        answers, outcome = [original], replace(outcome, status="ok", message="")
+    if room is not None and options.get("pad"):
+        answers = [_padded(answer, room) for answer in answers]
+    return {
+        "status": outcome.status,
+        "isa": spec.isa.name,
+        "message": outcome.message,
+        "interrupted": outcome.stopped == "interrupted",
+        "answers": tuple(answers),
+        "cost_name": cost if isinstance(cost, str) else "custom",
+        "optimal": outcome.optimal,
+        "relation": spec.is_relation and not original,
+        "searched": outcome.searched,
+        "stopped": outcome.stopped,
+        "counts": outcome.counts,
+    }
+
+
+def _stays(
+    original: Listing, answers: list[Listing], room: int | None, max_cost: float | None
+) -> bool:
+    """Code that meets the limits is changed only for a gain."""
+    fits = len(original.code.data) <= (math.inf if room is None else room)
+    cheap = max_cost is None or original.cost <= max_cost
+    gains = (_price(answer) < _price(original) for answer in answers)
+    return fits and cheap and len(answers) <= 1 and not any(gains)
+
+
+def _price(listing: Listing) -> tuple[float, int, int]:
+    return listing.cost, listing.instructions, listing.bytes
+
+
+def _padded(answer: Listing, size: int) -> Listing:
+    return replace(answer, padding=answer.isa.codec.padding(size - len(answer.code.data)))
+
+
+def _inputs(state: Valuation, spec: Spec) -> tuple[tuple[str, int, int], ...]:
+    """Registers and flags in the target's order, then symbols and undefined values."""
+    order = {location.initial: index for index, location in enumerate(spec.isa.locations)}
+    leaves = sorted(state.values, key=lambda leaf: (order.get(leaf, len(order)), leaf.name))
+    return tuple((leaf.name, state.values[leaf], leaf.width) for leaf in leaves)
+
+
+def _since(start: float) -> float:
+    return time.perf_counter() - start

@@ -1,0 +1,222 @@
+"""What the API returns. Every result can be pickled."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..machine import Code, Isa, Program, Relocation, Syntax
+from ..term import linear_form, to_signed
+from .conventions import conventions
+
+JSON_VERSION = 1
+
+Status = Literal["ok", "refuted", "none", "error", "undecided"]
+Record = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A program as it is handed out: its `code`, then any padding, then any return.
+
+    `cost` is that of `code` alone.
+    """
+
+    isa: Isa
+    code: Code
+    cost: float
+    padding: builtins.bytes = b""
+    returns: bool = False
+    label: str = ""
+
+    @property
+    def program(self) -> Program:
+        return self.isa.codec.decode(self.code).program
+
+    @property
+    def data(self) -> builtins.bytes:
+        return self.code.data + self.padding + conventions(self.isa).return_bytes * self.returns
+
+    @property
+    def hex(self) -> str:
+        return self.data.hex()
+
+    @property
+    def bytes(self) -> int:
+        return len(self.data)
+
+    @property
+    def instructions(self) -> int:
+        """Padding is not counted."""
+        return len(self.program) + self.returns
+
+    @property
+    def asm(self) -> list[str]:
+        return self.lines("intel")
+
+    def lines(self, syntax: Syntax) -> list[str]:
+        lines = [self.isa.codec.format(each, syntax) for each in self.program]
+        if self.padding:  # as bytes, because an assembler would choose its own no-ops
+            lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
+        return lines + [conventions(self.isa).return_text] * self.returns
+
+    def source_lines(self, syntax: Syntax = "intel") -> list[str]:
+        """A file for the GNU assembler."""
+        preamble = conventions(self.isa).intel_preamble if syntax == "intel" else ()
+        if not self.label:
+            return [*preamble, *self.lines(syntax)]
+        body = (f"    {line}" for line in self.lines(syntax))
+        return [*preamble, f".globl {self.label}", f"{self.label}:", *body]
+
+    def record(self) -> Record:
+        record = {name: getattr(self, name) for name in _LISTING_KEYS}
+        return record | {"relocations": [_relocation(each) for each in self.code.relocations]}
+
+
+_LISTING_KEYS = ("asm", "hex", "instructions", "bytes", "cost")
+
+
+def _relocation(relocation: Relocation) -> Record:
+    symbols, addend = linear_form(relocation.value)
+    return {
+        "offset": relocation.offset,
+        "size": relocation.size,
+        "symbol": " ".join(symbol.name for symbol in symbols),
+        "addend": to_signed(addend, relocation.value.width),
+        "relative": relocation.relative,
+    }
+
+
+@dataclass(frozen=True)
+class Result:
+    """`message` says why the status is not ok, and what would help."""
+
+    input: str
+    status: Status
+    isa: str | None = None
+    message: str = ""
+    seconds: float = 0.0
+    interrupted: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    def __bool__(self) -> bool:
+        """So that `if verify(...)` cannot take a refutation for a proof."""
+        return self.ok
+
+    def records(self) -> list[Record]:
+        """What `--json` prints, an object a line."""
+        return [self._record()]
+
+    def _record(self) -> Record:
+        return {
+            "version": JSON_VERSION,
+            "input": self.input,
+            "status": self.status,
+            "isa": self.isa,
+            **dict.fromkeys(_LISTING_KEYS),
+            "optimal": False,
+            "seconds": round(self.seconds, 4),
+            "message": self.message,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synthesized(Result):
+    """Every answer is proved, and the cheapest comes first. `optimal` is a separate claim."""
+
+    answers: tuple[Listing, ...]
+    cost_name: str
+    optimal: bool
+    relation: bool  # the spec allows several final states
+    searched: str
+    stopped: str
+    counts: Mapping[str, int]
+
+    @property
+    def best(self) -> Listing:
+        if not self.answers:
+            raise LookupError(f"{self.input} has no answer: {self.message}")
+        return self.answers[0]
+
+    @property
+    def asm(self) -> list[str] | None:
+        return self.best.asm if self.answers else None
+
+    @property
+    def hex(self) -> str | None:
+        return self.best.hex if self.answers else None
+
+    @property
+    def instructions(self) -> int | None:
+        return self.best.instructions if self.answers else None
+
+    @property
+    def bytes(self) -> int | None:
+        return self.best.bytes if self.answers else None
+
+    @property
+    def cost(self) -> float | None:
+        return self.best.cost if self.answers else None
+
+    def records(self) -> list[Record]:
+        shared = self._record()
+        for name in ("cost_name", "relation", "searched", "stopped", "counts"):
+            shared[name] = getattr(self, name)
+        return [shared | self._answer_record(answer) for answer in self.answers] or [shared]
+
+    def _answer_record(self, answer: Listing) -> Record:
+        return answer.record() | {"optimal": self.optimal and answer.cost <= self.best.cost}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimized(Synthesized):
+    original: Listing
+
+    @property
+    def saving(self) -> float:
+        """In the chosen cost."""
+        return self.original.cost - self.best.cost if self.answers else 0
+
+    def _record(self) -> Record:
+        return super()._record() | {"before": self.original.record()}
+
+    def _answer_record(self, answer: Listing) -> Record:
+        saving = round(self.original.cost - answer.cost, 4)
+        return super()._answer_record(answer) | {"saving": saving}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verified(Result):
+    """If refuted, `message` says what goes wrong when the code starts from the counterexample."""
+
+    candidate: Listing
+    inputs: tuple[tuple[str, int, int], ...] = ()  # name, initial value and width
+    memory: Mapping[int, int] = field(default_factory=dict)  # initial bytes, by address
+
+    @property
+    def counterexample(self) -> dict[str, int] | None:
+        if self.status != "refuted":
+            return None
+        values = {name: value for name, value, _ in self.inputs}
+        return values | {f"Mem[{address:#x}]": byte for address, byte in self.memory.items()}
+
+    def _record(self) -> Record:
+        return super()._record() | self.candidate.record() | {"counterexample": self.counterexample}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lifted(Result):
+    """It can be given wherever a spec is wanted."""
+
+    spec: str
+
+    def __str__(self) -> str:
+        return self.spec
+
+    def _record(self) -> Record:
+        return super()._record() | {"spec": self.spec}

@@ -1,0 +1,80 @@
+"""Runs a command on each of its inputs, delivers the results, and sets the exit status."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import typer
+
+from ..api import Result, Source
+from ..errors import InputError
+from ..files import printable, write_atomically
+from ..parallel import map_in_order
+from .formats import Formatter, code_formatter
+from .options import CodeDestination, Destination, Search
+from .remarks import remarks
+from .terminal import write_output
+
+log = logging.getLogger("mcsynth")
+
+EXIT_STATUS = {"ok": 0, "refuted": 1, "none": 1, "error": 2, "undecided": 3}
+
+
+def search_each(
+    call: Callable[..., Result],
+    sources: Sequence[Source],
+    search: Search,
+    destination: CodeDestination,
+    **options: Any,
+) -> NoReturn:
+    """Several inputs share the processes between them; one input has them all."""
+    formatter = code_formatter(destination, several=len(sources) > 1 or search.count > 1)
+    options |= vars(search) | {"jobs": max(1, search.jobs // len(sources))}
+    run_each(partial(call, **options), sources, formatter, destination, search.jobs)
+
+
+def run_each(
+    work: Callable[[Source], Result],
+    sources: Sequence[Source],
+    formatter: Formatter,
+    destination: Destination,
+    jobs: int = 1,
+) -> NoReturn:
+    if destination.file and not destination.file.parent.is_dir():
+        raise InputError("cannot write: its folder does not exist", str(destination.file))
+    kept: list[bytes] = []
+    deliver = kept.append if destination.file else write_output
+    results = map_in_order(partial(_attempt, work), sources, jobs, lambda done: done.interrupted)
+    worst = 0
+    for source in sources:
+        result = next(results, Result(source.title, "undecided", message="interrupted"))
+        try:
+            output = json_lines(result.records()) if destination.json else formatter(result)
+        except InputError as error:
+            result, output = Result(result.input, "error", message=f"{result.input}: {error}"), None
+        log.info("%s", "\n".join(map(printable, remarks(result))))
+        if output is not None:
+            deliver(output)
+        worst = max(worst, EXIT_STATUS[result.status])
+    if destination.file and kept:
+        write_atomically(destination.file, b"".join(kept))
+    raise typer.Exit(worst)
+
+
+def _attempt(work: Callable[[Source], Result], source: Source) -> Result:
+    start = time.perf_counter()
+    try:
+        return work(source)
+    except InputError as error:
+        message = str(error) if error.file else f"{source.title}: {error.cause}"
+    except Exception as error:  # a fault of ours must not cost the other inputs their answers
+        log.exception("mcsynth has a bug; please report this:")
+        message = f"{source.title}: internal error: {error!r}"
+    return Result(source.title, "error", message=message, seconds=time.perf_counter() - start)
+
+
+def json_lines(records: Iterable[object]) -> bytes:
+    return "".join(json.dumps(record) + "\n" for record in records).encode()

@@ -1,0 +1,123 @@
+import logging
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Annotated, Literal
+
+import typer
+
+from ..corpus.report import Case, read_baseline, write_baseline, write_junit
+from ..corpus.run import Plan, find_specs, run_cases, shipped_tier
+from ..errors import InputError
+from ..files import printable, write_atomically
+from ..machine import DEFAULT_ISA, find_isa
+from .batch import json_lines
+from .options import Cost, Destination, Isa, Jobs, NoCache, Timeout, option, with_groups
+from .terminal import write_output
+
+log = logging.getLogger("mcsynth")
+
+_CORES = os.cpu_count() or 1
+
+
+def register(app: typer.Typer) -> None:
+    corpus = typer.Typer(no_args_is_help=True, help="Specs from real programs; regression runs.")
+    corpus.command()(build)
+    corpus.command()(with_groups(run))
+    app.add_typer(corpus, name="corpus")
+
+
+def build(
+    folder: Annotated[Path, option("--output -o", "DIR", "Where the tiers go.")] = Path("corpus"),
+    isa: Isa = None,
+    count: Annotated[int, option("--count", "N", "The size of the random tier.", min=0)] = 500,
+    seed: Annotated[int, option("--seed", "N", "What decides the random tier.")] = 0,
+) -> None:
+    """Harvest specs from Debian's builds of the programs behind SPECINT."""
+    from ..corpus.build import build_corpus
+    from ..corpus.packages import fetch_programs
+
+    target = find_isa(isa or DEFAULT_ISA)
+    build_corpus(target, fetch_programs(target.name), folder, count=count, seed=seed)
+
+
+def run(
+    destination: Destination,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Specs; by default an installed tier.")
+    ] = None,
+    tier: Annotated[Literal["paper", "random"], option("--tier", None, "Without DIR.")] = "paper",
+    isa: Isa = None,
+    cost: Cost = "length",
+    baseline: Annotated[
+        Path | None, option("--baseline", "FILE", "Fail on a lost case or a costlier answer.")
+    ] = None,
+    update_baseline: Annotated[
+        bool, option("--update-baseline", None, "Make this run the baseline.")
+    ] = False,
+    junit: Annotated[Path | None, option("--junit", "FILE", "Write a JUnit report.")] = None,
+    timeout: Timeout = None,
+    jobs: Jobs = _CORES,
+    no_cache: NoCache = False,
+) -> None:
+    """Synthesize every spec of a folder, and compare the results with what is expected."""
+    if update_baseline and not baseline:
+        raise InputError("--update-baseline needs --baseline FILE")
+    if not folder and cost != "length":
+        raise InputError("the installed tiers record their costs as lengths")
+    specs = find_specs(folder or shipped_tier(isa or DEFAULT_ISA, tier))
+    earlier = read_baseline(baseline) if baseline and not update_baseline else {}
+    cases = _with_progress(run_cases(specs, Plan(earlier, isa, cost, timeout), jobs), len(specs))
+    output = json_lines(case.record() for case in cases) if destination.json else _table(cases)
+    if destination.file:
+        write_atomically(destination.file, output)
+    else:
+        write_output(output)
+    log.info("%s", _summary(cases))
+    if junit:
+        write_junit(junit, str(folder or tier), cases)
+    if any(case.result.interrupted for case in cases):
+        raise typer.Exit(3)
+    if baseline and update_baseline:
+        write_baseline(baseline, cases)
+        log.info("wrote the baseline %s", printable(str(baseline)))
+    failed = [case for case in cases if case.failure]
+    if any(case.exists and case.got.status == "error" for case in failed):
+        raise typer.Exit(2)
+    raise typer.Exit(int(bool(failed) and not update_baseline))
+
+
+def _with_progress(cases: Iterable[Case], total: int) -> list[Case]:
+    if not sys.stderr.isatty():
+        return list(cases)
+    from rich.console import Console
+    from rich.progress import track
+
+    return list(track(cases, "Synthesizing", total, console=Console(stderr=True), transient=True))
+
+
+def _table(cases: Sequence[Case]) -> bytes:
+    rows: list[tuple[str, ...]] = [
+        ("case", "status", "cost", "expected", "baseline", "seconds", "")
+    ]
+    for case in cases:
+        costs = case.got.cost, case.expected.cost, case.earlier.cost if case.earlier else None
+        shown = ("-" if cost is None else f"{cost:g}" for cost in costs)
+        note = f"FAILED: {case.failure}" if case.failure else case.missed
+        note += f" ({case.result.message})" * bool(note and case.result.message)
+        rows.append((case.name, case.got.status, *shown, f"{case.got.seconds:.3f}", note))
+    width = max(len(printable(row[0])) for row in rows)
+    layout = "{:{width}}  {:9} {:>5} {:>9} {:>9} {:>8}  {}"
+    lines = (layout.format(*map(printable, row), width=width).rstrip() for row in rows)
+    return "".join(line + "\n" for line in lines).encode()
+
+
+def _summary(cases: Sequence[Case]) -> str:
+    times, failures = [case.got.seconds for case in cases], sum(bool(c.failure) for c in cases)
+    summary = f"{sum(not case.missed for case in cases)} of {len(cases)} as expected, "
+    summary += f"{failures} failed; median {median(times):.3f} s, worst {max(times):.3f} s"
+    summary += f", in all {sum(times):.2f} s"
+    before = sum(case.earlier.seconds for case in cases if case.earlier)
+    return summary + f" (baseline {before:.2f} s)" * bool(before)

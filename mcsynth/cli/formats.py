@@ -1,0 +1,55 @@
+"""Results as assembly text, hex, raw bytes or C."""
+
+from collections.abc import Callable
+from itertools import count
+
+from ..api import Listing, Result, Synthesized
+from ..errors import InputError
+from ..files import printable
+from .options import CodeDestination, FormatName
+
+# What to print for a result; None if there is nothing, which differs from an empty program.
+Formatter = Callable[[Result], bytes | None]
+
+_BY_SUFFIX: dict[str, FormatName] = {".bin": "bin", ".hex": "hex", ".c": "c", ".h": "c"}
+
+
+def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
+    """With `several` programs, a comment says where each one comes from."""
+    suffix = destination.file.suffix.lower() if destination.file else ""
+    form = destination.format or _BY_SUFFIX.get(suffix, "intel")
+    if form == "bin" and several and not destination.json:
+        raise InputError("--format bin holds one program; for several, use hex or --json")
+    numbers = count(1)
+
+    def render(listing: Listing, title: str) -> bytes:
+        if listing.code.relocations and form not in ("intel", "att"):
+            raise InputError("code with symbols has no final bytes; use --format intel or att")
+        match form:
+            case "bin":
+                return listing.data
+            case "hex":
+                lines = [listing.hex + (f"  # from {title}" if several else "")]
+            case "c":
+                lines = _c_array(listing, f"code_{next(numbers)}" if several else "code", title)
+            case _:
+                lines = [f"# from {title}"] * several + listing.source_lines(form)
+        return "".join(line + "\n" for line in lines).encode()
+
+    def formatter(result: Result) -> bytes | None:
+        if not (result.ok and isinstance(result, Synthesized)):
+            return None
+        return b"".join(render(listing, printable(result.input)) for listing in result.answers)
+
+    return formatter
+
+
+def _c_array(listing: Listing, name: str, title: str) -> list[str]:
+    """A string, because C has no empty list of initializers."""
+    comments = [f"from {title}", *listing.asm]
+    literal = "".join(f"\\x{byte:02x}" for byte in listing.data)
+    return [
+        *("/* " + text.replace("*/", "* /").replace("/*", "/ *") + " */" for text in comments),
+        f'static const unsigned char {name}[] = "{literal}";',
+        f"enum {{ {name}_size = {listing.bytes} }};",
+    ]

@@ -1,0 +1,78 @@
+"""What people are told about a result, on standard error."""
+
+from ..api import Listing, Optimized, Result, Synthesized, Verified
+
+
+def remarks(result: Result) -> list[str]:
+    if result.status == "error":
+        return [f"error: {result.message}"]
+    head = f"{result.input}: {result.isa}:" if result.isa else f"{result.input}:"
+    if isinstance(result, Synthesized):
+        return _search(result, head)
+    if isinstance(result, Verified) and result.status == "refuted":
+        return [f"{head} refuted", *_counterexample(result)]
+    verdict = ("proved" if isinstance(result, Verified) else "lifted") if result.ok else "undecided"
+    return [f"{head} {verdict}" + (f": {result.message}" if result.message else "")]
+
+
+def _search(result: Synthesized, head: str) -> list[str]:
+    lines = []
+    if result.relation:
+        lines += [f"{head} the spec is a relation: the answer picks one of its final states"]
+    if isinstance(result, Optimized):
+        lines += [f"{head} before: {_measures(result.original, result.cost_name)}"]
+        lines += [f"    {line}" for line in result.original.asm]
+    took = f"({result.seconds:.2f} s{', interrupted' * result.interrupted})"
+    if not result.ok:
+        lines += [f"{head} {result.status}: {result.message} {took}"]
+    else:
+        lines += [f"{head} {_answer(result)}; proved{', optimal' * result.optimal} {took}"]
+        lines += [f"    {result.message}"] * bool(result.message)
+    gained = result.saving > 0 if isinstance(result, Optimized) else result.ok
+    return lines + [f"    searched: {result.searched}"] * (bool(result.searched) and not gained)
+
+
+def _answer(result: Synthesized) -> str:
+    best = result.best
+    measures = _measures(best, result.cost_name)
+    if len(result.answers) > 1:
+        measures += f" (the cheapest of {len(result.answers)})"
+    if not isinstance(result, Optimized):
+        return measures
+    if best.code == result.original.code:
+        return "nothing cheaper was found, so the code stays as it is"
+    before, after = _amounts(result.original, result.cost_name), _amounts(best, result.cost_name)
+    changes = {unit: before[unit] - after[unit] for unit in before}
+    saved = [_amount(change, unit) for unit, change in changes.items() if change > 0]
+    added = [_amount(-change, unit) for unit, change in changes.items() if change < 0]
+    saving = f"saves {', '.join(saved) or 'nothing'}" + f", adds {', '.join(added)}" * bool(added)
+    return f"after: {measures}; {saving}"
+
+
+def _amounts(listing: Listing, cost_name: str) -> dict[str, float]:
+    amounts: dict[str, float] = {"instruction": listing.instructions, "byte": listing.bytes}
+    return amounts | {"cycle": listing.cost} if cost_name == "speed" else amounts
+
+
+def _measures(listing: Listing, cost_name: str) -> str:
+    return ", ".join(_amount(n, unit) for unit, n in _amounts(listing, cost_name).items())
+
+
+def _amount(number: float, unit: str) -> str:
+    return f"{round(number, 2):g} {unit}{'s' * (number != 1)}"
+
+
+def _counterexample(result: Verified) -> list[str]:
+    """The inputs that matter, then what was wanted beside what was got."""
+    rows = [
+        f"{name} = {value}" if width == 1 else f"{name} = {value:#0{width // 4 + 2}x}"
+        for name, value, width in result.inputs
+    ]
+    runs: list[tuple[int, bytearray]] = []
+    for address, byte in result.memory.items():
+        if not runs or address != runs[-1][0] + len(runs[-1][1]):
+            runs.append((address, bytearray()))
+        runs[-1][1].append(byte)
+    rows += [f"the bytes from {start:#010x} on = {data.hex(' ')}" for start, data in runs]
+    given = ["  starting from", *(f"    {row}" for row in rows)] if rows else ["  from any state"]
+    return [*given, f"  {result.message}"]

@@ -1,0 +1,25 @@
+from typing import Annotated
+
+import typer
+
+from ..api import synthesize
+from .batch import search_each
+from .options import CodeDestination, Context, Cost, Search, file_source, with_groups
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(with_groups(synth))
+
+
+def synth(
+    specs: Annotated[
+        list[str], typer.Argument(metavar="SPEC...", help="SMT-LIB files, or - for standard input.")
+    ],
+    context: Context,
+    search: Search,
+    destination: CodeDestination,
+    cost: Cost = "length",
+) -> None:
+    """Find the cheapest code that meets each spec."""
+    sources = [file_source(name) for name in specs]
+    search_each(synthesize, sources, search, destination, cost=cost, **vars(context))

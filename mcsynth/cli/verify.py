@@ -1,0 +1,35 @@
+from functools import partial
+
+import typer
+
+from .. import api
+from ..errors import InputError
+from .batch import run_each
+from .options import CodeInputs, Context, Destination, Jobs, NoCache, Timeout, with_groups
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(with_groups(verify))
+
+
+def verify(
+    call: typer.Context,
+    code: CodeInputs,
+    context: Context,
+    destination: Destination,
+    timeout: Timeout = None,
+    jobs: Jobs = 1,
+    no_cache: NoCache = False,
+) -> None:
+    """May code stand for the first input, a spec or code? If not, show a counterexample."""
+    reference, *candidates = code.sources(call.obj)
+    if not candidates:
+        raise InputError("verify needs two inputs: a spec or code, then the code to check")
+    if len(candidates) > 1:
+        reference = reference.loaded()
+    work = partial(api.verify, reference, timeout=timeout, **vars(context))
+    run_each(work, candidates, _verdict, destination, jobs)
+
+
+def _verdict(result: api.Result) -> bytes | None:
+    return f"{result.status}\n".encode() if result.status != "error" else None

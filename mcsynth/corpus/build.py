@@ -1,0 +1,74 @@
+"""Harvests the corpus: a folder of specs and a manifest for each tier."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from random import Random
+
+from ..files import reporting, write_atomically
+from ..machine import Isa
+from ..spec import write_spec
+from .harvest import Harvest, Window
+from .packages import Origin
+from .report import table_as_json
+
+log = logging.getLogger("mcsynth")
+
+MANIFEST_VERSION = 1
+
+_PAPER_LENGTHS, _PAPER_PER_LENGTH = range(1, 11), 5
+_RANDOM_LENGTHS = range(1, 31)
+
+
+def build_corpus(
+    isa: Isa, origins: Sequence[Origin], folder: Path, *, count: int = 500, seed: int = 0
+) -> None:
+    """The same programs and seed give the same files. `count` is the size of the random tier."""
+    harvest, random = Harvest(isa, origins), Random(seed)
+    log.info("counting sequences among %d instructions", len(harvest))
+    paper = {
+        f"{length:02}-{rank}": window
+        for length in _PAPER_LENGTHS
+        for rank, window in enumerate(harvest.most_frequent(length, _PAPER_PER_LENGTH), 1)
+    }
+    _write_tier(folder / isa.name / "paper", paper, harvest)
+    drawn: dict[str, Window] = {}
+    for kind, share in (("arithmetic", count // 2), ("any", count - count // 2)):
+        taken = [*paper.values(), *drawn.values()]
+        draws = harvest.draw(_RANDOM_LENGTHS, random, arithmetic=kind == "arithmetic", unlike=taken)
+        windows = sorted(islice(draws, share), key=lambda window: len(window.program))
+        drawn |= {f"{kind}-{number:03}": window for number, window in enumerate(windows, 1)}
+    _write_tier(folder / isa.name / "random", drawn, harvest)
+
+
+def _write_tier(folder: Path, windows: Mapping[str, Window], harvest: Harvest) -> None:
+    with reporting("create", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, window in windows.items():
+        text = f"(set-info :expect-cost {len(window.program)})\n{write_spec(window.spec)}"
+        write_atomically(folder / f"{name}.smt2", text.encode())
+    rows = {
+        name: {
+            "package": window.origin.package,
+            "version": window.origin.version,
+            "file": window.origin.path.name,
+            "address": hex(window.address),
+            "frequency": harvest.frequency(window),
+            "instructions": len(window.program),
+            "bytes": len(window.data),
+            "hex": window.data.hex(),
+        }
+        for name, window in windows.items()
+    }
+    manifest = folder / "manifest.json"
+    with reporting("replace the earlier tier", folder):
+        earlier = json.loads(manifest.read_bytes())["cases"] if manifest.exists() else {}
+        for path in folder.glob("*.smt2"):
+            if path.stem in earlier and path.stem not in rows:
+                path.unlink()
+    write_atomically(manifest, table_as_json(MANIFEST_VERSION, rows))
+    log.info("wrote %d specs to %s", len(rows), folder)

@@ -1,0 +1,119 @@
+"""How the cases of a regression run ended: verdicts, the baseline and the JUnit report."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ..api import Result, Synthesized
+from ..errors import InputError
+from ..files import printable, reporting, write_atomically
+
+BASELINE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a case ended, or how it should end."""
+
+    status: str = "ok"
+    cost: float | None = None
+    seconds: float = 0.0
+
+    def shortfall(self, wanted: Record) -> str:
+        """What this lacks beside `wanted`; empty if nothing. Time never counts."""
+        if self.status != wanted.status:
+            return f"the status is {self.status}, not {wanted.status}"
+        if self.cost is not None and wanted.cost is not None and self.cost > wanted.cost:
+            return f"the cost is {self.cost:g}, not at most {wanted.cost:g}"
+        return ""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    result: Result
+    expected: Record
+    earlier: Record | None = None  # in the baseline
+    exists: bool = True
+
+    @property
+    def got(self) -> Record:
+        cost = self.result.cost if isinstance(self.result, Synthesized) else None
+        return Record(self.result.status, cost, round(self.result.seconds, 3))
+
+    @property
+    def missed(self) -> str:
+        return self.got.shortfall(self.expected)
+
+    @property
+    def failure(self) -> str:
+        """Why it fails the run, if it does. A miss that the baseline has too is no failure."""
+        if self.earlier is None or self.result.interrupted:
+            return self.missed
+        if self.earlier.status != self.expected.status:
+            return self.missed if self.got.status == "error" != self.earlier.status else ""
+        worse = self.got.shortfall(self.earlier)
+        return f"worse than the baseline: {worse}" if worse else self.missed
+
+    def record(self) -> dict[str, object]:
+        return self.result.records()[0] | {
+            "name": self.name,
+            "expected_status": self.expected.status,
+            "expected_cost": self.expected.cost,
+            "baseline": vars(self.earlier) if self.earlier else None,
+            "passed": not self.failure,
+            "failure": self.failure,
+        }
+
+
+def table_as_json(version: int, cases: Mapping[str, Mapping[str, object]]) -> bytes:
+    """A line for each case, so that a change reads well as a diff."""
+    rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(row)}" for name, row in cases.items())
+    return f'{{"version": {version}, "cases": {{\n{rows}\n}}}}\n'.encode()
+
+
+def read_baseline(path: Path) -> dict[str, Record]:
+    with reporting("read", path):
+        data = path.read_bytes()
+    try:
+        document = json.loads(data)
+        if document["version"] != BASELINE_VERSION:
+            cause = f"its version is {document['version']}, and only {BASELINE_VERSION} is known"
+            raise InputError(cause, str(path))
+        return {
+            name: Record(
+                str(row["status"]),
+                None if row["cost"] is None else float(row["cost"]),
+                float(row["seconds"]),
+            )
+            for name, row in document["cases"].items()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"this is not a baseline ({error!r})", str(path)) from None
+
+
+def write_baseline(path: Path, cases: Sequence[Case]) -> None:
+    rows = {case.name: vars(case.got) for case in cases if case.exists}
+    write_atomically(path, table_as_json(BASELINE_VERSION, rows))
+
+
+def write_junit(path: Path, suite_name: str, cases: Sequence[Case]) -> None:
+    suite = ElementTree.Element(
+        "testsuite",
+        name=printable(suite_name),
+        tests=str(len(cases)),
+        failures=str(sum(bool(case.failure) for case in cases)),
+        time=f"{sum(case.got.seconds for case in cases):.3f}",
+    )
+    for case in cases:
+        names = {"classname": printable(suite_name), "name": printable(case.name)}
+        element = ElementTree.SubElement(suite, "testcase", names, time=f"{case.got.seconds:.3f}")
+        if case.failure:
+            failure = ElementTree.SubElement(element, "failure", message=printable(case.failure))
+            failure.text = printable(case.result.message)
+    ElementTree.indent(suite)
+    write_atomically(path, ElementTree.tostring(suite, "utf-8", xml_declaration=True) + b"\n")

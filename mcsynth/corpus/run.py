@@ -1,0 +1,99 @@
+"""A regression run: each spec of a folder is synthesized until it matches its recorded cost."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import get_args
+
+from ..api import Result, Source
+from ..api.context import spec_of_text
+from ..api.operations import synthesize_read
+from ..api.results import Status
+from ..errors import InputError
+from ..parallel import map_in_order
+from ..spec.script import read_info
+from ..spec.syntax import Source as Script
+from .report import Case, Record
+
+
+def shipped_tier(isa: str, tier: str) -> Path:
+    folder = Path(str(files("mcsynth.corpus.data"))) / isa.lower() / tier
+    if not folder.is_dir():
+        raise InputError(f"no {tier} tier is installed for {isa}; `corpus build` makes one")
+    return folder
+
+
+def find_specs(folder: Path) -> dict[str, Path]:
+    """By their names within the folder, which do not change when the folder moves."""
+    if not folder.is_dir():
+        raise InputError("this is not a folder", str(folder))
+    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".smt2")
+    if not paths:
+        raise InputError("it holds no .smt2 file", str(folder))
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
+
+
+@dataclass(frozen=True)
+class Plan:
+    baseline: Mapping[str, Record]
+    isa: str | None = None
+    cost: str = "length"
+    timeout: float | None = None
+
+
+def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[Case]:
+    """Every case, in order. Those that are gone from the folder, or cut off by Ctrl-C, are lost."""
+    work = partial(_run_case, plan)
+    done = map_in_order(work, list(specs.items()), jobs, lambda case: case.result.interrupted)
+    for name in specs:
+        skipped = Result(name, "undecided", message="interrupted", interrupted=True)
+        yield next(done, Case(name, skipped, Record(), plan.baseline.get(name)))
+    for name, earlier in plan.baseline.items():
+        if name not in specs:
+            gone = Result(name, "error", message="it is in the baseline but not in the folder")
+            yield Case(name, gone, Record(), earlier, exists=False)
+
+
+def _run_case(plan: Plan, entry: tuple[str, Path]) -> Case:
+    start, (name, path) = time.perf_counter(), entry
+    expected, earlier = Record(), plan.baseline.get(name)
+    try:
+        source = Source(str(path)).loaded()
+        expected = _expectation(source)
+        result = synthesize_read(
+            source.name,
+            spec_of_text(source, {"isa": plan.isa}),
+            plan.cost,
+            {"max_cost": _target(expected, earlier), "timeout": plan.timeout, "no_cache": True},
+            start,
+        )
+    except InputError as error:
+        return Case(name, Result(str(path), "error", message=str(error)), expected, earlier)
+    return Case(name, result, expected, earlier)
+
+
+def _target(expected: Record, earlier: Record | None) -> float | None:
+    """Stopping at the expected cost would look like a loss where the baseline is cheaper."""
+    costs = [each.cost for each in (expected, earlier) if each and each.cost is not None]
+    return min(costs, default=None)
+
+
+def _expectation(source: Source) -> Record:
+    info = read_info(Script(source.text(), source.name))
+    status, cost = info.get("expect-status", "ok"), info.get("expect-cost")
+    if status not in get_args(Status):
+        cause = f":expect-status is {status!r}, and not one of {', '.join(get_args(Status))}"
+        raise InputError(cause, source.name)
+    if cost is None:
+        return Record(status)
+    with suppress(ValueError):
+        if 0 <= float(cost) < math.inf:
+            return Record(status, float(cost))
+    raise InputError(f":expect-cost is {cost!r}, and not a number", source.name)
