@@ -1,0 +1,7 @@
+(set-info :expect-cost 2)
+(set-info :isa "ia32")
+(assert (= |EBX'| (load32 Mem ESP)))
+(assert (= |ESI'| (load32 Mem (bvadd ESP #x00000004))))
+(assert (= |ESP'| (bvadd ESP #x00000008)))
+(assert (may-read ESP 4 ESP))
+(assert (may-read (bvadd ESP #x00000004) 4 (bvadd ESP #x00000004)))

@@ -1,0 +1,8 @@
+(set-info :expect-cost 4)
+(set-info :isa "ia32")
+(assert (= |ESP'| (bvadd ESP #xfffffff0)))
+(assert (= |Mem'| (store32 (store32 (store32 (store32 Mem (bvadd ESP #xfffffffc) EBP) (bvadd ESP #xfffffff8) EDI) (bvadd ESP #xfffffff4) ESI) (bvadd ESP #xfffffff0) EBX)))
+(assert (may-write (bvadd ESP #xfffffff0) 4 (bvadd ESP #xfffffff0)))
+(assert (may-write (bvadd ESP #xfffffff4) 4 (bvadd ESP #xfffffff4)))
+(assert (may-write (bvadd ESP #xfffffff8) 4 (bvadd ESP #xfffffff8)))
+(assert (may-write (bvadd ESP #xfffffffc) 4 (bvadd ESP #xfffffffc)))

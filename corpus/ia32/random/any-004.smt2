@@ -1,0 +1,5 @@
+(set-info :expect-cost 1)
+(set-info :isa "ia32")
+(define-fun t1 () (_ BitVec 32) (bvadd ECX (bvmul ESI #x00000002)))
+(assert (= |ECX'| ((_ zero_extend 16) (load16 Mem t1))))
+(assert (may-read t1 2 ESP))

@@ -1,0 +1,5 @@
+(set-info :expect-cost 1)
+(set-info :isa "ia32")
+(assert (= |ESP'| (bvadd ESP #xfffffffc)))
+(assert (= |Mem'| (store32 Mem (bvadd ESP #xfffffffc) EBX)))
+(assert (may-write (bvadd ESP #xfffffffc) 4 (bvadd ESP #xfffffffc)))

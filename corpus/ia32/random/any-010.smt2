@@ -1,0 +1,5 @@
+(set-info :expect-cost 1)
+(set-info :isa "ia32")
+(define-fun t1 () (_ BitVec 32) (bvadd (bvadd EBX EAX) #xfffffffc))
+(assert (= |Mem'| (store32 Mem t1 #x00000000)))
+(assert (may-write t1 4 ESP))

@@ -1,0 +1,6 @@
+(set-info :expect-cost 2)
+(set-info :isa "ia32")
+(assert (= |ESP'| (bvadd ESP #xfffffff8)))
+(assert (= |Mem'| (store32 (store32 Mem (bvadd ESP #xfffffffc) EDI) (bvadd ESP #xfffffff8) ESI)))
+(assert (may-write (bvadd ESP #xfffffff8) 4 (bvadd ESP #xfffffff8)))
+(assert (may-write (bvadd ESP #xfffffffc) 4 (bvadd ESP #xfffffffc)))

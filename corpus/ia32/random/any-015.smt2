@@ -1,0 +1,6 @@
+(set-info :expect-cost 2)
+(set-info :isa "ia32")
+(define-fun t1 () (_ BitVec 32) (load32 Mem (bvadd EBP #x00000050)))
+(assert (= |EAX'| t1))
+(assert (= |EDX'| (bvadd t1 #xffffffff)))
+(assert (may-read (bvadd EBP #x00000050) 4 ESP))

@@ -1,0 +1,5 @@
+(set-info :expect-cost 2)
+(set-info :isa "ia32")
+(assert (= |Mem'| (store32 (store32 Mem EAX ESI) (bvadd EAX #x00000004) EBX)))
+(assert (may-write EAX 4 ESP))
+(assert (may-write (bvadd EAX #x00000004) 4 ESP))

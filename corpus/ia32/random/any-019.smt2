@@ -1,0 +1,7 @@
+(set-info :expect-cost 2)
+(set-info :isa "ia32")
+(define-fun t1 () (_ BitVec 32) (bvadd ECX (bvmul EAX #x00000004)))
+(assert (= |EAX'| (load32 (store32 Mem t1 EDI) (bvadd EBP #x00000030))))
+(assert (= |Mem'| (store32 Mem t1 EDI)))
+(assert (may-read (bvadd EBP #x00000030) 4 ESP))
+(assert (may-write t1 4 ESP))

@@ -1,0 +1,7 @@
+(set-info :expect-cost 3)
+(set-info :isa "ia32")
+(assert (= |ESP'| (bvadd ESP #xfffffff4)))
+(assert (= |Mem'| (store32 (store32 (store32 Mem (bvadd ESP #xfffffffc) #x00000000) (bvadd ESP #xfffffff8) #x00000049) (bvadd ESP #xfffffff4) ESI)))
+(assert (may-write (bvadd ESP #xfffffff4) 4 (bvadd ESP #xfffffff4)))
+(assert (may-write (bvadd ESP #xfffffff8) 4 (bvadd ESP #xfffffff8)))
+(assert (may-write (bvadd ESP #xfffffffc) 4 (bvadd ESP #xfffffffc)))

@@ -1,0 +1,6 @@
+(set-info :expect-cost 4)
+(set-info :isa "ia32")
+(assert (= |EAX'| (bvadd EBP #x003104f0)))
+(assert (= |Mem'| (store32 (store32 Mem (bvadd ESP #x00000008) EAX) (bvadd ESP #x00000010) (bvadd EBP #x00310cfc))))
+(assert (may-write (bvadd ESP #x00000008) 4 ESP))
+(assert (may-write (bvadd ESP #x00000010) 4 ESP))

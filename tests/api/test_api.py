@@ -1,0 +1,89 @@
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+import mcsynth
+
+COPY = "(assert (= |EAX'| EBX))"
+
+
+def test_importing_the_package_loads_no_engine():
+    check = "import sys, mcsynth.errors; assert not {'numpy', 'mcsynth.api'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_spec_is_a_path_text_or_a_lifted_one(tmp_path):
+    path = tmp_path / "a copy.smt2"
+    path.write_bytes(b"\xef\xbb\xbf; caf\xe9\r\n" + COPY.encode())
+    for spec in (path, str(path), COPY, mcsynth.lift("mov eax, ebx")):
+        result = pickle.loads(pickle.dumps(mcsynth.synthesize(spec, max_cost=1)))
+        assert (result.status, result.instructions) == ("ok", 1)
+        assert mcsynth.verify(spec, result.best.data)
+        assert not mcsynth.verify(spec, "mov ebx, eax")
+
+
+def test_a_spec_and_a_precondition_in_z3py():
+    before, after = mcsynth.variables()
+    spec = before.load32(before.Mem, before.ESI) + before.EBX == after.EAX
+    assert mcsynth.verify(spec, "mov eax, [esi]", pre=before.EBX == 0)
+    assert mcsynth.verify(spec, "mov eax, [esi]").counterexample["EBX"] != 0
+    assert mcsynth.synthesize(after.AL == before.BH, max_cost=1).asm == ["mov al, bh"]
+
+
+def test_the_users_own_cost_chooses_the_program():
+    def shuns_mov(program):
+        return sum(10 if each.form.mnemonic == "mov" else 1 for each in program)
+
+    result = mcsynth.synthesize(COPY, cost=shuns_mov, max_cost=2)
+    assert result.cost == shuns_mov(result.best.program) <= 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["89d840", "89 D8 40\n", r"\x89\xd8\x40", r'b"\x89\xd8\x40"', "{0x89, 0xd8,\n 0x40};"],
+)
+def test_hex_as_people_have_it(text):
+    assert mcsynth.verify(b"\x89\xd8\x40", text).candidate.hex == "89d840"
+
+
+def test_a_return_implies_the_usual_abi():
+    assert mcsynth.verify("mov ecx, 1; xor eax, eax; ret", "mov eax, 0; ret")
+    assert not mcsynth.verify("mov ecx, 1; xor eax, eax", "mov eax, 0; ret")
+    assert not mcsynth.verify("mov eax, 1; ret", "mov eax, 1; mov ebx, 1; ret")
+
+
+def test_live_out_beside_an_abi_adds_to_what_the_abi_preserves():
+    assert not mcsynth.verify("mov edx, 1; ret", "ret", live_out="edx")
+    assert not mcsynth.verify("mov ebx, 1; ret", "ret", live_out="edx")
+    assert mcsynth.verify("mov ecx, 1; ret", "ret", live_out="edx")
+
+
+def test_an_abi_drops_no_assertion():
+    assert mcsynth.verify(COPY, "mov eax, ebx; xor ecx, ecx", abi="cdecl")
+    assert not mcsynth.verify("(assert (= |ECX'| EBX))", "xor ecx, ecx", abi="cdecl")
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "isa"),
+    [
+        ("inc eax", {}, "ia32"),
+        ("lea eax, [rdi+1]", {}, "x64"),
+        ("inc eax", {"abi": "sysv"}, "x64"),
+        (b"\xff\xc0", {"live_out": "rax"}, "x64"),
+    ],
+)
+def test_the_target_is_inferred(code, options, isa):
+    assert mcsynth.lift(code, **options).isa == isa
+
+
+def test_the_error_is_that_of_the_target_that_reads_furthest():
+    with pytest.raises(mcsynth.InputError) as error:
+        mcsynth.lift("inc rax\nfrob rax")
+    assert error.value.line == 2
+
+
+def test_a_misspelt_option_is_not_ignored():
+    with pytest.raises(TypeError, match="did you mean scratch"):
+        mcsynth.synthesize(COPY, scrach="flags")
