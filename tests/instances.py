@@ -56,7 +56,7 @@ def state_for(random: Random, isa: Isa) -> Valuation:
 
 @dataclass
 class Outcome:
-    """What the meanings say of one run. `values` and `written` hold a value and its defined bits."""
+    """What the meanings say of one run; each value comes with a mask of its defined bits."""
 
     values: dict[Location, tuple[int, int]]
     written: dict[int, tuple[int, int]]

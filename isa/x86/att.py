@@ -26,6 +26,11 @@ _EXTENSION = re.compile(r"(mov[sz])x?([bwl])([wlq]?)")
 _MEMORY = re.compile(r"(?:%(\w\w)\s*:)?(.*?)(?:\(\s*([%,][^()]*)\))?", re.S)
 
 
+def has_suffix(mnemonic: str, known: Container[str]) -> bool:
+    sized = mnemonic[:-1] in known and mnemonic[-1] in _WIDTHS
+    return mnemonic not in known and (sized or bool(_EXTENSION.fullmatch(mnemonic)))
+
+
 def read(registers: Registers, mnemonic: str, texts: list[str], known: Container[str]) -> Statement:
     operands = [_operand(registers, text.strip()) for text in reversed(texts)]
     if (extension := _EXTENSION.fullmatch(mnemonic)) and len(operands) == 2:
@@ -35,7 +40,7 @@ def read(registers: Registers, mnemonic: str, texts: list[str], known: Container
         elif isinstance(operands[1], Location) and operands[1].width != _WIDTHS[source]:
             raise InputError(f"{mnemonic} does not take {texts[0].strip()}")
         return Statement(f"{stem}x", tuple(operands), _WIDTHS.get(target, 0))
-    if mnemonic not in known and mnemonic[:-1] in known and mnemonic[-1] in _WIDTHS:
+    if has_suffix(mnemonic, known):
         return Statement(mnemonic[:-1], tuple(operands), _WIDTHS[mnemonic[-1]])
     return Statement(mnemonic, tuple(operands))
 

@@ -54,9 +54,15 @@ class X86Codec:
         return disassembly.sweep(self.decoder, data, address)
 
     def parse(self, text: str, file: str) -> Snippet:
-        from .source import parse
+        from ..source import parse
+        from .reader import Reader
 
-        return parse(self, text, file)
+        return parse(Reader(self, text), text, file)
+
+    def recognizes(self, text: str) -> bool:
+        from .reader import word_size_shown
+
+        return word_size_shown(text) == self.matcher.registers.word
 
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
         registers = self.matcher.registers

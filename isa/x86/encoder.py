@@ -11,7 +11,7 @@ from functools import lru_cache
 import keystone
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Code, Instruction, Location, Program, Relocation
+from mcsynth.machine import ORIGIN, Code, Instruction, Program, Relocation
 from mcsynth.term import symbol
 
 from ..disassembly import decode
@@ -19,7 +19,7 @@ from . import intel
 from .decoder import Decoder
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
-from .shortest import shortest
+from .shortest import equivalents, shortest
 
 _DISPLACEMENT_MARKER, _IMMEDIATE_MARKER = 0x7A5B3C1D, 0x6E4F2D1C
 _FULL_MARKER = 0x1122334455667788
@@ -55,7 +55,7 @@ class Encoder:
             statement = shortest(given, self._matcher.registers)
             code = self._fill(statement)
             got = [statement_of(each) for each in decode(self._decoder, code, 0).program]
-            if len(got) != 1 or got[0] not in _equivalents(statement):
+            if len(got) != 1 or got[0] not in equivalents(statement):
                 raise InputError(f"Keystone gives {code.data.hex()}, which means something else")
         except InputError as error:
             text = intel.write(given, self._word)
@@ -113,12 +113,3 @@ def _distance(start: int, target: int) -> bytes:
     if not -1 << 31 <= target - start < 1 << 31:
         raise InputError(f"{target:#x} is out of reach from {start:#x}")
     return (target - start).to_bytes(4, "little", signed=True)
-
-
-def _equivalents(statement: Statement) -> list[Statement]:
-    """What the same bytes may be read as."""
-    match statement.mnemonic, statement.operands:
-        case "xchg" | "test", (Location() as a, Location() as b):
-            idle = statement.mnemonic == "xchg" and a is b and not a.clears_parent
-            return [statement, Statement("nop") if idle else replace(statement, operands=(b, a))]
-    return [statement]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from mcsynth.errors import InputError
+from mcsynth.errors import InputError, suggestion
 from mcsynth.machine import Location
 
 from ..expression import Sum, read_sum
@@ -33,12 +33,17 @@ class Dialect:
     name_is_memory: bool | None = None  # `mov eax, name`
     leading_zero_radix: int | None = None
     names_are_relative: bool = False  # `[name]` in 64-bit code
+    full_addresses: bool = False  # `mov rax, offset name` takes all 64 bits
 
 
 def read(registers: Registers, mnemonic: str, texts: list[str], dialect: Dialect) -> Statement:
     operands = tuple(_operand(registers, text.strip(), dialect) for text in texts)
-    narrow = mnemonic == "pushw" or (mnemonic == "push" and re.match(r"(?i)\s*word\b", texts[0]))
-    return Statement("push", operands, 16) if narrow else Statement(mnemonic, operands)
+    match mnemonic, operands:
+        case "push", (Value(),) if re.search(r"(?i)\bword\b", texts[0]):
+            return Statement(mnemonic, operands, width=16)
+        case "mov", (Location(width=64), Value()) if dialect.full_addresses:
+            return Statement("movabs", operands)
+    return Statement(mnemonic, operands)
 
 
 def _operand(registers: Registers, text: str, dialect: Dialect) -> Written:
@@ -59,6 +64,7 @@ def _operand(registers: Registers, text: str, dialect: Dialect) -> Written:
             raise InputError(
                 f"{text!r} is no register, and as a symbol it is ambiguous: "
                 f"write [{text}] for what is stored there or offset {text} for its address"
+                + suggestion(text, registers.by_name).lower()
             )
         is_memory = dialect.name_is_memory
     if not is_memory:

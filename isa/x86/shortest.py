@@ -30,3 +30,12 @@ def _shortest_address(operand: Written) -> Written:
     if bare and base and base.name in _NEED_DISPLACEMENT and index.name not in _NEED_DISPLACEMENT:
         return replace(operand, base=index, index=base)
     return operand
+
+
+def equivalents(statement: Statement) -> list[Statement]:
+    """What the same bytes may be read as."""
+    match statement.mnemonic, statement.operands:
+        case "xchg" | "test", (Location() as a, Location() as b):
+            idle = statement.mnemonic == "xchg" and a is b and not a.clears_parent
+            return [statement, Statement("nop") if idle else replace(statement, operands=(b, a))]
+    return [statement]

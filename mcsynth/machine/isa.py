@@ -45,6 +45,9 @@ class Codec(Protocol):
 
     def parse(self, text: str, file: str) -> Snippet: ...
 
+    def recognizes(self, text: str) -> bool:
+        """Whether assembly text shows that it is for this target and not for another."""
+
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str: ...
 
     def padding(self, size: int) -> bytes:

@@ -1,0 +1,106 @@
+"""Assembly text to a snippet, for any target."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Instruction, Snippet
+
+from .directives import Directives, without_labels
+from .listing import Row, pieces, rows, split_statement
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """One instruction as the text has it."""
+
+    mnemonic: str
+    operands: list[str]
+    row: Row
+    comment: str
+
+
+class Reader(Protocol):
+    """What a target knows of its own syntax."""
+
+    # What `;` means to the assembler that the text is for, if the text shows which that is.
+    semicolon_separates: bool | None
+
+    def looks_like_code(self, text: str) -> bool: ...
+
+    def is_return(self, written: Written) -> bool: ...
+
+    def is_padding(self, written: Written) -> bool: ...
+
+    def instruction(self, written: Written) -> Instruction: ...
+
+
+def parse(reader: Reader, text: str, file: str) -> Snippet:
+    program, lines, returns, line = [], [], False, None
+    directives = Directives()
+    try:
+        for row, statement, comment in _statements(reader, list(rows(text))):
+            line = row.line
+            if not (code := directives.instruction_in(statement)):
+                continue
+            mnemonic, operands = split_statement(code)
+            written = Written(mnemonic, list(map(directives.expand, operands)), row, comment)
+            if returns and not reader.is_padding(written):
+                raise InputError("code follows the return; give one straight-line sequence")
+            returns = returns or reader.is_return(written)
+            if not returns:
+                program.append(_instruction(reader, written, code))
+                lines.append(line)
+        directives.finish(returns)
+    except InputError as error:
+        raise InputError(error.cause, file, error.line or line) from None
+    return Snippet(tuple(program), returns, tuple(lines))
+
+
+def statements_in(text: str) -> list[str]:
+    """For telling a text's dialect: what stands before any comment, without labels."""
+    try:
+        found = [pieces(row.text)[0] for row in rows(text)]
+    except InputError:
+        return []
+    chosen = found[0] if len(found) == 1 else [each[0] for each in found]
+    return [statement for statement in map(without_labels, chosen) if statement]
+
+
+def _instruction(reader: Reader, written: Written, code: str) -> Instruction:
+    try:
+        return reader.instruction(written)
+    except InputError as error:
+        shown = "".join(c if c.isprintable() else "?" for c in " ".join(code.split())[:80])
+        raise InputError(f"{shown}: {error.cause}") from None
+
+
+def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str, str]]:
+    """Each with its row and comment.
+
+    On a single line `;` separates. Otherwise it starts a comment if prose follows, and if code
+    follows, it takes the assembler's own signs, or other comments in the text, to decide.
+    """
+    split = [(row, *pieces(row.text)) for row in found]
+    tails = [parts for _, parts, _ in split if any(parts[1:])]
+    has_prose = any(not parts[0] or not _continues(reader, parts) for parts in tails)
+    for row, parts, comment in split:
+        separates = reader.semicolon_separates
+        if not parts[0] or not any(parts[1:]) or row.address is not None:
+            separates = False
+        elif len(found) == 1:
+            separates = True
+        elif not _continues(reader, parts):
+            separates = False
+        elif separates is None and not has_prose:
+            cause = "; may start a comment or another instruction here; use # or a new line"
+            raise InputError(cause, line=row.line)
+        for statement in parts if separates else parts[:1]:
+            yield row, statement, comment
+
+
+def _continues(reader: Reader, parts: list[str]) -> bool:
+    tail = next(filter(None, map(without_labels, parts[1:])), "")
+    directive = tail[:1] == "." and tail[1:2].isalpha()
+    return bool(tail) and (directive or reader.looks_like_code(tail))
