@@ -8,6 +8,8 @@ from ..term.operators import AND, EQ
 
 _STATES = 48
 _SOLVER_WORK = 2.0
+_SOLVER_SECONDS = 20.0  # for when the solver fails to count its work
+_MOST_PLAIN_TERMS = 500
 
 
 def either(a: Term, b: Term) -> Term:
@@ -29,7 +31,12 @@ def is_impossible(condition: Term) -> bool:
         return False
     from ..term.solver import Unsatisfiable, satisfy
 
-    return isinstance(satisfy(condition, Budget(_SOLVER_WORK)), Unsatisfiable)
+    return isinstance(satisfy(condition, Budget(_SOLVER_WORK, _SOLVER_SECONDS)), Unsatisfiable)
+
+
+def is_plainly_true(condition: Term) -> bool:
+    """For tidying only: a large condition is not looked into."""
+    return len(subterms([condition])) <= _MOST_PLAIN_TERMS and is_impossible(~condition)
 
 
 def _likely_states(condition: Term) -> list[Valuation]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
 
 from ..machine import Isa, Location
 from ..term import (
@@ -20,8 +20,8 @@ from ..term import (
     substitute,
     subterms,
 )
-from ..term.operators import ADD, AND, CONCAT, EQ, EXTRACT, ITE, NOT, OR, STORE, SUB, XOR
-from .conditions import either, is_impossible
+from ..term.operators import ADD, AND, CONCAT, EQ, EXTRACT, ITE, LOAD, NOT, OR, STORE, SUB, XOR, Op
+from .conditions import either, is_plainly_true
 from .trampoline import Call, run
 
 
@@ -53,21 +53,22 @@ class _Solved:
 
 
 class Equations:
-    """The formula is equivalent to `assignments`, `memory` and `relation` together."""
+    """Where `pre` holds, the formula says just what `assignments`, `memory` and `relation` do."""
 
-    def __init__(self, isa: Isa, formula: Term) -> None:
+    def __init__(self, isa: Isa, formula: Term, pre: Term) -> None:
         self.assignments: list[Assignment] = []
         self.memory: Term | None = None  # outside `free_bytes`
         self.free_bytes: list[tuple[Term, int]] = []
         self.relation = formula
-        self._isa = isa
+        self.given_bytes: set[tuple[Term, int]] = set()  # fixed by equations in `relation`
+        self._isa, self._pre = isa, pre
         self._locations = {location.final: location for location in isa.locations}
         self._primed: dict[Term, bool] = dict.fromkeys([*self._locations, isa.final_memory], True)
         self._solved: dict[Term, _Solved] = {}
         self._known: dict[Term, Term] = {}
         while self._take_explicit():
             self.relation = self.restated(self.relation)
-        if not self.is_primed(self.relation) and is_impossible(~self.relation):
+        if not self.is_primed(self.relation) and is_plainly_true(self.relation):
             self.relation = TRUE
 
     def is_primed(self, term: Term) -> bool:
@@ -97,10 +98,14 @@ class Equations:
         return True
 
     def _take(self, target: Term, guard: Term, value: Term) -> bool:
-        if guard.op is OR and is_impossible(~guard):
+        if guard is self._pre or (guard.op is OR and is_plainly_true(guard)):
             guard = TRUE
         if target is self._isa.final_memory:
             return guard is TRUE and self._take_memory(value)
+        if target.op is LOAD:
+            if guard is TRUE:
+                self.given_bytes.add((target.args[1], target.width // 8))
+            return False
         care = const(-1, target.width)
         if target.op is AND:
             target, care = target.args if self.is_primed(target.args[0]) else target.args[::-1]
@@ -112,7 +117,8 @@ class Equations:
         if any(each.extent & new.extent for each in same):
             return False
         self.assignments.append(new)
-        self._known[location.final] = _final_value(location, [*same, new])
+        fixed = [(each.low, each.value) for each in (*same, new) if each.certain == each.extent]
+        self._known[location.final] = overlaid(location.final, fixed)
         return True
 
     def _take_memory(self, value: Term) -> bool:
@@ -142,11 +148,12 @@ class Equations:
         return self._solved[formula]
 
     def _take_apart(self, formula: Term) -> Call[_Solved]:
-        op, args = formula.op, formula.args
-        if op is NOT and args[0].op in (AND, OR):
-            op, args = OR if args[0].op is AND else AND, tuple(~arg for arg in args[0].args)
+        op, args = _connective(formula)
         if op is AND:
-            return _both((yield self._solve(args[0])), (yield self._solve(args[1])))
+            parts = []
+            for conjunct in _conjuncts(formula):
+                parts.append((yield self._solve(conjunct)))
+            return _together(parts)
         if op is OR:
             condition, otherwise = args[::-1] if self.is_primed(args[0]) else args
             op, args = ITE, (condition, TRUE, otherwise)
@@ -167,7 +174,8 @@ class Equations:
             high, low = side.args
             upper, lower = extract(value, low.width, high.width), extract(value, 0, low.width)
             return (yield self._solve(eq(high, upper) & eq(low, lower)))
-        if self._is_bits_of_a_location(side):
+        is_final_load = side.op is LOAD and side.args[0] is self._isa.final_memory
+        if is_final_load or self._is_bits_of_a_location(side):
             return _Solved({side: (TRUE, value)})
         for bits, mask in (side.args, side.args[::-1]) if side.op is AND else ():
             if self._is_bits_of_a_location(bits) and not self.is_primed(mask):
@@ -198,9 +206,30 @@ class Equations:
         return (term.args[0] if term.op is EXTRACT else term) in self._locations
 
 
-def _both(a: _Solved, b: _Solved) -> _Solved:
-    cases, rest = dict(a.cases), a.rest & b.rest
-    for target, (guard, value) in b.cases.items():
+def _connective(formula: Term) -> tuple[Op, tuple[Term, ...]]:
+    """The operator and arguments, with a negation moved inside `and` and `or`."""
+    if formula.op is NOT and (inner := formula.args[0]).op in (AND, OR):
+        return OR if inner.op is AND else AND, tuple(~arg for arg in inner.args)
+    return formula.op, formula.args
+
+
+def _conjuncts(formula: Term) -> Iterator[Term]:
+    waiting, seen = [formula], set()
+    while waiting:
+        if (term := waiting.pop()) not in seen:
+            seen.add(term)
+            op, args = _connective(term)
+            if op is AND:
+                waiting += reversed(args)
+            else:
+                yield term
+
+
+def _together(parts: list[_Solved]) -> _Solved:
+    """Two values for one target must agree wherever both apply."""
+    cases: dict[Term, tuple[Term, Term]] = {}
+    rest = all_of(part.rest for part in parts)
+    for target, (guard, value) in (case for part in parts for case in part.cases.items()):
         if target in cases:
             first_guard, first = cases[target]
             if guard is not ~first_guard:
@@ -220,17 +249,13 @@ def _choice(condition: Term, a: _Solved, b: _Solved) -> _Solved:
     return _Solved(cases, ite(condition, a.rest, b.rest))
 
 
-def _final_value(location: Location, assignments: list[Assignment]) -> Term:
-    """A register's primed name, with the bits that are certain filled in."""
-    if assignments[0].certain == location.mask:
-        return assignments[0].value
-
-    def setter(index: int) -> Assignment | None:
-        return next((each for each in assignments if each.certain >> index & 1), None)
-
-    parts = []
-    for each, indexes in groupby(range(location.width), setter):
-        low, *higher = indexes
-        whole, start = (each.value, each.low) if each else (location.final, 0)
-        parts.append(extract(whole, low - start, 1 + len(higher)))
-    return concat(*reversed(parts))
+def overlaid(whole: Term, parts: Iterable[tuple[int, Term]]) -> Term:
+    """`whole` with each of some disjoint parts in place, from its lowest bit up."""
+    pieces: list[Term] = []
+    filled = 0
+    for low, part in sorted(parts, key=lambda placed: placed[0]):
+        pieces += [extract(whole, filled, low - filled), part] if low > filled else [part]
+        filled = low + part.width
+    if filled < whole.width:
+        pieces.append(extract(whole, filled, whole.width - filled))
+    return concat(*reversed(pieces))

@@ -151,6 +151,8 @@ class Expander:
     def _let(self, group: Group, scope: Scope) -> Call[Written]:
         if len(group) != 3:
             raise self.source.error("let takes a list of bindings and one term", group)
+        if self._depth:
+            self._charge(len(group[1]), group)
         bound: Scope = {}
         for name, expression in self.source.pairs(group[1], group, "a term").items():
             bound[name] = yield self._any(expression, group, scope)
@@ -193,6 +195,7 @@ class Expander:
             spelt, indices = spelt[1], [numeral(index) for index in spelt[2:]]
         name = keyword(spelt)
         name = SYNONYMS.get(name, name)
+        self._called.add(str(spelt) if name else name)
         key = name, *indices, *args
         if known := self._known.get(key):
             return known
@@ -209,7 +212,6 @@ class Expander:
             found = self._known[key] = application(name, args, operator.build(*indices, *terms))
         except InputError as error:
             raise self.source.error(error.cause, group) from None
-        self._called.add(str(spelt))
         found.group = found.group or (None if self._depth or not found.args else group)
         return found
 

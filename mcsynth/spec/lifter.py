@@ -1,5 +1,6 @@
 """From code to the spec that it meets."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -33,9 +34,8 @@ def lift(
     pre: Term = TRUE,
 ) -> Spec:
     """`lines` has each instruction's line in `file`, for messages."""
-    cpu = Cpu(isa)
-    steps = [(len(cpu.accesses), cpu.run([instruction]).memory) for instruction in program]
-    defined = _Defined()
+    cpu, defined = Cpu(isa), _Defined()
+    accesses_after = [len(cpu.run([instruction]).accesses) for instruction in program]
 
     def refusal(index: int, cause: str) -> InputError:
         text = isa.codec.format(program[index])
@@ -49,17 +49,15 @@ def lift(
             raise refusal(index, "may leave the stack pointer undefined")
 
     free_bytes, relation = list(_released_stack(cpu)), TRUE
-    for index, (_, memory) in enumerate(steps):
-        if memory is (steps[index - 1][1] if index else isa.initial_memory):
-            continue
-        _, address, value = memory.args
+    for position, value in _stored_values(cpu):
         if not is_impossible(pre & (undefined := defined.unless(value))):
-            span = address, value.width // 8
-            later = cpu.accesses[steps[index + 1][0] :] if index + 1 < len(steps) else []
+            write, *later = cpu.accesses[position:]
+            span = write.address, write.size
             if any(overlap((each.address, each.size), span) is not FALSE for each in later):
-                raise refusal(index, "may leave memory undefined that is accessed later")
+                index = bisect_right(accesses_after, position)
+                raise refusal(index, "may leave undefined bytes where later code reads or writes")
             free_bytes.append(span)
-            relation &= undefined | eq(load(isa.final_memory, address, value.width), defined(value))
+            relation &= undefined | eq(load(isa.final_memory, write.address, value.width), value)
 
     goals = {}
     for location in isa.locations:
@@ -121,6 +119,16 @@ def _complement(mask: Term) -> Term:
     if mask.op is ITE and mask.args[1].is_const and mask.args[2].is_const:
         return ite(mask.args[0], ~mask.args[1], ~mask.args[2])
     return ~mask
+
+
+def _stored_values(cpu: Cpu) -> list[tuple[int, Term]]:
+    """For each write in turn, its place among the accesses and its value."""
+    found, memory = [], cpu.memory
+    for position, access in reversed(list(enumerate(cpu.accesses))):
+        if access.writes:
+            memory, _, value = memory.args
+            found.append((position, value))
+    return found[::-1]
 
 
 def _released_stack(cpu: Cpu) -> Iterator[tuple[Term, int]]:

@@ -5,5 +5,5 @@ MOST_TOKENS = 1_500_000
 MOST_NESTING = 200_000
 MOST_BITS = 4096
 # Operands that calls of `define-fun`s and the pairs of `distinct` add to those written out.
-MOST_EXPANSION = 200_000
+MOST_EXPANSION = 300_000
 MOST_STACK_SCRATCH = 1 << 16

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from ..errors import InputError
-from ..machine import Isa
+from ..errors import InputError, suggestion
+from ..machine import Isa, find_isa, targets
 from ..term import FALSE, TRUE
 from .written import Written
 
@@ -13,7 +13,10 @@ from .written import Written
 SYMBOL_MARK = "&"
 
 _PRIMES = re.compile("['`\u2019\u2032\u00b4]")
-_SAID_OTHERWISE = re.compile(r"(.{3,}?)[_.!@-]*(?:P|PRIMED?|POST|NEW|NEXT|OUT|AFTER|FINAL|\d|_)")
+# As people spell a prime without one: EAX1, EAX_, CF_next.
+_SAID_OTHERWISE = re.compile(
+    r"(.{3,8}?)_?[P\d_]|(.{2,8}?)[_.!@-]?(?:PRIMED?|POST|NEW|NEXT|OUT|AFTER|FINAL)"
+)
 
 
 class ForeignName(InputError):
@@ -31,16 +34,31 @@ def predeclared(isa: Isa) -> dict[str, Written]:
     return names
 
 
-def looks_primed(name: str) -> bool:
-    return bool(_PRIMES.search(name))
+def objection(name: str, isa: Isa) -> str | None:
+    """Why a declared name that is no location was probably meant to be one."""
+    upper = name.upper()
+    if name.startswith(SYMBOL_MARK):
+        return None
+    if _PRIMES.search(name):
+        return f"{isa.name} has no such register or flag{suggestion(name, predeclared(isa))}"
+    match = _SAID_OTHERWISE.fullmatch(upper)
+    if match and (meant := f"{match[1] or match[2]}'") in predeclared(isa):
+        doubt = f"did you mean {meant}?"
+    elif near := one_slip_from(upper, (at for at in isa.by_name if len(at) > 2)):
+        doubt = f"did you mean {near}?"
+    elif owner := _target_with_register(upper):
+        doubt = f"it is a register of {owner}."
+    else:
+        return None
+    return f"{doubt} For a symbol of that name, write {SYMBOL_MARK}{name}"
 
 
-def lookalike(name: str, isa: Isa) -> str | None:
-    """The register, or the primed name, that `name` was probably meant to be."""
-    name = name.upper()
-    if (match := _SAID_OTHERWISE.fullmatch(name)) and match[1] + "'" in predeclared(isa):
-        return match[1] + "'"
-    return one_slip_from(name, (register.name for register in isa.registers))
+def _target_with_register(name: str) -> str | None:
+    # Looking at other targets loads them, which few names are worth.
+    for target in targets() if 2 <= len(name) <= 3 else ():
+        if any(register.name == name for register in find_isa(target).registers):
+            return target
+    return None
 
 
 def one_slip_from(name: str, known: Iterable[str]) -> str | None:

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..machine import DEFAULT_ISA, Isa, Location, find_isa, targets
 from ..term import TRUE, Term, all_of
 from .frame import apply_frame_rule
-from .names import ForeignName, one_slip_from
+from .names import ForeignName, one_slip_from, predeclared
 from .script import Script, Statement, read_info
 from .spec import Spec, bits_of, dead_bits
 from .syntax import Group, Source, head, keyword
@@ -52,13 +52,18 @@ def read_spec(
         with source.blaming(_setting(source, "isa")):
             target = find_isa(info["isa"].strip())
         return read_for(target)
+    default = find_isa(DEFAULT_ISA)
     try:
-        return read_for(find_isa(DEFAULT_ISA))
+        return read_for(default)
     except ForeignName as error:
+        strange = {token.strip("|").upper() for token in source.tokens} - predeclared(
+            default
+        ).keys()
         readings = []
-        for name in targets().keys() - {DEFAULT_ISA}:
-            with suppress(InputError):
-                readings.append(read_for(find_isa(name)))
+        for target in map(find_isa, targets()):
+            if not strange.isdisjoint(predeclared(target)):
+                with suppress(InputError):
+                    readings.append(read_for(target))
         if len(readings) == 1:
             return readings[0]
         hint = "; name the target with (set-info :isa ...)" if readings else ""
@@ -87,8 +92,9 @@ def _read(isa: Isa, source: Source, scratch: dict[Location, int], assume: Sequen
             )
     if not any(each.formula.holds & PRIME for each in assertions):
         raise InputError("the spec has no assertion about the final state", source.file, 1)
-    spec = apply_frame_rule(isa, assertions, scratch)
     conditions = list(_preconditions(script, source))
+    pre = all_of(each.formula.term for each in conditions)
+    spec = apply_frame_rule(isa, assertions, scratch, pre)
     for text in [assume] if isinstance(assume, str) else assume:
         if not (assumed := script.statements(Source(text, "--assume"))):
             raise InputError("expected a term", "--assume")

@@ -6,7 +6,7 @@ from ..errors import InputError, suggestion
 from ..machine import Isa
 from ..term import symbol
 from .expander import Expander, Function
-from .names import SYMBOL_MARK, ForeignName, lookalike, looks_primed, one_slip_from, predeclared
+from .names import SYMBOL_MARK, ForeignName, objection, one_slip_from, predeclared
 from .syntax import Expression, Group, Source, head, keyword, numeral, shown, unquoted
 from .theory import BOOL, GRANTS, MEMORY, SYNONYMS, checked_width, sort_name
 from .written import Written
@@ -138,14 +138,8 @@ class Script:
             raise InputError("pre needs a body: write (define-fun pre () Bool TERM)")
         elif sort == MEMORY:
             raise InputError(f"the only arrays are Mem and Mem', not {shown(name)}")
-        elif looks_primed(name):
-            hint = suggestion(name, predeclared(self.isa))
-            raise ForeignName(f"{self.isa.name} has no register or flag {shown(name)}{hint}")
-        elif meant := lookalike(name, self.isa):
-            raise ForeignName(
-                f"{self.isa.name} has no register {shown(name)}; did you mean {meant}? "
-                f"For a symbol of that name, write {SYMBOL_MARK}{shown(name)}"
-            )
+        elif doubt := objection(name, self.isa):
+            raise ForeignName(f"cannot declare {shown(name)}: {doubt}")
         else:
             unknown = symbol(name.removeprefix(SYMBOL_MARK) or name, sort)
             if getattr(self.expander.constants.get(name), "term", None) is not unknown:

@@ -27,6 +27,10 @@ class Goal:
         return Goal(value, const(-1, value.width))
 
     @property
+    def is_exact(self) -> bool:
+        return self.care.is_const and self.care.value == self.care.ones
+
+    @property
     def is_free(self) -> bool:
         return self.care.is_const and not self.care.value
 

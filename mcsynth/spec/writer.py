@@ -7,13 +7,14 @@ from ..machine import Access, Isa, Location
 from ..term import TRUE, Term, const, insert, leaves, linear_form, load, store, to_signed
 from ..term.operators import ITE, SYMBOL
 from ..term.smtlib import Printer, quoted
-from .names import SYMBOL_MARK, lookalike, predeclared
+from .names import SYMBOL_MARK, objection, predeclared
 from .spec import Goal, Spec, stack_values_at
 from .theory import SYNONYMS, operators, split_span
 
 # A format, and the terms that fill it.
 _Line = tuple[str, *tuple[Term, ...]]
 
+_EQUAL = "(assert (= {} {}))"
 _RESERVED = ("pre", "let", "as", "exists", "forall", "match", "par", "_")
 
 
@@ -43,11 +44,9 @@ def _symbol_name(symbol: Term, isa: Isa) -> str:
         raise InputError(f"SMT-LIB cannot spell the symbol {name!r}")
     is_plain = (
         (name[0].isalpha() or name[0] in "_.")
-        and not {"'", "`"} & set(name)
-        and name.isascii()
         and name.upper() not in predeclared(isa)
         and name.lower() not in (*_RESERVED, *SYNONYMS, *operators(isa.word))
-        and not lookalike(name, isa)
+        and not objection(name, isa)
     )
     return name if is_plain else SYMBOL_MARK + name
 
@@ -55,7 +54,7 @@ def _symbol_name(symbol: Term, isa: Isa) -> str:
 def _scratch(spec: Spec) -> list[str]:
     """What is not always fixed. Scratch drops no assertion, so those still say the rest."""
     isa = spec.isa
-    loose = [at for at, goal in spec.goals.items() if goal.care is not const(-1, at.width)]
+    loose = [at for at, goal in spec.goals.items() if not goal.is_exact]
     loose = [at for at in loose if at.name not in spec.undetermined]
     if isa.status_flags and set(isa.status_flags) <= set(loose):
         return [at.name.lower() for at in loose if at not in isa.status_flags] + ["flags"]
@@ -63,43 +62,39 @@ def _scratch(spec: Spec) -> list[str]:
 
 
 def _assertions(spec: Spec) -> list[_Line]:
-    isa = spec.isa
-    found = [
-        _equation(location, goal, isa)
-        for location, goal in spec.goals.items()
-        if not goal.is_free and goal != Goal.exactly(location.initial)
-    ]
-    # What the spec leaves open must be mentioned, even if the relation has lost sight of it.
-    related = leaves([spec.relation])
-    for at in isa.locations:
-        if spec.goals[at].is_free and at.name in spec.undetermined and at.final not in related:
-            found.append(("(assert (= {} {}))", at.final, at.final))
+    isa, related = spec.isa, leaves([spec.relation])
+    found: list[_Line] = []
+    for at, goal in spec.goals.items():
+        if not goal.is_free:
+            if goal != Goal.exactly(at.initial) or at.final in related:
+                found.append(_equation(at, goal, isa))
+        elif at.name in spec.undetermined and at.final not in related:
+            found.append((_EQUAL, at.final, at.final))  # a bare mention
     memory = spec.memory
     for span in spec.free_bytes:
         for address, size in split_span(*span):
             memory = store(memory, address, load(isa.final_memory, address, 8 * size))
+    finals = [isa.final_memory, *(at.final for at in isa.locations)]
+    if spec.relation is not TRUE and not any(final in related for final in finals):
+        # An assertion needs a primed name, and one that has an equation frees nothing.
+        unprimed = "(assert (or {} (distinct {} {})))", spec.relation, finals[0], finals[0]
+        return [*found, (_EQUAL, isa.final_memory, memory), unprimed]
     if memory is not isa.initial_memory or isa.final_memory in related:
-        found.append(("(assert (= {} {}))", isa.final_memory, memory))
-    identity = isa.stack_pointer.final, isa.stack_pointer.initial
+        found.append((_EQUAL, isa.final_memory, memory))
     if spec.relation is not TRUE:
-        if any(leaf.name.endswith("'") for leaf in related):
-            found.append(("(assert {})", spec.relation))
-        else:  # an assertion needs a primed name
-            found.append(("(assert (or {} (distinct {} {})))", spec.relation, *identity[:1] * 2))
-    if not found and spec.goals[isa.stack_pointer].is_free:
-        identity = isa.final_memory, isa.initial_memory
-    return found or [("(assert (= {} {}))", *identity)]
+        found.append(("(assert {})", spec.relation))
+    return found or [(_EQUAL, isa.final_memory, memory)]
 
 
 def _equation(location: Location, goal: Goal, isa: Isa) -> _Line:
     value, care = goal.value, goal.care
     everything, nothing = const(-1, location.width), const(0, location.width)
-    if care is everything:
+    if goal.is_exact:
         parts = (part for part in isa.parts if part.whole is location)
         for part in sorted(parts, key=lambda part: part.width):
             if insert(location.initial, part.part_of(value), part.low) is value:
-                return "(assert (= {} {}))", part.final, part.part_of(value)
-        return "(assert (= {} {}))", location.final, value
+                return _EQUAL, part.final, part.part_of(value)
+        return _EQUAL, location.final, value
     if care.op is ITE and set(care.args[1:]) == {everything, nothing}:
         care = care.args[0] if care.args[1] is everything else ~care.args[0]
     if care.width == 1:
@@ -111,7 +106,7 @@ def _grants(spec: Spec) -> Iterator[_Line]:
     """Every allowed access, in an order that says nothing of the code's."""
     stack = spec.goals[spec.isa.stack_pointer]
     shown = {spec.isa.stack_pointer.initial}
-    shown |= {stack.value} if stack == Goal.exactly(stack.value) else set()
+    shown |= {stack.value} if stack.is_exact else set()
     shown.update(value for access in spec.allowed for value in stack_values_at(access.level))
     marks = [Access(value, 0, False, value) for value in spec.stack_values if value not in shown]
     for access in sorted({*spec.allowed, *marks}, key=_order):

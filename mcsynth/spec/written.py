@@ -30,7 +30,7 @@ class Written:
     bytes: its `args` are then those of each byte in turn, the most significant first.
     """
 
-    __slots__ = ("args", "group", "head", "holds", "location", "serial", "term")
+    __slots__ = ("args", "group", "head", "holds", "is_final", "location", "serial", "term")
 
     def __init__(self, term: Term, head: str = "", args: Sequence[Written] = ()) -> None:
         self.term, self.head, self.args = term, head, args
@@ -40,11 +40,13 @@ class Written:
         self.holds = _OWN.get(head, 0)
         for arg in args:
             self.holds |= arg.holds
+        # Whether this is Mem', if only in some case or under some stores.
+        self.is_final: bool = not term.width and any(arg.is_final for arg in args)
 
     @staticmethod
     def primed(term: Term, location: Location | None = None) -> Written:
         name = Written(term)
-        name.holds, name.location = PRIME, location
+        name.holds, name.location, name.is_final = PRIME, location, location is None
         return name
 
     @property

@@ -26,7 +26,7 @@ from .operators import (
 _LOGIC = {NOT: "not", AND: "and", OR: "or", XOR: "xor"}
 _SIMPLE_NAME = re.compile(r"[A-Za-z_&][\w.$@&]*", re.ASCII)
 # A shared term up to this long is repeated, and any term beyond that long gets a name.
-_REPEATED, _LONGEST = 36, 160
+_REPEATED, _LONGEST = 24, 160
 
 
 class Printer:
