@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from .tape import (
     ADD,
@@ -24,7 +26,6 @@ from .tape import (
     SDIV,
     SHL,
     SLT,
-    SREM,
     SUB,
     UDIV,
     ULT,
@@ -35,17 +36,33 @@ from .tape import (
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function, inline: str = "never") -> Function:
-    """Compiled on first use and cached on disk. It may not allocate: nothing counts references."""
-    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "inline": inline}
-    try:
-        return cast(Function, njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, njit(**options)(function))
+# Nothing counts references to arrays, so compiled code may not allocate.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, without first importing its whole compiler: that doubles the time to load."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+
+def compiled(function: Function) -> Function:
+    """Compiled when Python first calls it, and cached on disk."""
+    dispatcher = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+        dispatcher._cache = _QuickCache(function)
+    return cast(Function, dispatcher)
+
+
+def internal(function: Function) -> Function:
+    """For compiled callers only, which saves compiling a way in from Python."""
+    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    return compiled(function, "always")
+    return cast(Function, njit(inline="always", **_OPTIONS)(function))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -65,7 +82,7 @@ def _announce() -> None:
 event.register("numba:compile", _Announcer())
 
 
-@compiled
+@internal
 def run(code: Array, at: int, rows: Array, where: Array, bind: Array, out: int, lanes: int) -> int:
     """Run the tape that starts `at` into row `out`, and return its length.
 
@@ -138,7 +155,7 @@ def _row(rows: Array, where: Array, bind: Array, operand: int) -> Any:
     return rows[np.uint64(operand)]
 
 
-@compiled
+@internal
 def _multiply_high(a: Any, b: Any, top: Any) -> Any:
     if top < 32:
         return a * b >> np.uint64(top + 1)
@@ -148,9 +165,9 @@ def _multiply_high(a: Any, b: Any, top: Any) -> Any:
     return (a >> half) * (b >> half) + (middle >> half) + (other >> half)
 
 
-@compiled
+@internal
 def _divide(op: int, a: Any, b: Any, top: Any) -> Any:
-    ones, signed = ~np.uint64(0) >> (np.uint64(63) - top), np.uint64(op in (SDIV, SREM))
+    ones, signed = ~np.uint64(0) >> (np.uint64(63) - top), np.uint64(op >= SDIV)
     a_sign, b_sign = ones * (a >> top) * signed, ones * (b >> top) * signed
     a, b = (a ^ a_sign) - a_sign & ones, (b ^ b_sign) - b_sign & ones
     quotient = a // b if b else ones

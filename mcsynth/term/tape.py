@@ -15,10 +15,25 @@ Array = NDArray[Any]
 ADD, SUB, MUL, AND, OR, XOR, SHL, LSHR, ASHR, EQ, ULT, SLT, ITE, MUL_HIGH = range(14)
 UDIV, UREM, SDIV, SREM = range(14, 18)
 _OPCODES = {
-    ops.ADD: ADD, ops.SUB: SUB, ops.MUL: MUL, ops.AND: AND, ops.OR: OR, ops.XOR: XOR,
-    ops.SHL: SHL, ops.LSHR: LSHR, ops.ASHR: ASHR, ops.EQ: EQ, ops.ULT: ULT, ops.SLT: SLT,
-    ops.UDIV: UDIV, ops.UREM: UREM, ops.SDIV: SDIV, ops.SREM: SREM, ops.ITE: ITE,
-    ops.NOT: XOR, ops.EXTRACT: MUL_HIGH,
+    ops.ADD: ADD,
+    ops.SUB: SUB,
+    ops.MUL: MUL,
+    ops.AND: AND,
+    ops.OR: OR,
+    ops.XOR: XOR,
+    ops.SHL: SHL,
+    ops.LSHR: LSHR,
+    ops.ASHR: ASHR,
+    ops.EQ: EQ,
+    ops.ULT: ULT,
+    ops.SLT: SLT,
+    ops.UDIV: UDIV,
+    ops.UREM: UREM,
+    ops.SDIV: SDIV,
+    ops.SREM: SREM,
+    ops.ITE: ITE,
+    ops.NOT: XOR,
+    ops.EXTRACT: MUL_HIGH,
 }
 
 LANES = 512

@@ -1,9 +1,10 @@
-"""How a program may end: the goals themselves, or goals one fixed step back from them."""
+"""How a program may end: on the goals themselves, or on goals one fixed step back from them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,53 +12,91 @@ from ...spec import Goal
 from ...term import TRUE
 from ...term.tape import Array
 from .footprint import Layout
+from .tables import STATE_SLOTS
 from .trials import Trials
+
+
+class Tier(NamedTuple):
+    """Moves, with the record and the fingerprints of each."""
+
+    moves: Array
+    records: Array
+    prints: Array
+
+
+@dataclass
+class Choices:
+    """The moves to try at one step, by tier. Only what they do to the `relevant` slots counts."""
+
+    relevant: int
+    tiers: list[Array] = field(default_factory=list)
+    _seen: dict[int, int] = field(default_factory=dict)
+
+    def add(self, tier: Tier, fit: Array, pruners: Collection[str]) -> None:
+        """Add the next tier's moves that fit, but for twins of earlier ones that cost no less."""
+        chosen = np.flatnonzero(fit & (tier.records["writes"] & self.relevant != 0))
+        if "twins" in pruners:
+            slots = [slot for slot in range(STATE_SLOTS) if self.relevant >> slot & 1]
+            changes = tier.prints["change"][np.ix_(chosen, slots)].sum(axis=1).tolist()
+            costs = tier.records["cost"][chosen].tolist()
+            chosen = chosen[np.fromiter(map(self._is_new, changes, costs), bool)]
+        self.tiers.append(tier.moves[chosen])
+
+    def _is_new(self, change: int, cost: int) -> bool:
+        if not change or cost >= self._seen.get(change, cost + 1):
+            return False
+        self._seen[change] = cost
+        return True
 
 
 @dataclass(eq=False)
 class Ending:
-    """The last free step must meet `goals`; the moves of `tail` then meet the spec's."""
+    """A middle and a last step that meet `goals`, then the moves of `tail`."""
 
     goals: dict[int, Goal]
-    watched: int
+    middles: Choices
+    lasts: Choices
     tail: tuple[int, ...] = ()
-    may_need: int = -1  # what the last step may read
     wait: float = 0  # how unlikely it is, in tiers
-    lasts: list[Array] = field(default_factory=list)  # the last steps of each tier
-    seen: dict[int, int] = field(default_factory=dict)
+    reads_flags: bool = False  # the last step does nothing but test them
 
-    def add_tier(self, moves: Array, records: Array, prints: Array | None, flags: int) -> None:
-        """Keep the moves that can end it; with `prints`, one of those that do so alike."""
-        solvable = sum(1 << slot for slot, goal in self.goals.items() if self._fixes(goal)) & ~flags
-        writes = records["writes"]
-        fits = (writes & self.watched != 0) & (records["needs"] & ~self.may_need == 0)
-        fits &= np.where(writes & solvable, ~records["covered"], records["solves"] == 0)
-        moves = moves[fits]
-        if prints is not None:
-            watched = [slot for slot in range(prints.shape[1]) if self.watched >> slot & 1]
-            keys = prints[fits][:, watched].sum(axis=1)
-            moves = moves[unseen(keys, records["cost"][fits], self.seen)]
-        self.lasts.append(moves)
+    def add_tier(
+        self, tier: Tier, layout: Layout, trials: Trials, pruners: Collection[str]
+    ) -> None:
+        records = tier.records
+        if len(self.middles.tiers) == len(self.lasts.tiers):
+            self.middles.add(tier, records["solves"] == 0, pruners)
+        solvable = sum(1 << slot for slot, goal in self.goals.items() if self._settles(goal))
+        solvable &= ~layout.flags
+        fit = np.where(records["writes"] & solvable, ~records["covered"], records["solves"] == 0)
+        if self.reads_flags:
+            fit &= (records["needs"] != 0) & (records["needs"] & ~layout.flags == 0)
+            fit &= records["writes"] == self.lasts.relevant
+        for slot, goal in self.goals.items() if "out-of-range" in pruners else ():
+            if goal.value.width > 1:
+                fit &= (records["tapes"][:, slot] < 0) | _in_range(
+                    tier.prints[:, slot], goal, trials
+                )
+        self.lasts.add(tier, fit, pruners)
 
-    def _fixes(self, goal: Goal) -> bool:
-        """Whether one test of this goal settles all that matters of an immediate."""
+    def _settles(self, goal: Goal) -> bool:
+        """Whether one test of this goal gives all that matters of an immediate."""
         care = goal.care.value if goal.care.is_const else 0
-        alone = self.watched.bit_count() == 1
+        alone = self.lasts.relevant.bit_count() == 1
         return care == goal.care.ones or (alone and care > 0 and care & (care + 1) == 0)
 
 
-def unseen(keys: Array, costs: Array, seen: dict[int, int]) -> Array:
-    """Which keys are not zero, nor have come before at as low a cost."""
-    keep = np.zeros(len(keys), bool)
-    for index, (key, cost) in enumerate(zip(keys.tolist(), costs.tolist(), strict=True)):
-        if key and cost < seen.get(key, cost + 1):
-            keep[index], seen[key] = True, cost
-    return keep
+def _in_range(prints: Array, goal: Goal, trials: Trials) -> Array:
+    """Which moves can give every pattern of bits that the goal shows."""
+    value, care = trials.values([goal.value, goal.care])
+    shown = {"ones": value, "zeros": ~value, "edges": (value ^ value >> 1) & care >> 1}
+    missing = [np.bitwise_or.reduce(bits & care) & ~prints[name] for name, bits in shown.items()]
+    return np.asarray(np.bitwise_or.reduce(missing) == 0)
 
 
-def tails(layout: Layout, trials: Trials, moves: Array, records: Array) -> Iterator[Ending]:
-    """Endings in which one of `moves` copies, or extends, the only result into its place."""
-    footprint = layout.footprint
+def tails(layout: Layout, trials: Trials, tier: Tier, middles: Choices) -> Iterator[Ending]:
+    """Endings in which a move of the tier copies, or extends, the only result into its place."""
+    footprint, records = layout.footprint, tier.records
     if len(footprint.changed) != 1 or footprint.spec.relation is not TRUE:
         return
     ((place, goal),) = footprint.changed.items()
@@ -65,17 +104,17 @@ def tails(layout: Layout, trials: Trials, moves: Array, records: Array) -> Itera
     wanted, care = trials.values([goal.value, goal.care])
     width = int(np.bitwise_or.reduce(wanted & care)).bit_length()
     copies = (records["writes"] == 1 << slot) & (records["copies"] >= max(width, 1))
-    narrowest = sorted(copies.nonzero()[0], key=lambda index: records["copies"][index])
     others = {other: kept for other, kept in layout.goals.items() if other != slot}
     taken = set(others)
-    for index in narrowest:
+    for index in sorted(np.flatnonzero(copies), key=lambda index: records["copies"][index]):
         source = int(records["reads"][index]).bit_length() - 1
         if source in layout.writable and source not in taken:
             taken.add(source)
             low = Goal(goal.value, goal.care & (1 << int(records["copies"][index])) - 1)
-            goals, tail = others | {source: low}, (int(moves[index]),)
+            goals, tail = others | {source: low}, (int(tier.moves[index]),)
             watched = layout.watched & ~(1 << slot) | 1 << source
-            yield Ending(goals, watched, tail, wait=2 if source == slot else 3)
-            if width == 1 and source == slot:
+            if width == 1 and source == slot and not others:
                 # A truth value most often comes straight from the flags.
-                yield Ending(goals, watched, tail, may_need=layout.flags, wait=-3)
+                yield Ending(goals, Choices(layout.flags), Choices(watched), tail, -1, True)
+            wait = 2 if source == slot else 3 if width > 1 else 4
+            yield Ending(goals, middles, Choices(watched), tail, wait)

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...term.kernel import compiled, inlined, run
+from ...term.kernel import compiled, inlined, internal, run
 from ...term.tape import LANES, Array
 from .shapes import BY_DIVISION, BY_SUBTRACTION, BY_XOR
 from .tables import ONE_SLOT, SOLVED_SLOT, STATE_SLOTS, ZERO_SLOT
 
 STATE = np.dtype([(name, np.int32) for name in ("parent", "move", "known", "cost")])
+# A hash of how a move changes a slot, and the bits that it can leave set, clear, and unlike the
+# next bit up.
+PRINT = np.dtype([(name, np.uint64) for name in ("change", "ones", "zeros", "edges")])
 STAY = 0  # the move that does nothing, and the state before any move
 DEEPEST = 10
 COST_BITS = 14  # of a hash table's entry; the others are the hash
@@ -89,13 +92,13 @@ def apply(bench: Bench, move: int, where: Array, first_row: int, lanes: int) -> 
     return steps * (lanes + _START)
 
 
-@compiled
+@internal
 def _copy(source: Array, target: Array) -> None:
     for index in range(len(source)):
         target[index] = source[index]
 
 
-@compiled
+@inlined
 def _load_parents(bench: Bench, states: Array, first: int, count: int) -> int:
     """Put the values of some states side by side, and their rows in `wheres[0]`."""
     tests, where, steps = len(bench.order), bench.wheres[0], 0
@@ -116,7 +119,7 @@ def _load_parents(bench: Bench, states: Array, first: int, count: int) -> int:
     return steps
 
 
-@compiled
+@internal
 def _hash_lanes(bench: Bench, where: Array, slots: Array, lanes: int) -> int:
     hashes = bench.hashes
     for i in range(lanes):
@@ -131,7 +134,7 @@ def _hash_lanes(bench: Bench, where: Array, slots: Array, lanes: int) -> int:
     return 2 * len(slots) * (lanes + _START)
 
 
-@compiled
+@internal
 def _digest(hashes: Array, salts: Array) -> Any:
     total = np.uint64(0)
     for i in range(len(hashes)):
@@ -141,7 +144,7 @@ def _digest(hashes: Array, salts: Array) -> Any:
 
 @compiled
 def fingerprint(bench: Bench, moves: Array, lanes: int, prints: Array) -> None:
-    """For each move and writable slot, a hash of how the move changes it over all lanes."""
+    """Fill in a `PRINT` for each move and each slot that it writes, from all lanes."""
     where = bench.wheres[1]
     for index, move in enumerate(moves):
         _copy(bench.tiled, where)
@@ -149,14 +152,20 @@ def fingerprint(bench: Bench, moves: Array, lanes: int, prints: Array) -> None:
         for place, slot in enumerate(bench.writable):
             if where[slot] != bench.tiled[slot]:
                 new, old = bench.rows[where[slot]], bench.rows[bench.tiled[slot]]
+                ones = zeros = edges = np.uint64(0)
                 for i in range(lanes):
+                    bits = np.uint64(new[i])
+                    ones, zeros = ones | bits, zeros | ~bits
+                    edges |= bits ^ bits >> np.uint64(1)
                     new[i] ^= old[i]
                 _hash_lanes(bench, where, bench.writable[place : place + 1], lanes)
-                prints[index, slot] = _digest(bench.hashes[:lanes], bench.salts)
+                found = prints[index, slot]
+                found.change = _digest(bench.hashes[:lanes], bench.salts) * bench.salts[slot]
+                found.ones, found.zeros, found.edges = ones, zeros, edges
 
 
-@compiled
-def is_new(table: Array, entry: Any) -> bool:
+@internal
+def _is_new(table: Array, entry: Any) -> bool:
     """Enter a hash and a cost, unless the hash is there with no greater cost."""
     last = np.uint64(len(table) - 1)
     # Upper bits choose the place, so that moving to a larger table goes through it in order.
@@ -173,7 +182,7 @@ def is_new(table: Array, entry: Any) -> bool:
 def rehash(old: Array, new: Array) -> None:
     for entry in old:
         if entry:
-            is_new(new, entry)
+            _is_new(new, entry)
 
 
 @compiled
@@ -214,7 +223,7 @@ def expand(
                 tried += 1
                 steps += 4 * _START
                 key = _digest(hashes, bench.salts) >> np.uint64(COST_BITS) | np.uint64(1)
-                if not len(table) or is_new(table, key << np.uint64(COST_BITS) | np.uint64(cost)):
+                if not len(table) or _is_new(table, key << np.uint64(COST_BITS) | np.uint64(cost)):
                     child = children[found]
                     child.parent, child.move, child.cost = first + index, move, cost
                     child.known = (parent.known | record.writes) & ~record.undefines
@@ -224,7 +233,7 @@ def expand(
     progress[STEPS] = steps
 
 
-@compiled
+@internal
 def _summary(bench: Bench, states: Array, first: int, count: int) -> tuple[int, int, int]:
     """What any of the states knows, their least cost, and what any has just written."""
     known, cheapest, fresh = 0, 1 << COST_BITS, -1 if first == STAY else 0
@@ -234,7 +243,7 @@ def _summary(bench: Bench, states: Array, first: int, count: int) -> tuple[int, 
     return known, cheapest, fresh
 
 
-@compiled
+@inlined
 def _load_block(bench: Bench, states: Array, first: int, count: int, parents_stop: int) -> int:
     """Put a state in each lane of the rows of `before`."""
     tests, where, steps = len(bench.order), bench.wheres[1], 0
@@ -319,7 +328,7 @@ def finish(
     progress[FOUND], progress[TRIED], progress[STEPS] = found, tried, steps
 
 
-@compiled
+@inlined
 def _unmet(bench: Bench, aim: Aim, move: int, lanes: int) -> tuple[int, int]:
     """Start on a new middle step: the goals that it leaves wrong in every lane."""
     for test in range(len(bench.ready)):
@@ -370,7 +379,7 @@ def _try(bench: Bench, aim: Aim, middle: Any, last: Any, uses: int, lanes: int) 
     return row if alive else 0, steps
 
 
-@compiled
+@internal
 def _prepare(bench: Bench, middle: Any, test: int, slots: int, lanes: int) -> int:
     """Make sure that `between` has the given slots for one test."""
     missing, before, steps = slots & ~bench.ready[test], bench.before[test], 0
@@ -385,7 +394,7 @@ def _prepare(bench: Bench, middle: Any, test: int, slots: int, lanes: int) -> in
     return steps
 
 
-@compiled
+@internal
 def _compare(
     rows: Array, values: Array, wanted: Any, care: Any, before: int, after: int, lanes: int
 ) -> bool:
@@ -398,21 +407,21 @@ def _compare(
     return bool(least == 0)
 
 
-@compiled
+@inlined
 def _relate(
     bench: Bench, aim: Aim, written: int, where: Array, row: int, lanes: int
 ) -> tuple[int, bool, int]:
     final, relation, result = bench.wheres[2], bench.moves[aim.relation], bench.spare + CHILDREN
     for slot in aim.related:
-        is_new = slot < STATE_SLOTS and written >> slot & 1
-        final[slot] = bench.spare + FINAL + slot if is_new else where[slot]
+        fresh = slot < STATE_SLOTS and written >> slot & 1
+        final[slot] = bench.spare + FINAL + slot if fresh else where[slot]
     at, bind, one = _int(relation.tapes[0]), relation.bind[:], bench.rows.dtype.type(1)
     steps = run(bench.code, at, bench.rows, final, bind, result, lanes)
     after = bench.spare + WRONG + 1 + (row == bench.spare + WRONG + 1)
     return after, _compare(bench.rows, bench.rows[result], one, one, row, after, lanes), steps + 1
 
 
-@compiled
+@inlined
 def _solve(bench: Bench, aim: Aim, middle: Any, last: Any, lanes: int) -> tuple[int, int]:
     """Give each lane the immediate that meets the goal on one test.
 

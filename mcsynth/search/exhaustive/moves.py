@@ -107,7 +107,9 @@ class Moves:
     def instruction(self, move: int, solved: int = 0) -> Instruction:
         record, layout = self.records[move], self._layout
         value = layout.starts.get(int(record["bind"][HOLE])) or const(solved, layout.isa.word)
-        return self._tables[int(record["table"])].instruction(record["row"], layout.registers, value)
+        return self._tables[int(record["table"])].instruction(
+            record["row"], layout.registers, value
+        )
 
     def _compile(self, relation: Term) -> None:
         layout, tapes = self._layout, tapes_of(self._layout.isa)

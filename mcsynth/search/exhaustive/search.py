@@ -20,7 +20,7 @@ from ...term import Valuation, to_signed
 from ...term.tape import LANES, Array
 from . import loops
 from .constants import Constants, operand_widths
-from .endings import Ending, tails, unseen
+from .endings import Choices, Ending, Tier, tails
 from .footprint import Footprint
 from .moves import TIERS, Moves, Pricing
 from .store import ROOT, Bucket, Store
@@ -37,8 +37,8 @@ _SECONDS_A_CALL, _SECONDS_A_HIT, _SECONDS_A_WORKSPACE = 5e-5, 1e-4, 5e-4
 _SECONDS_A_STATE, _SECONDS_A_CANDIDATE, _SECONDS_A_MOVE = 4e-7, 1e-10, 3e-6
 _SLICE = round(0.01 / _SECONDS_A_STEP)
 _WORTH_REMEMBERING = 0.003
-_TIER_ODDS, _DEPTH_ODDS = 1.5, 2.0
-_TIER_DUE = (0, 0.01, 0.1, 0.3, 1.0)
+_TIER_ODDS, _DEPTH_ODDS = 2.5, 1.5
+_TIER_DUE = (0, 0.01, 0.1, 0.5, 2.0)
 _MOST_RERUNS = 2
 _MOST_OFFERS = 24  # of the hits of one call
 _NO_MIDDLE = np.array([loops.STAY])
@@ -75,10 +75,9 @@ class Search:
         self._trials = Trials(layout, tests)
         self.constants = Constants(footprint, self._trials.masks())
         self._moves = Moves(layout, forms, self.constants, pricing)
-        self._endings = [Ending(layout.goals, layout.watched)]
-        self._tiers: list[tuple[Array, Array | None]] = []  # all moves, and their fingerprints
-        self._middles: list[Array] = []
-        self._seen: dict[int, int] = {}
+        self._steps = Choices(layout.may_write)
+        self._endings = [Ending(layout.goals, self._steps, Choices(layout.watched))]
+        self._tiers: list[Tier] = []
         self._least = 1  # the cost of the cheapest move
         self._serials = itertools.count()
         self._runs: Counter[Key] = Counter()
@@ -133,23 +132,23 @@ class Search:
         """Add the jobs that start from a bucket, are new, and could beat the best program."""
         depth, size = len(bucket.tiers), bucket.stop - bucket.start
         steps = (self._left() - bucket.cheapest - 1) // self._least
-        middles: list[tuple[tuple[int, ...], Array]] = [((), _NO_MIDDLE)] if depth < 2 else []
-        if depth and steps > 1:
-            middles += [((tier,), moves) for tier, moves in enumerate(self._middles) if len(moves)]
-        for ending, (tiers, moves) in itertools.product(self._endings, middles):
-            for tier, lasts in enumerate(ending.lasts):
-                key = (ending, *bucket.tiers, *tiers, tier)
-                if len(lasts) and self._is_new(key) and self._runs[key] <= _MOST_RERUNS:
-                    path = (*bucket.tiers, *tiers, tier)
-                    priority = self._priority(size, len(moves) * len(lasts), path, ending)
-                    events = self._finish(key, bucket, moves, lasts, ending)
+        for ending in self._endings:
+            middles: dict[tuple[int, ...], Array] = {(): _NO_MIDDLE} if depth < 2 else {}
+            if depth and steps > 1:
+                middles |= {(tier,): moves for tier, moves in enumerate(ending.middles.tiers)}
+            for middle, (tier, lasts) in itertools.product(middles, enumerate(ending.lasts.tiers)):
+                path, breadth = (*bucket.tiers, *middle, tier), len(middles[middle]) * len(lasts)
+                key = (ending, *path)
+                if breadth and self._is_new(key) and self._runs[key] <= _MOST_RERUNS:
+                    events = self._finish(key, bucket, middles[middle], lasts, ending)
+                    priority = self._priority(size, breadth, path, ending)
                     self._add(priority, len(path) + len(ending.tail), events)
         after = 2 if depth else 1
         if steps > after and depth + 1 + after <= loops.DEEPEST:
-            for tier, moves in enumerate(self._middles):
+            for tier, moves in enumerate(self._steps.tiers):
                 if len(moves) and self._is_new((*bucket.tiers, tier)):
                     path = (*bucket.tiers, tier, *[0] * after)
-                    breadth = len(self._middles[0]) ** after // 4
+                    breadth = len(self._steps.tiers[0]) ** after // 4
                     best = min(self._endings, key=lambda ending: ending.wait)
                     priority = self._priority(size * len(moves) // 4, breadth, path, best)
                     self._add(priority, len(path), self._expand(bucket, tier, after))
@@ -176,26 +175,22 @@ class Search:
             return
         yield from self._moves.gather(tier)
         moves = self._moves.admit(tier)
-        work, records = self._renew(), self._moves.records[moves]
-        prints = self._space.fingerprints(moves) if "twins" in self._pruners else None
-        self._tiers.append((moves, prints))
-        keep = records["solves"] == 0
-        if prints is not None:
-            keep &= unseen(prints.sum(axis=1) * keep, records["cost"], self._seen)
-        self._middles.append(moves[keep])
-        if not tier and not self._pricing.adds_up and len(records):
-            self._least = int(records["cost"].min())
+        yield self._renew() + len(moves) * _SECONDS_A_MOVE
+        new = Tier(moves, self._moves.records.take(moves), self._space.fingerprints(moves))
+        self._tiers.append(new)
+        if not tier and not self._pricing.adds_up and len(moves):
+            self._least = int(new.records["cost"].min())
         if tier < 2:
-            self._endings += tails(self.layout, self._trials, moves, records)
+            self._endings += tails(self.layout, self._trials, new, self._steps)
         for ending in self._endings:
-            for moves, prints in self._tiers[len(ending.lasts) :]:
-                ending.add_tier(moves, self._moves.records[moves], prints, self.layout.flags)
+            for missing in self._tiers[len(ending.lasts.tiers) :]:
+                ending.add_tier(missing, self.layout, self._trials, self._pruners)
         if not tier:
-            self._endings[0].lasts[0] = np.append(loops.STAY, self._endings[0].lasts[0])
+            lasts = self._endings[0].lasts.tiers
+            lasts[0] = np.append(loops.STAY, lasts[0])
         for bucket in self._buckets:
             self._schedule(bucket)
         self._schedule_tier()
-        yield work + len(moves) * _SECONDS_A_MOVE
 
     def _span(self, bucket: Bucket, allowance: int) -> loops.Span:
         unread, unused = (
@@ -205,7 +200,7 @@ class Search:
 
     def _expand(self, bucket: Bucket, tier: int, after: int) -> Iterator[Event]:
         """Store the states one move on from a bucket that leave room for `after` more moves."""
-        store, moves = self._store, self._middles[tier]
+        store, moves = self._store, self._steps.tiers[tier]
         start, progress = store.start_bucket(), _progress(bucket)
         pairs = self._trials.pairs if "lost-bits" in self._pruners else 0
         while progress[loops.AT_STATE] < bucket.stop:
@@ -243,7 +238,7 @@ class Search:
         space, work, misled = None, 0.0, False
         while progress[loops.AT_STATE] < bucket.stop and least < (left := self._left(ending)):
             if space is not self._space:
-                space, aim = self._space, self._space.aim(ending.goals, ending.watched)
+                space, aim = self._space, self._space.aim(ending.goals, ending.lasts.relevant)
             states, span = self._store.states, self._span(bucket, left)
             loops.finish(self._space.bench, states, span, middles, lasts, aim, hits, progress)
             work += (spent := self._charge(progress))

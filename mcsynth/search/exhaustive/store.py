@@ -31,7 +31,7 @@ class Store:
     def __init__(self, known: int, distinct: bool) -> None:
         self.states = np.zeros(1 << 10, loops.STATE)
         self.states["known"][loops.STAY] = known
-        self.table = np.zeros(1 << 12 if distinct else 0, np.uint64)
+        self.table = np.zeros(1 if distinct else 0, np.uint64)
         self.count = ROOT.stop
 
     def start_bucket(self) -> int:

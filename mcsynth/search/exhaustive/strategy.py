@@ -22,6 +22,7 @@ PRUNERS = (
     "duplicates",  # keep one state for each set of test values
     "lost-bits",  # drop states that agree on two tests whose goals differ
     "dead-steps",  # use the result of each of the last steps
+    "out-of-range",  # drop last steps that cannot give the goal's patterns of bits
     "twins",  # keep one of the instructions that do the same
 )
 

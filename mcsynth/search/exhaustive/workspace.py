@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 
 from ...spec import Goal
-from ...term.kernel import run
 from ...term.tape import LANES, Array
 from . import loops
 from .footprint import Layout
@@ -17,7 +16,7 @@ from .shapes import tapes_of
 from .tables import NOISE_SLOT, SOLVED_SLOT, STATE_SLOTS
 from .trials import Trials, assorted
 
-_PROBES = 256
+_PROBES = 320
 
 
 @cache
@@ -92,26 +91,27 @@ class Workspace:
         wanted, care = (table[:, -lanes:] for table in self._wanted(goals))
         wrong = ((rows[where[list(goals)], :lanes] ^ wanted) & care).any(axis=0)
         if self._moves.related:
-            relation, row = bench.moves[RELATION], bench.spare + loops.CHILDREN
-            run(bench.code, int(relation["tapes"][0]), rows, where, relation["bind"], row, lanes)
+            row, first_slot = bench.spare + loops.CHILDREN, np.zeros(1, np.int64)
+            loops.apply(bench._replace(writable=first_slot), RELATION, where, row, lanes)
             wrong |= rows[row, :lanes] == 0
         return np.asarray(np.flatnonzero(wrong) + self._values.shape[1] - lanes)
 
     def fingerprints(self, moves: Array) -> Array:
-        """By move and slot, a hash of the change that it makes in states of every kind."""
+        """A `loops.PRINT` for each move and slot, from states of every kind."""
         layout, word = self._layout, self._layout.isa.word
         constants = {slot: term.value for slot, term in layout.starts.items() if term.is_const}
         seeds = np.array(list(constants.values()), np.uint64)
-        edges = np.concatenate([seeds, -seeds, ~seeds]) & np.uint64((1 << word) - 1)
+        single_bits = np.uint64(1) << np.arange(word, dtype=np.uint64)
+        edges = np.concatenate([seeds, -seeds, ~seeds, single_bits]) & np.uint64((1 << word) - 1)
         values = assorted(np.random.default_rng(0), (len(self._values), _PROBES), word, seeds)
         values[:STATE_SLOTS, : len(edges)] = edges
         flags = layout.flags.bit_length()
         values[:flags] = np.random.default_rng(1).integers(0, 2, (flags, _PROBES))
         values[list(constants)] = seeds[:, None]
         self.bench.rows[self._wide, :_PROBES] = values
-        prints = np.zeros((len(moves), STATE_SLOTS), np.uint64)
+        prints = np.zeros((len(moves), STATE_SLOTS), loops.PRINT)
         loops.fingerprint(self.bench._replace(tiled=self._wide), moves, _PROBES, prints)
-        return np.asarray(prints * _salts()[:STATE_SLOTS])
+        return prints
 
     def _start_values(self) -> Array:
         layout, trials = self._layout, self._trials
