@@ -1,5 +1,6 @@
 """Random instructions of any form, and states to run them in."""
 
+import re
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -45,7 +46,11 @@ def operand(random: Random, kind: Kind) -> Operand:
 
 
 def instance(random: Random, form: Form) -> Instruction:
-    return Instruction(form, tuple(operand(random, kind) for kind in form.kinds))
+    operands = tuple(operand(random, kind) for kind in form.kinds)
+    # PowerPC forbids a load to update the register that it loads.
+    if re.fullmatch("l..ux?", form.mnemonic) and operands[0] is operands[1].base:
+        return instance(random, form)
+    return Instruction(form, operands)
 
 
 def state_for(random: Random, isa: Isa) -> Valuation:

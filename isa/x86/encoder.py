@@ -1,6 +1,6 @@
 """Instructions to bytes.
 
-Keystone sees only operands that fit a form, and no option of it is ever set. It misreads some
+Keystone sees only operands that fit a form. It misreads some
 wide numbers and knows no relocations, so it gets a marker for each wide field, which is then
 overwritten. Capstone must read the result as what was meant.
 """
@@ -8,12 +8,11 @@ overwritten. Capstone must read the result as what was meant.
 from dataclasses import replace
 from functools import lru_cache
 
-import keystone
-
 from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Code, Instruction, Program, Relocation
 from mcsynth.term import symbol
 
+from ..assembly import assemble
 from ..disassembly import decode
 from . import intel
 from .decoder import Decoder
@@ -29,9 +28,6 @@ _NO_BASE_OR_INDEX = 0x25  # a SIB byte
 class Encoder:
     def __init__(self, matcher: Matcher, decoder: Decoder) -> None:
         self._matcher, self._decoder, self._word = matcher, decoder, matcher.registers.word
-        mode = keystone.KS_MODE_64 if self._word == 64 else keystone.KS_MODE_32
-        self._engine = keystone.Ks(keystone.KS_ARCH_X86, mode)
-        self._assemble = lru_cache(1 << 16)(self._run_keystone)
         self._encoding = lru_cache(1 << 16)(self._checked_encoding)
 
     def encode(self, program: Program, address: int) -> Code:
@@ -64,7 +60,8 @@ class Encoder:
 
     def _fill(self, statement: Statement) -> Code:
         marked = tuple(self._marked(operand, statement) for operand in statement.operands)
-        pattern = self._assemble(Statement(statement.mnemonic, marked))
+        text = intel.write(Statement(statement.mnemonic, marked), self._word)
+        pattern = assemble("X86", (str(self._word),), text)
         data, relocations = bytearray(pattern), []
         for operand, stand_in in zip(statement.operands, marked, strict=True):
             if operand is stand_in:
@@ -100,13 +97,6 @@ class Encoder:
             operand.base or operand.index or operand.relative
         )
         return bare and self._word == 64
-
-    def _run_keystone(self, statement: Statement) -> bytes:
-        try:
-            data, _ = self._engine.asm(intel.write(statement, self._word), as_bytes=True)
-        except keystone.KsError as error:
-            raise InputError(f"Keystone says: {error}") from None
-        return bytes(data or b"")
 
 
 def _distance(start: int, target: int) -> bytes:

@@ -14,7 +14,7 @@ from mcsynth.machine.emulate import emulate, emulates
 from mcsynth.term import Term, const, var
 
 X86 = ["ia32", "x64"]
-TARGETS = [*X86]
+TARGETS = [*X86, "ppc32"]
 INSTANCES = int(os.environ.get("MCSYNTH_TEST_INSTANCES", "3"))
 
 # Sequences in which a meaning takes a short cut, and operands that random choice rarely gives.

@@ -286,6 +286,10 @@ def test_what_cannot_be_read_is_refused(isa, text, line, cause):
         ("add r8, r9", ["x64"]),
         ("mov r8d, 1", ["x64"]),
         ("nop", []),
+        ("add r8, r9, r10", ["ppc32"]),
+        ("stwu %r8, -4(%r1)", ["ppc32"]),
+        ("f: neg 3,3\n blr", ["ppc32"]),
+        ("mullw r8, r9, r10; neg r8, r9", ["ppc32"]),
     ],
 )
 def test_text_shows_its_target(text, shown):

@@ -1,0 +1,50 @@
+"""32-bit big-endian PowerPC."""
+
+from functools import cache
+
+from mcsynth.machine import Emulator, Isa
+
+from . import arithmetic, logic, transfers
+from .codec import PowerPcCodec
+from .registers import CA, CR, FIELDS, GENERAL, PREFERRED, SO
+from .table import FORMS
+
+_COMMONEST = "mr li lwz stw addi add subf lis stwu slwi srwi or and xor"
+
+
+@cache
+def ppc32() -> Isa:
+    first = [FORMS[mnemonic] for mnemonic in _COMMONEST.split()]
+    others = sorted(FORMS.values(), key=lambda form: form.mnemonic.endswith("."))
+    return Isa(
+        name="ppc32",
+        word=32,
+        byte_order="big",
+        registers=(*PREFERRED, CR),
+        parts=FIELDS,
+        flags=(CA, SO),
+        status_flags=(CA,),
+        stack_pointer=GENERAL[1],
+        forms=tuple(dict.fromkeys(first + others)),
+        codec=PowerPcCodec(),
+        emulator=_emulator,
+        abis={"sysv": (*GENERAL[4:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA)},
+    )
+
+
+def _emulator() -> Emulator:
+    import unicorn
+    from unicorn import ppc_const
+
+    places = {each: (ppc_const.UC_PPC_REG_0 + number, 0) for number, each in enumerate(GENERAL)}
+    # Unicorn's XER leaves these bits out, so they travel through the count register.
+    carried = {CA: (ppc_const.UC_PPC_REG_CTR, 29), SO: (ppc_const.UC_PPC_REG_CTR, 31)}
+    return Emulator(
+        arch=unicorn.UC_ARCH_PPC,
+        mode=unicorn.UC_MODE_PPC32 | unicorn.UC_MODE_BIG_ENDIAN,
+        model=None,
+        program_counter=ppc_const.UC_PPC_REG_PC,
+        places=places | carried | {CR: (ppc_const.UC_PPC_REG_CR, 0)},
+        prologue=bytes.fromhex("7c0803a6 7c0902a6 7c0103a6 7c0802a6"),  # mtlr, mfctr, mtxer, mflr
+        epilogue=bytes.fromhex("7c0803a6 7c0102a6 7c0903a6 7c0802a6"),  # mtlr, mfxer, mtctr, mflr
+    )

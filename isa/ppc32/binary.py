@@ -1,0 +1,72 @@
+"""Between PowerPC instructions and bytes, through Keystone and Capstone."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import capstone
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Address, Code, Instruction, Relocation
+from mcsynth.term import Term, const, leaves
+
+from ..assembly import assemble
+from ..disassembly import Disassembled, decode, disassemble
+from ..listing import split_statement
+from . import syntax
+
+_RETURN = bytes.fromhex("4e800020")
+
+
+class Decoder:
+    def __init__(self) -> None:
+        mode = capstone.CS_MODE_32 | capstone.CS_MODE_BIG_ENDIAN
+        self._engine = capstone.Cs(capstone.CS_ARCH_PPC, mode)
+
+    def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
+        return disassemble(self._engine, data, step=4)
+
+    def is_return(self, piece: Disassembled) -> bool:
+        return piece.data == _RETURN
+
+    def instruction(
+        self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
+    ) -> Instruction:
+        match relocations:
+            case []:
+                return _decoded(piece)
+            case [Relocation(2, 2, value, False)]:
+                # A set bit keeps an instruction such as ori from being read as another.
+                _, filled = next(self.split(piece.data[:2] + b"\0\1"))
+                return syntax.with_symbol(_decoded(filled), value)
+        raise InputError("a relocation does not cover one of its operands")
+
+
+@lru_cache(1 << 16)
+def _decoded(piece: Disassembled) -> Instruction:
+    if piece.mnemonic not in syntax.MNEMONICS:
+        raise InputError("it is not a modelled instruction")
+    instruction = syntax.read(*split_statement(f"{piece.mnemonic} {piece.operands}".strip()))
+    if _word(instruction) != piece.data:  # Capstone's text leaves out reserved bits
+        raise InputError("it has bits that its text does not show")
+    return instruction
+
+
+def _word(instruction: Instruction) -> bytes:
+    return assemble("PPC", ("PPC32", "BIG_ENDIAN"), syntax.write(instruction))
+
+
+@lru_cache(1 << 16)
+def encode(decoder: Decoder, instruction: Instruction) -> Code:
+    last = instruction.operands[-1] if instruction.operands else None
+    field = last.displacement if isinstance(last, Address) else last
+    linked = leaves([field]) if isinstance(field, Term) else []
+    relocations = tuple(Relocation(2, 2, value) for value in linked)
+    plain = syntax.with_last(instruction, const(0, 32)) if linked else instruction
+    try:
+        syntax.read(*split_statement(syntax.write(plain)))  # Keystone sees only what fits
+        code = Code(_word(plain), relocations)
+        if decode(decoder, code, 0).program != (syntax.canonical(instruction),):
+            raise InputError(f"Keystone gives {code.data.hex()}, which means something else")
+    except InputError as error:
+        raise InputError(f"{syntax.write(instruction)} cannot be encoded: {error.cause}") from None
+    return code

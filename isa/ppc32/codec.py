@@ -1,0 +1,65 @@
+"""Between PowerPC instructions, bytes and text. Each library is loaded when first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Code, Instruction, Program, Snippet, Syntax
+
+from .. import disassembly
+from . import syntax as text_form
+
+if TYPE_CHECKING:
+    from .binary import Decoder
+
+_NOP = bytes.fromhex("60000000")
+
+
+class PowerPcCodec:
+    @cached_property
+    def _decoder(self) -> Decoder:
+        from .binary import Decoder
+
+        return Decoder()
+
+    def encode(self, program: Program, address: int = 0) -> Code:
+        from .binary import encode
+
+        words = [encode(self._decoder, instruction) for instruction in program]
+        relocations = (
+            replace(relocation, offset=4 * place + relocation.offset)
+            for place, word in enumerate(words)
+            for relocation in word.relocations
+        )
+        return Code(b"".join(word.data for word in words), tuple(relocations))
+
+    def decode(self, code: Code, address: int = 0) -> Snippet:
+        return disassembly.decode(self._decoder, code, address)
+
+    def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
+        return disassembly.sweep(self._decoder, data, address)
+
+    def parse(self, text: str, file: str) -> Snippet:
+        from ..source import parse
+        from .reader import Reader
+
+        return parse(Reader(), text, file)
+
+    def recognizes(self, text: str) -> bool:
+        from ..source import statements_in
+        from .reader import is_powerpc
+
+        return any(map(is_powerpc, statements_in(text)))
+
+    def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
+        """There is only one syntax."""
+        return text_form.write(instruction)
+
+    def padding(self, size: int) -> bytes:
+        if size % 4:
+            raise InputError(f"no-ops of 4 bytes cannot fill {size} bytes")
+        return _NOP * (size // 4)

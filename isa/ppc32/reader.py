@@ -1,0 +1,46 @@
+"""PowerPC assembly as gas and objdump write it."""
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Instruction
+from mcsynth.term import const, symbol
+
+from ..listing import split_statement
+from ..source import Written
+from . import syntax
+
+_HALVES = {"R_PPC_ADDR16_LO": "@l", "R_PPC_ADDR16_HI": "@h", "R_PPC_ADDR16_HA": "@ha"}
+
+
+class Reader:
+    semicolon_separates: bool | None = True
+
+    def looks_like_code(self, text: str) -> bool:
+        mnemonic, operands = split_statement(text)
+        is_word = mnemonic in syntax.MNEMONICS or len(operands) != 1 or operands[0][-1:].isdigit()
+        return is_word and not any(" " in each for each in operands)
+
+    def is_return(self, written: Written) -> bool:
+        return written.mnemonic == "blr" and not written.operands
+
+    def is_padding(self, written: Written) -> bool:
+        return written.mnemonic == "nop"
+
+    def instruction(self, written: Written) -> Instruction:
+        instruction, row = syntax.read(written.mnemonic, written.operands), written.row
+        for mention in row.mentions:
+            if mention.kind not in _HALVES or mention.offset != 2:
+                raise InputError(f"the relocation {mention.kind} is not modelled")
+            return syntax.with_symbol(
+                instruction, symbol(mention.target + _HALVES[mention.kind], 32)
+            )
+        listed_lis = row.address is not None and instruction.form.mnemonic == "lis"
+        if listed_lis and instruction.operands[1] is const(0, 32):
+            raise InputError("an unlinked object shows a symbol as 0; list it with objdump -dr")
+        return instruction
+
+
+def is_powerpc(statement: str) -> bool:
+    try:
+        return bool(syntax.read(*split_statement(statement)).operands)
+    except InputError:
+        return statement.lower() == "blr"
