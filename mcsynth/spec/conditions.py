@@ -7,6 +7,7 @@ from ..term import TRUE, Samples, Term, Valuation, subterms
 from ..term.operators import AND, EQ
 
 _STATES = 48
+_MOST_SAMPLED_WORDS = 4_000_000  # huge conditions get fewer states
 _SOLVER_WORK = 2.0
 _SOLVER_SECONDS = 20.0  # for when the solver fails to count its work
 _MOST_PLAIN_TERMS = 500
@@ -51,7 +52,8 @@ def _likely_states(condition: Term) -> list[Valuation]:
     }
     random = Random(0)
     states = []
-    for seed in range(_STATES):
+    words = sum(term.width // 64 + 1 for term in terms)
+    for seed in range(min(_STATES, 1 + _MOST_SAMPLED_WORDS // words)):
         common = random.choice(constants)
         choices = (0, random.getrandbits(4), common, common, common - 1, random.getrandbits(64))
         values = {leaf: random.choice(choices) & leaf.ones for leaf in inputs if seed % 4}

@@ -160,3 +160,18 @@ def test_the_order_of_independent_instructions_does_not_show():
 )
 def test_written_specs_come_back_too(assertions):
     reread(read_spec(f"(assert {assertions})").spec)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "verdict"),
+    [
+        ("push dword ptr [esi]; pop dword ptr [edi]", Proved),
+        ("mov [esp-4], eax; mov eax, [esi]; mov [edi], eax; mov eax, [esp-4]", Refuted),
+        ("push eax; push eax; mov eax, [esi]; mov [edi], eax; pop eax; pop eax", Refuted),
+    ],
+)
+def test_stack_scratch_survives_being_written(candidate, verdict):
+    spec = read_spec("(assert (= Mem' (store32 Mem EDI (load32 Mem ESI))))").spec
+    code = IA32.codec.encode(parsed(candidate).program)
+    for each in spec.with_stack_scratch(7), read_spec(write_spec(spec.with_stack_scratch(7))).spec:
+        assert isinstance(check(each, code, Budget(5)), verdict)

@@ -1,7 +1,9 @@
 """What a spec means: goals, the frame rule, accesses and preconditions."""
 
+import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,8 @@ from mcsynth.term import FALSE, TRUE, const, symbol
 
 IA32 = find_isa("ia32")
 ESP = IA32.stack_pointer.initial
-SPECS = sorted((Path(__file__).parents[2] / "specs").rglob("*.smt2"))
+ROOT = Path(__file__).parents[2]
+SPECS = sorted((ROOT / "specs").rglob("*.smt2"))
 
 
 def term(text):
@@ -224,6 +227,15 @@ def test_bytes_that_spell_a_word_are_that_word(order):
     assert set(swapped.allowed) == {read(at(0), 1), read(at(1), 1)}
 
 
+def test_big_endian_bytes_spell_words_too():
+    isa = replace(IA32, byte_order="big")
+    loaded = f"(concat (select Mem {at(0)}) (select Mem {at(1)}))"
+    assert parse_term(isa, loaded) is parse_term(isa, "(load16 Mem EDI)")
+    stored = f"(store (store Mem {at(0)} AH) {at(1)} AL)"
+    assert parse_term(isa, stored) is parse_term(isa, "(store16 Mem EDI AX)")
+    assert term(stored) is not term("(store16 Mem EDI AX)")
+
+
 CLEAN = """(set-info :scratch "esi flags")
 (define-fun pre () Bool (distinct EBP ESP)) ; a comment
 (assert (= |ESP'| (bvsub ESP #x00000004)))
@@ -343,3 +355,8 @@ def test_stack_scratch_lies_below_the_lowest_stack_pointer():
 def test_the_shipped_specs_read():
     specs = {path.stem: read_spec(path.read_text(), str(path)).spec for path in SPECS}
     assert specs["sum-grows"].is_relation and not specs["add64"].is_relation
+
+
+def test_the_manuals_examples_read():
+    examples = re.findall(r"```smt2\n(.*?)```", (ROOT / "docs/specs.md").read_text(), re.DOTALL)
+    assert [read_spec(text).spec.is_relation for text in examples] == [False, True, False, False]
