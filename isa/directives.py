@@ -18,7 +18,7 @@ _EQUATES = [
 ]
 _HARMLESS = re.compile(
     r"\.(?:globl|global|extern|weak|hidden|local|protected|type|size|file|loc|ident|l?comm|cfi_\w+"
-    r"|(?:p2|b)?align|addrsig\w*|(?:intel|att)_syntax|code(?:32|64)|arch|machine|gnu_attribute"
+    r"|(?:p2|b)?align|addrsig\w*|code(?:32|64)|arch|machine|gnu_attribute"
     r"|def|scl|endef|seh_\w+|build_version|subsections_via_symbols|[3-6]86p?|xmm|mmx|model)\b.*"
     r"|\[?(?:global|extern|extrn|public|bits|use32|use64|default|align|cpu|title|includelib"
     r"|option|assume|npad|end)(?:[\s\]].*)?|include listing\.inc|\S+\s+(?:endp|ends)",
@@ -51,6 +51,7 @@ class Directives:
     """Follows a file statement by statement, and refuses whatever could put bytes in the code."""
 
     def __init__(self) -> None:
+        self.syntax = ""  # intel or att, once a directive has chosen
         self._equates: dict[str, tuple[str, str]] = {}  # a value, and a size for memory
         self._used: set[str] = set()
         self._in_data_section = False
@@ -64,7 +65,9 @@ class Directives:
             self._data = ""
         if not text or self._define(text) or _PROCEDURE.fullmatch(text):
             return ""
-        if section := _SECTION.fullmatch(text):
+        if syntax := re.fullmatch(r"\.(intel|att)_syntax( \w+)?", " ".join(text.lower().split())):
+            self.syntax = syntax[1]
+        elif section := _SECTION.fullmatch(text):
             self._in_data_section = not re.search("(?i)text|code", section[section.lastindex or 0])
         elif _DATA.fullmatch(text):
             self._data = self._data if self._in_data_section else text

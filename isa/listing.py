@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mcsynth.errors import InputError
 
-_LONGEST_LINE = 10_000
+_LONGEST_LINE = 100_000
 
 _SPACED = r"(?:[0-9a-f]{2}[ ])*[0-9a-f]{2}"
 _MARGINS = [
@@ -30,7 +30,9 @@ _HEADING = re.compile(
 _RELOCATION = re.compile(
     r"\b([0-9a-f]+): +(R_\w+|IMAGE_REL_\w+|X86_64_RELOC_\w+|dir32|DISP32|secrel32)\s+(\S+)$"
 )
-_BLOCK_COMMENT = re.compile(r'("[^"\n]*"|(?:#|//|;)[^\n]*)|/\*.*?(?:\*/|\Z)', re.S)
+_BLOCK_COMMENT = re.compile(
+    r'("[^"\n]*"|(?:#|//)[^\n]*|;(?![^\n;]*\*/)[^\n;]*)|/\*.*?(?:\*/|\Z)', re.S
+)
 _PIECE = re.compile(r"""((?:"(?:[^"\\]|\\.)*"|'[^']'|/(?!/)|[^;#/])*)(;|#|//|$)""")
 
 
@@ -57,7 +59,7 @@ def rows(text: str) -> Iterator[Row]:
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
     last = None
     for number, line in enumerate(_BLOCK_COMMENT.sub(_blank, text).split("\n"), 1):
-        if len(line) > _LONGEST_LINE and line.count(";") * _LONGEST_LINE < 10 * len(line):
+        if len(line) > _LONGEST_LINE:
             raise InputError(f"the line has more than {_LONGEST_LINE} characters", line=number)
         line = line.strip()
         relocation = _RELOCATION.search(line)

@@ -19,6 +19,7 @@ class Written:
     operands: list[str]
     row: Row
     comment: str
+    syntax: str
 
 
 class Reader(Protocol):
@@ -45,7 +46,8 @@ def parse(reader: Reader, text: str, file: str) -> Snippet:
             if not (code := directives.instruction_in(statement)):
                 continue
             mnemonic, operands = split_statement(code)
-            written = Written(mnemonic, list(map(directives.expand, operands)), row, comment)
+            operands = list(map(directives.expand, operands))
+            written = Written(mnemonic, operands, row, comment, directives.syntax)
             if returns and not reader.is_padding(written):
                 raise InputError("code follows the return; give one straight-line sequence")
             returns = returns or reader.is_return(written)
@@ -73,7 +75,9 @@ def _instruction(reader: Reader, written: Written, code: str) -> Instruction:
         return reader.instruction(written)
     except InputError as error:
         shown = "".join(c if c.isprintable() else "?" for c in " ".join(code.split())[:80])
-        raise InputError(f"{shown}: {error.cause}") from None
+        after_semicolon = 0 <= written.row.text.find(";") < written.row.text.find(code)
+        hint = " (here ; starts an instruction, and # a comment)" if after_semicolon else ""
+        raise InputError(f"{shown}: {error.cause}{hint}") from None
 
 
 def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str, str]]:

@@ -32,6 +32,11 @@ def has_suffix(mnemonic: str, known: Container[str]) -> bool:
 
 
 def read(registers: Registers, mnemonic: str, texts: list[str], known: Container[str]) -> Statement:
+    # A variable may be called si, but then a suffix and a % or $ show that it is meant.
+    names_are_symbols = has_suffix(mnemonic, known) and any(text[:1] in "%$" for text in texts)
+    for text in texts:
+        if "[" in text or (text.upper() in registers.by_name and not names_are_symbols):
+            raise InputError(f"{text!r} is Intel syntax amid AT&T syntax")
     operands = [_operand(registers, text.strip()) for text in reversed(texts)]
     if (extension := _EXTENSION.fullmatch(mnemonic)) and len(operands) == 2:
         stem, source, target = extension.groups()
@@ -59,8 +64,6 @@ def _operand(registers: Registers, text: str) -> Written:
     parts = _MEMORY.fullmatch(text)
     assert parts
     segment, offset, inside = parts.groups("")
-    if "[" in offset or offset.upper() in registers.by_name:
-        raise InputError(f"{text!r} is Intel syntax amid AT&T syntax")
     displacement = Value.of_sum(read_sum(offset)) if offset.strip() or not inside else Value()
     base, index, scale, *more = [part.strip() for part in inside.lower().split(",")] + ["", ""]
     if any(more) or scale not in ("", "1", "2", "4", "8"):

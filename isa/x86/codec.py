@@ -66,8 +66,11 @@ class X86Codec:
 
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
         registers = self.matcher.registers
-        write = intel.write if syntax == "intel" else att.write
-        return write(shortest(statement_of(instruction), registers), registers.word)
+        statement = shortest(statement_of(instruction), registers)
+        if syntax == "intel" and intel.can_write(statement):
+            return intel.write(statement)
+        text = att.write(statement, registers.word)
+        return text if syntax == "att" else f".att_syntax; {text}; .intel_syntax noprefix"
 
     def padding(self, size: int) -> bytes:
         longest, rest = divmod(size, len(_NOPS) - 1)

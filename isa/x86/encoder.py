@@ -54,13 +54,13 @@ class Encoder:
             if len(got) != 1 or got[0] not in equivalents(statement):
                 raise InputError(f"Keystone gives {code.data.hex()}, which means something else")
         except InputError as error:
-            text = intel.write(given, self._word)
+            text = intel.write(given)
             raise InputError(f"{text} cannot be encoded: {error.cause}") from None
         return code
 
     def _fill(self, statement: Statement) -> Code:
         marked = tuple(self._marked(operand, statement) for operand in statement.operands)
-        text = intel.write(Statement(statement.mnemonic, marked), self._word)
+        text = intel.write(Statement(statement.mnemonic, marked))
         pattern = assemble("X86", (str(self._word),), text)
         data, relocations = bytearray(pattern), []
         for operand, stand_in in zip(statement.operands, marked, strict=True):

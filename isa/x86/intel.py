@@ -7,8 +7,8 @@ from mcsynth.errors import InputError, suggestion
 from mcsynth.machine import Location
 
 from ..expression import Sum, read_sum
-from .operands import Memory, Statement, Value, Written, check_segment, find_register
-from .registers import HIGH_BYTES, NAMES, Registers
+from .operands import Memory, Statement, Value, Written, check_segment, find_register, value_of
+from .registers import Registers
 
 _WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64}
 _SIZES = {width: name for name, width in _WIDTHS.items()}
@@ -18,12 +18,12 @@ _OPERAND = re.compile(
     r"(?:(?P<segment>[c-gs]s|flat)\s*:)?(?P<rest>.*)",
     re.I | re.S,
 )
-# Words that gas would not take for a symbol's name.
-_KEYWORDS = (
-    "and eq ge gt le lt mod ne not offset or shl shr xor short flat ptr near far byte word dword "
-    "fword qword mmword tbyte oword xmmword ymmword zmmword rip eip cs ds es fs gs ss st"
+_RESERVED = re.compile(
+    r"and|x?or|not|mod|sh[lr]|eq|ne|[gl][et]|offset|short|flat|ptr|near|far|t?byte"
+    r"|([dfqo]|[xyz]?mm)?word|[er]?([a-d]x|[sb]p|[sd]i|i[pz])|([sb]p|[sd]i|[a-d]x?)l|[a-d]h"
+    r"|[c-gs]s|st|r\d+[bwd]?|([xyzt]?mm|[cdt]r|db|k|bnd)\d+",
+    re.I,
 )
-_RESERVED = {*_KEYWORDS.upper().split(), *HIGH_BYTES}.union(*NAMES.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,7 @@ def _memory(registers: Registers, width: int, total: Sum) -> Memory:
     return Memory(width, displacement, base, index, scale, relative)
 
 
-def write(statement: Statement, word: int) -> str:
+def write(statement: Statement) -> str:
     operands = ", ".join(_write_operand(operand) for operand in statement.operands)
     return f"{statement.mnemonic} {operands}".strip()
 
@@ -106,15 +106,17 @@ def _write_operand(operand: Written) -> str:
     if isinstance(operand, Location):
         return operand.name.lower()
     if isinstance(operand, Value):
-        return f"offset {_write_value(operand)}" if operand.symbol else _write_value(operand)
+        return f"offset {operand.spelled()}" if operand.symbol else operand.spelled()
     parts = ["rip"] if operand.relative else [operand.base.name.lower()] if operand.base else []
     if operand.index:
         parts.append(f"{operand.index.name.lower()}*{operand.scale}".removesuffix("*1"))
     if not parts or operand.displacement != Value():
-        parts.append(_write_value(operand.displacement))
+        parts.append(operand.displacement.spelled())
     size = f"{_SIZES[operand.width]} ptr " if operand.width else ""
     return f"{size}[{'+'.join(parts).replace('+-', '-')}]"
 
 
-def _write_value(value: Value) -> str:
-    return value.spelled(quoted=value.symbol.partition("@")[0].upper() in _RESERVED)
+def can_write(statement: Statement) -> bool:
+    """Gas takes some symbols for registers or keywords in this syntax, even in quotes."""
+    names = (value_of(operand).symbol.partition("@")[0] for operand in statement.operands)
+    return not any(_RESERVED.fullmatch(name) for name in names)

@@ -53,12 +53,12 @@ class Value:
         address = symbol(self.symbol, word)
         return (address if self.full else sext(extract(address, 0, 32), width)) + self.number
 
-    def spelled(self, quoted: bool = False) -> str:
+    def spelled(self) -> str:
         if not self.symbol:
             return write_number(self.number)
         name, at, modifier = self.symbol.partition("@")
         plain = name.replace(".", "_").replace("$", "_").isidentifier() and name[0] != "$"
-        name = (name if plain and not quoted else f'"{name}"') + at + modifier
+        name = (name if plain else f'"{name}"') + at + modifier
         return f"{name}+{write_number(self.number)}".replace("+-", "-") if self.number else name
 
 

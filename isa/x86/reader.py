@@ -98,10 +98,8 @@ class Reader:
         dialect = _MASM if _IDA_MARGIN.search(text) else next(shown, None)
         instructions = [each for each in statements if each[0] not in ".%"]
         self._att = dialect in (None, _GAS) and any(map(self._shows_att, instructions))
-        lowered = [each.lower() for each in statements]
-        self._att &= not any(each.startswith(".intel_syntax") for each in lowered)
         self._dialect = dialect or intel.Dialect()
-        if "default rel" in lowered:
+        if "default rel" in map(str.lower, statements):
             self._dialect = replace(self._dialect, names_are_relative=True)
         self.semicolon_separates = self._att or (dialect is _GAS if dialect else None)
         self._mode = _mode_declared(statements)
@@ -109,6 +107,8 @@ class Reader:
         self._object_file = bool(re.search(r"\.o(bj)?:\s+file format", text))
 
     def looks_like_code(self, text: str) -> bool:
+        if self._dialect is _GAS:
+            return True
         mnemonic, operands = split_statement(text)
         if not _is_mnemonic(mnemonic):
             return self._att and bool(_ATT_OPERAND.search(text)) and len(text.split()) <= 3
@@ -178,11 +178,12 @@ class Reader:
         if mnemonic in _PREFIXES:
             raise InputError(f"the prefix {mnemonic} is not modelled")
         known = self._matcher.mnemonics
-        if mnemonic not in known and not (self._att and att.has_suffix(mnemonic, known)):
+        is_att = written.syntax == "att" if written.syntax else self._att
+        if mnemonic not in known and not (is_att and att.has_suffix(mnemonic, known)):
             if _is_mnemonic(mnemonic):
                 raise InputError(_why_not(mnemonic))
             self._matcher.require(mnemonic)
-        if self._att:
+        if is_att:
             return att.read(self._matcher.registers, mnemonic, operands, known)
         operands = list(map(self._without_ida_names, operands))
         return intel.read(self._matcher.registers, mnemonic, operands, self._dialect)

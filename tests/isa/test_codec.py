@@ -175,7 +175,9 @@ def test_a_sweep_goes_on_past_what_it_cannot_model():
     ("name", "text"),
     [
         ("ia32", "mov dword ptr [ebx+x@GOTOFF+4], offset y-8; push offset .LC0; inc byte ptr [x]"),
-        ("ia32", 'mov eax, dword ptr ["a b"]; mov eax, offset "shl"'),
+        ("ia32", 'mov eax, dword ptr ["a b"]'),
+        ("ia32", ".att_syntax; movl byte, %eax; .intel_syntax noprefix"),
+        ("ia32", ".att_syntax; movl $1, si; .intel_syntax noprefix"),
         ("x64", "mov dword ptr [rip+x+4], 7; movabs rax, offset y; mov rax, offset y"),
         ("x64", "mov eax, offset y+1; mov eax, dword ptr [rax*4+x]; mov al, byte ptr [x]"),
     ],

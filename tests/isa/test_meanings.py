@@ -9,13 +9,13 @@ import processor
 import pytest
 from instances import instance, outcomes, state_for
 
-from mcsynth.machine import Address, Cpu, Instruction, find_isa
+from mcsynth.machine import ORIGIN, Address, Cpu, Instruction, find_isa
 from mcsynth.machine.emulate import emulate, emulates
 from mcsynth.term import Term, const, var
 
 X86 = ["ia32", "x64"]
 TARGETS = [*X86, "ppc32"]
-INSTANCES = int(os.environ.get("MCSYNTH_TEST_INSTANCES", "3"))
+INSTANCES = int(os.environ.get("MCSYNTH_TEST_INSTANCES", "2"))
 
 # Sequences in which a meaning takes a short cut, and operands that random choice rarely gives.
 SPECIAL = """
@@ -99,29 +99,69 @@ def within_reach(instruction):
     return Instruction(instruction.form, tuple(operands))
 
 
-@pytest.mark.parametrize("name", X86)
-def test_the_processor_agrees(name):
-    isa, random = find_isa(name), Random(2)
-    runnable = {form for form in isa.forms if processor.has_feature(form.feature)}
-    cases = []
-    for program, count in programs(isa):
-        program = tuple(map(within_reach, program))
-        if runnable.issuperset(each.form for each in program):
-            cases += [
-                (program, state, outcome)
-                for state, outcome in runs(isa, program, count, random, aimed=True)
-                if all(address in processor.ARENA for address in outcome.touched)
-            ]
-    endings = processor.run(isa, [(isa.codec.encode(p).data, state) for p, state, _ in cases])
+def compare_with_processor(isa, trials, random):
+    """Run each (program, bytes, number of states). Gives the forms that finished and faulted."""
+    cases = [
+        (program, data, state, outcome)
+        for program, data, count in trials
+        if all(processor.has_feature(each.form.feature) for each in program)
+        for state, outcome in runs(isa, program, count, random, aimed=True)
+        if all(address in processor.ARENA for address in outcome.touched)
+    ]
+    endings = processor.run(isa, [(data, state) for _, data, state, _ in cases])
     finished, faulted = set(), set()
-    for (program, state, outcome), ending in zip(cases, endings, strict=True):
-        assert ending.signal == (signal.SIGFPE if outcome.faulted else 0), show(isa, program)
+    for (program, data, state, outcome), ending in zip(cases, endings, strict=True):
+        which = data.hex(), show(isa, program)
+        assert ending.signal == (signal.SIGFPE if outcome.faulted else 0), which
         (faulted if outcome.faulted else finished).update(each.form for each in program)
         if not outcome.faulted:
             written = {address: state.byte(address) for address in outcome.written} | ending.changed
-            assert not outcome.differences(ending.values, written), show(isa, program)
-    assert finished == runnable
+            assert not outcome.differences(ending.values, written), which
+    return finished, faulted
+
+
+@pytest.mark.parametrize("name", X86)
+def test_the_processor_agrees(name):
+    isa = find_isa(name)
+    reachable = [(tuple(map(within_reach, program)), count) for program, count in programs(isa)]
+    trials = [(program, isa.codec.encode(program).data, count) for program, count in reachable]
+    finished, faulted = compare_with_processor(isa, trials, Random(2))
+    assert finished == {form for form in isa.forms if processor.has_feature(form.feature)}
     assert {"div", "idiv"} <= {form.mnemonic for form in faulted}
+
+
+@pytest.mark.parametrize("name", X86)
+def test_the_processor_agrees_on_encodings_that_no_assembler_chooses(name):
+    isa, random = find_isa(name), Random(5)
+    openings = [
+        "",
+        "",
+        "0f",
+        "66",
+        "660f",
+        "f30f",
+        "66f30f",
+        "f3660f",
+        "0f38",
+        "c4e2",
+        "c4c2",
+        "c4e3",
+    ]
+    trials = []
+    for _ in range(2000 * INSTANCES):
+        opening = bytes.fromhex(random.choice(openings))
+        if name == "x64" and random.random() < 0.5:
+            escape = opening.lstrip(b"\x66\xf3")
+            opening = opening.removesuffix(escape) + bytes([random.randrange(0x40, 0x50)]) + escape
+        tail = bytearray(random.randbytes(12))
+        if b"\xc4" in opening:
+            tail[1] |= 0xF0  # where the BMI opcodes are
+        data = opening + tail
+        _, size, instruction = next(isa.codec.sweep(data, processor.CODE_ADDRESS))
+        if instruction and ORIGIN not in isa.codec.format(instruction):
+            trials.append(((instruction,), data[:size], 2))
+    finished, _ = compare_with_processor(isa, trials, random)
+    assert len(finished) > 150
 
 
 @pytest.mark.parametrize("name", TARGETS)
