@@ -28,6 +28,7 @@ _VERIFY_WORK = 60.0  # nominal seconds, without a time-out
 
 class SearchOptions(ContextOptions, total=False):
     features: Names | None
+    cpu: str | None
     max_cost: float | None
     max_bytes: int | None
     pad: bool
@@ -63,15 +64,37 @@ def optimize(
     *,
     cost: CostLike = "speed",
     function: str | None = None,
+    generalize: bool = False,
     **options: Unpack[SearchOptions],
 ) -> Optimized:
-    """Code that is proved to do the same and is cheaper, or else the same code."""
+    """Code that is proved to do the same and is cheaper, or else the same code.
+
+    With `generalize`, cheaper code comes with the `rule` of which it is an example.
+    """
     start, source = time.perf_counter(), as_source(code, function)
     _validate(options, SearchOptions)
     [given] = _read_code([source], options)
-    original = _listing(given, cost)
-    found = _search(spec_of_code(given, options), cost, options, original)
-    return Optimized(source.title, **found, original=original, seconds=_since(start))
+    original, spec = _listing(given, cost, options.get("cpu")), spec_of_code(given, options)
+    result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
+    if generalize and result.answers and not result.interrupted:
+        result = _with_rule(result, spec, options.get("timeout"))
+    return replace(result, seconds=_since(start))
+
+
+def _with_rule(result: Optimized, spec: Spec, timeout: float | None) -> Optimized:
+    from ..rewrite.generalize import generalize
+    from ..rewrite.rule_text import describe
+
+    example = result.original.program, result.best.program
+    if result.best.code == result.original.code:
+        return replace(result, message="there is no rewrite to generalize")
+    try:
+        rule = generalize(spec, *example, timeout)
+    except KeyboardInterrupt:
+        return replace(result, interrupted=True)
+    if not rule:
+        return replace(result, message="no rule could be proved in the time")
+    return replace(result, rule=describe(rule, example))
 
 
 def lift(
@@ -141,9 +164,9 @@ def _read_code(sources: list[Source], options: ContextOptions) -> list[GivenCode
     return read_code(sources, options.get("isa"), lambda isa: clobbering(isa, options))
 
 
-def _listing(given: GivenCode, cost: CostLike) -> Listing:
+def _listing(given: GivenCode, cost: CostLike, cpu: str | None = None) -> Listing:
     code, snippet = given.code, given.snippet
-    price = len(code.data) if cost == "size" else Cost.of(given.isa, cost)(snippet.program)
+    price = len(code.data) if cost == "size" else Cost.of(given.isa, cost, cpu)(snippet.program)
     return Listing(given.isa, code, price, returns=snippet.returns, label=given.label)
 
 
@@ -159,6 +182,7 @@ def _search(
         room -= len(conventions(spec.isa).return_bytes) * frame.returns
     settings = Settings(
         cost=cost,
+        cpu=options.get("cpu"),
         features=split_names(options.get("features") or ()),
         max_cost=max_cost,
         max_bytes=room,

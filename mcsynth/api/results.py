@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from ..machine import Code, Isa, Program, Relocation, Syntax
 from ..term import linear_form, to_signed
 from .conventions import conventions
+
+if TYPE_CHECKING:
+    from ..rewrite.rule_text import Generalized
 
 JSON_VERSION = 1
 
@@ -176,6 +179,7 @@ class Synthesized(Result):
 @dataclass(frozen=True, kw_only=True)
 class Optimized(Synthesized):
     original: Listing
+    rule: Generalized | None = None
 
     @property
     def saving(self) -> float:
@@ -183,7 +187,8 @@ class Optimized(Synthesized):
         return self.original.cost - self.best.cost if self.answers else 0
 
     def _record(self) -> Record:
-        return super()._record() | {"before": self.original.record()}
+        rule = self.rule and asdict(self.rule)
+        return super()._record() | {"before": self.original.record(), "rule": rule}
 
     def _answer_record(self, answer: Listing) -> Record:
         saving = round(self.original.cost - answer.cost, 4)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import count
 
-from ..api import Listing, Result, Synthesized
+from ..api import Listing, Optimized, Result, Synthesized
 from ..errors import InputError
 from ..files import printable
 from .options import CodeDestination, FormatName
@@ -39,6 +39,8 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
     def formatter(result: Result) -> bytes | None:
         if not (result.ok and isinstance(result, Synthesized)):
             return None
+        if isinstance(result, Optimized) and result.rule:
+            return (result.rule.smt + "(reset)\n" * several).encode()
         return b"".join(render(listing, printable(result.input)) for listing in result.answers)
 
     return formatter

@@ -1,8 +1,10 @@
+from typing import Annotated
+
 import typer
 
 from ..api import optimize
 from .batch import search_each
-from .options import CodeDestination, CodeInputs, Context, Cost, Search, with_groups
+from .options import CodeDestination, CodeInputs, Context, Cost, Search, option, with_groups
 
 
 def register(app: typer.Typer) -> None:
@@ -16,6 +18,10 @@ def opt(
     search: Search,
     destination: CodeDestination,
     cost: Cost = "speed",
+    generalize: Annotated[
+        bool, option("--generalize", None, "Print the general rule, as an SMT-LIB proof.")
+    ] = False,
 ) -> None:
     """Find cheaper code that does the same, or keep the code if there is none."""
-    search_each(optimize, code.sources(call.obj), search, destination, cost=cost, **vars(context))
+    options = {"cost": cost, "generalize": generalize, **vars(context)}
+    search_each(optimize, code.sources(call.obj), search, destination, **options)

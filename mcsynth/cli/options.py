@@ -68,6 +68,9 @@ class Search:
     features: Annotated[
         list[str] | None, option("--features", "LIST", "Optional instructions that may be emitted.")
     ] = None
+    cpu: Annotated[
+        str | None, option("--cpu", "NAME", "The core whose cycles count: skylake, znver3.")
+    ] = None
     max_cost: Annotated[
         float | None, option("--max-cost", "N", "Stop at a program this cheap, or fail.", min=0)
     ] = None

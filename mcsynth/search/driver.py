@@ -21,7 +21,8 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     """`start` is a program that is known to do the job; nothing costlier is returned."""
     isa, timeout = spec.isa, settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
-    task = Task(spec, isa.forms_with(settings.features), Cost.of(isa, settings.cost), [])
+    cost = Cost.of(isa, settings.cost, settings.cpu)
+    task = Task(spec, isa.forms_with(settings.features), cost, [])
     task.max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
     task.good_enough = -math.inf if settings.max_cost is None else settings.max_cost
     portfolio = Portfolio(task, budget, settings)

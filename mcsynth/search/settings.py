@@ -15,6 +15,7 @@ Stop = Literal["optimal", "max-cost", "exhausted", "work", "timeout", "interrupt
 @dataclass(frozen=True)
 class Settings:
     cost: str | Callable[[Program], float] = "length"
+    cpu: str | None = None  # the core whose speed counts
     features: Sequence[str] = ()
     max_cost: float | None = None
     max_bytes: int | None = None

@@ -1,0 +1,213 @@
+"""A rule as people read it, and as a file that any SMT solver can check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from ..machine import Address, Cpu, Instruction, Location, Operand, Program
+from ..proof.obligations import obligations
+from ..spec import Goal
+from ..term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
+from ..term.node import node
+from ..term.operators import LOAD, STORE
+from ..term.smtlib import Printer, quoted
+from .rule import Case, Rule
+
+
+@dataclass(frozen=True)
+class Generalized:
+    """`after` may stand for `before` where all `conditions` hold; `smt` is unsatisfiable."""
+
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    conditions: tuple[str, ...]
+    smt: str
+
+    def __str__(self) -> str:
+        """The file, which opens with the rule in comments."""
+        return self.smt
+
+
+def describe(rule: Rule, example: tuple[Program, Program]) -> Generalized:
+    writer, codec = _Writer(rule), rule.isa.codec
+    before, after = (tuple(map(writer.instruction, each)) for each in (rule.before, rule.after))
+    conditions = tuple(writer.conditions())
+    sections = {f"On {rule.isa.name},": before, "may be replaced by": after or ("nothing",)}
+    sections |= {"if": conditions} if conditions else {}
+    for title, program in zip(("For example,", "becomes"), example, strict=True):
+        sections[title] = tuple(map(codec.format, program)) or ("nothing",)
+    heading = [line for title, lines in sections.items() for line in (title, *_indented(lines))]
+    heading.append("A solver's answer `unsat` to what follows proves it.")
+    smt = [*(f"; {line}" for line in heading), *writer.script()]
+    return Generalized(before, after, conditions, "\n".join(smt) + "\n")
+
+
+def _symbolic(address: Term) -> str:
+    """A symbol plus a number."""
+    addend = to_signed(linear_form(address)[1], address.width)
+    names = [leaf.name for leaf in leaves([address])]
+    return " + ".join(names + [str(addend)] * (addend != 0 or not names)).replace("+ -", "- ")
+
+
+def _indented(lines: tuple[str, ...]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+class _LiteralCpu(Cpu):
+    """Leaves it to the solver to see what a load gets from an earlier store."""
+
+    def load(self, address: Term, width: int) -> Term:
+        return node(LOAD, (self.memory, address), width)
+
+
+class _Writer:
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
+        self._names = {at.initial: f"reg{n}" for n, at in enumerate(rule.registers, 1)}
+        self._names |= {slot.variable: f"C{n}" for n, slot in enumerate(rule.free, 1)}
+        self._fillings = {slot.variable: each for slot, each in rule.filling.items()}
+
+    def instruction(self, instruction: Instruction) -> str:
+        operands = ", ".join(map(self._operand, instruction.operands))
+        return f"{instruction.form.mnemonic} {operands}".strip()
+
+    def _operand(self, operand: Operand) -> str:
+        if isinstance(operand, Location):
+            return self._location(operand)
+        if isinstance(operand, Address):
+            return self._address(operand)
+        filling = self._fillings.get(operand)
+        return filling.text(self._names) if filling else _symbolic(operand)
+
+    def _location(self, location: Location) -> str:
+        if not (name := self._names.get(location.whole.initial)):
+            return location.name.lower()
+        if not location.parent:
+            return name
+        return f"{name}.{'high' if location.low else 'low'}{location.width}"
+
+    def _address(self, address: Address) -> str:
+        parts = [self._location(address.base)] if address.base else []
+        if address.index:
+            parts.append(self._location(address.index) + f"*{address.scale}" * (address.scale > 1))
+        if filling := self._fillings.get(address.displacement):
+            parts.append(filling.operand_text(self._names))
+        elif address.displacement is not const(0, address.displacement.width) or not parts:
+            parts.append(_symbolic(address.displacement))
+        return f"{f'mem{address.width}' if address.width else ''}[{' + '.join(parts)}]"
+
+    def _formula(self, term: Term) -> str:
+        printer = Printer([term], self._rule.isa.word, self._names)
+        where = " where " * bool(printer.definitions) + " ".join(printer.definitions)
+        return printer[term] + where
+
+    def conditions(self) -> Iterator[str]:
+        rule = self._rule
+        yield from (condition.text(self._names) for condition in rule.conditions)
+        pairs = list(combinations(rule.registers, 2))
+        apart = [pair for pair in pairs if frozenset(pair) not in rule.may_coincide]
+        for group in [rule.registers] if apart and apart == pairs else apart:
+            yield f"{_listed(list(map(self._location, group)))} are different registers"
+        if rule.registers:
+            symbolic = _subject(list(map(self._location, rule.registers)))
+            yield f"{symbolic} not {_listed(self._concrete_registers(), 'or')}"
+        dead = {at: mask for at, mask in rule.dead.items() if mask}
+        if whole := [self._location(at) for at, mask in dead.items() if mask == at.mask]:
+            yield f"{_subject(whole)} dead afterwards"
+        for at, mask in dead.items():
+            if mask != at.mask:
+                yield f"the bits {mask:#x} of {self._location(at)} are dead afterwards"
+        if rule.assumed is not TRUE:
+            yield f"beforehand, {self._formula(rule.assumed)}"
+        if rule.stack_scratch:
+            yield f"{rule.stack_scratch} bytes below the stack are free for temporaries"
+
+    def _concrete_registers(self) -> list[str]:
+        rule, case = self._rule, self._rule.case()
+        values = [case.spec.pre, case.spec.memory, case.cpu.memory, case.claim]
+        values += (access.address for access in case.spec.allowed)
+        for at in self._changed(case):
+            values += at.initial, case.spec.goals[at].value, case.cpu.peek(at)
+        used = {rule.isa.stack_pointer.initial, *leaves(values)} - self._names.keys()
+        return [at.name.lower() for at in rule.isa.registers if at.initial in used]
+
+    def _changed(self, case: Case) -> list[Location]:
+        goals = case.spec.goals.items()
+        return [at for at, goal in goals if at in case.cpu.written or goal.value is not at.initial]
+
+    def script(self) -> list[str]:
+        rule = self._rule
+        body: list[tuple[str, tuple[Term, ...]]] = []
+        mergings = list(rule.mergings())
+        for number, merged in enumerate(mergings, 1):
+            same = [f"{self._location(a)} is {self._location(b)}" for a, b in merged.items()]
+            body.append(
+                (f"; Case {number}: {_listed(same) if same else 'no registers coincide'}", ())
+            )
+            body += self._case(rule.case(merged), f"case{number}")
+        roots = [term for _, terms in body for term in terms]
+        printer = Printer(roots, rule.isa.word, self._names)
+        declarations = (
+            f"(declare-const {quoted(self._names.get(leaf, leaf.name))} {printer.sort(leaf)})"
+            for leaf in leaves(roots)
+        )
+        terms = subterms(roots)
+        sizes = {(t.op is LOAD, t.width or t.args[2].width) for t in terms if t.op in (LOAD, STORE)}
+        cases = " ".join(f"case{number}" for number in range(1, len(mergings) + 1))
+        return [
+            f"(set-logic {'QF_BV' if all(term.width for term in terms) else 'QF_ABV'})",
+            *sorted(declarations),
+            *(self._accessor(printer, *each) for each in sorted(sizes)),
+            *printer.definitions,
+            *(pattern.format(*(printer[term] for term in terms)) for pattern, terms in body),
+            f"(assert (not (and true {cases})))",
+            "(check-sat)",
+        ]
+
+    def _case(self, case: Case, name: str) -> Iterator[tuple[str, tuple[Term, ...]]]:
+        """Lines, each a format and the terms that fill it."""
+        spec, cpu = case.spec, case.cpu
+        runs = [_LiteralCpu(spec.isa).run(program) for program in (case.before, case.after)]
+        yield f"(define-fun {name} () Bool (=> {{}} (and true", (spec.pre,)
+        for at in self._changed(case):
+            goal, label = spec.goals[at], self._location(at)
+            old, new = (run.peek(at) & goal.care for run in runs)
+            if not goal.is_free:
+                yield (
+                    f"  ; {label}, after the old code and after the new\n  (= {{}} {{}})",
+                    (old, new),
+                )
+        free = {at: Goal(goal.value, const(0, at.width)) for at, goal in spec.goals.items()}
+        rest = [each.claim for each in obligations(replace(spec, goals=free), cpu)]
+        if rest:
+            yield "  ; the same memory, no fault, and only accesses that are safe", ()
+            yield from (("  {}", (claim,)) for claim in rest)
+        for condition in self._rule.unencodable():
+            yield "  ; a constant fits its field\n  {}", (condition.term,)
+        yield "  true)))", ()
+
+    def _accessor(self, printer: Printer, loads: bool, width: int) -> str:
+        isa = self._rule.isa
+        memory, word = printer.sort(isa.initial_memory), f"(_ BitVec {isa.word})"
+        places = [f"(bvadd a (_ bv{index} {isa.word}))" for index in range(width // 8)]
+        places = places if isa.byte_order == "little" else places[::-1]
+        text = f"(select m {places[0]})" if loads else "m"
+        for index, place in enumerate(places):
+            if not loads:
+                text = f"(store {text} {place} ((_ extract {8 * index + 7} {8 * index}) v))"
+            elif index:
+                text = f"(concat (select m {place}) {text})"
+        parameters, value = f"(m {memory}) (a {word})", f"(_ BitVec {width})"
+        if loads:
+            return f"(define-fun load{width} ({parameters}) {value} {text})"
+        return f"(define-fun store{width} ({parameters} (v {value})) {memory} {text})"
+
+
+def _subject(names: list[str]) -> str:
+    return f"{_listed(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def _listed(names: list[str], word: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]
