@@ -19,6 +19,8 @@ _ADVICE_WORK = 0.4  # nominal seconds
 
 def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outcome:
     """`start` is a program that is known to do the job; nothing costlier is returned."""
+    if settings.count > 1:
+        return _several(spec, settings, start)
     isa, timeout = spec.isa, settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
     cost = Cost.of(isa, settings.cost, settings.cpu)
@@ -53,6 +55,16 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         if stopped != "interrupted":
             message += f": {advice(task, Budget(_ADVICE_WORK, seconds=0.7), status == 'none')}"
     return replace(outcome, status=status, message=message)  # type: ignore[arg-type]
+
+
+def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
+    """Half of the time goes to the cheapest program, and the rest to others."""
+    from .variety import with_variety
+
+    timeout = settings.timeout
+    budget = Budget(seconds=math.inf if timeout is None else timeout)
+    outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout / 2), start)
+    return with_variety(outcome, spec, settings, budget) if outcome.answers else outcome
 
 
 def _fit_first(task: Task, budget: Budget, settings: Settings, start: Program | None) -> None:

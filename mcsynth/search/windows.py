@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Cpu, Program
+from ..machine import Cpu, Isa, Program
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Goal, Spec, lift
@@ -82,7 +82,7 @@ class _Sweep:
         ]
 
     def run(self, size: int, improve: Improver, tried: set[object]) -> Iterator[None]:
-        live, changes = _live_out(self.task.spec), 0
+        live, changes = live_out(self.task.spec), 0
         stride = 1 + size // 3
         while self._end > 0 and not self.budget.exhausted:
             self._start = max(0, min(self._end - size, self._start))
@@ -107,22 +107,24 @@ class _Sweep:
     def _improved(self, window: Program, live: Live, improve: Improver) -> Program | None:
         self.budget.spend(_PER_WINDOW)
         try:
-            spec = lift(self._isa, window)
+            spec = window_spec(self._isa, window, live)
         except InputError:
             return None
-        goals = {
-            at: Goal(goal.value, goal.care & live.get(at, 0)) for at, goal in spec.goals.items()
-        }
         task = self.task
         best = Answer(window, self._isa.codec.encode(window), task.cost.price(window))
-        spec = replace(spec, goals=goals)
         part = _Window(spec, task.forms, task.cost, self.reached(), counts=task.counts, sweep=self)
         part.best = best
         improve(part, self.budget)
         return None if part.best is best else part.best.program
 
 
-def _live_out(spec: Spec) -> Live:
+def window_spec(isa: Isa, window: Program, live: Live) -> Spec:
+    spec = lift(isa, window)
+    goals = {at: Goal(goal.value, goal.care & live.get(at, 0)) for at, goal in spec.goals.items()}
+    return replace(spec, goals=goals)
+
+
+def live_out(spec: Spec) -> Live:
     isa, mentioned = spec.isa, leaves([spec.relation])
     live = {}
     for location, goal in spec.goals.items():

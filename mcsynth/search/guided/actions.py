@@ -91,6 +91,8 @@ class Grounder:
                 accesses.append([(port, cell) for cell in self.reads[value]])
             elif port.medium is Medium.ADDRESS:
                 target = (port, value)
+            elif value not in self._facts.value:
+                return
         for port, value in zip(template.outputs, step.results, strict=True):
             if port.medium is Medium.MEMORY:
                 if value not in self.writes:
@@ -122,7 +124,7 @@ class Grounder:
         action.before |= cell.before
         action.stores |= cell.stores
         action.gives |= cell.stores
-        action.needs |= cell.after & ~self._cells.required
+        action.needs |= cell.made_by
         if action.template.bumps and port.operands:
             return not action.after & action.before
         if port.operands:

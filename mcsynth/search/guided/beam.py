@@ -17,6 +17,11 @@ _PER_SUCCESSOR = 14e-6
 _PER_RELAXED_ACTION = 0.16e-6
 
 
+import os
+
+LAM = float(os.environ.get("LAM", 0.6))
+
+
 class Weights(NamedTuple):
     """What an instruction adds to the cost, a guess at that for an action, and for a copy."""
 
@@ -43,6 +48,9 @@ class Beam:
         self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact)
         self._plans: dict[tuple[int, int], Plan | None] = {}
         self._index = {register: index for index, register in enumerate(problem.isa.registers)}
+        self._changing = problem.offer(problem.start)[1] & ~(
+            1 << self._index[problem.isa.stack_pointer]
+        )
         self.candidates = 0
         self.complete = False  # whether the last run dropped no state for want of room
 
@@ -114,7 +122,10 @@ class Beam:
                 )
         if wrong and not plan.steps:
             moves = max(moves, 1)
-        left = plan.weight + moves * self._weights.move
+        early = (self._changing & ~wrong).bit_count() if plan.temporaries else 0
+        for index, fact in enumerate(problem.goal_facts if early else ()):
+            early -= bool(fact & plan.needs and (self._changing & ~wrong) >> index & 1)
+        left = plan.weight + (moves + LAM * early) * self._weights.move
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
         return _Node(rank, spent, state, have, plan, program)

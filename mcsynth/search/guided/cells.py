@@ -21,6 +21,7 @@ class Cell:
     after: int  # stores that must have been made
     before: int  # stores that must not have been made
     stores: int = 0  # those that this one makes; none for a read
+    made_by: int = 0  # the store whose value a read gets back
     permits: list[tuple[int, Access]] = field(default_factory=list)  # each with its offset
 
 
@@ -76,6 +77,7 @@ class Cells:
             self.writes.append(self._cell(address, content, index, stores=1 << index))
             self.reads.append(self._cell(address, content, index + 1))
             self.reads[-1].after &= self.required | 1 << index
+            self.reads[-1].made_by = 1 << index
         self._join_writes()
         self.reads += [narrow for cell in self.reads for narrow in self._parts(cell)]
         self.reads = [cell for cell in self.reads if self._permit(cell)]
@@ -121,6 +123,7 @@ class Cells:
                 extract(cell.content, low, width),
                 cell.after,
                 cell.before,
+                made_by=cell.made_by,
             )
             for width in (8, 16, 32)
             if width < whole

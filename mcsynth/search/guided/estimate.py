@@ -39,6 +39,8 @@ class Plan:
     demands: list[tuple[int, Location | None]]
     makes: int
     uses: int
+    needs: int
+    temporaries: bool
     wait: int  # a guess at the steps to the next store
 
 
@@ -130,13 +132,15 @@ class Estimator:
         order = [self._flags, *bits(self._stores & ~have), *(fact for fact, _ in registers)]
         chosen = self._choose(order, goal, layers, done, keep_flags)
         moves, demands = _placement(chosen, registers)
-        makes, uses = goal, goal
+        needs, temporaries = 0, False
         for action in chosen:
-            uses |= action.needs
+            needs |= action.needs
+            temporaries |= bool(action.lands) and not action.lands & goal
         first_store = next(bits(self._stores & ~have), 0)
         wait = sum(1 for layer in layers if first_store & ~layer)
-        weight = sum(action.weight for action in chosen)
-        return Plan(weight, moves, len(chosen), demands, (makes | uses) & ~have, uses & have, wait)
+        weight, involved = sum(action.weight for action in chosen), goal | needs
+        makes, uses = involved & ~have, involved & have
+        return Plan(weight, moves, len(chosen), demands, makes, uses, needs, temporaries, wait)
 
     def _usable_actions(self, done: int, keep_flags: bool) -> list[Relaxed]:
         key = (done, keep_flags)

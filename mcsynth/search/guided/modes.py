@@ -30,13 +30,14 @@ class Modes:
     def __init__(self, values: Values, wanted: Wanted) -> None:
         self._values, self._wanted = values, wanted
         self._symbols = [term for term in wanted.terms if term.op is SYMBOL]
-        self._mixer = np.cumprod(np.full(len(values.samples), 0x9E3779B97F4A7C15, np.uint64))
         self._families = cache(self._find_families)
         self._modes = cache(self._find_modes)
 
     def _key(self, family: int) -> int:
         """Linear in the family, so sums of families can be looked up."""
-        return int(self._values.vector(family) @ self._mixer) % (1 << self._values.widths[family])
+        return int(self._values.vector(family) @ self._values.mixer) % (
+            1 << self._values.widths[family]
+        )
 
     def _find_families(self, width: int) -> dict[int, int]:
         families = dict.fromkeys(map(self._values.family, self._wanted.by_width.get(width, ())))

@@ -7,14 +7,15 @@ from functools import cache
 from itertools import permutations
 
 from ...machine import Form, Location
-from ...spec import Spec
+from ...spec import Goal, Spec
 from ...term import Term, Valuation
 from .actions import Action, Grounder
+from .catalog import catalog
 from .cells import Cells
 from .estimate import relax, relevant_facts
 from .facts import Facts, goal_term
 from .steps import Step, StepFinder
-from .templates import Medium, Operation, Template, catalog
+from .templates import Medium, Operation, Template
 from .values import Values
 from .wanted import Wanted
 
@@ -53,11 +54,13 @@ class Problem:
         ]
         self.flag_fact = facts.flag_stages[facts.flag_care]
         self.grounder = Grounder(isa, values, self.cells, self.wanted, facts)
-        self.templates = catalog(isa, forms, self.wanted.widths | {0, isa.word})
+        keeps_flags = all(spec.goals[at] == Goal.exactly(at.initial) for at in isa.status_flags)
+        families = catalog(isa, forms, self.wanted.widths | {0, isa.word}, not keeps_flags)
+        self.families = {family.operation: family for family in families}
         self.contents = [cache(lambda v, i=i: self._contents(i, v)) for i in range(len(registers))]
         self.flags_offer = cache(facts.of_flags)
         self.relevant = -1
-        self.actions = self._find_actions(generous)
+        self.actions = self._find_actions()
         self.grounded = len(self.actions)
         self._keep_relevant(generous)
 
@@ -76,20 +79,19 @@ class Problem:
         goal, care = self._goals[index]
         return mask, not (values.lanes[value] ^ values.lanes[goal]) & values.lanes[care], parts
 
-    def _find_actions(self, generous: bool) -> list[Action]:
+    def _find_actions(self) -> list[Action]:
         values, facts = self.values, self.facts
         conditions = [values.terms[value] for value in self.wanted.by_width.get(1, ())]
         finder = StepFinder(self.isa, values, self.wanted, self._flag_terms + conditions)
-        constant_flags = bool(self._flag_terms) and all(t.is_const for t in self._flag_terms[:1])
-        constant_flags = constant_flags and sum(t.is_const for t in self._flag_terms) > 3
         changed = (facts.initial_flags ^ facts.flag_goal) & facts.flag_care
         steps: list[Step] = []
-        for operation in self.templates:
+        for family in self.families.values():
+            operation = family.operation
             touched = sum(1 << self.isa.flags.index(flag) for flag, _ in operation.flags)
             if operation.only_moves:
                 steps += finder.steps(operation, self._movable(operation))
             elif changed or not touched * values.unit & facts.flag_care:
-                steps += finder.find(operation, trivial=generous or constant_flags)
+                steps += finder.find(family)
         self.tried = finder.tried
         facts.find_flag_stages([step for step in steps if step.operation.flags])
         actions = self._ground([step for step in steps if step.results])
@@ -100,9 +102,11 @@ class Problem:
         return actions
 
     def _ground(self, steps: list[Step]) -> list[Action]:
-        ground = self.grounder.ground
         return [
-            a for step in steps for t in self.templates[step.operation] for a in ground(t, step)
+            action
+            for step in steps
+            for template in self.families[step.operation].templates
+            for action in self.grounder.ground(template, step)
         ]
 
     def _flags_help(self, step: Step) -> bool:
@@ -158,9 +162,9 @@ class Problem:
         """The templates that copy or exchange whole registers."""
         return [
             template
-            for operation, templates in self.templates.items()
+            for operation, family in self.families.items()
             if operation.only_moves
-            for template in templates
+            for template in family.templates
             if all(port.medium is Medium.REGISTER for port in template.inputs + template.outputs)
             and all(
                 port.choices[0].parent is None or port.choices[0].clears_parent

@@ -31,13 +31,14 @@ class Pass(NamedTuple):
     wide: bool = False  # take steps that the relaxed plan does not ask for
     generous: bool = False  # use the hints, and actions that look like detours
     footprint: bool = True
+    ties: bool = False  # under the length cost, look for a smaller program of the same length
 
 
-QUICK = (Pass(2), Pass(8), Pass(4, generous=True), Pass(16, True), Pass(16, True, True, False))
-THOROUGH = QUICK + tuple(
+QUICK = (Pass(2), Pass(8, True), Pass(4, generous=True), Pass(32, True))
+THOROUGH = (*QUICK, Pass(4, True, ties=True), Pass(16, True, True, False)) + tuple(
     kind._replace(width=kind.width << doublings)
     for doublings in range(0, 9, 2)
-    for kind in (Pass(64), Pass(64, True), Pass(32, False, True), Pass(32, True, True, False))
+    for kind in (Pass(64), Pass(128, True), Pass(64, True, True, False), Pass(16, True, ties=True))
 )
 
 
@@ -56,7 +57,7 @@ def guided(
     queue = list(passes)
     while queue and not budget.exhausted:
         current = queue.pop(0)
-        width, wide, generous, footprint = current
+        width, wide, generous, footprint, ties = current
         if current._replace(width=0) in exhausted:
             continue
         if generous not in problems:
@@ -66,12 +67,15 @@ def guided(
             budget.spend(_PER_PROBLEM + problem.grounded * _PER_ACTION)
             budget.spend(problem.tried * _PER_TRIED_STEP)
         # Counting instructions is quicker than pricing them, so the first answer is found that way.
-        priced = task.best is not None
+        priced = task.best is not None and (ties or task.cost.name != "length")
         if (key := (generous, footprint, priced)) not in beams:
             weights = _weights(task.cost, problems[generous]) if priced else Weights()
             beams[key] = Beam(problems[generous], weights, footprint)
         beam, refuted = beams[key], False
-        bound = task.cost.weight_to_beat(task.best.program) if task.best else math.inf
+        best = task.best.program if task.best else None
+        bound = (
+            math.inf if best is None else task.cost.weight_to_beat(best) if priced else len(best)
+        )
         for programs in beam.run(width, wide, bound, budget):
             known = len(task.tests)
             for program in sorted(programs[: 4 * _MOST_OFFERS], key=task.price)[:_MOST_OFFERS]:
@@ -87,7 +91,7 @@ def guided(
             beams.clear()
             if len(task.tests) < tests + 40:
                 queue.insert(0, current)
-        elif beam.complete and priced == (task.best is not None):
+        elif beam.complete and (best is not None or not task.best):
             exhausted.add(current._replace(width=0))
 
 
@@ -102,7 +106,7 @@ def _weights(cost: Cost, problem: Problem) -> Weights:
 
 def _typical(action: Action, problem: Problem) -> Instruction:
     """The action with any registers and a short displacement, to guess its cost."""
-    template, operands = action.template, dict[int, Operand]()
+    template, operands = action.template, dict[int, Operand](action.template.preset)
     for position, kind in enumerate(template.form.kinds):
         if isinstance(kind, RegisterKind):
             operands[position] = kind.choices[1 % len(kind.choices)]

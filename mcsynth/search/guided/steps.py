@@ -13,14 +13,20 @@ import numpy as np
 from ...machine import Isa
 from ...term import Term, Vector, broadcast, leaves
 from ...term.operators import UNDEFINED
+from .catalog import Family
 from .templates import Operation
 from .values import Values
 from .wanted import Wanted
 
 # Up to this many choices of inputs, all are tried; past it, only those near some wanted term.
 _ALL_CHOICES = 6000
-_NEAR_INPUTS = {1: 16, 2: 12, 3: 7}
+_NEAR_INPUTS = {1: 12, 2: 10, 3: 6}
+_NEAR_TESTED = 5
 _SCREENING_TESTS = 2
+
+
+# An input: its width, and whether it may be an immediate.
+Slot = tuple[int, bool]
 
 
 class Step(NamedTuple):
@@ -37,85 +43,79 @@ class StepFinder:
     def __init__(self, isa: Isa, values: Values, wanted: Wanted, tested: list[Term]) -> None:
         """`tested` are the truth values that the flags are to show at some point."""
         self._isa, self._values, self._wanted = isa, values, wanted
-        self._table = np.stack([values.vector(value) for value in range(len(values.lanes))], 1)
-        self._mixer = np.cumprod(np.full(len(values.samples), 0x9E3779B97F4A7C15, np.uint64))
         self._near_tested = [wanted.near(term) for term in tested]
-        if constants := [term for term in wanted.terms if term.is_const]:
-            self._near_tested.append(wanted.grouped(map(values.of, constants[:8])))
         self._near_all = cache(lambda: [wanted.near(term) for term in wanted.terms if term.args])
         self._targets = cache(self._fingerprints)
         self._choices = cache(self._choose)
         self._comparable = cache(self._near_flags)
         self.tried = 0
 
-    def find(self, operation: Operation, trivial: bool) -> list[Step]:
-        """`trivial` admits steps whose result is a constant or one of their inputs."""
-        widths = tuple(term.width for term in operation.inputs)
-        if not all(width in self._wanted.by_width for width in widths):
+    def find(self, family: Family) -> list[Step]:
+        """Steps whose result is wanted, and is neither a constant nor one of their inputs."""
+        operation = family.operation
+        widths = (term.width for term in operation.inputs)
+        slots = tuple(zip(widths, family.takes_immediate, strict=True))
+        if not all(self._wanted.pool(*slot) for slot in slots):
             return []
-        if not widths:
+        if not slots:
             return self.steps(operation, [()])
         if not operation.results:
-            return self.steps(operation, self._comparable(widths))
-        if not any(len(self._targets(r.width, trivial, None)) > 1 for r in operation.results):
+            return self.steps(operation, self._comparable(slots))
+        if not any(len(self._targets(result.width, None)) > 1 for result in operation.results):
             return []
-        choices = self._choices(widths)
+        choices = self._choices(slots)
         for tests in (_SCREENING_TESTS, None):
-            hits = self._hits(operation, choices, trivial, tests)
+            hits = self._hits(operation, choices, tests)
             self.tried += hits.size
             if not hits.any():
                 return []
             choices = [np.broadcast_to(choice, hits.shape)[hits] for choice in choices]
         return self.steps(operation, zip(*(choice.tolist() for choice in choices), strict=True))
 
-    def _choose(self, widths: tuple[int, ...]) -> list[Vector]:
+    def _choose(self, slots: tuple[Slot, ...]) -> list[Vector]:
         """For each input an array of values; they broadcast together into all the choices."""
-        groups = [{width: list(self._wanted.by_width[width]) for width in widths}]
-        sizes = [len(groups[0][width]) for width in widths]
-        if prod(sizes) > _ALL_CHOICES:
-            sizes = [min(size, _NEAR_INPUTS.get(len(widths), 4)) for size in sizes]
-            groups = [near for near in self._near_all() if all(w in near for w in widths)]
+        groups = [[self._wanted.pool(*slot) for slot in slots]]
+        if prod(map(len, groups[0])) > _ALL_CHOICES:
+            most = _NEAR_INPUTS.get(len(slots), 3)
+            groups = [[near.pool(*slot, most) for slot in slots] for near in self._near_all()]
+            groups = [group for group in groups if all(group)]
         choices = []
-        for position, (width, size) in enumerate(zip(widths, sizes, strict=True)):
-            rows = [(group[width] + group[width][:1] * size)[:size] for group in groups]
-            shape = [size if axis == position else 1 for axis in range(len(widths))]
+        for position in range(len(slots)):
+            size = max((len(group[position]) for group in groups), default=0)
+            rows = [(group[position] * size)[:size] for group in groups]
+            shape = [size if axis == position else 1 for axis in range(len(slots))]
             choices.append(np.array(rows, np.intp).reshape(len(groups), *shape))
         return choices
 
-    def _near_flags(self, widths: tuple[int, ...]) -> list[tuple[int, ...]]:
-        return [
-            inputs
-            for near in self._near_tested
-            for inputs in product(*(near.get(width, [])[:7] for width in widths))
-        ]
+    def _near_flags(self, slots: tuple[Slot, ...]) -> list[tuple[int, ...]]:
+        pools = ([near.pool(*slot, _NEAR_TESTED) for slot in slots] for near in self._near_tested)
+        return [inputs for pool in pools for inputs in product(*pool)]
 
-    def _hits(
-        self, operation: Operation, choices: list[Vector], trivial: bool, tests: int | None
-    ) -> Vector:
-        inputs = [self._table[:tests, choice] for choice in choices]
+    def _hits(self, operation: Operation, choices: list[Vector], tests: int | None) -> Vector:
+        inputs = [self._values.table()[:tests, choice] for choice in choices]
         named = dict(zip(operation.inputs, inputs, strict=True))
-        named |= {leaf: self._table[0, :1] & leaf.ones for leaf in _undefined(operation)}
+        named |= {leaf: self._values.samples[leaf][:1] for leaf in _undefined(operation)}
         results = broadcast(operation.results, named)
         hits = np.zeros(np.broadcast_shapes(*(choice.shape for choice in choices)), bool)
         for term, result in zip(operation.results, results, strict=True):
-            targets, prints = self._targets(term.width, trivial, tests), self._print(result)
+            targets, prints = self._targets(term.width, tests), self._print(result)
             hit = targets[targets.searchsorted(prints)] == prints
-            if not trivial and tests is None:
+            if tests is None:
                 for given, source in zip(inputs, operation.inputs, strict=True):
                     if source.width == term.width:
-                        hit &= self._print(given) != prints
+                        hit = hit & (self._print(given) != prints)
             hits |= hit
         return hits
 
     def _print(self, lanes: Vector) -> Vector:
-        mixer = self._mixer[: len(lanes)].reshape(-1, *[1] * (lanes.ndim - 1))
+        mixer = self._values.mixer[: len(lanes)].reshape(-1, *[1] * (lanes.ndim - 1))
         summed: Vector = (lanes * mixer).sum(0)
         return summed
 
-    def _fingerprints(self, width: int, trivial: bool, tests: int | None) -> Vector:
+    def _fingerprints(self, width: int, tests: int | None) -> Vector:
         values = self._wanted.by_width.get(width, ())
-        chosen = [value for value in values if trivial or not self._values.is_constant(value)]
-        prints = np.sort(self._print(self._table[:tests, np.array(chosen, np.intp)]))
+        chosen = [value for value in values if not self._values.is_constant(value)]
+        prints = np.sort(self._print(self._values.table()[:tests, np.array(chosen, np.intp)]))
         return np.append(prints, np.uint64(2**64 - 1))
 
     def steps(self, operation: Operation, choices: Iterable[tuple[int, ...]]) -> list[Step]:
@@ -129,7 +129,7 @@ class StepFinder:
             order = [operation.inputs.index(result) for result in operation.results]
             return [Step(operation, i, tuple(i[at] for at in order), 0, untouched) for i in chosen]
         columns = np.array(chosen, np.intp).reshape(len(chosen), -1).T
-        inputs = {t: self._table.T[c] for t, c in zip(operation.inputs, columns, strict=True)}
+        inputs = {t: values.table().T[c] for t, c in zip(operation.inputs, columns, strict=True)}
         old = np.arange(2, dtype=np.uint64).reshape(2, 1, 1)
         inputs |= {flag.initial: old for flag in flags}
         inputs |= {leaf: values.samples[leaf] for leaf in _undefined(operation)}

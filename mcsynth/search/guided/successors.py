@@ -87,6 +87,8 @@ class Successors:
         template, step, values = action.template, action.step, self._values
         form = template.forms.get(TRUE)
         operands: list[Operand | None] = [None] * len(template.form.kinds)
+        for position, immediate in template.preset:
+            operands[position] = immediate
         places: dict[Port, list[Location]] = {}
         if action.pointer and state[0][self._index[action.pointer[0]]] != action.pointer[1]:
             return

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
+from typing import Literal
 
 from ...machine import (
     Address,
@@ -46,15 +47,15 @@ class Medium(Enum):
     CONDITION = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Port:
-    """Where one input comes from, or one result goes."""
+    """Where one input comes from, or one result goes. Equal ports are one object."""
 
     medium: Medium
     width: int
-    operands: tuple[int, ...] = ()  # the positions that name it; none if it is implicit
-    choices: tuple[Location, ...] = ()  # of register; for an implicit access, its pointer
-    offset: int = 0  # of an implicit access from its pointer
+    operands: tuple[int, ...]  # the positions that name it; none if it is implicit
+    choices: tuple[Location, ...]  # of register; for an implicit access, its pointer
+    offset: int  # of an implicit access from its pointer
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,62 +70,58 @@ class Operation:
         return bool(self.results) and not self.flags and set(self.results) <= set(self.inputs)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Template:
     operation: Operation
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     bumps: tuple[tuple[Location, int], ...]  # registers set to the implicit address plus this
     stale: tuple[Location, ...]  # written before the memory operand's address is taken
-    forms: dict[Term, Form] = field(default_factory=dict)  # by the condition that each reads
+    preset: tuple[tuple[int, Term], ...]  # operands that an idiom fixes
+    forms: dict[Term, Form] = field(compare=False)  # by the condition that each reads
 
     @property
     def form(self) -> Form:
         return next(iter(self.forms.values()))
 
 
-@lru_cache(maxsize=32)
-def catalog(
-    isa: Isa, forms: tuple[Form, ...], widths: frozenset[int]
-) -> dict[Operation, list[Template]]:
-    """The templates of the forms whose first operand has one of the given widths."""
-    merged: dict[tuple[object, ...], Template] = {}
-    for form in forms:
-        if not form.kinds or form.kinds[0].width in widths:
-            for found in _templates(isa, form):
-                shape = (found.operation, found.inputs, found.outputs, found.bumps, found.stale)
-                known = merged.setdefault(shape, Template(*shape))
-                for condition in found.forms:
-                    known.forms.setdefault(condition, form)
-    operations: dict[Operation, list[Template]] = {}
-    for template in merged.values():
-        operations.setdefault(template.operation, []).append(template)
-    return operations
+# A way to use a form that makes a constant: one register twice, or this for its immediate.
+Idiom = Literal["twice", 0, -1] | None
 
 
-@cache
-def _templates(isa: Isa, form: Form) -> list[Template]:
-    found = _Probe(isa, form).template()
-    if not found:
-        return []
-    registers = [port for port in found.inputs if port.medium is Medium.REGISTER]
-    if len(registers) == 2 and registers[0].choices == registers[1].choices:
-        # With one register twice, some forms no longer depend on it: they make a constant.
-        twice = _Probe(isa, form, same=True).template()
-        if twice and all(port.medium is Medium.CONDITION for port in twice.inputs):
-            return [found, twice]
-    return [found]
+def probe(isa: Isa, form: Form, idiom: Idiom = None, flags: bool = True) -> Template | None:
+    """Without `flags`, a form that writes a status flag has no template, and is quickly known."""
+    try:
+        return _Probe(isa, form, idiom, flags).template()
+    except _WritesFlags:
+        return None
+
+
+class _WritesFlags(Exception):
+    pass
 
 
 _operation = cache(Operation)
+_ports = cache(Port)
+
+
+def _port(
+    medium: Medium,
+    width: int,
+    operands: tuple[int, ...] = (),
+    choices: tuple[Location, ...] = (),
+    offset: int = 0,
+) -> Port:
+    return _ports(medium, width, operands, choices, offset)
 
 
 class _Probe(Cpu):
     """Runs one form, and notes each place that it reads or writes."""
 
-    def __init__(self, isa: Isa, form: Form, same: bool = False) -> None:
+    def __init__(self, isa: Isa, form: Form, idiom: Idiom, flags: bool) -> None:
         super().__init__(isa)
-        self._form = form
+        self._form, self._flags = form, flags
+        self._preset: tuple[tuple[int, Term], ...] = ()
         self._address = var("%address", isa.word)
         self._registers: dict[Location, Port] = {}
         self._sources: dict[Term, Port | None] = {}
@@ -133,22 +130,25 @@ class _Probe(Cpu):
         self._stale: tuple[Location, ...] = ()
         self._memory_operand: tuple[int, ...] = ()
         self._pointer: Term | None = None
-        form.meaning(self, *self._placeholders(same))
+        form.meaning(self, *self._placeholders(idiom))
 
-    def _placeholders(self, same: bool) -> Iterator[Operand]:
+    def _placeholders(self, idiom: Idiom) -> Iterator[Operand]:
         kinds = self._form.kinds
         stand_ins: dict[tuple[int, ...], Location] = {}
         for position, kind in enumerate(kinds):
             match kind:
                 case RegisterKind(choices):
                     twins = (at for at, other in enumerate(kinds) if _choices(other) == choices)
-                    positions = tuple(twins) if same else (position,)
+                    positions = tuple(twins) if idiom == "twice" else (position,)
                     fresh = choices[0] if len(choices) == 1 else Location("%", kind.width)
                     register = stand_ins.setdefault(positions, fresh)
-                    self._registers[register] = Port(
+                    self._registers[register] = _port(
                         Medium.REGISTER, kind.width, positions, choices
                     )
                     yield register
+                case ImmediateKind() if isinstance(idiom, int):
+                    self._preset = ((position, const(idiom, kind.width)),)
+                    yield self._preset[0][1]
                 case ImmediateKind():
                     yield var(f"%immediate{position}", kind.width)
                 case MemoryKind():
@@ -158,7 +158,7 @@ class _Probe(Cpu):
     def __getitem__(self, operand: Operand) -> Term:
         if isinstance(operand, Term) and operand.name.startswith("%immediate"):
             position = int(operand.name.removeprefix("%immediate"))
-            return self._input(Port(Medium.IMMEDIATE, operand.width, (position,)))
+            return self._input(_port(Medium.IMMEDIATE, operand.width, (position,)))
         return super().__getitem__(operand)
 
     def peek(self, location: Location) -> Term:
@@ -167,6 +167,8 @@ class _Probe(Cpu):
         return self._results.get(location) or self._input(self._register(location))
 
     def _set(self, location: Location, value: Term, when: Term, undefined: Term) -> None:
+        if not self._flags and location in self.isa.status_flags:
+            raise _WritesFlags
         if when is not TRUE:
             value = ite(when, value, self.peek(location))
         (self.written if location in self.isa.flags else self._results)[location] = value
@@ -182,7 +184,7 @@ class _Probe(Cpu):
         self._stores.append((self._cell(address, value.width), value))
 
     def _register(self, location: Location) -> Port:
-        return self._registers.get(location) or Port(
+        return self._registers.get(location) or _port(
             Medium.REGISTER, location.width, choices=(location,)
         )
 
@@ -196,12 +198,12 @@ class _Probe(Cpu):
 
     def _cell(self, address: Term, width: int) -> Port | None:
         if address is self._address:
-            return Port(Medium.MEMORY, width, self._memory_operand)
+            return _port(Medium.MEMORY, width, self._memory_operand)
         for term, port in self._sources.items():
             distance = offset(address, term) if term.width == address.width else None
             if distance is not None and port and not port.operands:
                 self._pointer = address
-                return Port(Medium.MEMORY, width, choices=port.choices, offset=distance)
+                return _port(Medium.MEMORY, width, choices=port.choices, offset=distance)
         return None
 
     def template(self) -> Template | None:
@@ -218,22 +220,27 @@ class _Probe(Cpu):
         roots = [*results, *self.written.values(), self.faults]
         conditions = self._conditions(results)
         sources = dict(self._sources)
-        sources |= {condition: Port(Medium.CONDITION, 1) for condition in conditions}
+        sources |= {condition: _port(Medium.CONDITION, 1) for condition in conditions}
         if self._address in (used := subterms(roots)):
             width = results[0].width
-            address = Port(Medium.ADDRESS, width, self._memory_operand)
+            address = _port(Medium.ADDRESS, width, self._memory_operand)
             sources[resize(self._address, width)] = address
         inputs = {term: port for term, port in sources.items() if port and term in used}
-        ports = [port for port, _ in outputs if port]
-        if len(conditions) > 1 or None in sources.values() or len(ports) < len(outputs):
+        if len(conditions) > 1 or None in (*sources.values(), *(port for port, _ in outputs)):
             return None
         names = {term: var(f"%{index}", term.width) for index, term in enumerate(inputs)}
         *renamed, faults = substitute(roots, names)
         flags = tuple(zip(self.written, renamed[len(results) :], strict=True))
-        operation = _operation(tuple(names.values()), tuple(renamed[: len(results)]), flags, faults)
-        forms = {conditions[0] if conditions else TRUE: self._form}
-        stale = self._stale
-        return Template(operation, (*inputs.values(),), (*ports,), (*bumps,), stale, forms)
+        order = sorted(range(len(results)), key=lambda index: renamed[index].rank)
+        return Template(
+            _operation(tuple(names.values()), tuple(renamed[at] for at in order), flags, faults),
+            tuple(inputs.values()),
+            tuple(port for at in order if (port := outputs[at][0])),
+            tuple(bumps),
+            self._stale,
+            self._preset,
+            {conditions[0] if conditions else TRUE: self._form},
+        )
 
     def _conditions(self, results: list[Term]) -> list[Term]:
         """The largest truth values in `results` that depend on flags alone."""

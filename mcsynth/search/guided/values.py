@@ -41,9 +41,11 @@ class Values:
         if not self.samples[pre].all():
             self.samples = Samples(tests)
         self.unit = self.pack(np.ones(len(tests), np.uint64))
+        self.mixer = np.cumprod(np.full(len(tests), 0x9E3779B97F4A7C15, np.uint64))  # for hashes
         self.lanes: list[int] = []
         self.widths: list[int] = []
         self.terms: dict[int, Term] = {}
+        self._table = np.zeros((len(tests), 0), np.uint64)
         self._numbers: dict[tuple[int, int], int] = {}
         self._by_term: dict[Term, int] = {}
         self._classes: dict[int, int] = {}
@@ -55,6 +57,13 @@ class Values:
     def vector(self, value: int) -> Vector:
         data = self.lanes[value].to_bytes(len(self.samples) * _LANE // 8, "little")
         return np.frombuffer(data, np.uint64)
+
+    def table(self) -> Vector:
+        """A row for each test and a column for each value so far."""
+        if (known := self._table.shape[1]) < len(self.lanes):
+            new = [self.vector(value) for value in range(known, len(self.lanes))]
+            self._table = np.concatenate([self._table, np.array(new).T], 1)
+        return self._table
 
     def number(self, lanes: int, width: int) -> int:
         value = self._numbers.setdefault((lanes, width), len(self.lanes))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import permutations
 
 from ...machine import Isa
@@ -30,6 +32,19 @@ class _Loads:
         return isinstance(term, Term) and (term.op is LOAD or not term.width)
 
 
+@dataclass
+class Near:
+    """Values by width, the nearest first."""
+
+    variables: dict[int, list[int]] = field(default_factory=dict)
+    constants: dict[int, list[int]] = field(default_factory=dict)
+    immediates: dict[int, list[int]] = field(default_factory=dict)
+
+    def pool(self, width: int, immediates: bool, most: int) -> list[int]:
+        constants = self.immediates if immediates else self.constants
+        return self.variables.get(width, [])[:most] + constants.get(width, [])[:most]
+
+
 class Wanted:
     """`by_width` holds the values that a register or a condition could have."""
 
@@ -39,11 +54,13 @@ class Wanted:
         self._narrowest = min(width for _, width in self.shapes)
         self._register_widths = sorted({width for _, width in self.shapes})
         self.by_width: dict[int, dict[int, None]] = {}
+        self._immediates: dict[int, list[int]] = {}
         # What a register may hold on the way to an address; the constant is a displacement.
         accesses = cells.reads + cells.writes
         addresses = [cell.address for cell in accesses]
         bases = [at.args[0] if at.op is ADD and at.args[1].is_const else at for at in addresses]
         roots = [*roots, *bases, *(c.content for c in cells.writes if c.stores & cells.required)]
+        self._beside = cache(lambda term: list(self._find_beside(term)))
         self._inner = subterms(roots, known=_Loads())
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))
         for term in self.terms:
@@ -69,7 +86,7 @@ class Wanted:
     def _arguments(self) -> Iterator[Term]:
         return (arg for term in self._inner for arg in term.args)
 
-    def _beside(self, term: Term) -> Iterator[Term]:
+    def _find_beside(self, term: Term) -> Iterator[Term]:
         """What instructions take or give where the formula says `term`."""
         op, args = term.op, term.args
         if term.width > 1 and op is not LOAD:
@@ -83,12 +100,20 @@ class Wanted:
                     part = extract(term, low, width)
                     if not part.is_const and part.op is not EXTRACT:
                         yield part
+            if args[0] is const(0, args[0].width) and args[1].width >= self._narrowest:
+                # The low part may be worked on in place, in a register that is already extended.
+                narrow = [args[1]]
+                for inner in narrow:
+                    if inner.op is not LOAD and len(narrow) < _NEAR_TERMS:
+                        narrow += [arg for arg in inner.args if arg.width == inner.width]
+                yield from (zext(inner, term.width) for inner in narrow if inner.op is LOAD)
         elif op in (SHL, LSHR, ASHR) and not args[1].is_const:
             yield resize(args[1], self._narrowest)
         elif op in (SDIV, SREM) and term.width in self._register_widths:
             yield ashr(args[0], term.width - 1)
 
     def _add_constants(self) -> None:
+        """Zero may be wanted in a register; other constants that are not subterms are not."""
         values = self._values
         numbers = {0: None} | {n: None for term in self.terms for n in _constants_in(term)}
         families: dict[int, list[int]] = {}
@@ -97,32 +122,39 @@ class Wanted:
                 if not values.is_constant(value):
                     families.setdefault(values.family(value), []).append(value)
         for family in families.values():
-            for a, b in permutations(family[-12:], 2):
+            for a, b in permutations(family[:12], 2):
                 numbers[values.distance(a, b) or 0] = None
         for width in self._register_widths:
+            if width in self.widths:
+                self.add(values.of(const(0, width)))
             if width in self.widths or width == self._narrowest:
-                for number in numbers:
-                    if abs(number) >> width == 0:
-                        self.add(values.of(const(number, width)))
+                fitting = (number for number in numbers if abs(number) >> width == 0)
+                self._immediates[width] = [values.of(const(n, width)) for n in fitting]
 
-    def near(self, term: Term) -> dict[int, list[int]]:
-        """By width, the wanted values that `term` is most directly made of."""
-        values, queue, found = self._values, [term], []
-        for inner in queue:
-            found += [inner, *self._beside(inner)] if inner is not term else self._beside(inner)
-            numbers = _constants_in(inner)
-            found += [const(number, width) for number in numbers for width in self.by_width]
-            if inner.op is not LOAD and len(queue) < _NEAR_TERMS:
-                queue += [arg for arg in inner.args if arg not in queue]
-        zeros = (const(0, width) for width in self.by_width)
-        return self.grouped(values.of(t) for t in (*zeros, *found) if t.width in self.by_width)
+    def pool(self, width: int, immediates: bool) -> list[int]:
+        extra = self._immediates.get(width, ()) if immediates else ()
+        return list(dict.fromkeys([*self.by_width.get(width, ()), *extra]))
 
-    def grouped(self, values: Iterable[int]) -> dict[int, list[int]]:
-        groups: dict[int, list[int]] = {}
-        for value in dict.fromkeys(values):
+    def near(self, term: Term) -> Near:
+        """The wanted values and the constants that `term` is most directly made of."""
+        values, queue, near = self._values, {term: None}, Near()
+        found, numbers = list(self._beside(term)), dict[int, None]()
+        for inner in (pending := [term]):
+            if inner is not term:
+                found += [inner, *self._beside(inner)]
+            numbers |= dict.fromkeys(_constants_in(inner))
+            if inner.op is not LOAD and len(pending) < _NEAR_TERMS:
+                pending += [arg for arg in dict.fromkeys(inner.args) if arg not in queue]
+                queue |= dict.fromkeys(inner.args)
+        found += [const(0, width) for width in self.by_width]
+        for value in dict.fromkeys(values.of(t) for t in found if t.width in self.by_width):
             if value in self:
-                groups.setdefault(self._values.widths[value], []).append(value)
-        return groups
+                kind = near.constants if values.is_constant(value) else near.variables
+                kind.setdefault(values.widths[value], []).append(value)
+        for width in self._immediates:
+            fitting = (number for number in (0, *numbers) if abs(number) >> width == 0)
+            near.immediates[width] = [values.of(const(number, width)) for number in fitting]
+        return near
 
 
 def _constants_in(term: Term) -> list[int]:

@@ -174,7 +174,7 @@ class Order:
 
 
 # Stands among the goals for the packed status flags.
-FLAG_WORD = Location("%flags'", 0)
+FLAG_WORD = Location("%flag word", 1)
 
 
 class _Opaque:

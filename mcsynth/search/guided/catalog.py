@@ -1,0 +1,79 @@
+"""A target's operations. Most of its forms are never looked at, which keeps start-up short."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
+
+from ...machine import Form, ImmediateKind, Isa, RegisterKind
+from ...term import Term, const, leaves, substitute
+from .templates import Idiom, Operation, Template, probe
+
+_probe = cache(probe)
+
+
+@dataclass
+class Family:
+    """The forms that do one operation; one of each meaning has been probed to learn which."""
+
+    isa: Isa
+    operation: Operation
+    members: list[tuple[Form, Idiom]] = field(default_factory=list)
+
+    @cached_property
+    def templates(self) -> list[Template]:
+        """Forms that differ only in the condition that they read share a template."""
+        merged: dict[Template, Template] = {}
+        for form, idiom in self.members:
+            found = _probe(self.isa, form, idiom, True)
+            if found and found.operation is self.operation:
+                known = merged.setdefault(found, replace(found, forms={}))
+                for condition in found.forms:
+                    known.forms.setdefault(condition, form)
+        return list(merged.values())
+
+    @cached_property
+    def takes_immediate(self) -> tuple[bool, ...]:
+        """For each input, whether some form may have it as an immediate."""
+        widths = {k.width for f, _ in self.members for k in f.kinds if isinstance(k, ImmediateKind)}
+        last = {term.width: term for term in self.operation.inputs}
+        return tuple(t.width in widths and t is last[t.width] for t in self.operation.inputs)
+
+
+@lru_cache(maxsize=64)
+def catalog(isa: Isa, forms: tuple[Form, ...], widths: frozenset[int], flags: bool) -> list[Family]:
+    """For the forms whose first operand has one of `widths`; with `flags`, they may write them."""
+    alike: dict[tuple[object, ...], list[Form]] = {}
+    for form in forms:
+        if not form.kinds or form.kinds[0].width in widths:
+            alike.setdefault((form.meaning, *(kind.width for kind in form.kinds)), []).append(form)
+    families: dict[Operation, Family] = {}
+
+    def add(group: list[Form], idiom: Idiom) -> Operation | None:
+        if not group or not (found := _probe(isa, group[0], idiom, flags)):
+            return None
+        family = families.setdefault(found.operation, Family(isa, found.operation))
+        family.members += [(form, idiom) for form in group]
+        return found.operation
+
+    for group in alike.values():
+        if operation := add(group, None):
+            for idiom in _idioms(operation):
+                kind = RegisterKind if idiom == "twice" else ImmediateKind
+                add([form for form in group if isinstance(form.kinds[-1], kind)], idiom)
+    return list(families.values())
+
+
+@cache
+def _idioms(operation: Operation) -> list[Idiom]:
+    """The ways to make the results independent of the words given."""
+    words = [term for term in operation.inputs if term.width > 1]
+    if len(words) != 2 or words[0].width != words[1].width or len(operation.results) != 1:
+        return []
+    a, b = words
+    seconds: dict[Idiom, Term] = {"twice": a, 0: const(0, b.width), -1: const(-1, b.width)}
+    return [
+        idiom
+        for idiom, second in seconds.items()
+        if a not in leaves(substitute(operation.results, {b: second}))
+    ]
