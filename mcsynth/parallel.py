@@ -7,10 +7,12 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
+
+from .errors import InputError
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -65,6 +67,8 @@ def _on_workers(work: Callable[[Item], Done], items: Sequence[Item], jobs: int) 
                     signal_workers(signal.SIGINT)
                 while started and started[0].done():
                     yield started.popleft().result()
+        except BrokenExecutor:
+            raise InputError("a worker process died; if memory ran out, use fewer jobs") from None
         finally:
             if started:
                 signal_workers(signal.SIGTERM)

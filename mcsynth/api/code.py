@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..errors import InputError
 from ..machine import DEFAULT_ISA, Code, Isa, Snippet, find_isa, targets
 from ..program import is_binary, load_binary
-from .conventions import conventions
 from .sources import Source
 
 _HEX_COMMENT = re.compile(r"#.*|//.*|/\*.*?\*/|;.*")
 _HEX_SEPARATORS = re.compile(r"""\bb(?=["'])|[\s,"'{}\[\]]+|(?=\\x)""")
 _HEX_WORD = re.compile(r"0x([0-9a-f]{1,2})|\\x([0-9a-f]{2})|((?:[0-9a-f]{2})+)", re.IGNORECASE)
+_BYTES = re.compile(r"\.byte (0x[0-9a-f]{2}(?:, 0x[0-9a-f]{2})*)(?=\r?$)", re.MULTILINE)
 _NAME = r"[A-Za-z_][\w.$]*"
 _LABEL = re.compile(rf"^(?:[0-9a-f]+ <({_NAME})>|({_NAME})):(?!\s+file format)", re.MULTILINE)
-_OBJECT_FORMAT = re.compile(r"file format (\S+)")
 
 
 @dataclass(frozen=True)
@@ -52,29 +52,32 @@ def read_code(
     if len(shown) > 1:
         cause = f"the input and the options name different targets: {' and '.join(sorted(shown))}"
         raise InputError(cause, sources[-1].name)
+    texts = [content for content, _ in contents if isinstance(content, str)]
+    likely = [*map(find_isa, shown)] or _likely_targets(texts, fits)
     errors = []
-    for target in map(find_isa, shown) if shown else _fitting_targets(fits):
+    for target in likely if texts else likely[:1]:  # bytes mean something on every target
         try:
             pairs = zip(sources, contents, strict=True)
             return [_read(source, content, target) for source, (content, _) in pairs]
         except InputError as error:
             errors.append(error)
-        if not any(isinstance(content, str) for content, _ in contents):
-            break  # bytes mean something on every target, so they show none
     raise max(errors, key=lambda error: error.line or 0)
 
 
-def _fitting_targets(fits: Callable[[Isa], object]) -> Iterator[Isa]:
-    errors = []
-    for name in sorted(targets(), key=lambda name: (name != DEFAULT_ISA, name)):
+def _likely_targets(texts: list[str], fits: Callable[[Isa], object]) -> list[Isa]:
+    """Of those that fit the options, the ones that the texts show, or else all."""
+    known = [*map(find_isa, sorted(targets(), key=lambda name: (name != DEFAULT_ISA, name)))]
+    shown = [isa for isa in known if any(map(isa.codec.recognizes, texts))]
+    errors = {}
+    for isa in known:
         try:
-            fits(find_isa(name))
+            fits(isa)
         except InputError as error:
-            errors.append(error)
-        else:
-            yield find_isa(name)
-    if len(errors) == len(targets()):
-        raise errors[0]
+            errors[isa] = error
+    fitting = [isa for isa in known if isa not in errors]
+    if not fitting:
+        raise errors[(shown or known)[0]]
+    return [isa for isa in shown if isa in fitting] or fitting
 
 
 def _content(source: Source) -> tuple[str | Code, str | None]:
@@ -96,15 +99,7 @@ def _content(source: Source) -> tuple[str | Code, str | None]:
         raise InputError("this is a spec, and code is wanted here", source.name)
     if source.suffix == ".hex" or _looks_like_hex(text):
         return Code(_hex_bytes(text, source.name)), None
-    header = _OBJECT_FORMAT.search(text)
-    return text, _target_of_format(header[1]) if header else None
-
-
-def _target_of_format(name: str) -> str | None:
-    for target in map(find_isa, targets()):
-        if (ending := conventions(target).object_format) and name.endswith(ending):
-            return target.name
-    return None
+    return text, None
 
 
 def _hex_words(text: str) -> Iterator[tuple[int, str]]:
@@ -134,9 +129,23 @@ def _hex_bytes(text: str, file: str) -> bytes:
     return bytes(data)
 
 
+def _without_padding(text: str, isa: Isa) -> str:
+    """`--pad` writes its no-ops as data, which the parser would refuse."""
+
+    def unless_padding(line: re.Match[str]) -> str:
+        data = bytes(int(byte, 16) for byte in line[1].split(","))
+        with suppress(InputError):
+            if data == isa.codec.padding(len(data)):
+                return ""
+        return line[0]
+
+    return _BYTES.sub(unless_padding, text)
+
+
 def _read(source: Source, content: str | Code, isa: Isa) -> GivenCode:
     if isinstance(content, str):
-        snippet, found = isa.codec.parse(content, source.name), _LABEL.search(content)
+        snippet = isa.codec.parse(_without_padding(content, isa), source.name)
+        found = _LABEL.search(content)
         label = (found[1] or found[2]) if found and snippet.returns else ""
         return GivenCode(source.name, isa, snippet, label)
     try:

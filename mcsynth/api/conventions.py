@@ -9,14 +9,13 @@ class Conventions(NamedTuple):
     return_text: str = ""
     return_bytes: bytes = b""
     intel_preamble: tuple[str, ...] = ()  # what GNU as needs to read the default syntax
-    object_format: str = ""  # as objdump names it
 
 
-_X86 = "ret", b"\xc3", (".intel_syntax noprefix",)
+_X86 = Conventions("ret", b"\xc3", (".intel_syntax noprefix",))
 _KNOWN = {
-    "ia32": Conventions(*_X86, "i386"),
-    "x64": Conventions(*_X86, "x86-64"),
-    "ppc32": Conventions("blr", bytes.fromhex("4e800020"), (), "powerpc"),
+    "ia32": _X86,
+    "x64": _X86,
+    "ppc32": Conventions("blr", bytes.fromhex("4e800020")),
 }
 
 

@@ -1,5 +1,6 @@
 """The command line: a thin module for each command."""
 
+import gc
 import logging
 import os
 import sys
@@ -20,6 +21,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # NumPy would start a thread for each core, for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     log_to_terminal()
     app = typer.Typer(
         callback=_top,

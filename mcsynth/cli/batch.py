@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -10,6 +9,7 @@ from typing import Any, NoReturn
 import typer
 
 from ..api import Result, Source
+from ..api.attempt import attempt
 from ..errors import InputError
 from ..files import printable, write_atomically
 from ..parallel import map_in_order
@@ -47,7 +47,7 @@ def run_each(
         raise InputError("cannot write: its folder does not exist", str(destination.file))
     kept: list[bytes] = []
     deliver = kept.append if destination.file else write_output
-    results = map_in_order(partial(_attempt, work), sources, jobs, lambda done: done.interrupted)
+    results = map_in_order(partial(attempt, work), sources, jobs, lambda done: done.interrupted)
     worst = 0
     for source in sources:
         result = next(results, Result(source.title, "undecided", message="interrupted"))
@@ -62,18 +62,6 @@ def run_each(
     if destination.file and kept:
         write_atomically(destination.file, b"".join(kept))
     raise typer.Exit(worst)
-
-
-def _attempt(work: Callable[[Source], Result], source: Source) -> Result:
-    start = time.perf_counter()
-    try:
-        return work(source)
-    except InputError as error:
-        message = str(error) if error.file else f"{source.title}: {error.cause}"
-    except Exception as error:  # a fault of ours must not cost the other inputs their answers
-        log.exception("mcsynth has a bug; please report this:")
-        message = f"{source.title}: internal error: {error!r}"
-    return Result(source.title, "error", message=message, seconds=time.perf_counter() - start)
 
 
 def json_lines(records: Iterable[object]) -> bytes:

@@ -5,7 +5,6 @@ of `Context` and `Search` are the Python API's keywords, so `**vars(group)` pass
 """
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -16,7 +15,7 @@ import typer
 
 from ..api import Source
 from ..errors import InputError
-from ..files import reporting
+from .terminal import read_input
 
 CostName = Literal["length", "size", "speed"]
 FormatName = Literal["intel", "att", "hex", "bin", "c"]
@@ -134,10 +133,7 @@ class CodeInputs:
 
 
 def file_source(name: str, function: str | None = None) -> Source:
-    if name != "-":
-        return Source(name, None, function)
-    with reporting("read", "standard input"):
-        return Source(name, sys.stdin.buffer.read(), function)
+    return Source(name, read_input() if name == "-" else None, function)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,28 +1,42 @@
-"""Standard output, which holds only results, and standard error, which holds all else."""
+"""The standard streams: output holds only results, and error all else."""
 
 import logging
 import sys
 from contextlib import suppress
+from typing import BinaryIO, TextIO
 
 from ..files import reporting
 
 
+def read_input() -> bytes:
+    with reporting("read", "standard input"):
+        return _bytes_of(sys.stdin).read()
+
+
 def write_output(data: bytes) -> None:
     with reporting("write", "standard output"):
+        output = _bytes_of(sys.stdout)
         try:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+            output.write(data)
+            output.flush()
         except OSError:
             with suppress(OSError):
                 sys.stdout.close()  # or Python would try again, and complain, as it ends
             raise
 
 
+def _bytes_of(stream: TextIO | None) -> BinaryIO:
+    if stream is None:
+        raise OSError("it is closed")
+    return stream.buffer
+
+
 class _Remarks(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # `sys.stderr` is looked up each time, because a progress bar redirects it.
-        with suppress(OSError):
-            print(self.format(record), file=sys.stderr, flush=True)
+        if sys.stderr:
+            with suppress(OSError):
+                print(self.format(record), file=sys.stderr, flush=True)
 
 
 def log_to_terminal() -> None:

@@ -55,7 +55,8 @@ class Case:
         if self.earlier is None or self.result.interrupted:
             return self.missed
         if self.earlier.status != self.expected.status:
-            return self.missed if self.got.status == "error" != self.earlier.status else ""
+            newly_refused = self.got.status == "error" and self.earlier.status != "error"
+            return self.missed if newly_refused else ""
         worse = self.got.shortfall(self.earlier)
         return f"worse than the baseline: {worse}" if worse else self.missed
 

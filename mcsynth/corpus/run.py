@@ -12,7 +12,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import get_args
 
-from ..api import Result, Source
+from ..api import Result, SearchOptions, Source
+from ..api.attempt import attempt
 from ..api.context import spec_of_text
 from ..api.operations import synthesize_read
 from ..api.results import Status
@@ -62,20 +63,20 @@ def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[
 
 
 def _run_case(plan: Plan, entry: tuple[str, Path]) -> Case:
-    start, (name, path) = time.perf_counter(), entry
+    name, path = entry
     expected, earlier = Record(), plan.baseline.get(name)
-    try:
-        source = Source(str(path)).loaded()
-        expected = _expectation(source)
-        result = synthesize_read(
-            source.name,
-            spec_of_text(source, {"isa": plan.isa}),
-            plan.cost,
-            {"max_cost": _target(expected, earlier), "timeout": plan.timeout, "no_cache": True},
-            start,
+
+    def synthesize(source: Source) -> Result:
+        nonlocal expected  # known even if the rest of the spec is refused
+        start, expected = time.perf_counter(), _expectation(source)
+        options = SearchOptions(
+            isa=plan.isa, max_cost=_target(expected, earlier), timeout=plan.timeout, no_cache=True
         )
-    except InputError as error:
-        return Case(name, Result(str(path), "error", message=str(error)), expected, earlier)
+        return synthesize_read(
+            source.name, spec_of_text(source, options), plan.cost, options, start
+        )
+
+    result = attempt(synthesize, Source(str(path)))
     return Case(name, result, expected, earlier)
 
 

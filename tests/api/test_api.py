@@ -1,6 +1,8 @@
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +72,7 @@ def test_an_abi_drops_no_assertion():
     [
         ("inc eax", {}, "ia32"),
         ("lea eax, [rdi+1]", {}, "x64"),
+        ("addi r3, r3, 1", {}, "ppc32"),
         ("inc eax", {"abi": "sysv"}, "x64"),
         (b"\xff\xc0", {"live_out": "rax"}, "x64"),
     ],
@@ -87,3 +90,9 @@ def test_the_error_is_that_of_the_target_that_reads_furthest():
 def test_a_misspelt_option_is_not_ignored():
     with pytest.raises(TypeError, match="did you mean scratch"):
         mcsynth.synthesize(COPY, scrach="flags")
+
+
+def test_the_manuals_example_runs():
+    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    [example] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    exec(example, {})

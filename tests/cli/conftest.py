@@ -32,8 +32,9 @@ def run(capsysbinary, monkeypatch, tmp_path):
         "(assert (= |Mem'| (store32 Mem (bvsub ESP #x00000004) EAX)))\n"
     )
 
-    def run(*arguments, stdin=b""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+    def run(*arguments, stdin=None):
+        if stdin is not None:
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         out, err = capsysbinary.readouterr()

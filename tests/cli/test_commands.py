@@ -1,4 +1,5 @@
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -49,6 +50,7 @@ def test_a_padded_function_assembles_to_its_bytes(run, form):
     assert (record["cost"], record["bytes"]) == (2, 8)
     assert assembled(text).hex() == record["hex"]
     assert run("verify", "-e", code, "-e", record["hex"]).status == 0
+    assert run("verify", "-e", code, "-e", text).status == 0
 
 
 @needs_binutils
@@ -187,9 +189,15 @@ def test_a_closed_pipe_gets_one_line():
     assert done.stderr.splitlines()[-1] == "error: standard output: cannot write: Broken pipe"
 
 
-def test_a_write_that_fails_halfway_keeps_the_old_file(run):
-    import resource
+@pytest.mark.parametrize("stream", ["stdin", "stdout"])
+def test_a_closed_stream_gets_one_line(run, monkeypatch, stream):
+    monkeypatch.setattr(sys, stream, None)
+    ran = run("lift", "-") if stream == "stdin" else run("lift", "-e", "inc eax")
+    assert ran.status == 2
+    assert ran.err.endswith("it is closed\n")
 
+
+def test_a_write_that_fails_halfway_keeps_the_old_file(run):
     Path("out.smt2").write_text("old")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
