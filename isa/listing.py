@@ -13,12 +13,12 @@ _MARGINS = [
     re.compile(pattern)
     for pattern in (
         # gdb
-        rf"(?:=>)?\s*0x(?P<address>[0-9a-f]+)(?:\s*<.*?>)?:\s+(?:(?P<data>{_SPACED})(?:\s+|$))?",
+        rf"(?:=>)?\s*0x(?P<address>[0-9a-f]{{1,16}})(?:\s*<.*?>)?:\s+(?:(?P<data>{_SPACED})(?:\s+|$))?",
         # IDA, which cuts its bytes short
         r"[.\w]+:(?P<address>[0-9A-F]{8,16})(?:\s+|$)(?:[0-9A-F]{2}(?:\s+|[+…]\s*|$))*",
         # objdump; without bytes, a tab after the address tells it from a label
-        rf"(?P<address>[0-9a-f]+):\s+(?P<data>{_SPACED})(?:\s+|$)",
-        r"(?P<address>\d[0-9a-f]*|[0-9a-f]{3,}(?=: *\t)):\s+",
+        rf"(?P<address>[0-9a-f]{{1,16}}):\s+(?P<data>{_SPACED})(?:\s+|$)",
+        r"(?P<address>\d[0-9a-f]{0,15}|[0-9a-f]{3,16}(?=: *\t)):\s+",
         # ndisasm, debuggers on Windows
         rf"(?i)(?P<address>\d[0-9a-f]{{4,15}})\s+(?P<data>{_SPACED}|(?:[0-9a-f]{{2}})+)(?:\s+|$)",
     )
@@ -28,8 +28,9 @@ _HEADING = re.compile(
     r"|Dump of assembler code .*|End of assembler dump\.|\(gdb\) .*|```\w*"
 )
 _RELOCATION = re.compile(
-    r"\b([0-9a-f]+): +(R_\w+|IMAGE_REL_\w+|X86_64_RELOC_\w+|dir32|DISP32|secrel32)\s+(\S+)$"
+    r"\b([0-9a-f]{1,16}): +(R_\w+|IMAGE_REL_\w+|X86_64_RELOC_\w+|dir32|DISP32|secrel32)\s+(\S+)$"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _BLOCK_COMMENT = re.compile(
     r'("[^"\n]*"|(?:#|//)[^\n]*|;(?![^\n;]*\*/)[^\n;]*)|/\*.*?(?:\*/|\Z)', re.S
 )
@@ -57,7 +58,7 @@ class Row:
 def rows(text: str) -> Iterator[Row]:
     """Each line that is not blank, with its comment still on it."""
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
-    last = None
+    text, last = _COLOUR.sub("", text), None
     for number, line in enumerate(_BLOCK_COMMENT.sub(_blank, text).split("\n"), 1):
         if len(line) > _LONGEST_LINE:
             raise InputError(f"the line has more than {_LONGEST_LINE} characters", line=number)

@@ -56,7 +56,8 @@ def parse(reader: Reader, text: str, file: str) -> Snippet:
                 lines.append(line)
         directives.finish(returns)
     except InputError as error:
-        raise InputError(error.cause, file, error.line or line) from None
+        cause = "".join(each if each.isprintable() else "?" for each in error.cause)
+        raise InputError(cause, file, error.line or line) from None
     return Snippet(tuple(program), returns, tuple(lines))
 
 
@@ -74,7 +75,7 @@ def _instruction(reader: Reader, written: Written, code: str) -> Instruction:
     try:
         return reader.instruction(written)
     except InputError as error:
-        shown = "".join(c if c.isprintable() else "?" for c in " ".join(code.split())[:80])
+        shown = " ".join(code.split())[:80]
         after_semicolon = 0 <= written.row.text.find(";") < written.row.text.find(code)
         hint = " (here ; starts an instruction, and # a comment)" if after_semicolon else ""
         raise InputError(f"{shown}: {error.cause}{hint}") from None

@@ -30,9 +30,10 @@ class Reader:
         for mention in row.mentions:
             if mention.kind not in _HALVES or mention.offset != 2:
                 raise InputError(f"the relocation {mention.kind} is not modelled")
-            return syntax.with_symbol(
-                instruction, symbol(mention.target + _HALVES[mention.kind], 32)
-            )
+            name = mention.target + _HALVES[mention.kind]
+            if not syntax.HALF_OF_SYMBOL.fullmatch(name):
+                raise InputError(f"the relocation's target {mention.target} is no symbol")
+            return syntax.with_symbol(instruction, symbol(name, 32))
         listed_lis = row.address is not None and instruction.form.mnemonic == "lis"
         if listed_lis and instruction.operands[1] is const(0, 32):
             raise InputError("an unlinked object shows a symbol as 0; list it with objdump -dr")

@@ -43,7 +43,7 @@ _EXTENDED = {
 MNEMONICS = {*FORMS, "la", *(name + dot for name, _ in _EXTENDED for dot in ("", "."))}
 
 _DISPLACED = re.compile(r"(.*)\(([^()]*)\)")
-_HALF_OF_SYMBOL = re.compile(r"[A-Za-z_.(][\w.$+\-()]*@[\w@]+")
+HALF_OF_SYMBOL = re.compile(r"[A-Za-z_.(][\w.$+\-()]*@[\w@]+")
 
 
 def read(mnemonic: str, texts: list[str]) -> Instruction:
@@ -55,7 +55,7 @@ def read(mnemonic: str, texts: list[str]) -> Instruction:
     wanted = sum(2 if _is_indexed(kind) else 1 for kind in form.kinds)
     if len(texts) != wanted:
         raise InputError(f"{mnemonic} takes {wanted} operands")
-    if mnemonic in ("lis", "addis") and not _HALF_OF_SYMBOL.fullmatch(texts[-1]):
+    if mnemonic in ("lis", "addis") and not HALF_OF_SYMBOL.fullmatch(texts[-1]):
         upper = _number(texts[-1])
         texts = [*texts[:-1], str(to_signed(upper, 16) if 0 <= upper < 1 << 16 else upper)]
     remaining = iter(texts)
@@ -153,7 +153,7 @@ def _number(text: str) -> int:
 
 
 def _immediate(kind: ImmediateKind, text: str) -> Term:
-    if kind.bits == 16 and _HALF_OF_SYMBOL.fullmatch(text):
+    if kind.bits == 16 and HALF_OF_SYMBOL.fullmatch(text):
         return _half_of(symbol(text, 32), kind)
     number = _number(text)
     if not -1 << 31 <= number < 1 << 32 or not kind.fits(number % (1 << 32)):

@@ -26,7 +26,7 @@ _RELOCATIONS = {
     "R_X86_64_REX_GOTPCRELX": (4, True, "@GOTPCREL"),
 }
 _LOWEST_ADDRESS = 0x1000
-_TARGET = re.compile(r"(?:0x)?([0-9a-f]+)(?: <(?:([\w.]+)(?:\+(0x[0-9a-f]+|\d+))?|.*)>)?")
+_TARGET = re.compile(r"(?:0x)?([0-9a-f]+)(?: <(?:([\w.]+)(?:\+(0x[0-9a-f]+|[1-9]\d{0,18}))?|.*)>)?")
 
 
 def relocation(mention: Mention, row: Row, word: int) -> Relocation:

@@ -53,6 +53,7 @@ def test_spellings(codec, text, printed, word):
         ("add 3,4,r32", "none of r0 to r31"),
         ("addi 3,4,r5", "neither a number"),
         ("rlwinm 3,4,0,5", "one run of ones"),
+        ("0:\t3d 20 00 00 \tlis r9,0\n2: R_PPC_ADDR16_HA\t*ABS*", "is no symbol"),
         ("addo 3,4,5", "not a modelled"),
         ("0:\t3d 20 00 00 \tlis r9,0", "objdump -dr"),
     ],
