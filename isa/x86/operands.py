@@ -56,7 +56,8 @@ class Value:
     def spelled(self) -> str:
         if not self.symbol:
             return write_number(self.number)
-        name, at, modifier = self.symbol.partition("@")
+        rest, at, modifier = self.symbol[1:].partition("@")  # a name may start with @
+        name = self.symbol[0] + rest
         plain = name.replace(".", "_").replace("$", "_").isidentifier() and name[0] != "$"
         name = (name if plain else f'"{name}"') + at + modifier
         return f"{name}+{write_number(self.number)}".replace("+-", "-") if self.number else name

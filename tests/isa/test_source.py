@@ -200,6 +200,7 @@ def test_lines_are_those_of_the_file():
         ("ia32", "pushl 4\n.intel_syntax noprefix\npush 4", "push dword ptr [4]; push 4"),
         ("ia32", "\x1b[32minc\x1b[m \x1b[1;31meax\x1b[m", "inc eax"),
         ("x64", "0x9 <+4>:\tincl 0x1(%rip) # 0x10 <n+06>", "inc dword ptr [rip+__origin+0x10]"),
+        ("ia32", "push offset @x", 'push offset "@x"'),
         ("ia32", "1: inc eax\nadd: dec eax", "inc eax; dec eax"),
         ("ia32", ".set N, 1+2\nmovl N*4(%eax), %eax", "mov eax, dword ptr [eax+0xc]"),
         ("ia32", ".text:00401000 inc dword_403000", "inc dword ptr [dword_403000]"),
