@@ -1,0 +1,344 @@
+"""Refuting sketches for all their constants at once, compiled. Importing it loads Numba.
+
+A sketch is run on a test with only some bits of its holes known. If a known bit of a result is
+wrong, so is every way to fill in the rest; otherwise one more bit is fixed, each way in turn.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...term.kernel import compiled, inlined
+from .graph import (
+    ACCESS,
+    CHECK,
+    CHECK_MEMORY,
+    COLUMN,
+    FIXED,
+    HOLE,
+    ITE,
+    LOAD,
+    READ,
+    STORE,
+    Array,
+)
+from .known_bits import ONE, ZERO, Pair, combine, excludes, ones
+
+REFUTED, FITS, GAVE_UP = range(3)
+INITIAL, WANTED, CARE, ADDRESS, WRITABLE = range(5)  # what is known of a column, or of a byte
+WORK, SERIAL, STEPS, HOLES, DOWNWARD, VERDICT = range(6)  # the counters
+
+_NARROW = 6  # holes of so few bits are counts, without which nothing else is known
+_BYTE = np.uint64(0xFF)
+_WORK_TO_LINK = 40
+# How many sets of hole bits to try, and on how many tests while some bits are open.
+_ATTEMPTS = ((200, 2), (1500, 6), (12_000, 24), (40_000, 1 << 20))
+
+
+class Library(NamedTuple):
+    """Lists of variable length end in -1."""
+
+    nodes: Array
+    writes: Array  # for each shape, slots and their nodes
+    roots: Array  # for each shape, its fault and then its accesses
+    sketches: Array  # a shape, and the location of each of its stand-ins
+    first_stand_in: int
+    memory: int  # its slot and column; the column two further on must be zero
+
+
+class Tests(NamedTuple):
+    columns: Array
+    cells: Array  # for each test the bytes that may be accessed, by address
+    cell_counts: Array
+    order: Array  # the tests that last refuted something come first
+    checked: Array  # by location: 1 if the result matters, 2 if it is not the initial value too
+    steady: int  # a location that must be right after every instruction, or -1
+    broken: int  # the node of the relation's opposite, or -1
+    address_bits: int
+    big_endian: bool
+
+
+class Workspace(NamedTuple):
+    """A row is a node at a position in the program: position * len(nodes) + node."""
+
+    program: Array
+    bits: Array
+    linked: Array  # by row: the serial number of the last sketch to use it
+    latest: Array  # by position and location: the row that holds its value
+    tape: Array  # an operation, three rows, a width, a detail, and the row of the result
+    stack: Array
+    holes: Array  # their rows
+    splits: Array  # rows and bit numbers, in the order in which to fix them
+    counters: Array
+
+
+@compiled
+def scan(
+    library: Library, tests: Tests, space: Workspace, firsts: Array, start: int, work: int
+) -> int:
+    """Put each of `firsts` at the head of the program, until one stands or the work is done.
+
+    Gives the index reached. The counters have the verdict on it.
+    """
+    counters = space.counters
+    counters[WORK], counters[VERDICT] = 0, REFUTED
+    while start < len(firsts) and counters[WORK] < work:
+        space.program[0] = firsts[start]
+        _link(library, tests, space)
+        counters[VERDICT] = _decide(library, tests, space)
+        if counters[VERDICT] != REFUTED:
+            break
+        start += 1
+    return start
+
+
+@inlined
+def _location(library: Library, sketch: int, slot: int) -> int:
+    stand_in = slot - library.first_stand_in
+    return np.int64(slot if stand_in < 0 else library.sketches[sketch, 1 + stand_in])  # type: ignore[return-value]
+
+
+@compiled
+def _link(library: Library, tests: Tests, space: Workspace) -> None:
+    """One tape for the whole program, of just the steps that the checks need."""
+    latest, size, length = space.latest, len(library.nodes), len(space.program)
+    counters, zero = space.counters, library.memory + 2
+    counters[SERIAL] += 1
+    counters[STEPS] = counters[HOLES] = 0
+    counters[WORK] += _WORK_TO_LINK
+    for position in range(length):
+        sketch = space.program[position]
+        shape, base = library.sketches[sketch, 0], position * size
+        for location in range(latest.shape[1]):
+            latest[position + 1, location] = latest[position, location]
+        for slot, node in library.writes[shape]:
+            if slot < 0:
+                break
+            latest[position + 1, _location(library, sketch, slot)] = base + node
+        for index, node in enumerate(library.roots[shape]):
+            if node >= 0:
+                _demand(library, space, base + node, -1 if index else CHECK, zero)
+        if tests.steady >= 0 and latest[position + 1, tests.steady] != tests.steady:
+            _demand(library, space, latest[position + 1, tests.steady], CHECK, tests.steady)
+    for location, checked in enumerate(tests.checked):
+        if checked + (latest[length, location] != location) > 1:
+            check = CHECK_MEMORY if location == library.memory else CHECK
+            _demand(library, space, latest[length, location], check, location)
+    if tests.broken >= 0:
+        _demand(library, space, length * size + tests.broken, CHECK, zero)
+
+
+@inlined
+def _resolved(library: Library, space: Workspace, position: int, node: int) -> int:
+    """The row that holds a node's value: a read of a location is whatever was put there."""
+    size = len(library.nodes)
+    row = position * size + node
+    while library.nodes[node, 0] == READ:
+        slot = library.nodes[node, 5]
+        sketch = space.program[min(position, len(space.program) - 1)]
+        row = space.latest[position, _location(library, sketch, slot)]
+        position, node = _split(row, size)
+    return row
+
+
+@inlined
+def _split(row: int, size: int) -> tuple[int, int]:
+    position = 0
+    while row >= size:  # quicker than dividing
+        position, row = position + 1, row - size
+    return position, row
+
+
+@compiled
+def _demand(library: Library, space: Workspace, root: int, check: int, column: int) -> None:
+    """Put a row on the tape after all that it needs, and then the check of it, if any."""
+    nodes, stack, counters, linked = library.nodes, space.stack, space.counters, space.linked
+    position, node = _split(root, len(nodes))
+    stack[0] = root = _resolved(library, space, position, node)
+    depth, serial = 1, counters[SERIAL]
+    while depth:
+        row = stack[depth - 1]
+        position, node = _split(row, len(nodes))
+        op, step, waiting = nodes[node, 0], space.tape[counters[STEPS]], depth
+        counters[WORK] += 1
+        if linked[row] != serial and op == HOLE:
+            space.holes[counters[HOLES]] = row
+            counters[HOLES] += 1
+        elif linked[row] != serial and op != FIXED:
+            for field in range(1, 4):
+                step[field] = 0
+                if nodes[node, field] >= 0:
+                    step[field] = source = _resolved(library, space, position, nodes[node, field])
+                    if linked[source] != serial:
+                        stack[depth] = source
+                        depth += 1
+            if depth > waiting:
+                continue
+            step[0], step[4], step[5], step[6] = op, nodes[node, 4], nodes[node, 5], row
+            counters[STEPS] += 1
+        linked[row] = serial
+        depth -= 1
+    if check >= 0:
+        step = space.tape[counters[STEPS]]
+        step[0], step[1], step[2], step[5] = check, root, root, column
+        counters[STEPS] += 1
+
+
+@compiled
+def _decide(library: Library, tests: Tests, space: Workspace) -> int:
+    """Carries go up and comparisons down, so the bits are tried from either end in turn."""
+    for limit, active in _ATTEMPTS:
+        for _ in range(2):
+            verdict = _branch(library, tests, space, _open_holes(library, space), limit, active)
+            if verdict != GAVE_UP:
+                return verdict
+            space.counters[DOWNWARD] ^= 1
+    return GAVE_UP
+
+
+@compiled
+def _open_holes(library: Library, space: Workspace) -> int:
+    """Forget the holes' bits, list them in the order in which to fix them, and count them."""
+    count, holes = 0, space.holes[: space.counters[HOLES]]
+    widest = 0
+    for row in holes:
+        width = library.nodes[_split(row, len(library.nodes))[1], 4]
+        space.bits[row, 0], space.bits[row, 1] = ZERO, ones(width)
+        widest = max(widest, width)
+        for bit in range(width if width <= _NARROW else 0):
+            space.splits[count, 0], space.splits[count, 1] = row, width - 1 - bit
+            count += 1
+    for index in range(widest):
+        bit = widest - 1 - index if space.counters[DOWNWARD] else index
+        for row in holes:
+            if space.bits[row, 1] >> np.uint64(max(bit, _NARROW)):
+                space.splits[count, 0], space.splits[count, 1] = row, bit
+                count += 1
+    return count
+
+
+@compiled
+def _branch(
+    library: Library, tests: Tests, space: Workspace, count: int, limit: int, active: int
+) -> int:
+    """Depth first through the holes' bits. After `FITS` the holes hold what fits."""
+    bits, splits, order, depth = space.bits, space.splits, tests.order, 0
+    for _ in range(limit):
+        tried, stands = 0, True
+        while stands and tried < (len(order) if depth == count else min(active, len(order))):
+            stands = _may_pass(library, tests, space, order[tried])
+            tried += 1
+        if stands:
+            if depth == count:
+                return FITS
+            bits[splits[depth, 0], 1] ^= ONE << np.uint64(splits[depth, 1])
+            depth += 1
+            continue
+        for place in range(tried - 1, 0, -1):
+            order[place], order[place - 1] = order[place - 1], order[place]
+        while depth:
+            row, bit = splits[depth - 1, 0], ONE << np.uint64(splits[depth - 1, 1])
+            bits[row, 0] ^= bit
+            bits[row, 1] |= bit
+            if bits[row, 0] & bit:
+                break
+            depth -= 1
+        if not depth:
+            return REFUTED
+    return GAVE_UP
+
+
+@compiled
+def _may_pass(library: Library, tests: Tests, space: Workspace, test: int) -> bool:
+    """False only if no filling of the holes passes, wherever its accesses go."""
+    bits, tape, columns = space.bits, space.tape, tests.columns
+    at, steps, next_cell, work, accessed = 0, space.counters[STEPS], 0, 0, False
+    while at < steps:
+        op, width, detail, row = tape[at, 0], tape[at, 4], tape[at, 5], tape[at, 6]
+        a, b, c = np.uint32(tape[at, 1]), np.uint32(tape[at, 2]), np.uint32(tape[at, 3])
+        low, high, holds = bits[a, 0], bits[a, 1], True
+        work += 1
+        if op < ITE:
+            low, high = combine(op, width, low, high, bits[b, 0], bits[b, 1])
+        elif op == COLUMN:
+            low = high = columns[test, detail, INITIAL]
+        elif op == CHECK:
+            wrong = excludes(low, high, columns[test, detail, WANTED])
+            holds = not wrong & columns[test, detail, CARE]
+        elif op == ITE:
+            first, second = b if high else c, b if low else c
+            low, high = bits[first, 0] & bits[second, 0], bits[first, 1] | bits[second, 1]
+        else:
+            holds, low, high = _touch(library, tests, space, test, at, next_cell)
+            next_cell, accessed = 0, True
+            work += 8
+        if holds:
+            if op != CHECK and op != CHECK_MEMORY:  # noqa: PLR1714
+                bits[np.uint32(row), 0] = low & ones(width)
+                bits[np.uint32(row), 1] = high & ones(width)
+            at += 1
+            continue
+        at = at - 1 if accessed else -1
+        while at >= 0 and tape[at, 0] != ACCESS:
+            at -= 1
+        if at < 0:
+            break
+        next_cell = int(bits[tape[at, 6], 0]) + 1  # let the latest access go elsewhere
+    space.counters[WORK] += work + 2
+    return at >= 0
+
+
+@compiled
+def _touch(
+    library: Library, tests: Tests, space: Workspace, test: int, at: int, next_cell: int
+) -> tuple[bool, np.uint64, np.uint64]:
+    """A step on memory. An access's value is the number of the cell that it starts at."""
+    step, bits, cells, count = (
+        space.tape[at],
+        space.bits,
+        tests.cells[test],
+        tests.cell_counts[test],
+    )
+    op, a, size = step[0], step[1], step[5]
+    if op == ACCESS:
+        for cell in range(next_cell, count if size <= count else 0):
+            address, last = cells[cell, ADDRESS], cells[(cell + size - 1) % count, ADDRESS]
+            whole = (last - address) & ones(tests.address_bits) == np.uint64(size - 1)
+            if whole and not excludes(bits[a, 0], bits[a, 1], address):
+                return True, np.uint64(cell), np.uint64(cell)
+        return False, ZERO, ZERO
+    if op == CHECK_MEMORY:
+        for cell in range(count):
+            low, high = _byte(library, tests, space, test, a, cell)
+            if excludes(low, high, cells[cell, WANTED]) & cells[cell, CARE]:
+                return False, ZERO, ZERO
+        return True, ZERO, ZERO
+    low = high = ZERO
+    for index in range(size):
+        cell = (np.int64(bits[step[2], 0]) + index) % count
+        if op == LOAD:
+            byte = _byte(library, tests, space, test, a, cell)
+            shift = _shift(tests, index, size)
+            low, high = low | byte[0] << shift, high | byte[1] << shift
+        elif not cells[cell, WRITABLE]:
+            return False, ZERO, ZERO
+    return (True, low, high) if op == LOAD else (True, np.uint64(at), np.uint64(at))
+
+
+@inlined
+def _shift(tests: Tests, index: int, size: int) -> np.uint64:
+    return np.uint64(8 * (size - 1 - index if tests.big_endian else index))
+
+
+@compiled
+def _byte(library: Library, tests: Tests, space: Workspace, test: int, row: int, cell: int) -> Pair:
+    """A cell in the memory of a row. The value of a store is its place on the tape."""
+    bits = space.bits
+    while library.nodes[_split(row, len(library.nodes))[1], 0] == STORE:
+        store = space.tape[bits[row, 0]]
+        index = (cell - np.int64(bits[store[2], 0])) % tests.cell_counts[test]
+        if index < store[5]:
+            shift = _shift(tests, index, store[5])
+            return bits[store[3], 0] >> shift & _BYTE, bits[store[3], 1] >> shift & _BYTE
+        row = np.int64(store[1])  # type: ignore[assignment]
+    return tests.cells[test, cell, INITIAL], tests.cells[test, cell, INITIAL]

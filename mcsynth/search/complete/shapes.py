@@ -1,0 +1,262 @@
+"""Every instruction of a form, as a few shapes: stand-ins for registers, holes for constants.
+
+Running a meaning once for each way in which its operands can overlap, with each other and with
+the registers that it names itself, tells what it does with any registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import product
+from typing import NamedTuple
+
+from ...machine import (
+    Address,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Isa,
+    Kind,
+    Location,
+    MemoryKind,
+    Operand,
+    RegisterKind,
+)
+from ...term import Term, const, sext, subterms, var, zext
+
+_Choices = tuple[Location | None, ...]
+
+
+class _Style(NamedTuple):
+    """Which part of a register an operand is."""
+
+    whole_width: int
+    width: int
+    low: int
+    clears_parent: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """`ranges` has, for each stand-in, a mask of the locations that it may stand for.
+
+    No two stand for the same one. `writes` and all other masks are over slots.
+    """
+
+    instruction: Instruction
+    ranges: tuple[int, ...]
+    writes: dict[int, Term]
+    faults: Term
+    accesses: tuple[tuple[Term, int, bool], ...]
+    machine: Machine
+
+    @cached_property
+    def written(self) -> int:
+        return sum(1 << slot for slot in self.writes)
+
+    @cached_property
+    def read(self) -> int:
+        return self.read_for(self.writes)
+
+    def read_for(self, slots: Iterable[int]) -> int:
+        """What some of its results depend on, and its faults and addresses."""
+        addresses = (address for address, *_ in self.accesses)
+        return self.machine.reads([self.faults, *addresses, *(self.writes[at] for at in slots)])
+
+    def bound(self, binding: Sequence[int]) -> Instruction:
+        """With real registers, and still with holes."""
+
+        def real(part: Location) -> Location:
+            number = self.machine.slots[part.whole.initial] - self.machine.first_stand_in
+            return part if number < 0 else self.machine.parts[binding[number], _style(part)]
+
+        def operand(old: Operand) -> Operand:
+            if isinstance(old, Address):
+                base, index = (part and real(part) for part in (old.base, old.index))
+                return Address(old.width, old.displacement, base, index, old.scale)
+            return real(old) if isinstance(old, Location) else old
+
+        return Instruction(self.instruction.form, tuple(map(operand, self.instruction.operands)))
+
+
+class Machine:
+    """The shapes of one target.
+
+    Slots number its locations, then memory, then "whatever an address is made of", then the
+    stand-ins. The mode of an address that is accessed stays open: there are too many to list.
+    """
+
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+        self.memory, self.address, self.first_stand_in = range(len(isa.locations) + 3)[-3:]
+        self.registers = (1 << len(isa.registers)) - 1
+        self.slots = {location.initial: slot for slot, location in enumerate(isa.locations)}
+        self.slots[isa.initial_memory] = self.memory
+        self.parts = {
+            (self.slots[part.whole.initial], _style(part)): part
+            for part in isa.locations + isa.parts
+        }
+        self.holes: dict[Term, int] = {}  # the number of each one's operand
+        self._reads = {leaf: 1 << slot for leaf, slot in self.slots.items()}
+        self._stand_ins: dict[tuple[int, _Style], Location] = {}
+        self._general: dict[Form, Shape] = {}
+        self._shapes: dict[Form, list[Shape]] = {}
+
+    def reads(self, roots: list[Term]) -> int:
+        known = self._reads
+        for term in subterms(roots, known):
+            mask = 0
+            for arg in term.args:
+                mask |= known[arg]
+            known[term] = mask
+        mask = 0
+        for root in roots:
+            mask |= known[root]
+        return mask
+
+    def general(self, form: Form) -> Shape:
+        """The shape in which nothing overlaps: no other reads or writes more."""
+        if form not in self._general:
+            chosen: list[Location | None] = []
+            ranges: list[int] = []
+            for choices in _positions(form):
+                if len(choices) == 1:
+                    chosen += choices
+                else:
+                    style, wholes = next(iter(self.styles(choices).items()))
+                    chosen.append(self._stand_in(len(ranges), style))
+                    ranges.append(wholes)
+            instruction = next(self._instructions(form, chosen))
+            self._general[form] = self._run(instruction, tuple(ranges))
+        return self._general[form]
+
+    def named_by(self, form: Form) -> int:
+        """The locations that a form uses whatever its operands are."""
+        general = self.general(form)
+        named = (general.read | general.written) & (1 << self.memory) - 1
+        for choices in _positions(form):
+            named |= sum(self.styles(choices).values()) if len(choices) == 1 else 0
+        return named
+
+    def shapes(self, form: Form) -> list[Shape]:
+        if form not in self._shapes:
+            named = self.named_by(form)
+            patterns: list[tuple[_Choices, tuple[int, ...]]] = [((), ())]
+            for choices in _positions(form):
+                patterns = [
+                    ((*chosen, choice), narrowed)
+                    for chosen, ranges in patterns
+                    for choice, narrowed in self._options(choices, ranges, named)
+                ]
+            self._shapes[form] = [
+                self._run(instruction, ranges)
+                for chosen, ranges in patterns
+                for instruction in self._instructions(form, chosen)
+            ]
+        return self._shapes[form]
+
+    @cache  # noqa: B019 (machines live as long as the process)
+    def styles(self, choices: _Choices) -> dict[_Style, int]:
+        """For each kind of part among `choices`, the locations that have it there."""
+        styles: dict[_Style, int] = {}
+        for part in filter(None, choices):
+            styles[_style(part)] = styles.get(_style(part), 0) | 1 << self.slots[part.whole.initial]
+        return styles
+
+    def _options(
+        self, choices: _Choices, ranges: tuple[int, ...], named: int
+    ) -> Iterator[tuple[Location | None, tuple[int, ...]]]:
+        """One more operand: absent, named by the form, in an earlier stand-in or in a new one."""
+        for choice in choices:
+            if choice is None or named >> self.slots[choice.whole.initial] & 1:
+                yield choice, ranges
+        for style, wholes in self.styles(choices).items():
+            for number, earlier in reversed(list(enumerate((*ranges, ~named)))):
+                if common := wholes & earlier:
+                    narrowed = (*ranges[:number], common, *ranges[number + 1 :])
+                    yield self._stand_in(number, style), narrowed
+
+    def _stand_in(self, number: int, style: _Style) -> Location:
+        if (number, style) not in self._stand_ins:
+            size, name = style.whole_width, f"stand-in {number}"
+            whole = _Style(size, size, 0, False)
+            parent = None if style == whole else self._stand_in(number, whole)
+            part = Location(name, style.width, parent, style.low, style.clears_parent)
+            self._stand_ins[number, style] = part
+            self.slots[part.whole.initial] = slot = self.first_stand_in + number
+            self._reads[part.whole.initial] = 1 << slot
+        return self._stand_ins[number, style]
+
+    def _instructions(self, form: Form, chosen: Iterable[Location | None]) -> Iterator[Instruction]:
+        registers = iter(chosen)
+
+        def operands(number: int, kind: Kind) -> Sequence[Operand]:
+            if isinstance(kind, RegisterKind):
+                return list(filter(None, [next(registers)]))
+            if isinstance(kind, ImmediateKind):
+                return [self._hole(number, kind)]
+            if is_open(kind):
+                address = var(f"address {number}", kind.displacement.width)
+                self._reads[address] = 1 << self.address
+                return [Address(kind.width, address)]
+            base, index = next(registers), next(registers)
+            hole = self._hole(number, kind.displacement)
+            return [
+                Address(0, hole, base, index, scale) for scale in (kind.scales if index else [1])
+            ]
+
+        for each in product(*(operands(*numbered) for numbered in enumerate(form.kinds))):
+            yield Instruction(form, each)
+
+    def _hole(self, number: int, kind: ImmediateKind) -> Term:
+        if kind.bits:
+            self.holes[var(f"hole {number}", kind.bits)] = number
+        return hole(f"hole {number}", kind)
+
+    def _run(self, instruction: Instruction, ranges: tuple[int, ...]) -> Shape:
+        general = self._general.get(instruction.form)
+        if general and general.instruction == instruction:
+            writes, faults, accesses = general.writes, general.faults, general.accesses
+            return Shape(instruction, ranges, writes, faults, accesses, self)
+        cpu = Cpu(self.isa).run([instruction])
+        results = {location.initial: value for location, value in cpu.written.items()}
+        results[self.isa.initial_memory] = cpu.memory
+        writes = {self.slots[old]: new for old, new in results.items() if new is not old}
+        accesses = tuple((access.address, access.size, access.writes) for access in cpu.accesses)
+        return Shape(instruction, ranges, writes, cpu.faults, accesses, self)
+
+
+@cache
+def machine_of(isa: Isa) -> Machine:
+    return Machine(isa)
+
+
+def hole(name: str, kind: ImmediateKind) -> Term:
+    """Any constant of a kind."""
+    if not kind.bits:
+        return const(0, kind.width)
+    return (sext if kind.signed else zext)(var(name, kind.bits), kind.width)
+
+
+def is_open(kind: Kind) -> bool:
+    return isinstance(kind, MemoryKind) and kind.width > 0
+
+
+def open_kinds(form: Form) -> tuple[MemoryKind, ...]:
+    return tuple(kind for kind in form.kinds if isinstance(kind, MemoryKind) and is_open(kind))
+
+
+def _style(part: Location) -> _Style:
+    return _Style(part.whole.width, part.width, part.low, part.clears_parent)
+
+
+def _positions(form: Form) -> Iterator[_Choices]:
+    """The choices at each place where an instruction's shape names a register."""
+    for kind in form.kinds:
+        if isinstance(kind, RegisterKind):
+            yield kind.choices
+        elif isinstance(kind, MemoryKind) and not is_open(kind):
+            yield from (kind.bases, kind.indexes)

@@ -1,0 +1,204 @@
+"""Feeding candidates and tests to the compiled kernel, which refutes nearly all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from random import Random
+
+import numpy as np
+
+from ...budget import Budget
+from ...spec import Spec
+from ...term import TRUE, Samples, Valuation, leaves
+from ...term.operators import SYMBOL
+from . import kernel
+from .candidates import Candidates
+from .demands import Observation, observe, spec_terms
+from .graph import Array, Graph
+from .holes import Filling, NoFit
+from .relation import Relation
+from .shapes import Machine
+
+_MOST_CELLS = 256
+_WORK_A_TURN = 3_000_000
+_SECONDS_A_STEP = 5e-9
+_SECONDS_A_SCAN = 6e-5
+_SECONDS_A_SHAPE = 1e-4
+_SECONDS_A_TEST = 5e-5
+
+
+@cache
+def _graph_of(machine: Machine) -> Graph:
+    return Graph(machine)
+
+
+class Sieve:
+    """`tests` are those that it refutes with: the task's and a few more, all symbols zero.
+
+    A hole then covers every symbol plus a number too.
+    """
+
+    def __init__(self, spec: Spec, found: list[Valuation], candidates: Candidates) -> None:
+        self._spec, self._found, self._candidates = spec, found, candidates
+        self._relation = Relation(spec)
+        self._observed: list[Observation] = []
+        self._taken = 0
+        self.tried = 0
+
+    @property
+    def tests(self) -> list[Valuation]:
+        return [each.state for each in self._observed]
+
+    def survivors(self, budget: Budget) -> Iterator[tuple[int, ...] | None]:
+        """The candidates that the kernel cannot refute, and `None` now and then."""
+        yield from self._prepare(budget)
+        for rest, firsts in self._candidates:
+            self._space.program[1:] = rest
+            self.tried += len(firsts)
+            budget.spend(_SECONDS_A_SCAN)
+            at = 0
+            while at < len(firsts):
+                at = self._scan(firsts, at, budget)
+                stands = self._space.counters[kernel.VERDICT] != kernel.REFUTED
+                yield (int(firsts[at]), *rest) if stands else None
+                self._space.program[1:] = rest
+                at += stands
+            yield None
+
+    def fit(self, rows: Sequence[int], budget: Budget) -> Filling | NoFit | None:
+        """Constants that may pass the tests, or `None` if the kernel cannot tell."""
+        self._load_tests(budget)
+        space, nodes = self._space, self._library.nodes
+        space.program[:] = rows
+        self._scan(np.array(rows[:1]), 0, budget)
+        if space.counters[kernel.VERDICT] != kernel.FITS:
+            return NoFit() if space.counters[kernel.VERDICT] == kernel.REFUTED else None
+        holes = space.holes[: space.counters[kernel.HOLES]].tolist()
+        return {
+            (row // len(nodes), int(nodes[row % len(nodes), 5])): int(space.bits[row, 0])
+            for row in holes
+        }
+
+    def _scan(self, firsts: Array, at: int, budget: Budget) -> int:
+        at = kernel.scan(self._library, self._tests, self._space, firsts, at, _WORK_A_TURN)
+        budget.spend(int(self._space.counters[kernel.WORK]) * _SECONDS_A_STEP)
+        return at
+
+    def _prepare(self, budget: Budget) -> Iterator[None]:
+        candidates, machine = self._candidates, self._candidates.machine
+        graph = _graph_of(machine)
+        writes, roots = [], []
+        for shape in candidates.shapes:
+            writes.append([n for slot, term in shape.writes.items() for n in (slot, graph[term])])
+            fault = -1 if shape.faults.is_const and not shape.faults.value else graph[shape.faults]
+            roots.append([fault, *(graph.access(at, size) for at, size, _ in shape.accesses)])
+            budget.spend(_SECONDS_A_SHAPE)
+            yield None
+        self._broken = -1
+        if self._spec.relation is not TRUE:
+            finals = {at.final: slot for slot, at in enumerate(machine.isa.locations)}
+            graph = graph.extended(finals, list(self._relation.given))
+            self._broken = graph[~self._relation.term]
+        nodes, bits = graph.tables()
+        self._library = kernel.Library(
+            nodes,
+            _padded(writes).reshape(len(writes), -1, 2),
+            _padded(roots),
+            candidates.table,
+            machine.first_stand_in,
+            machine.memory,
+        )
+        positions = candidates.length + 1
+        rows = positions * len(nodes)
+        self._space = kernel.Workspace(
+            program=np.zeros(candidates.length, np.int64),
+            bits=np.tile(bits, (positions, 1)),
+            linked=np.zeros(rows, np.int64),
+            latest=np.tile(np.arange(machine.memory + 1), (positions, 1)),
+            tape=np.zeros((2 * rows, 7), np.int32),
+            stack=np.zeros(3 * rows, np.int64),
+            holes=np.zeros(rows, np.int64),
+            splits=np.zeros((64 * positions * len(machine.holes), 2), np.int64),
+            counters=np.zeros(kernel.VERDICT + 1, np.int64),
+        )
+        self._load_tests(budget)
+
+    def _load_tests(self, budget: Budget) -> None:
+        if self._taken == len(self._found) > 0:
+            return
+        spec, isa = self._spec, self._spec.isa
+        states = self._found[self._taken :] + ([] if self._taken else _blank(spec, self._found))
+        self._taken = len(self._found)
+        zeros = {leaf: 0 for leaf in leaves(spec_terms(spec)) if leaf.op is SYMBOL}
+        states = [replace(state, values=state.values | zeros) for state in states]
+        self._observed += observe(spec, states)
+        usable = [each for each in self._observed if _is_small(each)]
+        budget.spend(len(usable) * _SECONDS_A_TEST)
+        cells = [_cells(each) for each in usable]
+        counts = np.array([len(each) for each in cells], np.int64)
+        table = np.zeros((len(cells), counts.max(initial=0), 5), np.uint64)
+        for row, each in enumerate(cells):
+            table[row, : len(each)] = np.array(each, np.uint64).reshape(-1, 5)
+        goals = [(at, spec.goals[at]) for at in isa.locations]
+        checked = [0 if goal.is_free else 1 + (goal.value is not at.initial) for at, goal in goals]
+        checked.append(1 + (spec.memory is not isa.initial_memory))
+        stack_pointer = isa.stack_pointer
+        moves = {*spec.stack_values, spec.goals[stack_pointer].value} - {stack_pointer.initial}
+        self._tests = kernel.Tests(
+            self._columns(usable),
+            table,
+            counts,
+            order=np.arange(len(usable)),
+            checked=np.array(checked),
+            steady=-1 if moves else isa.locations.index(stack_pointer),
+            broken=self._broken,
+            address_bits=isa.word,
+            big_endian=isa.byte_order == "big",
+        )
+
+    def _columns(self, observed: list[Observation]) -> Array:
+        random, samples = Random(0), Samples([each.state for each in observed])
+        given = [samples[term].tolist() for term in self._relation.given.values()]
+        columns = [
+            [
+                *zip(each.initial, each.wanted, each.care, strict=True),
+                *((0, 0, 0), (random.getrandbits(64), 0, 0), (0, 0, 1)),  # memory, noise, zero
+                *((values[row], 0, 0) for values in given),
+            ]
+            for row, each in enumerate(observed)
+        ]
+        return np.array(columns, np.uint64).reshape(len(observed), -1 if observed else 0, 3)
+
+
+def _padded(lists: list[list[int]]) -> Array:
+    longest = max(map(len, lists))
+    return np.array([each + [-1] * (longest - len(each)) for each in lists], np.int32)
+
+
+def _blank(spec: Spec, tests: list[Valuation]) -> list[Valuation]:
+    """States full of zeros or ones, which hide a hole's effect or lay it bare."""
+    mentioned = set(leaves(spec_terms(spec)))
+    every = [location.initial for location in spec.isa.locations]
+    idle = [leaf for leaf in every if leaf not in mentioned]
+    bases = [(Valuation(), every), *((test, idle) for test in tests[:: len(tests) // 6 + 1])]
+    return [
+        replace(base, values=base.values | {leaf: value & leaf.ones for leaf in filled})
+        for base, filled in bases
+        for value in (0, -1, 1)
+    ]
+
+
+def _is_small(observation: Observation) -> bool:
+    return sum(size for _, size in observation.readable) <= _MOST_CELLS
+
+
+def _cells(seen: Observation) -> list[tuple[int, ...]]:
+    """A row for each byte that may be accessed, as the kernel numbers its fields."""
+    addresses = {(at + n) & seen.address_mask for at, size in seen.readable for n in range(size)}
+    return [
+        (seen.state.byte(at), wanted or 0, 0 if wanted is None else 0xFF, at, writable)
+        for at in sorted(addresses)
+        for wanted, writable in [(seen.wanted_byte(at), seen.within(at, seen.writable))]
+    ]
