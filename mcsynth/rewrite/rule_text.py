@@ -179,6 +179,8 @@ class _Writer:
                     f"  ; {label}, after the old code and after the new\n  (= {{}} {{}})",
                     (old, new),
                 )
+        if spec.memory is cpu.memory is not spec.isa.initial_memory:  # no obligation is left of it
+            yield "  ; memory, likewise\n  (= {} {})", tuple(run.memory for run in runs)
         free = {at: Goal(goal.value, const(0, at.width)) for at, goal in spec.goals.items()}
         rest = [each.claim for each in obligations(replace(spec, goals=free), cpu)]
         if rest:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ..budget import Budget
 from ..errors import InputError
@@ -12,6 +13,9 @@ from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Goal, Spec, lift
 from ..term import Samples, Valuation, leaves
+from .exhaustive import Exhaustive
+from .guided import QUICK, guided
+from .restate import hints
 from .task import Answer, Task
 
 # Searches one window until it is done or the budget is spent.
@@ -133,26 +137,42 @@ def live_out(spec: Spec) -> Live:
     return live
 
 
-def slide(
-    task: Task,
-    budget: Budget,
-    rounds: list[tuple[int, Improver]],
-    polish: Callable[[Budget], Iterator[None]],
-) -> Iterator[None]:
-    """Sweep with each window size and improver in turn, starting over after any gain."""
-    tried: list[set[object]] = [set() for _ in rounds]
-    done: list[Answer | None] = [None for _ in rounds]
-    polished = None
+def _by_guided_search(window: Task, budget: Budget) -> None:
+    for _ in guided(window, budget.share(0.1), window.spec, partial(hints, window.spec), QUICK[1:3]):
+        pass
+
+
+def _by_exhaustive_search(work: float, window: Task, budget: Budget) -> None:
+    if Exhaustive.applies(window):
+        Exhaustive(window).run(budget.share(work))
+
+
+# Window sizes and what searches them, the likeliest gain for the work first.
+_ROUNDS: tuple[tuple[int, Improver], ...] = (
+    (8, _by_guided_search),
+    (3, partial(_by_exhaustive_search, 0.02)),
+    (20, _by_guided_search),
+    (4, partial(_by_exhaustive_search, 0.1)),
+    (5, partial(_by_exhaustive_search, 0.3)),
+    (7, partial(_by_exhaustive_search, 0.5)),
+    (5, partial(_by_exhaustive_search, 4.0)),
+)
+
+
+def slide(task: Task, budget: Budget, polish: Callable[[Budget], Iterator[None]]) -> Iterator[None]:
+    """Sweep with each round in turn, starting over with `polish` after any gain."""
+    tried: list[set[object]] = [set() for _ in _ROUNDS]
     while task.best and not budget.exhausted:
-        index = next((at for at, answer in enumerate(done) if answer is not task.best), None)
-        if index is None:
-            return
-        if index == 1 and polished is not task.best:
-            yield from polish(budget.share(0.2))
-            polished = task.best
-        (size, improve), done[index] = rounds[index], task.best
-        sweep = _Sweep(task, budget, task.best.program)
-        for _ in sweep.run(size, improve, tried[index]):
-            yield
-            if task.price(sweep.program) > task.best.price:
+        yield from polish(budget.share(0.2))
+        bound = task.bound
+        for (size, improve), seen in zip(_ROUNDS, tried, strict=True):
+            if size < len(task.best.program):
+                sweep = _Sweep(task, budget, task.best.program)
+                for _ in sweep.run(size, improve, seen):
+                    yield
+                    if task.cost(sweep.program) > task.bound:
+                        break
+            if task.bound < bound:
                 break
+        else:
+            return
