@@ -30,7 +30,7 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
     if snippet.returns:
         return Undecided("the code ends in a return, which the spec does not describe")
     budget.spend(_SECONDS_A_CHECK + len(snippet.program) * _SECONDS_AN_INSTRUCTION)
-    cpu = Cpu(spec.isa).run(snippet.program)
+    cpu = spec.cpu().run(snippet.program)
     verdict = _with_spills_apart(spec, snippet.program, budget)
     if verdict is None or (isinstance(verdict, Refuted) and not _broken(spec, cpu, verdict.state)):
         verdict = _meets(spec, cpu, budget)
@@ -39,7 +39,8 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
     if isinstance(verdict, Proved):
         live = [location for location, goal in spec.goals.items() if not goal.is_free]
         compared = live if spec.relation is TRUE else spec.isa.locations
-        if place := disagreement(code, address, cpu, compared):
+        alone = cpu if spec.frame is None else Cpu(spec.isa).run(snippet.program)
+        if place := disagreement(code, address, alone, compared):
             return Undecided(f"Unicorn and the model of the instructions disagree on {place}")
     return verdict
 
@@ -49,12 +50,14 @@ def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
     if claim is TRUE:
         return Proved()
     wanted = (goal.value for goal in spec.goals.values() if not goal.is_free)
-    return prove(claim, budget, spec.pre, reference=[*wanted, spec.memory])
+    return prove(claim, budget, spec.pre, reference=[*wanted, spec.memory], word=spec.isa.word)
 
 
 def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict | None:
     """An easier claim that implies correctness, if the spec has temporaries."""
     if not spec.temporaries or spec.isa.final_memory in leaves([spec.relation]):
+        return None
+    if spec.frame is not None:
         return None
     cpu = SpillingCpu(spec.isa, *spec.temporaries)
     return _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)

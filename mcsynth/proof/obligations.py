@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..machine import Access, Cpu, Isa, Location
 from ..spec import Spec
+from ..spec.ordered import Event, OrderedCpu
 from ..term import (
     FALSE,
     TRUE,
@@ -25,6 +27,8 @@ from ..term import (
     ult,
 )
 from ..term.operators import UNDEFINED
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +62,35 @@ class _MemoryObligation(Obligation):
 def obligations(spec: Spec, cpu: Cpu) -> list[Obligation]:
     """What is left to prove of code that ends as `cpu`; the gravest first."""
     found = [
-        Obligation(~cpu.faults, "the code raises a divide fault"),
+        *_events(spec, cpu),
         *_results(spec, cpu),
-        *(each for access in cpu.accesses for each in _legal(access, spec.allowed, spec.isa)),
+        *_accesses(spec, cpu),
         *_stack_values(spec, cpu),
     ]
     return [obligation for obligation in found if obligation.claim is not TRUE]
+
+
+def _events(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
+    """No fault; or for an ordered spec, the same faults and accesses outside the frame."""
+    if spec.frame is None:
+        yield Obligation(~cpu.faults, "the code raises a divide fault")
+        return
+    assert isinstance(cpu, OrderedCpu) and cpu.frame == spec.frame
+    wanted, got = (", ".join(map(_event, trace)) or "none" for trace in (spec.events, cpu.events))
+    if wanted != got:
+        yield Obligation(FALSE, f"what other threads can observe: wanted {wanted}, got {got}")
+        return
+    for number, (old, new) in enumerate(zip(spec.events, cpu.events, strict=True), 1):
+        for part, pair in (
+            ("address", (old.address, new.address)),
+            ("value", (old.value, new.value)),
+        ):
+            complaint = f"the {part} of event {number} ({_event(old)}): wanted {{}}, got {{}}"
+            yield Obligation(eq(*pair), complaint, pair)
+
+
+def _event(event: Event) -> str:
+    return "a divide" if event.kind == "fault" else f"a {event.value.width // 8}-byte {event.kind}"
 
 
 def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
@@ -97,17 +124,19 @@ def _goal(location: Location, wanted: Term, care: Term, got: Term) -> Obligation
     return Obligation(eq(wanted & care, got & care), complaint, (wanted, got, care))
 
 
+def _accesses(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
+    exactly_allowed = set(spec.allowed)
+    others = [access for access in dict.fromkeys(cpu.accesses) if access not in exactly_allowed]
+    nearby = _by_base(spec.allowed if others else (), lambda grant: grant.address)
+    for access in others:
+        near = nearby.get(_base(access.address), [])
+        if any(each.claim is not TRUE for each in _legal(access, near, spec.isa)):
+            yield from _legal(access, spec.allowed, spec.isa)
+
+
 def _legal(access: Access, allowed: Sequence[Access], isa: Isa) -> Iterator[Obligation]:
     """Points 3 and 4: each byte lies in an allowed access, at whose level it is safe."""
     grants = [grant for grant in allowed if grant.writes or not access.writes]
-    for grant in grants:
-        same = (grant.address, grant.size, grant.level) == (
-            access.address,
-            access.size,
-            access.level,
-        )
-        if same and grant.guard in (TRUE, access.guard):
-            return
     above = _at_least(access.address + isa.red_zone, access.level)
     covered, safe = TRUE, TRUE
     for index in range(access.size):
@@ -135,11 +164,8 @@ def _stack_values(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
     """Point 4: the stack pointer stays among the reference's values, or between them."""
     reference = {spec.isa.stack_pointer.initial: None} | dict.fromkeys(spec.stack_values)
     new = [value for value in dict.fromkeys(cpu.stack_values) if value not in reference]
-    families: dict[object, list[Term]] = {}
-    for value in reference if new else ():
-        families.setdefault(frozenset(linear_form(value)[0].items()), []).append(value)
     spans = []
-    for first, *others in families.values():
+    for first, *others in _by_base(reference if new else (), lambda value: value).values():
         distances = [0, *(offset(other, first) or 0 for other in others)]
         spans.append((first + min(distances), max(distances) - min(distances) + 1))
     for value in new:
@@ -148,6 +174,20 @@ def _stack_values(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
             "the stack pointer becomes {}, where the reference never has it",
             (value,),
         )
+
+
+def _base(address: Term) -> Hashable:
+    """The same for addresses that differ by a constant."""
+    return frozenset(linear_form(address)[0].items())
+
+
+def _by_base(
+    items: Iterable[_Item], address: Callable[[_Item], Term]
+) -> dict[Hashable, list[_Item]]:
+    groups: dict[Hashable, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(_base(address(item)), []).append(item)
+    return groups
 
 
 def _difference(a: Term, b: Term) -> Term:

@@ -1,11 +1,11 @@
 """From code to the spec that it meets."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import InputError
-from ..machine import Access, Cpu, Isa, Program
+from ..machine import Access, Cpu, Isa, Location, Program
 from ..term import (
     FALSE,
     TRUE,
@@ -21,6 +21,7 @@ from ..term import (
 )
 from ..term.operators import ITE, UNDEFINED
 from .conditions import is_impossible
+from .ordered import Event, OrderedCpu
 from .spec import Goal, Spec, overlap
 from .theory import split_span
 
@@ -32,9 +33,15 @@ def lift(
     lines: Sequence[int] = (),
     file: str | None = None,
     pre: Term = TRUE,
+    frame: Collection[Location] | None = None,
 ) -> Spec:
-    """`lines` has each instruction's line in `file`, for messages."""
-    cpu, defined = Cpu(isa), _Defined()
+    """`lines` has each instruction's line in `file`, for messages.
+
+    Given `frame`, the registers known to point into the function's own frame, the spec is ordered:
+    all other accesses keep their number, order, width and stored values, each such read may return
+    a value that another thread wrote, and a divide that may fault stays.
+    """
+    cpu, defined = Cpu(isa) if frame is None else OrderedCpu(isa, frame), _Defined()
     accesses_after = [len(cpu.run([instruction]).accesses) for instruction in program]
 
     def refusal(index: int, cause: str) -> InputError:
@@ -77,6 +84,12 @@ def lift(
         allowed=tuple(dict.fromkeys(allowed)),
         stack_values=tuple(dict.fromkeys(map(defined, cpu.stack_values))),
     ).assuming(pre)
+    if isinstance(cpu, OrderedCpu):
+        events = (
+            Event(each.kind, *map(defined, (each.address, each.value, each.result, each.memory)))
+            for each in cpu.events
+        )
+        return replace(spec, frame=frozenset(cpu.frame), events=tuple(events))
     safe = pre & ~defined(cpu.faults)
     if safe is not pre and is_impossible(safe):
         raise InputError("the code always raises a divide fault", file)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from ..errors import InputError
-from ..machine import Access, Isa, Location
+from ..machine import Access, Cpu, Isa, Location
 from ..machine.cpu import lower_of
 from ..term import FALSE, TRUE, Term, all_of, const, leaves, offset, ult
 from ..term.operators import ITE
 from .conditions import is_impossible
 from .limits import MOST_STACK_SCRATCH
+from .ordered import Event, OrderedCpu
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,13 @@ class Spec:
     temporaries: tuple[Term, int] | None = None
     # The names, unprimed, of what is mentioned but given by no equation, and is not scratch.
     undetermined: tuple[str, ...] = ()
+    # In an ordered spec: the registers that point into the frame, and all that must happen.
+    frame: frozenset[Location] | None = None
+    events: tuple[Event, ...] = ()
+
+    def cpu(self) -> Cpu:
+        """A machine in its initial state, of the kind that code is judged on."""
+        return Cpu(self.isa) if self.frame is None else OrderedCpu(self.isa, self.frame)
 
     @property
     def is_relation(self) -> bool:

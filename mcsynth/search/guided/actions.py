@@ -120,7 +120,7 @@ class Grounder:
     def _add_access(self, action: Action, port: Port, cell: Cell) -> bool:
         values, facts, stack = self._values, self._facts, self._isa.stack_pointer
         action.cells += (cell,)
-        action.after |= cell.after
+        action.after |= cell.after & ~action.stores
         action.before |= cell.before
         action.stores |= cell.stores
         action.gives |= cell.stores

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from ...machine import Access
 from ...spec import Spec
+from ...spec.ordered import Event
 from ...term import Term, concat, extract, offset, subterms
 from ...term.operators import LOAD, STORE
 from .values import Values
@@ -14,13 +17,16 @@ from .values import Values
 
 @dataclass(eq=False)
 class Cell:
-    """One access. Sets of the spec's stores are masks, with a bit for each in their order."""
+    """One access. Sets of the spec's stores are masks, with a bit for each in their order.
+
+    A read that an ordered spec requires counts as a store.
+    """
 
     address: Term
     content: Term
     after: int  # stores that must have been made
     before: int  # stores that must not have been made
-    stores: int = 0  # those that this one makes; none for a read
+    stores: int = 0  # those that this one makes
     made_by: int = 0  # the store whose value a read gets back
     permits: list[tuple[int, Access]] = field(default_factory=list)  # each with its offset
 
@@ -39,24 +45,52 @@ def _inside(address: Term, size: int, region: Term, region_size: int) -> bool:
     return distance is not None and 0 <= distance <= region_size - size
 
 
+class _Act(NamedTuple):
+    """A store, or a read that must be made. `shared` ones are the events of an ordered spec."""
+
+    address: Term
+    content: Term
+    memory: Term  # afterwards
+    writes: bool
+    shared: bool
+
+    @property
+    def span(self) -> tuple[Term, int]:
+        return self.address, self.content.width // 8
+
+
+def _acts(spec: Spec) -> Iterator[_Act]:
+    events: dict[Term, list[Event]] = {}
+    for event in spec.events:
+        events.setdefault(event.memory, []).append(event)
+    for memory in (spec.isa.initial_memory, *store_chain(spec.memory)):
+        if memory.args:
+            earlier, address, content = memory.args
+            shared = any(event.kind == "write" for event in events.get(earlier, ()))
+            yield _Act(address, content, memory, True, shared)
+        for event in events.get(memory, ()):
+            if event.kind == "read":
+                yield _Act(event.address, event.result, memory, False, True)
+
+
 class Cells:
     def __init__(self, spec: Spec, values: Values, roots: list[Term]) -> None:
         self._spec, self._values = spec, values
-        self._chain = store_chain(spec.memory)
-        self._spans = [(store.args[1], store.args[2].width // 8) for store in self._chain]
+        self._acts = list(_acts(spec))
+        self.count = len(self._acts)
         self.stack_references = [values.of(term) for term in spec.stack_values]
         self.may_be_stack = cache(self._may_be_stack)
-        self.required = 0
+        self.required = sum(act.shared << index for index, act in enumerate(self._acts))
         self.reads: list[Cell] = []
         self.writes: list[Cell] = []
         self._collect(roots)
 
     def _collect(self, roots: list[Term]) -> None:
         """A store is required if it shows at the end, or if a load that matters may see it."""
-        versions = {store: index + 1 for index, store in enumerate(self._chain)}
+        acts = self._acts
+        versions = {act.memory: index + 1 for index, act in enumerate(acts) if act.writes}
         versions[self._spec.isa.initial_memory] = 0
-        seen = dict.fromkeys(versions)
-        regions = self._spec.free_bytes
+        seen = dict.fromkeys([*versions, *(act.content for act in acts if not act.writes)])
 
         def require(roots: list[Term]) -> None:
             for term in subterms(roots, known=seen):
@@ -67,27 +101,39 @@ class Cells:
                     self.reads.append(cell)
 
         require(roots)
-        for index, span in reversed(list(enumerate(self._spans))):
-            if not any(_inside(*span, *later) for later in (*self._spans[index + 1 :], *regions)):
+        for index, act in reversed(list(enumerate(acts))):
+            covers = (*(a.span for a in acts[index + 1 :] if a.writes), *self._spec.free_bytes)
+            if not act.writes:
+                self.required |= self._cell(act.address, act.content, index).after
+            elif not any(_inside(*act.span, *later) for later in covers):
                 self.required |= 1 << index
             if self.required >> index & 1:
-                require(list(self._chain[index].args[1:]))
-        for index, store in enumerate(self._chain):
-            _, address, content = store.args
-            self.writes.append(self._cell(address, content, index, stores=1 << index))
-            self.reads.append(self._cell(address, content, index + 1))
+                require([act.address, act.content])
+        events = []
+        for index, act in enumerate(acts):
+            cell = self._cell(act.address, act.content, index, 1 << index, act.shared)
+            if act.shared:
+                events.append((self.writes if act.writes else self.reads, cell))
+                continue
+            self.writes.append(cell)
+            self.reads.append(self._cell(act.address, act.content, index + 1))
             self.reads[-1].after &= self.required | 1 << index
             self.reads[-1].made_by = 1 << index
         self._join_writes()
         self.reads += [narrow for cell in self.reads for narrow in self._parts(cell)]
-        self.reads = [cell for cell in self.reads if self._permit(cell)]
-        self.writes = [cell for cell in self.writes if self._permit(cell)]
+        for cells, cell in events:  # these are neither joined nor split
+            cells.append(cell)
+        self.reads = [cell for cell in self.reads if self._permit(cell, False)]
+        self.writes = [cell for cell in self.writes if self._permit(cell, True)]
 
-    def _cell(self, address: Term, content: Term, version: int, stores: int = 0) -> Cell:
-        clashes = 0
-        for index, (other, size) in enumerate(self._spans):
-            distance = offset(address, other)
-            if distance is None or -content.width // 8 < distance < size:
+    def _cell(
+        self, address: Term, content: Term, version: int, stores: int = 0, shared: bool = False
+    ) -> Cell:
+        clashes, writes = 0, stores and self._acts[version].writes
+        for index, act in enumerate(self._acts):
+            distance = offset(address, act.address)
+            overlaps = distance is None or -content.width // 8 < distance < act.content.width // 8
+            if (overlaps and (writes or act.writes)) or (shared and act.shared):
                 clashes |= 1 << index
         earlier = clashes & (1 << version) - 1
         return Cell(
@@ -130,11 +176,11 @@ class Cells:
             for low in range(0, whole - width + 1, width)
         ]
 
-    def _permit(self, cell: Cell) -> bool:
+    def _permit(self, cell: Cell, writes: bool) -> bool:
         for access in self._spec.allowed:
             distance = offset(access.address, cell.address)
             overlaps = distance is not None and -access.size < distance < cell.content.width // 8
-            usable = overlaps and (access.writes or not cell.stores)
+            usable = overlaps and (access.writes or not writes)
             if usable and self._values.samples[access.guard].all():
                 cell.permits.append((distance or 0, access))
         return _covered(cell, cell.permits)

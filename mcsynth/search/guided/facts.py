@@ -13,7 +13,7 @@ from functools import cache
 from ...machine import Location
 from ...spec import Spec
 from ...term import Term, extract
-from .cells import Cell, Cells, store_chain
+from .cells import Cell, Cells
 from .steps import Step
 from .templates import truth_table
 from .values import Values
@@ -34,7 +34,7 @@ def goal_term(spec: Spec, register: Location) -> Term:
 class Facts:
     def __init__(self, spec: Spec, values: Values, cells: Cells, wanted: Wanted) -> None:
         self._isa, self._values, self._cells, self._wanted = spec.isa, values, cells, wanted
-        self._bits: dict[Hashable, int] = {n: 1 << n for n in range(len(store_chain(spec.memory)))}
+        self._bits: dict[Hashable, int] = {n: 1 << n for n in range(cells.count)}
         self.value = {v: self.bit("value", v) for group in wanted.by_width.values() for v in group}
         self.stack_values = [value for value in self.value if cells.may_be_stack(value)]
         self._stack = {value: self.bit("stack", value) for value in self.stack_values}

@@ -59,7 +59,7 @@ class Wanted:
         accesses = cells.reads + cells.writes
         addresses = [cell.address for cell in accesses]
         bases = [at.args[0] if at.op is ADD and at.args[1].is_const else at for at in addresses]
-        roots = [*roots, *bases, *(c.content for c in cells.writes if c.stores & cells.required)]
+        roots = [*roots, *bases, *(c.content for c in accesses if c.stores & cells.required)]
         self._beside = cache(lambda term: list(self._find_beside(term)))
         self._inner = subterms(roots, known=_Loads())
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))

@@ -1,0 +1,57 @@
+"""Execution as other threads, devices and signal handlers can observe it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from ..machine import Cpu, Isa, Location
+from ..term import FALSE, Term, const, linear_form, var
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """An access outside the function's own frame, or a fault that happens if `value` holds.
+
+    Otherwise `value` is what is stored, or what this thread last left where it reads.
+    """
+
+    kind: Literal["read", "write", "fault"]
+    address: Term
+    value: Term
+    result: Term  # what a read returns
+    memory: Term  # just before
+
+
+class OrderedCpu(Cpu):
+    """Keeps a trace of events. `frame` has the registers that point into the frame at first."""
+
+    def __init__(self, isa: Isa, frame: Collection[Location]) -> None:
+        super().__init__(isa)
+        self.frame = frame
+        self.events: list[Event] = []
+
+    def load(self, address: Term, width: int) -> Term:
+        result = left = super().load(address, width)
+        if not in_frame(address, self.frame):
+            if self.events:  # until then memory is as arbitrary as a fresh value
+                result = var(f"read {len(self.events)}", width)
+            self.events.append(Event("read", address, left, result, self.memory))
+        return result
+
+    def store(self, address: Term, value: Term) -> None:
+        if not in_frame(address, self.frame):
+            self.events.append(Event("write", address, value, value, self.memory))
+        super().store(address, value)
+
+    def fault_if(self, condition: Term) -> None:
+        super().fault_if(condition)
+        if condition is not FALSE:
+            nowhere = const(0, self.isa.word)
+            self.events.append(Event("fault", nowhere, condition, condition, self.memory))
+
+
+def in_frame(address: Term, frame: Collection[Location]) -> bool:
+    addends = linear_form(address)[0]
+    return any(addends == {register.initial: 1} for register in frame)
