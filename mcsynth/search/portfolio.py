@@ -10,28 +10,34 @@ from functools import cache, partial
 from ..budget import Budget
 from ..machine import Cpu
 from ..spec import Spec
-from ..term import Term
-from .guided import QUICK, guided
-from .planner import planned
+from ..term import Term, subterms
+from .complete import Complete
+from .guided import QUICK, Pass, guided
 from .restate import hints, with_word_accesses
 from .settings import Settings, Stop
 from .task import Task
-from .windows import Improver, slide
 from .witness import witness
 
-_TURN = 0.02  # nominal seconds
-_TIE_BREAKING = 0.01
-_LONGEST_GUIDED = 120  # instructions; past this only windows are searched
+# In nominal seconds.
+_TURN = 0.02
+_TIE_BREAKING = 0.02
+_BEFORE_PLANNING = 0.3
+_LOWER_BOUNDS = 0.15  # what counting takes; past it, only short programs can be shown optimal
+
+_PROVABLE_LENGTH = 3
+_MOST_GUIDED_TERMS = 900
+_POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True, True, ties=True))
 
 
 @dataclass
 class _Strategy:
-    """`steps` yields now and then; the strategy with the least `debt` is the next to go on."""
+    """`steps` yields now and then; the ready strategy with the least `debt` is the next to go on."""
 
     steps: Iterator[None]
     budget: Budget
     share: float
     delay: float
+    ready: Callable[[Budget], object]
 
     @property
     def debt(self) -> float:
@@ -42,47 +48,67 @@ class Portfolio:
     def __init__(self, task: Task, budget: Budget, settings: Settings) -> None:
         self._task, self._budget, self._settings = task, budget, settings
         self._strategies: list[_Strategy] = []
-        self._reports: list[Callable[[], str]] = []
-        self.floor = 0.0  # proved: no program costs less
+        self._complete: Complete | None = None
+        self._enumerated: Callable[[], str] = str
+        self._now = 0.0
+
+    @property
+    def floor(self) -> float:
+        """Proved: no program costs less."""
+        return self._complete.floor if self._complete else -math.inf
 
     @property
     def searched(self) -> str:
-        return "; ".join(filter(None, (report() for report in self._reports)))
+        proved = self._complete.searched if self._complete else ""
+        tried = "" if self._task.bound <= self.floor else self._enumerated()
+        return "; ".join(filter(None, (proved, tried)))
 
-    def _add(self, steps: Callable[[Budget], Iterator[None]], share: float, delay: float) -> None:
+    def _add(
+        self,
+        steps: Callable[[Budget], Iterator[None]],
+        share: float,
+        delay: float = 0,
+        ready: Callable[[Budget], object] = bool,
+    ) -> None:
         budget = self._budget.share(math.inf)
-        now = min((strategy.debt for strategy in self._strategies), default=0)
-        self._strategies.append(_Strategy(steps(budget), budget, share, now + delay))
+        self._strategies.append(_Strategy(steps(budget), budget, share, self._now + delay, ready))
 
     def run(self) -> Stop:
         task, budget = self._task, self._budget
-        self._add(self._follow_spec, share=1, delay=0)
-        self._add(self._enumerate, share=3, delay=0.02)
-        seen = None
-        while self._strategies and not budget.exhausted:
-            if task.best and not seen:
-                self._add(self._improve, share=2, delay=0.04)
+        self._complete = Complete(task)
+        self._add(self._follow_spec, share=1)
+        self._add(self._enumerate, share=4, delay=0.012)
+        self._add(self._complete.steps, share=1.5, delay=0.06, ready=self._may_prove)
+        answered = False
+        while not budget.exhausted:
+            if task.best and not answered:
+                answered = True
+                self._add(self._improve, share=1.5, delay=0.1)
                 if self._settings.timeout is None:
-                    budget.work = min(budget.work, budget.spent + self._settings.work_after_answer)
-            seen = task.best
+                    budget.work = budget.spent + self._settings.work_after_answer
             if task.bound <= self.floor:
-                return self._break_ties()
-            strategy = min(self._strategies, key=lambda strategy: strategy.debt)
+                self._break_ties()
+                return "optimal"
+            ready = [strategy for strategy in self._strategies if strategy.ready(strategy.budget)]
+            if not ready or -math.inf < task.good_enough < self.floor:
+                return "exhausted"
+            strategy = min(ready, key=lambda strategy: strategy.debt)
+            self._now = max(self._now, strategy.debt)
             if next(strategy.steps, StopIteration) is StopIteration:
                 self._strategies.remove(strategy)
-                if task.best is not seen and not seen:
-                    self._add(lambda _: iter(()), share=1, delay=0)
-        if task.bound <= self.floor:
-            return "optimal"
-        return (
-            "timeout" if budget.seconds_left <= 0 else "work" if budget.exhausted else "exhausted"
-        )
+        return "timeout" if budget.seconds_left <= 0 else "work"
 
-    def _break_ties(self) -> Stop:
-        if self._task.best:
-            for _ in self._polish(self._budget.share(_TIE_BREAKING)):
+    def _may_prove(self, budget: Budget) -> bool:
+        best = self._task.best
+        length = len(best.program) if best else 0
+        if self._task.cost.name == "length" and self._task.good_enough > -math.inf:
+            length = min(length, int(self._task.good_enough) + 1)
+        return length <= _PROVABLE_LENGTH or budget.spent < _LOWER_BOUNDS
+
+    def _break_ties(self) -> None:
+        if self._task.best and self._task.best.program:
+            for _ in self._polish(self._budget.share(_TIE_BREAKING), _POLISH[:1]):
                 pass
-        return "optimal"
 
     def _explicit(self) -> Spec | None:
         explicit = witness(self._task.spec, self._task.tests)
@@ -91,68 +117,48 @@ class Portfolio:
     def _follow_spec(self, budget: Budget) -> Iterator[None]:
         """Guided search, and the planner if that does not soon have an answer."""
         task, tests = self._task, -1
+        # A counterexample may show that the witness of a relation is not one.
         while len(task.tests) > tests and (explicit := self._explicit()):
             tests, restated = len(task.tests), cache(partial(hints, explicit))
-            if _is_short(explicit):
-                yield from guided(task, budget.share(0.4), explicit, restated, QUICK)
+            if short := _is_short(explicit):
+                yield from guided(task, budget.share(_BEFORE_PLANNING), explicit, restated, QUICK)
             if not task.best:
-                self._add(partial(planned, task, spec=explicit), share=4, delay=0)
-            if _is_short(explicit):
+                from .planner import planned
+
+                self._add(partial(planned, task, spec=explicit), share=8)
+                yield
+            if short:
                 yield from guided(task, budget, explicit, restated)
-            if explicit.relation is task.spec.relation:
+            if task.spec.relation is explicit.relation:
                 return
 
-    def _polish(self, budget: Budget) -> Iterator[None]:
+    def _polish(self, budget: Budget, passes: tuple[Pass, ...] = _POLISH) -> Iterator[None]:
         """Guided search among the values that the best program computes: it places them anew."""
         task = self._task
-        assert task.best
-        if len(task.best.program) <= _LONGEST_GUIDED and (explicit := self._explicit()):
+        if task.best and (explicit := self._explicit()) and _is_short(explicit):
             cpu, computed = Cpu(task.spec.isa), list[Term]()
             for instruction in task.best.program:
                 computed += cpu.run([instruction]).written.values()
             computed = [term for term in dict.fromkeys(computed) if term.width > 1]
-            passes = [each._replace(generous=True) for each in (QUICK[0], QUICK[3])]
-            yield from guided(task, budget, explicit, lambda: computed, passes)
+            if len(subterms(computed)) < _MOST_GUIDED_TERMS:
+                yield from guided(task, budget, explicit, lambda: computed, passes)
 
     def _enumerate(self, budget: Budget) -> Iterator[None]:
-        if not (Exhaustive := _ex()):
-            return
+        from .exhaustive import Exhaustive
+
         if Exhaustive.applies(self._task):
             exhaustive = Exhaustive(self._task)
-            self._reports.append(lambda: exhaustive.searched)
+            self._enumerated = lambda: exhaustive.searched
             while not exhaustive.done:
                 exhaustive.run(budget.share(_TURN))
                 yield
 
     def _improve(self, budget: Budget) -> Iterator[None]:
-        rounds: list[tuple[int, Improver]] = [
-            (8, _guided_window),
-            (3, partial(_exhaustive_window, 0.02)),
-            (20, _guided_window),
-            (4, partial(_exhaustive_window, 0.15)),
-            (5, partial(_exhaustive_window, 0.5)),
-        ]
-        yield from slide(self._task, budget, rounds, self._polish)
+        from .windows import slide
+
+        yield from slide(self._task, budget, self._polish)
 
 
 def _is_short(spec: Spec) -> bool:
-    from ..term import subterms
-
-    return len(subterms([spec.memory, *(goal.value for goal in spec.goals.values())])) < 700
-
-
-def _guided_window(window: Task, budget: Budget) -> None:
-    restated = partial(hints, window.spec)
-    for _ in guided(window, budget.share(0.1), window.spec, restated, QUICK[1:3]):
-        pass
-
-
-def _exhaustive_window(work: float, window: Task, budget: Budget) -> None:
-    if (Exhaustive := _ex()) and Exhaustive.applies(window):
-        Exhaustive(window).run(budget.share(work))
-
-
-def _ex():
-    from . import exhaustive
-
-    return getattr(exhaustive, "Exhaustive", None)
+    roots = [spec.memory, *(goal.value for goal in spec.goals.values())]
+    return len(subterms(roots)) < _MOST_GUIDED_TERMS

@@ -138,7 +138,9 @@ def live_out(spec: Spec) -> Live:
 
 
 def _by_guided_search(window: Task, budget: Budget) -> None:
-    for _ in guided(window, budget.share(0.1), window.spec, partial(hints, window.spec), QUICK[1:3]):
+    for _ in guided(
+        window, budget.share(0.1), window.spec, partial(hints, window.spec), QUICK[1:3]
+    ):
         pass
 
 

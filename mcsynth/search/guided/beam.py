@@ -12,14 +12,12 @@ from .estimate import Estimator, Plan, relax
 from .problem import Problem, State
 from .successors import Successors
 
+# A register that gets its final value while temporaries are still needed may have to get it again.
+_TOO_EARLY = 0.6
+
 # Nominal seconds, for the budget.
 _PER_SUCCESSOR = 14e-6
 _PER_RELAXED_ACTION = 0.16e-6
-
-
-import os
-
-LAM = float(os.environ.get("LAM", 0.6))
 
 
 class Weights(NamedTuple):
@@ -125,7 +123,7 @@ class Beam:
         early = (self._changing & ~wrong).bit_count() if plan.temporaries else 0
         for index, fact in enumerate(problem.goal_facts if early else ()):
             early -= bool(fact & plan.needs and (self._changing & ~wrong) >> index & 1)
-        left = plan.weight + (moves + LAM * early) * self._weights.move
+        left = plan.weight + (moves + _TOO_EARLY * early) * self._weights.move
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
         return _Node(rank, spent, state, have, plan, program)
