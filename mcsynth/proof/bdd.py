@@ -8,28 +8,14 @@ from collections.abc import Callable
 
 from ..budget import Budget
 from ..term import Term, subterms
-from ..term.operators import (
-    ADD,
-    AND,
-    ASHR,
-    COMPARISONS,
-    CONCAT,
-    CONST,
-    EXTRACT,
-    ITE,
-    LSHR,
-    SEXT,
-    SHL,
-    SUB,
-)
 from ..term.solver import Model, Unknown, Unsatisfiable
 from .circuits import Circuits
+from .ordering import input_order
 
 _SECONDS_A_STEP = 1.5e-6
 _SECONDS_A_BIT = 3e-7
 _MOST_STEPS = 2_000_000  # for the memory that they take
 _MOST_INPUT_BITS = 640  # for the depth of recursion
-_COUNT_BITS = 7
 
 
 class _TooLarge(Exception):
@@ -38,7 +24,7 @@ class _TooLarge(Exception):
 
 def decide_by_diagram(formula: Term, budget: Budget) -> Model | Unsatisfiable | Unknown:
     terms = subterms([formula])
-    order = _input_order(terms)
+    order = input_order(terms)
     if len(order) > _MOST_INPUT_BITS:
         return Unknown("too many inputs for a decision diagram")
     seconds = min(budget.work_left, budget.seconds_left / 2, _MOST_STEPS * _SECONDS_A_STEP)
@@ -137,32 +123,3 @@ class _Diagrams:
             levels += [] if low else [level]
             diagram = low or high
         return levels
-
-
-def _input_order(terms: list[Term]) -> list[tuple[Term, int]]:
-    """Shift counts first, then the bits that meet in one column together, the highest first."""
-    column = {terms[-1]: 0}  # where each term's lowest bit ends up
-    counts: set[Term] = set()
-    for term in reversed(terms):
-        op, args = term.op, term.args
-        start = 0 if op in COMPARISONS else column[term]
-        shift = 0
-        if op is CONCAT:
-            shift = args[1].width
-        elif op is EXTRACT and term.width > 1:
-            shift = -term.value
-        elif op in (SHL, LSHR, ASHR) and args[1].op is not CONST:
-            counts.add(args[1])
-        elif op is ITE:
-            counts.add(args[0])
-        if term in counts and op in (ADD, SUB, AND, CONCAT, EXTRACT, SEXT) and term.width > 1:
-            counts.update(args)
-        for index, arg in enumerate(args):
-            column.setdefault(arg, start + (0 if index else shift))
-
-    def height(bit: tuple[Term, int]) -> tuple[bool, int]:
-        leaf, index = bit
-        return leaf in counts and index < _COUNT_BITS, column[leaf] + index
-
-    bits = [(leaf, index) for leaf in terms if leaf.name for index in range(leaf.width)]
-    return sorted(bits, key=height, reverse=True)

@@ -124,7 +124,7 @@ class _Numbers:
         if key not in self._floors:
             quotient, shifted = (
                 self.unknown(high - low),
-                combine((1, dividend), (-low, {(): divisor})),
+                combine((1, dividend), (-low, constant(divisor))),
             )
             self._floor_of[next(iter(quotient))] = shifted, divisor
             self._floors[key] = combine((1, quotient), (low, constant(1)))

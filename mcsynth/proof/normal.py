@@ -29,7 +29,10 @@ from .wires import Wiring
 
 
 class Normaliser:
-    def __init__(self) -> None:
+    """Given the `word` size, it also shares the limbs of wider terms, as code would hold them."""
+
+    def __init__(self, word: int | None = None) -> None:
+        self._word = word
         self._wiring = Wiring()
         self._sums = Sums(self._wiring, self)
         self._stores = Stores(self._wiring, self._sums)
@@ -52,6 +55,14 @@ class Normaliser:
                     self(built)
             normal[term] = normal[built]
         return normal[root]
+
+    def limbs(self, term: Term) -> dict[int, Term]:
+        """The normal pieces of a computed term wider than a word, by their lowest bits."""
+        word = self._word or term.width
+        if term.width <= word or self._wiring.only_moves_bits(term):
+            return {}
+        lows = range(0, term.width, word)
+        return {low: self(extract(term, low, min(word, term.width - low))) for low in lows}
 
     def _representative(self, term: Term) -> Term:
         wiring = self._wiring
@@ -79,8 +90,16 @@ class Normaliser:
             a, b = (self._sums[arg] for arg in term.args)
             sides = (self._sums.key(term.args[0].width, (s, a), (-s, b)) for s in (1, -1))
             keys.append(frozenset(sides))
-        self._first[keys[0]] = self._first.setdefault(keys[-1], term)
-        return self._first[keys[0]]
+        first = self._first.get(keys[-1]) or self._of_shared_limbs(term)
+        self._first.update(dict.fromkeys(keys, first))
+        return first
+
+    def _of_shared_limbs(self, term: Term) -> Term:
+        limbs = self.limbs(term)
+        whole = concat(*reversed(limbs.values())) if limbs else term
+        if whole is not term:
+            self._normal.setdefault(whole, whole)
+        return whole
 
     def _rewritten(self, term: Term) -> Term | None:
         if term.op in (EQ, ULT) and term.args[0].width:
@@ -92,6 +111,10 @@ class Normaliser:
     def _comparison(self, term: Term, a: Term, b: Term) -> Term | None:
         if a.width == 1:
             return ~(a ^ b) if term.op is EQ else ~a & b
+        if term.op is ULT and a is const(0, a.width):
+            return ~eq(b, 0)
+        if term.op is ULT and b is const(1, a.width):
+            return eq(a, 0)
         pairs = list(zip(self._wiring[a], self._wiring[b], strict=True))
         if term.op is EQ:
             if any(x == y ^ 1 for x, y in pairs):

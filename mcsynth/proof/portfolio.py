@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from ..budget import Budget
 from ..term import FALSE, Term, Valuation, evaluate, leaves, subterms
-from ..term.flatten import Flattened
+from ..term.flatten import flatten
 from ..term.operators import MUL, SDIV, SREM, UDIV, UREM
 from ..term.solver import BITWUZLA, Model, Unknown, Unsatisfiable, solve_bits
 from .bdd import decide_by_diagram
@@ -15,6 +15,8 @@ from .integers import decide_over_integers
 
 Outcome = Valuation | Unsatisfiable | Unknown
 Method = Callable[[Term, Budget], Model | Unsatisfiable | Unknown]
+
+NONLINEAR = (MUL, UDIV, UREM, SDIV, SREM)
 
 # Below these efforts a solver is not worth starting.
 _LEAST_FOR_Z3 = 0.04
@@ -26,7 +28,9 @@ _SECONDS_A_TERM = 2e-5
 
 def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
     """A state in which `formula` holds, or that there is none."""
-    flat = Flattened(formula)
+    flat = flatten(formula, budget.share(effort))
+    if not flat:
+        return Unknown("too many memory accesses for the time")
     budget.spend(len(subterms([flat.formula])) * _SECONDS_A_TERM)
     if flat.formula is FALSE:
         return Unsatisfiable()
@@ -42,7 +46,7 @@ def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
 
 
 def _methods(formula: Term, effort: float) -> Iterator[tuple[Method, float]]:
-    arithmetic = any(term.op in (MUL, UDIV, UREM, SDIV, SREM) for term in subterms([formula]))
+    arithmetic = any(term.op in NONLINEAR for term in subterms([formula]))
     solvers = effort >= _LEAST_FOR_Z3
     if arithmetic:
         yield partial(decide_over_integers, use_solver=solvers), effort

@@ -20,7 +20,7 @@ from ..term import (
 )
 from ..term.operators import AND, CONST, EQ, NOT, OR, UDIV, UREM, VAR
 from ..term.solver import Unknown, Unsatisfiable
-from .cuts import Cuts
+from .cuts import GROWTH, LEAST_EFFORT, Cuts
 from .normal import Normaliser
 from .portfolio import Outcome
 from .states import probing_states, relevant_part
@@ -28,25 +28,28 @@ from .sweep import Sweep
 from .verdict import Proved, Refuted, Undecided, Verdict
 
 _SAMPLES = 24
+_NOISE_SAMPLES = 40
 _MOST_DRAWS = 10
-_FIRST_EFFORT = 0.0125
-_MODEST_EFFORT = 0.05  # beyond it, guesses at cut points get less than the goals do
-_GROWTH = 4
 _SECONDS_A_TERM = 3e-5
 
 
 def prove(
-    claim: Term, budget: Budget, given: Term = TRUE, reference: Sequence[Term] = ()
+    claim: Term,
+    budget: Budget,
+    given: Term = TRUE,
+    reference: Sequence[Term] = (),
+    word: int | None = None,
 ) -> Verdict:
     """Whether `claim` holds in every state in which `given` does. Both have width 1.
 
-    If the claim compares something with the terms in `reference`, naming them speeds it up.
+    It is faster if told the `reference` terms that the claim compares something with, and the
+    `word` size of that something.
     """
     if claim is TRUE:
         return Proved()
     known, roots = _known_values(given), [claim, given, *reference]
     restated, pre, *reference = substitute(roots, known) if known else roots
-    outcome = _counterexample(restated, pre, reference, budget)
+    outcome = _counterexample(restated, pre, reference, word, budget)
     if isinstance(outcome, Unsatisfiable):
         return Proved()
     if isinstance(outcome, Unknown):
@@ -57,7 +60,9 @@ def prove(
     return Refuted(relevant_part(outcome, [claim, given]), "the claim does not hold")
 
 
-def _counterexample(claim: Term, given: Term, reference: Sequence[Term], budget: Budget) -> Outcome:
+def _counterexample(
+    claim: Term, given: Term, reference: Sequence[Term], word: int | None, budget: Budget
+) -> Outcome:
     normalise, facts = Normaliser(), _conjuncts([given])
     goals = [goal for goal in _conjuncts([claim], facts) if normalise(goal) is not TRUE]
     budget.spend(len(normalise) * _SECONDS_A_TERM)
@@ -68,23 +73,25 @@ def _counterexample(claim: Term, given: Term, reference: Sequence[Term], budget:
     if (wrong := samples[given & ~holds]).any():
         return samples.states[int(wrong.argmax())]
 
-    normalise = Normaliser()
-    *_, given = (normalise(term) for term in (*reference, given))
+    normalise = Normaliser(word)
+    reference, given = [normalise(term) for term in reference], normalise(given)
+    samples = Samples([*samples.states, *_noise(given)])
     facts, goals = _conjuncts([given]), [normalise(goal) for goal in goals]
-    cuts, effort = Cuts(facts), _FIRST_EFFORT
+    cuts, effort = Cuts(facts), LEAST_EFFORT
     while goals and not budget.exhausted:
-        local = min(effort, max(_MODEST_EFFORT, effort / _GROWTH))
+        local = max(GROWTH * LEAST_EFFORT, effort / GROWTH)  # for what is only a guess
         goals = _shift_for_divisions(goals, samples, cuts, local, budget)
-        swept = Sweep([*reference, given], samples, cuts, normalise).merge(goals, local, budget)
+        swept = Sweep(reference, samples, cuts, normalise, local, budget).merge(goals)
         goals = []
         for goal in _conjuncts(swept, facts):
-            if not cuts.equal(*_sides(goal), local, budget):
+            left, right = _sides(goal)
+            if not cuts.twin(left, [right], min(local, effort), budget):
                 outcome = cuts.decide(given & ~goal, effort, budget)
                 if isinstance(outcome, Valuation):
                     return outcome
                 if isinstance(outcome, Unknown):
                     goals.append(goal)
-        effort *= _GROWTH
+        effort *= GROWTH
     if goals:
         return Unknown("neither a proof nor a counterexample was found in the time")
     return Unsatisfiable()
@@ -99,10 +106,16 @@ def _shift_for_divisions(
         if term.op in (UDIV, UREM) and term.width.bit_count() == 1:
             a, b = term.args
             other_bits, zero = b & b - 1, const(0, term.width)
-            if not samples[other_bits].any() and cuts.equal(other_bits, zero, effort, budget):
+            if not samples[other_bits].any() and cuts.twin(other_bits, [zero], effort, budget):
                 quotient = ite(eq(b, 0), ~zero, a >> trailing_zeros(b))
                 shifts[term] = quotient if term.op is UDIV else a & b - 1
     return substitute(goals, shifts) if shifts else goals
+
+
+def _noise(given: Term) -> list[Valuation]:
+    """More states, which tell inner terms apart better than edge values do."""
+    samples = Samples([Valuation(seed=~index) for index in range(_NOISE_SAMPLES)])
+    return list(compress(samples.states, samples[given]))
 
 
 def _samples(claim: Term, given: Term) -> Samples:

@@ -5,9 +5,12 @@ address. Addresses are split into a base and a constant, so that accesses throug
 need no comparison, and all those through two pointers compare one difference with constants.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import reduce
 
+from ..budget import Budget
 from .build import all_of, concat, eq, extract, ite, rebuild
 from .evaluate import Samples, Valuation
 from .linear import linear_form
@@ -16,6 +19,19 @@ from .operators import EQ, ITE, LOAD, MEMORY, STORE
 
 # A base and an offset from it.
 _Place = tuple[Term, int]
+
+_SECONDS_A_PAIR_OF_BYTES = 5e-6
+
+
+def flatten(formula: Term, budget: Budget) -> Flattened | None:
+    """None if the budget does not allow it: any two bytes accessed may have to be compared."""
+    accesses = (term for term in subterms([formula]) if term.op in (LOAD, STORE))
+    size = sum((access.width or access.args[2].width) // 8 for access in accesses)
+    work = size * size * _SECONDS_A_PAIR_OF_BYTES
+    if size and work > min(budget.work_left, budget.seconds_left):
+        return None
+    budget.spend(work)
+    return Flattened(formula)
 
 
 class Flattened:
@@ -103,7 +119,7 @@ class Flattened:
         return known[memory, place]
 
     def _unknown(self, width: int) -> Term:
-        self._unknowns.append(var(f"in memory {len(self._unknowns)}", width))
+        self._unknowns.append(var(f"|byte {len(self._unknowns)}", width))
         return self._unknowns[-1]
 
 

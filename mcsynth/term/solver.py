@@ -2,7 +2,7 @@
 
 from ..budget import Budget
 from .evaluate import Valuation, evaluate
-from .flatten import Flattened
+from .flatten import flatten
 from .node import FALSE, TRUE, Term, leaves, subterms
 from .operators import COMPARISONS, CONST, EXTRACT, ITE, SEXT
 from .solver_client import BITWUZLA, Z3, Engine, Unknown, Unsatisfiable, ask
@@ -18,7 +18,9 @@ def satisfy(term: Term, budget: Budget) -> Valuation | Unsatisfiable | Unknown:
 
     The same term gives the same state. All memories in `term` start with the same bytes.
     """
-    flat = Flattened(term)
+    flat = flatten(term, budget)
+    if not flat:
+        return Unknown("too many memory accesses for the time")
     model = solve_bits(flat.formula, budget)
     if not isinstance(model, dict):
         return model

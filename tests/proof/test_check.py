@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from proof.programs import assemble, specify
 
 from mcsynth.budget import Budget
-from mcsynth.machine import Code, Instruction, find_isa
+from mcsynth.machine import Code, Instruction
 from mcsynth.proof import Proved, Refuted, Undecided, check, portfolio
-from mcsynth.spec import lift, parse_term, read_spec
-from mcsynth.term import TRUE, evaluate
+from mcsynth.term import evaluate
 
 TESTS = Path(__file__).parents[1]
 WORK = 10
@@ -25,27 +25,6 @@ def listed_cases():
                 yield pytest.param(
                     expected, reference, candidate, options, id=f"{path.stem}:{number}"
                 )
-
-
-def assemble(text, isa="ia32"):
-    codec = find_isa(isa).codec
-    return codec.encode(codec.parse(text, "<test>").program)
-
-
-def specify(reference, isa="ia32", scratch="", assume=None, stack=0):
-    """`reference` is a spec's text, the name of one in specs/, or code."""
-    target = find_isa(isa)
-    if "/" in reference:
-        reference = (TESTS.parent / "specs" / f"{reference}.smt2").read_text()
-    if "(assert" in reference:
-        spec = read_spec(
-            reference, isa=isa, scratch=scratch, assume=[assume] if assume else []
-        ).spec
-    else:
-        pre = parse_term(target, assume) if assume else TRUE
-        spec = lift(target, target.codec.parse(reference, "<test>").program, pre=pre)
-        spec = spec.with_scratch(target.named(scratch))
-    return spec.with_stack_scratch(int(stack)) if stack else spec
 
 
 @pytest.fixture

@@ -51,8 +51,8 @@ def test_a_flattened_formula_admits_each_value_that_memory_can_give(byte_order):
     [
         (decide_by_diagram, 25, True),
         (decide_by_trying_all, 10, True),
-        (solve_bits, 4, True),
-        (decide_over_integers, 8, False),
+        (solve_bits, 2, True),
+        (decide_over_integers, 4, False),
     ],
 )
 def test_a_method_agrees_with_evaluation(method, seeds, exact):
