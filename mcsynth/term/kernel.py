@@ -82,7 +82,7 @@ def _announce() -> None:
 event.register("numba:compile", _Announcer())
 
 
-@internal
+@compiled
 def run(code: Array, at: int, rows: Array, where: Array, bind: Array, out: int, lanes: int) -> int:
     """Run the tape that starts `at` into row `out`, and return its length.
 

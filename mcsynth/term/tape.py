@@ -62,7 +62,7 @@ class Tapes:
     def __getitem__(self, term: Term) -> range:
         """The steps that compute a memory-free term of at most a word."""
         if term not in self._spans:
-            (limb,) = self._words[term]
+            (limb,) = self._words[_folded(term)]
             start = len(self._steps)
             self._emit(_bare(limb))
             self._spans[term] = range(start, len(self._steps))
@@ -131,3 +131,19 @@ class Tapes:
 def _bare(limb: Term) -> Term:
     """Without its extension by zeros, which lanes have anyway."""
     return limb.args[1] if limb.op is ops.CONCAT else limb
+
+
+def _folded(term: Term) -> Term:
+    """The parity of a run of bits by folding it in halves, which takes a third of the steps."""
+    inner = term.args[0] if term.op is ops.NOT else term
+    bits = [inner] if inner.width == 1 else []
+    while len(bits) <= 32 and any(each.op is ops.XOR for each in bits):
+        bits = [part for each in bits for part in (each.args if each.op is ops.XOR else [each])]
+    if len(bits) not in (8, 16, 32) or any(each.op is not ops.EXTRACT for each in bits):
+        return term
+    whole, low = bits[0].args[0], min(each.value for each in bits)
+    if {(b.args[0], b.value) for b in bits} != {(whole, low + i) for i in range(len(bits))}:
+        return term
+    for level in range(len(bits).bit_length() - 1):
+        whole ^= whole >> (1 << level)
+    return extract(whole, low, 1) if inner is term else ~extract(whole, low, 1)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import combinations
 from typing import TypeVar
 
 from ...term import Term, const, linear_form, to_signed
@@ -38,23 +39,26 @@ class Constants:
         self.immediates = {const(value, word): 0 for value in (0, 1, -1)}
         self.counts = dict.fromkeys([1, *(width - 1 for width in usual)], 0)
         written, shifts = _written(terms, word)
-        for term in terms:
-            if term.width == word and _is_symbolic(term):
-                self.immediates[term] = 0
+        self.immediates |= {term: 0 for term in _symbolic(terms) if term.width == word}
         self._add(written, 0, share=3)
         self._add_counts(shifts, 0, share=2)
         self._add(_linear(terms), 1, share=4)
         self._add(masks, 1)
-        fields = [term for term in terms if term.op in (EXTRACT, CONCAT, SEXT) and term.width > 1]
+        fields = [term for term in terms if term.op in (EXTRACT, CONCAT, SEXT)]
+        # Single bits of sums are mostly parts of flags, which need no constants.
+        fields = [term for term in fields if term.width > 1 or term.args[0].name]
         edges = [term.value if term.op is EXTRACT else term.args[-1].width for term in fields]
         self._add_counts(edges, 1, share=2)
         for term in terms:
             if term.op in (UDIV, UREM) and term.args[1].is_const and term.args[1].value > 2:
                 self._add_reciprocal(term.args[1].value, term.width)
         powers = (v for value in written for v in (value, value + 1, -value % (1 << word)))
-        self._add_counts((v.bit_length() - 1 for v in powers if v.bit_count() == 1), 1)
-        self._add_counts((width - count for width in usual for count in shifts + edges), 1)
+        logarithms = [value.bit_length() - 1 for value in powers if value.bit_count() == 1]
+        self._add_counts(logarithms, 1)
+        self._add_counts((w - count for w in usual for count in shifts + edges + logarithms), 1)
         self._add_counts((width // 2 for width in usual), 1)
+        large = [value for value in dict.fromkeys(written) if 1 < value < (1 << word) - 1][:3]
+        self._add((gap for a, b in combinations(large, 2) for gap in (b - a, a - b, a ^ b)), 1, 3)
         self._add((near for v in written for near in (v + 1, -v, v - 1, ~v)), 1, share=4)
         self._add((value for w in usual for value in (1 << w - 1, (1 << w - 1) - 1, 2)), 2)
         self._add((v for count in shifts + edges for v in (1 << count, (1 << count) - 1)), 2)
@@ -110,10 +114,14 @@ def _linear(terms: list[Term]) -> list[int]:
     return values
 
 
-def _is_symbolic(term: Term) -> bool:
-    if term.op is ADD and term.args[1].is_const:
-        term = term.args[0]
-    return term.op is SYMBOL
+def _symbolic(terms: list[Term]) -> Iterator[Term]:
+    """Each symbol, and each symbol plus the constant of a sum that it is part of."""
+    for term in terms:
+        if term.op in (SYMBOL, ADD, SUB):
+            addends, constant = linear_form(term)
+            yield from (
+                a + constant for a, times in addends.items() if a.op is SYMBOL and times == 1
+            )
 
 
 def operand_widths(footprint: Footprint) -> dict[int, int]:

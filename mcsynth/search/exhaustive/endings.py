@@ -37,7 +37,7 @@ class Choices:
         chosen = np.flatnonzero(fit & (tier.records["writes"] & self.relevant != 0))
         if "twins" in pruners:
             slots = [slot for slot in range(STATE_SLOTS) if self.relevant >> slot & 1]
-            changes = tier.prints["change"][np.ix_(chosen, slots)].sum(axis=1).tolist()
+            changes = tier.prints["change"][:, slots][chosen].sum(axis=1).tolist()
             costs = tier.records["cost"][chosen].tolist()
             chosen = chosen[np.fromiter(map(self._is_new, changes, costs), bool)]
         self.tiers.append(tier.moves[chosen])

@@ -129,9 +129,8 @@ def _hash_lanes(bench: Bench, where: Array, slots: Array, lanes: int) -> int:
         for i in range(lanes):
             upper = np.uint32(np.uint64(row[i]) >> np.uint64(32)) * np.uint32(0x85EBCA6B)
             mixed = np.uint32((hashes[i] ^ np.uint32(row[i]) + upper) * np.uint32(0x9E3779B1))
-            mixed = np.uint32((mixed ^ mixed >> np.uint32(15)) * np.uint32(0xC2B2AE35))
-            hashes[i] = mixed ^ mixed >> np.uint32(13)
-    return 2 * len(slots) * (lanes + _START)
+            hashes[i] = mixed ^ mixed >> np.uint32(15)
+    return len(slots) * (lanes + _START)
 
 
 @internal

@@ -99,9 +99,9 @@ class Moves:
         """Add the moves of a gathered tier to `records`, the cheapest and plainest first."""
         waiting = _joined(self._waiting)
         due = waiting["tier"] <= tier
-        new, self._waiting = waiting[due], [waiting[~due]]
+        new, self._waiting = waiting.compress(due), [waiting.compress(~due)]
         order = np.lexsort((new["rarity"], new["immediate"] > 0, new["cost"]))
-        self.records = _joined([self.records, new[order]])
+        self.records = _joined([self.records, new.take(order)])
         return np.arange(len(self.records) - len(new), len(self.records))
 
     def instruction(self, move: int, solved: int = 0) -> Instruction:
@@ -142,7 +142,9 @@ class Moves:
         if not self._pricing.is_length:
             costs = np.stack([table.costs(self._pricing, sample) for _, sample in _SAMPLES])
             moves["cost"] = costs[samples[columns], rows]
-        return np.asarray(moves[moves["cost"] < UNENCODABLE])
+        # A rare instruction is not worth trying with every constant, as long as one is solved for.
+        hopeless = (wait > TIERS) & moves["covered"]
+        return np.asarray(moves.compress((moves["cost"] < UNENCODABLE) & ~hopeless))
 
     def _immediates(self, table: Table) -> tuple[Array, Array, Array, Array]:
         """Slot, wait and price sample for no immediate, a solved one, and each constant.

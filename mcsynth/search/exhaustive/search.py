@@ -35,6 +35,7 @@ Key = tuple[object, ...]
 _SECONDS_A_STEP = 4e-11  # of a tape, in one lane
 _SECONDS_A_CALL, _SECONDS_A_HIT, _SECONDS_A_WORKSPACE = 5e-5, 1e-4, 5e-4
 _SECONDS_A_STATE, _SECONDS_A_CANDIDATE, _SECONDS_A_MOVE = 4e-7, 1e-10, 3e-6
+_SECONDS_AN_OFFER = 4e-4
 _SLICE = round(0.01 / _SECONDS_A_STEP)
 _WORTH_REMEMBERING = 0.003
 _TIER_ODDS, _DEPTH_ODDS = 2.5, 1.5
@@ -168,6 +169,7 @@ class Search:
 
     def _renew(self) -> float:
         self._space = Workspace(self.layout, self._moves, self._trials)
+        self._aims: dict[Ending, loops.Aim] = {}
         return _SECONDS_A_WORKSPACE
 
     def _open(self, tier: int) -> Iterator[Event]:
@@ -235,10 +237,11 @@ class Search:
         costs = self._moves.records["cost"]
         least = bucket.cheapest + sum(costs[m].min(initial=_UNLIMITED) for m in (middles, lasts))
         progress, hits = _progress(bucket), np.empty((2 * LANES, 4), np.uint64)
-        space, work, misled = None, 0.0, False
+        work, misled = 0.0, False
         while progress[loops.AT_STATE] < bucket.stop and least < (left := self._left(ending)):
-            if space is not self._space:
-                space, aim = self._space, self._space.aim(ending.goals, ending.lasts.relevant)
+            if ending not in self._aims:
+                self._aims[ending] = self._space.aim(ending.goals, ending.lasts.relevant)
+            aim = self._aims[ending]
             states, span = self._store.states, self._span(bucket, left)
             loops.finish(self._space.bench, states, span, middles, lasts, aim, hits, progress)
             work += (spent := self._charge(progress))
@@ -269,6 +272,7 @@ class Search:
                     promoted |= yield from self._promote(failures)
                 else:
                     passed.append((self._program(path, solved, ending), path, solved))
+                    yield _SECONDS_AN_OFFER
         for program, path, solved in sorted(passed, key=lambda hit: self._pricing.order(hit[0])):
             if not len(self._space.failures(path, solved, ending.goals)):
                 yield program

@@ -183,8 +183,9 @@ def shape(isa: Isa, instruction: Instruction) -> Array | None:
     record["reads"][0, [tapes.input_number(leaf) for leaf in leaves(outputs.values())]] = True
     record["needs"][0, [tapes.input_number(leaf) for leaf in _needed(results or outputs)]] = True
     record["reads"][0, [HOLE, NOISE]] = record["needs"][0, [HOLE, NOISE]] = False
+    record["traits"] = found = traits(subterms((results or outputs).values()))
     record["rarity"] = sum(_oddities(instruction, results, tapes))
-    record["traits"] = traits(subterms(results.values()))
+    record["rarity"] += record["undefines"].sum() > 2 and not found
     if len(results) == 1:
         (value,) = results.values()
         record["solves"] = _solution(value, hole(isa))
@@ -223,16 +224,25 @@ def _oddities(
 ) -> Iterator[int]:
     """Reasons to think that an instruction is seldom wanted; each puts it a tier later."""
     registers = [op for op in instruction.operands if isinstance(op, Location)]
-    packing = 6 * any(part.parent and not part.clears_parent for part in registers)
+    packing = 6 * any(map(_is_partial, registers))
     steps = max((len(tapes[value]) for value in results.values()), default=0) - packing
     yield (steps > 5) + (steps > 40)
     yield len(results) > 1
     yield any(part.low for part in registers)
+    yield len(instruction.operands) > 2 and any(
+        p.initial in leaves([v]) for p, v in results.items()
+    )
+    widths = {op.width for op in instruction.operands if not isinstance(op, Term)}
+    yield 2 * (len(widths) > 1 and _is_partial(instruction.operands[0]))
     yield steps <= 5 and any(term.op is ITE for term in subterms(results.values()))
     for address in instruction.operands:
         if isinstance(address, Address) and address.index:
             yield address.scale > 1
             yield not address.displacement.is_const
+
+
+def _is_partial(operand: Operand) -> bool:
+    return isinstance(operand, Location) and bool(operand.parent) and not operand.clears_parent
 
 
 def _solution(value: Term, hole: Term) -> int:

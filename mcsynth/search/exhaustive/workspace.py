@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -22,6 +22,18 @@ _PROBES = 320
 @cache
 def _salts() -> Array:
     return np.asarray(np.random.default_rng(0).integers(0, 1 << 64, LANES, np.uint64) | 1)
+
+
+@lru_cache(maxsize=64)
+def _probes(word: int, flags: int, constants: tuple[int, ...]) -> Array:
+    """Rows of values for slots, with every register on each constant in some lane."""
+    rng, seeds = np.random.default_rng(0), np.array(constants, np.uint64)
+    single_bits = np.uint64(1) << np.arange(word, dtype=np.uint64)
+    edges = np.concatenate([seeds, -seeds, ~seeds, single_bits]) & np.uint64((1 << word) - 1)
+    words = assorted(rng, (STATE_SLOTS, _PROBES), word, seeds)
+    words[:, : len(edges)] = edges
+    others = rng.integers(0, 1 << word, (len(constants) + STATE_SLOTS, _PROBES), np.uint64)
+    return np.concatenate([rng.integers(0, 2, (flags, _PROBES), np.uint64), words[flags:], others])
 
 
 class Workspace:
@@ -98,17 +110,12 @@ class Workspace:
 
     def fingerprints(self, moves: Array) -> Array:
         """A `loops.PRINT` for each move and slot, from states of every kind."""
-        layout, word = self._layout, self._layout.isa.word
+        layout = self._layout
         constants = {slot: term.value for slot, term in layout.starts.items() if term.is_const}
-        seeds = np.array(list(constants.values()), np.uint64)
-        single_bits = np.uint64(1) << np.arange(word, dtype=np.uint64)
-        edges = np.concatenate([seeds, -seeds, ~seeds, single_bits]) & np.uint64((1 << word) - 1)
-        values = assorted(np.random.default_rng(0), (len(self._values), _PROBES), word, seeds)
-        values[:STATE_SLOTS, : len(edges)] = edges
-        flags = layout.flags.bit_length()
-        values[:flags] = np.random.default_rng(1).integers(0, 2, (flags, _PROBES))
-        values[list(constants)] = seeds[:, None]
-        self.bench.rows[self._wide, :_PROBES] = values
+        seeds, rows = tuple(constants.values()), self.bench.rows
+        probes = _probes(layout.isa.word, layout.flags.bit_length(), seeds)
+        rows[self._wide, :_PROBES] = probes[: len(self._wide)]
+        rows[self._wide[list(constants)], :_PROBES] = np.array(seeds, rows.dtype)[:, None]
         prints = np.zeros((len(moves), STATE_SLOTS), loops.PRINT)
         loops.fingerprint(self.bench._replace(tiled=self._wide), moves, _PROBES, prints)
         return prints
