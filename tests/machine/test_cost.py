@@ -1,0 +1,130 @@
+import pickle
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from random import Random
+
+import pytest
+from instances import instance
+from mcsynth.isa.x86 import ia32, x64
+from mcsynth.isa.x86.timing import generate, table
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Cost, find_isa, targets
+from mcsynth.machine.dataflow import dataflow
+
+CPUS = ("generic", "skylake", "znver3")
+
+
+def parse(text):
+    return ia32().codec.parse(text, "test").program
+
+
+def cycles(text, cpu=None):
+    return Cost(ia32(), "speed", cpu=cpu)(parse(text))
+
+
+# What makes the difference, the faster code, and the slower.
+ON_EVERY_CORE = [
+    ("a chain", "add eax, ecx; add ebx, ecx", "add eax, ecx; add eax, ecx"),
+    ("flags", "imul eax, ebx; cmp ecx, edx; setb cl", "cmp ecx, edx; imul eax, ebx; setb cl"),
+    ("zeroing", "imul eax, ebx; xor eax, eax; neg eax", "imul eax, ebx; xor eax, ecx; neg eax"),
+    ("no idiom", "imul ecx, ebx; and eax, 0; neg eax", "imul eax, ebx; and eax, 0; neg eax"),
+    ("a renamed move", "mov eax, ebx; neg eax", "mov eax, eax; neg eax"),
+    (
+        "a store",
+        "neg eax; mov [edi], eax; mov ebx, [edi+4]",
+        "neg eax; mov [edi], eax; mov ebx, [edi]",
+    ),
+    ("the stack", "neg eax; push eax; mov ebx, [esp+4]", "neg eax; push eax; mov ebx, [esp]"),
+    ("narrow to wide", "mov [edi], eax; mov ebx, [edi]", "mov [edi], al; mov ebx, [edi]"),
+    (
+        "a busy unit",
+        "imul eax, eax; imul ebx, ebx; neg ecx",
+        "imul eax, eax; imul ebx, ebx; imul ecx, ecx",
+    ),
+    ("a merge", "movzx eax, byte ptr [edi]", "mov al, [edi]"),
+    ("a high byte", "add al, bl", "add ah, bl"),
+    ("a lock", "mov ecx, [edi]; mov [edi], eax; mov eax, ecx", "xchg [edi], eax"),
+    ("rcr", "shr eax, 5; shl ebx, 27; or eax, ebx", "rcr eax, 5"),
+    ("div", "mov edx, 0xcccccccd; mul edx; shr edx, 3", "div ecx"),
+    ("three parts", "lea eax, [ebx+ecx]", "lea eax, [ebx+ecx+4]"),
+    ("a product", "lea eax, [eax+eax*8]", "imul eax, eax, 9"),
+    ("push", "push eax", "sub esp, 4; mov [esp], eax"),
+]
+ON_INTEL = [
+    ("add ax, 100", "add ax, 1000"),
+    ("cmp eax, ebx; add ecx, 1; setbe al", "cmp eax, ebx; inc ecx; setbe al"),
+]
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize(("why", "faster", "slower"), ON_EVERY_CORE)
+def test_known_differences(why, faster, slower, cpu):
+    assert cycles(faster, cpu) < cycles(slower, cpu), why
+
+
+@pytest.mark.parametrize(("faster", "slower"), ON_INTEL)
+def test_the_default_avoids_what_one_core_dislikes(faster, slower):
+    assert cycles(faster, "znver3") == cycles(slower, "znver3")
+    assert cycles(faster, "skylake") < cycles(slower, "skylake")
+    assert cycles(faster) < cycles(slower)
+
+
+@pytest.mark.parametrize("name", sorted(targets()))
+def test_every_form_costs_something_and_no_unread_instruction_helps(name):
+    isa, random = find_isa(name), Random(0)
+    instructions = [instance(random, form) for form in isa.forms]
+    for cpu in isa.cores() if isa.cores else [None]:
+        cost = Cost(isa, "speed", cpu=cpu)
+        assert all(cost((each,)) >= cost.least(1) > 0 for each in instructions)
+        for _ in range(200):
+            program = tuple(random.choices(instructions, k=5))
+            assert cost(program) >= cost.least(5)
+            flows = [dataflow(isa, each) for each in program]
+            for at, flow in enumerate(flows):
+                written = {*flow.outputs, *(copy[0] for copy in flow.copies)}
+                later = flows[at + 1 :]
+                if not any(written & {*f.inputs} or (flow.stores and f.loads) for f in later):
+                    assert cost(program[:at] + program[at + 1 :]) < cost(program)
+
+
+def test_a_target_without_tables_still_counts_dependences():
+    plain = Cost(replace(ia32(), cores=None), "speed")
+    assert plain(parse("neg eax; neg ebx")) < plain(parse("neg eax; neg eax"))
+
+
+@pytest.mark.parametrize("name", ["length", "size"])
+def test_speed_breaks_the_last_ties(name):
+    cost = Cost(ia32(), name)
+    fast, slow = (cost.price(parse(text)) for text in ("mov [edi], eax", "xchg [edi], eax"))
+    assert fast[:3] == slow[:3]
+    assert fast < slow and slow > fast and fast != slow and not fast >= slow
+    assert pickle.loads(pickle.dumps(fast)) == fast < pickle.loads(pickle.dumps(slow))
+
+
+def test_tables_are_not_loaded_without_a_tie():
+    script = """
+import sys
+from mcsynth.machine import Cost, find_isa
+isa = find_isa("ia32")
+a, b = (Cost(isa).price(isa.codec.parse(text, "").program) for text in ("nop", "neg eax"))
+assert a < b and not any("timing" in name for name in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_unknown_names():
+    with pytest.raises(InputError, match="did you mean speed"):
+        Cost.of(ia32(), "sped")
+    with pytest.raises(InputError, match="skylake"):
+        Cost.of(x64(), "length", "pentium")
+
+
+@pytest.mark.skipif(not shutil.which("llvm-mca"), reason="needs llvm-mca")
+def test_the_table_is_what_the_generator_writes():
+    fresh, kept = generate.table_text(), table.PATH.read_text()
+    if fresh.splitlines()[0] != kept.splitlines()[0]:
+        pytest.skip("another version of LLVM")
+    assert fresh == kept

@@ -1,0 +1,100 @@
+import json
+
+import pytest
+import z3
+
+import mcsynth
+from mcsynth.cli import main
+from mcsynth.machine import find_isa
+from mcsynth.rewrite.generalize import generalize
+from mcsynth.rewrite.rule_text import describe
+from mcsynth.spec import lift, parse_term
+
+
+def rule_for(before, after, scratch="", isa="ia32", pre=None):
+    target = find_isa(isa)
+    example = tuple(target.codec.parse(text, "test").program for text in (before, after))
+    spec = lift(target, example[0]).with_scratch(target.named(scratch))
+    rule = generalize(spec.assuming(parse_term(target, pre)) if pre else spec, *example)
+    return rule and describe(rule, example)
+
+
+def answer_to(script):
+    solver = z3.Solver()
+    solver.from_string(script)
+    return solver.check()
+
+
+# The example and what is dead; then the new code of the rule, and some of its conditions.
+RULES = [
+    ("add eax, 5; add eax, 5", "add eax, 10", "flags edx",
+     "add reg1, C1 + C2", ["cf, af and of are dead afterwards"]),
+    ("add eax, 3; add eax, 9; add eax, 100", "add eax, 112", "flags",
+     "add reg1, (C2 + C3) + C1", []),
+    ("shl eax, 8; shr eax, 8", "and eax, 0xffffff", "flags", "and reg1, -1 >>u C1", []),
+    ("imul eax, eax, 16", "shl eax, 4", "flags", "shl reg1, C1", []),
+    ("and eax, 0xf0; or eax, 0xff", "mov eax, 0xff", "flags", "mov reg1, C2", ["(C1 & ~C2) == 0"]),
+    ("and eax, 0xff", "movzx eax, al", "flags", "movzx reg1, reg1.low8", []),
+    ("mov ecx, ebx; add ecx, 7; mov eax, ecx", "lea eax, [ebx+7]", "flags ecx",
+     "lea reg3, [reg2 + C1]", ["reg1 and reg2 are different registers"]),
+    ("mov eax, [foo+4]; add eax, 3; mov [foo+4], eax", "add dword ptr [foo+4], 3", "eax",
+     "add mem32[foo + 4], C1", ["reg1 is dead afterwards"]),
+    ("sub esp, 4; mov [esp], ebx", "push ebx", "flags", "push reg1", ["reg1 is not esp"]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("before", "after", "scratch", "general", "conditions"), RULES)
+def test_rules(before, after, scratch, general, conditions):
+    rule = rule_for(before, after, scratch)
+    assert rule.after == (general,)
+    assert set(conditions) <= set(rule.conditions)
+    assert answer_to(rule.smt) == z3.unsat
+
+
+def test_a_new_constant_must_fit_its_field():
+    rule = rule_for("add rax, 100; add rax, 27", "add rax, 127", "flags", isa="x64")
+    assert "(C1 + C2) fits 32 signed bits" in rule.conditions
+    assert answer_to(rule.smt) == z3.unsat
+
+
+def test_a_divisor_that_always_faults_is_no_generalization():
+    rule = rule_for("mov edx, 0; mov ecx, 8; div ecx", "shr eax, 3", "ecx edx")
+    assert rule.before == ("mov edx, 0", "mov reg1, 1 << C1", "div reg1")
+    assert "reg1 is not eax, edx or esp" in rule.conditions
+
+
+def test_an_assumption_stays_only_if_it_is_needed():
+    needed = rule_for("movzx eax, bl", "mov eax, ebx", pre="(bvult EBX #x00000100)")
+    assert "beforehand, (bvult reg2 #x00000100)" in needed.conditions
+    assert answer_to(needed.smt) == z3.unsat
+    idle = rule_for("lea eax, [ebx]", "mov eax, ebx", pre="(bvult EBX #x00000100)")
+    assert idle.conditions == ("reg1 and reg2 are not esp",)
+
+
+def test_the_file_leaves_memory_to_the_solver():
+    rule = rule_for("mov [edi+8], eax; mov ebx, [edi+8]", "mov [edi+8], eax; mov ebx, eax")
+    assert answer_to(rule.smt) == z3.unsat
+    assert answer_to(rule.smt.replace("(_ extract 15 8) v", "(_ extract 7 0) v")) == z3.sat
+
+
+def test_a_wrong_example_has_no_rule():
+    assert rule_for("add eax, 1; add eax, 1", "add eax, 2") is None
+
+
+def test_the_command_prints_the_proof(capsysbinary):
+    command = ["opt", "-e", "mov eax, ebx; add eax, 7", "--live-out", "eax", "--generalize"]
+    outputs = []
+    for more in ([], ["--json"]):
+        with pytest.raises(SystemExit) as stop:
+            main([*command, "--cost", "length", "--max-cost", "1", "--no-cache", *more])
+        assert stop.value.code == 0
+        outputs.append(capsysbinary.readouterr().out.decode())
+    rule = json.loads(outputs[1])["rule"]
+    assert rule["after"] == ["lea reg1, [reg2 + C1]"]
+    assert rule["smt"] == outputs[0]
+    assert answer_to(outputs[0]) == z3.unsat
+
+
+def test_unchanged_code_has_no_rule():
+    result = mcsynth.optimize("neg eax", cost="length", max_cost=1, generalize=True)
+    assert result.ok and result.rule is None and "no rewrite" in result.message
