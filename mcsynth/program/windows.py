@@ -91,7 +91,7 @@ class Site:
 def window_spec(window: Window) -> Spec:
     """What may stand for the window: the one definition for the search and for `check`."""
     isa, live = window.target, window.live
-    spec = lift(isa, window.program)
+    spec = lift(isa, window.program, frame=[isa.by_name[name] for name in window.frame])
     goals = {at: Goal(goal.value, goal.care & live.get(at, 0)) for at, goal in spec.goals.items()}
     return replace(spec, goals=goals)
 
