@@ -12,6 +12,7 @@ from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
 from .table import build_forms
 
 if TYPE_CHECKING:
+    from mcsynth.machine.flow import Flow
     from mcsynth.machine.timing import Core
 
 FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
@@ -56,6 +57,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         emulator=partial(_emulator, registers),
         flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
         cores=_cores,
+        flow=cache(partial(_flow, codec)),
         red_zone=128 if word == 64 else 0,
         frees_released_stack=word == 32,
         abis={
@@ -69,6 +71,12 @@ def _cores() -> "dict[str, Core]":
     from .timing import cores
 
     return cores()
+
+
+def _flow(codec: X86Codec) -> "Flow":
+    from .flow import flow
+
+    return flow(codec)
 
 
 def _emulator(registers: Registers) -> Emulator:

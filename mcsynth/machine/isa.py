@@ -13,6 +13,7 @@ from .instruction import Code, Form, Instruction, Program
 from .location import Location
 
 if TYPE_CHECKING:
+    from .flow import Flow
     from .timing import Core
 
 Syntax = Literal["intel", "att"]
@@ -93,6 +94,7 @@ class Isa:
     emulator: Callable[[], Emulator] | None = None
     flag_idiom: FlagIdiom | None = None
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
+    flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
     red_zone: int = 0
     frees_released_stack: bool = False
     # What each calling convention lets a function clobber; the first is the usual one.

@@ -1,0 +1,72 @@
+"""What the analysis of whole programs needs of a target: control flow, unwinding and linking."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Literal, NamedTuple
+
+from .instruction import Instruction
+from .location import Location
+
+
+class Role(IntEnum):
+    PLAIN = auto()  # modelled, so it may be in a window
+    PADDING = auto()
+    BARRIER = auto()  # it may read anything, and goes on to the next instruction
+    CALL = auto()
+    INDIRECT_CALL = auto()
+    BRANCH = auto()  # to its target or to the next instruction
+    JUMP = auto()
+    INDIRECT_JUMP = auto()
+    RETURN = auto()
+    TRAP = auto()
+    INVALID = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What instructions that differ only in their constants have in common.
+
+    `instruction` reads and writes what they do, with symbols for those constants. That of a
+    branch reads its condition. Without one they may read anything.
+    """
+
+    role: Role
+    instruction: Instruction | None = None
+    accesses: bool = False  # it reads or writes memory at its address operand
+
+
+class Step(NamedTuple):
+    """An instruction's shape, and each number in it that could be an address, or else 0."""
+
+    size: int
+    shape: Shape
+    distance: int | None = None  # from its end to its target or its address operand
+    displacement: int = 0
+    immediate: int = 0
+
+
+@dataclass(frozen=True)
+class RelocationKind:
+    """The field gets the address of the symbol or of its `slot`, plus the addend, less `base`."""
+
+    size: int
+    base: Literal["zero", "place", "table"] = "zero"  # the table is the global offset table
+    slot: bool = False
+    suffix: str | None = ""  # after the symbol in assembly; None if the instruction must stay
+    opens_sequence: bool = False  # the linker may rewrite all up to the next call
+
+
+@dataclass(frozen=True)
+class Flow:
+    steps: Callable[[bytes], Iterator[Step]]  # they cover all the bytes
+    # Whether a function that starts with these bytes only returns its return address.
+    is_thunk: Callable[[bytes], bool]
+    frame_pointer: Location
+    numbered: tuple[Location, ...]  # the registers in DWARF's order
+    preserved: tuple[Location, ...]  # the registers that the ABI has a function restore
+    unused_by_calls: tuple[Location, ...]  # those in which it neither passes nor keeps anything
+    relocations: Mapping[int, RelocationKind]  # those of object files, by ELF's numbers
+    counts_from_table: bool  # position-independent code counts from the global offset table
