@@ -24,7 +24,7 @@ _STACK_BYTES = 64
 def advice(task: Task, budget: Budget, hopeless: bool) -> str:
     spec = task.spec
     if task.undecided:
-        reason = next(iter(task.undecided.values())).reason
+        reason = next(iter(task.undecided.values())).verdict.reason
         return f"a candidate passed every test but was not proved ({reason}); allow more time"
     if task.max_bytes < math.inf and _solvable(spec, task, budget):
         return f"allow more than {task.max_bytes:g} bytes"

@@ -79,6 +79,7 @@ class Portfolio:
         self._add(self._follow_spec, share=1)
         self._add(self._enumerate, share=4, delay=0.012)
         self._add(self._complete.steps, share=1.5, delay=0.06, ready=self._may_prove)
+        self._add(self._prove_harder, share=3, ready=lambda _: task.hopefuls())
         answered = False
         while not budget.exhausted:
             if task.best and not answered:
@@ -94,6 +95,7 @@ class Portfolio:
                 return "exhausted"
             strategy = min(ready, key=lambda strategy: strategy.debt)
             self._now = max(self._now, strategy.debt)
+            strategy.delay += self._now - strategy.debt  # no credit for the time spent not ready
             if next(strategy.steps, StopIteration) is StopIteration:
                 self._strategies.remove(strategy)
         return "timeout" if budget.seconds_left <= 0 else "work"
@@ -104,6 +106,11 @@ class Portfolio:
         if self._task.cost.name == "length" and self._task.good_enough > -math.inf:
             length = min(length, int(self._task.good_enough) + 1)
         return length <= _PROVABLE_LENGTH or budget.spent < _LOWER_BOUNDS
+
+    def _prove_harder(self, budget: Budget) -> Iterator[None]:
+        while True:
+            self._task.try_harder(budget)
+            yield
 
     def _break_ties(self) -> None:
         if self._task.best and self._task.best.program:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
@@ -13,9 +14,9 @@ from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
 from ..term import Valuation
 
-# The most work for one proof, so that one hard candidate does not stall the search.
-_FIRST_PROOF = 30.0
-_LATER_PROOF = 4.0
+# Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
+_FIRST_TRY = 0.3
+_PER_INSTRUCTION = 0.01
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Answer:
     program: Program
     code: Code
     price: Price
+
+
+class _Attempt(NamedTuple):
+    verdict: Undecided
+    tries: int
 
 
 class GoodEnough(Exception):
@@ -43,7 +49,7 @@ class Task:
     good_enough: float = -math.inf
     best: Answer | None = None
     counts: Counter[str] = field(default_factory=Counter)
-    undecided: dict[Program, Undecided] = field(default_factory=dict)
+    undecided: dict[Program, _Attempt] = field(default_factory=dict)
 
     @property
     def bound(self) -> float:
@@ -61,14 +67,35 @@ class Task:
 
     def offer(self, program: Program, budget: Budget) -> Verdict | None:
         """Check a program and keep it if proved; `None` if it would be no improvement."""
+        if program in self.undecided:
+            return self.undecided[program].verdict
+        work = (_FIRST_TRY + _PER_INSTRUCTION * len(program)) / (1 + len(self.undecided) ** 2)
+        return self._try(program, work, budget)
+
+    def hopefuls(self) -> list[Program]:
+        """The undecided programs that would be an improvement."""
+        return [p for p in self.undecided if not self.best or self.price(p) < self.best.price]
+
+    def try_harder(self, budget: Budget) -> None:
+        """Try one hopeful again with four times the work; cheaper ones get the larger share."""
+        cheapest = sorted(self.hopefuls(), key=self.price)
+        program = min(
+            cheapest, key=lambda p: 4 ** self.undecided[p].tries * (cheapest.index(p) + 1) ** 2
+        )
+        tries = self.undecided.pop(program).tries
+        if isinstance(verdict := self._try(program, _FIRST_TRY * 4**tries, budget), Undecided):
+            self.undecided[program] = _Attempt(verdict, tries + 1)
+
+    def _try(self, program: Program, work: float, budget: Budget) -> Verdict | None:
         price = self.price(program)
         if price >= (self.best.price if self.best else (math.inf,)):
             return None
-        if program in self.undecided:
-            return self.undecided[program]
         code = self.spec.isa.codec.encode(program)
         self.counts["proofs"] += 1
-        verdict = check(self.spec, code, budget.share(_LATER_PROOF if self.best else _FIRST_PROOF))
+        # A candidate may not come round again, so its proof may overdraw a strategy's share.
+        allowed = Budget(work, budget.seconds_left)
+        verdict = check(self.spec, code, allowed)
+        budget.spend(allowed.spent)
         match verdict:
             case Proved():
                 self.best = Answer(program, code, price)
@@ -77,5 +104,5 @@ class Task:
             case Refuted(state):
                 self.tests.append(state)
             case Undecided():
-                self.undecided[program] = verdict
+                self.undecided[program] = _Attempt(verdict, 1)
         return verdict

@@ -46,9 +46,8 @@ class Beam:
         self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact)
         self._plans: dict[tuple[int, int], Plan | None] = {}
         self._index = {register: index for index, register in enumerate(problem.isa.registers)}
-        self._changing = problem.offer(problem.start)[1] & ~(
-            1 << self._index[problem.isa.stack_pointer]
-        )
+        stack = self._index[problem.isa.stack_pointer]
+        self._changing = problem.offer(problem.start)[2] & ~(1 << stack)
         self.candidates = 0
         self.complete = False  # whether the last run dropped no state for want of room
 
@@ -99,30 +98,29 @@ class Beam:
 
     def _node(self, state: State, spent: float, program: Program) -> _Node | None:
         problem = self._problem
-        have, wrong = key = problem.offer(state)
-        if key not in self._plans:
+        offers, have, wrong = problem.offer(state)
+        if (key := (have, wrong)) not in self._plans:
             goals = zip(problem.goal_facts, problem.isa.registers, strict=True)
             registers = [goal for index, goal in enumerate(goals) if wrong >> index & 1]
             self._plans[key] = self._estimator.plan(have, registers)
         plan = self._plans[key]
         if not plan:
             return None
+        spoilable = doubled = held = early = 0
+        for index, (facts, goal) in enumerate(zip(offers, problem.goal_facts, strict=True)):
+            doubled |= facts & held
+            held |= facts
+            if wrong >> index & 1 or not goal:
+                spoilable |= facts
+            elif self._changing >> index & 1 and plan.temporaries and not goal & plan.needs:
+                early += 1
         moves = plan.moves
         for facts, register in plan.demands:
-            if register:
-                index = self._index[register]
-                moves += not problem.contents[index](state[0][index])[0] & facts
-            else:
-                moves += not any(
-                    problem.contents[index](value)[0] & facts
-                    for index, value in enumerate(state[0])
-                    if wrong >> index & 1 or not problem.goal_facts[index]
-                )
+            moves += not facts & (offers[self._index[register]] if register else spoilable)
+        for facts in plan.twice:
+            moves += not facts & doubled & spoilable
         if wrong and not plan.steps:
             moves = max(moves, 1)
-        early = (self._changing & ~wrong).bit_count() if plan.temporaries else 0
-        for index, fact in enumerate(problem.goal_facts if early else ()):
-            early -= bool(fact & plan.needs and (self._changing & ~wrong) >> index & 1)
         left = plan.weight + (moves + _TOO_EARLY * early) * self._weights.move
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())

@@ -37,6 +37,7 @@ class Plan:
     moves: int
     steps: int
     demands: list[tuple[int, Location | None]]
+    twice: list[int]
     makes: int
     uses: int
     needs: int
@@ -131,7 +132,7 @@ class Estimator:
             return None
         order = [self._flags, *bits(self._stores & ~have), *(fact for fact, _ in registers)]
         chosen = self._choose(order, goal, layers, done, keep_flags)
-        moves, demands = _placement(chosen, registers)
+        moves, demands, twice = _placement(chosen, registers)
         needs, temporaries = 0, False
         for action in chosen:
             needs |= action.needs
@@ -140,7 +141,9 @@ class Estimator:
         wait = sum(1 for layer in layers if first_store & ~layer)
         weight, involved = sum(action.weight for action in chosen), goal | needs
         makes, uses = involved & ~have, involved & have
-        return Plan(weight, moves, len(chosen), demands, makes, uses, needs, temporaries, wait)
+        return Plan(
+            weight, moves, len(chosen), demands, twice, makes, uses, needs, temporaries, wait
+        )
 
     def _usable_actions(self, done: int, keep_flags: bool) -> list[Relaxed]:
         key = (done, keep_flags)
@@ -189,20 +192,39 @@ class Estimator:
 
 def _placement(
     chosen: list[Relaxed], registers: list[tuple[int, Location]]
-) -> tuple[int, list[tuple[int, Location | None]]]:
-    """The copies that the plan is bound to need, and where it wants what is already there."""
-    moves, made = 0, 0
+) -> tuple[int, list[tuple[int, Location | None]], list[int]]:
+    """The copies that the plan is bound to make; where it wants what is already there; and of
+    that, what it wants twice."""
+    moves, made, twice = 0, 0, []
     for action in chosen:
         made |= action.lands
     demands: list[tuple[int, Location | None]] = list(registers)
-    for action in reversed(chosen):
-        places = [place for facts, place in demands if facts & action.lands]
+    for position in reversed(range(len(chosen))):
+        action, places = chosen[position], []
+        if action.lands:
+            places = [place for facts, place in demands if facts & action.lands]
         if places:
             demands = [demand for demand in demands if not demand[0] & action.lands]
             moves += len(places) - 1
-        if action.consumes:
-            demands.append((action.consumes, places[0] if places else None))
+        if not action.consumes:
+            pass
+        elif spare := action.consumes & ~_needed_after(action, chosen[position + 1 :]):
+            demands.append((spare, places[0] if places else None))
+        elif action.consumes & ~made:
+            twice.append(action.consumes)
+        else:
+            moves += 1
         demands += [demand for demand in action.action.fixed if demand not in demands]
         for register, _ in action.action.bumps:
             demands = [demand for demand in demands if demand[1] is not register]
-    return moves, demands
+    return moves, demands, twice
+
+
+def _needed_after(action: Relaxed, later: list[Relaxed]) -> int:
+    """By the actions that build on this one, or that destroy what it needs."""
+    built, needed = action.gives, 0
+    for other in later:
+        if other.needs & built or (other.consumes and not other.consumes & ~action.needs):
+            built |= other.gives
+            needed |= other.needs
+    return needed

@@ -133,7 +133,7 @@ class Problem:
         goal = self.cells.required | self.flag_fact
         for fact in self.goal_facts:
             goal |= fact
-        start = self.offer(self.start)[0]
+        start = self.offer(self.start)[1]
         relaxed = relax(self.actions, self.facts.flag_care, lambda _: 1)
         self.relevant = relevant = relevant_facts(start, goal, relaxed, generous)
         for action in self.actions:
@@ -147,16 +147,17 @@ class Problem:
         for action in self.actions:
             self.relevant |= action.needs | action.stores
 
-    def offer(self, state: State) -> tuple[int, int]:
-        """The facts of a state, and a mask of the registers that are not yet right."""
+    def offer(self, state: State) -> tuple[list[int], int, int]:
+        """The facts of each register and of the whole state, and which registers are not right."""
         registers, flags, have = state
-        wrong = 0
+        offers, wrong = [], 0
         for index, value in enumerate(registers):
             facts, right, _ = self.contents[index](value)
+            offers.append(facts)
             have |= facts
             if not right:
                 wrong |= 1 << index
-        return (have | self.flags_offer(flags)) & self.relevant, wrong
+        return offers, (have | self.flags_offer(flags)) & self.relevant, wrong
 
     def shuffles(self) -> list[Template]:
         """The templates that copy or exchange whole registers."""

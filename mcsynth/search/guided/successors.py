@@ -20,7 +20,7 @@ class Successors:
         self._problem, self._values, self._isa = problem, problem.values, problem.isa
         self._index = {register: index for index, register in enumerate(self._isa.registers)}
         self._shuffles = problem.shuffles()
-        wrong, saved = problem.offer(problem.start)[1], problem.grounder.writes
+        wrong, saved = problem.offer(problem.start)[2], problem.grounder.writes
         spare = ~problem.cells.required
         self.writable = {
             register: None

@@ -20,6 +20,7 @@ from ...term.operators import (
     SDIV,
     SHL,
     SREM,
+    SUB,
 )
 from .cells import Cells
 from .values import Values
@@ -160,6 +161,8 @@ class Wanted:
 def _constants_in(term: Term) -> list[int]:
     if term.is_const:
         return [term.signed, -term.signed] if term.width > 1 else []
+    if term.op is SUB and term.args[0].is_const:
+        return [-1]
     if term.op is EXTRACT and term.value:
         return [term.value]
     if term.op in (MUL, SHL) and term.args[1].is_const:
