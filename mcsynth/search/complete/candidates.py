@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 
 import numpy as np
 
 from ...machine import Program
 from ...spec import Spec
-from ...term import leaves
-from .demands import Demands, mask_of, spec_terms
+from ...term import Term, extract, insert, leaves, var
+from .demands import Demands, mask_of, members, spec_terms
 from .graph import Array
 from .shapes import Machine, Shape, open_kinds
 
@@ -54,6 +54,38 @@ class Candidates:
         """The rest of a program, with all the first instructions that may go before it."""
         changed = self._demands.changed | bool(self._demands.bytes_written) << self.machine.memory
         return self._before((), self._cared, changed | 1 << self.machine.memory, changed, 0)
+
+    def blurs(self) -> tuple[list[dict[int, Term]], Array]:
+        """The ways to write unknown values where some sketch writes, and each sketch's way.
+
+        If the rest of a program fails after one of them, it does after all its sketches.
+        """
+        machine = self.machine
+        initial = {slot: leaf for leaf, slot in machine.slots.items()}
+
+        def keeps_upper_half(slot: int, new: Term) -> bool:
+            return new.width > 1 and _upper_half(new) is _upper_half(initial[slot])
+
+        halves = [
+            sum(keeps_upper_half(slot, new) << slot for slot, new in shape.writes.items())
+            for shape in self.shapes
+        ]
+        wholly = [shape.written & ~half for shape, half in zip(self.shapes, halves, strict=True)]
+        kinds: dict[tuple[int, int], int] = {}
+        keys = zip(self._written.tolist(), self._located(wholly).tolist(), strict=True)
+        numbers = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+
+        @cache
+        def blurred(slot: int, whole: int) -> Term:
+            old = initial[slot]
+            if whole:
+                return var("unknown", old.width or 1)
+            return insert(old, var("unknown", old.width // 2), 0)
+
+        return [
+            {slot: blurred(slot, whole >> slot & 1) for slot in members(written)}
+            for written, whole in kinds
+        ], numbers
 
     def sketch(self, rows: Sequence[int]) -> Program:
         chosen = (self.table[row].tolist() for row in rows)
@@ -99,6 +131,10 @@ class Candidates:
         return located
 
 
+def _upper_half(term: Term) -> Term:
+    return extract(term, term.width // 2, term.width // 2)
+
+
 def _effect(shape: Shape) -> object:
     """Shapes that agree in this do the same, for the same registers and constants."""
     writes, modes = frozenset(shape.writes.items()), open_kinds(shape.instruction.form)
@@ -107,9 +143,7 @@ def _effect(shape: Shape) -> object:
 
 @lru_cache(maxsize=1024)
 def _bindings(ranges: tuple[int, ...], spare: int, columns: int) -> Array:
-    choices = (
-        [at for at in range(mask.bit_length()) if (mask & ~spare) >> at & 1] for mask in ranges
-    )
+    choices = (members(mask & ~spare) for mask in ranges)
     padding = (-1,) * (columns - len(ranges))
     rows = [each + padding for each in product(*choices) if len(set(each)) == len(each)]
     return np.array(rows, np.int32).reshape(len(rows), columns)

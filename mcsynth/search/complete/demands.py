@@ -71,8 +71,12 @@ class Demands:
     forbidden: bool = False  # an access is needed that is not allowed
 
 
-def mask_of(members: Iterable[object]) -> int:
-    return sum(1 << index for index, member in enumerate(members) if member)
+def mask_of(truths: Iterable[object]) -> int:
+    return sum(1 << index for index, truth in enumerate(truths) if truth)
+
+
+def members(mask: int) -> list[int]:
+    return [index for index in range(mask.bit_length()) if mask >> index & 1]
 
 
 def spec_terms(spec: Spec) -> list[Term]:

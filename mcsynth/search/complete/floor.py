@@ -129,7 +129,7 @@ class Complete:
             return True
         candidates = Candidates(machine, shapes, task.spec, demands, int(self._length))
         budget.spend(len(candidates.table) * _SECONDS_A_ROW)
-        sieve = Sieve(task.spec, task.tests, candidates)
+        sieve = Sieve(task, candidates)
         hard: deque[tuple[int, tuple[int, ...]]] = deque()
         refuted = True
 
@@ -151,7 +151,6 @@ class Complete:
         while hard:
             settle(*hard.popleft())
             yield
-        task.counts["sketches"] += sieve.tried
         return refuted
 
 

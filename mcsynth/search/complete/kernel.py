@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...term.kernel import compiled, inlined
+from ...term.kernel import compiled, inlined, internal
 from .graph import (
     ACCESS,
     CHECK,
@@ -24,12 +24,13 @@ from .graph import (
 )
 from .known_bits import ONE, ZERO, Pair, combine, excludes, ones
 
-REFUTED, FITS, GAVE_UP = range(3)
+REFUTED, FITS, GAVE_UP, UNTRIED = range(4)
 INITIAL, WANTED, CARE, ADDRESS, WRITABLE = range(5)  # what is known of a column, or of a byte
 WORK, SERIAL, STEPS, HOLES, DOWNWARD, VERDICT = range(6)  # the counters
 
 _NARROW = 6  # holes of so few bits are counts, without which nothing else is known
 _BYTE = np.uint64(0xFF)
+_WORK_A_TURN = 2_000_000
 _WORK_TO_LINK = 40
 # How many sets of hole bits to try, and on how many tests while some bits are open.
 _ATTEMPTS = ((200, 2), (1500, 6), (12_000, 24), (40_000, 1 << 20))
@@ -42,6 +43,7 @@ class Library(NamedTuple):
     writes: Array  # for each shape, slots and their nodes
     roots: Array  # for each shape, its fault and then its accesses
     sketches: Array  # a shape, and the location of each of its stand-ins
+    blurs: Array  # for each sketch, a shape that writes unknown values to the same places
     first_stand_in: int
     memory: int  # its slot and column; the column two further on must be zero
 
@@ -74,20 +76,28 @@ class Workspace(NamedTuple):
 
 @compiled
 def scan(
-    library: Library, tests: Tests, space: Workspace, firsts: Array, start: int, work: int
+    library: Library, tests: Tests, space: Workspace, firsts: Array, start: int, verdicts: Array
 ) -> int:
     """Put each of `firsts` at the head of the program, until one stands or the work is done.
 
-    Gives the index reached. The counters have the verdict on it.
+    Gives the index reached. The counters have the verdict on it. `verdicts` remembers those on
+    blurs, for as long as the rest of the program stays the same.
     """
     counters = space.counters
     counters[WORK], counters[VERDICT] = 0, REFUTED
-    while start < len(firsts) and counters[WORK] < work:
-        space.program[0] = firsts[start]
-        _link(library, tests, space)
-        counters[VERDICT] = _decide(library, tests, space)
-        if counters[VERDICT] != REFUTED:
-            break
+    while start < len(firsts) and counters[WORK] < _WORK_A_TURN:
+        blur = library.blurs[firsts[start]]
+        if verdicts[blur] != REFUTED:
+            blurred = verdicts[blur] == UNTRIED
+            space.program[0] = firsts[start]
+            _link(library, tests, space, blur if blurred else -1)
+            verdict = _decide(library, tests, space, 1 if blurred else len(_ATTEMPTS))
+            if blurred:
+                verdicts[blur] = verdict
+                continue
+            if verdict != REFUTED:
+                counters[VERDICT] = verdict
+                break
         start += 1
     return start
 
@@ -98,9 +108,12 @@ def _location(library: Library, sketch: int, slot: int) -> int:
     return np.int64(slot if stand_in < 0 else library.sketches[sketch, 1 + stand_in])  # type: ignore[return-value]
 
 
-@compiled
-def _link(library: Library, tests: Tests, space: Workspace) -> None:
-    """One tape for the whole program, of just the steps that the checks need."""
+@internal
+def _link(library: Library, tests: Tests, space: Workspace, blur: int) -> None:
+    """One tape for the whole program, of just the steps that the checks need.
+
+    Unless `blur` is -1, that shape takes the place of the first instruction.
+    """
     latest, size, length = space.latest, len(library.nodes), len(space.program)
     counters, zero = space.counters, library.memory + 2
     counters[SERIAL] += 1
@@ -108,7 +121,8 @@ def _link(library: Library, tests: Tests, space: Workspace) -> None:
     counters[WORK] += _WORK_TO_LINK
     for position in range(length):
         sketch = space.program[position]
-        shape, base = library.sketches[sketch, 0], position * size
+        shape = library.sketches[sketch, 0] if position or blur < 0 else blur
+        base = position * size
         for location in range(latest.shape[1]):
             latest[position + 1, location] = latest[position, location]
         for slot, node in library.writes[shape]:
@@ -149,7 +163,7 @@ def _split(row: int, size: int) -> tuple[int, int]:
     return position, row
 
 
-@compiled
+@internal
 def _demand(library: Library, space: Workspace, root: int, check: int, column: int) -> None:
     """Put a row on the tape after all that it needs, and then the check of it, if any."""
     nodes, stack, counters, linked = library.nodes, space.stack, space.counters, space.linked
@@ -184,10 +198,11 @@ def _demand(library: Library, space: Workspace, root: int, check: int, column: i
         counters[STEPS] += 1
 
 
-@compiled
-def _decide(library: Library, tests: Tests, space: Workspace) -> int:
+@internal
+def _decide(library: Library, tests: Tests, space: Workspace, attempts: int) -> int:
     """Carries go up and comparisons down, so the bits are tried from either end in turn."""
-    for limit, active in _ATTEMPTS:
+    for attempt in range(attempts):
+        limit, active = _ATTEMPTS[attempt]
         for _ in range(2):
             verdict = _branch(library, tests, space, _open_holes(library, space), limit, active)
             if verdict != GAVE_UP:
@@ -196,7 +211,7 @@ def _decide(library: Library, tests: Tests, space: Workspace) -> int:
     return GAVE_UP
 
 
-@compiled
+@internal
 def _open_holes(library: Library, space: Workspace) -> int:
     """Forget the holes' bits, list them in the order in which to fix them, and count them."""
     count, holes = 0, space.holes[: space.counters[HOLES]]
@@ -217,7 +232,7 @@ def _open_holes(library: Library, space: Workspace) -> int:
     return count
 
 
-@compiled
+@internal
 def _branch(
     library: Library, tests: Tests, space: Workspace, count: int, limit: int, active: int
 ) -> int:
@@ -248,7 +263,7 @@ def _branch(
     return GAVE_UP
 
 
-@compiled
+@internal
 def _may_pass(library: Library, tests: Tests, space: Workspace, test: int) -> bool:
     """False only if no filling of the holes passes, wherever its accesses go."""
     bits, tape, columns = space.bits, space.tape, tests.columns
@@ -288,7 +303,7 @@ def _may_pass(library: Library, tests: Tests, space: Workspace, test: int) -> bo
     return at >= 0
 
 
-@compiled
+@internal
 def _touch(
     library: Library, tests: Tests, space: Workspace, test: int, at: int, next_cell: int
 ) -> tuple[bool, np.uint64, np.uint64]:
@@ -330,7 +345,7 @@ def _shift(tests: Tests, index: int, size: int) -> np.uint64:
     return np.uint64(8 * (size - 1 - index if tests.big_endian else index))
 
 
-@compiled
+@internal
 def _byte(library: Library, tests: Tests, space: Workspace, test: int, row: int, cell: int) -> Pair:
     """A cell in the memory of a row. The value of a store is its place on the tape."""
     bits = space.bits
@@ -341,4 +356,6 @@ def _byte(library: Library, tests: Tests, space: Workspace, test: int, row: int,
             shift = _shift(tests, index, store[5])
             return bits[store[3], 0] >> shift & _BYTE, bits[store[3], 1] >> shift & _BYTE
         row = np.int64(store[1])  # type: ignore[assignment]
+    if row != library.memory:  # a blur has written it
+        return ZERO, _BYTE
     return tests.cells[test, cell, INITIAL], tests.cells[test, cell, INITIAL]

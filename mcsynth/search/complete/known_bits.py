@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...term.kernel import compiled, inlined
+from ...term.kernel import inlined, internal
 from .graph import ADD, AND, ASHR, EQ, LSHR, MUL, OR, SHL, SUB, UDIV, ULT, XOR
 
 Word = Any
@@ -36,14 +36,14 @@ def _blurred(value: Word, unknown: Word) -> Pair:
     return value & ~unknown, value | unknown
 
 
-@compiled
+@internal
 def _smeared(value: Word) -> Word:
     for distance in (1, 2, 4, 8, 16, 32):
         value |= value >> np.uint64(distance)
     return value
 
 
-@compiled
+@internal
 def _product(al: Word, ah: Word, bl: Word, bh: Word) -> Pair:
     """The known parts' product, plus a rest that is small or a multiple of a power of two."""
     a_open, b_open, least = al ^ ah, bl ^ bh, al * bl
@@ -56,7 +56,7 @@ def _product(al: Word, ah: Word, bl: Word, bh: Word) -> Pair:
     return _blurred(least, least ^ (least + rest) | rest)
 
 
-@compiled
+@internal
 def _moved(op: int, value: Word, count: Word) -> Word:
     if op == ASHR:
         return np.uint64(np.int64(value) >> np.int64(min(count, _TOP)))
@@ -65,7 +65,7 @@ def _moved(op: int, value: Word, count: Word) -> Word:
     return value << count if op == SHL else value >> count
 
 
-@compiled
+@internal
 def _shifted(op: int, width: int, al: Word, ah: Word, bl: Word, bh: Word) -> Pair:
     if op == ASHR:
         padding = np.uint64(64 - width)

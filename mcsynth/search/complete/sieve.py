@@ -11,8 +11,9 @@ import numpy as np
 
 from ...budget import Budget
 from ...spec import Spec
-from ...term import TRUE, Samples, Valuation, leaves
+from ...term import TRUE, Samples, Term, Valuation, leaves
 from ...term.operators import SYMBOL
+from ..task import Task
 from . import kernel
 from .candidates import Candidates
 from .demands import Observation, observe, spec_terms
@@ -22,9 +23,9 @@ from .relation import Relation
 from .shapes import Machine
 
 _MOST_CELLS = 256
-_WORK_A_TURN = 3_000_000
 _SECONDS_A_STEP = 5e-9
-_SECONDS_A_SCAN = 6e-5
+_SECONDS_A_SCAN = 2e-5
+_SECONDS_A_GROUP = 1e-4
 _SECONDS_A_SHAPE = 1e-4
 _SECONDS_A_TEST = 5e-5
 
@@ -40,12 +41,12 @@ class Sieve:
     A hole then covers every symbol plus a number too.
     """
 
-    def __init__(self, spec: Spec, found: list[Valuation], candidates: Candidates) -> None:
-        self._spec, self._found, self._candidates = spec, found, candidates
-        self._relation = Relation(spec)
+    def __init__(self, task: Task, candidates: Candidates) -> None:
+        self._spec, self._found, self._counts = task.spec, task.tests, task.counts
+        self._candidates = candidates
+        self._relation = Relation(task.spec)
         self._observed: list[Observation] = []
         self._taken = 0
-        self.tried = 0
 
     @property
     def tests(self) -> list[Valuation]:
@@ -55,24 +56,23 @@ class Sieve:
         """The candidates that the kernel cannot refute, and `None` now and then."""
         yield from self._prepare(budget)
         for rest, firsts in self._candidates:
-            self._space.program[1:] = rest
-            self.tried += len(firsts)
-            budget.spend(_SECONDS_A_SCAN)
+            blur_verdicts = np.full(len(self._library.writes), kernel.UNTRIED, np.int8)
             at = 0
             while at < len(firsts):
-                at = self._scan(firsts, at, budget)
+                start, at = at, self._scan(firsts, at, rest, blur_verdicts, budget)
                 stands = self._space.counters[kernel.VERDICT] != kernel.REFUTED
-                yield (int(firsts[at]), *rest) if stands else None
-                self._space.program[1:] = rest
-                at += stands
+                at += bool(stands)
+                self._counts["sketches"] += at - start
+                yield (int(firsts[at - 1]), *rest) if stands else None
+            budget.spend(_SECONDS_A_GROUP)
             yield None
 
     def fit(self, rows: Sequence[int], budget: Budget) -> Filling | NoFit | None:
         """Constants that may pass the tests, or `None` if the kernel cannot tell."""
         self._load_tests(budget)
         space, nodes = self._space, self._library.nodes
-        space.program[:] = rows
-        self._scan(np.array(rows[:1]), 0, budget)
+        standing = np.full(len(self._library.writes), kernel.FITS, np.int8)
+        self._scan(np.array(rows[:1]), 0, rows[1:], standing, budget)
         if space.counters[kernel.VERDICT] != kernel.FITS:
             return NoFit() if space.counters[kernel.VERDICT] == kernel.REFUTED else None
         holes = space.holes[: space.counters[kernel.HOLES]].tolist()
@@ -81,17 +81,25 @@ class Sieve:
             for row in holes
         }
 
-    def _scan(self, firsts: Array, at: int, budget: Budget) -> int:
-        at = kernel.scan(self._library, self._tests, self._space, firsts, at, _WORK_A_TURN)
-        budget.spend(int(self._space.counters[kernel.WORK]) * _SECONDS_A_STEP)
+    def _scan(
+        self, firsts: Array, at: int, rest: Sequence[int], blur_verdicts: Array, budget: Budget
+    ) -> int:
+        self._space.program[1:] = rest
+        at = kernel.scan(self._library, self._tests, self._space, firsts, at, blur_verdicts)
+        budget.spend(_SECONDS_A_SCAN + int(self._space.counters[kernel.WORK]) * _SECONDS_A_STEP)
         return at
 
     def _prepare(self, budget: Budget) -> Iterator[None]:
         candidates, machine = self._candidates, self._candidates.machine
         graph = _graph_of(machine)
-        writes, roots = [], []
+
+        def numbered(results: dict[int, Term]) -> list[int]:
+            return [number for slot, term in results.items() for number in (slot, graph[term])]
+
+        blurs, blur_numbers = candidates.blurs()
+        writes, roots = list(map(numbered, blurs)), [[-1]] * len(blurs)
         for shape in candidates.shapes:
-            writes.append([n for slot, term in shape.writes.items() for n in (slot, graph[term])])
+            writes.append(numbered(shape.writes))
             fault = -1 if shape.faults.is_const and not shape.faults.value else graph[shape.faults]
             roots.append([fault, *(graph.access(at, size) for at, size, _ in shape.accesses)])
             budget.spend(_SECONDS_A_SHAPE)
@@ -102,11 +110,13 @@ class Sieve:
             graph = graph.extended(finals, list(self._relation.given))
             self._broken = graph[~self._relation.term]
         nodes, bits = graph.tables()
+        shapes = candidates.table[:, 0] + len(blurs)
         self._library = kernel.Library(
             nodes,
             _padded(writes).reshape(len(writes), -1, 2),
             _padded(roots),
-            candidates.table,
+            np.column_stack([shapes, candidates.table[:, 1:]]),
+            blur_numbers,
             machine.first_stand_in,
             machine.memory,
         )
