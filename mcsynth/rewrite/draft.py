@@ -1,0 +1,169 @@
+"""A window on its way to being cheaper. Each step is proved before it is taken."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from ..budget import Budget
+from ..errors import InputError
+from ..machine import Code, Cost, Isa, Location, Program
+from ..machine.dataflow import dataflow
+from ..machine.liveness import Live, live_before
+from ..program.windows import Window, named_bits, window_spec
+from ..proof import Proved, check
+
+_PROOF_WORK = 0.3  # nominal seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """`code`, encoded for address 0, may stand for a window's instructions `start` up to `end`."""
+
+    start: int
+    end: int
+    code: Code
+
+    def program(self, isa: Isa) -> Program:
+        return isa.codec.decode(self.code).program
+
+
+class Step(NamedTuple):
+    start: int
+    end: int
+    replacement: Program
+
+    @property
+    def growth(self) -> int:
+        return len(self.replacement) - (self.end - self.start)
+
+    def applied(self, program: Program) -> Program:
+        return program[: self.start] + self.replacement + program[self.end :]
+
+
+class Draft:
+    """`live[i]` is what matters before instruction i of `program`, as it is now."""
+
+    def __init__(self, window: Window, cost: Cost, in_place: bool) -> None:
+        self.window, self.isa, self.cost, self.in_place = window, cost.isa, cost, in_place
+        self.steps: list[Step] = []
+        self._edits: list[Step] = []  # in terms of the window's own instructions
+        self._old, self._offsets = window.program, window.offsets
+        self._become(self._old)
+        self._old_live = self.live
+
+    def part(self, start: int, end: int) -> Window:
+        written = {t for each in self.program[:start] for t in dataflow(self.isa, each).outputs}
+        places = (self.isa.by_name[name] for name in self.window.frame)
+        frame = (at for at in places if at is self.isa.stack_pointer or at.initial not in written)
+        return replace(
+            self.window,
+            code=self.isa.codec.encode(self.program[start:end]),
+            live_out=named_bits(self.isa, self.live[end]),
+            frame=tuple(at.name for at in frame),
+        )
+
+    def price(self, program: Program) -> float:
+        try:
+            return self.cost(program)
+        except InputError:
+            return math.inf
+
+    def is_gain(self, step: Step) -> bool:
+        if self.cost.name not in ("size", "length"):
+            return self.price(step.applied(self.program)) < self.price(self.program)
+        edit = self._merged(step)[0] if step.replacement == self.old_part(step) else None
+        if edit and edit not in self._edits and self.cost.name == "size":
+            return self._size(edit.replacement) < self._room(edit)  # a shorter encoding
+        return self.price(step.replacement) < self.price(self.old_part(step))
+
+    def old_part(self, step: Step) -> Program:
+        return self.program[step.start : step.end]
+
+    def take(self, step: Step, budget: Budget) -> bool:
+        """Whether the step was a gain and was proved."""
+        if not self.is_gain(step) or self._size(step.replacement) == math.inf:
+            return False
+        edit, others = self._merged(step)
+        if self.in_place and self._size(edit.replacement) > self._room(edit):
+            return False
+        if not _proved(self.part(step.start, step.end), step.replacement, budget):
+            return False
+        self.steps.append(step)
+        self._edits = sorted([edit, *others], key=lambda each: each.start)
+        self._become(step.applied(self.program))
+        return True
+
+    def changes(self, budget: Budget) -> list[Change]:
+        """In place, each is proved at one go, as whoever checks a certificate will do it."""
+        return [
+            Change(edit.start, edit.end, self.isa.codec.encode(edit.replacement))
+            for edit in self._edits
+            if not self.in_place
+            or (
+                self._gains_after_padding(edit)
+                and _proved(self.window.part(edit.start, edit.end), edit.replacement, budget)
+            )
+        ]
+
+    def _become(self, program: Program) -> None:
+        isa = self.isa
+        kept = {isa.by_name[name]: isa.by_name[name].mask for name in self.window.keeps}
+
+        def before(after: Live, index: int) -> Live:
+            return {**live_before(isa, program[index], after), **kept}
+
+        last: Live = {**self.window.live, **kept}
+        self.program = program
+        self.live = list(accumulate(reversed(range(len(program))), before, initial=last))[::-1]
+
+    def _merged(self, step: Step) -> tuple[Step, list[Step]]:
+        """The step joined with the edits that it touches or relies on, and the other edits."""
+        start, end, before, within, others = step.start, step.end, 0, 0, []
+        for edit in self._edits:
+            first = edit.start + before + within
+            last = first + len(edit.replacement)
+            if last < start:
+                before += edit.growth
+                others.append(edit)
+            elif first <= end or self._lacks(end, end - before - within):
+                start, end, within = min(start, first), max(end, last), within + edit.growth
+            else:
+                others += self._edits[self._edits.index(edit) :]
+                break
+        replacement = step.applied(self.program)[start : end + step.growth]
+        return Step(start - before, end - before - within, replacement), others
+
+    def _lacks(self, index: int, old_index: int) -> bool:
+        """Whether something is dead here only thanks to a later edit."""
+        live: dict[Location, int] = dict(self.live[index])
+        return any(bits & ~live.get(at, 0) for at, bits in self._old_live[old_index].items())
+
+    def _size(self, program: Program) -> float:
+        try:
+            return self.cost.size(program)
+        except InputError:
+            return math.inf
+
+    def _room(self, edit: Step) -> int:
+        return self._offsets[edit.end] - self._offsets[edit.start]
+
+    def _gains_after_padding(self, edit: Step) -> bool:
+        codec = self.isa.codec
+        padding = Code(codec.padding(self._room(edit) - self.cost.size(edit.replacement)))
+        padded = edit._replace(replacement=codec.decode(padding).program + edit.replacement)
+        gains = self.price(padded.applied(self._old)) < self.price(self._old)
+        return gains and self.cost.name != "size"
+
+
+def _proved(part: Window, replacement: Program, budget: Budget) -> bool:
+    try:
+        spec, code = window_spec(part), part.target.codec.encode(replacement)
+    except InputError:
+        return False
+    allowed = Budget(_PROOF_WORK)
+    proved = part.admits(replacement) and isinstance(check(spec, code, allowed), Proved)
+    budget.spend(allowed.spent)
+    return proved

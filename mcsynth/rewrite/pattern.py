@@ -1,0 +1,116 @@
+"""Code up to the names of its registers, its symbols and its displacements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from ..machine import Address, Form, Instruction, Isa, Location, Operand, Program, RegisterKind
+from ..machine.dataflow import dataflow
+from ..machine.liveness import Live
+from ..search.exhaustive.shapes import same_part
+from ..term import Term, const, offset
+
+_NEAR = 8  # accesses this close may overlap or be joined, so their distance is kept
+_SPARE_REGISTERS = 2
+
+
+class Pattern:
+    """Numbers what may vary in `program`, and writes any program with those numbers as JSON."""
+
+    def __init__(self, isa: Isa, program: Program, live: Live) -> None:
+        self._isa, self._live = isa, live
+        pinned = {isa.stack_pointer, *(at for each in program for at in _implicit(isa, each))}
+        named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
+        spare = [at for at in isa.registers if not (live.get(at) or at in named or at in pinned)]
+        self._registers = [at for at in named if at not in pinned] + spare[:_SPARE_REGISTERS]
+        self._pinned = [at for at in isa.locations if at in pinned or at in isa.flags]
+        self._constants: list[Term] = []
+        for number in (n for each in program for op in each.operands if (n := self._varying(op))):
+            nearest = self._nearest(number)
+            if not nearest or abs(nearest[1]) > _NEAR:
+                self._constants.append(number)
+
+    def liveness(self) -> list[int]:
+        return [self._live.get(at, 0) for at in (*self._registers, *self._pinned)]
+
+    def name(self, register: Location) -> int | str:
+        return self._registers.index(register) if register in self._registers else register.name
+
+    def dump(self, program: Program) -> list[Any]:
+        numbers = _form_numbers(self._isa)
+        return [[numbers[each.form], *map(self._dump, each.operands)] for each in program]
+
+    def load(self, rows: Any) -> Program:
+        """What is not a dump gives nonsense, or raises any of several errors."""
+        forms = self._isa.forms
+        return tuple(Instruction(forms[form], tuple(map(self._load, rest))) for form, *rest in rows)
+
+    def _varying(self, operand: Operand) -> Term | None:
+        """The constant in an operand, if its value seldom matters."""
+        if isinstance(operand, Address):
+            number = operand.displacement
+            places = operand.width and number.value and operand.base is not self._isa.stack_pointer
+            return number if places or not number.is_const else None
+        return operand if isinstance(operand, Term) and not operand.is_const else None
+
+    def _nearest(self, number: Term) -> tuple[int, int] | None:
+        distances = (
+            (index, offset(number, other) if number.width == other.width else None)
+            for index, other in enumerate(self._constants)
+        )
+        known = [(index, distance) for index, distance in distances if distance is not None]
+        return min(known, key=lambda pair: abs(pair[1]), default=None)
+
+    def _dump(self, operand: Operand | None) -> Any:
+        if operand is None:
+            return None
+        if isinstance(operand, Location):
+            return ["register", self.name(operand.whole), operand.mask]
+        number = operand.displacement if isinstance(operand, Address) else operand
+        nearest = self._varying(operand) and self._nearest(number)
+        value = ["near", *nearest] if nearest else ["number", number.value, number.width]
+        if isinstance(operand, Term):
+            return value
+        parts = map(self._dump, (operand.base, operand.index))
+        return ["address", operand.width, value, *parts, operand.scale]
+
+    def _load(self, row: Any) -> Any:
+        isa = self._isa
+        match row:
+            case ["register", name, mask]:
+                whole = self._registers[name] if isinstance(name, int) else isa.by_name[name]
+                part = next(at for at in (whole, *isa.parts) if at.mask == mask)
+                return same_part(part, whole, isa)
+            case ["near", index, distance]:
+                return self._constants[index] + distance
+            case ["number", value, width]:
+                return const(value, min(width, isa.word))
+            case ["address", width, number, base, index, scale]:
+                return Address(width, *map(self._load, (number, base, index)), scale)  # type: ignore[call-arg]
+        return None
+
+
+def registers_of(instruction: Instruction) -> Iterator[Location]:
+    """Those that its operands name."""
+    for operand in instruction.operands:
+        if isinstance(operand, Address):
+            yield from filter(None, (operand.base, operand.index))
+        elif isinstance(operand, Location):
+            yield operand
+
+
+def _implicit(isa: Isa, instruction: Instruction) -> list[Location]:
+    flow = dataflow(isa, instruction)
+    free = {at.whole for at in registers_of(instruction)}
+    for kind in instruction.form.kinds:
+        if isinstance(kind, RegisterKind) and len(kind.choices) == 1:
+            free.discard(kind.choices[0].whole)
+    used = (isa.by_name[term.name] for term in (*flow.inputs, *flow.outputs))
+    return [at for at in used if at not in free]
+
+
+@cache
+def _form_numbers(isa: Isa) -> dict[Form, int]:
+    return {form: number for number, form in enumerate(isa.forms)}

@@ -1,0 +1,97 @@
+"""Searching the parts of a window, each pattern once."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..budget import Budget
+from ..errors import InputError
+from ..machine import Form, Price, Program
+from ..program.windows import Window, window_spec
+from ..search.examples import examples
+from ..search.exhaustive import Exhaustive
+from ..search.guided import Pass, guided
+from ..search.task import Answer, Task
+from .cache import RuleCache
+from .draft import Draft, Step
+from .pattern import Pattern
+
+
+class Sweep(NamedTuple):
+    """Parts of `length` instructions, `stride` apart, each searched for `work` nominal seconds."""
+
+    length: int
+    stride: int
+    work: float
+    passes: tuple[Pass, ...] = ()  # of the guided search; without any, the search is exhaustive
+
+
+@dataclass
+class _Part(Task):
+    window: Window = field(kw_only=True)
+
+    def price(self, program: Program) -> Price:
+        return super().price(program) if self.window.admits(program) else (math.inf,)
+
+
+@dataclass(frozen=True)
+class Searcher:
+    draft: Draft
+    forms: tuple[Form, ...]
+    cache: RuleCache
+    context: object  # all else that a search's result depends on, as JSON
+
+    def run(self, sweep: Sweep, budget: Budget) -> None:
+        """From the end, since a change can make what comes before it dead."""
+        end = len(self.draft.program)
+        while end > 0 and not budget.exhausted:
+            start = max(0, end - sweep.length)
+            length = len(self.draft.program)
+            if self._improve(start, end, sweep, budget):
+                end += len(self.draft.program) - length
+            else:
+                end = end - sweep.stride if start else 0
+
+    def _improve(self, start: int, end: int, sweep: Sweep, budget: Budget) -> bool:
+        draft, isa = self.draft, self.draft.isa
+        old = draft.program[start:end]
+        try:
+            part = draft.part(start, end)
+        except InputError:
+            return False
+        pattern = Pattern(isa, old, draft.live[end])
+        roles = [
+            [pattern.name(isa.by_name[n]) for n in names] for names in (part.frame, part.keeps)
+        ]
+        key = [self.context, bool(sweep.passes), len(part.code.data), roles, pattern.liveness()]
+        key.append(pattern.dump(old))
+        known = self.cache.get(isa, key, lambda rows: rows if rows is None else pattern.load(rows))
+        if known and known.found is None and known.effort >= sweep.work:
+            return False
+        if known and known.found is not None and draft.take(Step(start, end, known.found), budget):
+            return True
+        found = self._search(part, old, sweep, budget.share(sweep.work))
+        if found is not None or not budget.exhausted:
+            self.cache.put(isa, key, sweep.work, None if found is None else pattern.dump(found))
+        return found is not None and draft.take(Step(start, end, found), budget)
+
+    def _search(self, part: Window, old: Program, sweep: Sweep, budget: Budget) -> Program | None:
+        try:
+            spec = window_spec(part)
+        except InputError:
+            return None
+        cost = self.draft.cost
+        task = _Part(spec, self.forms, cost, [], window=part)
+        task.best = first = Answer(old, part.code, cost.price(old))
+        if self.draft.in_place:
+            task.max_bytes = len(part.code.data)
+        if sweep.passes:
+            task.tests += examples(spec, budget)
+            for _ in guided(task, budget, passes=sweep.passes):
+                pass
+        elif not spec.allowed and not spec.events and Exhaustive.applies(task):
+            task.tests += examples(spec, budget)
+            Exhaustive(task).run(budget)
+        return task.best.program if task.bound < first.price[0] else None
