@@ -80,7 +80,9 @@ def _counterexample(
     cuts, effort = Cuts(facts), LEAST_EFFORT
     while goals and not budget.exhausted:
         local = max(GROWTH * LEAST_EFFORT, effort / GROWTH)  # for what is only a guess
-        goals = _shift_for_divisions(goals, samples, cuts, local, budget)
+        if shifts := _shifts_for_divisions(goals, samples, cuts, local, budget):
+            reference = [normalise(term) for term in substitute(reference, shifts)]
+            goals = [normalise(goal) for goal in substitute(goals, shifts)]
         swept = Sweep(reference, samples, cuts, normalise, local, budget).merge(goals)
         goals = []
         for goal in _conjuncts(swept, facts):
@@ -97,9 +99,9 @@ def _counterexample(
     return Unsatisfiable()
 
 
-def _shift_for_divisions(
+def _shifts_for_divisions(
     goals: list[Term], samples: Samples, cuts: Cuts, effort: float, budget: Budget
-) -> list[Term]:
+) -> dict[Term, Term]:
     """Dividers stall every solver, so shift where the divisor is shown to be a power of two."""
     shifts = {}
     for term in subterms(goals):
@@ -109,7 +111,7 @@ def _shift_for_divisions(
             if not samples[other_bits].any() and cuts.twin(other_bits, [zero], effort, budget):
                 quotient = ite(eq(b, 0), ~zero, a >> trailing_zeros(b))
                 shifts[term] = quotient if term.op is UDIV else a & b - 1
-    return substitute(goals, shifts) if shifts else goals
+    return shifts
 
 
 def _noise(given: Term) -> list[Valuation]:

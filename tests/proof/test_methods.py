@@ -11,7 +11,7 @@ from mcsynth.proof.bdd import decide_by_diagram
 from mcsynth.proof.exhaustive import decide_by_trying_all
 from mcsynth.proof.integers import decide_over_integers
 from mcsynth.proof.normal import Normaliser
-from mcsynth.term import Samples, Valuation, eq, evaluate, var
+from mcsynth.term import TRUE, Samples, Valuation, eq, evaluate, ult, var
 from mcsynth.term.solver import Unsatisfiable, satisfy, solve_bits
 
 X, Y = var("x", 4), var("y", 4)
@@ -21,7 +21,7 @@ EVERY_STATE = [Valuation({X: x, Y: y}, seed=16 * x + y) for x, y in product(rang
 def test_normalising_keeps_every_value():
     merged = 0
     for seed in range(150):
-        samples, normalise = Samples(EVERY_STATE), Normaliser()
+        samples, normalise = Samples(EVERY_STATE), Normaliser(word=4 if seed % 2 else None)
         for term in register_terms(seed, 60):
             assert (samples[normalise(term)] == samples[term]).all(), (seed, term)
             merged += normalise(term) is not term
@@ -79,7 +79,9 @@ def test_terms_that_mostly_agree_get_the_right_verdict():
         samples, alike = Samples(EVERY_STATE), {}
         for term in register_terms(seed, 50):
             other = alike.setdefault((term.width, *samples[term][5::41]), term)
-            verdict = prove(eq(term, other), Budget(5))
-            assert isinstance(verdict, Proved if samples[eq(term, other)].all() else Refuted)
+            given = (TRUE, ult(X, Y), eq(X, 3))[seed % 3]
+            verdict = prove(eq(term, other), Budget(5), given, [other][: seed % 2], word=4)
+            holds = samples[~given | eq(term, other)].all()
+            assert isinstance(verdict, Proved if holds else Refuted), (seed, term)
             verdicts.add(type(verdict))
     assert verdicts == {Proved, Refuted}
