@@ -63,6 +63,7 @@ class Constants:
         self._add((value for w in usual for value in (1 << w - 1, (1 << w - 1) - 1, 2)), 2)
         self._add((v for count in shifts + edges for v in (1 << count, (1 << count) - 1)), 2)
         self._add_counts([2, 8, 7], 2)
+        self.counts[0] = _LAST_RANK
         self.immediates = _first(self.immediates, _MOST_IMMEDIATES)
         self.counts = _first(self.counts, _MOST_COUNTS)
 

@@ -72,11 +72,12 @@ class Ending:
         if self.reads_flags:
             fit &= (records["needs"] != 0) & (records["needs"] & ~layout.flags == 0)
             fit &= records["writes"] == self.lasts.relevant
+        # The probes show the whole range only of a simple move.
+        intricate = (records["rarity"] > 1) | (records["traits"] != 0)
         for slot, goal in self.goals.items() if "out-of-range" in pruners else ():
             if goal.value.width > 1:
-                fit &= (records["tapes"][:, slot] < 0) | _in_range(
-                    tier.prints[:, slot], goal, trials
-                )
+                unjudged = intricate | (records["tapes"][:, slot] < 0)
+                fit &= unjudged | _in_range(tier.prints[:, slot], goal, trials)
         self.lasts.add(tier, fit, pruners)
 
     def _settles(self, goal: Goal) -> bool:

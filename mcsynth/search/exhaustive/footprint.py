@@ -48,6 +48,7 @@ class Footprint:
         isa = self.spec.isa
         scratch = self._scratch(implicit)
         registers = [r for r in isa.registers if r in self._used or r in scratch]
+        registers = registers or [isa.registers[0]]  # comparing one with itself sets flags
         places = [p for p in self.spec.goals if p.width == 1 or p in registers]
         writable = [p for p in places if p in (*self._free, *self.changed, *self._restored)]
         return Layout(self, registers, writable, scratch)
@@ -114,7 +115,7 @@ class Layout:
 
 
 def _changes(place: Location, goal: Goal) -> bool:
-    return not goal.is_free and goal.value is not place.initial
+    return not goal.is_free and (goal.value is not place.initial or not goal.care.is_const)
 
 
 def _is_whole(goal: Goal) -> bool:
