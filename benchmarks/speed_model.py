@@ -171,8 +171,9 @@ def main(
                 tally["faults"] += 1
                 continue
             old, new, again = ticks
-            tally[verdict := compared(min(old, again), new)] += 1
             tally["noisy"] += compared(old, again) != "same"
+            old = min(old, again)
+            tally[verdict := compared(old, new)] += 1
             if verdict == "slower":
                 print(f"{new / old:.2f} times as slow, for {rewrite.saving:.2f} saved: {rewrite}")
     for title, tally in tallies.items():

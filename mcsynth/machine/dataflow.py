@@ -29,7 +29,7 @@ class Dataflow:
     inputs: tuple[Term, ...]
     flags: tuple[Term, ...]  # those of the inputs that it tests
     outputs: tuple[Term, ...]  # without a stack pointer that only steps: the front end does that
-    merges: bool  # it waits for a register that it does not read, to keep a part of it
+    waits_idly: bool  # for a register that it only keeps a part of, or whose value cancels out
     loads: tuple[Touch, ...]
     stores: tuple[Touch, ...]
     # Each written register, as another one plus a constant where it is that.
@@ -45,7 +45,7 @@ class _Recorder(Cpu):
         self.kept: dict[Term, None] = {}
 
     def __getitem__(self, operand: Operand) -> Term:
-        if isinstance(operand, Location):
+        if isinstance(operand, Location) and operand.whole not in self.written:
             self.read[operand.whole.initial] = None
         return super().__getitem__(operand)
 
@@ -61,11 +61,13 @@ def dataflow(isa: Isa, instruction: Instruction) -> Dataflow:
     cpu.run([instruction])
     stack = isa.stack_pointer
     steps = stack not in instruction.operands and offset(cpu.peek(stack), stack.initial) is not None
+    effects = [cpu.memory, *cpu.written.values(), *(each.address for each in cpu.accesses)]
+    needed = cpu.read.keys() & leaves(effects)
     return Dataflow(
         inputs=tuple(cpu.read | cpu.kept),
         flags=tuple(term for term in cpu.read if term.width == 1),
         outputs=tuple(at.initial for at in cpu.written if not (steps and at is stack)),
-        merges=any(term.width > 1 and term not in cpu.read for term in cpu.kept),
+        waits_idly=any(term.width > 1 and term not in needed for term in cpu.read | cpu.kept),
         loads=tuple(_touch(each.address, each.size) for each in cpu.accesses if not each.writes),
         stores=tuple(_touch(each.address, each.size) for each in cpu.accesses if each.writes),
         copies=tuple(

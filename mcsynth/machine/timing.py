@@ -15,7 +15,7 @@ from .isa import Isa
 # The code around a peephole hides about half of its critical path.
 _EXPOSED_LATENCY = 0.5
 _SLOTS_PER_ACCESS = 0.5
-_SLOTS_PER_MERGE = 1
+_SLOTS_PER_IDLE_WAIT = 2  # a guess at how late a value from outside the peephole comes
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ class SpeedModel:
     def _describe(self, instruction: Instruction) -> tuple[Dataflow, Timing, float]:
         flow, timing = dataflow(self._isa, instruction), self._core.timing(instruction)
         slots = timing.slots + _SLOTS_PER_ACCESS * (len(flow.loads) + len(flow.stores))
-        slots += _SLOTS_PER_MERGE * flow.merges
+        slots += _SLOTS_PER_IDLE_WAIT * (flow.waits_idly and not timing.independent)
         return flow, timing, slots / self._core.width + timing.stall
 
 

@@ -45,12 +45,15 @@ ON_EVERY_CORE = [
         "imul eax, eax; imul ebx, ebx; imul ecx, ecx",
     ),
     ("a merge", "movzx eax, byte ptr [edi]", "mov al, [edi]"),
+    ("a false dependence", "mov edx, -1", "or edx, -1"),
+    ("the stack engine", "pop esi; pop edi", "mov edi, [esp+4]; add esp, 8"),
     ("a high byte", "add al, bl", "add ah, bl"),
     ("a lock", "mov ecx, [edi]; mov [edi], eax; mov eax, ecx", "xchg [edi], eax"),
     ("rcr", "shr eax, 5; shl ebx, 27; or eax, ebx", "rcr eax, 5"),
     ("div", "mov edx, 0xcccccccd; mul edx; shr edx, 3", "div ecx"),
     ("three parts", "lea eax, [ebx+ecx]", "lea eax, [ebx+ecx+4]"),
     ("a product", "lea eax, [eax+eax*8]", "imul eax, eax, 9"),
+    ("a scaled index", "shl eax, 3; lea eax, [eax+eax*4]", "imul eax, eax, 40"),
     ("push", "push eax", "sub esp, 4; mov [esp], eax"),
 ]
 ON_INTEL = [
@@ -88,6 +91,11 @@ def test_every_form_costs_something_and_no_unread_instruction_helps(name):
                 later = flows[at + 1 :]
                 if not any(written & {*f.inputs} or (flow.stores and f.loads) for f in later):
                     assert cost(program[:at] + program[at + 1 :]) < cost(program)
+
+
+def test_what_a_meaning_reads_back_is_no_input():
+    assert cycles("mul esi") == cycles("mul edx")
+    assert cycles("imul edx, ebx; mul esi") < cycles("imul edx, ebx; mul edx")
 
 
 def test_a_target_without_tables_still_counts_dependences():

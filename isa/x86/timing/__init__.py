@@ -34,6 +34,7 @@ _CORRECTIONS: dict[str, dict[str, dict[str, float]]] = {
     },
 }
 _LENGTH_CHANGING_PREFIX = 3  # cycles for which Intel's decoder stalls
+_STACK_POINTERS = ("ESP", "RSP")
 _ONLY_TRANSFER = ("mov", "movzx", "movsx", "movsxd", "push", "pop", "leave")
 
 
@@ -64,9 +65,10 @@ def _timing(core: str, instruction: Instruction) -> Timing:
             return Timing(latency=0, independent=True)
         case "mov", (Location() as a, Location() as b) if width >= 32:
             return Timing(latency=int(a is b))  # the core renames, unless nothing moves
-        case "lea", (_, Address() as address) if _is_slow_sum(core, address):
-            slow = Timing(3, busy=(("Port1", 1),)) if core == _INTEL else Timing(2, slots=2)
-            timing = replace(slow, slots=max(slow.slots, timing.slots))
+        case "lea", (_, Address() as address) if _has_three_parts(address):
+            timing = Timing(3, busy=(("Port1", 1),)) if core == _INTEL else Timing(2, slots=2)
+    if mnemonic != "push" and operands and getattr(operands[0], "name", "") in _STACK_POINTERS:
+        timing = replace(timing, slots=timing.slots + 1)  # the stack engine has to catch up
     if any(isinstance(operand, Location) and operand.name in HIGH_BYTES for operand in operands):
         timing = replace(timing, latency=timing.latency + 1, slots=timing.slots + 1)
     if core == _INTEL and width == 16 and operands and _changes_length(mnemonic, operands[-1]):
@@ -92,10 +94,9 @@ def _tabulated(core: str, mnemonic: str, letters: str, width: int) -> Timing:
     return timing
 
 
-def _is_slow_sum(core: str, address: Address) -> bool:
+def _has_three_parts(address: Address) -> bool:
     displaced = address.displacement is not const(0, address.displacement.width)
-    three_parts = bool(address.base and address.index and displaced)
-    return three_parts or (core == _AMD and address.scale > 1)
+    return bool(address.base and address.index and displaced)
 
 
 def _changes_length(mnemonic: str, last: object) -> bool:
