@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ..term import Term, subterms
 from ..term.operators import ADD, AND, CONCAT, EXTRACT, ITE, MUL, NOT, OR, SUB, XOR
-from .cpu import Cpu
+from .cpu import BlockCpu, Cpu
 from .instruction import Instruction
 from .isa import Isa
 from .location import Location
@@ -44,7 +44,10 @@ def _through(term: Term, mask: int) -> tuple[int, ...]:
 
 
 def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
-    """Accesses, stored values and faults always matter."""
+    """Accesses, stored values, faults and jumps always matter.
+
+    `after` a jump is what is live at its target or at the next instruction.
+    """
     written = _effects(isa, instruction).written
     live = {location: mask for location, mask in after.items() if location not in written}
     for location, mask in _needs(isa, instruction, tuple(after.get(at, 0) for at in written)):
@@ -54,7 +57,7 @@ def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
 
 @lru_cache(maxsize=1 << 14)
 def _effects(isa: Isa, instruction: Instruction) -> Cpu:
-    return Cpu(isa).run([instruction])
+    return BlockCpu(isa).run([instruction])
 
 
 @lru_cache(maxsize=1 << 14)
@@ -63,5 +66,6 @@ def _needs(
 ) -> tuple[tuple[Location, int], ...]:
     cpu = _effects(isa, instruction)
     always = [cpu.memory, cpu.faults, *(access.address for access in cpu.accesses)]
+    always += [term for decision in cpu.exits for term in decision]
     roots = [*zip(cpu.written.values(), masks, strict=True), *((term, -1) for term in always)]
     return tuple(demanded(isa, roots).items())

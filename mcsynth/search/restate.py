@@ -99,6 +99,8 @@ def made_total(term: Term) -> Term:
         x, count = term.args
         beyond = ashr(x, width - 1) if op is ASHR else const(0, width)
         return ite(ult(count, width), binary(op, x, count & width - 1), beyond)
+    if op is ASHR and term.args[1].is_const:
+        return ashr(term.args[0], min(term.args[1].value, width - 1))
     if op not in (UDIV, UREM, SDIV, SREM):
         return term
     x, divisor = term.args

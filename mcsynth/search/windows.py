@@ -9,6 +9,7 @@ from functools import partial
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Cpu, Isa, Program
+from ..machine.jumps import has_jumps
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Goal, Spec, lift
@@ -164,7 +165,7 @@ _ROUNDS: tuple[tuple[int, Improver], ...] = (
 def slide(task: Task, budget: Budget, polish: Callable[[Budget], Iterator[None]]) -> Iterator[None]:
     """Sweep with each round in turn, starting over with `polish` after any gain."""
     tried: list[set[object]] = [set() for _ in _ROUNDS]
-    while task.best and not budget.exhausted:
+    while task.best and not budget.exhausted and not has_jumps(task.best.program):
         yield from polish(budget.share(0.2))
         bound = task.bound
         for (size, improve), seen in zip(_ROUNDS, tried, strict=True):

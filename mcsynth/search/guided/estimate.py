@@ -112,6 +112,7 @@ class Estimator:
         """The goal is all of `stores`, the fact `flags`, and the registers given to `plan`."""
         self._actions, self._stores, self._flags = actions, stores, flags
         self._supporters = supporters_of(actions, facts)
+        self._bumping = [action for action in actions if action.action.bumps and action.lands]
         self._made = stores
         for action in actions:
             self._made |= action.before
@@ -145,6 +146,13 @@ class Estimator:
             weight, moves, len(chosen), demands, twice, makes, uses, needs, temporaries, wait
         )
 
+    def _free_ride(self, got: int, goal: int, done: int) -> Relaxed | None:
+        """A pop, or the like: it meets a goal, and its pointer moves on towards the next."""
+        for action in self._bumping:
+            if action.lands & goal & ~got and not (action.needs & ~got or action.before & done):
+                return action
+        return None
+
     def _usable_actions(self, done: int, keep_flags: bool) -> list[Relaxed]:
         key = (done, keep_flags)
         if key not in self._usable:
@@ -167,6 +175,9 @@ class Estimator:
             if best:
                 chosen.append(best)
                 got |= best.gives
+            while fact & goal & ~self._flags & ~got and (free := self._free_ride(got, goal, done)):
+                chosen.append(free)
+                got |= free.gives
             if not fact & ~got:
                 continue
             below = [~(layer | got) for layer in layers if not layer & fact]

@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...machine import Isa
-from ...term import Term, Vector, broadcast, leaves
-from ...term.operators import UNDEFINED
+from ...term import Term, Vector, broadcast, leaves, subterms
+from ...term.operators import SDIV, SREM, UDIV, UNDEFINED, UREM
 from .catalog import Family
 from .templates import Operation
 from .values import Values
 from .wanted import Wanted
 
-# Up to this many choices of inputs, all are tried; past it, only those near some wanted term.
-_ALL_CHOICES = 6000
+# Up to this much arithmetic, all choices of inputs are tried; past it, those near a wanted term.
+_ALL_CHOICES = 12_000
 _NEAR_INPUTS = {1: 12, 2: 10, 3: 6}
 _NEAR_TESTED = 5
 _SCREENING_TESTS = 2
@@ -63,7 +63,8 @@ class StepFinder:
             return self.steps(operation, self._comparable(slots))
         if not any(len(self._targets(result.width, None)) > 1 for result in operation.results):
             return []
-        choices = self._choices(slots)
+        count = prod(len(self._wanted.pool(*slot)) for slot in slots)
+        choices = self._choices(slots, count * _effort(operation) <= _ALL_CHOICES)
         for tests in (_SCREENING_TESTS, None):
             hits = self._hits(operation, choices, tests)
             self.tried += hits.size
@@ -72,10 +73,10 @@ class StepFinder:
             choices = [np.broadcast_to(choice, hits.shape)[hits] for choice in choices]
         return self.steps(operation, zip(*(choice.tolist() for choice in choices), strict=True))
 
-    def _choose(self, slots: tuple[Slot, ...]) -> list[Vector]:
+    def _choose(self, slots: tuple[Slot, ...], everything: bool) -> list[Vector]:
         """For each input an array of values; they broadcast together into all the choices."""
         groups = [[self._wanted.pool(*slot) for slot in slots]]
-        if prod(map(len, groups[0])) > _ALL_CHOICES:
+        if not everything:
             most = _NEAR_INPUTS.get(len(slots), 3)
             groups = [[near.pool(*slot, most) for slot in slots] for near in self._near_all()]
             groups = [group for group in groups if all(group)]
@@ -155,6 +156,12 @@ class StepFinder:
             )
             for row in np.flatnonzero(~faults.any(1)).tolist()
         ]
+
+
+@cache
+def _effort(operation: Operation) -> int:
+    costly = (UDIV, UREM, SDIV, SREM)
+    return sum(20 if t.op in costly else bool(t.args) for t in subterms(operation.results))
 
 
 @cache

@@ -18,9 +18,12 @@ from ...term.operators import (
     LSHR,
     MUL,
     SDIV,
+    SEXT,
     SHL,
     SREM,
     SUB,
+    UDIV,
+    UREM,
 )
 from .cells import Cells
 from .values import Values
@@ -77,6 +80,7 @@ class Wanted:
                 self.add(address)
         self.widths = frozenset(self.by_width)
         self._add_constants()
+        self.pool = cache(self._pool)
 
     def add(self, value: int) -> None:
         self.by_width.setdefault(self._values.widths[value], {})[value] = None
@@ -108,7 +112,10 @@ class Wanted:
                     if inner.op is not LOAD and len(narrow) < _NEAR_TERMS:
                         narrow += [arg for arg in inner.args if arg.width == inner.width]
                 yield from (zext(inner, term.width) for inner in narrow if inner.op is LOAD)
-        elif op in (SHL, LSHR, ASHR) and not args[1].is_const:
+        elif op in (MUL, UDIV, UREM, SDIV, SREM) and term.width // 2 in self._register_widths:
+            if any(arg.op in (CONCAT, SEXT) for arg in args):
+                yield from (extract(arg, 0, term.width // 2) for arg in args if arg.is_const)
+        if op in (SHL, LSHR, ASHR) and not args[1].is_const:
             yield resize(args[1], self._narrowest)
         elif op in (SDIV, SREM) and term.width in self._register_widths:
             yield ashr(args[0], term.width - 1)
@@ -132,7 +139,7 @@ class Wanted:
                 fitting = (number for number in numbers if abs(number) >> width == 0)
                 self._immediates[width] = [values.of(const(n, width)) for n in fitting]
 
-    def pool(self, width: int, immediates: bool) -> list[int]:
+    def _pool(self, width: int, immediates: bool) -> list[int]:
         extra = self._immediates.get(width, ()) if immediates else ()
         return list(dict.fromkeys([*self.by_width.get(width, ()), *extra]))
 

@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 from ...budget import Budget
 from ...machine import Program
@@ -23,15 +24,17 @@ def planned(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
     solver = PartSolver(task, budget)
     try:
         order = Order(spec, solver.general)
-        for size in _RECOMPUTED_SIZES:
+        for size, eager in product(_RECOMPUTED_SIZES, (True, False)):
             try:
-                parts = Allocator(order, solver.general).run(order.operations(size))
+                parts = Allocator(order, solver.general).run(order.operations(size, eager))
             except OutOfRegisters:
                 continue
             program: list[Program] = []
             for part in parts:
                 if (code := solver.solve(part)) is None:
                     break
+                if budget.exhausted:
+                    return
                 program.append(code)
                 yield
             else:

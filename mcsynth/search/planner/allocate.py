@@ -22,6 +22,10 @@ class Part(NamedTuple):
     memory: Term | None
     scratch: tuple[Location, ...]
 
+    @property
+    def terms(self) -> list[Term]:
+        return [*(term for _, term in self.results), *filter(None, [self.memory])]
+
 
 class Allocator:
     def __init__(self, order: Order, general: Sequence[Location]) -> None:

@@ -60,6 +60,10 @@ class Order:
             raise Unplannable
         self.goals = dict(zip(self.goals, map(self.word, values), strict=True))
         self._operands: dict[Term, list[Term]] = {}
+        self._versions = {store: index + 1 for index, store in enumerate(self._chain)}
+        self._versions[isa.initial_memory] = 0
+        # For each word: the latest memory that it reads, and a mask of the stores that endanger it.
+        self._exposure: dict[Term, tuple[int, int]] = {}
         self._measures: dict[Term, tuple[int, int]] = {}
 
     def _pack_flags(self, memory: Term) -> Term:
@@ -128,11 +132,23 @@ class Order:
             size = 1 + sum(measures[operand][1] for operand in operands)
             term = stack.pop()
             measures[term] = (max(need, 1), size) if term.args else (0, 0)
+            read = load_in(term)
+            latest = self._versions[read.args[0]] if read else 0
+            dangers = 1 << self._first_danger(read) if read else 0
+            for operand in operands:
+                latest = max(latest, self._exposure[operand][0])
+                dangers |= self._exposure[operand][1]
+            self._exposure[term] = latest, dangers
 
-    def operations(self, recomputed_size: int) -> list[Operation]:
+    def _first_danger(self, read: Term) -> int:
+        """The first store that may overwrite what is read; past the last if none may."""
+        later = range(self._versions[read.args[0]], len(self._chain))
+        return next((at for at in later if _may_overlap(read, self._chain[at])), len(self._chain))
+
+    def operations(self, recomputed_size: int, eager: bool) -> list[Operation]:
+        """If `eager`, whatever can be made from the endangered loads is made before a store."""
         self._measure([*self._chain, *self.goals.values()])
         reads = {term: read for term in self._measures if (read := load_in(term))}
-        versions = {store: index + 1 for index, store in enumerate(self._chain)}
         done: dict[Term, Operation] = {}
         listed: list[Operation] = []
 
@@ -147,7 +163,7 @@ class Order:
                     stack.append((operand, {}))
                 else:
                     read = reads.get(stack.pop()[0])
-                    early = read and versions.get(read.args[0], 0) > stores_made
+                    early = read and self._versions[read.args[0]] > stores_made
                     if early or len(listed) > _MOST_OPERATIONS:
                         raise Unplannable
                     listed.append(operation := Operation(term, operands))
@@ -159,13 +175,21 @@ class Order:
                     stack[-1][1][term] = operation
             return done[root]
 
-        # A value that a store may destroy is read before it, and kept.
+        # What a store may destroy is read before it, and kept or used up.
         for index, store in enumerate(self._chain):
-            later = _under([*self._chain[index + 1 :], *self.goals.values()], self._operands, done)
-            for term in later:
-                read = reads.get(term)
-                if read and versions.get(read.args[0], 0) <= index and _may_overlap(read, store):
+            stack = [*reversed(self.goals.values()), *reversed(self._chain[index + 1 :])]
+            seen: set[Term] = set()
+            while stack:
+                term = stack.pop()
+                latest, dangers = self._exposure[term]
+                if term in done or term in seen or not dangers >> index & 1:
+                    continue
+                seen.add(term)
+                doomed = term in reads and self._first_danger(reads[term]) == index
+                if doomed or (eager and latest <= index and term.width):
                     compute(term, True, index)
+                else:
+                    stack += reversed(self._operands[term])
             compute(store, False, index)
         for location, term in sorted(self.goals.items(), key=lambda g: -self._measures[g[1]][0]):
             operands = {} if term.is_const else {term: compute(term, True, len(self._chain))}
@@ -189,20 +213,6 @@ def load_in(term: Term) -> Term | None:
     """The load that a word is, or is the extension of."""
     read = term.args[-1] if term.args and term.args[-1].width < term.width else term
     return read if read.op is LOAD else None
-
-
-def _under(
-    roots: list[Term], operands: dict[Term, list[Term]], done: dict[Term, Operation]
-) -> list[Term]:
-    found = dict.fromkeys(root for root in roots if root not in done)
-    queue = list(found)
-    for term in queue:
-        new = [
-            operand for operand in operands[term] if operand not in found and operand not in done
-        ]
-        found |= dict.fromkeys(new)
-        queue += new
-    return queue
 
 
 def _may_overlap(read: Term, store: Term) -> bool:
