@@ -8,6 +8,7 @@ trusts nothing of the search. A refutation needs less: it is confirmed by evalua
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cpu, Program
+from ..machine.jumps import has_jumps
 from ..spec import Spec
 from ..term import TRUE, Samples, Term, Valuation, all_of, leaves
 from .crosscheck import disagreement
@@ -30,7 +31,12 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
     if snippet.returns:
         return Undecided("the code ends in a return, which the spec does not describe")
     budget.spend(_SECONDS_A_CHECK + len(snippet.program) * _SECONDS_AN_INSTRUCTION)
-    cpu = spec.cpu().run(snippet.program)
+    try:
+        cpu = spec.cpu().run(snippet.program)
+    except InputError as error:
+        return Undecided(f"the code {error.cause}")
+    if cpu.exits:
+        return Undecided("the code may jump away, which the spec does not describe")
     verdict = _with_spills_apart(spec, snippet.program, budget)
     if verdict is None or (isinstance(verdict, Refuted) and not _broken(spec, cpu, verdict.state)):
         verdict = _meets(spec, cpu, budget)
@@ -57,7 +63,7 @@ def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict 
     """An easier claim that implies correctness, if the spec has temporaries."""
     if not spec.temporaries or spec.isa.final_memory in leaves([spec.relation]):
         return None
-    if spec.frame is not None:
+    if spec.frame is not None or has_jumps(program):
         return None
     cpu = SpillingCpu(spec.isa, *spec.temporaries)
     return _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)

@@ -8,17 +8,14 @@ from heapq import heappop, heappush
 from ..budget import Budget
 from ..term import Samples, Term, Valuation, all_of, eq, leaves, memory, substitute, subterms, var
 from ..term.operators import (
-    CONCAT,
     CONST,
-    EXTRACT,
     LOAD,
-    NOT,
-    SEXT,
     STORE,
 )
 from ..term.solver import Unknown, Unsatisfiable
 from .portfolio import NONLINEAR, Outcome, decide
 from .states import probing_states
+from .wires import only_shifts
 
 LEAST_EFFORT = 0.0125
 GROWTH = 4
@@ -32,9 +29,6 @@ _SECONDS_A_TERM = 3e-5
 _FEW_STEPS = 8
 _STEPS_A_PRODUCT = 3
 _BOTH_SIDES = 3
-
-# Cutting at one of these would hide how it is related to its argument's other uses.
-_TRANSPARENT = (CONCAT, CONST, EXTRACT, NOT, SEXT)
 
 
 class Cuts:
@@ -118,7 +112,7 @@ class Cuts:
             may_meet = side != _BOTH_SIDES and (
                 open_sides[_BOTH_SIDES ^ side] or open_sides[_BOTH_SIDES]
             )
-            if term.op not in _TRANSPARENT:
+            if not only_shifts(term):  # a cut there would hide where its bits come from
                 if side == _BOTH_SIDES or not (may_meet or term in (a, b)):
                     left -= _STEPS_A_PRODUCT if term.op in NONLINEAR else 1
                 if left < 0 or not term.args or len(sides) > _MOST_TERMS * (1 + depth):

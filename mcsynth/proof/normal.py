@@ -25,7 +25,7 @@ from ..term import (
 from ..term.operators import CONST, EQ, LOAD, SDIV, SREM, UDIV, ULT, UREM, XOR
 from .stores import Stores
 from .sums import Sums
-from .wires import Wiring
+from .wires import Wiring, only_shifts
 
 
 class Normaliser:
@@ -59,7 +59,7 @@ class Normaliser:
     def limbs(self, term: Term) -> dict[int, Term]:
         """The normal pieces of a computed term wider than a word, by their lowest bits."""
         word = self._word or term.width
-        if term.width <= word or self._wiring.only_moves_bits(term):
+        if term.width <= word or only_shifts(term):
             return {}
         lows = range(0, term.width, word)
         return {low: self(extract(term, low, min(word, term.width - low))) for low in lows}

@@ -26,7 +26,7 @@ from ..term import (
     substitute,
     ult,
 )
-from ..term.operators import UNDEFINED
+from ..term.operators import ITE, UNDEFINED
 
 _Item = TypeVar("_Item")
 
@@ -164,16 +164,31 @@ def _stack_values(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
     """Point 4: the stack pointer stays among the reference's values, or between them."""
     reference = {spec.isa.stack_pointer.initial: None} | dict.fromkeys(spec.stack_values)
     new = [value for value in dict.fromkeys(cpu.stack_values) if value not in reference]
-    spans = []
-    for first, *others in _by_base(reference if new else (), lambda value: value).values():
-        distances = [0, *(offset(other, first) or 0 for other in others)]
-        spans.append((first + min(distances), max(distances) - min(distances) + 1))
+    spans = list(map(_span, _by_base(reference if new else (), lambda value: value).values()))
+    # A value that only one path takes is a choice between it and a value that all paths take.
+    on_one_path = [
+        (choice, *_span(choice.args[1:]), common)
+        for choice in (reference if new else ())
+        if choice.op is ITE and offset(*choice.args[1:]) is not None
+        for common in choice.args[1:]
+        if common in reference
+    ]
     for value in new:
         yield Obligation(
-            any_of(_within(value, start, size) for start, size in spans),
+            any_of(_within(value, *span) for span in spans)
+            | any_of(
+                ~eq(choice, common) & _within(value, start, size)
+                for choice, start, size, common in on_one_path
+            ),
             "the stack pointer becomes {}, where the reference never has it",
             (value,),
         )
+
+
+def _span(values: Sequence[Term]) -> tuple[Term, int]:
+    """The lowest of values that differ by constants, and the count from there to the highest."""
+    distances = [offset(value, values[0]) or 0 for value in values]
+    return values[0] + min(distances), max(distances) - min(distances) + 1
 
 
 def _base(address: Term) -> Hashable:

@@ -29,6 +29,12 @@ class Run:
         return sext(~part if self.negated else part, self.width)
 
 
+def only_shifts(term: Term) -> bool:
+    """Whether `term` is its arguments' bits in other places, or negated."""
+    by_constant = term.op in (SHL, LSHR, ASHR) and term.args[1].op is CONST
+    return by_constant or term.op in (CONCAT, CONST, EXTRACT, NOT, SEXT)
+
+
 class Wiring:
     """Equal wires mean equal values. A term that computes something is a source of new wires."""
 
