@@ -66,7 +66,7 @@ _CONVENTIONS = {
 
 def flow(codec: X86Codec) -> Flow:
     registers = codec.matcher.registers
-    wholes = [registers.by_name[name] for name in NAMES[registers.word]]
+    wholes = [registers.by_name[at] for at in NAMES[registers.word] if at in registers.by_name]
     numbered, preserved, unused = (
         tuple(wholes[number] for number in numbers) for numbers in _CONVENTIONS[registers.word]
     )

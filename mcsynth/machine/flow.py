@@ -59,7 +59,7 @@ class RelocationKind:
     opens_sequence: bool = False  # the linker may rewrite all up to the next call
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Flow:
     steps: Callable[[bytes], Iterator[Step]]  # they cover all the bytes
     # Whether a function that starts with these bytes only returns its return address.

@@ -1,3 +1,4 @@
-"""Whole programs: executable, library and object files."""
+"""Whole programs: their files, control flow, liveness, windows, profiles and certificates."""
 
-from .binary import Binary, Function, Section, is_binary, load_binary
+from .binary import is_binary, load_binary
+from .image import Binary, Function, Section

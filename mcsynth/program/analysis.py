@@ -1,0 +1,170 @@
+"""From a whole program to the windows that may be changed, and an account of all the rest."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+
+from ..machine import ORIGIN, Code, Location, Relocation
+from ..machine.flow import Role
+from ..term import symbol
+from .body import Body
+from .calls import Calls
+from .effects import Effects
+from .entries import Entries
+from .image import Binary, Function
+from .listing import NOWHERE, Numbers, list_program
+from .unwind import Frame
+from .windows import Site, Window, named_bits
+
+_DISTANCE = 4  # bytes, in an operand that counts from the program counter
+
+
+def analyse(binary: Binary, *, in_place: bool = False) -> Analysis:
+    """An object file's windows hold relocations, unless its bytes are to change `in_place`."""
+    return Analysis(binary, symbolic=binary.kind == "object" and not in_place)
+
+
+class Analysis:
+    """Entries and calls are found at once, and a function's liveness when it is asked for."""
+
+    def __init__(self, binary: Binary, symbolic: bool) -> None:
+        self.binary, self._symbolic = binary, symbolic
+        self._listing = listing = list_program(binary)
+        self._entries = Entries(listing, symbolic)
+        self._effects = Effects(binary.isa, listing.shapes)
+        self._calls = Calls(listing, self._entries, self._effects)
+        self._frames: dict[int, list[Frame]] = defaultdict(list)
+        homes = listing.holding([frame.address % (1 << 63) for frame in binary.frames])
+        for frame, home in zip(binary.frames, homes.tolist(), strict=True):
+            if home != NOWHERE:
+                self._frames[int(listing.region[home])].append(frame)
+        self._body = lru_cache(8)(self._analyse_body)
+        self._named_bits = lru_cache(1 << 16)(self._name_bits)
+        self._names = cache(lambda bits: tuple(name for name, _ in self._name_bits(bits)))
+
+    @property
+    def instructions(self) -> int:
+        """Padding is not counted."""
+        return int(np.count_nonzero(self._listing.role != Role.PADDING))
+
+    @cached_property
+    def entries(self) -> Numbers:
+        """In order, the addresses to which control may come other than by going straight on."""
+        return self._listing.address[self._entries.marked]
+
+    @cached_property
+    def functions(self) -> tuple[Function, ...]:
+        """Those that are understood."""
+        regions = (self._listing.regions[number] for number in self._understood())
+        return tuple(Function(each.name, each.start, each.end - each.start) for each in regions)
+
+    @cached_property
+    def left(self) -> dict[str, int]:
+        """How many instructions are in no window, by the reason; the commonest comes first."""
+        listing, doubts, counts = self._listing, self._entries.doubts, Counter[str]()
+        real = listing.role != Role.PADDING
+        sizes = np.bincount(listing.region[real], minlength=len(listing.regions))
+        for region, reason in doubts.items():
+            counts[reason] += int(sizes[region])
+        understood = real & ~np.isin(listing.region, list(doubts))
+        plain, unknown = listing.having(Role.PLAIN), listing.having(Role.BARRIER)
+        for reason, marks in (
+            ("jumps, calls and returns", ~plain & ~unknown),
+            ("not modelled", unknown),
+            ("tied to their place by linking", plain & self._entries.pinned),
+        ):
+            counts[reason] = int(np.count_nonzero(marks & understood))
+        return dict((+counts).most_common())
+
+    def doubt_at(self, address: int) -> str | None:
+        """Why the code around an address is left, if it is."""
+        region = self._region_at(address)
+        return "not in a section of code" if region is None else self._entries.doubts.get(region)
+
+    def live_before(self, address: int) -> dict[Location, int]:
+        """The bits that may matter at an instruction; all of them, where nothing is known."""
+        bits, found = self._effects.bits, self._locate(address)
+        return bits.unpack(found[0].live[found[1]] if found else bits.everything)
+
+    def sites(self, max_instructions: int) -> Iterator[Site]:
+        """By address, with no overlap. A longer run is cut into about equal parts."""
+        for region in self._understood():
+            body = self._body(region)
+            for run in body.runs():
+                count = -(-len(run) // max_instructions)
+                for part in range(count):
+                    start, end = (run.start + len(run) * n // count for n in (part, part + 1))
+                    yield self._site(body, start, end)
+
+    def site(self, address: int, size: int) -> Site | None:
+        """That of the given bytes, if they are whole instructions of one run."""
+        if size <= 0 or not (found := self._locate(address)):
+            return None
+        body, start = found
+        end = bisect_left(body.addresses, address + size)
+        is_whole = body.addresses[end : end + 1] == [address + size]
+        return self._site(body, start, end) if is_whole and body.is_run(start, end) else None
+
+    def _understood(self) -> Iterator[int]:
+        return (
+            each for each in range(len(self._listing.regions)) if each not in self._entries.doubts
+        )
+
+    def _region_at(self, address: int) -> int | None:
+        if not self.binary.section_at(address):
+            return None
+        return int(self._listing.region[self._listing.holding(address)])
+
+    def _locate(self, address: int) -> tuple[Body, int] | None:
+        region = self._region_at(address)
+        if region is None or region in self._entries.doubts:
+            return None
+        body = self._body(region)
+        place = bisect_left(body.addresses, address)
+        return (body, place) if body.addresses[place] == address else None
+
+    def _analyse_body(self, region: int) -> Body:
+        frames = self._frames.get(region, ())
+        return Body(self._listing, region, self._entries, self._effects, self._calls, frames)
+
+    def _name_bits(self, bits: int) -> tuple[tuple[str, int], ...]:
+        return named_bits(self.binary.isa, self._effects.bits.unpack(bits))
+
+    def _site(self, body: Body, start: int, end: int) -> Site:
+        section, address, keeps = body.region.section, body.addresses[start], body.keeps[start]
+        size = body.addresses[end] - address
+        code = Code(section.data[address - section.address : address - section.address + size])
+        if self._symbolic or max(body.operands[start:end]) != NOWHERE:
+            code = self._without_addresses(code, body, range(start, end))
+        live = self._named_bits(body.live[end] | keeps)
+        frame = self._names(body.frame[start])
+        window = Window(self.binary.isa.name, code, live, frame, self._names(keeps))
+        return Site(section.name, address, size, body.region.name, window)
+
+    def _without_addresses(self, code: Code, body: Body, places: range) -> Code:
+        """With a relocation, over zeros, for each field that depends on where things lie."""
+        isa, origin, relocations = self.binary.isa, body.addresses[places.start], []
+        for place in places:
+            start, end, target = *body.addresses[place : place + 2], body.operands[place]
+            if self._symbolic:
+                for at in range(start, end):
+                    if field := body.region.section.relocated.get(at):
+                        addend = field.addend + (end - at) * field.relative
+                        value = symbol(field.symbol, isa.word) + addend
+                        relocations.append(
+                            Relocation(at - origin, field.size, value, field.relative)
+                        )
+            elif target != NOWHERE:
+                distance = (target - end).to_bytes(_DISTANCE, isa.byte_order, signed=True)
+                offset = code.data.index(distance, start - origin + 1)
+                value = symbol(ORIGIN, isa.word) + target
+                relocations.append(Relocation(offset, _DISTANCE, value, relative=True))
+        data = bytearray(code.data)
+        for each in relocations:
+            data[each.offset : each.offset + each.size] = bytes(each.size)
+        return Code(bytes(data), tuple(relocations))

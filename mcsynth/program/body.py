@@ -1,0 +1,152 @@
+"""One function's instructions: what unwinding needs at each, what is live, and its runs."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from ..machine import Cpu, Instruction, Isa
+from ..machine.flow import Flow, Role
+from .calls import Calls
+from .effects import Bits, Effects
+from .entries import Entries
+from .listing import CALLS, ENDINGS, JUMPS, Listing
+from .unwind import Frame
+
+
+class Body:
+    """Its lists go by the place of an instruction in the function, and hold sets of `Bits`."""
+
+    def __init__(
+        self,
+        listing: Listing,
+        region: int,
+        entries: Entries,
+        effects: Effects,
+        calls: Calls,
+        frames: Sequence[Frame],
+    ) -> None:
+        self._listing, self._bits, span = listing, effects.bits, listing.span(region)
+        self.region = listing.regions[region]
+        self.addresses: list[int] = [*listing.address[span].tolist(), self.region.end]
+        self.operands: list[int] = listing.target[span].tolist()
+        self._roles: list[int] = listing.role[span].tolist()
+        self._shapes: list[int] = listing.shape[span].tolist()
+        self._effects = [effects[shape] for shape in self._shapes]
+        for place, role in enumerate(self._roles):
+            if role in CALLS or role == Role.RETURN:
+                self._effects[place] = calls.effect(span.start + place)
+            elif role == Role.PLAIN and entries.pinned[span.start + place]:
+                self._roles[place], self._effects[place] = Role.BARRIER, effects.barrier
+        self._cuts: list[bool] = [*entries.marked[span].tolist(), True]
+        self.keeps = [0] * len(self._roles)  # what an unwinder reads
+        self.frame = [effects.bits.stack_pointer] * len(self._roles)  # what points into the frame
+        self._frame_pointer = effects.bits.of([listing.flow.frame_pointer])
+        self._keep_frame_pointer(is_described=bool(frames))
+        for frame in frames:
+            self._keep_unwinding(frame)
+        self.live = self._liveness(entries.target[span].tolist())  # before each, and at the end
+
+    def runs(self) -> Iterator[range]:
+        """Within each, control only goes straight on and the way to unwind stays the same."""
+        start = 0
+        for place, role in enumerate(self._roles):
+            if role != Role.PLAIN:
+                start = place + 1
+            elif self._ends_run(place):
+                yield range(start, place + 1)
+                start = place + 1
+
+    def is_run(self, start: int, end: int) -> bool:
+        """Whether these instructions are all or part of one."""
+        return self._roles[start] == Role.PLAIN and not any(
+            map(self._ends_run, range(start, end - 1))
+        )
+
+    def _ends_run(self, place: int) -> bool:
+        return (
+            self._cuts[place + 1]
+            or self._roles[place + 1] != Role.PLAIN
+            or bool(self._effects[place].written & self.keeps[place])
+        )
+
+    def _keep_frame_pointer(self, is_described: bool) -> None:
+        """Profilers follow the chain of frame pointers, whatever the tables say."""
+        listing, effects, bits = self._listing, self._effects, self._bits
+        if listing.binary.kind == "pe":  # its unwinder reads the code of epilogues
+            self.keeps = [bits.stack_pointer] * len(effects)
+        writers = [
+            place for place, each in enumerate(effects) if each.written & self._frame_pointer
+        ]
+        instructions = (listing.shapes[self._shapes[place]].instruction for place in writers)
+        sets_up = [_sets_up_frame(bits.isa, each) for each in instructions]
+        if not any(sets_up):
+            return
+        self.keeps = [kept | self._frame_pointer for kept in self.keeps]
+        start = writers[0] + 1
+        in_prologue = not any(self._cuts[1:start]) and not set(self._roles[:start]) & set(JUMPS)
+        only_popped = all(effects[place].written & bits.stack_pointer for place in writers[1:])
+        if not is_described and sets_up[0] and in_prologue and only_popped:
+            self._fill(self.frame, start, len(effects), self._frame_pointer)
+            for place in writers[1:]:  # from a pop to the end of its block, it may hold anything
+                while place + 1 < len(effects) and self._roles[place] not in ENDINGS:
+                    place += 1
+                    self.frame[place] = bits.stack_pointer
+
+    def _keep_unwinding(self, frame: Frame) -> None:
+        rows = frame.rows(self._bits.isa)
+        edges = [*(row.address for row in rows), frame.address + frame.size]
+        places = [bisect_left(self.addresses, edge, hi=len(self._roles)) for edge in edges]
+        for row, start, end in zip(rows, places, places[1:], strict=False):
+            base, read = _read_by(self._listing.flow, self._bits, row[1:])
+            self._cuts[start] = self._cuts[end] = True
+            self._fill(self.keeps, start, end, read)
+            if base & self._frame_pointer:
+                self._fill(self.frame, start, end, self._frame_pointer)
+
+    @staticmethod
+    def _fill(sets: list[int], start: int, end: int, more: int) -> None:
+        sets[start:end] = [each | more for each in sets[start:end]]
+
+    def _liveness(self, targets: list[int]) -> list[int]:
+        """Where control leaves the function, all is live."""
+        effects, keeps, always, count = self._effects, self.keeps, self._bits.always, len(targets)
+        places = {address: place for place, address in enumerate(self.addresses)}
+        goes_on = [role not in ENDINGS for role in self._roles]
+        goes_to, comes_from = {}, defaultdict(list)
+        for place, role in enumerate(self._roles):
+            if role in JUMPS:
+                goes_to[place] = places.get(targets[place], count)
+                comes_from[goes_to[place]].append(place)
+        live, waiting = [0] * count + [self._bits.everything], [count - 1]
+        while waiting:
+            for place in range(waiting.pop(), -1, -1):
+                after = live[place + 1] if goes_on[place] else 0
+                if place in goes_to:
+                    after |= live[goes_to[place]]
+                effect = effects[place]
+                before = (
+                    after & effect.kept | effect[after & effect.written] | keeps[place] | always
+                )
+                if not before & ~live[place]:
+                    break
+                live[place] |= before
+                if place in comes_from:
+                    waiting += comes_from[place]
+        return live
+
+
+@lru_cache(maxsize=1 << 12)
+def _sets_up_frame(isa: Isa, instruction: Instruction) -> bool:
+    return isa.stack_pointer.initial in Cpu(isa).run([instruction]).written.values()
+
+
+@lru_cache(maxsize=1 << 12)
+def _read_by(flow: Flow, bits: Bits, rules: tuple[frozenset[int], ...]) -> tuple[int, int]:
+    """The registers from which a row finds the frame, and all that it reads."""
+    base, elsewhere, holders = (
+        bits.of(at for number, at in enumerate(flow.numbered) if number in each) for each in rules
+    )
+    return base, base | holders | bits.of(flow.preserved) & ~elsewhere

@@ -1,0 +1,56 @@
+"""Numbers and pointers as the tables for unwinding encode them."""
+
+from ..errors import InputError
+from ..machine import Isa
+from .image import Section
+
+OMITTED = 0xFF
+_FORMAT, _SIGNED, _BASE, _FROM_PLACE = 0x07, 0x08, 0x70, 0x10
+_SIZES = {2: 2, 3: 4, 4: 8}
+
+
+class Cursor:
+    def __init__(self, isa: Isa, section: Section, position: int = 0) -> None:
+        self.isa, self.section, self.position = isa, section, position
+        self._data = section.data
+
+    def damaged(self) -> InputError:
+        return InputError(f"its {self.section.name} is damaged near offset {self.position:#x}")
+
+    def take(self, size: int) -> bytes:
+        if not 0 <= self.position <= self.position + size <= len(self._data):
+            raise self.damaged()
+        self.position += size
+        return self._data[self.position - size : self.position]
+
+    def fixed(self, size: int, signed: bool = False) -> int:
+        return int.from_bytes(self.take(size), self.isa.byte_order, signed=signed)
+
+    def text(self) -> bytes:
+        end = self._data.find(0, self.position)
+        return self.take(end - self.position) + self.take(1)[:0]
+
+    def varying(self, signed: bool = False) -> int:
+        """A number in LEB128."""
+        number = 0
+        for shift in range(0, 140, 7):
+            [byte] = self.take(1)
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number - (0x80 << shift) * (signed and byte >= 0x40)
+        raise self.damaged()
+
+    def number(self, encoding: int) -> int:
+        form, signed = encoding & _FORMAT, bool(encoding & _SIGNED)
+        if form > max(_SIZES):
+            raise self.damaged()
+        if form == 1:
+            return self.varying(signed)
+        return self.fixed(_SIZES.get(form, self.isa.word // 8), signed)
+
+    def pointer(self, encoding: int) -> int:
+        """Zero stays zero, whatever it counts from."""
+        place, number = self.section.address + self.position, self.number(encoding)
+        if encoding & _BASE not in (0, _FROM_PLACE):
+            raise InputError(f"its {self.section.name} has pointers of unknown kind {encoding:#x}")
+        return (number + place * bool(number and encoding & _BASE)) % (1 << self.isa.word)

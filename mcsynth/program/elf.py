@@ -1,0 +1,191 @@
+"""ELF files, read with LIEF."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from io import BytesIO
+from typing import Any, Literal
+
+import lief
+
+from ..errors import InputError
+from ..machine import Isa, find_isa
+from .image import Binary, Field, Function, Section
+from .linking import Linked, Reference, Symbol, lay_out, link
+from .unwind import read_frames
+
+_TARGETS = {
+    ("I386", "LSB", "ELF32"): "ia32",
+    ("X86_64", "LSB", "ELF64"): "x64",
+    ("PPC", "MSB", "ELF32"): "ppc32",
+}
+_KINDS: dict[str, Literal["executable", "position-independent", "object"]] = {
+    "EXEC": "executable",
+    "DYN": "position-independent",
+    "REL": "object",
+}
+_STUBS = (".plt", ".plt.sec", ".plt.got", ".iplt")
+_FRAME_TABLES = (".eh_frame", ".debug_frame")
+_WITHOUT_POINTERS = (*_FRAME_TABLES, ".eh_frame_hdr", ".gcc_except_table")
+_DATA_TYPES = ("PROGBITS", "INIT_ARRAY", "FINI_ARRAY", "PREINIT_ARRAY", "DYNAMIC")
+_ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
+
+
+def load_elf(data: bytes, file: str) -> Binary:
+    with warnings.catch_warnings(action="ignore"):  # LIEF warns of values that it has no name for
+        elf = lief.ELF.parse(BytesIO(data))
+        if elf is None:
+            raise InputError("this is not an ELF file, or a damaged one")
+        return _load(elf, data, file)
+
+
+def _load(elf: lief.ELF.Binary, data: bytes, file: str) -> Binary:
+    isa, kind = _target(elf), _KINDS.get(_name(elf.header.file_type))
+    if kind is None:
+        raise InputError("it is no executable, library or object file")
+    headers = dict(enumerate(elf.sections))
+    if len(headers) != elf.header.numberof_sections and elf.header.numberof_sections:
+        raise InputError("its table of sections is damaged; it may be cut short")
+    loaded = {
+        index: _section(header, data)
+        for index, header in headers.items()
+        if header.flags & _ALLOCATED
+        or (header.name == ".debug_frame" and not header.flags & _COMPRESSED)
+    }
+    if kind == "object":
+        loaded = lay_out(loaded, {index: headers[index].size for index in loaded})
+    symbols = [_symbol(each, loaded, kind == "object") for each in elf.symbols]
+    if kind == "object":
+        linked = link(isa, loaded, symbols, _references(elf, headers, loaded))
+    else:
+        linked = _as_linked(elf, isa, loaded)
+
+    sections = {index: each for index, each in linked.sections.items() if each.data}
+    code = {index: each for index, each in sections.items() if headers[index].flags & _EXECUTABLE}
+    others = [each for each in sections.values() if each.name != ".debug_frame"]
+    frames = [
+        frame
+        for section in sections.values()
+        if section.name in _FRAME_TABLES
+        for frame in read_frames(isa, section, others)
+    ]
+    in_code = [each for each in symbols if each.section in code and each.name]
+    sized = [
+        Function(each.name, each.address, each.size)
+        for each in in_code
+        if each.is_function and each.size
+    ]
+    named = {function.address for function in sized}
+    sized += [Function("", f.address, f.size) for f in frames if f.size and f.address not in named]
+    starts = {each.address: each.name for each in in_code if each.is_function}
+    return Binary(
+        file,
+        isa,
+        kind,
+        tuple(sorted((with_functions(each, sized) for each in code.values()), key=_address)),
+        tuple(
+            each
+            for index, each in sections.items()
+            if index not in code
+            and _name(headers[index].type) in _DATA_TYPES
+            and not each.name.startswith(_WITHOUT_POINTERS)
+        ),
+        tuple(frames),
+        starts if kind == "object" else {elf.entrypoint: ""} | starts,
+        {each.address: each.name for each in in_code if not each.name.startswith(".L")},
+        frozenset(each.address for each in in_code if not each.is_local),
+        linked.pointers,
+        linked.imports,
+        linked.table,
+    )
+
+
+def with_functions(section: Section, functions: Iterable[Function]) -> Section:
+    own = {each for each in functions if section.address <= each.address < section.end}
+    return replace(section, functions=tuple(sorted(own, key=lambda f: (f.address, f.name))))
+
+
+def _target(elf: lief.ELF.Binary) -> Isa:
+    header = elf.header
+    machine = _name(header.machine_type), _name(header.identity_data), _name(header.identity_class)
+    if machine not in _TARGETS:
+        raise InputError(f"there is no target for its processor, {machine[0]} in {machine[2]}")
+    return find_isa(_TARGETS[machine])
+
+
+def _section(header: lief.ELF.Section, data: bytes) -> Section:
+    name, size = text_of(header.name), 0 if _name(header.type) == "NOBITS" else header.size
+    if size and header.offset + size > len(data):
+        raise InputError(f"its section {name} lies past its end; it may be cut short")
+    content = data[header.offset : header.offset + size]
+    return Section(name, header.virtual_address, content, header.offset, holds_stubs=name in _STUBS)
+
+
+def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bool) -> Symbol:
+    home, kind = sections.get(symbol.shndx), _name(symbol.type)
+    return Symbol(
+        "" if kind == "SECTION" else text_of(symbol.name),
+        symbol.value + (home.address if home and is_offset else 0),
+        symbol.size,
+        symbol.shndx if home else None,
+        is_function=kind in ("FUNC", "GNU_IFUNC"),
+        is_local=_name(symbol.binding) == "LOCAL",
+        is_import=not symbol.shndx and _name(symbol.visibility) == "DEFAULT",
+    )
+
+
+def _references(
+    elf: lief.ELF.Binary, headers: dict[int, lief.ELF.Section], loaded: dict[int, Section]
+) -> Iterable[Reference]:
+    indexes = {(each.offset, each.name): index for index, each in headers.items() if each.size}
+    for entry in elf.relocations:
+        home = entry.section
+        index = indexes.get((home.offset, home.name)) if home else None
+        if index in loaded and _number(entry):
+            symbol = _symbol(entry.symbol, loaded, True) if entry.symbol else Symbol("", 0)
+            addend = entry.addend if entry.is_rela else None
+            yield Reference(index, entry.address, _number(entry), symbol, addend)
+
+
+def _as_linked(elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section]) -> Linked:
+    size, pointers, imports = isa.word // 8, set(), {}
+    fields: dict[int, dict[int, Field]] = {index: {} for index in sections}
+    spans = [(each.address, each.end, index) for index, each in sections.items() if each.address]
+    for entry in elf.relocations:
+        address, symbol = entry.address, entry.symbol
+        index = next((index for start, end, index in spans if start <= address < end), None)
+        if index is None:
+            continue
+        fields[index][address] = Field(size)
+        start = address - sections[index].address
+        held = int.from_bytes(sections[index].data[start : start + size], isa.byte_order)
+        pointers.add((entry.addend if entry.is_rela else held) + (symbol.value if symbol else 0))
+        if symbol and symbol.name and not symbol.shndx:
+            imports[address] = text_of(symbol.name)
+    by_name = {each.name: each.address for each in sections.values()}
+    stated = elf.get(lief.ELF.DynamicEntry.TAG.PLTGOT)
+    return Linked(
+        {index: replace(each, relocated=fields[index]) for index, each in sections.items()},
+        frozenset(pointers),
+        imports,
+        stated.value if stated else by_name.get(".got.plt", by_name.get(".got")),
+    )
+
+
+def _number(entry: lief.ELF.Relocation) -> int:
+    """LIEF keeps the processor in the upper bits of a relocation's type."""
+    return int(getattr(entry.type, "value", entry.type)) & 0xFFFF
+
+
+def _name(value: Any) -> str:
+    return str(getattr(value, "name", value))
+
+
+def _address(section: Section) -> int:
+    return section.address
+
+
+def text_of(name: str | bytes) -> str:
+    return name if isinstance(name, str) else name.decode(errors="replace")

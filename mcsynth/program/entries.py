@@ -1,0 +1,212 @@
+"""Where control may enter the code, and which regions are not understood well enough to touch.
+
+No jump table is matched to its jump. Instead, every number in the file that is the address of an
+instruction, in any encoding that compilers use, counts as an entry; one too many only cuts a
+window. If code remains that no entry explains, its whole function is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..machine.flow import Role
+from .image import Section
+from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
+
+_ENTRY = 4  # bytes, in a table of distances
+_LONGEST_SEQUENCE = 4  # instructions that a linker rewrites as one
+
+
+class Entries:
+    """`marked` and `pinned` go by instruction; `doubts` says why a region is left."""
+
+    def __init__(self, listing: Listing, symbolic: bool) -> None:
+        """If `symbolic`, instructions may move whose relocations can be written as symbols."""
+        self._listing, self._binary = listing, listing.binary
+        self.doubts: dict[int, str] = {}
+        self._doubt_regions()
+        relocated, self.pinned = self._relocated(symbolic)
+        # A loader that fills in a jump's distance may send it anywhere.
+        is_direct = listing.having(Role.CALL, *JUMPS)
+        is_known = ~relocated | (self._binary.kind == "object")
+        self.target = np.where(is_direct & is_known, listing.target, NOWHERE)
+        taken = np.concatenate([self._taken(relocated, is_direct), self._found_from_counter()])
+
+        sites = [site for frame in self._binary.frames for site in frame.call_sites]
+        stated = [
+            *(each.start for each in listing.regions),
+            *(each.address for section in self._binary.sections for each in section.functions),
+            *self._binary.starts,
+            *self._binary.exported,
+            *(site.landing for site in sites if site.landing),
+        ]
+        sure = np.concatenate([_numbers(stated), self.target[self.target != NOWHERE]])
+        held = listing.holding(sure)
+        self._doubt(held[listing.address[held] != sure], "entered within an instruction")
+        entered = listing.marks(listing.starting(sure))
+        pointed_at = listing.marks(np.concatenate([*self._pointed_at(taken)]))
+        jumps_anywhere = np.isin(listing.region, listing.region[listing.having(Role.INDIRECT_JUMP)])
+        self._doubt_unexplained(entered | pointed_at & jumps_anywhere)
+        self._doubt_throwing([(site.start, site.end) for site in sites if site.landing])
+        edges = [*self._binary.labels, *(edge for site in sites for edge in site[:2])]
+        self.marked = entered | pointed_at | listing.marks(listing.starting(_numbers(edges)))
+
+    def _doubt(self, indexes: Numbers, reason: str) -> None:
+        for region in np.unique(self._listing.region[indexes[indexes != NOWHERE]]).tolist():
+            self.doubts.setdefault(region, reason)
+
+    def _doubt_regions(self) -> None:
+        listing = self._listing
+        for number, region in enumerate(listing.regions):
+            if region.section.holds_stubs:
+                self.doubts[number] = "in the linker's stubs"
+            elif not region.is_function:
+                self.doubts[number] = "not known to be code"
+            elif not region.sized:
+                roles = listing.role[listing.span(number)]
+                if not np.isin(roles[roles != Role.PADDING][-1:], ENDINGS).all():
+                    self.doubts[number] = "not known to be code"
+        self._doubt(np.flatnonzero(listing.having(Role.INVALID)), "beside undecodable bytes")
+
+    def _relocated(self, symbolic: bool) -> tuple[Marks, Marks]:
+        """The instructions with a relocation, and those that must stay as they are."""
+        listing = self._listing
+        fields = [each for section in self._binary.sections for each in section.relocated.items()]
+        firsts = listing.holding([address for address, _ in fields])
+        lasts = listing.holding([address + field.size - 1 for address, field in fields])
+        relocated, pinned = listing.marks(np.append(firsts, lasts)), np.zeros(len(listing), bool)
+        for (_, field), first, last in zip(fields, firsts.tolist(), lasts.tolist(), strict=True):
+            fits = first == last and (not field.relative or listing.target[first] != NOWHERE)
+            pinned[first : max(first, last) + 1] |= not (symbolic and field.symbol and fits)
+            for index in range(first, first + _LONGEST_SEQUENCE * field.opens):
+                if index == len(listing) or listing.role[index] in CALLS:
+                    break
+                pinned[index] = True
+        if symbolic:  # the assembler has resolved these, so their symbols are unknown
+            pinned |= (listing.target != NOWHERE) & ~relocated
+        return relocated, pinned
+
+    def _taken(self, relocated: Marks, is_direct: Marks) -> Numbers:
+        """The addresses that instructions take or access."""
+        listing, table = self._listing, self._binary.table
+        absolute = relocated | (self._binary.kind != "position-independent")
+        # Each is the instructions that hold an address, that address, and whether it is accessed.
+        sources = [
+            (~is_direct & (listing.target != NOWHERE), listing.target, listing.accesses),
+            (absolute & (listing.displacement != 0), listing.displacement, listing.accesses),
+            (absolute & (listing.immediate != 0), listing.immediate, np.zeros_like(absolute)),
+        ]
+        if listing.flow.counts_from_table and table is not None:
+            sources += [(listing.displacement != 0, listing.displacement + table, listing.accesses)]
+        # Bytes that are no code would cast doubt at random.
+        is_code = np.array([each.is_function for each in listing.regions])[listing.region]
+        taken = []
+        for holds, values, accessed in sources:
+            taken.append(self._wrapped(values[holds]))
+            self._doubt_taken(taken[-1][is_code[holds]], accessed[holds & is_code])
+        return np.unique(np.concatenate(taken))
+
+    def _doubt_taken(self, addresses: Numbers, accessed: Marks) -> None:
+        """What is inside a function may be data, or the base of a computed jump."""
+        listing = self._listing
+        found = listing.holding(addresses)
+        is_start = np.isin(addresses, [each.start for each in listing.regions])
+        self._doubt(found[accessed | ~is_start], "beside data or a label whose address is taken")
+
+    def _found_from_counter(self) -> Numbers:
+        """Code that calls to learn its own address adds a distance at once, which must stay."""
+        listing, found = self._listing, []
+        calls = np.flatnonzero(listing.having(Role.CALL))
+        callees = self.target[calls]
+        thunks = [
+            callee
+            for callee in np.unique(callees).tolist()
+            if listing.flow.counts_from_table
+            and listing.flow.is_thunk(self._binary.code_at(callee, 16))
+        ]
+        returns = listing.address[calls] + listing.size[calls]
+        # After a call to the next instruction, the address is first popped.
+        for chosen, length in ((np.isin(callees, thunks), 1), (callees == returns, 2)):
+            after = np.minimum(calls[chosen, None] + 1 + np.arange(length), len(listing) - 1)
+            self.pinned[after] = True
+            distances = listing.immediate[after[:, -1]]
+            self._doubt(calls[chosen][distances == 0], "beside code that reads its own address")
+            found.append(self._wrapped(returns[chosen] + distances))
+        addresses = np.concatenate(found)
+        self._doubt_taken(addresses, np.zeros(len(addresses), bool))
+        return np.unique(addresses)
+
+    def _pointed_at(self, taken: Numbers) -> Iterator[Numbers]:
+        """The instructions that a pointer or an entry of a table may lead to."""
+        listing, binary = self._listing, self._binary
+        yield listing.starting(taken)
+        yield listing.starting(_numbers(binary.pointers))
+        bases = [0] if binary.kind != "position-independent" else []
+        if listing.flow.counts_from_table and binary.table is not None:
+            bases.append(binary.table)
+        low, high = binary.sections[0].address, binary.sections[-1].end
+        for section in (*binary.data, *self._left_code()):
+            words = _words(section)
+            for base in bases:
+                # Of a wider pointer, the low half will do.
+                offsets = words + np.int32(np.uint32((base - low) % (1 << 32)).view(np.int32))
+                offsets = offsets.view(np.uint32)
+                yield listing.starting(offsets[offsets < high - low].astype(np.int64) + low)
+            yield from self._tables(section, words, taken)
+
+    def _tables(self, section: Section, words: Numbers, taken: Numbers) -> Iterator[Numbers]:
+        """Any address that is taken may be that of a table of distances from itself."""
+        listing = self._listing
+        bases = taken[np.searchsorted(taken, section.address) : np.searchsorted(taken, section.end)]
+        places = bases - section.address
+        while len(bases := bases[places < len(words)]):
+            places = places[places < len(words)]
+            addresses = bases + words[places]
+            yield (found := listing.starting(addresses))
+            # A case that cannot occur may lead to the very end of the code.
+            goes_on = (found != NOWHERE) | np.isin(
+                addresses, [s.end for s in self._binary.sections]
+            )
+            bases, places = bases[goes_on], places[goes_on] + _ENTRY
+
+    def _left_code(self) -> Iterator[Section]:
+        """Tables may lie between functions too. Mere padding holds none."""
+        listing = self._listing
+        is_used = np.zeros(len(listing.regions), bool)
+        is_used[listing.region[listing.role != Role.PADDING]] = True
+        for region in (listing.regions[number] for number in [*self.doubts] if is_used[number]):
+            yield Section(
+                "", region.start, self._binary.code_at(region.start, region.end - region.start)
+            )
+
+    def _doubt_unexplained(self, entered: Marks) -> None:
+        """Code after a jump or return needs an entry. Assemblers also pad with a jump."""
+        listing = self._listing
+        real = np.flatnonzero(listing.role != Role.PADDING)
+        ends = listing.having(*ENDINGS)
+        unentered = np.diff(np.cumsum(entered)[real]) == 0
+        is_harmless = listing.having(Role.JUMP, Role.TRAP)[real[1:]]
+        self._doubt(real[1:][ends[real[:-1]] & unentered & ~is_harmless], "beside unreached bytes")
+
+    def _doubt_throwing(self, spans: list[tuple[int, int]]) -> None:
+        """With a landing pad and no call, faults throw; then any access needs every register."""
+        listing = self._listing
+        starts, ends = (_numbers(span[side] for span in spans) for side in (0, 1))
+        calls = listing.address[listing.having(*CALLS)]
+        is_bare = np.searchsorted(calls, starts) == np.searchsorted(calls, ends)
+        self._doubt(listing.holding(starts[is_bare]), "where a fault throws an exception")
+
+    def _wrapped(self, addresses: Numbers) -> Numbers:
+        word = self._binary.isa.word
+        return addresses % (1 << word) if word < 64 else addresses
+
+
+def _words(section: Section) -> Numbers:
+    """The signed 32 bits at every offset, since tables need not be aligned."""
+    return np.ndarray(max(len(section.data) - 3, 0), "<i4", section.data, strides=(1,))
+
+
+def _numbers(values: Iterable[int]) -> Numbers:
+    return np.fromiter((value % (1 << 63) for value in values), np.int64)

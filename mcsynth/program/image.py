@@ -1,0 +1,96 @@
+"""A program as it lies in memory, whatever the format of its file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from ..errors import InputError, suggestion
+from ..machine import Code, Isa
+
+if TYPE_CHECKING:
+    from .unwind import Frame
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str  # empty if only the unwind tables know of it
+    address: int
+    size: int
+
+
+class Field(NamedTuple):
+    """Bytes that a linker or loader has yet to fill.
+
+    They stand for `symbol` plus `addend`, less their own address if `relative`. With no symbol,
+    their instruction must stay as it is; if they `open` a sequence, so must all up to a call.
+    """
+
+    size: int
+    symbol: str = ""
+    addend: int = 0
+    relative: bool = False
+    opens: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    address: int
+    data: bytes
+    offset: int = 0  # in the file
+    functions: tuple[Function, ...] = ()  # by address
+    relocated: Mapping[int, Field] = field(default_factory=dict)  # by address
+    holds_stubs: bool = False  # the linker's, which lead to other files' functions
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+    def bytes_of(self, function: Function) -> bytes:
+        start = function.address - self.address
+        return self.data[start : start + function.size]
+
+
+@dataclass(frozen=True)
+class Binary:
+    """An object file is linked by itself: each section and outside symbol gets an address."""
+
+    file: str
+    isa: Isa
+    kind: Literal["executable", "position-independent", "object", "pe"]
+    sections: tuple[Section, ...]  # those of code, by address
+    data: tuple[Section, ...] = ()  # the others that may hold addresses of code
+    frames: tuple[Frame, ...] = ()
+    starts: Mapping[int, str] = field(default_factory=dict)  # of functions, sized or not
+    labels: Mapping[int, str] = field(default_factory=dict)  # all symbols in code
+    exported: frozenset[int] = frozenset()  # other files may name these addresses
+    pointers: frozenset[int] = frozenset()  # the addresses that relocations put in data
+    imports: Mapping[int, str] = field(default_factory=dict)  # by their address or their slot's
+    table: int | None = None  # the global offset table
+
+    def code_of(self, name: str) -> Code:
+        known = {f.name: (section, f) for section in self.sections for f in section.functions}
+        if not name or name not in known:
+            raise InputError(f"there is no function {name!r}{suggestion(name, known)}", self.file)
+        section, function = known[name]
+        if any(0 <= address - function.address < function.size for address in section.relocated):
+            cause = f"{name} has bytes that are yet to be linked; give its assembly text instead"
+            raise InputError(cause, self.file)
+        return Code(section.bytes_of(function))
+
+    def section_at(self, address: int) -> Section | None:
+        """The section of code that holds an address."""
+        return next((each for each in self.sections if each.address <= address < each.end), None)
+
+    def code_at(self, address: int, size: int) -> bytes:
+        """Fewer bytes, or none, where the code ends."""
+        section = self.section_at(address)
+        start = address - section.address if section else 0
+        return section.data[start : start + size] if section else b""
+
+    def shown(self, address: int) -> int:
+        """An address of code as objdump prints it."""
+        section = self.section_at(address) if self.kind == "object" else None
+        return address - section.address if section else address

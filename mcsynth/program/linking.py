@@ -1,0 +1,128 @@
+"""Linking an object file by itself, so that it can be analysed like any other program."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..machine import Isa
+from ..machine.flow import RelocationKind
+from .image import Field, Section
+
+# Far from one another, and from the constants that are common in code.
+_SECTIONS, _OUTSIDE, _TABLE, _UNKNOWN = 0x1357_0000, 0x5B3D_0000, 0x6A95_0000, 0x7A5B_3C1D
+_TABLE_SYMBOL = "_GLOBAL_OFFSET_TABLE_"
+_GAP, _MOST_OF_SECTION = 0x100, 1 << 26
+
+
+class Symbol(NamedTuple):
+    name: str  # empty if it stands for its section
+    address: int
+    size: int = 0
+    section: int | None = None
+    is_function: bool = False
+    is_local: bool = True
+    is_import: bool = False
+
+
+class Reference(NamedTuple):
+    """A relocation. Without an `addend`, that is what the field holds."""
+
+    section: int
+    offset: int
+    kind: int
+    symbol: Symbol
+    addend: int | None
+
+
+@dataclass(frozen=True)
+class Linked:
+    sections: dict[int, Section]
+    pointers: frozenset[int]
+    imports: dict[int, str]
+    table: int | None
+
+
+def lay_out(sections: Mapping[int, Section], sizes: Mapping[int, int]) -> dict[int, Section]:
+    """Each starts at address 0 in the file. Tables for debuggers count from there, and stay."""
+    placed, address = dict(sections), _SECTIONS
+    for index, section in sections.items():
+        if not section.name.startswith(".debug"):
+            placed[index] = replace(section, address=address)
+            room = max(len(section.data), min(sizes[index], _MOST_OF_SECTION))
+            address += (room // _GAP + 2) * _GAP
+    if address > _OUTSIDE:
+        raise InputError("its sections are too large for an object file")
+    return placed
+
+
+def link(
+    isa: Isa, sections: dict[int, Section], symbols: list[Symbol], references: Iterable[Reference]
+) -> Linked:
+    kinds = isa.flow().relocations if isa.flow else {}
+    contents = {index: bytearray(section.data) for index, section in sections.items()}
+    fields: dict[int, dict[int, Field]] = {index: {} for index in sections}
+    outside: dict[tuple[str, bool], int] = {(_TABLE_SYMBOL, False): _TABLE}
+    names, pointers, imports = _Names(sections, symbols), set(), {}
+    for index, offset, number, symbol, addend in references:
+        kind, content = kinds.get(number), contents[index]
+        if not 0 <= offset <= len(content) - (kind.size if kind else 1):
+            raise InputError(f"it is damaged: a relocation lies outside {sections[index].name}")
+        place = sections[index].address + offset
+        if kind is None:
+            fields[index][place] = Field(1)
+            continue
+        span = slice(offset, offset + kind.size)
+        if addend is None:
+            addend = int.from_bytes(content[span], isa.byte_order, signed=True)
+        target = symbol.address
+        if symbol.section is None or kind.slot:
+            target = outside.setdefault((symbol.name, kind.slot), _OUTSIDE + len(outside) * _GAP)
+            imports |= {target: symbol.name} if symbol.is_import else {}
+        value = target + addend - {"zero": 0, "place": place, "table": _TABLE}[kind.base]
+        value = _UNKNOWN if kind.opens_sequence else value % (1 << 8 * kind.size)
+        content[span] = value.to_bytes(kind.size, isa.byte_order)
+        fields[index][place] = names.field(kind, symbol, addend)
+        if kind.slot and symbol.section is not None:
+            pointers.add(symbol.address)
+    linked = {
+        index: replace(section, data=bytes(contents[index]), relocated=fields[index])
+        for index, section in sections.items()
+    }
+    return Linked(linked, frozenset(pointers), imports, _TABLE)
+
+
+class _Names:
+    """Assemblers refer to local symbols by way of their sections; this finds a name again."""
+
+    def __init__(self, sections: Mapping[int, Section], symbols: list[Symbol]) -> None:
+        self._sections = sections
+        self._of_code = {each.section for each in symbols if each.is_function}
+        self._local = sorted(
+            (each.section, each.address, each.name)
+            for each in symbols
+            if each.name and each.is_local and each.section is not None
+        )
+
+    def field(self, kind: RelocationKind, symbol: Symbol, addend: int) -> Field:
+        relative = kind.base == "place"
+        if kind.suffix is None or symbol.name == _TABLE_SYMBOL:
+            return Field(kind.size, opens=kind.opens_sequence)
+        name = symbol.name
+        if not name and symbol.section is not None:
+            meant = symbol.address + addend + kind.size * relative
+            name, address = self._near(symbol.section, meant)
+            addend += symbol.address - address
+        return Field(kind.size, name and name + kind.suffix, addend, relative)
+
+    def _near(self, section: int, address: int) -> tuple[str, int]:
+        """Distances within code change when its source does, so there a name must be exact."""
+        place = bisect_right(self._local, (section, address), key=lambda each: each[:2])
+        home, found, name = self._local[place - 1] if place else (None, 0, "")
+        is_code = section in self._of_code or self._sections[section].name.startswith(".text")
+        if home == section and (found == address or not is_code):
+            return name, found
+        return "" if is_code else self._sections[section].name, self._sections[section].address

@@ -1,0 +1,59 @@
+"""Windows executables and libraries, read with LIEF."""
+
+from io import BytesIO
+from struct import iter_unpack
+
+import lief
+
+from ..errors import InputError
+from ..machine import find_isa
+from .elf import text_of, with_functions
+from .image import Binary, Field, Function, Section
+
+_TARGETS = {lief.PE.Header.MACHINE_TYPES.I386: "ia32", lief.PE.Header.MACHINE_TYPES.AMD64: "x64"}
+_EXECUTABLE = 0x20000000
+_RUNTIME_FUNCTION = 12  # bytes: its start, its end and its unwind information
+
+
+def load_pe(data: bytes, file: str) -> Binary:
+    pe = lief.PE.parse(BytesIO(data))
+    if pe is None or len(pe.sections) != pe.header.numberof_sections:
+        raise InputError("this PE file is damaged; it may be cut short")
+    if pe.header.machine not in _TARGETS:
+        raise InputError(f"there is no target for its processor, {pe.header.machine}")
+    isa, base = find_isa(_TARGETS[pe.header.machine]), pe.optional_header.imagebase
+    fields = {
+        base + entry.address: Field(isa.word // 8)
+        for block in pe.relocations
+        for entry in block.entries
+        if entry.type != entry.BASE_TYPES.ABS
+    }
+    exports = pe.get_export()
+    starts = {base + pe.optional_header.addressof_entrypoint: ""}
+    starts |= {base + e.address: text_of(e.name) for e in (exports.entries if exports else ())}
+    functions = [
+        Function(starts.get(base + start, ""), base + start, end - start)
+        for start, end, _ in iter_unpack("<III", _exception_table(pe) if isa.word == 64 else b"")
+        if start < end
+    ]
+    code: list[Section] = []
+    others: list[Section] = []
+    for header in sorted(pe.sections, key=lambda header: header.virtual_address):
+        name, address = text_of(header.name), base + header.virtual_address
+        size = min(header.sizeof_raw_data, header.virtual_size or header.sizeof_raw_data)
+        if header.offset + size > len(data):
+            raise InputError(f"its section {name} lies past its end; it may be cut short")
+        own = {at: field for at, field in fields.items() if 0 <= at - address < size}
+        content = data[header.offset : header.offset + size]
+        section = with_functions(Section(name, address, content, header.offset, (), own), functions)
+        if size:
+            (code if header.characteristics & _EXECUTABLE else others).append(section)
+    return Binary(file, isa, "pe", tuple(code), tuple(others), starts=starts, labels=starts)
+
+
+def _exception_table(pe: lief.PE.Binary) -> bytes:
+    entry = pe.data_directory(lief.PE.DataDirectory.TYPES.EXCEPTION_TABLE)
+    if entry is None or not entry.size:
+        return b""
+    table = bytes(pe.get_content_from_virtual_address(entry.rva, entry.size, pe.VA_TYPES.RVA))
+    return table[: len(table) - len(table) % _RUNTIME_FUNCTION]

@@ -1,0 +1,216 @@
+"""Call frame information: where functions lie, what unwinding them reads, and landing pads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..machine import Isa
+from .dwarf import OMITTED, Cursor
+from .image import Section
+
+
+class CallSite(NamedTuple):
+    """An exception that is thrown between `start` and `end` goes to `landing`, if that is not 0."""
+
+    start: int
+    end: int
+    landing: int
+
+
+class Row(NamedTuple):
+    """How a frame is unwound from `address` on. Registers go by DWARF's numbers."""
+
+    address: int
+    base: frozenset[int]  # the frame is found from these
+    elsewhere: frozenset[int]  # their callers' values are no longer in them
+    holders: frozenset[int]  # those values are found from these
+
+
+@dataclass(frozen=True)
+class _Common:
+    """What a group of frames shares: DWARF's CIE."""
+
+    step: int
+    encoding: int
+    table_encoding: int
+    is_augmented: bool
+    program: range
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The description of one function: DWARF's FDE."""
+
+    address: int
+    size: int
+    call_sites: tuple[CallSite, ...]
+    section: Section
+    common: _Common
+    program: range
+
+    def rows(self, isa: Isa) -> list[Row]:
+        """One for each address at which anything changes."""
+        state = _State(self.address, self.common)
+        state.run(Cursor(isa, self.section), self.common.program)
+        state.initial = dict(state.rules)
+        state.run(Cursor(isa, self.section), self.program)
+        return [*state.rows, state.row()]
+
+
+def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterator[Frame]:
+    """Those of .eh_frame or .debug_frame. The tables of call sites are in `others`."""
+    cursor, commons = Cursor(isa, section), {}
+    for_debugger = section.name == ".debug_frame"
+    while cursor.position + 4 <= len(section.data):
+        start, length, width = cursor.position, cursor.fixed(4), 4
+        if length == 0xFFFFFFFF:
+            length, width = cursor.fixed(8), 8 if for_debugger else 4
+        if not length:
+            continue
+        place, end = cursor.position, cursor.position + length
+        if end > len(section.data):
+            raise cursor.damaged()
+        link = cursor.fixed(width, signed=True)
+        if link == -for_debugger:
+            commons[start] = _common(cursor, end)
+        elif common := commons.get(link if for_debugger else place - link):
+            address, size, table = (
+                cursor.pointer(common.encoding),
+                cursor.number(common.encoding),
+                0,
+            )
+            if common.is_augmented:
+                after = cursor.varying() + cursor.position
+                if common.table_encoding != OMITTED:
+                    table = cursor.pointer(common.table_encoding)
+                cursor.position = after
+            sites = tuple(_call_sites(isa, others, table, address)) if table else ()
+            yield Frame(address, max(size, 0), sites, section, common, range(cursor.position, end))
+        else:
+            raise cursor.damaged()
+        cursor.position = end
+
+
+def _common(cursor: Cursor, end: int) -> _Common:
+    version, letters = cursor.fixed(1), cursor.text().decode("latin-1")
+    if version not in (1, 3, 4) or letters[:1] not in ("", "z"):
+        raise cursor.damaged()
+    cursor.take(2 if version == 4 else 0)
+    step = cursor.varying()
+    cursor.varying()  # the step of data
+    cursor.number(1) if version > 1 else cursor.take(1)  # the return address's column
+    encodings = {"R": 0, "L": OMITTED}
+    if letters:
+        after = cursor.varying() + cursor.position
+        for letter in letters:
+            if letter == "P":
+                cursor.number(cursor.fixed(1))
+            elif letter in encodings:
+                encodings[letter] = cursor.fixed(1)
+        cursor.position = after
+    return _Common(step, encodings["R"], encodings["L"], bool(letters), range(cursor.position, end))
+
+
+def _call_sites(
+    isa: Isa, sections: Sequence[Section], table: int, start: int
+) -> Iterator[CallSite]:
+    """From the table that gcc's and clang's personality routines read."""
+    section = next((each for each in sections if each.address <= table < each.end), None)
+    if section is None:
+        raise InputError(f"it is damaged: no section holds the exception table at {table:#x}")
+    cursor = Cursor(isa, section, table - section.address)
+    encoding = cursor.fixed(1)
+    landings = start if encoding == OMITTED else cursor.pointer(encoding)
+    if cursor.fixed(1) != OMITTED:
+        cursor.varying()  # the way to the types
+    encoding = cursor.fixed(1)
+    end = cursor.varying() + cursor.position
+    while cursor.position < end:
+        offset, size, landing = (cursor.number(encoding) for _ in range(3))
+        cursor.varying()  # the action
+        yield CallSite(start + offset, start + offset + size, landing and landings + landing)
+
+
+_ADVANCE, _OFFSET, _RESTORE, _LOW_BITS = 0x40, 0x80, 0xC0, 0x3F
+_BASED_ON_REGISTER = range(0x70, 0x90)  # DW_OP_breg0 and on
+_NONE: frozenset[int] = frozenset()
+
+
+class _State:
+    """Runs call frame instructions. Of each rule it keeps only the registers that it reads."""
+
+    def __init__(self, address: int, common: _Common) -> None:
+        self.address, self.common, self.base = address, common, _NONE
+        self.rules: dict[int, frozenset[int]] = {}
+        self.initial: dict[int, frozenset[int]] = {}
+        self.remembered: list[tuple[frozenset[int], dict[int, frozenset[int]]]] = []
+        self.rows: list[Row] = []
+
+    def row(self) -> Row:
+        holders = _NONE.union(*self.rules.values())
+        return Row(self.address, self.base, frozenset(self.rules), holders)
+
+    def run(self, cursor: Cursor, program: range) -> None:
+        cursor.position = program.start
+        while cursor.position < program.stop:
+            [code] = cursor.take(1)
+            self._execute(cursor, code if code < _ADVANCE else code & ~_LOW_BITS, code & _LOW_BITS)
+
+    def _execute(self, cursor: Cursor, code: int, low: int) -> None:
+        match code:
+            case 0x40:  # advance_loc
+                self._move(self.address + low * self.common.step)
+            case 0x0E | 0x13 | 0x2E:  # def_cfa_offset, def_cfa_offset_sf, GNU_args_size
+                cursor.varying()
+            case 0x00:  # nop
+                pass
+            case 0x01:  # set_loc
+                self._move(cursor.pointer(self.common.encoding))
+            case 0x02 | 0x03 | 0x04:  # advance_loc1, 2 and 4
+                self._move(self.address + cursor.fixed(1 << code - 2) * self.common.step)
+            case 0x80 | 0x05 | 0x11 | 0x14 | 0x15 | 0x2F:  # the kinds of offset
+                self.rules[low if code == _OFFSET else cursor.varying()] = _NONE
+                cursor.varying()
+            case 0xC0 | 0x06:  # restore, restore_extended
+                register = low if code == _RESTORE else cursor.varying()
+                self.rules.pop(register, None)
+                self.rules |= {register: self.initial[register]} if register in self.initial else {}
+            case 0x07:  # undefined
+                self.rules[cursor.varying()] = _NONE
+            case 0x08:  # same_value
+                register = cursor.varying()
+                self.rules[register] = frozenset([register])
+            case 0x09:  # register
+                register = cursor.varying()
+                self.rules[register] = frozenset([cursor.varying()])
+            case 0x0A:  # remember_state
+                self.remembered.append((self.base, dict(self.rules)))
+            case 0x0B if self.remembered:  # restore_state
+                self.base, self.rules = self.remembered.pop()
+            case 0x0C | 0x12:  # def_cfa, def_cfa_sf
+                self.base = frozenset([cursor.varying()])
+                cursor.varying()
+            case 0x0D:  # def_cfa_register
+                self.base = frozenset([cursor.varying()])
+            case 0x0F:  # def_cfa_expression
+                self.base = _may_read(cursor)
+            case 0x10 | 0x16:  # expression, val_expression
+                register = cursor.varying()
+                self.rules[register] = _may_read(cursor)
+            case _:
+                raise cursor.damaged()
+
+    def _move(self, address: int) -> None:
+        self.rows.append(self.row())
+        self.address = address
+
+
+def _may_read(cursor: Cursor) -> frozenset[int]:
+    """The registers of an expression. In a long one, any byte may be an operation."""
+    expression = cursor.take(cursor.varying())
+    is_simple = len(expression) == 2 or expression[2:] == b"\x06"  # an offset, perhaps a load
+    operations = expression[:1] if is_simple else expression
+    return frozenset(_BASED_ON_REGISTER.index(op) for op in operations if op in _BASED_ON_REGISTER)
