@@ -13,7 +13,7 @@ from ...spec import Spec
 from ...term import Term, extract, insert, leaves, var
 from .demands import Demands, mask_of, members, spec_terms
 from .graph import Array
-from .shapes import Machine, Shape, open_kinds
+from .shapes import Machine, Shape
 
 
 class Candidates:
@@ -113,7 +113,8 @@ class Candidates:
 
     def _live_before(self, row: int, live: int) -> int:
         machine, (number, *binding) = self.machine, self.table[row].tolist()
-        shape, places = self.shapes[number], [*range(machine.first_stand_in), *binding]
+        shape: Shape = self.shapes[number]
+        places: list[int] = [*range(machine.first_stand_in), *binding]
         read = shape.read_for(slot for slot in shape.writes if live >> places[slot] & 1)
         live = live & ~int(self._written[row]) | read & (1 << machine.address) - 1
         for slot in range(machine.address, read.bit_length()):
@@ -137,8 +138,7 @@ def _upper_half(term: Term) -> Term:
 
 def _effect(shape: Shape) -> object:
     """Shapes that agree in this do the same, for the same registers and constants."""
-    writes, modes = frozenset(shape.writes.items()), open_kinds(shape.instruction.form)
-    return writes, shape.faults, shape.accesses, shape.ranges, modes
+    return frozenset(shape.writes.items()), shape.faults, shape.accesses, shape.ranges, shape.modes
 
 
 @lru_cache(maxsize=1024)
@@ -155,7 +155,7 @@ def _interchangeable(machine: Machine, shapes: Sequence[Shape], spec: Spec) -> l
     named = 0
     for form in dict.fromkeys(shape.instruction.form for shape in shapes):
         named |= machine.named_by(form)
-        for kind in open_kinds(form):
+        for kind in machine.open_kinds(form):
             masks.update(machine.styles(kind.bases).values(), machine.styles(kind.indexes).values())
     mentioned = {spec.isa.stack_pointer.initial, *leaves(spec_terms(spec))}
     alike: dict[object, list[int]] = {}

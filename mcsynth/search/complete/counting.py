@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from .demands import Demands
-from .shapes import Machine, Shape, open_kinds
+from .shapes import Machine, Shape
 
 
 def least_length(machine: Machine, general: Sequence[Shape], demands: Demands) -> float:
@@ -46,7 +46,7 @@ def _register_counts(machine: Machine, written: int, read: int) -> tuple[int, in
 
 def _capacity(machine: Machine, shape: Shape) -> tuple[int, ...]:
     *written, read = _register_counts(machine, shape.written, shape.read)
-    read += sum(any(kind.bases) + any(kind.indexes) for kind in open_kinds(shape.instruction.form))
+    read += sum(any(kind.bases) + any(kind.indexes) for kind in shape.modes)
     stored = sum(size for _, size, writes in shape.accesses if writes)
     loaded = sum(size for _, size, writes in shape.accesses if not writes)
     return *written, read, stored, loaded

@@ -8,7 +8,7 @@ from itertools import compress
 from random import Random
 
 from ...spec import Spec
-from ...term import Samples, Term, Valuation, subterms
+from ...term import Samples, Term, Valuation, leaves, subterms
 from ...term.operators import LOAD
 
 _STATES_VARIED = 6
@@ -88,6 +88,19 @@ def spec_terms(spec: Spec) -> list[Term]:
         if not goal.is_free:
             terms += [goal.care] if goal.value is location.initial else [goal.care, goal.value]
     return terms
+
+
+def blank_states(spec: Spec, tests: Sequence[Valuation]) -> list[Valuation]:
+    """States full of zeros or ones, which hide a hole's effect or lay it bare."""
+    mentioned = set(leaves(spec_terms(spec)))
+    every = [location.initial for location in spec.isa.locations]
+    idle = [leaf for leaf in every if leaf not in mentioned]
+    bases = [(Valuation(), every), *((test, idle) for test in tests[:: len(tests) // 6 + 1])]
+    return [
+        replace(base, values=base.values | {leaf: value & leaf.ones for leaf in filled})
+        for base, filled in bases
+        for value in (0, -1, 1)
+    ]
 
 
 def observe(spec: Spec, states: Sequence[Valuation]) -> list[Observation]:

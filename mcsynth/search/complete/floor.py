@@ -19,7 +19,7 @@ from .counting import least_length
 from .demands import Demands, spec_terms, witnessed_demands
 from .holes import NoFit, Sketch, fill_holes
 from .relation import Relation
-from .shapes import Shape, machine_of, open_kinds
+from .shapes import Shape, accessed_kinds, machine_of
 
 if TYPE_CHECKING:
     from .sieve import Sieve
@@ -85,7 +85,7 @@ class Complete:
         budget.spend(len(subterms(spec_terms(task.spec))) * _SECONDS_A_TERM)
         forms = []
         for form in task.forms:
-            if task.spec.allowed or not (open_kinds(form) or machine.general(form).accesses):
+            if task.spec.allowed or not (accessed_kinds(form) or machine.general(form).accesses):
                 forms.append(machine.general(form))
                 budget.spend(_SECONDS_A_FORM)
                 yield

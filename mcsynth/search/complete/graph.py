@@ -8,7 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...term import Term, binary, const, eq, extract, ite, msb, substitute, subterms, ult, var, zext
+from ...term import (
+    Term,
+    binary,
+    const,
+    eq,
+    extract,
+    ite,
+    msb,
+    sext,
+    substitute,
+    subterms,
+    ult,
+    var,
+    zext,
+)
 from ...term import operators as ops
 from ...term.words import Words, multiply_high
 from .shapes import Machine
@@ -20,11 +34,9 @@ AND, OR, XOR, ADD, SUB, MUL, UDIV, SHL, LSHR, ASHR, EQ, ULT, ITE = range(13)
 COLUMN, CHECK, ACCESS, LOAD, STORE, CHECK_MEMORY, FIXED, HOLE, READ = range(13, 22)
 
 LANE = 64
-_DIRECT = {
-    **{ops.AND: AND, ops.OR: OR, ops.XOR: XOR, ops.ADD: ADD, ops.SUB: SUB, ops.MUL: MUL},
-    **{ops.UDIV: UDIV, ops.SHL: SHL, ops.LSHR: LSHR, ops.ASHR: ASHR},
-    **{ops.EQ: EQ, ops.ULT: ULT, ops.ITE: ITE},
-}
+_DIRECT = {ops.AND: AND, ops.OR: OR, ops.XOR: XOR, ops.ADD: ADD, ops.SUB: SUB, ops.MUL: MUL}
+_DIRECT |= {ops.UDIV: UDIV, ops.SHL: SHL, ops.LSHR: LSHR, ops.ASHR: ASHR}
+_DIRECT |= {ops.EQ: EQ, ops.ULT: ULT, ops.ITE: ITE}
 _DIVISIONS = (ops.UDIV, ops.UREM, ops.SDIV, ops.SREM)
 
 
@@ -90,10 +102,11 @@ class Graph:
         if not args:
             return self._leaf(term)
         last = term.args[-1]
-        if last.width > LANE:
-            return self._narrowed(term)
-        if op in _DIRECT:
-            return self._node(_DIRECT[op], width, *args)
+        if last.width > LANE or op in _DIRECT:
+            wide = last.width > LANE
+            number = self._narrowed(term) if wide else self._node(_DIRECT[op], width, *args)
+            implied = implied_by(term)
+            return self._node(AND, 1, number, self[implied]) if implied else number
         if op is ops.NOT:
             return self._node(XOR, width, args[0], self._constant(term.ones))
         if op is ops.EXTRACT:
@@ -134,6 +147,23 @@ class Graph:
         return self[self._words[easier][0]]
 
 
+def implied_by(term: Term) -> Term | None:
+    """If `term` says that a signed quotient fits its divisor's width: that it is not far too big.
+
+    Known bits see this from the two magnitudes, where they cannot from the quotient.
+    """
+    for quotient, narrowed in (term.args, term.args[::-1]) if term.op is ops.EQ else ():
+        if quotient.op is ops.SDIV and quotient.args[1].op is ops.SEXT:
+            (a, b), width = quotient.args, quotient.args[1].args[0].width
+            if narrowed is sext(extract(quotient, 0, width), a.width):
+                return eq(b, 0) | ~ult(_magnitude(b), _magnitude(a) >> width - 1)
+    return None
+
+
+def _magnitude(term: Term) -> Term:
+    return ite(msb(term), -term, term)
+
+
 def _simpler(term: Term) -> Term:
     """The signed operations and the remainder, in terms of the others."""
     a, b = term.args[0], term.args[-1]
@@ -143,7 +173,7 @@ def _simpler(term: Term) -> Term:
     if term.op is ops.SLT:
         return ult(a ^ sign, b ^ sign)
     if term.op is ops.SDIV:
-        size = binary(ops.UDIV, ite(msb(a), -a, a), ite(msb(b), -b, b))
+        size = binary(ops.UDIV, _magnitude(a), _magnitude(b))
         return ite(msb(a) ^ msb(b), -size, size)
     return a - binary({ops.UREM: ops.UDIV, ops.SREM: ops.SDIV}[term.op], a, b) * b
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 from ...budget import Budget
+from ...errors import InputError
 from ...machine import (
     Address,
     Cpu,
@@ -19,7 +20,7 @@ from ...machine import (
     Operand,
     Program,
 )
-from ...proof import Proved, Refuted, Undecided, check
+from ...proof import Proved, Refuted, Undecided, Verdict, check
 from ...proof.obligations import obligations
 from ...spec import Spec
 from ...term import (
@@ -65,16 +66,23 @@ def fill_holes(
         if program in tried or budget.exhausted:
             return Undecided("the tests do not settle it")
         tried.add(program)
-        verdict = task.offer(program, budget)
-        if verdict is None:  # too costly to be an answer, but it still stands in the way
-            verdict = check(task.spec, task.spec.isa.codec.encode(program), budget)
-            task.tests += [verdict.state] if isinstance(verdict, Refuted) else []
-        match verdict:
+        match verdict := task.offer(program, budget) or _judge(task, program, budget):
             case Proved():
                 return program
             case Undecided():
                 return verdict
     return program
+
+
+def _judge(task: Task, program: Program, budget: Budget) -> Verdict:
+    """A program that is too costly to be an answer still has to be refuted."""
+    try:
+        verdict = check(task.spec, task.spec.isa.codec.encode(program), budget)
+    except InputError as error:
+        return Undecided(str(error))
+    if isinstance(verdict, Refuted):
+        task.tests.append(verdict.state)
+    return verdict
 
 
 class Sketch:
@@ -121,8 +129,8 @@ class Sketch:
             return hole(name, kind)
         if isinstance(kind, MemoryKind) and isinstance(operand, Address):
             displacement = hole(name, kind.displacement)
-            if not is_open(kind):
-                return Address(0, displacement, operand.base, operand.index, operand.scale)
+            if not is_open(operand):
+                return replace(operand, displacement=displacement)
             operand = Address(kind.width, var(f"address of {name}", displacement.width))
             self._modes[operand] = name, kind
         return operand
@@ -164,8 +172,7 @@ class Sketch:
             if not isinstance(operand, Address):
                 return operand if isinstance(operand, Location) else number(operand)
             if operand not in self._modes:
-                displacement = number(operand.displacement)
-                return Address(0, displacement, operand.base, operand.index, operand.scale)
+                return replace(operand, displacement=number(operand.displacement))
             name, kind = self._modes[operand]
             base, index = chosen(f"{name} base", kind.bases), chosen(f"{name} index", kind.indexes)
             scale = chosen(f"{name} scale", kind.scales) if index else 1

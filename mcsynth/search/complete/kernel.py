@@ -25,15 +25,17 @@ from .graph import (
 from .known_bits import ONE, ZERO, Pair, combine, excludes, ones
 
 REFUTED, FITS, GAVE_UP, UNTRIED = range(4)
+UPWARD, DOWNWARD, FROM_SECOND_BYTE = range(3)  # orders in which to fix the bits of a hole
 INITIAL, WANTED, CARE, ADDRESS, WRITABLE = range(5)  # what is known of a column, or of a byte
-WORK, SERIAL, STEPS, HOLES, DOWNWARD, VERDICT = range(6)  # the counters
+WORK, SERIAL, STEPS, HOLES, ORDER, VERDICT = range(6)  # the counters
 
+_ALL = 1 << 20
 _NARROW = 6  # holes of so few bits are counts, without which nothing else is known
 _BYTE = np.uint64(0xFF)
 _WORK_A_TURN = 2_000_000
 _WORK_TO_LINK = 40
 # How many sets of hole bits to try, and on how many tests while some bits are open.
-_ATTEMPTS = ((200, 2), (1500, 6), (12_000, 24), (40_000, 1 << 20))
+_ATTEMPTS = ((150, 2), (250, _ALL), (4000, 6), (1500, _ALL), (30_000, 6))
 
 
 class Library(NamedTuple):
@@ -200,14 +202,14 @@ def _demand(library: Library, space: Workspace, root: int, check: int, column: i
 
 @internal
 def _decide(library: Library, tests: Tests, space: Workspace, attempts: int) -> int:
-    """Carries go up and comparisons down, so the bits are tried from either end in turn."""
+    """Carries go up and comparisons down, so each order gets a turn, the last to succeed first."""
     for attempt in range(attempts):
         limit, active = _ATTEMPTS[attempt]
-        for _ in range(2):
+        for _ in range(3):
             verdict = _branch(library, tests, space, _open_holes(library, space), limit, active)
             if verdict != GAVE_UP:
                 return verdict
-            space.counters[DOWNWARD] ^= 1
+            space.counters[ORDER] = (space.counters[ORDER] + 1) % 3
     return GAVE_UP
 
 
@@ -224,7 +226,9 @@ def _open_holes(library: Library, space: Workspace) -> int:
             space.splits[count, 0], space.splits[count, 1] = row, width - 1 - bit
             count += 1
     for index in range(widest):
-        bit = widest - 1 - index if space.counters[DOWNWARD] else index
+        bit = widest - 1 - index if space.counters[ORDER] == DOWNWARD else index
+        if space.counters[ORDER] == FROM_SECOND_BYTE:
+            bit = (index + 8) % widest
         for row in holes:
             if space.bits[row, 1] >> np.uint64(max(bit, _NARROW)):
                 space.splits[count, 0], space.splits[count, 1] = row, bit
@@ -288,7 +292,7 @@ def _may_pass(library: Library, tests: Tests, space: Workspace, test: int) -> bo
             next_cell, accessed = 0, True
             work += 8
         if holds:
-            if op != CHECK and op != CHECK_MEMORY:  # noqa: PLR1714
+            if op != CHECK and op != CHECK_MEMORY:
                 bits[np.uint32(row), 0] = low & ones(width)
                 bits[np.uint32(row), 1] = high & ones(width)
             at += 1

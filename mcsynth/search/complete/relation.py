@@ -19,6 +19,7 @@ from ...term import (
     var,
 )
 from ...term.solver import Unsatisfiable, satisfy
+from .demands import blank_states
 
 
 class Relation:
@@ -53,11 +54,11 @@ class Relation:
 
     def is_unsolvable(self, tests: Sequence[Valuation], budget: Budget) -> bool:
         """Whether one of the tests is shown to have no final state at all."""
-        samples, parts = Samples(tests), []
+        samples, parts = Samples([*blank_states(self._spec, tests), *tests]), []
         goals = [
             (at.final, goal) for at, goal in self._spec.goals.items() if at.final in self.leaves
         ]
-        for row in samples[self._spec.pre].nonzero()[0]:
+        for row in samples[self._spec.pre].nonzero()[0].tolist():
 
             def known(term: Term, row: int = row) -> Term:
                 return const(int(samples[term][row]), term.width)

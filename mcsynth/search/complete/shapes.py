@@ -27,6 +27,8 @@ from ...machine import (
 )
 from ...term import Term, const, sext, subterms, var, zext
 
+_OPEN = "open address "
+
 _Choices = tuple[Location | None, ...]
 
 
@@ -61,6 +63,11 @@ class Shape:
     def read(self) -> int:
         return self.read_for(self.writes)
 
+    @property
+    def modes(self) -> tuple[MemoryKind, ...]:
+        """The kinds of its open addresses."""
+        return self.machine.open_kinds(self.instruction.form)
+
     def read_for(self, slots: Iterable[int]) -> int:
         """What some of its results depend on, and its faults and addresses."""
         addresses = (address for address, *_ in self.accesses)
@@ -74,7 +81,7 @@ class Shape:
             return part if number < 0 else self.machine.parts[binding[number], _style(part)]
 
         def operand(old: Operand) -> Operand:
-            if isinstance(old, Address):
+            if isinstance(old, Address) and not is_open(old):
                 base, index = (part and real(part) for part in (old.base, old.index))
                 return Address(old.width, old.displacement, base, index, old.scale)
             return real(old) if isinstance(old, Location) else old
@@ -102,6 +109,7 @@ class Machine:
         self.holes: dict[Term, int] = {}  # the number of each one's operand
         self._reads = {leaf: 1 << slot for leaf, slot in self.slots.items()}
         self._stand_ins: dict[tuple[int, _Style], Location] = {}
+        self._updating: set[Form] = set()
         self._general: dict[Form, Shape] = {}
         self._shapes: dict[Form, list[Shape]] = {}
 
@@ -122,22 +130,29 @@ class Machine:
         if form not in self._general:
             chosen: list[Location | None] = []
             ranges: list[int] = []
-            for choices in _positions(form):
+            for choices in self._positions(form):
                 if len(choices) == 1:
                     chosen += choices
                 else:
                     style, wholes = next(iter(self.styles(choices).items()))
                     chosen.append(self._stand_in(len(ranges), style))
                     ranges.append(wholes)
-            instruction = next(self._instructions(form, chosen))
-            self._general[form] = self._run(instruction, tuple(ranges))
+            shape = self._run(next(self._instructions(form, chosen)), tuple(ranges))
+            if self.address in shape.writes:
+                self._updating.add(form)
+                return self.general(form)
+            self._general[form] = shape
         return self._general[form]
+
+    def open_kinds(self, form: Form) -> tuple[MemoryKind, ...]:
+        """A form that writes a register of its address has its modes listed after all."""
+        return () if form in self._updating else accessed_kinds(form)
 
     def named_by(self, form: Form) -> int:
         """The locations that a form uses whatever its operands are."""
         general = self.general(form)
         named = (general.read | general.written) & (1 << self.memory) - 1
-        for choices in _positions(form):
+        for choices in self._positions(form):
             named |= sum(self.styles(choices).values()) if len(choices) == 1 else 0
         return named
 
@@ -145,7 +160,7 @@ class Machine:
         if form not in self._shapes:
             named = self.named_by(form)
             patterns: list[tuple[_Choices, tuple[int, ...]]] = [((), ())]
-            for choices in _positions(form):
+            for choices in self._positions(form):
                 patterns = [
                     ((*chosen, choice), narrowed)
                     for chosen, ranges in patterns
@@ -165,6 +180,14 @@ class Machine:
         for part in filter(None, choices):
             styles[_style(part)] = styles.get(_style(part), 0) | 1 << self.slots[part.whole.initial]
         return styles
+
+    def _positions(self, form: Form) -> Iterator[_Choices]:
+        """The choices at each place where an instruction's shape names a register."""
+        for kind in form.kinds:
+            if isinstance(kind, RegisterKind):
+                yield kind.choices
+            elif isinstance(kind, MemoryKind) and kind not in self.open_kinds(form):
+                yield from (kind.bases, kind.indexes)
 
     def _options(
         self, choices: _Choices, ranges: tuple[int, ...], named: int
@@ -198,15 +221,13 @@ class Machine:
                 return list(filter(None, [next(registers)]))
             if isinstance(kind, ImmediateKind):
                 return [self._hole(number, kind)]
-            if is_open(kind):
-                address = var(f"address {number}", kind.displacement.width)
-                self._reads[address] = 1 << self.address
-                return [Address(kind.width, address)]
+            if kind in self.open_kinds(form):
+                anywhere = Location(f"{_OPEN}{number}", self.isa.word)
+                self._reads[anywhere.initial] = 1 << self.address
+                return [Address(kind.width, const(0, anywhere.width), anywhere)]
             base, index = next(registers), next(registers)
-            hole = self._hole(number, kind.displacement)
-            return [
-                Address(0, hole, base, index, scale) for scale in (kind.scales if index else [1])
-            ]
+            offset, scales = self._hole(number, kind.displacement), kind.scales if index else [1]
+            return [Address(kind.width, offset, base, index, scale) for scale in scales]
 
         for each in product(*(operands(*numbered) for numbered in enumerate(form.kinds))):
             yield Instruction(form, each)
@@ -224,7 +245,11 @@ class Machine:
         cpu = Cpu(self.isa).run([instruction])
         results = {location.initial: value for location, value in cpu.written.items()}
         results[self.isa.initial_memory] = cpu.memory
-        writes = {self.slots[old]: new for old, new in results.items() if new is not old}
+        writes = {
+            self.slots.get(old, self.address): new
+            for old, new in results.items()
+            if new is not old or old not in self.slots
+        }
         accesses = tuple((access.address, access.size, access.writes) for access in cpu.accesses)
         return Shape(instruction, ranges, writes, cpu.faults, accesses, self)
 
@@ -241,22 +266,13 @@ def hole(name: str, kind: ImmediateKind) -> Term:
     return (sext if kind.signed else zext)(var(name, kind.bits), kind.width)
 
 
-def is_open(kind: Kind) -> bool:
-    return isinstance(kind, MemoryKind) and kind.width > 0
+def is_open(operand: Address) -> bool:
+    return bool(operand.base and operand.base.name.startswith(_OPEN))
 
 
-def open_kinds(form: Form) -> tuple[MemoryKind, ...]:
-    return tuple(kind for kind in form.kinds if isinstance(kind, MemoryKind) and is_open(kind))
+def accessed_kinds(form: Form) -> tuple[MemoryKind, ...]:
+    return tuple(kind for kind in form.kinds if isinstance(kind, MemoryKind) and kind.width)
 
 
 def _style(part: Location) -> _Style:
     return _Style(part.whole.width, part.width, part.low, part.clears_parent)
-
-
-def _positions(form: Form) -> Iterator[_Choices]:
-    """The choices at each place where an instruction's shape names a register."""
-    for kind in form.kinds:
-        if isinstance(kind, RegisterKind):
-            yield kind.choices
-        elif isinstance(kind, MemoryKind) and not is_open(kind):
-            yield from (kind.bases, kind.indexes)

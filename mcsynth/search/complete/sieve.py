@@ -10,20 +10,19 @@ from random import Random
 import numpy as np
 
 from ...budget import Budget
-from ...spec import Spec
 from ...term import TRUE, Samples, Term, Valuation, leaves
 from ...term.operators import SYMBOL
 from ..task import Task
 from . import kernel
 from .candidates import Candidates
-from .demands import Observation, observe, spec_terms
+from .demands import Observation, blank_states, observe, spec_terms
 from .graph import Array, Graph
 from .holes import Filling, NoFit
 from .relation import Relation
 from .shapes import Machine
 
 _MOST_CELLS = 256
-_SECONDS_A_STEP = 5e-9
+_SECONDS_A_STEP = 8e-9
 _SECONDS_A_SCAN = 2e-5
 _SECONDS_A_GROUP = 1e-4
 _SECONDS_A_SHAPE = 1e-4
@@ -139,7 +138,9 @@ class Sieve:
         if self._taken == len(self._found) > 0:
             return
         spec, isa = self._spec, self._spec.isa
-        states = self._found[self._taken :] + ([] if self._taken else _blank(spec, self._found))
+        states = self._found[self._taken :] + (
+            [] if self._taken else blank_states(spec, self._found)
+        )
         self._taken = len(self._found)
         zeros = {leaf: 0 for leaf in leaves(spec_terms(spec)) if leaf.op is SYMBOL}
         states = [replace(state, values=state.values | zeros) for state in states]
@@ -185,19 +186,6 @@ class Sieve:
 def _padded(lists: list[list[int]]) -> Array:
     longest = max(map(len, lists))
     return np.array([each + [-1] * (longest - len(each)) for each in lists], np.int32)
-
-
-def _blank(spec: Spec, tests: list[Valuation]) -> list[Valuation]:
-    """States full of zeros or ones, which hide a hole's effect or lay it bare."""
-    mentioned = set(leaves(spec_terms(spec)))
-    every = [location.initial for location in spec.isa.locations]
-    idle = [leaf for leaf in every if leaf not in mentioned]
-    bases = [(Valuation(), every), *((test, idle) for test in tests[:: len(tests) // 6 + 1])]
-    return [
-        replace(base, values=base.values | {leaf: value & leaf.ones for leaf in filled})
-        for base, filled in bases
-        for value in (0, -1, 1)
-    ]
 
 
 def _is_small(observation: Observation) -> bool:
