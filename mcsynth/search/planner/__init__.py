@@ -15,8 +15,8 @@ from .allocate import Allocator, OutOfRegisters
 from .order import Order, Unplannable
 from .parts import PartSolver
 
-# When registers run out, shared terms of up to this many operations are computed again.
-_RECOMPUTED_SIZES = (0, 2, 8, 40, 1000)
+# What to try as registers run out: how large a shared term to compute again, and whether to spill.
+_ECONOMIES = ((0, False), (2, False), (0, True), (8, False), (40, False), (1000, False))
 
 
 def planned(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
@@ -24,9 +24,9 @@ def planned(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
     solver = PartSolver(task, budget)
     try:
         order = Order(spec, solver.general)
-        for size, eager in product(_RECOMPUTED_SIZES, (True, False)):
+        for (size, spills), eager in product(_ECONOMIES, (True, False)):
             try:
-                parts = Allocator(order, solver.general).run(order.operations(size, eager))
+                parts = Allocator(order, solver.general, spills).run(order.operations(size, eager))
             except OutOfRegisters:
                 continue
             program: list[Program] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...machine import Location, Program
 from ...term import Term, leaves, load, offset, resize, store, substitute
 from ...term.operators import LOAD, STORE
-from .order import FLAG_WORD, Operation, Order, Unplannable, load_in
+from .order import FLAG_WORD, Operation, Order, load_in
 
 
 class OutOfRegisters(Exception):
@@ -28,7 +28,7 @@ class Part(NamedTuple):
 
 
 class Allocator:
-    def __init__(self, order: Order, general: Sequence[Location]) -> None:
+    def __init__(self, order: Order, general: Sequence[Location], spills: bool) -> None:
         self._order, self._general, self._isa = order, general, order.spec.isa
         self._parts: list[Part | Program] = []
         self._holds: dict[Location, Operation] = {}
@@ -37,24 +37,28 @@ class Allocator:
         self._loose = tuple(flag for flag in self._isa.status_flags if flag not in order.kept)
         self._stack = self._isa.stack_pointer.initial  # what the stack pointer is now
         self._slots: list[Term] = []
-        if order.spec.temporaries:
+        if spills and order.spec.temporaries:
             start, size = order.spec.temporaries
             step = self._isa.word // 8
             self._slots = [start + at for at in range(0, size - step + 1, step)]
 
     def run(self, operations: list[Operation]) -> list[Part | Program]:
+        pointer = self._isa.stack_pointer
+        results = {op.result: op for op in operations if op.result and op.result is not pointer}
         for index, operation in reversed(list(enumerate(operations))):
             for operand in operation.operands.values():
-                self._uses.setdefault(operand, []).append(
-                    len(operations) if operation.result else index
+                uses = self._uses.setdefault(operand, [])
+                uses.insert(0, len(operations)) if operation.result in results else uses.append(
+                    index
                 )
         self._enter(operations)
         for operation in operations:
-            if operation.term.op is STORE:
-                self._lower_stack_for(operation.term)
-            if not operation.result and operation not in self._entered:
+            if operation.result is pointer:
+                self._switch_stack(operation)
+            elif not operation.result and operation not in self._entered:
                 self._compute(operation)
-        self._leave({op.result: op for op in operations if op.result})
+        self._leave(results)
+        self._move_stack(self._order.final_stack)
         return self._parts
 
     def _enter(self, operations: list[Operation]) -> None:
@@ -64,8 +68,10 @@ class Allocator:
         self._holds = {at: inputs[at.initial] for at in self._general if at.initial in inputs}
         self._entered = set(self._holds.values())
         self._pointer = inputs.get(isa.stack_pointer.initial)
-        depths = [offset(value, self._stack) or 0 for value in order.spec.stack_values]
-        self._move_stack(self._stack + min(depths, default=0))
+        levels = (access.level for access in order.spec.allowed)
+        lowest = order.spec.temporaries and order.spec.temporaries[0] + isa.red_zone
+        depths = (offset(at, self._stack) or 0 for at in levels if self._slots or at is not lowest)
+        self._move_stack(self._stack + min((0, *depths)))
         if self._pointer:
             self._entered.add(self._pointer)
         if isa.flag_idiom and (saved := inputs.get(order.saved_flags)):
@@ -92,12 +98,25 @@ class Allocator:
             self._parts.append(Part(((pointer, pointer.initial + distance),), None, ()))
             self._stack = target
 
-    def _lower_stack_for(self, write: Term) -> None:
-        levels = [
-            a.level for a in self._order.spec.allowed if offset(a.address, write.args[1]) == 0
-        ]
-        if levels and all(offset(level, self._stack) is None for level in levels):
-            raise Unplannable
+    def _switch_stack(self, operation: Operation) -> None:
+        """Give the stack pointer a value that has nothing to do with its present one."""
+        source = next(iter(operation.operands.values()), None)
+        term = self._term_for(source) if source else operation.term
+        if self._spilled:
+            raise OutOfRegisters
+        self._slots = []
+        if (old := self._pointer) and self._uses.get(old):
+            self._set(self._free()[0], self._term_for(old), old)
+        self._parts.append(Part(((self._isa.stack_pointer, term),), None, ()))
+        self._pointer, self._stack = None, operation.term
+        self._retire([source] if source else [])
+
+    def _retire(self, operands: list[Operation]) -> None:
+        for operand in operands:
+            self._uses[operand].pop()
+            if not self._uses[operand]:
+                self._spilled.pop(operand, None)
+                self._holds = {at: held for at, held in self._holds.items() if held is not operand}
 
     def _free(self, count: int = 1, pinned: Sequence[Operation] = ()) -> list[Location]:
         """The free registers, after spilling what is needed last until there are `count`."""
@@ -149,11 +168,7 @@ class Allocator:
         roomy = len(self._slots) > len(self._spilled) + 2
         self._free(2 if roomy else int(not reusable and term.op is not STORE), operands)
         names = {word: self._term_for(operand) for word, operand in operation.operands.items()}
-        for operand in operands:
-            self._uses[operand].pop()
-        for operand in dying:
-            self._spilled.pop(operand, None)
-        self._holds = {at: held for at, held in self._holds.items() if held not in dying}
+        self._retire(operands)
         free = self._free(0)
         access = term if term.op is STORE else load_in(term)
         memory, order = self._isa.initial_memory, self._order
@@ -180,7 +195,7 @@ class Allocator:
         def term_for(source: Operation) -> Term:
             return source.term if source.term.is_const else self._term_for(source)
 
-        for location in [at for at in sources if at not in (*self._general, isa.stack_pointer)]:
+        for location in [at for at in sources if at not in self._general]:
             source = sources.pop(location)
             if location is FLAG_WORD and idiom:
                 place = idiom.place.whole
@@ -196,12 +211,6 @@ class Allocator:
             else:
                 value = resize(term_for(source), location.width)
                 self._parts.append(Part(((location, value),), None, tuple(self._free(0))))
-        pointer = sources.pop(isa.stack_pointer, None)
-        if pointer and offset(pointer.term, self._stack) is None:
-            if self._spilled or self._pointer in sources.values():
-                raise Unplannable
-            self._parts.append(Part(((isa.stack_pointer, term_for(pointer)),), None, ()))
-            pointer = None
         while sources := {at: op for at, op in sources.items() if self._holds.get(at) is not op}:
             needed = [op for op in sources.values() if [*self._holds.values()].count(op) == 1]
             ready = next((at for at in sources if self._holds.get(at) not in needed), None)
@@ -213,8 +222,6 @@ class Allocator:
                 self._exchange(
                     target, next(r for r, h in self._holds.items() if h is sources[target])
                 )
-        if pointer:
-            self._move_stack(pointer.term)
 
     def _exchange(self, a: Location, b: Location) -> None:
         if a not in self._holds:

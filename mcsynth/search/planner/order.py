@@ -46,6 +46,12 @@ class Order:
     def __init__(self, spec: Spec, general: Sequence[Location]) -> None:
         self.spec, isa = spec, spec.isa
         self.goals = {at: goal.value for at, goal in spec.goals.items() if not goal.is_free}
+        pointer = isa.stack_pointer
+        self.final_stack = self.goals.pop(pointer, pointer.initial)
+        # Reads belong with the old stack pointer and writes with the new, if they are unrelated.
+        self._switches = offset(self.final_stack, pointer.initial) is None
+        if self._switches:
+            self.goals[pointer] = self.final_stack
         self.saved_flags = var("%flags", isa.word)
         memory = self._pack_flags(spec.memory)
         # Flags and special registers are left alone where they need not change.
@@ -54,11 +60,13 @@ class Order:
         ]
         self.goals = {at: term for at, term in self.goals.items() if at not in self.kept}
         self._words, self._total = Words(isa.word), dict[Term, Term]()
-        *values, memory = _read_through([*self.goals.values(), memory], store_chain(memory))
+        readable = [] if self._switches else store_chain(memory)
+        *values, memory = _read_through([*self.goals.values(), memory], readable)
         self._chain = store_chain(memory)
         if (self._chain[0].args[0] if self._chain else memory) is not isa.initial_memory:
             raise Unplannable
         self.goals = dict(zip(self.goals, map(self.word, values), strict=True))
+        self.final_stack = self.goals.get(pointer, self.final_stack)
         self._operands: dict[Term, list[Term]] = {}
         self._versions = {store: index + 1 for index, store in enumerate(self._chain)}
         self._versions[isa.initial_memory] = 0
@@ -142,6 +150,8 @@ class Order:
 
     def _first_danger(self, read: Term) -> int:
         """The first store that may overwrite what is read; past the last if none may."""
+        if self._switches:
+            return 0
         later = range(self._versions[read.args[0]], len(self._chain))
         return next((at for at in later if _may_overlap(read, self._chain[at])), len(self._chain))
 
@@ -175,9 +185,17 @@ class Order:
                     stack[-1][1][term] = operation
             return done[root]
 
-        # What a store may destroy is read before it, and kept or used up.
-        for index, store in enumerate(self._chain):
-            stack = [*reversed(self.goals.values()), *reversed(self._chain[index + 1 :])]
+        def finish(location: Location, stores_made: int) -> None:
+            term = self.goals[location]
+            operands = {} if term.is_const else {term: compute(term, True, stores_made)}
+            listed.append(Operation(term, operands, location))
+
+        def rescue(index: int) -> None:
+            """What a store may destroy is read before it, and kept or used up."""
+            stack = [
+                *reversed(self.goals.values()),
+                *reversed(self._chain[index + 1 - self._switches :]),
+            ]
             seen: set[Term] = set()
             while stack:
                 term = stack.pop()
@@ -190,10 +208,17 @@ class Order:
                     compute(term, True, index)
                 else:
                     stack += reversed(self._operands[term])
+
+        pointer = self.spec.isa.stack_pointer
+        if self._switches:
+            rescue(0)
+            finish(pointer, 0)
+        for index, store in enumerate(self._chain):
+            rescue(index)
             compute(store, False, index)
-        for location, term in sorted(self.goals.items(), key=lambda g: -self._measures[g[1]][0]):
-            operands = {} if term.is_const else {term: compute(term, True, len(self._chain))}
-            listed.append(Operation(term, operands, location))
+        for location in sorted(self.goals, key=lambda at: -self._measures[self.goals[at]][0]):
+            if location is not pointer:
+                finish(location, len(self._chain))
         return listed
 
 

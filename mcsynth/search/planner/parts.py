@@ -19,7 +19,7 @@ from ..task import GoodEnough, Task
 from .allocate import Part
 from .renaming import renamed
 
-_THOROUGH = (*QUICK, Pass(64, True, True, False))
+_THOROUGH = (*QUICK, Pass(8, True, True, False))
 _MOST_TEMPORARIES = 3
 _SECONDS_A_PART = 2e-4  # nominal
 
