@@ -47,6 +47,11 @@ def without_labels(text: str) -> str:
     return text[position:]
 
 
+def labels_of(statement: str) -> list[str]:
+    front = statement.removesuffix(without_labels(statement))
+    return [label.strip().rstrip(":") for label in _LABEL.findall(front)]
+
+
 class Directives:
     """Follows a file statement by statement, and refuses whatever could put bytes in the code."""
 

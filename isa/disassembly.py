@@ -1,11 +1,17 @@
 """Cutting bytes into instructions with Capstone, for any target."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from mcsynth.errors import InputError
-from mcsynth.machine import Code, Instruction, Relocation, Snippet
+from mcsynth.machine import ORIGIN, Code, Form, Instruction, Program, Relocation, Snippet
+from mcsynth.machine.jumps import jump
+from mcsynth.term import Term, symbol
+from mcsynth.term import offset as distance
+
+from .reachable import Item, reachable, snippet_of
 
 _CHUNK = 4096
 
@@ -31,6 +37,14 @@ class Decoder(Protocol):
     ) -> Instruction: ...
 
 
+class Jumps(Protocol):
+    always: Form
+
+    def decode(
+        self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
+    ) -> Instruction | None: ...
+
+
 def disassemble(engine: Any, data: bytes, step: int) -> Iterator[tuple[int, Disassembled]]:
     """Every piece with its offset. Capstone stops silently at a bad byte; this goes on."""
     position = 0
@@ -44,26 +58,56 @@ def disassemble(engine: Any, data: bytes, step: int) -> Iterator[tuple[int, Disa
             position += step
 
 
-def decode(decoder: Decoder, code: Code, address: int) -> Snippet:
-    program = []
+def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = None) -> Snippet:
+    items: list[Item] = []
+    offsets: list[int] = []
+    is_straight = True
     waiting = sorted(code.relocations, key=lambda relocation: -relocation.offset)
-    returns = False
     for offset, piece in decoder.split(bytes(code.data)):
         end, own = offset + len(piece.data), []
         if not piece.mnemonic:
             shown = code.data[offset : offset + 8].hex()
             raise InputError(f"the bytes {shown} at offset {offset} are not a whole instruction")
-        if returns := decoder.is_return(piece) and end == len(code.data):
-            break
+        offsets.append(offset)
+        if decoder.is_return(piece):
+            items.append("return")
+            is_straight = False
+            continue
         while waiting and offset <= waiting[-1].offset <= end - waiting[-1].size:
             own.append(replace(waiting[-1], offset=waiting.pop().offset - offset))
         try:
-            program.append(decoder.instruction(piece, address + offset, own))
+            branch = jumps and jumps.decode(piece.data, address + offset, own)
+            items.append(branch or decoder.instruction(piece, address + offset, own))
+            is_straight &= not branch
         except InputError as error:
-            raise InputError(f"{piece} at offset {offset}: {error.cause}") from None
+            items.append(InputError(f"{piece} at offset {offset}: {error.cause}"))
+            if is_straight:
+                raise cast(InputError, items[-1]) from None
     if waiting:
         raise InputError(f"the relocation at offset {waiting[-1].offset} is in no instruction")
-    return Snippet(tuple(program), returns)
+    if is_straight:
+        return Snippet(cast(Program, tuple(items)))
+    offsets.append(len(code.data))
+    items = [_linked(item, index, offsets, address) for index, item in enumerate(items)]
+    always = jumps.always if jumps else None
+    reached = reachable(items, always)
+    if (last := reached[-1]) < len(items) - 1 and items[last] == "return":
+        raise InputError(f"code follows the return at offset {offsets[last]}")
+    return snippet_of(items, reached, always)
+
+
+def _linked(item: Item, index: int, offsets: list[int], address: int) -> Item:
+    """A jump to an address within the code counts instructions."""
+    if not isinstance(item, Instruction) or not item.form.jumps:
+        return item
+    [target] = item.operands
+    assert isinstance(target, Term)
+    place = distance(target, symbol(ORIGIN, target.width) + address)
+    if place is None or not 0 <= place <= offsets[-1]:
+        return item
+    if offsets[within := bisect_left(offsets, place)] != place:
+        return InputError(f"the jump at offset {offsets[index]} lands inside an instruction")
+    return jump(item.form, within - index - 1)
 
 
 def sweep(

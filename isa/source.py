@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mcsynth.errors import InputError
-from mcsynth.machine import Instruction, Snippet
+from mcsynth.machine import Form, Instruction, Snippet
+from mcsynth.machine.jumps import jump
+from mcsynth.term import Term
 
-from .directives import Directives, without_labels
+from .directives import Directives, labels_of, without_labels
+from .labels import Labels
 from .listing import Row, pieces, rows, split_statement
+from .reachable import Item, reachable, snippet_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,28 +41,39 @@ class Reader(Protocol):
     def instruction(self, written: Written) -> Instruction: ...
 
 
-def parse(reader: Reader, text: str, file: str) -> Snippet:
-    program, lines, returns, line = [], [], False, None
-    directives = Directives()
+class Jumps(Protocol):
+    always: Form
+
+    def read(self, mnemonic: str, operands: list[str]) -> tuple[Form, str] | None: ...
+
+    def outside(self, text: str) -> Term: ...
+
+
+def parse(reader: Reader, text: str, file: str, jumps: Jumps | None = None) -> Snippet:
+    found: list[tuple[Written, str]] = []
+    labels, directives, line = Labels(), Directives(), None
+    always = jumps.always if jumps else None
     try:
         for row, statement, comment in _statements(reader, list(rows(text))):
             line = row.line
-            if not (code := directives.instruction_in(statement)):
-                continue
-            mnemonic, operands = split_statement(code)
-            operands = list(map(directives.expand, operands))
-            written = Written(mnemonic, operands, row, comment, directives.syntax)
-            if returns and not reader.is_padding(written):
-                raise InputError("code follows the return; give one straight-line sequence")
-            returns = returns or reader.is_return(written)
-            if not returns:
-                program.append(_instruction(reader, written, code))
-                lines.append(line)
-        directives.finish(returns)
+            code = directives.instruction_in(statement)
+            labels.note(row, labels_of(statement), is_instruction=bool(code))
+            if code:
+                mnemonic, operands = split_statement(code)
+                operands = list(map(directives.expand, operands))
+                found.append((Written(mnemonic, operands, row, comment, directives.syntax), code))
+        items = [_item(reader, jumps, labels, index, *each) for index, each in enumerate(found)]
+        reached = reachable(items, always)
+        snippet = snippet_of(items, reached, always, [written.row.line for written, _ in found])
+        for written, _ in found[reached[-1] + 1 :] if snippet.returns else ():
+            if not reader.is_padding(written):
+                cause = "code follows the return, and nothing jumps to it; give one function"
+                raise InputError(cause, line=written.row.line)
+        directives.finish(snippet.returns)
     except InputError as error:
         cause = "".join(each if each.isprintable() else "?" for each in error.cause)
         raise InputError(cause, file, error.line or line) from None
-    return Snippet(tuple(program), returns, tuple(lines))
+    return snippet
 
 
 def statements_in(text: str) -> list[str]:
@@ -71,14 +86,23 @@ def statements_in(text: str) -> list[str]:
     return [statement for statement in map(without_labels, chosen) if statement]
 
 
-def _instruction(reader: Reader, written: Written, code: str) -> Instruction:
+def _item(
+    reader: Reader, jumps: Jumps | None, labels: Labels, index: int, written: Written, code: str
+) -> Item:
+    if reader.is_return(written):
+        return "return"
     try:
-        return reader.instruction(written)
+        if not (jumps and (branch := jumps.read(written.mnemonic, written.operands))):
+            return reader.instruction(written)
+        target = labels.resolve(branch[1], index, written.row)
+        return jump(
+            branch[0], jumps.outside(target) if isinstance(target, str) else target - index - 1
+        )
     except InputError as error:
         shown = " ".join(code.split())[:80]
         after_semicolon = 0 <= written.row.text.find(";") < written.row.text.find(code)
         hint = " (here ; starts an instruction, and # a comment)" if after_semicolon else ""
-        raise InputError(f"{shown}: {error.cause}{hint}") from None
+        return InputError(f"{shown}: {error.cause}{hint}", line=written.row.line)
 
 
 def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str, str]]:

@@ -4,6 +4,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from mcsynth.machine import Emulator, FlagIdiom, Isa
+from mcsynth.machine.jumps import Branching
 
 from . import meanings
 from .codec import X86Codec
@@ -58,6 +59,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
         cores=_cores,
         flow=cache(partial(_flow, codec)),
+        branching=Branching(codec.jumps.always, codec.jumps.opposites, codec.fetch),
         red_zone=128 if word == 64 else 0,
         frees_released_stack=word == 32,
         abis={

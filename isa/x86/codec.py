@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mcsynth.machine import Code, Form, Instruction, Program, Snippet, Syntax
 
 from .. import disassembly
-from . import att, intel
+from . import att, intel, jumps
 from .matcher import Matcher, statement_of
 from .registers import Registers
 from .shortest import shortest
@@ -31,6 +31,7 @@ _NOPS = [
 class X86Codec:
     def __init__(self, registers: Registers, forms: Sequence[Form]) -> None:
         self.matcher = Matcher(registers, forms)
+        self.jumps = jumps.Jumps(registers)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -42,13 +43,18 @@ class X86Codec:
     def _encoder(self) -> Encoder:
         from .encoder import Encoder
 
-        return Encoder(self.matcher, self.decoder)
+        return Encoder(self.matcher, self.decoder, self.jumps)
 
     def encode(self, program: Program, address: int = 0) -> Code:
         return self._encoder.encode(program, address)
 
     def decode(self, code: Code, address: int = 0) -> Snippet:
-        return disassembly.decode(self.decoder, code, address)
+        return disassembly.decode(self.decoder, code, address, self.jumps)
+
+    def fetch(self, data: bytes, address: int) -> tuple[int, Instruction]:
+        from .transfers import fetch
+
+        return fetch(self, data, address)
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         return disassembly.sweep(self.decoder, data, address)
@@ -57,7 +63,7 @@ class X86Codec:
         from ..source import parse
         from .reader import Reader
 
-        return parse(Reader(self, text), text, file)
+        return parse(Reader(self, text), text, file, self.jumps)
 
     def recognizes(self, text: str) -> bool:
         from .reader import word_size_shown
@@ -65,6 +71,8 @@ class X86Codec:
         return word_size_shown(text) == self.matcher.registers.word
 
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
+        if instruction.form.jumps:
+            return jumps.write(instruction)
         registers = self.matcher.registers
         statement = shortest(statement_of(instruction), registers)
         if syntax == "intel" and intel.can_write(statement):

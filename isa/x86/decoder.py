@@ -7,7 +7,7 @@ from functools import lru_cache
 import capstone
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Instruction, Relocation
+from mcsynth.machine import ORIGIN, Instruction, Operand, Relocation
 
 from ..disassembly import Disassembled, disassemble
 from . import intel
@@ -45,6 +45,12 @@ class Decoder:
         statement = self._relocated(piece, relocations) if relocations else self._statement(piece)
         operands = [_from_origin(each, address + len(piece.data)) for each in statement.operands]
         return self._checked(piece, replace(statement, operands=tuple(operands)))
+
+    def operands(self, piece: Disassembled, address: int, like: str) -> tuple[Operand, ...]:
+        """Those of an instruction that has no form, but takes what the mnemonic `like` does."""
+        written = self._statement(piece._replace(mnemonic=like)).operands
+        placed = tuple(_from_origin(each, address + len(piece.data)) for each in written)
+        return self._matcher.instruction(Statement(like, placed)).operands
 
     def _unplaced(self, piece: Disassembled) -> Instruction:
         return self._checked(piece, self._statement(piece))

@@ -7,15 +7,18 @@ overwritten. Capstone must read the result as what was meant.
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate
 
 from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Code, Instruction, Program, Relocation
-from mcsynth.term import symbol
+from mcsynth.machine.jumps import destination, has_jumps
+from mcsynth.term import Term, symbol, to_signed
 
 from ..assembly import assemble
 from ..disassembly import decode
 from . import intel
 from .decoder import Decoder
+from .jumps import Jumps, write
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
 from .shortest import equivalents, shortest
@@ -23,17 +26,20 @@ from .shortest import equivalents, shortest
 _DISPLACEMENT_MARKER, _IMMEDIATE_MARKER = 0x7A5B3C1D, 0x6E4F2D1C
 _FULL_MARKER = 0x1122334455667788
 _NO_BASE_OR_INDEX = 0x25  # a SIB byte
+_SHORT_JUMP = 2  # bytes
 
 
 class Encoder:
-    def __init__(self, matcher: Matcher, decoder: Decoder) -> None:
+    def __init__(self, matcher: Matcher, decoder: Decoder, jumps: Jumps) -> None:
+        self._jumps = jumps
         self._matcher, self._decoder, self._word = matcher, decoder, matcher.registers.word
         self._encoding = lru_cache(1 << 16)(self._checked_encoding)
 
     def encode(self, program: Program, address: int) -> Code:
         data, relocations = bytearray(), []
-        for instruction in program:
-            code, start = self._encoding(instruction), len(data)
+        codes = self._relaxed(program, address) if has_jumps(program) else None
+        for code in codes or map(self._encoding, program):
+            start = len(data)
             data += code.data
             for relocation in code.relocations:
                 offset, target = start + relocation.offset, Value.of_term(relocation.value)
@@ -42,6 +48,35 @@ class Encoder:
                 else:
                     relocations.append(replace(relocation, offset=offset))
         return Code(bytes(data), tuple(relocations))
+
+    def _relaxed(self, program: Program, address: int) -> list[Code]:
+        """Each jump starts short, and grows if its target is out of reach."""
+        codes = [Code(b"") if each.form.jumps else self._encoding(each) for each in program]
+        near = {index: False for index, each in enumerate(program) if each.form.jumps}
+        sizes: list[int] = []
+        while sizes != (grown := [len(code.data) or _SHORT_JUMP for code in codes]):
+            sizes = grown
+            starts = list(accumulate(sizes, initial=address))
+            for index in near:
+                form, target = program[index].form, self._target(program, index, starts)
+                code = None if near[index] else self._jumps.encode(form, target, near=False)
+                near[index] = not code
+                if not (code := code or self._jumps.encode(form, target, near=True)):
+                    raise InputError(f"{write(program[index])} cannot reach its target")
+                codes[index] = code
+        return codes
+
+    def _target(self, program: Program, index: int, starts: list[int]) -> Term | int:
+        """A symbol, or the distance from the jump's start."""
+        [target], within = program[index].operands, destination(program[index], index)
+        assert isinstance(target, Term)
+        if within is not None:
+            if not 0 <= within <= len(program):
+                raise InputError(f"{write(program[index])} leads out of the program")
+            return starts[within] - starts[index]
+        if (value := Value.of_term(target)).symbol != ORIGIN:
+            return target
+        return to_signed(value.number - starts[index] & target.ones, target.width)
 
     def _checked_encoding(self, instruction: Instruction) -> Code:
         given = statement_of(instruction)

@@ -114,7 +114,7 @@ class Reader:
             return self._att and bool(_ATT_OPERAND.search(text)) and len(text.split()) <= 3
         if mnemonic in _PREFIXES:
             return bool(operands) and _is_mnemonic(operands[0].partition(" ")[0].lower())
-        bare = re.sub(r"(?i)\b([dq]?word|byte|ptr|offset|short)\b", "", ",".join(operands))
+        bare = re.sub(r"(?i)\b([dq]?word|byte|ptr|offset|short|near)\b", "", ",".join(operands))
         return not re.search(r"\w\s+\w|[=!]", bare)
 
     def is_return(self, written: Written) -> bool:
@@ -203,7 +203,7 @@ def _plain(written: Written) -> str:
 
 def _why_not(mnemonic: str) -> str:
     if mnemonic.startswith(("j", "call", "loop", "ret")):
-        return "only straight-line code is modelled, with at most a plain ret at its end"
+        return "only direct jumps and a plain ret are modelled"
     if mnemonic.startswith("endbr"):
         return "leave it out, and keep it in front of the result"
     return f"{mnemonic} is not a modelled instruction"

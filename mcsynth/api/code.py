@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 from ..machine import DEFAULT_ISA, Code, Isa, Snippet, find_isa, targets
+from ..machine.jumps import has_jumps
 from ..program import is_binary, load_binary
 from .sources import Source
 
@@ -32,7 +33,7 @@ class GivenCode:
     def code(self) -> Code:
         """Without the return. Given bytes stay as they are, even if shorter ones say the same."""
         codec, code = self.isa.codec, self.given_bytes
-        if code is None:
+        if code is None or (self.snippet.returns and has_jumps(self.snippet.program)):
             return codec.encode(self.snippet.program)
         if not self.snippet.returns:
             return code

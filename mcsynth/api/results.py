@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from ..machine import Code, Isa, Program, Relocation, Syntax
+from ..machine.jumps import format_program
 from ..term import linear_form, to_signed
 from .conventions import conventions
 
@@ -60,7 +61,7 @@ class Listing:
         return self.lines("intel")
 
     def lines(self, syntax: Syntax) -> list[str]:
-        lines = [self.isa.codec.format(each, syntax) for each in self.program]
+        lines = format_program(self.isa, self.program, syntax, self.label)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
         return lines + [conventions(self.isa).return_text] * self.returns
@@ -70,7 +71,7 @@ class Listing:
         preamble = conventions(self.isa).intel_preamble if syntax == "intel" else ()
         if not self.label:
             return [*preamble, *self.lines(syntax)]
-        body = (f"    {line}" for line in self.lines(syntax))
+        body = (line if line.endswith(":") else f"    {line}" for line in self.lines(syntax))
         return [*preamble, f".globl {self.label}", f"{self.label}:", *body]
 
     def record(self) -> Record:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
-from ..term import FALSE, TRUE, Term, const, eq, insert, ite, load, offset, slt, store, zext
+from ..errors import InputError
+from ..term import FALSE, TRUE, Term, all_of, const, eq, insert, ite, load, offset, slt, store, zext
 from ..term.node import node
 from ..term.operators import UNDEFINED
 from .instruction import Address, Instruction, Operand
 from .location import Location
+from .paths import Path, load_on_each_path, merged
 
 if TYPE_CHECKING:
     from .isa import Isa
@@ -28,7 +31,11 @@ class Access:
 
 
 class Cpu:
-    """The machine after some instructions, as terms over the initial state."""
+    """The machine after some instructions, as terms over the initial state.
+
+    Jumps may lead forward or out of the code. The state is that in which the code is left, by
+    whichever way; accesses, faults and undefined reads hold only on the paths that make them.
+    """
 
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
@@ -39,17 +46,54 @@ class Cpu:
         self.stack_values = [isa.stack_pointer.initial]  # at first, and after each instruction
         self.faults = FALSE
         self.undefined_reads: list[tuple[int, Location, Term]] = []  # instruction, what, when
+        self.stored_values: list[Term] = []  # one for each access that writes
+        self.exits: list[tuple[Term, Term]] = []  # when and whereto it jumps out of the code
+        self.guard = TRUE  # when control gets to the next instruction
         self._touched: list[tuple[Term, int, bool]] = []
+        self._paths: _Paths | None = None  # from the first jump on
 
     def run(self, program: Iterable[Instruction]) -> Cpu:
+        stack = self.isa.stack_pointer
+        if self._paths and self._paths.staying:
+            self._resume(self._paths.staying)
         for instruction in program:
-            instruction.form.meaning(self, *instruction.operands)
-            self.stack_values.append(self.peek(self.isa.stack_pointer))
+            before, guard = self.peek(stack), self.guard
+            if guard is not FALSE:
+                instruction.form.meaning(self, *instruction.operands)
+            after = self.peek(stack)
+            is_certain = guard is TRUE or after in self.stack_values
+            self.stack_values.append(after if is_certain else ite(guard, after, stack.initial))
             if self._touched:
-                level = lower_of(*self.stack_values[-2:])
-                self.accesses += [Access(*touch, level) for touch in self._touched]
+                level = lower_of(before, after)
+                self.accesses += [Access(*touch, level, guard) for touch in self._touched]
                 self._touched.clear()
+            if self._paths and (arriving := self._paths.waiting.pop(self._executed, None)):
+                self._resume(self._joined(arriving))
+        if self._paths and self._paths.left:
+            self._paths.staying, everywhere = self._path(), self._joined(self._paths.left)
+            self.written, self.undefined = everywhere.written, everywhere.undefined
+            self.memory = everywhere.memory
         return self
+
+    def jump(self, target: Term, when: Term = TRUE) -> None:
+        """The last act of an instruction. A constant `target` counts instructions to skip."""
+        if target.is_const and target.signed < 0:
+            raise InputError("jumps back, and only forward jumps are modelled")
+        if when is FALSE:
+            return
+        paths = self._paths = self._paths or _Paths()
+        taken = self._path(when)
+        if target.is_const:
+            paths.waiting.setdefault(self._executed + 1 + target.value, []).append(taken)
+        else:
+            paths.left.append(taken)
+            self.exits.append((self.guard & when, target))
+        self._resume(self._path(~when))
+
+    @property
+    def is_midway(self) -> bool:
+        """Whether a jump leads past the instructions that have been run."""
+        return bool(self._paths and self._paths.waiting)
 
     def peek(self, location: Location) -> Term:
         """The value of a location, without the program reading it."""
@@ -62,7 +106,7 @@ class Cpu:
         if isinstance(operand, Address):
             return self.load(self.address(operand), operand.width)
         if mask := self.undefined.get(operand.whole):
-            undefined = ~eq(operand.part_of(mask), 0)
+            undefined = self.guard & ~eq(operand.part_of(mask), 0)
             if undefined is not FALSE:
                 self.undefined_reads.append((self._executed, operand, undefined))
         return self.peek(operand)
@@ -90,7 +134,7 @@ class Cpu:
         return node(UNDEFINED, (), place.width, name=f"undefined {label} {self._executed}")
 
     def fault_if(self, condition: Term) -> None:
-        self.faults |= condition
+        self.faults |= self.guard & condition
 
     def address(self, operand: Address) -> Term:
         total = self[operand.base] if operand.base else const(0, operand.displacement.width)
@@ -100,15 +144,31 @@ class Cpu:
 
     def load(self, address: Term, width: int) -> Term:
         self._touched.append((address, width // 8, False))
-        return load(self.memory, address, width)
+        return (load_on_each_path if self._paths else load)(self.memory, address, width)
 
     def store(self, address: Term, value: Term) -> None:
         self._touched.append((address, value.width // 8, True))
+        self.stored_values.append(value)
         self.memory = store(self.memory, address, value)
 
     @property
     def _executed(self) -> int:
         return len(self.stack_values) - 1
+
+    def _path(self, condition: Term = TRUE) -> Path:
+        assert self._paths
+        conditions = self._paths.conditions + (condition,) * (condition is not TRUE)
+        return Path(conditions, dict(self.written), dict(self.undefined), self.memory)
+
+    def _joined(self, others: list[Path]) -> Path:
+        """The latest to part meet first, so that nested branches give nested choices."""
+        return reduce(merged, reversed(others + [self._path()] * (self.guard is not FALSE)))
+
+    def _resume(self, path: Path) -> None:
+        assert self._paths
+        self._paths.conditions, self.guard = path.conditions, all_of(path.conditions)
+        self.written, self.undefined = dict(path.written), dict(path.undefined)
+        self.memory = path.memory
 
     def _set(self, location: Location, value: Term, when: Term, undefined: Term) -> None:
         whole = location.whole
@@ -116,6 +176,21 @@ class Cpu:
         if undefined.value or whole in self.undefined:
             before = self.undefined.get(whole) or const(0, whole.width)
             self.undefined[whole] = _merge(location, before, undefined, when)
+
+
+class _Paths:
+    def __init__(self) -> None:
+        self.conditions: tuple[Term, ...] = ()  # of the current one
+        self.waiting: dict[int, list[Path]] = {}  # by the instruction at which they go on
+        self.left: list[Path] = []
+        self.staying: Path | None = None  # the current one, while the state includes `left`
+
+
+class BlockCpu(Cpu):
+    """Lists each jump in `exits`, whatever its target, and does not follow it."""
+
+    def jump(self, target: Term, when: Term = TRUE) -> None:
+        self.exits.append((when, target))
 
 
 def _merge(location: Location, whole: Term, value: Term, when: Term) -> Term:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..term import TRUE, Term, leaves, linear_form, offset, to_signed
-from .cpu import Cpu
+from .cpu import BlockCpu
 from .instruction import Instruction, Operand
 from .isa import Isa
 from .location import Location
@@ -36,7 +36,7 @@ class Dataflow:
     copies: tuple[tuple[Term, Term | None, int], ...]
 
 
-class _Recorder(Cpu):
+class _Recorder(BlockCpu):
     """Hardware waits for all that is read, even where the value cancels out."""
 
     def __init__(self, isa: Isa) -> None:

@@ -74,6 +74,7 @@ class Form:
     meaning: Callable[..., None]
     feature: str | None = None
     synchronizes: bool = False  # an atomic access: in a whole file it is a barrier
+    jumps: bool = False  # see `jumps`
 
     def __repr__(self) -> str:
         kinds = (f"{type(kind).__name__[0].lower()}{kind.width}" for kind in self.kinds)

@@ -14,6 +14,7 @@ from .location import Location
 
 if TYPE_CHECKING:
     from .flow import Flow
+    from .jumps import Branching
     from .timing import Core
 
 Syntax = Literal["intel", "att"]
@@ -26,7 +27,10 @@ ORIGIN = "__origin"
 
 @dataclass(frozen=True)
 class Snippet:
-    """Code as a user gave it. `returns` says that it ended in a return, which is left out."""
+    """Code as a user gave it. `returns` says that it ended in a return, which is left out.
+
+    An earlier return is then a jump to the end.
+    """
 
     program: Program
     returns: bool = False
@@ -95,6 +99,7 @@ class Isa:
     flag_idiom: FlagIdiom | None = None
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
+    branching: Branching | None = None  # without it, all code is straight-line
     red_zone: int = 0
     frees_released_stack: bool = False
     # What each calling convention lets a function clobber; the first is the usual one.

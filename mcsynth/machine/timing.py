@@ -1,4 +1,4 @@
-"""How many cycles straight-line code takes on an out-of-order core. See docs/costs.md."""
+"""How many cycles loop-free code takes on an out-of-order core. See docs/costs.md."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ class Core:
     load_latency: float = 3
     failed_forwarding: float = 10  # more, for a load that an earlier store covers only in part
     flag_merge: float = 0  # more, to test flags that different instructions wrote
+    branch: float = 4  # lost on a conditional jump: one in four is mispredicted, at 16 cycles
 
 
 class SpeedModel:
@@ -77,7 +78,11 @@ class SpeedModel:
         return round(issue + max([path * _EXPOSED_LATENCY, *busy.values()]), 3)
 
     def _describe(self, instruction: Instruction) -> tuple[Dataflow, Timing, float]:
-        flow, timing = dataflow(self._isa, instruction), self._core.timing(instruction)
+        flow = dataflow(self._isa, instruction)
+        if instruction.form.jumps:
+            timing = Timing(latency=0, stall=self._core.branch if flow.inputs else 1)
+        else:
+            timing = self._core.timing(instruction)
         slots = timing.slots + _SLOTS_PER_ACCESS * (len(flow.loads) + len(flow.stores))
         slots += _SLOTS_PER_IDLE_WAIT * (flow.waits_idly and not timing.independent)
         return flow, timing, slots / self._core.width + timing.stall

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..errors import InputError
 from ..machine import Access, Cpu, Isa, Location, Program
+from ..machine.jumps import destination, has_jumps
 from ..term import (
     FALSE,
     TRUE,
@@ -42,12 +43,21 @@ def lift(
     a value that another thread wrote, and a divide that may fault stays.
     """
     cpu, defined = Cpu(isa) if frame is None else OrderedCpu(isa, frame), _Defined()
-    accesses_after = [len(cpu.run([instruction]).accesses) for instruction in program]
 
     def refusal(index: int, cause: str) -> InputError:
         text = isa.codec.format(program[index])
         return InputError(f"`{text}` {cause}", file, lines[index] if lines else None)
 
+    accesses_after = []
+    for index, instruction in enumerate(program):
+        try:
+            accesses_after.append(len(cpu.run([instruction]).accesses))
+        except InputError as error:
+            raise refusal(index, error.cause) from None
+        if cpu.exits or (destination(instruction, index) or 0) > len(program):
+            raise refusal(
+                index, "leaves the code, and a spec describes only code that runs through"
+            )
     for index, location, when in cpu.undefined_reads:
         if not is_impossible(pre & when):
             raise refusal(index, f"reads {location.name}, which may be undefined there")
@@ -57,11 +67,13 @@ def lift(
 
     free_bytes, relation = list(_released_stack(cpu)), TRUE
     for position, value in _stored_values(cpu):
-        if not is_impossible(pre & (undefined := defined.unless(value))):
+        undefined = defined.unless(value)
+        if not is_impossible(pre & cpu.accesses[position].guard & undefined):
             write, *later = cpu.accesses[position:]
-            span = write.address, write.size
+            span, index = (write.address, write.size), bisect_right(accesses_after, position)
+            if has_jumps(program):
+                raise refusal(index, "may leave undefined bytes, in code that jumps")
             if any(overlap((each.address, each.size), span) is not FALSE for each in later):
-                index = bisect_right(accesses_after, position)
                 raise refusal(index, "may leave undefined bytes where later code reads or writes")
             free_bytes.append(span)
             relation &= undefined | eq(load(isa.final_memory, write.address, value.width), value)
@@ -72,7 +84,9 @@ def lift(
         goal = Goal(defined(cpu.peek(location)), care)
         goals[location] = replace(goal, value=location.initial) if goal.is_free else goal
     allowed = (
-        Access(defined(each.address), each.size, each.writes, defined(each.level), each.guard)
+        Access(
+            defined(each.address), each.size, each.writes, defined(each.level), defined(each.guard)
+        )
         for each in cpu.accesses
     )
     spec = Spec(
@@ -136,19 +150,15 @@ def _complement(mask: Term) -> Term:
 
 def _stored_values(cpu: Cpu) -> list[tuple[int, Term]]:
     """For each write in turn, its place among the accesses and its value."""
-    found, memory = [], cpu.memory
-    for position, access in reversed(list(enumerate(cpu.accesses))):
-        if access.writes:
-            memory, _, value = memory.args
-            found.append((position, value))
-    return found[::-1]
+    positions = (position for position, access in enumerate(cpu.accesses) if access.writes)
+    return list(zip(positions, cpu.stored_values, strict=True))
 
 
 def _released_stack(cpu: Cpu) -> Iterator[tuple[Term, int]]:
     """The bytes that were on the stack when they were written, and are below it in the end."""
     for access in cpu.accesses if cpu.isa.frees_released_stack else ():
         height = offset(access.address, access.level)
-        depth = offset(cpu.stack_values[-1], access.address)
+        depth = offset(cpu.peek(cpu.isa.stack_pointer), access.address)
         if access.writes and height is not None and depth is not None:
             first, end = max(0, -height), min(access.size, depth)
             yield from split_span(access.address + first, end - first)

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from ..errors import InputError
 from ..machine import Cpu, Isa, Location
-from ..term import FALSE, Term, const, linear_form, var
+from ..term import FALSE, TRUE, Term, const, linear_form, var
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,9 @@ class OrderedCpu(Cpu):
         if not in_frame(address, self.frame):
             self.events.append(Event("write", address, value, value, self.memory))
         super().store(address, value)
+
+    def jump(self, target: Term, when: Term = TRUE) -> None:
+        raise InputError("jumps, and the order of accesses is kept only in straight-line code")
 
     def fault_if(self, condition: Term) -> None:
         super().fault_if(condition)

@@ -65,8 +65,8 @@ def test_a_counterexample_lists_what_it_depends_on():
     assert bytes(listed) == bytes.fromhex("fecaad1b")
 
 
-@pytest.mark.parametrize("data", ["0f", "90c3", "eb00"])
-def test_bytes_that_are_not_straight_line_code_are_undecided(data):
+@pytest.mark.parametrize("data", ["0f", "90c3", "ebfe", "7410"])
+def test_bytes_that_do_not_run_through_are_undecided(data):
     assert isinstance(check(specify("nop"), Code(bytes.fromhex(data)), Budget()), Undecided)
 
 

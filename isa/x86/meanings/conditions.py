@@ -21,6 +21,7 @@ _CONDITIONS: tuple[tuple[str, str, Callable[[Cpu], Term]], ...] = (
 )
 
 CANONICAL_MNEMONICS: dict[str, str] = {}
+CONDITIONS: dict[str, tuple[list[str], Callable[[Cpu], Term]]] = {}  # by canonical spelling
 
 
 def _declare(spellings: list[str], holds: Callable[[Cpu], Term], negated: bool) -> None:
@@ -35,6 +36,7 @@ def _declare(spellings: list[str], holds: Callable[[Cpu], Term], negated: bool) 
     def setcc(cpu: Cpu, dst: Operand) -> None:
         cpu[dst] = zext(condition(cpu), 8)
 
+    CONDITIONS[spellings[0]] = spellings, condition
     for stem in ("cmov", "set"):
         CANONICAL_MNEMONICS.update({stem + other: stem + spellings[0] for other in spellings[1:]})
 

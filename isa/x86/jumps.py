@@ -1,0 +1,125 @@
+"""Jumps, calls and returns: their meanings, and the bytes and text of direct jumps."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from mcsynth.errors import InputError
+from mcsynth.machine import ORIGIN, Code, Cpu, Form, ImmediateKind, Instruction, Operand, Relocation
+from mcsynth.machine.jumps import jump
+from mcsynth.term import TRUE, Term, eq, symbol
+
+from ..expression import read_sum
+from .meanings.conditions import CONDITIONS
+from .operands import Value, find_register
+from .registers import Registers
+
+_BY_CODE = "o no b ae e ne be a s ns p np l ge le g"
+_ALWAYS, _LOOP, _IF_COUNTER_ZERO, _CONDITIONAL = 0xEB, 0xE2, 0xE3, 0x70
+_LOCAL_LABEL = re.compile(r"\d+[fb]")
+
+
+class Jumps:
+    """The direct jumps of one word size."""
+
+    def __init__(self, registers: Registers) -> None:
+        self._registers, self._word = registers, registers.word
+        self._named: dict[str, Form] = {}
+        self._opcodes: dict[Form, tuple[bytes, bytes]] = {}  # with 8 and with 32 bits of distance
+        counter = registers.by_name["RCX" if self._word == 64 else "ECX"]
+
+        def count_down(cpu: Cpu) -> Term:
+            cpu[counter] = left = cpu[counter] - 1
+            return ~eq(left, 0)
+
+        self.always = self._declare(["jmp", "jmpq", "jmpl"], lambda _: TRUE, _ALWAYS, b"\xe9")
+        self._declare(["loop"], count_down, _LOOP)
+        name = f"j{counter.name.lower()}z"
+        self._declare([name], lambda cpu: eq(cpu[counter], 0), _IF_COUNTER_ZERO)
+        tests = []
+        for code, name in enumerate(_BY_CODE.split()):
+            spellings, holds = CONDITIONS[name]
+            names, near = [f"j{each}" for each in spellings], bytes([0x0F, 0x80 + code])
+            tests.append(self._declare(names, holds, _CONDITIONAL + code, near))
+        self.opposites = {form: tests[code ^ 1] for code, form in enumerate(tests)}
+        self._by_opcode = {
+            (opcode, len(opcode) + size): form
+            for form, opcodes in self._opcodes.items()
+            for opcode, size in zip(opcodes, (1, 4), strict=True)
+            if opcode
+        }
+
+    def _declare(
+        self, names: list[str], holds: Callable[[Cpu], Term], short: int, near: bytes = b""
+    ) -> Form:
+        form = Form(names[0], (ImmediateKind(self._word, 32),), partial(_jump, holds), jumps=True)
+        self._named |= dict.fromkeys(names, form)
+        self._opcodes[form] = bytes([short]), near
+        return form
+
+    def decode(
+        self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
+    ) -> Instruction | None:
+        """The jump that `data` is, if any. Its target is an address or a symbol."""
+        split = 2 if data[0] == 0x0F else 1
+        form = self._by_opcode.get((data[:split], len(data)))
+        if not form:
+            return None
+        match relocations:
+            case []:
+                distance = int.from_bytes(data[split:], "little", signed=True)
+                return jump(form, symbol(ORIGIN, self._word) + (address + len(data) + distance))
+            case [Relocation(offset, 4, value, True)] if offset == split and not value.is_const:
+                return jump(form, value)
+        raise InputError("a relocation does not cover the jump's distance")
+
+    def encode(self, form: Form, target: Term | int, near: bool) -> Code | None:
+        """`target` is a symbol, or counts from the jump's start. None if it is out of reach."""
+        opcode, size = self._opcodes[form][near], 4 if near else 1
+        if isinstance(target, Term):
+            field = Relocation(len(opcode), size, target, relative=True)
+            return Code(opcode + bytes(size), (field,)) if near and opcode else None
+        distance = target - len(opcode) - size
+        if not opcode or not -1 << 8 * size - 1 <= distance < 1 << 8 * size - 1:
+            return None
+        return Code(opcode + distance.to_bytes(size, "little", signed=True))
+
+    def read(self, mnemonic: str, operands: list[str]) -> tuple[Form, str] | None:
+        """The form of a written jump, and the text of its target."""
+        form = self._named.get(mnemonic)
+        if not form:
+            return None
+        if len(operands) != 1:
+            raise InputError("a jump takes one target")
+        text = re.sub(r"(?i)^(short|near( ptr)?)\s+", "", operands[0])
+        bare = text.partition("<")[0].strip()
+        if not bare or re.search(r"[\[(*%]|\bptr\b", bare) or find_register(self._registers, bare):
+            raise InputError("an indirect jump is out of reach: its target is not known")
+        return form, text
+
+    def outside(self, text: str) -> Term:
+        """A target that is no label of the text."""
+        if _LOCAL_LABEL.fullmatch(text):
+            raise InputError(f"there is no label {text[:-1]} in that direction")
+        value = Value.of_sum(read_sum(text))
+        if value.symbol in (".", "$"):
+            raise InputError("a jump cannot count bytes from here; give its target a label")
+        return symbol(value.symbol or ORIGIN, self._word) + value.number
+
+
+def _jump(holds: Callable[[Cpu], Term], cpu: Cpu, target: Term) -> None:
+    cpu.jump(target, holds(cpu))
+
+
+def write(instruction: Instruction) -> str:
+    """The same in both syntaxes. Only a whole program can give a label to a target within it."""
+    target: Operand = instruction.operands[0]
+    assert isinstance(target, Term)
+    value = Value.of_term(target)
+    if not value.symbol:
+        text = f"<{value.number + 1:+} instructions>"
+    elif value.symbol == ORIGIN:
+        text = hex(value.number & target.ones)
+    else:
+        text = value.symbol if _LOCAL_LABEL.fullmatch(value.symbol) else value.spelled()
+    return f"{instruction.form.mnemonic} {text}"

@@ -1,0 +1,59 @@
+"""Programs with jumps: where each instruction leads, and their text with labels.
+
+A jump's target is its first operand. A constant counts the instructions that it skips, or goes
+back by if negative. Any other target lies outside: a symbol, or `ORIGIN` plus an address.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..term import Term, const, symbol
+from .instruction import Form, Instruction, Program
+
+if TYPE_CHECKING:
+    from .isa import Isa, Syntax
+
+
+@dataclass(frozen=True)
+class Branching:
+    """A target's jumps, which are not among its `forms`."""
+
+    always: Form
+    opposites: Mapping[Form, Form]  # each jump that only tests flags, and the one that negates it
+    # The size and meaning of the instruction that starts some bytes at an address, even if it is
+    # a call, a return or an indirect jump. All its targets are addresses.
+    fetch: Callable[[bytes, int], tuple[int, Instruction]]
+
+
+def has_jumps(program: Program) -> bool:
+    return any(instruction.form.jumps for instruction in program)
+
+
+def jump(form: Form, target: Term | int) -> Instruction:
+    return Instruction(
+        form, (target if isinstance(target, Term) else const(target, form.kinds[0].width),)
+    )
+
+
+def destination(instruction: Instruction, index: int) -> int | None:
+    """The index that the instruction at `index` may jump to, if that is within its program."""
+    target = instruction.operands[0] if instruction.form.jumps else None
+    return index + 1 + target.signed if isinstance(target, Term) and target.is_const else None
+
+
+def format_program(isa: Isa, program: Program, syntax: Syntax, name: str = "") -> list[str]:
+    """Labels carry the `name`; without one they are numbers, which a file may hold twice."""
+    targets = [destination(instruction, index) for index, instruction in enumerate(program)]
+    places = sorted({target for target in targets if target is not None})
+    labels = {at: f".L{name}_{n}" if name else str(n) for n, at in enumerate(places, 1)}
+    lines = []
+    for index, (instruction, target) in enumerate(zip(program, targets, strict=True)):
+        lines += [f"{labels[index]}:"] if index in labels else []
+        if target is not None:
+            label = labels[target] + ("" if name else "f" if target > index else "b")
+            instruction = jump(instruction.form, symbol(label, isa.word))
+        lines.append(isa.codec.format(instruction, syntax))
+    return lines + ([f"{labels[len(program)]}:"] if len(program) in labels else [])
