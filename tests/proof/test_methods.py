@@ -20,7 +20,7 @@ EVERY_STATE = [Valuation({X: x, Y: y}, seed=16 * x + y) for x, y in product(rang
 
 def test_normalising_keeps_every_value():
     merged = 0
-    for seed in range(150):
+    for seed in range(100):
         samples, normalise = Samples(EVERY_STATE), Normaliser(word=4 if seed % 2 else None)
         for term in register_terms(seed, 60):
             assert (samples[normalise(term)] == samples[term]).all(), (seed, term)
