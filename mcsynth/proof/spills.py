@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ..machine import Cpu, Isa
 from ..spec.spec import overlap
-from ..term import Term, all_of, offset
+from ..term import Term, all_of, ite, load, offset
 
 
 class SpillingCpu(Cpu):
@@ -30,7 +30,9 @@ class SpillingCpu(Cpu):
             return super().load(address, width)
 
     def store(self, address: Term, value: Term) -> None:
-        with self._memory_of(address, value.width // 8):
+        with self._memory_of(address, value.width // 8) as is_temporary:
+            if is_temporary:  # all paths share the temporaries, so the other paths' value stays
+                value = ite(self.guard, value, load(self.memory, address, value.width))
             super().store(address, value)
 
     def _is_temporary(self, address: Term, size: int) -> bool:
@@ -38,10 +40,10 @@ class SpillingCpu(Cpu):
         return distance is not None and 0 <= distance <= self._size - size
 
     @contextmanager
-    def _memory_of(self, address: Term, size: int) -> Iterator[None]:
+    def _memory_of(self, address: Term, size: int) -> Iterator[bool]:
         if not self._is_temporary(address, size):
-            yield
+            yield False
             return
         rest, self.memory = self.memory, self._temporaries
-        yield
+        yield True
         self._temporaries, self.memory = self.memory, rest
