@@ -99,7 +99,10 @@ class Entries:
             (absolute & (listing.immediate != 0), listing.immediate, np.zeros_like(absolute)),
         ]
         if listing.flow.counts_from_table and table is not None:
-            sources += [(listing.displacement != 0, listing.displacement + table, listing.accesses)]
+            # Which register holds the table is not known, so most of these are mere offsets.
+            values, holds = listing.displacement + table, listing.displacement != 0
+            holds[holds] = listing.holding(values[holds]) == listing.starting(values[holds])
+            sources += [(holds, values, listing.accesses)]
         # Bytes that are no code would cast doubt at random.
         is_code = np.array([each.is_function for each in listing.regions])[listing.region]
         taken = []

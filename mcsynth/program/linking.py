@@ -66,7 +66,8 @@ def link(
     contents = {index: bytearray(section.data) for index, section in sections.items()}
     fields: dict[int, dict[int, Field]] = {index: {} for index in sections}
     outside: dict[tuple[str, bool], int] = {(_TABLE_SYMBOL, False): _TABLE}
-    names, pointers, imports = _Names(sections, symbols), set(), {}
+    imports: dict[int, str] = {}
+    names, pointers = _Names(sections, symbols), set()
     for index, offset, number, symbol, addend in references:
         kind, content = kinds.get(number), contents[index]
         if not 0 <= offset <= len(content) - (kind.size if kind else 1):

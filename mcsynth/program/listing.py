@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Listing:
             self.firsts.append(len(numbers))
 
         def column(values: list[int], kind: type = np.int64) -> Numbers:
-            return np.array(values, kind)[np.asarray(numbers)]
+            return np.take(np.array(values, kind), numbers)
 
         shapes: dict[Shape, int] = {}
         self.shape = column([shapes.setdefault(s.shape, len(shapes)) for s in distinct], np.int32)
@@ -124,7 +125,7 @@ def _regions(section: Section, starts: Mapping[int, str]) -> Iterator[Region]:
     inside = (start for start in starts if section.address <= start < section.end)
     edges = sorted({section.address, section.end, *inside, *sized, *(f.end for f in functions)})
     reached = section.address
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         if start == reached:
             guess = Region(section, start, end, starts.get(start, ""), start in starts)
             yield (region := sized.get(start, guess))
