@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from ..machine import Cpu, Isa
 from ..spec.spec import overlap
-from ..term import Term, all_of, ite, load, offset
+from ..term import Term, all_of, offset
 
 
 class SpillingCpu(Cpu):
-    """Where `is_faithful` holds it ends as a plain `Cpu` does, but for the temporaries' bytes."""
+    """For code with no jumps. Where `is_faithful` holds, only the temporaries end unlike `Cpu`."""
 
     def __init__(self, isa: Isa, start: Term, size: int) -> None:
         super().__init__(isa)
@@ -30,9 +30,7 @@ class SpillingCpu(Cpu):
             return super().load(address, width)
 
     def store(self, address: Term, value: Term) -> None:
-        with self._memory_of(address, value.width // 8) as is_temporary:
-            if is_temporary:  # all paths share the temporaries, so the other paths' value stays
-                value = ite(self.guard, value, load(self.memory, address, value.width))
+        with self._memory_of(address, value.width // 8):
             super().store(address, value)
 
     def _is_temporary(self, address: Term, size: int) -> bool:
@@ -40,10 +38,10 @@ class SpillingCpu(Cpu):
         return distance is not None and 0 <= distance <= self._size - size
 
     @contextmanager
-    def _memory_of(self, address: Term, size: int) -> Iterator[bool]:
+    def _memory_of(self, address: Term, size: int) -> Iterator[None]:
         if not self._is_temporary(address, size):
-            yield False
+            yield
             return
         rest, self.memory = self.memory, self._temporaries
-        yield True
+        yield
         self._temporaries, self.memory = self.memory, rest
