@@ -13,7 +13,7 @@ from tricks import ISA, parse, solve
 
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive, loops
+from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, loops
 from mcsynth.search.task import Answer, Task
 from mcsynth.spec import lift, read_spec
 from mcsynth.term import eq, var
@@ -32,9 +32,9 @@ def hackers_delight(name: str):
     return read_spec((SPECS / f"{name}.smt2").read_text()).spec
 
 
-def meter(name: str, totals: Counter) -> None:
+def meter(module, name: str, totals: Counter) -> None:
     """Add up the time and the counts of one of the kernel's loops."""
-    loop = getattr(loops, name)
+    loop = getattr(module, name)
 
     def metered(*arguments):
         start, progress = time.process_time(), arguments[-1]
@@ -43,7 +43,7 @@ def meter(name: str, totals: Counter) -> None:
         totals[name, "tried"] += int(progress[loops.TRIED])
         totals[name, "found"] += int(progress[loops.FOUND])
 
-    setattr(loops, name, metered)
+    setattr(module, name, metered)
 
 
 def window_seconds(code: str) -> tuple[float, float]:
@@ -62,8 +62,8 @@ def rates(seconds: float = 10) -> None:
     """On a spec that is out of reach, so that the search goes on."""
     solve(hackers_delight("p01"), 2, seconds)
     totals = Counter()
-    meter("finish", totals)
-    meter("expand", totals)
+    meter(last_steps, "finish", totals)
+    meter(loops, "expand", totals)
     solve(hackers_delight("p20"), 1, seconds)
     for label, loop, count in [
         ("last-step candidates", "finish", "tried"),

@@ -1,15 +1,19 @@
 """The compiled interpreter of tapes. Importing it loads Numba, so do that only when needed."""
 
 import logging
+import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 
 from .tape import (
     ADD,
@@ -46,6 +50,20 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
             return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # Numba watches only the function's own file, though it builds in what that imports.
+        return super()._index_key(signature, codegen), _checksum(self._py_func.__module__)
+
+
+@cache
+def _checksum(module: str) -> int:
+    """Of a module's source and constants, and those of the compiled functions that it imports."""
+    values = vars(sys.modules[module]).values()
+    used = {value.py_func.__module__ for value in values if isinstance(value, Dispatcher)}
+    parts: list[object] = [value for value in values if isinstance(value, int)]
+    parts += [_checksum(other) for other in sorted(used - {module})]
+    return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes() + repr(parts).encode())
 
 
 def compiled(function: Function) -> Function:

@@ -125,6 +125,16 @@ def test_an_input_is_overwritten_and_restored_when_nothing_is_scratch():
     assert task.bound == 3
 
 
+def test_the_stack_pointer_takes_no_stray_values():
+    task = task_for(lifted("add esp, 12; mov eax, esp; xor eax, edx"), good_enough=3)
+    search(task)
+    assert task.bound == 3
+    assert len(task.tests) == len(task_for(task.spec).tests)  # nothing was refuted
+    task = task_for(lifted("movsx sp, ch", "flags"), good_enough=1)
+    search(task)
+    assert (task.bound, task.counts["proofs"]) == (1, 1)
+
+
 def test_a_longer_program_is_taken_if_it_is_cheaper():
     task = task_for(written("(= EAX' #x00000001)"), "size")
     assert search(task).done

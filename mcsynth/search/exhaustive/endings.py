@@ -22,6 +22,7 @@ class Tier(NamedTuple):
     moves: Array
     records: Array
     prints: Array
+    interim: Array  # whether each may come before the last step
 
 
 @dataclass
@@ -65,7 +66,7 @@ class Ending:
     ) -> None:
         records = tier.records
         if len(self.middles.tiers) == len(self.lasts.tiers):
-            self.middles.add(tier, records["solves"] == 0, pruners)
+            self.middles.add(tier, tier.interim, pruners)
         solvable = sum(1 << slot for slot, goal in self.goals.items() if self._settles(goal))
         solvable &= ~layout.flags
         fit = np.where(records["writes"] & solvable, ~records["covered"], records["solves"] == 0)
@@ -78,6 +79,8 @@ class Ending:
             if goal.value.width > 1:
                 unjudged = intricate | (records["tapes"][:, slot] < 0)
                 fit &= unjudged | _in_range(tier.prints[:, slot], goal, trials)
+            if self.lasts.relevant == 1 << slot and goal.care.is_const:
+                fit &= tier.prints["flips"][:, slot] & np.uint64(goal.care.value) != 0
         self.lasts.add(tier, fit, pruners)
 
     def _settles(self, goal: Goal) -> bool:
@@ -116,6 +119,6 @@ def tails(layout: Layout, trials: Trials, tier: Tier, middles: Choices) -> Itera
             watched = layout.watched & ~(1 << slot) | 1 << source
             if width == 1 and source == slot and not others:
                 # A truth value most often comes straight from the flags.
-                yield Ending(goals, Choices(layout.flags), Choices(watched), tail, -1, True)
+                yield Ending(goals, Choices(layout.flags), Choices(watched), tail, -3, True)
             wait = 2 if source == slot else 3 if width > 1 else 4
             yield Ending(goals, middles, Choices(watched), tail, wait)

@@ -18,13 +18,13 @@ import numpy as np
 from ...machine import Form, Program
 from ...term import Valuation, to_signed
 from ...term.tape import LANES, Array
-from . import loops
+from . import last_steps, loops
 from .constants import Constants, operand_widths
 from .endings import Choices, Ending, Tier, tails
 from .footprint import Footprint
 from .moves import TIERS, Moves, Pricing
 from .store import ROOT, Bucket, Store
-from .tables import families
+from .tables import STATE_SLOTS, families
 from .trials import Trials
 from .workspace import Workspace
 
@@ -32,14 +32,14 @@ from .workspace import Workspace
 Event = float | Program
 Key = tuple[object, ...]
 
-_SECONDS_A_STEP = 4e-11  # of a tape, in one lane
+_SECONDS_A_STEP = 5e-11  # of a tape, in one lane
 _SECONDS_A_CALL, _SECONDS_A_HIT, _SECONDS_A_WORKSPACE = 5e-5, 1e-4, 5e-4
 _SECONDS_A_STATE, _SECONDS_A_CANDIDATE, _SECONDS_A_MOVE = 4e-7, 1e-10, 3e-6
 _SECONDS_AN_OFFER = 4e-4
 _SLICE = round(0.01 / _SECONDS_A_STEP)
 _WORTH_REMEMBERING = 0.003
-_TIER_ODDS, _DEPTH_ODDS = 2.5, 1.5
-_TIER_DUE = (0, 0.01, 0.1, 0.5, 2.0)
+_TIER_ODDS, _DEPTH_ODDS = 2.1, 2.1
+_TIER_DUE = (0, 0.02, 0.2, 0.5, 1.0)
 _MOST_RERUNS = 2
 _MOST_OFFERS = 24  # of the hits of one call
 _NO_MIDDLE = np.array([loops.STAY])
@@ -80,6 +80,7 @@ class Search:
         self._endings = [Ending(layout.goals, self._steps, Choices(layout.watched))]
         self._tiers: list[Tier] = []
         self._least = 1  # the cost of the cheapest move
+        self.reach = 0  # the length of the longest programs tried
         self._serials = itertools.count()
         self._runs: Counter[Key] = Counter()
         self._start_over()
@@ -178,7 +179,8 @@ class Search:
         yield from self._moves.gather(tier)
         moves = self._moves.admit(tier)
         yield self._renew() + len(moves) * _SECONDS_A_MOVE
-        new = Tier(moves, self._moves.records.take(moves), self._space.fingerprints(moves))
+        prints = self._space.fingerprints(moves)
+        new = Tier(moves, self._moves.records.take(moves), prints, self._interim(moves))
         self._tiers.append(new)
         if not tier and not self._pricing.adds_up and len(moves):
             self._least = int(new.records["cost"].min())
@@ -193,6 +195,17 @@ class Search:
         for bucket in self._buckets:
             self._schedule(bucket)
         self._schedule_tier()
+
+    def _interim(self, moves: Array) -> Array:
+        """Which moves may come before the last: of the stack pointer's, only those to its goal."""
+        records, layout = self._moves.records.take(moves), self.layout
+        slot = layout.slots.get(layout.isa.stack_pointer, STATE_SLOTS)
+        moves_stack, unsolved = records["writes"] >> slot & 1 != 0, records["solves"] == 0
+        if slot in layout.goals:
+            goal = {slot: layout.goals[slot]}
+            for index in np.flatnonzero(moves_stack & unsolved & (records["tier"] < 2)):
+                moves_stack[index] = len(self._space.failures([int(moves[index])], 0, goal))
+        return np.asarray(unsolved & ~moves_stack)
 
     def _span(self, bucket: Bucket, allowance: int) -> loops.Span:
         unread, unused = (
@@ -243,10 +256,12 @@ class Search:
                 self._aims[ending] = self._space.aim(ending.goals, ending.lasts.relevant)
             aim = self._aims[ending]
             states, span = self._store.states, self._span(bucket, left)
-            loops.finish(self._space.bench, states, span, middles, lasts, aim, hits, progress)
+            last_steps.finish(self._space.bench, states, span, middles, lasts, aim, hits, progress)
             work += (spent := self._charge(progress))
             yield spent
             misled |= yield from self._sift(hits[: progress[loops.FOUND]].tolist(), ending)
+        if least < self._left(ending):
+            self.reach = max(self.reach, len(key) - 1 + len(ending.tail))
         if misled:
             self._runs[key] += 1
             self._stale |= self._runs[key] <= _MOST_RERUNS

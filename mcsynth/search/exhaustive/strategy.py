@@ -69,7 +69,9 @@ class Exhaustive:
         registers = ", ".join(register.name.lower() for register in search.layout.registers)
         constants = len(search.constants.immediates) + len(search.constants.counts)
         unsettled = f" ({self._undecided} undecided)" if self._undecided else ""
-        return f"all {scope} on {registers or 'flags'} with {constants} likely constants{unsettled}"
+        further = search.depth is not None and search.reach > search.depth
+        longer = f", and the likeliest of up to {search.reach}" if further else ""
+        return f"all {scope} on {registers} with {constants} likely constants{longer}{unsettled}"
 
     def run(self, budget: Budget) -> None:
         """Go on until the budget is spent or nothing is left to try."""
