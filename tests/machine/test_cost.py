@@ -93,9 +93,15 @@ def test_every_form_costs_something_and_no_unread_instruction_helps(name):
                     assert cost(program[:at] + program[at + 1 :]) < cost(program)
 
 
+def test_a_three_part_sum_is_split_only_for_the_core_that_gains():
+    whole, split = "lea eax, [eax+ebx+9]", "add eax, ebx; add eax, 9"
+    assert cycles(split, "skylake") < cycles(whole, "skylake")
+    assert cycles(split) >= cycles(whole)
+
+
 def test_what_a_meaning_reads_back_is_no_input():
     assert cycles("mul esi") == cycles("mul edx")
-    assert cycles("imul edx, ebx; mul esi") < cycles("imul edx, ebx; mul edx")
+    assert cycles("mov edx, [edi]; mul esi") < cycles("mov edx, [edi]; mul edx")
 
 
 def test_a_target_without_tables_still_counts_dependences():
