@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from random import Random
 
@@ -40,6 +41,13 @@ class Observation:
         if self.within(address, self.free):
             return None
         return self.stored[address] if address in self.stored else self.state.byte(address)
+
+    @cached_property
+    def addresses(self) -> list[int]:
+        """Every byte that may be accessed, in order."""
+        return sorted(
+            {at + n & self.address_mask for at, size in self.readable for n in range(size)}
+        )
 
     @property
     def changed(self) -> int:

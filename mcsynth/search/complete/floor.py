@@ -16,7 +16,7 @@ from ...term import TRUE, Samples, subterms
 from ..task import Task
 from .candidates import Candidates
 from .counting import least_length
-from .demands import Demands, spec_terms, witnessed_demands
+from .demands import Demands, observe, spec_terms, witnessed_demands
 from .holes import NoFit, Sketch, fill_holes
 from .relation import Relation
 from .shapes import Shape, accessed_kinds, machine_of
@@ -77,7 +77,11 @@ class Complete:
         task, machine = self._task, machine_of(self._task.spec.isa)
         if not self._length:
             empty = Sketch(task.spec, ())
-            if fill_holes(task, lambda: empty.fit(task.tests, None, budget), budget) != NoFit():
+
+            def fit() -> Program | NoFit | Undecided:
+                return empty.fit(observe(task.spec, task.tests), None, budget)
+
+            if fill_holes(task, fit, budget) != NoFit():
                 return
             self._length = 1
             yield
@@ -96,8 +100,8 @@ class Complete:
         yield
         self._rule_out_relation(budget)
         yield
+        usable = [shape.instruction.form for shape in forms]
         while self._length <= _LONGEST_EXHAUSTED:
-            usable = [shape.instruction.form for shape in forms]
             if not (yield from self._exhaust(usable, demands, budget)):
                 break
             extent = "1 instruction" if self._length == 1 else f"up to {self._length} instructions"
@@ -160,7 +164,7 @@ def _fit(
     if budget.exhausted:
         return Undecided("it takes more work")
     guess = sieve.fit(rows, budget)
-    return guess if isinstance(guess, NoFit) else sketch.fit(sieve.tests, guess, budget)
+    return guess if isinstance(guess, NoFit) else sketch.fit(sieve.seen, guess, budget)
 
 
 def _needs_code(task: Task) -> bool:

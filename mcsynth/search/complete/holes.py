@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TypeVar
 
 from ...budget import Budget
 from ...errors import InputError
 from ...machine import (
     Address,
-    Cpu,
     ImmediateKind,
     Instruction,
-    Kind,
-    Location,
     MemoryKind,
     Operand,
     Program,
@@ -30,9 +25,6 @@ from ...term import (
     Valuation,
     all_of,
     const,
-    eq,
-    evaluate,
-    ite,
     leaves,
     store,
     substitute,
@@ -41,15 +33,14 @@ from ...term import (
 from ...term.operators import VAR
 from ...term.solver import Unknown, satisfy
 from ..task import Task
-from .demands import observe
+from .addresses import Mode, OpenCpu, Site, Values
+from .demands import Observation
 from .shapes import hole, is_open
 
-_SECONDS_AN_INSTRUCTION = 1e-3
-_MOST_BYTES_LISTED = 256
+_SECONDS_A_TEST = 2e-5
 
 # A value for some holes, each known by its instruction's number and its operand's.
 Filling = dict[tuple[int, int], int]
-Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True)
@@ -86,131 +77,116 @@ def _judge(task: Task, program: Program, budget: Budget) -> Verdict:
 
 
 class Sketch:
-    """A program in which every constant, and the mode of every address accessed, is a hole."""
+    """A program in which every constant, and the mode of every open address, is a hole."""
 
     def __init__(self, spec: Spec, outline: Program) -> None:
         self._spec = spec
-        self._modes: dict[Address, tuple[str, MemoryKind]] = {}
-        self._program = tuple(
-            Instruction(
-                each.form,
-                tuple(
-                    self._opened(_name(position, number), kind, each.operands[number])
-                    for number, kind in enumerate(each.form.kinds)
-                ),
-            )
-            for position, each in enumerate(outline)
-        )
-        self._constraints = TRUE
+        self._modes: dict[Address, Mode] = {}
+        self._program = tuple(self._opened(*numbered) for numbered in enumerate(outline))
+        cpu = OpenCpu(spec.isa, self._modes).run(self._program)
+        self._correct = all_of(each.claim for each in obligations(spec, cpu))
+        self._sites, self._holes = cpu.sites(), _holes_in([self._correct])
+        self._constraints = TRUE  # from the tests that some filling has failed
 
     def fit(
-        self, tests: Sequence[Valuation], guess: Filling | None, budget: Budget
+        self, seen: Sequence[Observation], guess: Filling | None, budget: Budget
     ) -> Program | NoFit | Undecided:
-        """The solver sees only the tests that some earlier filling has failed."""
+        """Fill the holes so that the tests pass: as guessed if that will do, or by the solver."""
         given = {_name(*place): value for place, value in (guess or {}).items()}
         values = {leaf: given.get(leaf.name, 0) for leaf in self._holes}
-        while True:
-            budget.spend(len(self._program) * _SECONDS_AN_INSTRUCTION)
-            states = [Valuation(test.values | values, test.memory, test.seed) for test in tests]
-            passed = Samples(states)[self._correct]
+        listed, is_complete = set[Term](), True
+        for site in self._sites:
+            is_complete &= listed.issuperset(_holes_in([*site.bases, *site.indexes, site.shift]))
+            listed.update(site.mode.holes)
+        # Modes are few enough to list, unless their registers depend on other holes.
+        for setting in self._settings(self._sites, values, seen, budget):
+            free = [leaf for leaf in self._holes if is_complete and leaf not in listed]
+            if (outcome := self._solve(setting, free, seen, budget)) != NoFit():
+                return outcome
+        return NoFit() if is_complete else self._solve(values, self._holes, seen, budget)
+
+    def _settings(
+        self, sites: Sequence[Site], values: Values, seen: Sequence[Observation], budget: Budget
+    ) -> Iterator[Values]:
+        if not sites or not seen:
+            yield values
+            return
+        for setting in sites[0].settings(self._samples(values, seen, budget), seen):
+            yield from self._settings(sites[1:], values | setting, seen, budget)
+
+    def _solve(
+        self, values: Values, free: list[Term], seen: Sequence[Observation], budget: Budget
+    ) -> Program | NoFit | Undecided:
+        """Change the `free` holes until the tests pass."""
+        fixed = {leaf: const(values[leaf], leaf.width) for leaf in self._holes if leaf not in free}
+        for _ in range(len(seen) + 1):
+            if budget.exhausted:
+                break
+            passed = self._samples(values, seen, budget)[self._correct]
             if passed.all():
-                return self._filled(Valuation(values))
-            constraint = self._passes(tests[int(passed.argmin())])
-            if constraint is None:
-                return Undecided("too much memory may be accessed")
-            self._constraints &= constraint
-            model = satisfy(self._constraints, budget)
+                return self._filled(values)
+            if not free:
+                return NoFit()
+            self._constraints &= self._passes(seen[int(passed.argmin())])
+            model = satisfy(substitute([self._constraints], fixed)[0], budget)
             if not isinstance(model, Valuation):
                 return Undecided(model.reason) if isinstance(model, Unknown) else NoFit()
-            values = {leaf: model.values.get(leaf, 0) for leaf in self._holes}
+            values = values | {leaf: model.values.get(leaf, 0) for leaf in free}
+        return Undecided("it takes more work")
 
-    def _opened(self, name: str, kind: Kind, operand: Operand) -> Operand:
-        if isinstance(kind, ImmediateKind):
-            return hole(name, kind)
-        if isinstance(kind, MemoryKind) and isinstance(operand, Address):
-            displacement = hole(name, kind.displacement)
-            if not is_open(operand):
-                return replace(operand, displacement=displacement)
-            operand = Address(kind.width, var(f"address of {name}", displacement.width))
-            self._modes[operand] = name, kind
-        return operand
+    def _samples(self, values: Values, seen: Sequence[Observation], budget: Budget) -> Samples:
+        budget.spend(_SECONDS_A_TEST * len(seen) * (1 + len(self._modes)))
+        return Samples([replace(each.state, values=each.state.values | values) for each in seen])
 
-    @cached_property
-    def _correct(self) -> Term:
-        cpu = _OpenCpu(self._spec, self._modes).run(self._program)
-        return all_of(each.claim for each in obligations(self._spec, cpu))
-
-    @cached_property
-    def _holes(self) -> list[Term]:
-        return [
-            leaf for leaf in leaves([self._correct]) if leaf.op is VAR and leaf.name[:5] == "hole "
-        ]
-
-    def _passes(self, test: Valuation) -> Term | None:
+    def _passes(self, seen: Observation) -> Term:
         """What the holes must satisfy for the sketch to be correct in one state."""
-        [seen], memory = observe(self._spec, [test]), self._spec.isa.initial_memory
-        if sum(size for _, size in seen.readable) > _MOST_BYTES_LISTED:
-            return None
-        inputs = [leaf for leaf in leaves([self._correct]) if leaf.width]
-        known = {leaf: const(test.value(leaf), leaf.width) for leaf in inputs}
-        known[memory] = memory
+        memory, state = self._spec.isa.initial_memory, seen.state
+        inputs = [
+            leaf for leaf in leaves([self._correct]) if leaf.width and leaf not in self._holes
+        ]
+        known = {leaf: const(state.value(leaf), leaf.width) for leaf in inputs} | {memory: memory}
         for start, size in dict.fromkeys(seen.readable):
-            data = [test.byte((start + index) & seen.address_mask) for index in range(size)]
+            data = [state.byte((start + index) & seen.address_mask) for index in range(size)]
             value = const(int.from_bytes(data, memory.byte_order), 8 * size)
             known[memory] = store(known[memory], const(start, self._spec.isa.word), value)
-        return substitute([self._correct], known | {leaf: leaf for leaf in self._holes})[0]
+        return substitute([self._correct], known)[0]
 
-    def _filled(self, model: Valuation) -> Program:
+    def _opened(self, position: int, instruction: Instruction) -> Instruction:
+        operands = list(instruction.operands)
+        for number, (kind, old) in enumerate(zip(instruction.form.kinds, operands, strict=True)):
+            name = _name(position, number)
+            if isinstance(kind, ImmediateKind):
+                operands[number] = hole(name, kind)
+            elif isinstance(kind, MemoryKind) and isinstance(old, Address):
+                if is_open(old):
+                    operands[number] = new = replace(
+                        old, displacement=var(name, self._spec.isa.word)
+                    )
+                    self._modes[new] = Mode(name, kind)
+                else:
+                    operands[number] = replace(old, displacement=hole(name, kind.displacement))
+        return Instruction(instruction.form, tuple(operands))
+
+    def _filled(self, values: Values) -> Program:
         def number(term: Term) -> Term:
-            blank = dict.fromkeys(leaves([term]), 0)
-            return const(evaluate(term, Valuation(blank | model.values)), term.width)
-
-        def chosen(name: str, choices: Sequence[Choice]) -> Choice:
-            return choices[min(number(_selector(name)).value, len(choices) - 1)]
+            known = {leaf: const(values.get(leaf, 0), leaf.width) for leaf in leaves([term])}
+            return substitute([term], known)[0]
 
         def filled(operand: Operand) -> Operand:
             if not isinstance(operand, Address):
-                return operand if isinstance(operand, Location) else number(operand)
-            if operand not in self._modes:
-                return replace(operand, displacement=number(operand.displacement))
-            name, kind = self._modes[operand]
-            base, index = chosen(f"{name} base", kind.bases), chosen(f"{name} index", kind.indexes)
-            scale = chosen(f"{name} scale", kind.scales) if index else 1
-            return Address(kind.width, number(hole(name, kind.displacement)), base, index, scale)
+                return number(operand) if isinstance(operand, Term) else operand
+            if operand in self._modes:
+                return self._modes[operand].filled(values)
+            return replace(operand, displacement=number(operand.displacement))
 
         return tuple(
             Instruction(each.form, tuple(map(filled, each.operands))) for each in self._program
         )
 
 
-class _OpenCpu(Cpu):
-    """An open address is made of whichever registers and scale its holes select."""
-
-    def __init__(self, spec: Spec, modes: dict[Address, tuple[str, MemoryKind]]) -> None:
-        super().__init__(spec.isa)
-        self._modes = modes
-
-    def address(self, operand: Address) -> Term:
-        if operand not in self._modes:
-            return super().address(operand)
-        name, kind = self._modes[operand]
-        zero = const(0, kind.displacement.width)
-        base = _select(f"{name} base", [self[at] if at else zero for at in kind.bases])
-        index = _select(f"{name} index", [self[at] if at else zero for at in kind.indexes])
-        scaled = _select(f"{name} scale", [index * scale for scale in kind.scales])
-        return base + scaled + hole(name, kind.displacement)
-
-
 def _name(position: int, number: int) -> str:
     return f"hole {number} of {position}"
 
 
-def _selector(name: str) -> Term:
-    return var(name, 8)
-
-
-def _select(name: str, options: list[Term]) -> Term:
-    selected = options[-1]
-    for number, option in enumerate(options[:-1]):
-        selected = ite(eq(_selector(name), number), option, selected)
-    return selected
+def _holes_in(terms: list[Term]) -> list[Term]:
+    return [leaf for leaf in leaves(terms) if leaf.op is VAR and leaf.name.startswith("hole ")]

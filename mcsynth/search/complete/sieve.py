@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from ...budget import Budget
-from ...term import TRUE, Samples, Term, Valuation, leaves
+from ...term import TRUE, Samples, Term, leaves
 from ...term.operators import SYMBOL
 from ..task import Task
 from . import kernel
@@ -35,7 +35,7 @@ def _graph_of(machine: Machine) -> Graph:
 
 
 class Sieve:
-    """`tests` are those that it refutes with: the task's and a few more, all symbols zero.
+    """`seen` has the tests that it refutes with: the task's and a few more, all symbols zero.
 
     A hole then covers every symbol plus a number too.
     """
@@ -44,12 +44,8 @@ class Sieve:
         self._spec, self._found, self._counts = task.spec, task.tests, task.counts
         self._candidates = candidates
         self._relation = Relation(task.spec)
-        self._observed: list[Observation] = []
+        self.seen: list[Observation] = []
         self._taken = 0
-
-    @property
-    def tests(self) -> list[Valuation]:
-        return [each.state for each in self._observed]
 
     def survivors(self, budget: Budget) -> Iterator[tuple[int, ...] | None]:
         """The candidates that the kernel cannot refute, and `None` now and then."""
@@ -144,10 +140,9 @@ class Sieve:
         self._taken = len(self._found)
         zeros = {leaf: 0 for leaf in leaves(spec_terms(spec)) if leaf.op is SYMBOL}
         states = [replace(state, values=state.values | zeros) for state in states]
-        self._observed += observe(spec, states)
-        usable = [each for each in self._observed if _is_small(each)]
-        budget.spend(len(usable) * _SECONDS_A_TEST)
-        cells = [_cells(each) for each in usable]
+        self.seen += filter(_is_small, observe(spec, states))
+        budget.spend(len(self.seen) * _SECONDS_A_TEST)
+        cells = [_cells(each) for each in self.seen]
         counts = np.array([len(each) for each in cells], np.int64)
         table = np.zeros((len(cells), counts.max(initial=0), 5), np.uint64)
         for row, each in enumerate(cells):
@@ -158,10 +153,10 @@ class Sieve:
         stack_pointer = isa.stack_pointer
         moves = {*spec.stack_values, spec.goals[stack_pointer].value} - {stack_pointer.initial}
         self._tests = kernel.Tests(
-            self._columns(usable),
+            self._columns(self.seen),
             table,
             counts,
-            order=np.arange(len(usable)),
+            order=np.arange(len(self.seen)),
             checked=np.array(checked),
             steady=-1 if moves else isa.locations.index(stack_pointer),
             broken=self._broken,
@@ -194,9 +189,8 @@ def _is_small(observation: Observation) -> bool:
 
 def _cells(seen: Observation) -> list[tuple[int, ...]]:
     """A row for each byte that may be accessed, as the kernel numbers its fields."""
-    addresses = {(at + n) & seen.address_mask for at, size in seen.readable for n in range(size)}
     return [
         (seen.state.byte(at), wanted or 0, 0 if wanted is None else 0xFF, at, writable)
-        for at in sorted(addresses)
+        for at in seen.addresses
         for wanted, writable in [(seen.wanted_byte(at), seen.within(at, seen.writable))]
     ]
