@@ -97,6 +97,7 @@ def test_a_three_part_sum_is_split_only_for_the_core_that_gains():
     whole, split = "lea eax, [eax+ebx+9]", "add eax, ebx; add eax, 9"
     assert cycles(split, "skylake") < cycles(whole, "skylake")
     assert cycles(split) >= cycles(whole)
+    assert cycles("lea eax, [50]") >= cycles("mov eax, 50")
 
 
 def test_what_a_meaning_reads_back_is_no_input():

@@ -49,7 +49,7 @@ def _worse_timing(instruction: Instruction) -> Timing:
     """What is slow on either core is to be avoided."""
     a, b = _timing(_INTEL, instruction), _timing(_AMD, instruction)
     if instruction.form.mnemonic == "lea":
-        return b  # splitting a three-part sum gains on Skylake alone
+        a = replace(a, latency=b.latency)  # splitting a three-part sum gains on Skylake alone
     return Timing(
         max(a.latency, b.latency),
         max(a.slots, b.slots),
