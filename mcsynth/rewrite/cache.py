@@ -10,10 +10,11 @@ import json
 import logging
 import sqlite3
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
+from uuid import UUID, uuid4
 
 from ..files import cache_folder
 from ..machine import Isa
@@ -40,8 +41,8 @@ class Entry(NamedTuple, Generic[Found]):
 class RuleCache:
     """Without a `path` it lasts as long as the process. A fault of the file only makes it slower."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+    def __init__(self, path: Path | None = None, identity: UUID | None = None) -> None:
+        self._path, self._identity = path, identity or uuid4()
         self._database = self._connect(path)
 
     def get(self, isa: Isa, key: object, load: Callable[[Any], Found]) -> Entry[Found] | None:
@@ -80,18 +81,19 @@ class RuleCache:
         log.warning("warning: going on without the cache %s: %s", self._path, error)
         return self._connect(None)
 
-    def __reduce__(self) -> tuple[Callable[[Path | None], RuleCache], tuple[Path | None]]:
-        return _opened, (self._path,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens it once, however many jobs bring it."""
+        return _opened, (self._path, self._identity)
 
 
 def open_cache(no_cache: bool = False) -> RuleCache:
     """The user's cache, or with `no_cache` an empty one that is not kept."""
-    return RuleCache() if no_cache else _opened(cache_folder() / f"rules-{FORMAT}.sqlite")
+    return RuleCache(None if no_cache else cache_folder() / f"rules-{FORMAT}.sqlite")
 
 
-@cache
-def _opened(path: Path | None) -> RuleCache:
-    return RuleCache(path)
+@lru_cache(maxsize=4)
+def _opened(path: Path | None, identity: UUID) -> RuleCache:
+    return RuleCache(path, identity)
 
 
 def _digest(isa: Isa, key: object) -> bytes:

@@ -14,6 +14,7 @@ from ..machine.dataflow import dataflow
 from ..machine.liveness import Live, live_before
 from ..program.windows import Window, named_bits, window_spec
 from ..proof import Proved, check
+from .idioms import Idioms
 
 _PROOF_WORK = 0.3  # nominal seconds
 
@@ -46,8 +47,10 @@ class Step(NamedTuple):
 class Draft:
     """`live[i]` is what matters before instruction i of `program`, as it is now."""
 
-    def __init__(self, window: Window, cost: Cost, in_place: bool) -> None:
-        self.window, self.isa, self.cost, self.in_place = window, cost.isa, cost, in_place
+    def __init__(self, window: Window, cost: Cost, idioms: Idioms, in_place: bool) -> None:
+        self.window, self.isa, self.cost = window, cost.isa, cost
+        self.idioms, self.in_place = idioms, in_place
+        self._refused: set[tuple[Window, Program]] = set()
         self.steps: list[Step] = []
         self._edits: list[Step] = []  # in terms of the window's own instructions
         self._old, self._offsets = window.program, window.offsets
@@ -86,15 +89,22 @@ class Draft:
         """Whether the step was a gain and was proved."""
         if not self.is_gain(step) or self._size(step.replacement) == math.inf:
             return False
-        edit, others = self._merged(step)
+        edit = self._merged(step)[0]
         if self.in_place and self._size(edit.replacement) > self._room(edit):
             return False
-        if not _proved(self.part(step.start, step.end), step.replacement, budget):
+        claim = self.part(step.start, step.end), step.replacement
+        if claim in self._refused or not _proved(*claim, budget):
+            self._refused.add(claim)
             return False
+        self.retake(step)
+        return True
+
+    def retake(self, step: Step) -> None:
+        """For a step that this run has already proved."""
+        edit, others = self._merged(step)
         self.steps.append(step)
         self._edits = sorted([edit, *others], key=lambda each: each.start)
         self._become(step.applied(self.program))
-        return True
 
     def changes(self, budget: Budget) -> list[Change]:
         """In place, each is proved at one go, as whoever checks a certificate will do it."""
@@ -110,7 +120,8 @@ class Draft:
 
     def _become(self, program: Program) -> None:
         isa = self.isa
-        kept = {isa.by_name[name]: isa.by_name[name].mask for name in self.window.keeps}
+        # A dead stack pointer still guards the frame from signal handlers.
+        kept = {at: at.mask for at in (isa.stack_pointer, *isa.named(self.window.keeps))}
 
         def before(after: Live, index: int) -> Live:
             return {**live_before(isa, program[index], after), **kept}

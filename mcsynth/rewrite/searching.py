@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Form, Price, Program
+from ..machine import Price, Program
 from ..program.windows import Window, window_spec
 from ..search.examples import examples
 from ..search.exhaustive import Exhaustive
@@ -39,7 +39,6 @@ class _Part(Task):
 @dataclass(frozen=True)
 class Searcher:
     draft: Draft
-    forms: tuple[Form, ...]
     cache: RuleCache
     context: object  # all else that a search's result depends on, as JSON
 
@@ -83,7 +82,7 @@ class Searcher:
         except InputError:
             return None
         cost = self.draft.cost
-        task = _Part(spec, self.forms, cost, [], window=part)
+        task = _Part(spec, self.draft.idioms.forms, cost, [], window=part)
         task.best = first = Answer(old, part.code, cost.price(old))
         if self.draft.in_place:
             task.max_bytes = len(part.code.data)

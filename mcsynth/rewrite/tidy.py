@@ -12,8 +12,10 @@ def shorter_encodings(draft: Draft) -> Iterator[Step]:
 
 
 def dead_code(draft: Draft) -> Iterator[Step]:
-    for index in reversed(range(len(draft.program))):
-        flow = dataflow(draft.isa, draft.program[index])
+    isa, program = draft.isa, draft.program
+    for index in reversed(range(len(program))):
+        flow = dataflow(isa, program[index])
         live = {at.initial for at, bits in draft.live[index + 1].items() if bits}
-        if not flow.stores and live.isdisjoint(written for written in flow.outputs):
+        is_explicit = program[index].operands or not flow.loads
+        if flow.outputs and is_explicit and not flow.stores and live.isdisjoint(flow.outputs):
             yield Step(index, index + 1, ())

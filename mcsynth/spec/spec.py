@@ -83,7 +83,7 @@ class Spec:
             raise InputError("no state satisfies the precondition, so any code would do")
         return replace(self, pre=self.pre & condition)
 
-    def with_stack_scratch(self, size: int) -> Spec:
+    def with_stack_scratch(self, size: int, past_red_zone: bool = True) -> Spec:
         """Grant `size` bytes below the lowest stack pointer and its red zone as temporaries."""
         if not 0 <= size <= MOST_STACK_SCRATCH:
             raise InputError(f"stack scratch must be from 0 to {MOST_STACK_SCRATCH} bytes")
@@ -91,7 +91,7 @@ class Spec:
             return self
         lowest = _lowest([self.isa.stack_pointer.initial, *self.stack_values])
         level = lowest - size
-        start = level - self.isa.red_zone
+        start = level - self.isa.red_zone * past_red_zone
         pre = self.pre & all_of(
             ~access.guard | ~overlap((access.address, access.size), (start, size))
             for access in self.allowed

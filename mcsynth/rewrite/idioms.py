@@ -1,0 +1,140 @@
+"""Instructions that play a part in size tricks, found by running the forms' meanings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import InputError
+from ..machine import (
+    Address,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Isa,
+    Kind,
+    Location,
+    MemoryKind,
+    Operand,
+    RegisterKind,
+)
+from ..search.exhaustive.shapes import blank_run
+from ..term import Term, const, offset, resize
+
+
+@dataclass(frozen=True, eq=False)
+class Idioms:
+    isa: Isa
+    forms: tuple[Form, ...]
+
+    def size(self, *program: Instruction) -> float:
+        """Infinite if there is no encoding."""
+        try:
+            return len(self.isa.codec.encode(program).data)
+        except InputError:
+            return math.inf
+
+    def with_operand(
+        self, instruction: Instruction, position: int, operand: Operand
+    ) -> Instruction | None:
+        """The same operation on another operand, which may be of another kind."""
+        operands = (
+            *instruction.operands[:position],
+            operand,
+            *instruction.operands[position + 1 :],
+        )
+        forms = self._alike.get(_operation(instruction.form), ())
+        return next(_fitting(forms, operands), None)
+
+    def loading_address(self, register: Location, address: Address) -> Iterator[Instruction]:
+        if not (address.base or address.index):
+            yield from self.loading(register, address.displacement)
+        yield from _fitting(self._address_takers, (register, address))
+
+    def loading(self, register: Location, value: Term) -> Iterator[Instruction]:
+        """Ways to put a constant or a symbol in the low bits of a register."""
+        for part in (register, *(at for at in self.isa.parts if at.parent is register)):
+            if not part.low and (part.width >= value.width or part.clears_parent):
+                for source in (part, resize(value, part.width)):
+                    for found in _fitting(self._setters[source is part], (part, source)):
+                        if resize(Cpu(self.isa).run([found]).peek(register), value.width) is value:
+                            yield found
+
+    def through_stack(self, source: Operand, target: Operand) -> Iterator[tuple[Instruction, ...]]:
+        for push in _fitting(self._stack_forms[True], (source,)):
+            for pop in _fitting(self._stack_forms[False], (target,)):
+                yield push, pop
+
+    @cached_property
+    def reach(self) -> int:
+        """How far below its base a short displacement goes; 0 if all are equally long."""
+        register, word = self.isa.registers[0], self.isa.word
+
+        def size(distance: int) -> float:
+            address = Address(0, const(distance, word), register)
+            return min(map(self.size, self.loading_address(register, address)), default=math.inf)
+
+        distances = (1 << bits for bits in range(24))
+        return max(
+            (each for each in distances if size(-each) < size(1 << 24) < math.inf), default=0
+        )
+
+    @cached_property
+    def _alike(self) -> dict[object, list[Form]]:
+        groups: dict[object, list[Form]] = {}
+        for form in self.forms:
+            groups.setdefault(_operation(form), []).append(form)
+        return groups
+
+    @cached_property
+    def _address_takers(self) -> list[Form]:
+        return [form for form in self.forms if any(not kind.width for kind in form.kinds)]
+
+    @cached_property
+    def _setters(self) -> dict[bool, list[Form]]:
+        """Forms that may make a constant: of one register taken twice, or of an immediate."""
+        found: dict[bool, list[Form]] = {False: [], True: []}
+        register = self.isa.registers[0]
+        for part in (register, *(at for at in self.isa.parts if at.parent is register)):
+            for source in () if part.low else (part, const(0, part.width), const(-1, part.width)):
+                for each in _fitting(self.forms, (part, source)):
+                    if Cpu(self.isa).run([each]).peek(part).is_const:
+                        found[source is part].append(each.form)
+        return {twice: list(dict.fromkeys(forms)) for twice, forms in found.items()}
+
+    @cached_property
+    def _stack_forms(self) -> dict[bool, list[Form]]:
+        """Forms that move their one operand to the stack, and from it."""
+        found: dict[bool, list[Form]] = {False: [], True: []}
+        pointer = self.isa.stack_pointer
+        for form in self.forms:
+            if len(form.kinds) == 1 and form.kinds[0].width == self.isa.word:
+                if step := offset(blank_run(self.isa, form).peek(pointer), pointer.initial):
+                    found[step < 0].append(form)
+        return found
+
+
+def _operation(form: Form) -> object:
+    return form.mnemonic, *(kind.width for kind in form.kinds)
+
+
+def _fitting(forms: Iterable[Form], operands: tuple[Operand, ...]) -> Iterator[Instruction]:
+    for form in forms:
+        if len(form.kinds) == len(operands) and all(map(_takes, form.kinds, operands)):
+            yield Instruction(form, operands)
+
+
+def _takes(kind: Kind, operand: Operand) -> bool:
+    if kind.width != operand.width:
+        return False
+    if isinstance(operand, Address):
+        parts = isinstance(kind, MemoryKind) and operand.base in kind.bases
+        return parts and isinstance(kind, MemoryKind) and operand.index in kind.indexes
+    if isinstance(operand, Term):
+        return isinstance(kind, ImmediateKind) and (
+            not operand.is_const or kind.fits(operand.value)
+        )
+    return isinstance(kind, RegisterKind) and operand in kind.choices

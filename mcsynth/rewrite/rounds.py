@@ -1,0 +1,106 @@
+"""One round's work on one window, as a worker does it."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..budget import Budget
+from ..machine import Cost, Isa
+from ..program.windows import Window
+from ..search import Settings
+from ..search.guided import Pass
+from .anchors import anchors
+from .cache import RuleCache
+from .draft import Change, Draft, Step
+from .idioms import Idioms
+from .pattern import Pattern
+from .searching import Searcher, Sweep
+from .tidy import dead_code, shorter_encodings
+
+log = logging.getLogger("mcsynth")
+
+
+class Round(NamedTuple):
+    share: float  # of the time, if that is too short for all
+    sweeps: tuple[Sweep, ...]
+
+
+_NARROW, _WIDE = (Pass(4, wide=True),), (Pass(8, wide=True),)
+ROUNDS = (
+    Round(3, (Sweep(1, 1, 0.02, _WIDE), Sweep(1, 1, 0.005))),
+    Round(3, (Sweep(2, 1, 0.02, _NARROW),)),
+    Round(3, (Sweep(4, 2, 0.03, _NARROW),)),
+    Round(1, (Sweep(2, 1, 0.01),)),
+    Round(1, (Sweep(8, 4, 0.05, _WIDE),)),
+)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a window has come. `steps` is JSON, so that it can be sent and stored."""
+
+    window: Window
+    rounds: int = 0
+    steps: Any = ()
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    in_place: bool
+    cache: RuleCache
+    round: int = 0
+    deadline: float = math.inf
+
+    def __call__(self, progress: Progress) -> Progress:
+        try:
+            return self._advance(progress, Budget(seconds=self.deadline - time.time()))
+        except Exception:  # one window must not cost a run of hours
+            code = progress.window.code.data.hex()
+            log.exception("mcsynth has a bug that shows on %s; please report this:", code)
+            return replace(progress, rounds=len(ROUNDS))
+
+    def _advance(self, progress: Progress, budget: Budget) -> Progress:
+        window, settings, isa = progress.window, self.settings, progress.window.target
+        cost = Cost.of(isa, settings.cost, settings.cpu)
+        draft = Draft(window, cost, _idioms(isa, tuple(settings.features)), self.in_place)
+        pattern = Pattern(isa, draft.program, draft.live[-1])
+        context = [cost.name, cost.cpu, sorted(settings.features), self.in_place]
+        key = [context, repr(window)]
+
+        def load(rows: Any) -> list[Step]:
+            return [Step(int(start), int(end), pattern.load(new)) for start, end, new in rows]
+
+        for step in load(progress.steps):
+            draft.retake(step)
+        rounds, taken = self.round, len(draft.steps)
+        known = None if rounds or taken else self.cache.get(isa, key, load)
+        if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:
+            rounds = int(min(known.effort, len(ROUNDS)))
+        else:
+            self._work(Searcher(draft, self.cache, context), budget)
+            rounds += not budget.exhausted
+        steps = [(each.start, each.end, pattern.dump(each.replacement)) for each in draft.steps]
+        if not known or rounds > known.effort or steps:
+            self.cache.put(isa, key, rounds, steps)
+        changes = draft.changes(budget) if len(steps) > taken else progress.changes
+        return Progress(window, rounds, steps, tuple(changes))
+
+    def _work(self, searcher: Searcher, budget: Budget) -> None:
+        draft = searcher.draft
+        for propose in (dead_code, anchors, shorter_encodings) if self.round == 0 else ():
+            while any(draft.take(step, budget) for step in propose(draft)):
+                pass
+        for sweep in ROUNDS[self.round].sweeps:
+            searcher.run(sweep, budget)
+
+
+@cache
+def _idioms(isa: Isa, features: tuple[str, ...]) -> Idioms:
+    return Idioms(isa, tuple(form for form in isa.forms_with(features) if not form.synchronizes))
