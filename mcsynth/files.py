@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def reporting(action: str, file: str | Path) -> Iterator[None]:
         raise InputError(f"cannot {action}: {error.strerror or error}", str(file)) from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     """Afterwards `path` holds all of `data`, or what it held before."""
     with reporting("write", path):
         if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
@@ -28,11 +28,25 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft = target.with_name(f".{target.name}.{os.getpid()}")
         try:
             draft.write_bytes(data)
-            if target.exists():
+            if mode is not None:
+                draft.chmod(mode)
+            elif target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def check_destinations(inputs: Sequence[str], paths: Sequence[Path]) -> None:
+    """Refuses, before any work is done, files that cannot or must not be written."""
+    for index, path in enumerate(paths):
+        with reporting("write", path):
+            if path.is_dir() or not path.resolve().parent.is_dir():
+                raise InputError("cannot write: it is a folder, or in none that exists", str(path))
+            if path.exists() and any(map(path.samefile, filter(os.path.exists, inputs))):
+                raise InputError("this is an input, which is never changed", str(path))
+            if path.resolve() in (other.resolve() for other in paths[:index]):
+                raise InputError("two outputs cannot share a file", str(path))
 
 
 def printable(text: str) -> str:

@@ -1,25 +1,47 @@
 """The Python API, which mirrors the commands. The package `mcsynth` offers the same names."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ..errors import InputError
 from .context import ContextOptions
 from .operations import SearchOptions, lift, optimize, synthesize, verify
+from .reports import Checked, Finding, RewrittenBinary, Scanned
 from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
 from .sources import Source
 from .variables import variables
 
+if TYPE_CHECKING:
+    from .programs import FileOptions, check, rewrite_file, scan
+else:
+    # The analysis of whole files loads on first use, so that the other commands start sooner.
+    def __getattr__(name):
+        if name in __all__:
+            return getattr(import_module(".programs", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 __all__ = [
+    "Checked",
     "ContextOptions",
+    "FileOptions",
+    "Finding",
     "InputError",
     "Lifted",
     "Listing",
     "Optimized",
     "Result",
+    "RewrittenBinary",
+    "Scanned",
     "SearchOptions",
     "Source",
     "Synthesized",
     "Verified",
+    "check",
     "lift",
     "optimize",
+    "rewrite_file",
+    "scan",
     "synthesize",
     "variables",
     "verify",

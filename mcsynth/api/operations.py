@@ -46,7 +46,7 @@ def synthesize(
 ) -> Synthesized:
     """The cheapest code found that is proved to meet `spec`: a path, text or z3py expression."""
     start, source = time.perf_counter(), as_source(spec)
-    _validate(options, SearchOptions)
+    validate(options, SearchOptions)
     return synthesize_read(source.title, spec_of_text(source, options), cost, options, start)
 
 
@@ -72,7 +72,7 @@ def optimize(
     With `generalize`, cheaper code comes with the `rule` of which it is an example.
     """
     start, source = time.perf_counter(), as_source(code, function)
-    _validate(options, SearchOptions)
+    validate(options, SearchOptions)
     [given] = _read_code([source], options)
     original, spec = _listing(given, cost, options.get("cpu")), spec_of_code(given, options)
     result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
@@ -102,7 +102,7 @@ def lift(
 ) -> Lifted:
     """The spec of `code`, with no hint of its instructions."""
     start, source = time.perf_counter(), as_source(code, function)
-    _validate(options, ContextOptions)
+    validate(options, ContextOptions)
     [given] = _read_code([source], options)
     text = write_spec(spec_of_code(given, options))
     return Lifted(source.title, "ok", given.isa.name, spec=text, seconds=_since(start))
@@ -118,7 +118,7 @@ def verify(
 ) -> Verified:
     """May `code` stand for `reference`, which is a spec or code? `function` is for binaries."""
     start = time.perf_counter()
-    _validate(options, ContextOptions)
+    validate(options, ContextOptions)
     first, second = (as_source(each, function).loaded() for each in (reference, code))
     if function or first.function or second.function:
         first, second = _functions_of_binaries(first, second)
@@ -150,7 +150,7 @@ def _functions_of_binaries(*sources: Source) -> list[Source]:
     return [each if is_binary(each.read()) else replace(each, function=None) for each in sources]
 
 
-def _validate(options: Mapping[str, Any], kind: type) -> None:
+def validate(options: Mapping[str, Any], kind: type) -> None:
     for name, value in options.items():
         if name not in kind.__annotations__:
             raise TypeError(f"unexpected keyword {name!r}{suggestion(name, kind.__annotations__)}")

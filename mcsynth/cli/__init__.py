@@ -14,7 +14,7 @@ from ..files import printable
 from .terminal import log_to_terminal
 
 # Each is a module of this package with a function `register(app)`.
-COMMANDS = ("synth", "opt", "verify", "lift", "corpus")
+COMMANDS = ("synth", "opt", "verify", "lift", "scan", "rewrite", "check", "corpus")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -55,3 +55,7 @@ def _c_array(listing: Listing, name: str, title: str) -> list[str]:
         f'static const unsigned char {name}[] = "{literal}";',
         f"enum {{ {name}_size = {listing.bytes} }};",
     ]
+
+
+def verdict(result: Result) -> bytes | None:
+    return f"{result.status}\n".encode() if result.status != "error" else None

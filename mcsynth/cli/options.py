@@ -35,6 +35,12 @@ Timeout = Annotated[
     float | None,
     option("--timeout", "SECONDS", "Work this long on each input, then give the best.", min=0),
 ]
+Features = Annotated[
+    list[str] | None, option("--features", "LIST", "Optional instructions that may be emitted.")
+]
+Cpu = Annotated[
+    str | None, option("--cpu", "NAME", "The core whose cycles count: skylake, znver3.")
+]
 NoCache = Annotated[bool, option("--no-cache", None, "Use no results of earlier runs.")]
 
 
@@ -64,12 +70,8 @@ class Context:
 class Search:
     """What to look for, and how hard."""
 
-    features: Annotated[
-        list[str] | None, option("--features", "LIST", "Optional instructions that may be emitted.")
-    ] = None
-    cpu: Annotated[
-        str | None, option("--cpu", "NAME", "The core whose cycles count: skylake, znver3.")
-    ] = None
+    features: Features = None
+    cpu: Cpu = None
     max_cost: Annotated[
         float | None, option("--max-cost", "N", "Stop at a program this cheap, or fail.", min=0)
     ] = None

@@ -1,6 +1,15 @@
 """What people are told about a result, on standard error."""
 
-from ..api import Listing, Optimized, Result, Synthesized, Verified
+from ..api import (
+    Checked,
+    Listing,
+    Optimized,
+    Result,
+    RewrittenBinary,
+    Scanned,
+    Synthesized,
+    Verified,
+)
 
 
 def remarks(result: Result) -> list[str]:
@@ -9,6 +18,12 @@ def remarks(result: Result) -> list[str]:
     head = f"{result.input}: {result.isa}:" if result.isa else f"{result.input}:"
     if isinstance(result, Synthesized):
         return _search(result, head)
+    if isinstance(result, Scanned) and result.ok:
+        return _whole_file(result, head)
+    if isinstance(result, Checked):
+        needs = f"; it needs {', '.join(result.features)}" * bool(result.features)
+        proved = f"proved {_amount(result.changes, 'change')}, and no other byte differs{needs}"
+        return [f"{head} {proved}" if result.ok else f"{head} {result.status}: {result.message}"]
     if isinstance(result, Verified) and result.status == "refuted":
         return [f"{head} refuted", *_counterexample(result)]
     verdict = ("proved" if isinstance(result, Verified) else "lifted") if result.ok else "undecided"
@@ -30,6 +45,22 @@ def _search(result: Synthesized, head: str) -> list[str]:
         lines += [f"    {result.message}"] * bool(result.message)
     gained = result.saving > 0 if isinstance(result, Optimized) else result.ok
     return lines + [f"    searched: {result.searched}"] * (bool(result.searched) and not gained)
+
+
+def _whole_file(result: Scanned, head: str) -> list[str]:
+    unit = {"length": "instruction", "size": "byte", "speed": "cycle"}[result.cost_name]
+    done = f"wrote {result.output} with" if isinstance(result, RewrittenBinary) else "found"
+    gain = (
+        f"{_amount(len(result.findings), 'proved change')}, saving {_amount(result.saving, unit)}"
+    )
+    left = sum(result.left.values())
+    return [
+        f"{head} {done} {gain} ({result.seconds:.2f} s{', interrupted' * result.interrupted})",
+        *[f"    {result.message}"] * bool(result.message),
+        f"    searched {result.searched} of {result.windows} distinct windows",
+        f"    left {left} of {result.instructions} instructions{':' * bool(left)}",
+        *(f"    {count:>9} {reason}" for reason, count in result.left.items()),
+    ]
 
 
 def _answer(result: Synthesized) -> str:

@@ -5,6 +5,7 @@ import typer
 from .. import api
 from ..errors import InputError
 from .batch import run_each
+from .formats import verdict
 from .options import CodeInputs, Context, Destination, Jobs, NoCache, Timeout, with_groups
 
 
@@ -28,8 +29,4 @@ def verify(
     if len(candidates) > 1:
         reference = reference.loaded()
     work = partial(api.verify, reference, timeout=timeout, **vars(context))
-    run_each(work, candidates, _verdict, destination, jobs)
-
-
-def _verdict(result: api.Result) -> bytes | None:
-    return f"{result.status}\n".encode() if result.status != "error" else None
+    run_each(work, candidates, verdict, destination, jobs)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
+from ..budget import Budget
 from ..machine import ORIGIN, Code, Location, Relocation
 from ..machine.flow import Role
 from ..term import symbol
@@ -17,24 +18,29 @@ from .calls import Calls
 from .effects import Effects
 from .entries import Entries
 from .image import Binary, Function
-from .listing import NOWHERE, Numbers, list_program
+from .listing import NOWHERE, Listing, Marks, Numbers, list_program
 from .unwind import Frame
 from .windows import Site, Window, named_bits
 
 _DISTANCE = 4  # bytes, in an operand that counts from the program counter
 
 
-def analyse(binary: Binary, *, in_place: bool = False) -> Analysis:
-    """An object file's windows hold relocations, unless its bytes are to change `in_place`."""
-    return Analysis(binary, symbolic=binary.kind == "object" and not in_place)
+def analyse(binary: Binary, *, in_place: bool = False, budget: Budget | None = None) -> Analysis:
+    """An object file's windows hold relocations, unless its bytes are to change `in_place`.
+
+    Nothing is known until all the code is read, so a budget that ends before raises `TimeoutError`.
+    """
+    return Analysis(
+        list_program(binary, budget or Budget()), binary.kind == "object" and not in_place
+    )
 
 
 class Analysis:
     """Entries and calls are found at once, and a function's liveness when it is asked for."""
 
-    def __init__(self, binary: Binary, symbolic: bool) -> None:
-        self.binary, self._symbolic = binary, symbolic
-        self._listing = listing = list_program(binary)
+    def __init__(self, listing: Listing, symbolic: bool) -> None:
+        self._listing, self._symbolic = listing, symbolic
+        self.binary = binary = listing.binary
         self._entries = Entries(listing, symbolic)
         self._effects = Effects(binary.isa, listing.shapes)
         self._calls = Calls(listing, self._entries, self._effects)
@@ -81,6 +87,9 @@ class Analysis:
             counts[reason] = int(np.count_nonzero(marks & understood))
         return dict((+counts).most_common())
 
+    def starts_instruction(self, addresses: Numbers) -> Marks:
+        return np.not_equal(self._listing.starting(addresses), NOWHERE)
+
     def doubt_at(self, address: int) -> str | None:
         """Why the code around an address is left, if it is."""
         region = self._region_at(address)
@@ -91,9 +100,16 @@ class Analysis:
         bits, found = self._effects.bits, self._locate(address)
         return bits.unpack(found[0].live[found[1]] if found else bits.everything)
 
-    def sites(self, max_instructions: int) -> Iterator[Site]:
-        """By address, with no overlap. A longer run is cut into about equal parts."""
-        for region in self._understood():
+    def sites(self, max_instructions: int, first: Sequence[int] = ()) -> Iterator[Site]:
+        """By address and with no overlap, but the functions around the addresses `first` lead.
+
+        A longer run is cut into about equal parts.
+        """
+        listing, doubts = self._listing, self._entries.doubts
+        leading = [
+            each for each in listing.region[listing.holding(first)].tolist() if each not in doubts
+        ]
+        for region in dict.fromkeys([*leading, *self._understood()]):
             body = self._body(region)
             for run in body.runs():
                 count = -(-len(run) // max_instructions)
@@ -144,7 +160,7 @@ class Analysis:
         live = self._named_bits(body.live[end] | keeps)
         frame = self._names(body.frame[start])
         window = Window(self.binary.isa.name, code, live, frame, self._names(keeps))
-        return Site(section.name, address, size, body.region.name, window)
+        return Site(section.name, address, size, body.region.name, window, end - start)
 
     def _without_addresses(self, code: Code, body: Body, places: range) -> Code:
         """With a relocation, over zeros, for each field that depends on where things lie."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..budget import Budget
 from ..errors import InputError
 from ..machine.flow import Role, Shape, Step
 from .image import Binary, Section
@@ -37,7 +38,7 @@ class Region(NamedTuple):
 class Listing:
     """Instructions go by their index. Each region is decoded from its start."""
 
-    def __init__(self, binary: Binary, starts: Mapping[int, str]) -> None:
+    def __init__(self, binary: Binary, starts: Mapping[int, str], budget: Budget) -> None:
         if binary.isa.flow is None:
             raise InputError(f"whole {binary.isa.name} programs cannot be analysed", binary.file)
         self.binary, self.flow = binary, binary.isa.flow()
@@ -46,6 +47,8 @@ class Listing:
         distinct: dict[Step, int] = {}
         numbers = array("i")
         for region in self.regions:
+            if budget.exhausted:
+                raise TimeoutError("the time ran out before all its code was read")
             offset = region.start - region.section.address
             steps = self.flow.steps(
                 region.section.data[offset : offset + region.end - region.start]
@@ -102,14 +105,14 @@ class Listing:
         return slice(self.firsts[region], self.firsts[region + 1])
 
 
-def list_program(binary: Binary) -> Listing:
-    listing = Listing(binary, binary.starts)
+def list_program(binary: Binary, budget: Budget) -> Listing:
+    listing = Listing(binary, binary.starts, budget)
     if binary.kind != "pe":
         return listing
     # Most of its functions are in no table. It is only ever scanned, so a guess does no harm.
     called = listing.target[listing.having(Role.CALL)]
     guessed = dict.fromkeys(called[listing.starting(called) != NOWHERE].tolist(), "")
-    return Listing(binary, guessed | dict(binary.starts))
+    return Listing(binary, guessed | dict(binary.starts), budget)
 
 
 def _regions(section: Section, starts: Mapping[int, str]) -> Iterator[Region]:

@@ -86,6 +86,7 @@ class Site:
     size: int
     symbol: str  # the function's name, if it has one
     window: Window
+    instructions: int = 0  # how many
 
 
 def window_spec(window: Window) -> Spec:

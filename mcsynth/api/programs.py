@@ -1,0 +1,225 @@
+"""Scan, rewrite and check whole files. Only bad input raises, and always `InputError`."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from ..budget import Budget
+from ..errors import InputError
+from ..files import check_destinations, reporting, write_atomically
+from ..machine import Cost, Isa, split_names
+from ..program import Binary, load_binary
+from ..program.analysis import Analysis, analyse
+from ..program.certificate import certify, confirm, read_certificate
+from ..program.profile import read_profile
+from ..proof import Proved, Refuted
+from ..rewrite.findings import Describer, Finding
+from .context import Names
+from .operations import validate
+from .reports import Checked, RewrittenBinary, Scanned
+from .results import Result
+from .sources import Source
+
+if TYPE_CHECKING:  # `check` must load nothing of the search
+    from ..rewrite.scan import Coverage, Scanner
+
+File = Source | os.PathLike[str] | str
+
+_SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
+
+
+class FileOptions(TypedDict, total=False):
+    isa: str | None
+    cost: str
+    cpu: str | None
+    features: Names | None
+    profile: File | None
+    timeout: float | None  # in all
+    jobs: int
+    scheduler: str | None
+    no_cache: bool
+
+
+def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
+    """The places in an ELF or PE file where cheaper code is proved to do the same."""
+    start, source, budget = time.perf_counter(), _loaded(binary), _budget(options)
+    try:
+        return _scan(source, options, budget, start)
+    except TimeoutError as error:
+        return Scanned(source.name, **_too_late(error, start))
+
+
+def _scan(source: Source, options: FileOptions, budget: Budget, start: float) -> Scanned:
+    from ..rewrite.scan_cache import KeptScan
+
+    program = _program(source, options)
+    if profile := options.get("profile"):
+        options["profile"] = profile = _loaded(profile)
+    inputs = tuple(each.read() for each in (source, profile) if isinstance(each, Source))
+    with _scanner(program.isa, options, in_place=False) as scanner:
+        timeout = options.get("timeout")
+        kept = KeptScan(scanner, program.isa, inputs, math.inf if timeout is None else timeout)
+        if not (survey := kept.recall(budget)):
+            analysis = analyse(program, budget=budget)
+            survey = scanner.survey(analysis, _heat(analysis, options), budget)
+            if not scanner.executor.interrupted:
+                kept.keep(survey)
+    describer = Describer(program, _cost(program.isa, options), padded=False)
+    findings = [
+        describer.finding(window, change, place, len(survey.places[window]))
+        for window, changes in survey.changes.items()
+        for change in changes
+        for place in survey.places[window]
+    ]
+    return Scanned(source.name, **_report(program, survey.coverage, findings, scanner, start))
+
+
+def rewrite_file(
+    file: File, output: File, *, certificate: File | None = None, **options: Unpack[FileOptions]
+) -> Result:
+    """Write `file` to `output` with every improvement that was found and proved."""
+    start, source, budget = time.perf_counter(), _loaded(file), _budget(options)
+    paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
+    check_destinations([source.name], paths)
+    try:
+        return _rewrite_binary(source, paths, options, budget, start)
+    except TimeoutError as error:
+        return RewrittenBinary(source.name, **_too_late(error, start))
+
+
+def _rewrite_binary(
+    source: Source, paths: list[Path], options: FileOptions, budget: Budget, start: float
+) -> RewrittenBinary:
+    from ..rewrite.binary import apply_in_place
+
+    program = _program(source, options)
+    analysis = _analysed_in_place(program, budget)
+    heat, for_search = _heat(analysis, options), budget.seconds_left * _SHARE_FOR_SEARCH
+    with _scanner(program.isa, options, in_place=True) as scanner:
+        survey = scanner.survey(analysis, heat, Budget(seconds=for_search))
+    features = tuple(scanner.settings.features)
+    applied = list(apply_in_place(analysis, survey, features, budget))
+    new, proof = certify(program.isa, source.read(), (each.claim for each in applied), features)
+    if paths[1:]:
+        write_atomically(paths[1], proof.text().encode())
+    write_atomically(paths[0], new, mode=_mode(source))
+    describer = Describer(program, _cost(program.isa, options), padded=True)
+    findings = [
+        describer.finding(window, change, place, len(survey.places[window]))
+        for window, change, place, _ in applied
+    ]
+    report = _report(program, survey.coverage, findings, scanner, start)
+    if scanner.settings.cost == "size":
+        report["message"] = "a binary keeps its layout, so no change makes it smaller"
+    return RewrittenBinary(source.name, output=str(paths[0]), **report)
+
+
+def check(old: File, new: File, certificate: File, *, timeout: float | None = None) -> Checked:
+    """Whether `new` is `old` but for the listed changes, each of which is proved again."""
+    start, budget = time.perf_counter(), _budget({"timeout": timeout})
+    before, after, listed = map(_loaded, (old, new, certificate))
+    claims = read_certificate(listed.read(), listed.name)
+    try:
+        analysis = _analysed_in_place(load_binary(before.read(), before.name), budget)
+    except TimeoutError as error:
+        return Checked(after.name, **_too_late(error, start))
+    verdict = confirm(analysis, before.read(), after.read(), claims, budget)
+    result = Checked(
+        after.name,
+        "ok",
+        analysis.binary.isa.name,
+        seconds=time.perf_counter() - start,
+        changes=len(claims.changes),
+        features=tuple(claims.features),
+    )
+    if isinstance(verdict, Refuted):
+        state = {leaf.name: value for leaf, value in verdict.state.values.items()}
+        state |= {f"Mem[{at:#x}]": byte for at, byte in verdict.state.memory.items()}
+        return replace(result, status="refuted", message=verdict.reason, counterexample=state)
+    if isinstance(verdict, Proved):
+        return result
+    return replace(result, status="undecided", message=verdict.reason)
+
+
+def _source(file: File) -> Source:
+    return file if isinstance(file, Source) else Source(os.fspath(file))
+
+
+def _loaded(file: File) -> Source:
+    return _source(file).loaded()
+
+
+def _budget(options: FileOptions) -> Budget:
+    validate(options, FileOptions)
+    timeout = options.get("timeout")
+    return Budget() if timeout is None else Budget(seconds=timeout)
+
+
+def _program(source: Source, options: FileOptions) -> Binary:
+    program, wanted = load_binary(source.read(), source.name), options.get("isa")
+    if wanted and wanted.lower() != program.isa.name:
+        raise InputError(f"it is for {program.isa.name}, not for {wanted}", source.name)
+    return program
+
+
+def _analysed_in_place(program: Binary, budget: Budget) -> Analysis:
+    if program.kind == "pe":
+        raise InputError("a PE file can be scanned, but not rewritten", program.file)
+    return analyse(program, in_place=True, budget=budget)
+
+
+def _heat(analysis: Analysis, options: FileOptions) -> Mapping[int, int]:
+    profile = options.get("profile")
+    return read_profile(_source(profile).text(), _source(profile).name, analysis) if profile else {}
+
+
+@contextmanager
+def _scanner(isa: Isa, options: FileOptions, in_place: bool) -> Iterator[Scanner]:
+    from ..parallel import open_executor
+    from ..rewrite.cache import open_cache
+    from ..rewrite.scan import Scanner
+    from ..search import Settings
+
+    cost, features = _cost(isa, options), split_names(options.get("features") or ())
+    isa.forms_with(features)  # reports an unknown one now
+    settings = Settings(cost=cost.name, cpu=cost.cpu, features=features)
+    with open_executor(options.get("jobs", 1), options.get("scheduler")) as executor:
+        yield Scanner(settings, open_cache(options.get("no_cache", False)), executor, in_place)
+
+
+def _cost(isa: Isa, options: FileOptions) -> Cost:
+    return Cost(isa, options.get("cost", "speed"), cpu=options.get("cpu"))
+
+
+def _mode(source: Source) -> int | None:
+    """The permissions, without set-user-ID: the new file may have another owner."""
+    with reporting("read", source.name):
+        return os.stat(source.name).st_mode & 0o777 if os.path.isfile(source.name) else None
+
+
+def _too_late(error: TimeoutError, start: float) -> dict[str, Any]:
+    message = f"{error}; give a longer --timeout"
+    return {"status": "undecided", "message": message, "seconds": time.perf_counter() - start}
+
+
+def _report(
+    program: Binary, coverage: Coverage, findings: list[Finding], scanner: Scanner, start: float
+) -> dict[str, Any]:
+    """The fields of a `Scanned`."""
+    findings.sort(key=lambda f: (-f.samples, -f.saving * f.occurrences, f.before, f.address))
+    return {
+        "status": "ok",
+        "isa": program.isa.name,
+        "interrupted": scanner.executor.interrupted,
+        "findings": tuple(findings),
+        "cost_name": scanner.settings.cost,
+        **coverage._asdict(),
+        "seconds": time.perf_counter() - start,
+    }

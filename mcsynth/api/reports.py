@@ -1,0 +1,53 @@
+"""What the operations on whole files return."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+
+from ..rewrite.findings import Finding
+from .results import Record, Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanned(Result):
+    """The hottest findings come first, then those that save the most over all their places."""
+
+    findings: tuple[Finding, ...] = ()
+    cost_name: str = ""
+    instructions: int = 0  # in the file
+    left: Mapping[str, int] = field(
+        default_factory=dict
+    )  # the instructions that are in no window, by the reason
+    windows: int = 0  # distinct ones
+    searched: int = 0  # of those
+
+    @property
+    def saving(self) -> float:
+        return round(sum(finding.saving for finding in self.findings), 4)
+
+    def _record(self) -> Record:
+        names = ("cost_name", "saving", "instructions", "left", "windows", "searched")
+        own = {name: getattr(self, name) for name in names}
+        return super()._record() | own | {"findings": [asdict(each) for each in self.findings]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewrittenBinary(Scanned):
+    """Its findings are those that were applied, and their savings count the padding."""
+
+    output: str = ""
+
+    def _record(self) -> Record:
+        return super()._record() | {"output": self.output, "changes": len(self.findings)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked(Result):
+    changes: int = 0
+    features: tuple[str, ...] = ()  # the optional instructions that the new file may need
+    counterexample: Mapping[str, int] | None = None
+
+    def _record(self) -> Record:
+        names = ("changes", "features", "counterexample")
+        return super()._record() | {name: getattr(self, name) for name in names}

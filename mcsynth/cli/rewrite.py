@@ -1,0 +1,28 @@
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import api
+from .batch import run_each
+from .options import Destination, Json, file_source, option, with_groups
+from .whole_files import FileSearch
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(with_groups(rewrite))
+
+
+def rewrite(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An assembly file or an ELF file.")],
+    output: Annotated[Path, option("--output -o", "OUT", "Write the new file here.")],
+    search: FileSearch,
+    certificate: Annotated[
+        Path | None, option("--certificate", "FILE", "List a binary's changes here, for check.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Apply every improvement that is found and proved to a whole file."""
+    work = partial(api.rewrite_file, output=output, certificate=certificate, **vars(search))
+    run_each(work, [file_source(file)], lambda _: None, Destination(json))

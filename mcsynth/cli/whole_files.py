@@ -1,0 +1,46 @@
+"""What the commands on whole files share: their options, and their reports for people."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from ..api import Result, Scanned
+from ..files import printable
+from .options import Cost, Cpu, Features, Isa, Jobs, NoCache, option
+
+Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this long in all.", min=0)]
+
+
+@dataclass
+class FileSearch:
+    """The fields are the Python API's keywords."""
+
+    isa: Isa = None
+    cost: Cost = "speed"
+    cpu: Cpu = None
+    features: Features = None
+    profile: Annotated[
+        str | None,
+        option("--profile", "FILE", "Hottest first, by the output of perf script or callgrind."),
+    ] = None
+    timeout: Deadline = None
+    jobs: Jobs = 1
+    scheduler: Annotated[
+        str | None, option("--scheduler", "ADDRESS", "Search on this Dask cluster.")
+    ] = None
+    no_cache: NoCache = False
+
+
+def table(result: Result) -> bytes | None:
+    if not isinstance(result, Scanned) or not result.ok:
+        return None
+    is_profiled = any(finding.samples for finding in result.findings)
+    rows = [["address", "symbol", *["samples"] * is_profiled, "saving", "before => after"]]
+    for each in result.findings:
+        change = f"{'; '.join(each.before)} => {'; '.join(each.after) or 'nothing'}"
+        change += f"  (dead: {' '.join(each.dead)})" * bool(each.dead)
+        samples = [str(each.samples)] * is_profiled
+        rows += [[f"{each.address:#x}", each.symbol or "-", *samples, f"{each.saving:g}", change]]
+    # One long name must not widen every row.
+    widths = [min(max(map(len, column)), 32) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "".join(printable(line) + "\n" for line in lines).encode()
