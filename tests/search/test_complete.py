@@ -13,7 +13,7 @@ from instances import instance
 
 from mcsynth.budget import Budget
 from mcsynth.errors import InputError
-from mcsynth.machine import Cost, Form, Isa, Program, find_isa, targets
+from mcsynth.machine import Cost, Form, Isa, Location, Program, find_isa, targets
 from mcsynth.search.complete import Complete
 from mcsynth.search.examples import examples
 from mcsynth.search.task import GoodEnough, Task
@@ -36,7 +36,7 @@ def basic(name: str, cost: object = "length") -> Task:
     return written((BASICS / f"{name}.smt2").read_text(), cost)
 
 
-def parsed(code: str, isa: str = "ia32") -> tuple[Isa, Program]:
+def parsed(code: str, isa: str = "ia32") -> tuple[Isa, Location, Program]:
     return find_isa(isa), find_isa(isa).codec.parse(code, "<test>").program
 
 
@@ -83,8 +83,9 @@ def test_the_shortest_program_is_found_and_shown_to_be(name: str, length: int) -
     assert floor_of(task) == task.bound == length
 
 
-def test_all_pairs_of_instructions_are_ruled_out() -> None:
-    task = basic("divide-by-10")
+@pytest.mark.parametrize("name", ["basics/divide-by-10", "hackers-delight/p22"])
+def test_all_pairs_of_instructions_are_ruled_out(name: str) -> None:
+    task = written((BASICS.parent / f"{name}.smt2").read_text())
     complete = Complete(task)
     list(complete.steps(Budget(60)))
     assert (complete.floor, task.best) == (3, None)
@@ -191,10 +192,17 @@ def test_the_floor_stays_under(isa: str, code: str) -> None:
     assert 1 <= floor_of(task, work=2) <= len(program)
 
 
+def registers_named(program: Program) -> int:
+    operands = (operand for each in program for operand in each.operands)
+    return len({each.whole for each in operands if isinstance(each, Location)})
+
+
 def random_specs(isa: Isa, length: int, random: Random) -> Iterator[tuple[Program, Spec]]:
     """Lifted programs, with everything live or only some of it."""
     while True:
-        program = tuple(instance(random, random.choice(isa.forms)) for _ in range(length))
+        forms = random.choices(isa.forms, k=length)
+        tries = [tuple(instance(random, form) for form in forms) for _ in range(6)]
+        program = min(tries, key=registers_named)  # so that one instruction feeds the next
         try:
             spec = lift(isa, program)
         except InputError:

@@ -98,16 +98,17 @@ def spec_terms(spec: Spec) -> list[Term]:
     return terms
 
 
-def blank_states(spec: Spec, tests: Sequence[Valuation]) -> list[Valuation]:
-    """States full of zeros or ones, which hide a hole's effect or lay it bare."""
+def plain_states(spec: Spec, tests: Sequence[Valuation]) -> list[Valuation]:
+    """States of zeros, ones or single bits, which hide a hole's effect or lay it bare."""
     mentioned = set(leaves(spec_terms(spec)))
     every = [location.initial for location in spec.isa.locations]
     idle = [leaf for leaf in every if leaf not in mentioned]
-    bases = [(Valuation(), every), *((test, idle) for test in tests[:: len(tests) // 6 + 1])]
+    fills = [(test, idle, value) for test in tests[:: len(tests) // 6 + 1] for value in (0, -1, 1)]
+    values = [0, -1, *(1 << bit for bit in range(spec.isa.word))]
+    fills += [(Valuation(), every, value) for value in values]
     return [
         replace(base, values=base.values | {leaf: value & leaf.ones for leaf in filled})
-        for base, filled in bases
-        for value in (0, -1, 1)
+        for base, filled, value in fills
     ]
 
 

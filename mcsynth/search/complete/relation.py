@@ -19,7 +19,7 @@ from ...term import (
     var,
 )
 from ...term.solver import Unsatisfiable, satisfy
-from .demands import blank_states
+from .demands import plain_states
 
 
 class Relation:
@@ -54,7 +54,7 @@ class Relation:
 
     def is_unsolvable(self, tests: Sequence[Valuation], budget: Budget) -> bool:
         """Whether one of the tests is shown to have no final state at all."""
-        samples, parts = Samples([*blank_states(self._spec, tests), *tests]), []
+        samples, parts = Samples([*plain_states(self._spec, tests), *tests]), []
         goals = [
             (at.final, goal) for at, goal in self._spec.goals.items() if at.final in self.leaves
         ]

@@ -15,7 +15,7 @@ from ...term.operators import SYMBOL
 from ..task import Task
 from . import kernel
 from .candidates import Candidates
-from .demands import Observation, blank_states, observe, spec_terms
+from .demands import Observation, observe, plain_states, spec_terms
 from .graph import Array, Graph
 from .holes import Filling, NoFit
 from .relation import Relation
@@ -135,7 +135,7 @@ class Sieve:
             return
         spec, isa = self._spec, self._spec.isa
         states = self._found[self._taken :] + (
-            [] if self._taken else blank_states(spec, self._found)
+            [] if self._taken else plain_states(spec, self._found)
         )
         self._taken = len(self._found)
         zeros = {leaf: 0 for leaf in leaves(spec_terms(spec)) if leaf.op is SYMBOL}
