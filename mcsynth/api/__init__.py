@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from ..rewrite.findings import Finding
 from .context import ContextOptions
 from .operations import SearchOptions, lift, optimize, synthesize, verify
-from .reports import Checked, Finding, RewrittenBinary, Scanned
+from .reports import Checked, RewrittenBinary, Scanned
 from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
 from .sources import Source
 from .variables import variables
