@@ -60,6 +60,10 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         cores=_cores,
         flow=cache(partial(_flow, codec)),
         branching=Branching(codec.jumps.always, codec.jumps.opposites, codec.fetch),
+        assemblers=(
+            ("as", f"--{word}", "-L"),
+            ("clang", f"-m{word}", "-c", "-x", "assembler", "-Wa,-L"),
+        ),
         red_zone=128 if word == 64 else 0,
         frees_released_stack=word == 32,
         abis={

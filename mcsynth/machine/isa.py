@@ -100,6 +100,8 @@ class Isa:
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
     branching: Branching | None = None  # without it, all code is straight-line
+    # Commands that turn a whole file into an ELF object with all its labels; the usual one first.
+    assemblers: tuple[tuple[str, ...], ...] = ()
     red_zone: int = 0
     frees_released_stack: bool = False
     # What each calling convention lets a function clobber; the first is the usual one.
