@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from ..machine import Address, Cpu, Instruction, Location, Operand, Program
+from ..machine import (
+    Address,
+    Cpu,
+    Instruction,
+    Location,
+    MemoryKind,
+    Operand,
+    Program,
+    RegisterKind,
+)
 from ..proof.obligations import obligations
 from ..spec import Goal
 from ..term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
@@ -42,6 +51,18 @@ def describe(rule: Rule, example: tuple[Program, Program]) -> Generalized:
     heading.append("A solver's answer `unsat` to what follows proves it.")
     smt = [*(f"; {line}" for line in heading), *writer.script()]
     return Generalized(before, after, conditions, "\n".join(smt) + "\n")
+
+
+def _choices(program: Program, register: Location) -> list[set[Location]]:
+    """For each place where a register is named, the registers that could stand there."""
+    places: list[tuple[object, Sequence[Location | None]]] = []
+    for instruction in program:
+        for kind, operand in zip(instruction.form.kinds, instruction.operands, strict=True):
+            if isinstance(kind, RegisterKind) and isinstance(operand, Location):
+                places.append((operand.whole, kind.choices))
+            elif isinstance(kind, MemoryKind) and isinstance(operand, Address):
+                places += (operand.base, kind.bases), (operand.index, kind.indexes)
+    return [{at.whole for at in choices if at} for named, choices in places if named is register]
 
 
 def _symbolic(address: Term) -> str:
@@ -113,6 +134,12 @@ class _Writer:
         if rule.registers:
             symbolic = _subject(list(map(self._location, rule.registers)))
             yield f"{symbolic} not {_listed(self._concrete_registers(), 'or')}"
+        for register in rule.registers:
+            old, new = (_choices(program, register) for program in (rule.before, rule.after))
+            unfit = [at for at in rule.isa.registers if all(at in each for each in old)]
+            unfit = [at for at in unfit if at is not rule.isa.stack_pointer]
+            if names := [at.name.lower() for at in unfit if any(at not in each for each in new)]:
+                yield f"{self._location(register)} is not {_listed(names, 'or')}"
         dead = {at: mask for at, mask in rule.dead.items() if mask}
         if whole := [self._location(at) for at, mask in dead.items() if mask == at.mask]:
             yield f"{_subject(whole)} dead afterwards"
@@ -121,6 +148,8 @@ class _Writer:
                 yield f"the bits {mask:#x} of {self._location(at)} are dead afterwards"
         if rule.assumed is not TRUE:
             yield f"beforehand, {self._formula(rule.assumed)}"
+        if (spec := rule.case().spec).relation is TRUE and {*spec.free_bytes} - {spec.temporaries}:
+            yield "the stack bytes that the old code releases are dead afterwards"
         if rule.stack_scratch:
             yield f"{rule.stack_scratch} bytes below the stack are free for temporaries"
 

@@ -77,6 +77,18 @@ def test_the_file_leaves_memory_to_the_solver():
     assert answer_to(rule.smt.replace("(_ extract 15 8) v", "(_ extract 7 0) v")) == z3.sat
 
 
+def test_registers_that_the_new_code_cannot_name_are_ruled_out():
+    rule = rule_for("and eax, 0xff", "movzx eax, al", "flags")
+    assert "reg1 is not esi, edi or ebp" in rule.conditions
+    rule = rule_for("li r4, 8; add r3, r5, r4", "addi r3, r5, 8", "r4", isa="ppc32")
+    assert "reg3 is not r0" in rule.conditions
+
+
+def test_released_stack_is_a_condition():
+    conditions = rule_for("push eax; pop ebx", "mov ebx, eax").conditions
+    assert "the stack bytes that the old code releases are dead afterwards" in conditions
+
+
 def test_a_wrong_example_has_no_rule():
     assert rule_for("add eax, 1; add eax, 1", "add eax, 2") is None
 

@@ -13,7 +13,7 @@ from .table import look_up, shape_of
 
 _INTEL, _AMD = "skylake", "znver3"
 
-# Where LLVM's figures are far from those that Agner Fog and uops.info measured.
+# Estimates for what LLVM's figures miss: locks, microcode, and the stack engine.
 _CORRECTIONS: dict[str, dict[str, dict[str, float]]] = {
     _INTEL: {
         r"xchg\.mr.*": {"latency": 18, "stall": 18},  # it is locked
