@@ -83,7 +83,8 @@ class Sketch:
         self._spec = spec
         self._modes: dict[Address, Mode] = {}
         self._program = tuple(self._opened(*numbered) for numbered in enumerate(outline))
-        cpu = OpenCpu(spec.isa, self._modes).run(self._program)
+        cpu = OpenCpu(spec.isa, self._modes)
+        cpu.run(self._program)
         self._correct = all_of(each.claim for each in obligations(spec, cpu))
         self._sites, self._holes = cpu.sites(), _holes_in([self._correct])
         self._constraints = TRUE  # from the tests that some filling has failed
