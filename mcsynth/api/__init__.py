@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..rewrite.findings import Finding
 from .context import ContextOptions
 from .operations import SearchOptions, lift, optimize, synthesize, verify
-from .reports import Checked, RewrittenBinary, Scanned
+from .reports import Checked, RewrittenAssembly, RewrittenBinary, Scanned
 from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
 from .sources import Source
 from .variables import variables
@@ -32,6 +32,7 @@ __all__ = [
     "Listing",
     "Optimized",
     "Result",
+    "RewrittenAssembly",
     "RewrittenBinary",
     "Scanned",
     "SearchOptions",

@@ -15,7 +15,7 @@ from ..budget import Budget
 from ..errors import InputError
 from ..files import check_destinations, reporting, write_atomically
 from ..machine import Cost, Isa, split_names
-from ..program import Binary, load_binary
+from ..program import Binary, is_binary, load_binary
 from ..program.analysis import Analysis, analyse
 from ..program.certificate import certify, confirm, read_certificate
 from ..program.profile import read_profile
@@ -23,7 +23,7 @@ from ..proof import Proved, Refuted
 from ..rewrite.findings import Describer, Finding
 from .context import Names
 from .operations import validate
-from .reports import Checked, RewrittenBinary, Scanned
+from .reports import Checked, RewrittenAssembly, RewrittenBinary, Scanned
 from .results import Result
 from .sources import Source
 
@@ -78,20 +78,51 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
         for change in changes
         for place in survey.places[window]
     ]
-    return Scanned(source.name, **_report(program, survey.coverage, findings, scanner, start))
+    return Scanned(source.name, **_report(program.isa, survey.coverage, findings, scanner, start))
 
 
 def rewrite_file(
-    file: File, output: File, *, certificate: File | None = None, **options: Unpack[FileOptions]
+    file: File,
+    output: File,
+    *,
+    certificate: File | None = None,
+    keep_stack: bool = False,
+    **options: Unpack[FileOptions],
 ) -> Result:
-    """Write `file` to `output` with every improvement that was found and proved."""
+    """Write `file` to `output` with every improvement that was found and proved.
+
+    Unless `keep_stack`, assembly that is rewritten for size may push a word and pop it again.
+    """
     start, source, budget = time.perf_counter(), _loaded(file), _budget(options)
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
     check_destinations([source.name], paths)
+    if not is_binary(source.read()):
+        if certificate or options.get("profile"):
+            raise InputError("only a binary can have a certificate or a profile", source.name)
+        return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
     try:
         return _rewrite_binary(source, paths, options, budget, start)
     except TimeoutError as error:
         return RewrittenBinary(source.name, **_too_late(error, start))
+
+
+def _rewrite_assembly(
+    source: Source, path: Path, options: FileOptions, budget: Budget, start: float, keep_stack: bool
+) -> RewrittenAssembly:
+    from ..rewrite.assembly import read_assembly, rewrite_assembly
+
+    old = read_assembly(source.read(), source.name, options.get("isa"))
+    with _scanner(old.isa, options, in_place=False) as scanner:
+        new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
+    write_atomically(path, new.data, mode=_mode(source))
+    return RewrittenAssembly(
+        source.name,
+        output=str(path),
+        message=f"its code had {old.size} bytes and now has {new.size}",
+        bytes_before=old.size,
+        bytes_after=new.size,
+        **_report(old.isa, coverage, findings, scanner, start),
+    )
 
 
 def _rewrite_binary(
@@ -115,7 +146,7 @@ def _rewrite_binary(
         describer.finding(window, change, place, len(survey.places[window]))
         for window, change, place, _ in applied
     ]
-    report = _report(program, survey.coverage, findings, scanner, start)
+    report = _report(program.isa, survey.coverage, findings, scanner, start)
     if scanner.settings.cost == "size":
         report["message"] = "a binary keeps its layout, so no change makes it smaller"
     return RewrittenBinary(source.name, output=str(paths[0]), **report)
@@ -210,13 +241,13 @@ def _too_late(error: TimeoutError, start: float) -> dict[str, Any]:
 
 
 def _report(
-    program: Binary, coverage: Coverage, findings: list[Finding], scanner: Scanner, start: float
+    isa: Isa, coverage: Coverage, findings: list[Finding], scanner: Scanner, start: float
 ) -> dict[str, Any]:
     """The fields of a `Scanned`."""
     findings.sort(key=lambda f: (-f.samples, -f.saving * f.occurrences, f.before, f.address))
     return {
         "status": "ok",
-        "isa": program.isa.name,
+        "isa": isa.name,
         "interrupted": scanner.executor.interrupted,
         "findings": tuple(findings),
         "cost_name": scanner.settings.cost,

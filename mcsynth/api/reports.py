@@ -43,6 +43,18 @@ class RewrittenBinary(Scanned):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RewrittenAssembly(RewrittenBinary):
+    """The sizes are those of all sections of code, once assembled."""
+
+    bytes_before: int = 0
+    bytes_after: int = 0
+
+    def _record(self) -> Record:
+        sizes = {"bytes_before": self.bytes_before, "bytes_after": self.bytes_after}
+        return super()._record() | sizes
+
+
+@dataclass(frozen=True, kw_only=True)
 class Checked(Result):
     changes: int = 0
     features: tuple[str, ...] = ()  # the optional instructions that the new file may need

@@ -21,8 +21,12 @@ def rewrite(
     certificate: Annotated[
         Path | None, option("--certificate", "FILE", "List a binary's changes here, for check.")
     ] = None,
+    keep_stack: Annotated[
+        bool, option("--keep-stack", None, "In assembly, add no push and pop to save bytes.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Apply every improvement that is found and proved to a whole file."""
-    work = partial(api.rewrite_file, output=output, certificate=certificate, **vars(search))
+    options = {"certificate": certificate, "keep_stack": keep_stack, **vars(search)}
+    work = partial(api.rewrite_file, output=output, **options)
     run_each(work, [file_source(file)], lambda _: None, Destination(json))

@@ -37,6 +37,7 @@ class Finding:
     size: int = 0  # of the old code
     samples: int = 0  # of the profile, in its whole window
     occurrences: int = 1  # of its window, in the whole file
+    line: int | None = None  # in an assembly file
 
 
 class Describer:

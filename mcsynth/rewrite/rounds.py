@@ -69,7 +69,7 @@ class Job:
     def _advance(self, progress: Progress, budget: Budget) -> Progress:
         window, settings, isa = progress.window, self.settings, progress.window.target
         cost = Cost.of(isa, settings.cost, settings.cpu)
-        draft = Draft(window, cost, _idioms(isa, tuple(settings.features)), self.in_place)
+        draft = Draft(window, cost, idioms_for(isa, tuple(settings.features)), self.in_place)
         pattern = Pattern(isa, draft.program, draft.live[-1])
         context = [cost.name, cost.cpu, sorted(settings.features), self.in_place]
         key = [context, repr(window)]
@@ -102,5 +102,6 @@ class Job:
 
 
 @cache
-def _idioms(isa: Isa, features: tuple[str, ...]) -> Idioms:
+def idioms_for(isa: Isa, features: tuple[str, ...]) -> Idioms:
+    """Over the forms that may be emitted; an atomic one would be a new barrier."""
     return Idioms(isa, tuple(form for form in isa.forms_with(features) if not form.synchronizes))

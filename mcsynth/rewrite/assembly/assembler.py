@@ -1,0 +1,72 @@
+"""Running the system's assembler."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from ...errors import InputError
+from ...files import reporting
+from ...machine import Isa
+
+_MOST_SECONDS = 300
+_ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECASE)
+_EXECUTABLE = 0x4
+
+
+class Object(NamedTuple):
+    data: bytes
+    names: frozenset[str]  # of all its symbols
+    places: dict[str, tuple[int, int]]  # for those in code: which section of code, and where in it
+
+
+def assemble(isa: Isa, text: bytes, file: str) -> Object:
+    """With the first of the target's assemblers that takes the text."""
+    errors = []
+    for command in isa.assemblers:
+        if shutil.which(command[0]):
+            try:
+                return _read(_run(command, text, file))
+            except InputError as error:
+                errors.append(error)
+    names = " or ".join(command[0] for command in isa.assemblers)
+    missing = f"rewriting it needs {names}" if names else f"{isa.name} files cannot be rewritten"
+    raise errors[0] if errors else InputError(missing, file)
+
+
+def _run(command: tuple[str, ...], text: bytes, file: str) -> bytes:
+    with reporting(f"run {command[0]} on it", file), TemporaryDirectory() as folder:
+        output = Path(folder) / "out.o"
+        try:
+            done = subprocess.run(
+                [*command, "-I", str(Path(file).absolute().parent), "-o", str(output), "-"],
+                input=text,
+                capture_output=True,
+                timeout=_MOST_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(f"{command[0]} does not finish it", file) from None
+        if done.returncode:
+            found = _ERROR.search(done.stderr.decode(errors="replace"))
+            line, cause = found.groups() if found else (None, f"exit status {done.returncode}")
+            raise InputError(f"{command[0]} refuses it: {cause}", file, int(line) if line else None)
+        return output.read_bytes()
+
+
+def _read(data: bytes) -> Object:
+    import lief  # slow to import
+
+    lief.logging.disable()
+    elf = lief.ELF.parse(BytesIO(data))
+    if elf is None:
+        raise InputError("the assembler does not write ELF files")
+    code = (at for at, each in enumerate(elf.sections) if each.flags & _EXECUTABLE and each.size)
+    numbers = {index: number for number, index in enumerate(code)}
+    symbols = [(str(each.name), each.shndx, each.value) for each in elf.symbols]
+    places = {name: (numbers[home], value) for name, home, value in symbols if home in numbers}
+    return Object(data, frozenset(name for name, _, _ in symbols), places)

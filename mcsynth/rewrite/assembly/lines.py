@@ -1,0 +1,101 @@
+"""The little that must be known of a file's text: which lines may change, and what may move."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...errors import InputError
+from ...machine import Syntax
+
+_NAME = r"[A-Za-z_.\x80-\U0010ffff][\w.$\x80-\U0010ffff]*"
+# A string, a character, a comment to the end of the line, or one in brackets that may go on.
+_OPAQUE = re.compile(r""""(?:\\.|[^"\\])*"|'\\?.|#.*|/\*.*?(?:\*/|$)""")
+_NAMES = re.compile(rf"(?<![\w%@.]){_NAME}|\b\d+[bf]\b")
+_LOCAL_LABEL = re.compile(r"\.L[\w.$]*(?=:$)")
+_LABELS = re.compile(r"(?:[^\s:;]+:\s*)*")
+_INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\s+(?P<operands>[^;:=\"']*))?")
+_PREPROCESSOR = re.compile(r"#\s*(include\s*[<\"]|define\s+\w|ifn?def\s+\w+\s*$|endif\s*$)")
+_SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".data", ".bss")
+_OPENS, _CLOSES = (".macro", ".rept", ".irp", ".if"), (".endm", ".endr", ".endif")
+_SYNTAXES: dict[str, Syntax] = {
+    ".att_syntax": "att",
+    ".att_syntax prefix": "att",
+    ".intel_syntax noprefix": "intel",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    text: str  # with its ending
+    statement: str  # without comments, and with its strings emptied
+    comment: str
+    syntax: Syntax | None  # if it may hold one instruction and nothing else
+    names: tuple[str, ...]  # those that it refers to, unless it only serves debuggers
+    is_described: bool  # directives give the frame's address as a register plus a number
+
+
+def read_lines(text: str, file: str) -> list[Line]:
+    reader = _Reader()
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+    for number, line in enumerate(lines, 1):
+        if _PREPROCESSOR.match(line):
+            raise InputError("it needs the C preprocessor; give the output of that", file, number)
+    return list(map(reader.read, lines))
+
+
+def inert_lines(lines: list[Line]) -> Iterator[bool]:
+    """For each line, whether instructions may move across it."""
+    used = {name for line in lines for name in line.names}
+    for line in lines:
+        if label := _LOCAL_LABEL.match(line.statement):
+            yield label[0] not in used
+        else:
+            yield not line.statement or line.statement.split()[0] == ".loc"
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._syntax: Syntax | None = "att"
+        self._macros: set[str] = set()
+        self._depth = 0  # of macros, repeats and conditions
+        self._in_comment = self._inline = self._debugging = self._described = False
+        self._other_mode = False
+
+    def read(self, text: str) -> Line:
+        body = "/*" * self._in_comment + text.rstrip("\r\n")
+        opaque = _OPAQUE.findall(body)
+        last = opaque[-1] if opaque else ""
+        self._in_comment = last.startswith("/*") and not last[2:].endswith("*/")
+        statement = _OPAQUE.sub(lambda found: '""' * (found[0][0] in "\"'"), body).strip()
+        if body.strip() in ("#APP", "#NO_APP"):  # a programmer's own assembly stays as it is
+            self._inline = body.strip() == "#APP"
+        for each in statement.split(";") if "." in statement else ():
+            self._follow(_LABELS.sub("", each.strip(), count=1).split())
+        found = _INSTRUCTION.fullmatch(statement)
+        is_fixed = self._depth or self._inline or self._other_mode or "/*" in body
+        is_free = found and not is_fixed and statement.split()[0].lower() not in self._macros
+        used = found["operands"] or "" if found else _LABELS.sub("", statement, count=1)
+        return Line(
+            text,
+            statement,
+            last if last.startswith("#") else "",
+            self._syntax if is_free else None,
+            () if self._debugging else tuple(_NAMES.findall(used)),
+            self._described,
+        )
+
+    def _follow(self, words: list[str]) -> None:
+        directive = words[0].lower() if words else ""
+        self._depth += directive.startswith(_OPENS) - (directive in _CLOSES)
+        if directive == ".macro" and words[1:]:
+            self._macros.add(words[1].rstrip(",").lower())
+        elif directive in _SECTIONS:
+            self._debugging = directive == ".section" and "".join(words[1:]).startswith(".debug")
+        elif directive.endswith("_syntax"):
+            self._syntax = _SYNTAXES.get(" ".join(words).lower())
+        elif directive.startswith(".code"):
+            self._other_mode = True
+        elif directive in (".cfi_startproc", ".cfi_endproc", ".cfi_escape"):
+            self._described = directive == ".cfi_startproc"

@@ -1,0 +1,169 @@
+"""An assembly file's windows, each with the lines that it came from."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from ...errors import InputError
+from ...machine import Code, Isa, find_isa, targets
+from ...program import load_binary
+from ...program.analysis import Analysis, analyse
+from ...program.windows import Site, Window
+from .assembler import Object, assemble
+from .lines import Line, inert_lines, read_lines
+
+_LONGEST_PASSAGE = 48  # instructions
+_MARK = "mcsynth.line."
+_NUMBERED_LABEL = re.compile(r"\d+[bf]|\.")
+
+
+class Passage(NamedTuple):
+    """Instructions that have a line each, with nothing between them that must keep its place."""
+
+    site: Site
+    lines: tuple[int, ...]  # counted from 0
+
+
+class AssemblyFile:
+    def __init__(self, name: str, lines: list[Line], isa: Isa) -> None:
+        self.name, self.lines, self.isa = name, lines, isa
+        self.object: Object = assemble(isa, self.data, name)
+        self.left = Counter[str]()  # instructions in windows but in no passage, by the reason
+
+    @property
+    def data(self) -> bytes:
+        return _joined(line.text for line in self.lines)
+
+    @cached_property
+    def analysis(self) -> Analysis | None:
+        """`None` if the file has no code."""
+        has_code = self.object.places
+        return analyse(load_binary(self.object.data, self.name)) if has_code else None
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        return list(self.analysis.sites(_LONGEST_PASSAGE)) if self.analysis else []
+
+    @property
+    def size(self) -> int:
+        """Of all its sections of code."""
+        return sum(len(each.data) for each in self.analysis.binary.sections) if self.analysis else 0
+
+    @cached_property
+    def spans(self) -> dict[int, range]:
+        """The addresses of each line that may change, by labels put around it in a copy."""
+        marked = _joined(
+            f"{_MARK}{number}:\n{line.statement}\n{_MARK}{number}.end:\n"
+            if line.syntax
+            else line.text
+            for number, line in enumerate(self.lines)
+        )
+        labels = self._addresses(assemble(self.isa, marked, self.name))
+        names = ((number, f"{_MARK}{number}") for number in range(len(self.lines)))
+        return {
+            n: range(labels[name], labels[f"{name}.end"]) for n, name in names if name in labels
+        }
+
+    def code_of(self, number: int) -> Code | None:
+        """What one line was assembled to, if that could be in a window."""
+        span = self.spans.get(number)
+        site = self.analysis.site(span.start, len(span)) if self.analysis and span else None
+        return site.window.code if site else None
+
+    def passages(self) -> Iterator[Passage]:
+        if not self.analysis:
+            return
+        numbers = {span: number for number, span in self.spans.items()}
+        inert, counting = list(inert_lines(self.lines)), self._counting_functions(self.analysis)
+        for site in self.sites:
+            if site.symbol in counting:
+                self.left["beside a jump to no label"] += site.instructions
+                continue
+            run: list[int] = []
+            edges = site.window.offsets
+            for index, (start, end) in enumerate(pairwise(edges)):
+                number = numbers.get(range(site.address + start, site.address + end))
+                if number is None or not self._keeps_symbols(
+                    number, site.window, range(start, end)
+                ):
+                    self.left["in inline assembly, macros or symbolic expressions"] += 1
+                    number = None
+                if run and (
+                    number is None or number < run[-1] or not all(inert[run[-1] + 1 : number])
+                ):
+                    yield _passage(site, edges, index, run)
+                    run = []
+                run += [] if number is None else [number]
+            if run:
+                yield _passage(site, edges, len(edges) - 1, run)
+
+    def _addresses(self, assembled: Object) -> dict[str, int]:
+        sections = self.analysis.binary.sections if self.analysis else ()
+        places = assembled.places.items() if sections else ()
+        return {name: sections[number].address + offset for name, (number, offset) in places}
+
+    def _keeps_symbols(self, number: int, window: Window, offsets: range) -> bool:
+        """The assembler turns a distance between labels, or a named constant, into a number."""
+        names = self.lines[number].names
+        symbols = sum(
+            bool(each in self.object.names or _NUMBERED_LABEL.fullmatch(each)) for each in names
+        )
+        return symbols <= sum(each.offset in offsets for each in window.code.relocations)
+
+    def _counting_functions(self, analysis: Analysis) -> set[str]:
+        """Those entered where there is no label, so that some distance is written as a number."""
+        bare = sorted(set(analysis.entries.tolist()) - set(self._addresses(self.object).values()))
+        return {
+            each.name
+            for each in analysis.functions
+            if bisect_left(bare, each.address) < bisect_left(bare, each.address + each.size)
+        }
+
+
+def read_assembly(data: bytes, name: str, isa: str | None = None) -> AssemblyFile:
+    """Without `isa`, the target is the one on which the file makes the most sense."""
+    lines = read_lines(data.decode(errors="surrogateescape"), name)
+    if isa:
+        return AssemblyFile(name, lines, find_isa(isa))
+    candidates = [each for each in map(find_isa, targets()) if each.assemblers]
+    files, errors = [], []
+    for each in candidates:
+        try:
+            files.append(AssemblyFile(name, lines, each))
+        except InputError as error:
+            errors.append(error)
+    if not files:
+        raise max(errors, key=lambda error: error.line or 0)
+
+    def oddness(file: AssemblyFile) -> tuple[int, int]:
+        """An assembler takes another target's registers for symbols."""
+        registers = {name.lower() for each in candidates for name in each.by_name}
+        unknown = file.analysis.left.get("not modelled", 0) if file.analysis else 0
+        return len(registers & file.object.names), unknown
+
+    if len(files) > 1 and files[0].analysis:
+        files.sort(key=oddness)
+        if oddness(files[0]) == oddness(files[1]):
+            names = " or ".join(file.isa.name for file in files[:2])
+            raise InputError(f"it could be for {names}; say which with --isa", name)
+    return files[0]
+
+
+def _joined(texts: Iterable[str]) -> bytes:
+    return "".join(texts).encode(errors="surrogateescape")
+
+
+def _passage(site: Site, edges: list[int], end: int, lines: list[int]) -> Passage:
+    start = end - len(lines)
+    if len(lines) < len(edges) - 1:
+        address, size = site.address + edges[start], edges[end] - edges[start]
+        site = Site(
+            site.section, address, size, site.symbol, site.window.part(start, end), len(lines)
+        )
+    return Passage(site, tuple(lines))

@@ -1,0 +1,74 @@
+"""Copies and small constants that are shorter as a push and a pop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+
+from ...budget import Budget
+from ...errors import InputError
+from ...machine import Address, Cpu, Instruction, Isa, Location, Operand, Program
+from ...machine.flow import Role
+from ...program.analysis import Analysis
+from ...program.windows import Site
+from ...proof import Proved, check
+from ...spec import lift
+from ..idioms import Idioms
+
+_PROOF_WORK = 0.3  # nominal seconds
+# Compilers add calls to these after they have chosen to use the red zone.
+_ADDED_CALLS = {"mcount", "_mcount", "__fentry__", "__morestack"}
+
+
+@cache
+def through_stack(idioms: Idioms, instruction: Instruction) -> Program:
+    """Shorter code that is proved to differ only in the word below the stack, or else the same."""
+    isa, move = idioms.isa, _move(idioms, instruction)
+    pairs = sorted(idioms.through_stack(*move), key=lambda pair: idioms.size(*pair)) if move else []
+    if pairs and idioms.size(*pairs[0]) < idioms.size(instruction):
+        try:
+            spec = lift(isa, (instruction,), frame=[isa.stack_pointer])
+            spec = spec.with_stack_scratch(isa.word // 8, past_red_zone=False)
+        except InputError:
+            return (instruction,)
+        if isinstance(check(spec, isa.codec.encode(pairs[0]), Budget(_PROOF_WORK)), Proved):
+            return pairs[0]
+    return (instruction,)
+
+
+def _move(idioms: Idioms, instruction: Instruction) -> tuple[Operand, Operand] | None:
+    """Its source and target, if all that it does is to copy a register or a constant."""
+    cpu, stack = Cpu(idioms.isa).run([instruction]), idioms.isa.stack_pointer
+    target: Operand
+    match instruction.operands, list(cpu.written), cpu.accesses:
+        case (Location(), source), [target], [] if target is not stack:
+            value = cpu.written[target]
+        case (Address() as target, source), [], [access] if access.writes:
+            value = cpu.memory.args[-1]
+        case _:
+            return None
+    is_copy = isinstance(source, Location) and value is source.initial
+    return (source, target) if is_copy else (value, target) if value.is_const else None
+
+
+def with_free_stack(analysis: Analysis, sites: Iterable[Site]) -> set[str]:
+    """The functions that keep nothing below the stack pointer.
+
+    A call overwrites the red zone, so compilers use it only in functions that make none.
+    """
+    binary, isa = analysis.binary, analysis.binary.isa
+    if not isa.red_zone:
+        return {function.name for function in analysis.functions}
+    if not isa.flow or not _ADDED_CALLS.isdisjoint(binary.imports.values()):
+        return set()
+    bound = {site.symbol for site in sites if _reaches_below(isa, site.window.program)}
+    for function in analysis.functions:
+        steps = isa.flow().steps(binary.code_at(function.address, function.size))
+        if not any(step.shape.role in (Role.CALL, Role.INDIRECT_CALL) for step in steps):
+            bound.add(function.name)
+    return {function.name for function in analysis.functions} - bound
+
+
+def _reaches_below(isa: Isa, program: Program) -> bool:
+    addresses = (at for each in program for at in each.operands if isinstance(at, Address))
+    return any(at.base is isa.stack_pointer and at.displacement.signed < 0 for at in addresses)
