@@ -54,6 +54,8 @@ _RELOCATIONS = {
         **dict.fromkeys((9, 41, 42), RelocationKind(4, "place", slot=True, suffix="@GOTPCREL")),
         **dict.fromkeys((10, 11), RelocationKind(4)),
         **dict.fromkeys((19, 20), _IN_SEQUENCE),  # TLSGD, TLSLD
+        # GOTTPOFF, GOTPC32, GOTPC32_TLSDESC
+        **dict.fromkeys((22, 26, 34), RelocationKind(4, "place", slot=True, suffix=None)),
         24: RelocationKind(8, "place", suffix=None),  # PC64
     },
 }

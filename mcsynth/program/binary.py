@@ -1,5 +1,7 @@
 """Telling executable, library and object files apart, and loading them."""
 
+import warnings
+
 from ..errors import InputError
 from .image import Binary
 
@@ -18,7 +20,8 @@ def load_binary(data: bytes, file: str) -> Binary:
 
     lief.logging.disable()
     try:
-        binary = (load_pe if _is_pe(data) else load_elf)(data, file)
+        with warnings.catch_warnings(action="ignore"):  # LIEF warns of values that it cannot name
+            binary = (load_pe if _is_pe(data) else load_elf)(data, file)
     except InputError as error:
         raise InputError(error.cause, file) from None
     if not binary.sections:

@@ -32,7 +32,7 @@ class Calls:
         self._returning_flags: set[int] = set()  # regions
         self._unread: dict[int, int] = {}  # by the callee's address
         calls = np.flatnonzero(listing.having(*CALLS)).tolist()
-        self._follow_flags(calls)
+        self._follow_flags([*calls])
         self._follow_abi(calls)
 
     def effect(self, index: int) -> Effect:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from io import BytesIO
@@ -34,14 +33,9 @@ _ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
 
 
 def load_elf(data: bytes, file: str) -> Binary:
-    with warnings.catch_warnings(action="ignore"):  # LIEF warns of values that it has no name for
-        elf = lief.ELF.parse(BytesIO(data))
-        if elf is None:
-            raise InputError("this is not an ELF file, or a damaged one")
-        return _load(elf, data, file)
-
-
-def _load(elf: lief.ELF.Binary, data: bytes, file: str) -> Binary:
+    elf = lief.ELF.parse(BytesIO(data))
+    if elf is None:
+        raise InputError("this ELF file is damaged; it may be cut short")
     isa, kind = _target(elf), _KINDS.get(_name(elf.header.file_type))
     if kind is None:
         raise InputError("it is no executable, library or object file")

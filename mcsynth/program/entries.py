@@ -32,7 +32,7 @@ class Entries:
         is_direct = listing.having(Role.CALL, *JUMPS)
         is_known = ~relocated | (self._binary.kind == "object")
         self.target = np.where(is_direct & is_known, listing.target, NOWHERE)
-        taken = np.concatenate([self._taken(relocated, is_direct), self._found_from_counter()])
+        taken = np.union1d(self._taken(relocated, is_direct), self._found_from_counter())
 
         sites = [site for frame in self._binary.frames for site in frame.call_sites]
         stated = [
@@ -109,7 +109,7 @@ class Entries:
         for holds, values, accessed in sources:
             taken.append(self._wrapped(values[holds]))
             self._doubt_taken(taken[-1][is_code[holds]], accessed[holds & is_code])
-        return np.unique(np.concatenate(taken))
+        return np.concatenate(taken)
 
     def _doubt_taken(self, addresses: Numbers, accessed: Marks) -> None:
         """What is inside a function may be data, or the base of a computed jump."""
@@ -139,7 +139,7 @@ class Entries:
             found.append(self._wrapped(returns[chosen] + distances))
         addresses = np.concatenate(found)
         self._doubt_taken(addresses, np.zeros(len(addresses), bool))
-        return np.unique(addresses)
+        return addresses
 
     def _pointed_at(self, taken: Numbers) -> Iterator[Numbers]:
         """The instructions that a pointer or an entry of a table may lead to."""
@@ -160,7 +160,7 @@ class Entries:
             yield from self._tables(section, words, taken)
 
     def _tables(self, section: Section, words: Numbers, taken: Numbers) -> Iterator[Numbers]:
-        """Any address that is taken may be that of a table of distances from itself."""
+        """Any of the sorted addresses `taken` may be that of a table of distances from itself."""
         listing = self._listing
         bases = taken[np.searchsorted(taken, section.address) : np.searchsorted(taken, section.end)]
         places = bases - section.address

@@ -110,8 +110,12 @@ def list_program(binary: Binary, budget: Budget) -> Listing:
     if binary.kind != "pe":
         return listing
     # Most of its functions are in no table. It is only ever scanned, so a guess does no harm.
-    called = listing.target[listing.having(Role.CALL)]
-    guessed = dict.fromkeys(called[listing.starting(called) != NOWHERE].tolist(), "")
+    called = listing.starting(listing.target[listing.having(Role.CALL)])
+    real = np.flatnonzero(listing.role != Role.PADDING)
+    set_apart = real[1:][listing.having(*ENDINGS)[real[:-1]] & (np.diff(real) > 1)]
+    jumped_to = listing.starting(listing.target[listing.having(*JUMPS)])
+    starts = listing.marks(called) | listing.marks(set_apart) & ~listing.marks(jumped_to)
+    guessed = dict.fromkeys(listing.address[starts].tolist(), "")
     return Listing(binary, guessed | dict(binary.starts), budget)
 
 
