@@ -29,7 +29,7 @@ _STUBS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _FRAME_TABLES = (".eh_frame", ".debug_frame")
 _WITHOUT_POINTERS = (*_FRAME_TABLES, ".eh_frame_hdr", ".gcc_except_table")
 _DATA_TYPES = ("PROGBITS", "INIT_ARRAY", "FINI_ARRAY", "PREINIT_ARRAY", "DYNAMIC")
-_ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
+_WRITABLE, _ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x1, 0x2, 0x4, 0x800
 
 
 def load_elf(data: bytes, file: str) -> Binary:
@@ -93,6 +93,7 @@ def load_elf(data: bytes, file: str) -> Binary:
         linked.pointers,
         linked.imports,
         linked.table,
+        tuple(each for each in symbols if each.name and each.section is not None),
     )
 
 
@@ -114,7 +115,9 @@ def _section(header: lief.ELF.Section, data: bytes) -> Section:
     if size and header.offset + size > len(data):
         raise InputError(f"its section {name} lies past its end; it may be cut short")
     content = data[header.offset : header.offset + size]
-    return Section(name, header.virtual_address, content, header.offset, holds_stubs=name in _STUBS)
+    read_only = not header.flags & _WRITABLE or name.startswith(".data.rel.ro")
+    section = Section(name, header.virtual_address, content, header.offset)
+    return replace(section, holds_stubs=name in _STUBS, read_only=read_only)
 
 
 def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bool) -> Symbol:

@@ -10,6 +10,7 @@ from ..errors import InputError, suggestion
 from ..machine import Code, Isa
 
 if TYPE_CHECKING:
+    from .linking import Symbol
     from .unwind import Frame
 
 
@@ -43,6 +44,7 @@ class Section:
     functions: tuple[Function, ...] = ()  # by address
     relocated: Mapping[int, Field] = field(default_factory=dict)  # by address
     holds_stubs: bool = False  # the linker's, which lead to other files' functions
+    read_only: bool = False  # once it is loaded
 
     @property
     def end(self) -> int:
@@ -69,6 +71,7 @@ class Binary:
     pointers: frozenset[int] = frozenset()  # the addresses that relocations put in data
     imports: Mapping[int, str] = field(default_factory=dict)  # by their address or their slot's
     table: int | None = None  # the global offset table
+    symbols: tuple[Symbol, ...] = ()  # all that it defines, in code or in data
 
     def code_of(self, name: str) -> Code:
         known = {f.name: (section, f) for section in self.sections for f in section.functions}
