@@ -4,14 +4,13 @@ import json
 import subprocess
 
 import pytest
-
 from program.building import MODES, assemble, function
 
 # Each exits with status 6.
 PROGRAMS = {
-    "ia32": function("f", "mov ecx, 6; mov ebx, 1; mov ebx, ecx; ret")
+    "ia32": function("f", "mov ecx, 6; inc ebx; neg ebx; mov ebx, ecx; ret")
     + function("_start", "call f; mov eax, 1; int 0x80"),
-    "x64": function("f", "mov edi, 1; mov edi, 2; mov edi, [rip + cell]; ret")
+    "x64": function("f", "inc edi; neg edi; mov edi, [rip + cell]; ret")
     + function("_start", "call f; mov eax, 60; syscall")
     + ".data; cell: .long 6",
 }

@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from program.building import assemble, function
 
 import mcsynth
 from mcsynth.errors import InputError
 from mcsynth.program.certificate import Claim, certify
-from program.building import assemble, function
 
 
 class Rewrite:

@@ -1,11 +1,11 @@
 """What is dead where, in whole programs."""
 
 import pytest
+from program.building import assemble, function
 
 from mcsynth.machine import find_isa
 from mcsynth.machine.liveness import live_before
 from mcsynth.program.effects import Effects
-from program.building import assemble, function
 
 FLAGS = "CF PF AF ZF SF OF"
 CALLEE = function("callee", "ret")

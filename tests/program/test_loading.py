@@ -3,11 +3,11 @@
 import random
 
 import pytest
+from program.building import MODES, SOURCES, Built, tool
 
 from mcsynth.errors import InputError
 from mcsynth.program import load_binary
 from mcsynth.program.analysis import analyse
-from program.building import MODES, SOURCES, Built, tool
 
 WINDOWS = {"ia32": ("i686", "i386pe", "_start"), "x64": ("x86_64", "i386pep", "start")}
 

@@ -3,10 +3,10 @@
 import shutil
 
 import pytest
+from program.building import SOURCES, Built, assemble, function, tool
 
 from mcsynth.errors import InputError
 from mcsynth.program.profile import read_profile
-from program.building import SOURCES, Built, assemble, function, tool
 
 BIAS = 0x55D0_4C3A_7000
 HEAD = "my prog 2531 [001] 3500.744153:     250000 cpu-clock:ppp:"
@@ -26,8 +26,8 @@ def built(tmp_path_factory):
         (OTHER, "{head}  {loaded:x} [unknown] (/opt/code)"),
         (OTHER, "{head}  {loaded:x} n::f<int>(a::b, char (*) [2]) const+{offset:#x} (/opt/code)"),
         (
-            f"{HEAD[:31]} PERF_RECORD_MMAP2 2531/2531: [{BIAS + 0x1000:#x}(0x1000) @ 0x1000 fe:00 2 0]"
-            ": r-xp /opt/code\n",
+            f"{HEAD[:31]} PERF_RECORD_MMAP2 2531/2531: [{BIAS + 0x1000:#x}(0x1000) @ 0x1000"
+            " fe:00 2 0]: r-xp /opt/code\n",
             "{head}  {loaded:x} [unknown] (/opt/code)",
         ),
         ("", "{head} \n\t   {own:x} f+{offset:#x} (/opt/code)\n\t    1000 f+0x0 (/opt/code)\n"),

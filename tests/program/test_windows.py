@@ -3,10 +3,10 @@
 import re
 
 import pytest
+from program.building import MODES, SOURCES, Built, assemble, function, tool
 
 from mcsynth.program import load_binary
 from mcsynth.program.analysis import analyse
-from program.building import MODES, SOURCES, Built, assemble, function, tool
 
 FIXED = ("-static", "-no-pie", "-Wl,-e,0")
 THUNK = function("thunk", "mov ebx, [esp]; ret")
@@ -91,8 +91,8 @@ def test_landing_pads_and_unwinding_agree_with_the_compiler(tmp_path, isa):
             ["inc eax"],
         ),
         (
-            ".cfi_startproc; inc eax; push ebx; .cfi_def_cfa_offset 8; inc ecx; .cfi_offset ebx, -8;"
-            "inc ebx; inc edx; ret; .cfi_endproc",
+            ".cfi_startproc; inc eax; push ebx; .cfi_def_cfa_offset 8; inc ecx;"
+            ".cfi_offset ebx, -8; inc ebx; inc edx; ret; .cfi_endproc",
             "",
             FIXED,
             ["inc eax; push ebx", "inc ecx", "inc ebx; inc edx"],
