@@ -32,6 +32,7 @@ class SearchOptions(ContextOptions, total=False):
     max_cost: float | None
     max_bytes: int | None
     pad: bool
+    branches: bool
     count: int
     timeout: float | None
     jobs: int
@@ -188,6 +189,7 @@ def _search(
         max_bytes=room,
         timeout=options.get("timeout"),
         count=options.get("count", 1),
+        branches=options.get("branches", False),
         jobs=options.get("jobs", 1),
     )
     outcome = search(spec, settings, original.program if original else None)

@@ -4,7 +4,7 @@ import typer
 
 from ..api import synthesize
 from .batch import search_each
-from .options import CodeDestination, Context, Cost, Search, file_source, with_groups
+from .options import CodeDestination, Context, Cost, Search, file_source, option, with_groups
 
 
 def register(app: typer.Typer) -> None:
@@ -19,7 +19,12 @@ def synth(
     search: Search,
     destination: CodeDestination,
     cost: Cost = "length",
+    branches: Annotated[
+        bool, option("--branches", None, "Allow forward jumps, for guarded accesses and divisions.")
+    ] = False,
 ) -> None:
     """Find the cheapest code that meets each spec."""
     sources = [file_source(name) for name in specs]
-    search_each(synthesize, sources, search, destination, cost=cost, **vars(context))
+    search_each(
+        synthesize, sources, search, destination, cost=cost, branches=branches, **vars(context)
+    )

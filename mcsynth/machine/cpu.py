@@ -78,7 +78,7 @@ class Cpu:
     def jump(self, target: Term, when: Term = TRUE) -> None:
         """The last act of an instruction. A constant `target` counts instructions to skip."""
         if target.is_const and target.signed < 0:
-            raise InputError("jumps back, and only forward jumps are modelled")
+            raise InputError("closes a loop, and a spec describes only loop-free code")
         if when is FALSE:
             return
         paths = self._paths = self._paths or _Paths()

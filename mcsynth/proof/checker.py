@@ -8,6 +8,7 @@ trusts nothing of the search. A refutation needs less: it is confirmed by evalua
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cpu, Program
+from ..machine.blocks import with_forward_jumps
 from ..machine.jumps import has_jumps
 from ..spec import Spec
 from ..term import TRUE, Samples, Term, Valuation, all_of, leaves
@@ -31,8 +32,9 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
     if snippet.returns:
         return Undecided("the code ends in a return, which the spec does not describe")
     budget.spend(_SECONDS_A_CHECK + len(snippet.program) * _SECONDS_AN_INSTRUCTION)
+    program = with_forward_jumps(spec.isa, snippet.program)
     try:
-        cpu = spec.cpu().run(snippet.program)
+        cpu = spec.cpu().run(program)
     except InputError as error:
         return Undecided(f"the code {error.cause}")
     if cpu.exits:

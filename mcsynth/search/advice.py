@@ -31,7 +31,7 @@ def advice(task: Task, budget: Budget, hopeless: bool) -> str:
     if not witness(spec, task.tests):
         return "the assertions may have no solution for some inputs; exclude those with `pre`"
     if any(access.guard is not TRUE for access in spec.allowed):
-        return "an access that is allowed only under a condition needs may-read or may-write"
+        return "an access under a condition needs --branches, may-read or may-write"
     for looser, remedy in _looser(spec):
         if not budget.exhausted and _solvable(looser, task, budget):
             return remedy

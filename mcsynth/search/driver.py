@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..budget import Budget
 from ..machine import Cost, Program
+from ..machine.jumps import has_jumps
 from ..spec import Spec
 from .advice import advice
 from .examples import examples
@@ -15,6 +16,7 @@ from .settings import Outcome, Settings, Stop
 from .task import GoodEnough, Task
 
 _ADVICE_WORK = 0.4  # nominal seconds
+_PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
 
 
 def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outcome:
@@ -28,11 +30,14 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     task.max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
     task.good_enough = -math.inf if settings.max_cost is None else settings.max_cost
     portfolio = Portfolio(task, budget, settings)
+    may_jump = bool(isa.branching) and (settings.branches or has_jumps(start or ()))
     stopped: Stop
     try:
         task.tests += examples(spec, budget)
         if start is not None:
             task.offer(start, Budget())
+        if may_jump:
+            _with_jumps(task, budget, settings, start)
         if task.max_bytes < math.inf and not task.best:
             _fit_first(task, budget, settings, start)
         stopped = portfolio.run()
@@ -40,13 +45,16 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         stopped = "max-cost"
     except KeyboardInterrupt:
         stopped = "interrupted"
+    # The lower bounds speak of straight-line code, and it takes two instructions to branch.
+    floor = min(portfolio.floor, cost.least(2)) if may_jump else portfolio.floor
+    stopped = "exhausted" if stopped == "optimal" and task.bound > floor else stopped
     outcome = Outcome("undecided", searched=portfolio.searched, stopped=stopped)
     outcome = replace(outcome, counts=dict(task.counts))
     if task.best and (settings.max_cost is None or stopped == "max-cost"):
-        optimal = task.bound <= portfolio.floor
+        optimal = task.bound <= floor
         return replace(outcome, status="ok", answers=(task.best,), optimal=optimal)
     limit = math.inf if settings.max_cost is None else math.nextafter(settings.max_cost, math.inf)
-    status = "none" if portfolio.floor >= limit else "undecided"
+    status = "none" if floor >= limit else "undecided"
     if task.best:
         claim = "no program costs" if status == "none" else "found no program that costs"
         message = f"{claim} at most {settings.max_cost:g}; the cheapest found costs {task.bound:g}"
@@ -57,6 +65,27 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     return replace(outcome, status=status, message=message)  # type: ignore[arg-type]
 
 
+def _with_jumps(task: Task, budget: Budget, settings: Settings, start: Program | None) -> None:
+    from .branching import offer_better_blocks, offer_branching
+
+    def solve(spec: Spec, known: Program | None) -> Program | None:
+        timeout = None if settings.timeout is None else max(0, budget.seconds_left) / 8
+        part = replace(settings, max_cost=None, max_bytes=None, timeout=timeout, branches=not known)
+        part = replace(
+            part, work_after_answer=_PART_WORK_AFTER_ANSWER, work_without_answer=_PART_WORK
+        )
+        outcome = search(spec, part, known)
+        if outcome.stopped == "interrupted":
+            raise KeyboardInterrupt
+        budget.spend(_PART_WORK_AFTER_ANSWER if outcome.answers else _PART_WORK)
+        return outcome.answers[0].program if outcome.answers else None
+
+    if start and has_jumps(start):
+        offer_better_blocks(task, budget, start, solve)
+    else:
+        offer_branching(task, budget, solve)
+
+
 def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
     """Half of the time goes to the cheapest program, and the rest to others."""
     from .variety import with_variety
@@ -64,6 +93,8 @@ def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
     timeout = settings.timeout
     budget = Budget(seconds=math.inf if timeout is None else timeout)
     outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout / 2), start)
+    if outcome.answers and has_jumps(outcome.answers[0].program):
+        return replace(outcome, message="only straight-line code can be varied")
     return with_variety(outcome, spec, settings, budget) if outcome.answers else outcome
 
 

@@ -22,6 +22,7 @@ class Settings:
     timeout: float | None = None
     count: int = 1
     jobs: int = 1
+    branches: bool = False  # forward jumps may be emitted
     # Without a time-out: nominal seconds of work past the first answer, and without one.
     work_after_answer: float = 2.0
     work_without_answer: float = 60.0

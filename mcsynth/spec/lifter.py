@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..errors import InputError
 from ..machine import Access, Cpu, Isa, Location, Program
+from ..machine.blocks import with_forward_jumps
 from ..machine.jumps import destination, has_jumps
 from ..term import (
     FALSE,
@@ -42,6 +43,8 @@ def lift(
     all other accesses keep their number, order, width and stored values, each such read may return
     a value that another thread wrote, and a divide that may fault stays.
     """
+    if (forward := with_forward_jumps(isa, program)) is not program:
+        program, lines = forward, ()
     cpu, defined = Cpu(isa) if frame is None else OrderedCpu(isa, frame), _Defined()
 
     def refusal(index: int, cause: str) -> InputError:
