@@ -10,7 +10,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -231,16 +231,3 @@ def _watched(work: Callable[[Item], Done], item: Item, patience: float) -> Done:
             return work(item)
         finally:
             faulthandler.cancel_dump_traceback_later()
-
-
-def map_in_order(
-    work: Callable[[Item], Done],
-    items: Sequence[Item],
-    jobs: int,
-    was_interrupted: Callable[[Done], bool] = lambda _: False,
-) -> Iterator[Done]:
-    with open_executor(min(jobs, len(items))) as executor:
-        for done in executor.map(work, items, was_interrupted=was_interrupted):
-            if isinstance(done, Lost):
-                raise InputError(done.message)
-            yield done

@@ -192,7 +192,13 @@ def _search(
         branches=options.get("branches", False),
         jobs=options.get("jobs", 1),
     )
-    outcome = search(spec, settings, original.program if original else None)
+    if original and not options.get("no_cache"):
+        from ..rewrite.cache import open_cache
+        from ..rewrite.remembered import remembered_search
+
+        outcome = remembered_search(spec, settings, original.program, open_cache())
+    else:
+        outcome = search(spec, settings, original.program if original else None)
     answers = [replace(frame, code=each.code, cost=each.price[0]) for each in outcome.answers]
     if original and _stays(original, answers, room, max_cost):
         answers, outcome = [original], replace(outcome, status="ok", message="")

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ from ..api import Result, Source
 from ..api.attempt import attempt
 from ..errors import InputError
 from ..files import printable, write_atomically
-from ..parallel import map_in_order
+from ..parallel import Lost, open_executor
 from .formats import Formatter, code_formatter
 from .options import CodeDestination, Destination, Search
 from .remarks import remarks
@@ -47,10 +47,8 @@ def run_each(
         raise InputError("cannot write: its folder does not exist", str(destination.file))
     kept: list[bytes] = []
     deliver = kept.append if destination.file else write_output
-    results = map_in_order(partial(attempt, work), sources, jobs, lambda done: done.interrupted)
     worst = 0
-    for source in sources:
-        result = next(results, Result(source.title, "undecided", message="interrupted"))
+    for result in _results(work, sources, jobs):
         try:
             output = json_lines(result.records()) if destination.json else formatter(result)
         except InputError as error:
@@ -62,6 +60,21 @@ def run_each(
     if destination.file and kept:
         write_atomically(destination.file, b"".join(kept))
     raise typer.Exit(worst)
+
+
+def _results(
+    work: Callable[[Source], Result], sources: Sequence[Source], jobs: int
+) -> Iterator[Result]:
+    with open_executor(min(jobs, len(sources))) as executor:
+        job = partial(attempt, work)
+        results = executor.map(job, sources, was_interrupted=lambda done: done.interrupted)
+        for source in sources:
+            done = next(results, Lost("interrupted"))
+            yield (
+                Result(source.title, "undecided", message=done.message)
+                if isinstance(done, Lost)
+                else done
+            )
 
 
 def json_lines(records: Iterable[object]) -> bytes:

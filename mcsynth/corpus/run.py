@@ -18,7 +18,7 @@ from ..api.context import spec_of_text
 from ..api.operations import synthesize_read
 from ..api.results import Status
 from ..errors import InputError
-from ..parallel import map_in_order
+from ..parallel import Lost, open_executor
 from ..spec.script import read_info
 from ..spec.syntax import Source as Script
 from .report import Case, Record
@@ -52,10 +52,15 @@ class Plan:
 def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[Case]:
     """Every case, in order. Those that are gone from the folder, or cut off by Ctrl-C, are lost."""
     work = partial(_run_case, plan)
-    done = map_in_order(work, list(specs.items()), jobs, lambda case: case.result.interrupted)
-    for name in specs:
-        skipped = Result(name, "undecided", message="interrupted", interrupted=True)
-        yield next(done, Case(name, skipped, Record(), plan.baseline.get(name)))
+    with open_executor(min(jobs, len(specs))) as executor:
+        done = executor.map(work, specs.items(), was_interrupted=lambda c: c.result.interrupted)
+        for name in specs:
+            case = next(done, Lost("interrupted"))
+            if isinstance(case, Lost):
+                stopped = executor.interrupted
+                result = Result(name, "undecided", message=case.message, interrupted=stopped)
+                case = Case(name, result, Record(), plan.baseline.get(name))
+            yield case
     for name, earlier in plan.baseline.items():
         if name not in specs:
             gone = Result(name, "error", message="it is in the baseline but not in the folder")

@@ -141,7 +141,18 @@ class _Planner:
             for position, operand in enumerate(instruction.operands)
             for other in self._stand_ins(index, operand, holder, value)
         )
-        return min(filter(None, found), key=self._idioms.size, default=None)
+        ways = [*filter(None, found), *self._counting_from(index, holder, value)]
+        return min(ways, key=self._idioms.size, default=None)
+
+    def _counting_from(self, index: int, holder: Location, value: Term) -> Iterator[Instruction]:
+        """In place of an instruction that loads a constant, one that adds to another."""
+        flow = self._flows[index]
+        if value.is_const and value.width == self._isa.word and not (flow.inputs or flow.loads):
+            for target in registers_of(self._program[index]):
+                wanted = self._value(index + 1, target.whole)
+                if len(flow.outputs) == 1 and wanted.is_const:
+                    address = Address(0, wanted - value, holder)
+                    yield from self._idioms.loading_address(target, address)
 
     def _stand_ins(
         self, index: int, operand: Operand, holder: Location, value: Term

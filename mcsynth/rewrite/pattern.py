@@ -1,8 +1,9 @@
-"""Code up to the names of its registers, its symbols and its displacements."""
+"""Code up to the names of its registers, its symbols and its odd constants."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any
 
@@ -24,18 +25,24 @@ class Pattern:
         pinned = {isa.stack_pointer, *(at for each in program for at in _implicit(isa, each))}
         named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
         spare = [at for at in isa.registers if not (live.get(at) or at in named or at in pinned)]
-        self._registers = [at for at in named if at not in pinned] + spare[:_SPARE_REGISTERS]
+        self._registers = [at for at in named if at not in pinned] + spare[
+            : min(len(program) - 1, _SPARE_REGISTERS)
+        ]
         self._pinned = [at for at in isa.locations if at in pinned or at in isa.flags]
+        self._steps_stack = any(isa.stack_pointer in _implicit(isa, each) for each in program)
         self._constants: list[Term] = []
         for number in (n for each in program for op in each.operands if (n := self._varying(op))):
-            nearest = self._nearest(number)
-            if not nearest or abs(nearest[1]) > _NEAR:
+            if not self._nearest(number, _NEAR):
                 self._constants.append(number)
 
     def liveness(self) -> list[int]:
         return [self._live.get(at, 0) for at in (*self._registers, *self._pinned)]
 
-    def name(self, register: Location) -> int | str:
+    def names(self, registers: Collection[Location]) -> list[int | str]:
+        """Of those of `registers` that the program has to do with."""
+        return [self._name(at) for at in (*self._registers, *self._pinned) if at in registers]
+
+    def _name(self, register: Location) -> int | str:
         return self._registers.index(register) if register in self._registers else register.name
 
     def dump(self, program: Program) -> list[Any]:
@@ -43,33 +50,39 @@ class Pattern:
         return [[numbers[each.form], *map(self._dump, each.operands)] for each in program]
 
     def load(self, rows: Any) -> Program:
-        """What is not a dump gives nonsense, or raises any of several errors."""
-        forms = self._isa.forms
-        return tuple(Instruction(forms[form], tuple(map(self._load, rest))) for form, *rest in rows)
+        """What is not the dump of a program with an encoding raises any of several errors."""
+        forms, codec = self._isa.forms, self._isa.codec
+        loaded = (Instruction(forms[form], tuple(map(self._load, rest))) for form, *rest in rows)
+        program = tuple(loaded)
+        codec.encode(program)
+        return program
 
     def _varying(self, operand: Operand) -> Term | None:
         """The constant in an operand, if its value seldom matters."""
-        if isinstance(operand, Address):
-            number = operand.displacement
-            places = operand.width and number.value and operand.base is not self._isa.stack_pointer
-            return number if places or not number.is_const else None
-        return operand if isinstance(operand, Term) and not operand.is_const else None
+        number = operand.displacement if isinstance(operand, Address) else operand
+        if not isinstance(number, Term) or not number.is_const:
+            return number if isinstance(number, Term) else None
+        if isinstance(operand, Address) and operand.width:
+            is_fixed = self._steps_stack and operand.base is self._isa.stack_pointer
+            return None if is_fixed or not number.value else number
+        return None if _is_round(number.signed) else number
 
-    def _nearest(self, number: Term) -> tuple[int, int] | None:
+    def _nearest(self, number: Term, reach: float) -> tuple[int, int] | None:
         distances = (
             (index, offset(number, other) if number.width == other.width else None)
             for index, other in enumerate(self._constants)
         )
-        known = [(index, distance) for index, distance in distances if distance is not None]
+        known = [(index, d) for index, d in distances if d is not None and abs(d) <= reach]
         return min(known, key=lambda pair: abs(pair[1]), default=None)
 
     def _dump(self, operand: Operand | None) -> Any:
         if operand is None:
             return None
         if isinstance(operand, Location):
-            return ["register", self.name(operand.whole), operand.mask]
+            return ["register", self._name(operand.whole), operand.mask]
         number = operand.displacement if isinstance(operand, Address) else operand
-        nearest = self._varying(operand) and self._nearest(number)
+        reach = math.inf if isinstance(operand, Address) or not number.is_const else _NEAR
+        nearest = self._varying(operand) and self._nearest(number, reach)
         value = ["near", *nearest] if nearest else ["number", number.value, number.width]
         if isinstance(operand, Term):
             return value
@@ -99,6 +112,11 @@ def registers_of(instruction: Instruction) -> Iterator[Location]:
             yield from filter(None, (operand.base, operand.index))
         elif isinstance(operand, Location):
             yield operand
+
+
+def _is_round(number: int) -> bool:
+    """A power of two or a mask, or the negative of one."""
+    return any((each + (each & -each)).bit_count() <= 1 for each in (abs(number), abs(~number)))
 
 
 def _implicit(isa: Isa, instruction: Instruction) -> list[Location]:

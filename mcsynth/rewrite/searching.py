@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Price, Program
+from ..machine import Isa, Price, Program
+from ..machine.dataflow import Dataflow, dataflow
 from ..program.windows import Window, window_spec
 from ..search.examples import examples
 from ..search.exhaustive import Exhaustive
@@ -44,12 +45,18 @@ class Searcher:
 
     def run(self, sweep: Sweep, budget: Budget) -> None:
         """From the end, since a change can make what comes before it dead."""
-        end = len(self.draft.program)
+        draft = self.draft
+        end = len(draft.program)
         while end > 0 and not budget.exhausted:
-            start = max(0, end - sweep.length)
-            length = len(self.draft.program)
-            if self._improve(start, end, sweep, budget):
-                end += len(self.draft.program) - length
+            start, length = max(0, end - sweep.length), len(draft.program)
+            if sweep.stride == 1:  # shorter parts have had sweeps of their own
+                is_new = end - start == sweep.length and _is_linked(
+                    draft.isa, draft.program[start:end]
+                )
+            else:
+                is_new = end - start > sweep.stride
+            if is_new and self._improve(start, end, sweep, budget):
+                end += len(draft.program) - length
             else:
                 end = end - sweep.stride if start else 0
 
@@ -61,9 +68,9 @@ class Searcher:
         except InputError:
             return False
         pattern = Pattern(isa, old, draft.live[end])
-        roles = [
-            [pattern.name(isa.by_name[n]) for n in names] for names in (part.frame, part.keeps)
-        ]
+        moved = {term.name for each in old for term in dataflow(isa, each).outputs}
+        kept = [name for name in part.keeps if name in moved or name == isa.stack_pointer.name]
+        roles = [pattern.names(isa.named(names)) for names in (part.frame, kept)]
         key = [self.context, bool(sweep.passes), len(part.code.data), roles, pattern.liveness()]
         key.append(pattern.dump(old))
         known = self.cache.get(isa, key, lambda rows: rows if rows is None else pattern.load(rows))
@@ -94,3 +101,22 @@ class Searcher:
             task.tests += examples(spec, budget)
             Exhaustive(task).run(budget)
         return task.best.program if task.bound < first.price[0] else None
+
+
+def _is_linked(isa: Isa, program: Program) -> bool:
+    """Whether the first instruction has to do with the last, by way of any others."""
+    flows = [dataflow(isa, each) for each in program]
+
+    def follows(earlier: Dataflow, later: Dataflow) -> bool:
+        return (
+            not set(earlier.outputs).isdisjoint(later.inputs)
+            or any(term.width > 1 and term in later.outputs for term in earlier.inputs)
+            or not {*earlier.stores, *earlier.loads}.isdisjoint(later.loads)
+            or not (earlier.inputs or later.inputs)
+        )
+
+    reached = flows[:1]
+    for flow in flows[1:]:
+        if any(follows(each, flow) for each in reached):
+            reached.append(flow)
+    return reached[-1] is flows[-1]

@@ -7,7 +7,7 @@ import pytest
 # Each job acts as a search does: it runs until Ctrl-C, and keeps what it has.
 SCRIPT = """
 import os, sys, time
-from mcsynth.parallel import map_in_order
+from mcsynth.parallel import open_executor
 
 def work(number):
     try:
@@ -17,7 +17,8 @@ def work(number):
         return f"kept {number}"
 
 if __name__ == "__main__":
-    print(*map_in_order(work, range(5), int(sys.argv[1]), bool), sep=", ")
+    with open_executor(int(sys.argv[1])) as executor:
+        print(*executor.map(work, range(5), was_interrupted=bool), sep=", ")
 """
 
 

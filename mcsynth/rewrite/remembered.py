@@ -1,0 +1,45 @@
+"""Optimizing one piece of code with the help of the rule cache."""
+
+from __future__ import annotations
+
+from ..budget import Budget
+from ..machine import Cost, Program
+from ..machine.jumps import has_jumps
+from ..search import Outcome, Settings, search
+from ..search.task import Task
+from ..search.windows import live_out
+from ..spec import Spec
+from .cache import RuleCache
+from .pattern import Pattern
+
+
+def remembered_search(spec: Spec, settings: Settings, code: Program, cache: RuleCache) -> Outcome:
+    """Starts from what was found for similar code. The very same search is not made again."""
+    limits = settings.max_cost, settings.max_bytes
+    is_plain = limits == (None, None) and settings.count == 1 and not settings.branches
+    if not is_plain or callable(settings.cost) or has_jumps(code):
+        return search(spec, settings, code)
+    isa, live = spec.isa, live_out(spec)
+    pattern = Pattern(isa, code, live)
+    context = ["opt", settings.cost, settings.cpu, sorted(settings.features)]
+    similar = [context, pattern.liveness(), pattern.dump(code)]
+    same = [context, repr((isa.codec.encode(code), live, spec.temporaries)), spec.pre.rank]
+    effort = settings.work_after_answer if settings.timeout is None else settings.timeout
+    cost = Cost.of(isa, settings.cost, settings.cpu)
+    task = Task(spec, isa.forms_with(settings.features), cost, [])
+    exact, rule = (cache.get(isa, key, pattern.load) for key in (same, similar))
+    for known in filter(None, (exact, rule)):
+        if set(task.forms) >= {each.form for each in known.found if each not in code}:
+            task.offer(known.found, Budget())
+    if exact and task.best and task.best.program == exact.found and exact.effort >= effort:
+        searched = "nothing anew, as the cache has the result of this search; --no-cache repeats it"
+        return Outcome("ok", (task.best,), searched=searched, stopped="work")
+    is_better = task.best and task.best.price < task.price(code)
+    outcome = search(spec, settings, task.best.program if task.best and is_better else code)
+    for answer in outcome.answers:
+        # A claim to be optimal is never taken from the cache, so such a search is made again.
+        is_spent = not outcome.optimal and outcome.stopped != "interrupted"
+        cache.put(isa, same, effort if is_spent else -1, pattern.dump(answer.program))
+        if answer.program != code:
+            cache.put(isa, similar, 0, pattern.dump(answer.program))
+    return outcome
