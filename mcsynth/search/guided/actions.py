@@ -83,7 +83,9 @@ class Grounder:
             if port.medium is Medium.IMMEDIATE:
                 kind, term = template.form.kinds[port.operands[0]], self._values.immediate(value)
                 assert isinstance(kind, ImmediateKind)
-                if not term or not (kind.fits(term.value) if term.is_const else kind.bits >= 32):
+                if not term or not (
+                    kind.fits(term.value) if term.is_const else kind.bits == term.width
+                ):
                     return
             elif port.medium is Medium.MEMORY:
                 if value not in self.reads:
@@ -125,7 +127,12 @@ class Grounder:
         action.stores |= cell.stores
         action.gives |= cell.stores
         action.needs |= cell.made_by
-        if action.template.bumps and port.operands:
+        lowers_stack = False
+        if action.template.updates:
+            address = values.of(cell.address)
+            action.gives |= facts.held(address) | facts.stack(address)
+            lowers_stack = bool(facts.stack(address))
+        if port.operands and (lowers_stack or action.template.bumps):
             return not action.after & action.before
         if port.operands:
             legal = facts.legal(cell)

@@ -7,7 +7,8 @@ from functools import cache, cached_property, lru_cache
 
 from ...machine import Form, ImmediateKind, Isa, RegisterKind
 from ...term import Term, const, leaves, substitute
-from .templates import Idiom, Operation, Template, probe
+from .templates import Idiom, Medium, Operation, Template, probe
+from .wanted import Pool, Slot
 
 _probe = cache(probe)
 
@@ -33,11 +34,25 @@ class Family:
         return list(merged.values())
 
     @cached_property
-    def takes_immediate(self) -> tuple[bool, ...]:
-        """For each input, whether some form may have it as an immediate."""
-        widths = {k.width for f, _ in self.members for k in f.kinds if isinstance(k, ImmediateKind)}
-        last = {term.width: term for term in self.operation.inputs}
-        return tuple(t.width in widths and t is last[t.width] for t in self.operation.inputs)
+    def slots(self) -> tuple[Slot, ...]:
+        """What may serve as each input."""
+        first = _probe(self.isa, *self.members[0], True)
+        assert first
+        given = [port.medium is Medium.IMMEDIATE for port in first.inputs]
+        if sum(given) > 1:
+            kinds = [Pool.POSITIONS if immediate else Pool.VALUES for immediate in given]
+        else:
+            last = {term.width: term for term in self.operation.inputs}
+            forms = (form for form, _ in self.members)
+            widths = {k.width for f in forms for k in f.kinds if isinstance(k, ImmediateKind)}
+            kinds = [
+                Pool.CONSTANTS
+                if immediate
+                or (term.width in widths and term is last[term.width] and not any(given))
+                else Pool.VALUES
+                for term, immediate in zip(self.operation.inputs, given, strict=True)
+            ]
+        return tuple(zip((term.width for term in self.operation.inputs), kinds, strict=True))
 
 
 @lru_cache(maxsize=64)

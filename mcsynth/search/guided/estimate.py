@@ -192,6 +192,8 @@ class Estimator:
                         score += (needs & lacking).bit_count()
                 if action.consumes:
                     score += 0.25
+                elif action.action.bumps:
+                    score -= 0.125
                 if score < least:
                     least, best = score, action
             assert best

@@ -12,21 +12,19 @@ import numpy as np
 
 from ...machine import Isa
 from ...term import Term, Vector, broadcast, leaves, subterms
-from ...term.operators import SDIV, SREM, UDIV, UNDEFINED, UREM
+from ...term.operators import ASHR, CONCAT, LSHR, MUL, SDIV, SHL, SREM, UDIV, UNDEFINED, UREM, Op
 from .catalog import Family
 from .templates import Operation
 from .values import Values
-from .wanted import Wanted
+from .wanted import Pool, Slot, Wanted
 
 # Up to this much arithmetic, all choices of inputs are tried; past it, those near a wanted term.
 _ALL_CHOICES = 12_000
 _NEAR_INPUTS = {1: 12, 2: 10, 3: 6}
 _NEAR_TESTED = 5
 _SCREENING_TESTS = 2
-
-
-# An input: its width, and whether it may be an immediate.
-Slot = tuple[int, bool]
+_MOST_INPUTS = 5
+_KIN = tuple(map(frozenset, ((UDIV, UREM, SDIV, SREM), (MUL,), (SHL, LSHR, ASHR, CONCAT))))
 
 
 class Step(NamedTuple):
@@ -44,7 +42,7 @@ class StepFinder:
         """`tested` are the truth values that the flags are to show at some point."""
         self._isa, self._values, self._wanted = isa, values, wanted
         self._near_tested = [wanted.near(term) for term in tested]
-        self._near_all = cache(lambda: [wanted.near(term) for term in wanted.terms if term.args])
+        self._near_all = cache(lambda: [wanted.near(term) for term in wanted.computed])
         self._targets = cache(self._fingerprints)
         self._choices = cache(self._choose)
         self._comparable = cache(self._near_flags)
@@ -52,19 +50,19 @@ class StepFinder:
 
     def find(self, family: Family) -> list[Step]:
         """Steps whose result is wanted, and is neither a constant nor one of their inputs."""
-        operation = family.operation
-        widths = (term.width for term in operation.inputs)
-        slots = tuple(zip(widths, family.takes_immediate, strict=True))
-        if not all(self._wanted.pool(*slot) for slot in slots):
+        operation, slots = family.operation, family.slots
+        if len(slots) > _MOST_INPUTS or not all(self._wanted.pool(*slot) for slot in slots):
             return []
         if not slots:
             return self.steps(operation, [()])
         if not operation.results:
             return self.steps(operation, self._comparable(slots))
-        if not any(len(self._targets(result.width, None)) > 1 for result in operation.results):
+        if not all(len(self._targets(result.width, None)) > 1 for result in operation.results):
             return []
         count = prod(len(self._wanted.pool(*slot)) for slot in slots)
-        choices = self._choices(slots, count * _effort(operation) <= _ALL_CHOICES)
+        positions = any(pool is Pool.POSITIONS for _, pool in slots)
+        effort, kin = _character(operation)
+        choices = self._choices(slots, not positions and count * effort <= _ALL_CHOICES, kin)
         for tests in (_SCREENING_TESTS, None):
             hits = self._hits(operation, choices, tests)
             self.tried += hits.size
@@ -73,12 +71,15 @@ class StepFinder:
             choices = [np.broadcast_to(choice, hits.shape)[hits] for choice in choices]
         return self.steps(operation, zip(*(choice.tolist() for choice in choices), strict=True))
 
-    def _choose(self, slots: tuple[Slot, ...], everything: bool) -> list[Vector]:
+    def _choose(
+        self, slots: tuple[Slot, ...], everything: bool, kin: frozenset[Op]
+    ) -> list[Vector]:
         """For each input an array of values; they broadcast together into all the choices."""
         groups = [[self._wanted.pool(*slot) for slot in slots]]
         if not everything:
             most = _NEAR_INPUTS.get(len(slots), 3)
-            groups = [[near.pool(*slot, most) for slot in slots] for near in self._near_all()]
+            likely = (near for near in self._near_all() if not kin or not kin.isdisjoint(near.ops))
+            groups = [[near.pool(*slot, most) for slot in slots] for near in likely]
             groups = [group for group in groups if all(group)]
         choices = []
         for position in range(len(slots)):
@@ -99,6 +100,8 @@ class StepFinder:
         results = broadcast(operation.results, named)
         hits = np.zeros(np.broadcast_shapes(*(choice.shape for choice in choices)), bool)
         for term, result in zip(operation.results, results, strict=True):
+            if term.width < max(other.width for other in operation.results):
+                continue  # a side effect, and too narrow to tell steps apart
             targets, prints = self._targets(term.width, tests), self._print(result)
             hit = targets[targets.searchsorted(prints)] == prints
             if tests is None:
@@ -115,7 +118,10 @@ class StepFinder:
 
     def _fingerprints(self, width: int, tests: int | None) -> Vector:
         values = self._wanted.by_width.get(width, ())
-        chosen = [value for value in values if not self._values.is_constant(value)]
+        built = self._wanted.built_constants
+        chosen = [
+            value for value in values if not self._values.is_constant(value) or value in built
+        ]
         prints = np.sort(self._print(self._values.table()[:tests, np.array(chosen, np.intp)]))
         return np.append(prints, np.uint64(2**64 - 1))
 
@@ -159,9 +165,13 @@ class StepFinder:
 
 
 @cache
-def _effort(operation: Operation) -> int:
-    costly = (UDIV, UREM, SDIV, SREM)
-    return sum(20 if t.op in costly else bool(t.args) for t in subterms(operation.results))
+def _character(operation: Operation) -> tuple[int, frozenset[Op]]:
+    """Its effort in additions, and operators of which a term like its result would show one."""
+    terms = [term for term in subterms(operation.results) if term.args]
+    # NumPy has no lanes of more than 64 bits, so Python computes those.
+    effort = sum(300 if term.width > 64 else 20 if term.op in _KIN[0] else 1 for term in terms)
+    kin = (ops for ops in _KIN if any(term.op in ops for term in terms))
+    return effort, next(kin, frozenset()) if len(terms) > 2 else frozenset()
 
 
 @cache

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
-from ...machine import Instruction, Location, MemoryKind, Operand
+from ...errors import InputError
+from ...machine import Address, Instruction, Location, MemoryKind, Operand
 from ...machine.cpu import lower_of
 from ...term import TRUE
 from .actions import Action
@@ -108,6 +109,7 @@ class Successors:
             if port.medium is Medium.REGISTER and port not in places:
                 allowed = self._targets if len(port.choices) > 1 else self.writable
                 places[port] = [at for at in port.choices if at.whole in allowed]
+        bumps = action.bumps
         if action.mode:
             position, kind = next(
                 (at, kind) for at, kind in enumerate(form.kinds) if isinstance(kind, MemoryKind)
@@ -116,16 +118,24 @@ class Successors:
             if template.stale:
                 stale = template.stale
                 members = {k: [m for m in v if m[0] not in stale] for k, v in members.items()}
-            operands[position] = self._problem.grounder.modes.address(action.mode, kind, members)
-            if not operands[position]:
+            if template.updates:
+                members = {
+                    k: [m for m in v if not m[0] or m[0] in self.writable]
+                    for k, v in members.items()
+                }
+            address = self._problem.grounder.modes.address(action.mode, kind, members)
+            if not address:
                 return
+            operands[position] = address
+            if template.updates and address.base:
+                bumps = ((address.base, action.mode.target),)
         flags = step.cleared & ~state[1] | step.filled & state[1]
         if step.operation.flags and not self._problem.flags_offer(flags):
             flags = self._problem.facts.flag_goal ^ self._problem.facts.flag_care
         for chosen in product(*places.values()):
             place = dict(zip(places, chosen, strict=True))
             results = zip(template.outputs, step.results, strict=True)
-            writes = [*action.bumps, *((place[p], value) for p, value in results if p in place)]
+            writes = [*bumps, *((place[p], value) for p, value in results if p in place)]
             registers = self._write(state[0], writes)
             if registers and self._is_safe(action, state[0], registers):
                 for port, register in place.items():
@@ -133,7 +143,15 @@ class Successors:
                         operands[position] = register
                 if None not in operands:
                     instruction = Instruction(form, tuple(operands))  # type: ignore[arg-type]
-                    yield instruction, (registers, flags, state[2] | action.stores)
+                    if not any(map(_is_exotic, operands)) or self._is_encodable(instruction):
+                        yield instruction, (registers, flags, state[2] | action.stores)
+
+    def _is_encodable(self, instruction: Instruction) -> bool:
+        try:
+            self._isa.codec.encode((instruction,))
+        except InputError:
+            return False
+        return True
 
     def _write(
         self, before: tuple[int, ...], writes: list[tuple[Location, int]]
@@ -151,7 +169,7 @@ class Successors:
         return tuple(after)
 
     def _is_safe(self, action: Action, before: tuple[int, ...], after: tuple[int, ...]) -> bool:
-        if not action.bumps:
+        if not action.bumps and not action.template.updates:
             return True
         values, index = self._values, self._index[self._isa.stack_pointer]
         level = values.of(lower_of(values.terms[before[index]], values.terms[after[index]]))
@@ -182,8 +200,18 @@ class Successors:
                     other = registers[self._index[target.whole]]
                     writes.append((source, values.part(other, target.low, target.width)))
                 if after := self._write(registers, writes):
-                    operands[first.operands[0]], operands[second.operands[0]] = source, target
+                    for port, register in ((first, source), (second, target)):
+                        for position in port.operands:
+                            operands[position] = register
                     yield Instruction(template.form, tuple(operands)), (after, *state[1:])
+
+
+def _is_exotic(operand: Operand | None) -> bool:
+    """Symbols and high parts of registers do not go with every other operand."""
+    if isinstance(operand, Location):
+        return operand.low > 0
+    term = operand.displacement if isinstance(operand, Address) else operand
+    return not (term and term.is_const)
 
 
 def _union(masks: list[int]) -> int:

@@ -76,6 +76,8 @@ class Template:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     bumps: tuple[tuple[Location, int], ...]  # registers set to the implicit address plus this
+    reach: tuple[object, ...]  # what the memory operand may be made of
+    updates: bool  # the base register of the memory operand is set to the address
     stale: tuple[Location, ...]  # written before the memory operand's address is taken
     preset: tuple[tuple[int, Term], ...]  # operands that an idiom fixes
     forms: dict[Term, Form] = field(compare=False)  # by the condition that each reads
@@ -123,6 +125,8 @@ class _Probe(Cpu):
         self._form, self._flags = form, flags
         self._preset: tuple[tuple[int, Term], ...] = ()
         self._address = var("%address", isa.word)
+        self._base = Location("%base", isa.word)
+        self._immediates: dict[Term, Port] = {}
         self._registers: dict[Location, Port] = {}
         self._sources: dict[Term, Port | None] = {}
         self._results: dict[Location, Term] = {}
@@ -150,15 +154,16 @@ class _Probe(Cpu):
                     self._preset = ((position, const(idiom, kind.width)),)
                     yield self._preset[0][1]
                 case ImmediateKind():
-                    yield var(f"%immediate{position}", kind.width)
+                    immediate = var(f"%immediate{position}", kind.width)
+                    self._immediates[immediate] = _port(Medium.IMMEDIATE, kind.width, (position,))
+                    yield immediate
                 case MemoryKind():
                     self._memory_operand = (position,)
-                    yield Address(kind.width, self._address)
+                    yield Address(kind.width, self._address, self._base)
 
     def __getitem__(self, operand: Operand) -> Term:
-        if isinstance(operand, Term) and operand.name.startswith("%immediate"):
-            position = int(operand.name.removeprefix("%immediate"))
-            return self._input(_port(Medium.IMMEDIATE, operand.width, (position,)))
+        if isinstance(operand, Term) and operand in self._immediates:
+            return self._input(self._immediates[operand])
         return super().__getitem__(operand)
 
     def peek(self, location: Location) -> Term:
@@ -169,6 +174,8 @@ class _Probe(Cpu):
     def _set(self, location: Location, value: Term, when: Term, undefined: Term) -> None:
         if not self._flags and location in self.isa.status_flags:
             raise _WritesFlags
+        if undefined.value and when is not TRUE and location not in self.isa.flags:
+            return  # the spec cannot care either, or the checker will say so
         if when is not TRUE:
             value = ite(when, value, self.peek(location))
         (self.written if location in self.isa.flags else self._results)[location] = value
@@ -208,7 +215,8 @@ class _Probe(Cpu):
 
     def template(self) -> Template | None:
         """`None` for a form that reads several conditions or computes an address of its own."""
-        bumps, outputs = [], list(self._stores)
+        bumps, outputs, kinds = [], list(self._stores), self._form.kinds
+        updates = self._results.pop(self._base, None) is self._address
         for location, value in self._results.items():
             pointer = self._pointer
             distance = offset(value, pointer) if pointer and value.width == pointer.width else None
@@ -220,6 +228,7 @@ class _Probe(Cpu):
         roots = [*results, *self.written.values(), self.faults]
         conditions = self._conditions(results)
         sources = dict(self._sources)
+        sources |= self._immediates
         sources |= {condition: _port(Medium.CONDITION, 1) for condition in conditions}
         if self._address in (used := subterms(roots)):
             width = results[0].width
@@ -237,6 +246,8 @@ class _Probe(Cpu):
             tuple(inputs.values()),
             tuple(port for at in order if (port := outputs[at][0])),
             tuple(bumps),
+            tuple((k.indexes, k.displacement) for k in kinds if isinstance(k, MemoryKind)),
+            updates,
             self._stale,
             self._preset,
             {conditions[0] if conditions else TRUE: self._form},

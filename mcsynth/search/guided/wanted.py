@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cache
 from itertools import permutations
 
-from ...machine import Isa
-from ...term import Term, ashr, const, extract, resize, subterms, zext
+import numpy as np
+
+from ...machine import ImmediateKind, Isa
+from ...term import Term, ashr, const, extract, linear_form, rebuild, resize, sext, subterms, zext
 from ...term.operators import (
     ADD,
+    AND,
     ASHR,
     CONCAT,
     EXTRACT,
     LOAD,
     LSHR,
     MUL,
+    OR,
     SDIV,
     SEXT,
     SHL,
@@ -24,11 +29,14 @@ from ...term.operators import (
     SUB,
     UDIV,
     UREM,
+    XOR,
+    Op,
 )
 from .cells import Cells
 from .values import Values
 
 _NEAR_TERMS = 28
+_MOVING_BITS = (AND, OR, SHL, LSHR)
 
 
 class _Loads:
@@ -36,16 +44,33 @@ class _Loads:
         return isinstance(term, Term) and (term.op is LOAD or not term.width)
 
 
+class Pool(Enum):
+    VALUES = 1
+    CONSTANTS = 2  # values, and further constants as immediates
+    POSITIONS = 3  # only numbers of bits, for forms with several immediates
+
+
+# What may serve as one input of an operation, with its width.
+Slot = tuple[int, Pool]
+
+
 @dataclass
 class Near:
     """Values by width, the nearest first."""
 
+    ops: set[Op] = field(default_factory=set)  # at the top of the term
     variables: dict[int, list[int]] = field(default_factory=dict)
     constants: dict[int, list[int]] = field(default_factory=dict)
     immediates: dict[int, list[int]] = field(default_factory=dict)
 
-    def pool(self, width: int, immediates: bool, most: int) -> list[int]:
-        constants = self.immediates if immediates else self.constants
+    positions: dict[int, list[int]] = field(default_factory=dict)
+
+    def pool(self, width: int, pool: Pool, most: int) -> list[int]:
+        if pool is Pool.POSITIONS:
+            return self.positions.get(width, [])
+        if most < 4:
+            return self.variables.get(width, [])[:most]
+        constants = self.immediates if pool is Pool.CONSTANTS else self.constants
         return self.variables.get(width, [])[:most] + constants.get(width, [])[:most]
 
 
@@ -54,6 +79,8 @@ class Wanted:
 
     def __init__(self, isa: Isa, values: Values, cells: Cells, roots: list[Term]) -> None:
         self._values = values
+        self._word, self._reach = isa.word, _longest_immediate(isa)
+        self._half = next((part.width for part in isa.parts if part.clears_parent), 0)
         self.shapes = list(dict.fromkeys((at.low, at.width) for at in isa.registers + isa.parts))
         self._narrowest = min(width for _, width in self.shapes)
         self._register_widths = sorted({width for _, width in self.shapes})
@@ -63,24 +90,45 @@ class Wanted:
         accesses = cells.reads + cells.writes
         addresses = [cell.address for cell in accesses]
         bases = [at.args[0] if at.op is ADD and at.args[1].is_const else at for at in addresses]
-        roots = [*roots, *bases, *(c.content for c in accesses if c.stores & cells.required)]
+        bases += [term for at in addresses for term in list(self._halves(at))[-1:]]
+        stored = [cell.content for cell in cells.writes if cell.stores & cells.required]
+        roots = [*roots, *bases, *stored]
         self._beside = cache(lambda term: list(self._find_beside(term)))
         self._inner = subterms(roots, known=_Loads())
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))
         for term in self.terms:
             if term.width in self._register_widths:
                 self.add(values.of(term))
+            elif term.width < isa.word and (term.op is LOAD or term in stored):
+                # No register is this narrow, so it is extended on its way through one.
+                self.add(values.of(term))
+                if term.op is not EXTRACT or term.value:
+                    self.add(values.of(zext(term, isa.word)))
             for other in self._beside(term):
                 self.add(values.of(other))
         for value in cells.stack_references:
             self.add(value)
         for cell in accesses:
             address = values.of(cell.address)
-            if cells.may_be_stack(address):
+            if cell.content.width == isa.word and cells.may_be_stack(address):
                 self.add(address)
+        self.computed = [
+            t
+            for t in self.terms
+            if t.width in self._register_widths and t.args and t.op is not LOAD
+        ]
         self.widths = frozenset(self.by_width)
         self._add_constants()
+        short = ImmediateKind(isa.word, min(self._reach, isa.word))
+        words = self.by_width.get(isa.word, ())
+        self.built_constants = {
+            value
+            for value in words
+            if values.is_constant(value) and not short.fits(values.first(value))
+        }
         self.pool = cache(self._pool)
+        narrow = (term for term in stored if term.width not in self._register_widths)
+        self.built_constants |= {values.of(term) for term in narrow if term.is_const}
 
     def add(self, value: int) -> None:
         self.by_width.setdefault(self._values.widths[value], {})[value] = None
@@ -94,11 +142,17 @@ class Wanted:
     def _find_beside(self, term: Term) -> Iterator[Term]:
         """What instructions take or give where the formula says `term`."""
         op, args = term.op, term.args
+        if self._reach < self._word == term.width:
+            yield from self._halves(term)
         if term.width > 1 and op is not LOAD:
             for condition in (arg for arg in args if arg.width == 1):
                 yield from (condition, ~condition)
                 if op is CONCAT or args[-1].is_const:
                     yield from (zext(held, self._narrowest) for held in (condition, ~condition))
+        if self._half and term.width == self._word:
+            yield from self._through_half(term, self._half)
+        elif op is EXTRACT and (term.value, term.width) == (0, self._half):
+            yield from (extract(addend, 0, term.width) for addend in linear_form(args[0])[0])
         if op is CONCAT and term.width in self._register_widths:
             for low, width in self.shapes:
                 if low + width <= term.width and (width > self._narrowest or low):
@@ -120,6 +174,17 @@ class Wanted:
         elif op in (SDIV, SREM) and term.width in self._register_widths:
             yield ashr(args[0], term.width - 1)
 
+    def _through_half(self, term: Term, half: int) -> Iterator[Term]:
+        """Writing the lower half of a register clears the rest."""
+        if term.is_const and not term.value >> half:
+            yield extract(term, 0, half)
+        pieces = [term] if term.op is CONCAT else []
+        for piece in pieces:
+            if piece.op is CONCAT:
+                pieces += piece.args
+            elif piece.op is EXTRACT and piece.args[0].width == half:
+                yield zext(piece.args[0], term.width)
+
     def _add_constants(self) -> None:
         """Zero may be wanted in a register; other constants that are not subterms are not."""
         values = self._values
@@ -139,8 +204,8 @@ class Wanted:
                 fitting = (number for number in numbers if abs(number) >> width == 0)
                 self._immediates[width] = [values.of(const(n, width)) for n in fitting]
 
-    def _pool(self, width: int, immediates: bool) -> list[int]:
-        extra = self._immediates.get(width, ()) if immediates else ()
+    def _pool(self, width: int, pool: Pool) -> list[int]:
+        extra = () if pool is Pool.VALUES else self._immediates.get(width, ())
         return list(dict.fromkeys([*self.by_width.get(width, ()), *extra]))
 
     def near(self, term: Term) -> Near:
@@ -154,6 +219,8 @@ class Wanted:
             if inner.op is not LOAD and len(pending) < _NEAR_TERMS:
                 pending += [arg for arg in dict.fromkeys(inner.args) if arg not in queue]
                 queue |= dict.fromkeys(inner.args)
+        near.ops.update(inner.op for inner in pending[:4])
+        numbers |= dict.fromkeys(other.signed for other in found if other.is_const)
         found += [const(0, width) for width in self.by_width]
         for value in dict.fromkeys(values.of(t) for t in found if t.width in self.by_width):
             if value in self:
@@ -162,7 +229,47 @@ class Wanted:
         for width in self._immediates:
             fitting = (number for number in (0, *numbers) if abs(number) >> width == 0)
             near.immediates[width] = [values.of(const(number, width)) for number in fitting]
+        extends = term.op is CONCAT and term.args[0].is_const
+        if self._reach < self._word == term.width and (extends or term.op in _MOVING_BITS):
+            numbers = dict.fromkeys(self._positions(pending[:5]))
+            near.positions[term.width] = [values.of(const(n, term.width)) for n in numbers]
         return near
+
+    def _positions(self, terms: list[Term]) -> Iterator[int]:
+        """Distances, and the ends of fields counted from either side."""
+        word = self._word
+        yield from (0, word - 1)
+        for term in terms:
+            if term.op in (SHL, LSHR, ASHR, EXTRACT, CONCAT):
+                for number in _constants_in(term.args[-1] if term.args[-1].is_const else term)[:1]:
+                    yield from (number % word, -number % word)
+            if term.width == word and term.op in (*_MOVING_BITS, CONCAT):
+                used = int(np.bitwise_or.reduce(self._values.samples[term]))
+                if term.op is AND and term.args[1].is_const and term.args[0].op not in _MOVING_BITS:
+                    used = term.args[1].value
+                edges = (used ^ (used << 1 | used >> word - 1)) & term.ones
+                if edges.bit_count() <= 2:
+                    for edge in (index for index in range(word) if edges >> index & 1):
+                        yield word - 1 - edge if used >> edge & 1 else -edge % word
+
+    def _halves(self, term: Term) -> Iterator[Term]:
+        """Where immediates are short, a constant is made, or added, in two steps."""
+        constant = term if term.is_const else term.args[-1] if term.op in (ADD, OR, XOR) else None
+        reach = self._reach
+        if not constant or not constant.is_const or constant.width <= reach:
+            return
+        if (constant.signed + (1 << reach - 1)) >> reach:
+            low = extract(constant, 0, reach)
+            low = sext(low, term.width) if term.op is ADD else zext(low, term.width)
+            high = constant - low
+            yield from (low, ashr(high, reach), high >> reach)
+            yield high if term.is_const else rebuild(term, (term.args[0], high))
+
+
+@cache
+def _longest_immediate(isa: Isa) -> int:
+    kinds = (kind for form in isa.forms for kind in form.kinds)
+    return max((kind.bits for kind in kinds if isinstance(kind, ImmediateKind)), default=isa.word)
 
 
 def _constants_in(term: Term) -> list[int]:
