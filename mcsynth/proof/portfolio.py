@@ -10,6 +10,7 @@ from ..term.flatten import flatten
 from ..term.operators import MUL, SDIV, SREM, UDIV, UREM
 from ..term.solver import BITWUZLA, Model, Unknown, Unsatisfiable, solve_bits
 from .bdd import decide_by_diagram
+from .congruence import without_divisions
 from .exhaustive import decide_by_trying_all
 from .integers import decide_over_integers
 
@@ -50,6 +51,8 @@ def _methods(formula: Term, effort: float) -> Iterator[tuple[Method, float]]:
     solvers = effort >= _LEAST_FOR_Z3
     if arithmetic:
         yield partial(decide_over_integers, use_solver=solvers), effort
+    if solvers and arithmetic and (weaker := without_divisions(formula)):
+        yield lambda _, budget: solve_bits(weaker, budget), effort
     if solvers:
         yield solve_bits, effort
     yield decide_by_diagram, effort

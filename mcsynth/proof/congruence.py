@@ -1,0 +1,40 @@
+"""Divisions as unknown functions: two that are given the same operands agree.
+
+Code guards a divisor against zero, or divides magnitudes, where its spec does not. A solver that
+had to look inside both dividers would stall.
+"""
+
+from itertools import combinations
+
+from ..term import Term, all_of, ashr, const, eq, ite, rebuild, subterms, var, zext
+from ..term.operators import SDIV, SREM, UDIV, UREM
+
+_MOST_DIVISIONS = 12
+
+
+def without_divisions(formula: Term) -> Term | None:
+    """A formula that can hold if `formula` can; `None` if that would gain nothing."""
+    terms = subterms([formula])
+    widths = [term.width for term in terms if term.op in (UDIV, UREM, SDIV, SREM)]
+    if not 2 <= len(widths) <= _MOST_DIVISIONS:
+        return None
+    widest = max(widths)
+    divisions: list[tuple[bool, Term, Term, Term]] = []
+    new: dict[Term, Term] = {}
+    for term in terms:
+        args = [new[arg] for arg in term.args]
+        if term.op not in (UDIV, UREM, SDIV, SREM):
+            new[term] = rebuild(term, args)
+            continue
+        width, quotient = term.width, term.op in (UDIV, SDIV)
+        signs = [ashr(x, width - 1) if term.op in (SDIV, SREM) else const(0, width) for x in args]
+        a, b = ((x ^ sign) - sign for x, sign in zip(args, signs, strict=True))
+        result = var(f"|division {len(divisions)}", width)
+        divisions.append((quotient, zext(a, widest), zext(b, widest), zext(result, widest)))
+        sign = signs[0] ^ signs[1] if quotient else signs[0]
+        new[term] = (ite(eq(b, 0), const(-1, width) if quotient else a, result) ^ sign) - sign
+    return new[formula] & all_of(
+        eq(b, 0) | ~eq(a, c) | ~eq(b, d) | eq(x, y)
+        for (kind, a, b, x), (other_kind, c, d, y) in combinations(divisions, 2)
+        if kind == other_kind
+    )
