@@ -14,9 +14,13 @@ from .variables import variables
 
 if TYPE_CHECKING:
     from .programs import FileOptions, check, rewrite_file, scan
+    from .routines import Rebuilt, RoutineOptions, specialize
+    from .routines import slice as slice  # not in __all__, where it would hide the built-in
 else:
     # The analysis of whole files loads on first use, so that the other commands start sooner.
     def __getattr__(name):
+        if name in ("Rebuilt", "RoutineOptions", "slice", "specialize"):
+            return getattr(import_module(".routines", __name__), name)
         if name in __all__:
             return getattr(import_module(".programs", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -31,9 +35,11 @@ __all__ = [
     "Lifted",
     "Listing",
     "Optimized",
+    "Rebuilt",
     "Result",
     "RewrittenAssembly",
     "RewrittenBinary",
+    "RoutineOptions",
     "Scanned",
     "SearchOptions",
     "Source",
@@ -44,6 +50,7 @@ __all__ = [
     "optimize",
     "rewrite_file",
     "scan",
+    "specialize",
     "synthesize",
     "variables",
     "verify",

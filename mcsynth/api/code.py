@@ -146,7 +146,8 @@ def _without_padding(text: str, isa: Isa) -> str:
 def _read(source: Source, content: str | Code, isa: Isa) -> GivenCode:
     if isinstance(content, str):
         snippet = isa.codec.parse(_without_padding(content, isa), source.name)
-        found = _LABEL.search(content)
+        opening = "\n".join(content.split("\n")[: snippet.lines[0]]) if snippet.lines else content
+        found = _LABEL.search(opening)
         label = (found[1] or found[2]) if found and snippet.returns else ""
         return GivenCode(source.name, isa, snippet, label)
     try:

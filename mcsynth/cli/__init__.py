@@ -14,7 +14,18 @@ from ..files import printable
 from .terminal import log_to_terminal
 
 # Each is a module of this package with a function `register(app)`.
-COMMANDS = ("synth", "opt", "verify", "lift", "scan", "rewrite", "check", "corpus")
+COMMANDS = (
+    "synth",
+    "opt",
+    "verify",
+    "lift",
+    "scan",
+    "rewrite",
+    "check",
+    "specialize",
+    "slice",
+    "corpus",
+)
 
 
 def main(arguments: list[str] | None = None) -> None:

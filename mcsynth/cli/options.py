@@ -41,6 +41,15 @@ Features = Annotated[
 Cpu = Annotated[
     str | None, option("--cpu", "NAME", "The core whose cycles count: skylake, znver3.")
 ]
+Scratch = Annotated[
+    list[str] | None, option("--scratch", "LIST", "Registers and flags that may be clobbered.")
+]
+LiveOut = Annotated[
+    list[str] | None, option("--live-out", "LIST", "All that may not be clobbered.")
+]
+Abi = Annotated[
+    str | None, option("--abi", "NAME", "Clobber what a function may: cdecl, sysv, win64.")
+]
 NoCache = Annotated[bool, option("--no-cache", None, "Use no results of earlier runs.")]
 
 
@@ -49,15 +58,9 @@ class Context:
     """What the code may rely on and what it may clobber."""
 
     isa: Isa = None
-    scratch: Annotated[
-        list[str] | None, option("--scratch", "LIST", "Registers and flags that may be clobbered.")
-    ] = None
-    live_out: Annotated[
-        list[str] | None, option("--live-out", "LIST", "All that may not be clobbered.")
-    ] = None
-    abi: Annotated[
-        str | None, option("--abi", "NAME", "Clobber what a function may: cdecl, sysv, win64.")
-    ] = None
+    scratch: Scratch = None
+    live_out: LiveOut = None
+    abi: Abi = None
     pre: Annotated[list[str] | None, option("--assume", "TERM", "A precondition, in SMT-LIB.")] = (
         None
     )

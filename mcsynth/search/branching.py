@@ -8,7 +8,7 @@ from itertools import islice
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Access, Cpu, Form, Instruction, Location, Program, RegisterKind
+from ..machine import Access, Cpu, Form, Instruction, Isa, Location, Program, RegisterKind
 from ..machine.blocks import END, Block, blocks_of, in_flow_order, laid_out
 from ..machine.cpu import BlockCpu
 from ..machine.jumps import jump
@@ -42,7 +42,8 @@ def offer_branching(task: Task, budget: Budget, solve: Solver) -> None:
                     break
                 blocks[name] = Block(body, (END,))
             else:
-                task.offer(laid_out(spec.isa, blocks), budget)
+                for program in _arrangements(spec.isa, blocks):
+                    task.offer(program, budget)
         if task.best:
             return
 
@@ -64,6 +65,16 @@ def offer_better_blocks(task: Task, budget: Budget, program: Program, solve: Sol
             live = live_before(isa, instruction, live)
         live_in[name] = live
     task.offer(laid_out(isa, blocks), budget)
+
+
+def _arrangements(isa: Isa, blocks: dict[int, Block]) -> Iterator[Program]:
+    """It saves a jump to run one arm on both paths, if the checker finds that harmless."""
+    head, options = blocks[0], [blocks]
+    for name in 1, 2:
+        arm, rest = blocks[name].body, blocks | {name: Block((), (END,))}
+        options += [rest | {0: replace(head, body=x)} for x in (arm + head.body, head.body + arm)]
+    for option in options:
+        yield laid_out(isa, blocks_of(isa, laid_out(isa, option)))  # with the arms' own jumps
 
 
 def _results(spec: Spec) -> list[Term]:

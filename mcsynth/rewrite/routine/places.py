@@ -1,0 +1,84 @@
+"""Reading what users say of a routine's inputs: `edx=5`, `[esp+4]=3`, `byte [table]=1,2,3`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ...errors import InputError
+from ...machine import Location
+from ...term import Term, const, symbol
+from .facts import AT_ENTRY, STACK, Facts, bytes_of
+from .source import Cell, Routine
+
+_WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64}
+_MEMORY = re.compile(r"(?:([dq]?word|byte)\s*(?:ptr)?\s*)?\[(.*)\]", re.I)
+_SUM = re.compile(r"([A-Za-z_.][\w.$@]*)?\s*(?:([-+]?)\s*(0x[0-9a-f]+|\d+))?", re.I)
+_NEXT_FACT = re.compile(r",(?=[^,=]*=)")
+
+
+def read_facts(routine: Routine, statements: Iterable[str]) -> Facts:
+    registers: dict[Location, Term] = {}
+    cells: dict[Cell, Term] = {}
+    parts = [part.partition("=") for text in statements for part in _NEXT_FACT.split(text)]
+    for name, sign, values in sorted(parts, key=lambda part: "[" in part[0]):
+        if not sign:
+            raise InputError(f"{name!r} gives no value; write PLACE=VALUE", "--known")
+        place = read_place(routine, name, registers)
+        if isinstance(place, Location):
+            if place is routine.isa.stack_pointer or place.whole in {at.whole for at in registers}:
+                cause = (
+                    "is given twice" if place.whole is not routine.isa.stack_pointer else "moves"
+                )
+                raise InputError(f"{place.whole.name.lower()} {cause}", "--known")
+            registers[place] = _value(routine, values, place.width)
+            continue
+        first, size = place
+        for index, text in enumerate(values.split(",")):
+            value = _value(routine, text, 8 * size)
+            for cell, byte in bytes_of(routine.isa, first.after(index * size), value).items():
+                if cells.setdefault(cell, byte) is not byte or routine.constant(cell, 1):
+                    raise InputError(f"{name.strip()} already has a value", "--known")
+    return Facts(registers, cells)
+
+
+def read_place(
+    routine: Routine, text: str, registers: dict[Location, Term]
+) -> Location | tuple[Cell, int]:
+    """A register, or memory and its size. A register that points there joins `registers`."""
+    isa, memory = routine.isa, _MEMORY.fullmatch(text.strip())
+    if not memory:
+        found = isa.named(text)
+        if len(found) != 1:
+            raise InputError(f"{text!r} is not one register, flag or place in memory")
+        return found[0]
+    name, number = _sum(memory[2])
+    base = isa.by_name.get(name.upper())
+    if base is isa.stack_pointer:
+        start = symbol(STACK, isa.word)
+    elif base and base.width == isa.word:
+        start = registers.setdefault(base, symbol(AT_ENTRY + base.name, isa.word))
+    elif base:
+        raise InputError(f"{name} is too narrow for an address")
+    else:
+        start = routine.address_of(name) if name else const(0, isa.word)
+    cell = routine.cell(start + number)
+    assert cell
+    return cell, _WIDTHS.get((memory[1] or "").lower(), isa.word) // 8
+
+
+def _value(routine: Routine, text: str, width: int) -> Term:
+    name, number = _sum(text)
+    if name.upper() in routine.isa.by_name:
+        raise InputError(f"a value is a number or a symbol, not the register {name}", "--known")
+    if (name and width != routine.isa.word) or not -1 << width - 1 <= number < 1 << width:
+        raise InputError(f"{text.strip()} does not fit in {width} bits", "--known")
+    return routine.address_of(name) + number if name else const(number, width)
+
+
+def _sum(text: str) -> tuple[str, int]:
+    parts = _SUM.fullmatch(text.strip())
+    if not parts or not text.strip() or (parts[1] and parts[3] and not parts[2]):
+        raise InputError(f"{text.strip()!r} is not a number, a name, or a name plus a number")
+    name, sign, digits = parts.groups("")
+    return name, int(sign + (digits or "0"), 16 if "x" in digits.lower() else 10)

@@ -1,0 +1,127 @@
+"""Keeping only what a routine's results need, through loops and down to parts of instructions."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+from ...machine import Instruction, Program
+from .explore import Graph, Node, Step
+from .facts import KnowingCpu
+from .narrow import Needs, narrowed, needed_registers, needs_store
+
+
+class Kept(NamedTuple):
+    """An instruction of the result, and where it comes from."""
+
+    step: Step
+    instruction: Instruction
+    after: Needs
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """A node's instructions but for its branch. They go from the needs `before` to `after`."""
+
+    kept: list[Kept]
+    before: Needs
+    after: Needs
+
+
+@dataclass(frozen=True)
+class Slice:
+    graph: Graph
+    blocks: dict[Node, Pruned]
+    deciding: set[Node]  # those whose branch is kept
+    onward: dict[Node, Node | None]  # where the others lead
+
+    @property
+    def size(self) -> int:
+        """In instructions, without the jumps that decide nothing."""
+        return len(self.deciding) + sum(len(block.kept) for block in self.blocks.values())
+
+
+Narrower = Callable[[Step, Needs], Program]
+
+
+def whole_instruction(step: Step, needs: Needs) -> Program:
+    """How a slicer that cannot take instructions apart would do it."""
+    return (step.instruction,) if needed_registers(step, needs) or needs_store(step, needs) else ()
+
+
+def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
+    """When specializing, every branch stays, so that the result ends only if the original does."""
+    deciding = {node for node in graph.nodes if node.branch and graph.world.folds}
+    blocks = {node: Pruned([], Needs(), Needs()) for node in graph.nodes}
+    sources = predecessors(graph)
+    waiting = dict.fromkeys(graph.nodes)
+    while True:
+        while waiting:
+            node, _ = waiting.popitem()
+            ahead = (blocks[each].before if each else results for each in node.successors)
+            after, old = reduce(Needs.__or__, ahead), blocks[node].before
+            if node.branch and needed_registers(node.branch, after):
+                deciding.add(node)
+            blocks[node] = _pruned(node, after, node in deciding, old, narrow)
+            if blocks[node].before != old:
+                waiting |= dict.fromkeys(sources[node])
+        busy = [node for node, block in blocks.items() if block.kept]
+        more, onward = decisions(graph, busy, deciding)
+        if more == deciding:
+            return Slice(graph, blocks, deciding, onward)
+        waiting, deciding = dict.fromkeys(node for node in blocks if node in more - deciding), more
+
+
+def _pruned(node: Node, after: Needs, decides: bool, known: Needs, narrow: Narrower) -> Pruned:
+    """What is `known` to be needed stays so, which makes the iteration end."""
+    needs, kept = after, []
+    if node.branch and decides:
+        needs = needs.before(node.branch.instruction, node.branch.cpu)
+    for step in reversed(node.steps[:-1] if node.branch else node.steps):
+        program = narrow(step, needs)
+        for instruction in reversed(program):
+            kept.append(Kept(step, instruction, needs))
+            needs = needs.before(instruction, effects(step, instruction))
+    return Pruned(kept[::-1], known | needs, after)
+
+
+@lru_cache(1 << 14)
+def effects(step: Step, instruction: Instruction) -> KnowingCpu:
+    """Of an instruction that stands for the step, or for a part of it."""
+    if instruction is step.instruction:
+        return step.cpu
+    cpu = KnowingCpu(step.cpu.world, step.cpu.facts)
+    cpu.run([instruction])
+    return cpu
+
+
+def predecessors(graph: Graph) -> dict[Node | None, list[Node]]:
+    found: dict[Node | None, list[Node]] = {node: [] for node in (*graph.nodes, None)}
+    for node in graph.nodes:
+        for successor in node.successors:
+            found[successor].append(node)
+    return found
+
+
+def decisions(
+    graph: Graph, busy: Iterable[Node], deciding: Collection[Node] = ()
+) -> tuple[set[Node], dict[Node, Node | None]]:
+    """The branches that decide which `busy` node comes next, and for all others which that is."""
+    sources, deciding, busy = predecessors(graph), set(deciding), set(busy)
+    while True:
+        marked, known = busy | deciding, len(deciding)
+        onward: dict[Node, Node | None] = {}
+        waiting = deque((node, node) for node in (None, *graph.nodes) if not node or node in marked)
+        while waiting:
+            reached, next_marked = waiting.popleft()
+            for node in sources[reached]:
+                if node not in onward:
+                    onward[node] = next_marked
+                    waiting += [(node, next_marked)] * (node not in marked)
+                elif onward[node] is not next_marked:
+                    deciding.add(node)
+        if len(deciding) == known:
+            return deciding, onward

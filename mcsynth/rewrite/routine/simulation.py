@@ -1,0 +1,86 @@
+"""The proof that a pruned block does what its node does.
+
+Both start from the node's facts, and the block from garbage wherever it claims to need nothing.
+It must end with all that its successors need, take the same branch, and meet the checker's
+obligations on faults, accesses and the stack. By induction the whole result is then right.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...budget import Budget
+from ...machine import Location
+from ...proof import Verdict
+from ...proof.obligations import obligations
+from ...proof.prover import prove
+from ...spec import Goal, Spec
+from ...term import Term, all_of, const, eq, memory, var
+from .explore import Node
+from .facts import KnowingCpu, World, unknown
+from .narrow import Needs
+from .prune import Pruned
+from .source import Cell
+
+
+def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Budget) -> Verdict:
+    isa, needs = world.isa, block.after
+    old = KnowingCpu(world, node.facts)
+    old.run(step.instruction for step in node.steps)
+    code = isa.codec.encode(tuple(each.instruction for each in block.kept))
+    new = _Forgetful(world, node, block.before)
+    new.run(isa.codec.decode(code).program)
+    if node.branch and decides:
+        new.run([node.branch.instruction])
+
+    goals = {at: Goal(old.peek(at), _care(old, at, needs)) for at in isa.locations}
+    spec = Spec(
+        isa,
+        goals,
+        old.memory if needs.memory else new.memory,
+        allowed=tuple(old.accesses),
+        stack_values=tuple(old.stack_values),
+    )
+    claims = [each.claim for each in obligations(spec, new)]
+    claims += [eq(_byte(old, cell), _byte(new, cell)) for cell in needs.frame]
+    if decides:
+        claims.append(eq(old.exits[-1][0], new.exits[-1][0]))
+    decided = (step for step in node.steps if step.instruction.form.jumps)
+    for step, (when, _) in zip(decided, old.exits, strict=True):
+        claims += [] if step.taken is None else [eq(when, int(step.taken))]
+    for facts in (each.facts for each in node.successors if each):
+        claims += [eq(old.peek(at), value) for at, value in facts.registers.items()]
+        claims += [eq(_byte(old, cell), value) for cell, value in facts.cells.items()]
+    return prove(all_of(claims), budget, ~old.faults, word=isa.word)
+
+
+class _Forgetful(KnowingCpu):
+    """Holds garbage in each register, byte of the frame and memory that is not needed."""
+
+    def __init__(self, world: World, node: Node, needs: Needs) -> None:
+        cells = {
+            cell: value
+            for cell, value in node.facts.cells.items()
+            if (cell in needs.frame if world.is_private(cell) else needs.memory)
+        }
+        super().__init__(world, replace(node.facts, cells=cells))
+        self._needs = needs
+        for at in self.isa.locations:
+            if not needs.bits.get(at):
+                self.written[at] = var(f"garbage {at.name}", at.width)
+        if not needs.memory:
+            self.memory = memory("garbage", self.isa.byte_order)
+
+    def byte(self, cell: Cell) -> Term | None:
+        is_lost = cell not in self.stored and cell not in self._needs.frame
+        if is_lost and self.world.is_private(cell):
+            return var(f"garbage {cell.offset}", 8)
+        return super().byte(cell)
+
+
+def _care(cpu: KnowingCpu, at: Location, needs: Needs) -> Term:
+    return ~cpu.undefined.get(at, const(0, at.width)) & needs.bits.get(at, 0)
+
+
+def _byte(cpu: KnowingCpu, cell: Cell) -> Term:
+    return cpu.byte(cell) or unknown(cell)
