@@ -79,7 +79,7 @@ def states(isa: Isa, number: int) -> list[Valuation]:
 
 
 def c_function(seed: int) -> str:
-    """`f(x, y, out)`, with calls, tables, a switch, local arrays and a global variable."""
+    """`f(x, y, out)`, with calls, tables, local arrays and a global variable."""
     random, counters = Random(seed), count()
 
     def value(depth: int = 2) -> str:
@@ -108,8 +108,8 @@ def c_function(seed: int) -> str:
                 )
             case 3 | 4:
                 return f"if ({value(1)} & 2) {block(depth - 1)} else {block(depth - 1)}"
-        rounds = random.choice(["y", "x"])
-        return f"for (unsigned {i} = 0; {i} < ({rounds} & 7); {i}++) {{ b += {i}; {block(depth - 1)} }}"
+        head = f"for (unsigned {i} = 0; {i} < ({random.choice('yx')} & 7); {i}++)"
+        return f"{head} {{ b += {i}; {block(depth - 1)} }}"
 
     def block(depth: int) -> str:
         return "{ " + " ".join(statement(depth) for _ in range(random.randint(1, 3))) + " }"
@@ -117,7 +117,7 @@ def c_function(seed: int) -> str:
     return f"""
         extern unsigned total;
         const unsigned table[4] = {{3, 1, 4, 15}};
-        __attribute__((noinline)) static unsigned mix(unsigned p, unsigned q) {{ return p * 5 - q; }}
+        __attribute__((noinline)) static unsigned mix(unsigned p, int q) {{ return p * 5 - q; }}
         unsigned f(unsigned x, unsigned y, unsigned *out) {{
             unsigned a = x, b = 1, local[4] = {{x, y, 5, 6}};
             {block(2)} {block(2)}

@@ -128,8 +128,9 @@ def _routine(source: Source, options: RoutineOptions, read_only: Names = ()) -> 
 
 
 def _context(options: RoutineOptions) -> ContextOptions:
-    get = options.get
-    return ContextOptions(scratch=get("scratch"), live_out=get("live_out"), abi=get("abi"))
+    return ContextOptions(
+        scratch=options.get("scratch"), live_out=options.get("live_out"), abi=options.get("abi")
+    )
 
 
 def _results(routine: Routine, options: RoutineOptions) -> Results:

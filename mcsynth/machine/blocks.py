@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from ..errors import InputError
 from .instruction import Form, Instruction, Program
 from .isa import Isa
 from .jumps import destination, jump
@@ -47,6 +48,20 @@ def blocks_of(isa: Isa, program: Program) -> dict[int, Block]:
 def laid_out(isa: Isa, blocks: Mapping[int, Block]) -> Program:
     """Block 0 is the entry. Jumps go back only where there is a loop."""
     assert isa.branching
+    program = _in_sequence(isa, blocks)
+    short = {block.test for block in blocks.values()} - {None, *isa.branching.opposites}
+    try:
+        if short:
+            isa.codec.encode(program)
+    except InputError:  # such a test may not reach far, so it gets a plain jump to go by
+        return _in_sequence(isa, blocks, short)
+    return program
+
+
+def _in_sequence(
+    isa: Isa, blocks: Mapping[int, Block], short: Container[Form | None] = ()
+) -> Program:
+    assert isa.branching
     always, opposites = isa.branching.always, isa.branching.opposites
     blocks = {name: _shortcut(block, blocks, opposites) for name, block in blocks.items()}
     order = in_flow_order({name: block.successors for name, block in blocks.items()})
@@ -58,7 +73,10 @@ def laid_out(isa: Isa, blocks: Mapping[int, Block]) -> Program:
         test, onward, taken = block.test, block.successors[0], block.successors[-1]
         if test and test in opposites and taken == following:
             test, onward, taken = opposites[test], taken, onward
-        items += [(test, taken)] if test else []
+        if test and test in short:
+            items += [jump(test, 1), jump(always, 1), (always, taken)]
+        elif test:
+            items.append((test, taken))
         items += [(always, onward)] if onward != following else []
     starts[END] = len(items)
     return tuple(

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...machine import Instruction
 from ...machine.dataflow import dataflow
 from ...term import TRUE, Term, symbol
-from .facts import STACK, Facts, KnowingCpu, World, unknown
+from .facts import STACK, Facts, KnowingCpu, Place, World, unknown
 from .source import Cell
 
 _MOST_STEPS, _DEEPEST_CALLS = 300_000, 24
@@ -56,9 +56,9 @@ class Graph:
 
     @property
     def size(self) -> int:
-        """In instructions of the original, without the jumps that decide nothing."""
-        steps = (step for node in self.nodes for step in node.steps)
-        return len({step.address for step in steps if not _is_goto(step)})
+        """In instructions of the original, once for each call of them, without plain jumps."""
+        steps = (step for node in self.nodes for step in node.steps if not _is_goto(step))
+        return len({(step.address, step.cpu.facts.returns) for step in steps})
 
 
 class _Point(NamedTuple):
@@ -225,8 +225,8 @@ def _steering(
     inputs = *dataflow(cpu.isa, step.instruction).inputs, *map(unknown, cpu.cells_read)
     inherited = next(filter(None, map(origins.get, inputs)), ())
     origin = (*cpu.constants_read, *inherited)[:2]
-    outputs = [at for at in cpu.assigned if at is not cpu.isa.stack_pointer]
-    origins.update(dict.fromkeys(map(unknown, (*outputs, *cpu.stored)), origin))
+    outputs: list[Place] = [at for at in cpu.assigned if at is not cpu.isa.stack_pointer]
+    origins.update(dict.fromkeys(map(unknown, outputs + list(cpu.stored)), origin))
     steers = step.taken is not None and origin and origin not in before
     return (origin, *before[:1]) if steers else before
 

@@ -57,11 +57,14 @@ class Facts:
         forgotten = (
             unknown(at)
             for facts in (self, other)
-            for at, value in (*facts.registers.items(), *facts.cells.items())
+            for at, value in facts.items()
             if at not in registers and at not in cells and _mentions_stack(value)
         )
         into_frame = self.into_frame.union(other.into_frame, forgotten)
         return Facts(registers, cells, into_frame, self.returns)
+
+    def items(self) -> list[tuple[Place, Term]]:
+        return [*self.registers.items(), *self.cells.items()]
 
     def value(self, location: Location) -> Term | None:
         whole = self.registers.get(location.whole)
@@ -258,7 +261,8 @@ def _folded(term: Term) -> Term:
         if all(low.is_const for low in lows):
             return const(number + sum(low.value for low in lows), term.width)
     elif term.op in (EQ, ULT) and term.args[0].width > 1 and cell_at(term.args[0]):
-        if (distance := offset(*term.args)) is not None:
+        distance = offset(*term.args)
+        if distance is not None:
             return const(distance == 0 if term.op is EQ else distance < 0, 1)
     return term
 
