@@ -237,6 +237,9 @@ class _Probe(Cpu):
         inputs = {term: port for term, port in sources.items() if port and term in used}
         if len(conditions) > 1 or None in (*sources.values(), *(port for port, _ in outputs)):
             return None
+        named = {port.operands for port in (*inputs.values(), *(p for p, _ in outputs)) if port}
+        if self._memory_operand and self._memory_operand not in named:
+            return None  # as in a product with 0: it would read memory to no purpose
         names = {term: var(f"%{index}", term.width) for index, term in enumerate(inputs)}
         *renamed, faults = substitute(roots, names)
         flags = tuple(zip(self.written, renamed[len(results) :], strict=True))
