@@ -22,7 +22,7 @@ def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]
     for term, mask in roots:
         masks[term] = masks.get(term, 0) | mask
     for term in reversed(subterms(masks)):
-        if mask := masks.get(term):
+        if mask := masks.get(term, 0):
             for arg, needed in zip(term.args, _through(term, mask), strict=False):
                 masks[arg] = masks.get(arg, 0) | needed
     return {at: mask for at in isa.locations if (mask := masks.get(at.initial, 0) & at.mask)}

@@ -31,7 +31,7 @@ _POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True
 
 @dataclass
 class _Strategy:
-    """`steps` yields now and then; the ready strategy with the least `debt` is the next to go on."""
+    """`steps` yields now and then; of the ready strategies, the one with least `debt` is next."""
 
     steps: Iterator[None]
     budget: Budget

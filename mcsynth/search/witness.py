@@ -1,4 +1,4 @@
-"""From a relation to an explicit spec: one way to satisfy it, for the searches that follow terms."""
+"""From a relation to an explicit spec: one way to satisfy it, for the guided search."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .node import Term, subterms
-from .operators import CONST, EQ, EXTRACT, ITE, LOAD, MEMORY, STORE, Bits
+from .operators import CONST, EQ, EXTRACT, ITE, LOAD, MEMORY, STORE, Bits, Op
 
 # Unsigned 64-bit lanes; Python ints for wider terms, and for a memory the bytes stored to it.
 Vector = NDArray[Any]
@@ -71,7 +71,7 @@ class Samples:
         elif term.width and (not term.args or term.args[0].width):
             return compute(term, args)
         else:
-            access = {LOAD: _load, STORE: _store, EQ: _same_memory}[term.op]
+            access = _ON_MEMORY[term.op]
             columns = zip(self.states, *(arg.tolist() for arg in args), strict=True)
             rows = (access(term, *column) for column in columns)
         return np.fromiter(rows, _lane(term.width), len(self))
@@ -138,3 +138,6 @@ def _store(
 
 def _same_memory(_: Term, state: Valuation, a: dict[int, int], b: dict[int, int]) -> bool:
     return all(a.get(at, state.byte(at)) == b.get(at, state.byte(at)) for at in a | b)
+
+
+_ON_MEMORY: dict[Op, Callable[..., Any]] = {LOAD: _load, STORE: _store, EQ: _same_memory}

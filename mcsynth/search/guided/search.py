@@ -35,10 +35,12 @@ class Pass(NamedTuple):
 
 
 QUICK = (Pass(2), Pass(8, True), Pass(4, generous=True), Pass(32, True))
-THOROUGH = (*QUICK, Pass(4, True, ties=True), Pass(16, True, True, False)) + tuple(
-    kind._replace(width=kind.width << doublings)
-    for doublings in range(0, 9, 2)
-    for kind in (Pass(64), Pass(128, True), Pass(64, True, True, False), Pass(16, True, ties=True))
+_GROWING = (Pass(64), Pass(128, True), Pass(64, True, True, False), Pass(16, True, ties=True))
+THOROUGH = (
+    *QUICK,
+    Pass(4, True, ties=True),
+    Pass(16, True, True, False),
+    *(kind._replace(width=kind.width * 4**power) for power in range(4) for kind in _GROWING),
 )
 
 
