@@ -14,6 +14,7 @@ from .table import build_forms
 
 if TYPE_CHECKING:
     from mcsynth.machine.flow import Flow
+    from mcsynth.machine.patching import Patching
     from mcsynth.machine.timing import Core
 
 FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
@@ -60,6 +61,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         cores=_cores,
         flow=cache(partial(_flow, codec)),
         branching=Branching(codec.jumps.always, codec.jumps.opposites, codec.fetch),
+        patching=cache(partial(_patching, codec)),
         assemblers=(
             ("as", f"--{word}", "-L"),
             ("clang", f"-m{word}", "-c", "-x", "assembler", "-Wa,-L"),
@@ -83,6 +85,12 @@ def _flow(codec: X86Codec) -> "Flow":
     from .flow import flow
 
     return flow(codec)
+
+
+def _patching(codec: X86Codec) -> "Patching":
+    from .patching import X86Patching
+
+    return X86Patching(x64() if codec.matcher.registers.word == 64 else ia32(), codec)
 
 
 def _emulator(registers: Registers) -> Emulator:

@@ -15,6 +15,7 @@ from .location import Location
 if TYPE_CHECKING:
     from .flow import Flow
     from .jumps import Branching
+    from .patching import Patching
     from .timing import Core
 
 Syntax = Literal["intel", "att"]
@@ -100,6 +101,7 @@ class Isa:
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
     branching: Branching | None = None  # without it, all code is straight-line
+    patching: Callable[[], Patching] | None = None  # without it, programs cannot be patched
     # Commands that turn a whole file into an ELF object with all its labels; the usual one first.
     assemblers: tuple[tuple[str, ...], ...] = ()
     red_zone: int = 0

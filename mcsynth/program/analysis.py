@@ -54,6 +54,11 @@ class Analysis:
         self._names = cache(lambda bits: tuple(name for name, _ in self._name_bits(bits)))
 
     @property
+    def parts(self) -> tuple[Listing, Entries, Calls]:
+        """For changes that do not stay within a window."""
+        return self._listing, self._entries, self._calls
+
+    @property
     def instructions(self) -> int:
         """Padding is not counted."""
         return int(np.count_nonzero(self._listing.role != Role.PADDING))

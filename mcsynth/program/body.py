@@ -100,7 +100,7 @@ class Body:
         edges = [*(row.address for row in rows), frame.address + frame.size]
         places = [bisect_left(self.addresses, edge, hi=len(self._roles)) for edge in edges]
         for row, start, end in zip(rows, places, places[1:], strict=False):
-            base, read = _read_by(self._listing.flow, self._bits, row[1:])
+            base, read = _read_by(self._listing.flow, self._bits, row[1:4])
             self._cuts[start] = self._cuts[end] = True
             self._fill(self.keeps, start, end, read)
             if base & self._frame_pointer:

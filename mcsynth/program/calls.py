@@ -112,10 +112,11 @@ class Calls:
 
     def _is_ordinary(self, target: int, stub: int) -> bool:
         """An import, and none of the run-time system's, some of which have their own rules."""
-        name = self._import(target, stub)
+        name = self.import_at(target, stub)
         return bool(name) and name != "mcount" and (name[0] != "_" or name.startswith("_Z"))
 
-    def _import(self, target: int, stub: int) -> str:
+    def import_at(self, target: int, stub: int) -> str:
+        """The name of the other file's function that a call leads to; `stub` is its index."""
         listing, binary = self._listing, self._listing.binary
         if binary.kind == "object":
             return binary.imports.get(target, "")

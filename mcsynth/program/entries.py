@@ -51,6 +51,8 @@ class Entries:
         self._doubt_unexplained(entered | pointed_at & jumps_anywhere)
         self._doubt_throwing([(site.start, site.end) for site in sites if site.landing])
         edges = [*self._binary.labels, *(edge for site in sites for edge in site[:2])]
+        # Control may come to these in some other way than by a direct jump or call.
+        self.announced = listing.marks(listing.starting(_numbers(stated))) | pointed_at
         self.marked = entered | pointed_at | listing.marks(listing.starting(_numbers(edges)))
 
     def _doubt(self, indexes: Numbers, reason: str) -> None:

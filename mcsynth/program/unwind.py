@@ -27,6 +27,7 @@ class Row(NamedTuple):
     base: frozenset[int]  # the frame is found from these
     elsewhere: frozenset[int]  # their callers' values are no longer in them
     holders: frozenset[int]  # those values are found from these
+    height: int | None  # the frame lies this far above its base, if that is all there is to it
 
 
 @dataclass(frozen=True)
@@ -146,12 +147,13 @@ class _State:
         self.address, self.common, self.base = address, common, _NONE
         self.rules: dict[int, frozenset[int]] = {}
         self.initial: dict[int, frozenset[int]] = {}
-        self.remembered: list[tuple[frozenset[int], dict[int, frozenset[int]]]] = []
+        self.remembered: list[tuple[frozenset[int], int | None, dict[int, frozenset[int]]]] = []
         self.rows: list[Row] = []
+        self.height: int | None = None
 
     def row(self) -> Row:
         holders = _NONE.union(*self.rules.values())
-        return Row(self.address, self.base, frozenset(self.rules), holders)
+        return Row(self.address, self.base, frozenset(self.rules), holders, self.height)
 
     def run(self, cursor: Cursor, program: range) -> None:
         cursor.position = program.start
@@ -163,7 +165,9 @@ class _State:
         match code:
             case 0x40:  # advance_loc
                 self._move(self.address + low * self.common.step)
-            case 0x0E | 0x13 | 0x2E:  # def_cfa_offset, def_cfa_offset_sf, GNU_args_size
+            case 0x0E | 0x13:  # def_cfa_offset, def_cfa_offset_sf
+                self._set_height(cursor.varying(), is_scaled=code == 0x13)
+            case 0x2E:  # GNU_args_size
                 cursor.varying()
             case 0x00:  # nop
                 pass
@@ -187,21 +191,24 @@ class _State:
                 register = cursor.varying()
                 self.rules[register] = frozenset([cursor.varying()])
             case 0x0A:  # remember_state
-                self.remembered.append((self.base, dict(self.rules)))
+                self.remembered.append((self.base, self.height, dict(self.rules)))
             case 0x0B if self.remembered:  # restore_state
-                self.base, self.rules = self.remembered.pop()
+                self.base, self.height, self.rules = self.remembered.pop()
             case 0x0C | 0x12:  # def_cfa, def_cfa_sf
                 self.base = frozenset([cursor.varying()])
-                cursor.varying()
+                self._set_height(cursor.varying(), is_scaled=code == 0x12)
             case 0x0D:  # def_cfa_register
                 self.base = frozenset([cursor.varying()])
             case 0x0F:  # def_cfa_expression
-                self.base = _may_read(cursor)
+                self.base, self.height = _may_read(cursor), None
             case 0x10 | 0x16:  # expression, val_expression
                 register = cursor.varying()
                 self.rules[register] = _may_read(cursor)
             case _:
                 raise cursor.damaged()
+
+    def _set_height(self, height: int, is_scaled: bool) -> None:
+        self.height = None if is_scaled else height
 
     def _move(self, address: int) -> None:
         self.rows.append(self.row())

@@ -31,13 +31,9 @@ def offer_branching(task: Task, budget: Budget, solve: Solver) -> None:
     """Split the spec on what guards an access or a division. `solve` may split again."""
     spec = task.spec
     for condition in islice(_conditions(spec), _MOST_CONDITIONS):
-        for form, wanted in islice(_tests(task, condition), _MOST_TESTS):
-            test = None if budget.exhausted else solve(_test_spec(spec, condition, wanted), None)
-            if test is None:
-                continue
+        for test, form, arms in splits(task, condition, budget, solve):
             blocks = {0: Block(test, (1, 2), form)}
-            for name, outcome in (1, FALSE), (2, TRUE):
-                arm = _after(spec, test, condition, outcome)
+            for name, arm in enumerate(arms, 1):
                 if not arm or (body := solve(arm, None)) is None:
                     break
                 blocks[name] = Block(body, (END,))
@@ -46,6 +42,20 @@ def offer_branching(task: Task, budget: Budget, solve: Solver) -> None:
                     task.offer(program, budget)
         if task.best:
             return
+
+
+def splits(
+    task: Task, condition: Term, budget: Budget, solve: Solver
+) -> Iterator[tuple[Program, Form, list[Spec | None]]]:
+    """A test, the jump that is then taken if `condition` holds, and what is left if not and if so.
+
+    An outcome that cannot happen has no spec.
+    """
+    spec = task.spec
+    for form, wanted in islice(_tests(task, condition), _MOST_TESTS):
+        test = None if budget.exhausted else solve(_test_spec(spec, condition, wanted), None)
+        if test is not None:
+            yield test, form, [_after(spec, test, condition, each) for each in (FALSE, TRUE)]
 
 
 def offer_better_blocks(task: Task, budget: Budget, program: Program, solve: Solver) -> None:

@@ -33,7 +33,7 @@ def read_spec(
     text: str,
     file: str = "<spec>",
     *,
-    isa: str | None = None,
+    isa: str | Isa | None = None,
     scratch: Names = (),
     live_out: Names | None = None,
     assume: Sequence[str] = (),
@@ -47,7 +47,7 @@ def read_spec(
         return SpecFile(_read(target, source, free, assume), info)
 
     if isa:
-        return read_for(find_isa(isa))
+        return read_for(find_isa(isa) if isinstance(isa, str) else isa)
     if "isa" in info:
         with source.blaming(_setting(source, "isa")):
             target = find_isa(info["isa"].strip())

@@ -1,0 +1,156 @@
+"""Moving instructions to another address, and the code that shelters a patch."""
+
+import re
+from collections.abc import Callable
+
+from mcsynth.errors import InputError
+from mcsynth.machine import ORIGIN, Code, Instruction, Isa, Location, Program, Relocation
+from mcsynth.machine.flow import Role, Step
+from mcsynth.machine.jumps import jump
+from mcsynth.machine.patching import Shelter
+from mcsynth.term import symbol
+
+from .codec import X86Codec
+from .operands import Statement, Value
+from .registers import NAMES
+from .transfers import RETURN
+
+_CALL, _JUMP, _SHORT_JUMP, _PUSH = b"\xe8", b"\xe9", b"\xeb", b"\x68"
+_CALL_NEXT = _CALL + bytes(4)  # it only pushes its own end
+_HINTS = b"\x2e\x3e\xf2"
+_ONLY_SHORT = range(0xE0, 0xE4)  # the loops, and the jump if the counter is zero
+_LANDING_MARKS = (b"\xf3\x0f\x1e\xfa", b"\xf3\x0f\x1e\xfb")
+
+
+class X86Patching:
+    returning = b"\xc3"
+
+    def __init__(self, isa: Isa, codec: X86Codec) -> None:
+        assert isa.flow and isa.flag_idiom
+        self._codec, self._flow, self._idiom = codec, isa.flow(), isa.flag_idiom
+        self._word, self._slot = isa.word, isa.word // 8
+        self.counter = Location("RIP" if isa.word == 64 else "EIP", isa.word)
+
+    def text(self, data: bytes, address: int) -> str:
+        _, piece = next(self._codec.decoder.split(data))
+        step, operands = self._step(data), piece.operands
+        if step.distance is not None:
+            target = hex(address + len(data) + step.distance)
+            operands = re.sub(r"rip[^]]*", target, operands) if "rip" in operands else target
+        return f"{piece.mnemonic} {operands}".strip()
+
+    def is_landing_mark(self, data: bytes) -> bool:
+        return data in _LANDING_MARKS
+
+    def detour(self, address: int, target: int, short: bool = False) -> bytes:
+        return _relative(_SHORT_JUMP if short else _JUMP, address, target, 1 if short else 4)
+
+    def moved(self, data: bytes, old: int, new: int, code_at: Callable[[int, int], bytes]) -> bytes:
+        step = self._step(data)
+        if step.distance is None:
+            if "[eip" in self.text(data, old):
+                raise InputError("its address counts from the low half of the program counter")
+            return data
+        target, role = old + len(data) + step.distance, step.shape.role
+        if role is Role.CALL:
+            return self._call(target, old + len(data), new, code_at(target, 16))
+        if role in (Role.JUMP, Role.BRANCH):
+            return self._jump(data.lstrip(_HINTS), target, new)
+        field = step.distance.to_bytes(4, "little", signed=True)
+        distance = _relative(b"", new + len(data) - 4, target)
+        for offset in (at for at in range(2, len(data)) if data.startswith(field, at)):
+            moved = data[:offset] + distance + data[offset + 4 :]
+            if self.text(moved, new) == self.text(data, old):
+                return moved
+        raise InputError("its distance from the program counter cannot be found")
+
+    def _jump(self, data: bytes, target: int, new: int) -> bytes:
+        if len(data) == 2 and data[0] in _ONLY_SHORT:
+            return data[:1] + b"\x02" + _SHORT_JUMP + b"\x05" + self.detour(new + 4, target)
+        if not (decoded := self._codec.jumps.decode(data, 0)):
+            raise InputError("it is an unusual kind of jump")
+        moved = jump(decoded.form, symbol(ORIGIN, self._word) + target)
+        return self._codec.encode((moved,), new).data
+
+    def _call(self, target: int, back: int, new: int, callee: bytes) -> bytes:
+        """Code that calls to learn its own address must still learn the old one."""
+        shift = back - (new + len(_CALL_NEXT))
+        if target == back:
+            fix = f"push eax; mov eax, [esp+{self._slot}]; lea eax, [eax{shift:+}]"
+            fix += f"; mov [esp+{self._slot}], eax; pop eax"
+            return _CALL_NEXT + self._codec.encode(self._program(fix)).data
+        call = _relative(_CALL, new, target)
+        if self._word == 32 and self._flow.is_thunk(callee):
+            holder = NAMES[32][callee[1] >> 3]
+            call += self._codec.encode(self._program(f"lea {holder}, [{holder}{shift:+}]")).data
+        return call
+
+    def depth(self, shelter: Shelter) -> int:
+        slots = len(shelter.saved) + 2 * shelter.saves_flags + self._calls_for_base(shelter)
+        return shelter.skipped + slots * self._slot
+
+    def enter(self, shelter: Shelter, address: int) -> Program:
+        program, base = self._stepping(-shelter.skipped), shelter.base
+        program += self._program(*(f"push {each}" for each in shelter.saved))
+        if self._calls_for_base(shelter):
+            # A stand-in of the same size and meaning as the call that `linked` puts there.
+            back = address + len(self._codec.encode(program).data) + len(_CALL_NEXT)
+            program += (self._pushing(back),)
+            program += self._program(f"mov {base}, [esp]", f"lea {base}, [{base}-{back}]")
+        elif base:
+            program += self._program(f"lea {base}, [rip+{ORIGIN}]")
+        if shelter.saves_flags:
+            program += self._program("push eax") + self._idiom.save
+            program += self._program("push eax", f"mov eax, [esp+{self._slot}]")
+        return program
+
+    def leave(self, shelter: Shelter) -> Program:
+        program: Program = ()
+        if shelter.saves_flags:
+            program += self._program(f"mov [esp+{self._slot}], eax", "pop eax")
+            program += self._idiom.restore + self._program("pop eax")
+        program += self._stepping(self._slot * self._calls_for_base(shelter))
+        program += self._program(*(f"pop {each}" for each in reversed(shelter.saved)))
+        return program + self._stepping(shelter.skipped)
+
+    def linked(self, code: Code, address: int) -> bytes:
+        data = bytearray(code.data)
+        for each in code.relocations:
+            start, end = each.offset - 1, each.offset + 4
+            own_end = Relocation(each.offset, 4, symbol(ORIGIN, self._word) + (address + end))
+            if each != own_end or data[start : each.offset] != _PUSH:
+                raise InputError("it needs an absolute address, and the program may lie anywhere")
+            data[start:end] = _CALL_NEXT
+        return bytes(data)
+
+    def fetch(self, data: bytes, address: int) -> tuple[int, Instruction | None]:
+        if self._word == 32 and data.startswith(_CALL_NEXT):
+            return len(_CALL_NEXT), self._pushing(address + len(_CALL_NEXT))
+        size, instruction = self._codec.fetch(data, address)
+        return size, None if instruction.form is RETURN else instruction
+
+    def _calls_for_base(self, shelter: Shelter) -> bool:
+        return bool(shelter.base) and self._word == 32
+
+    def _pushing(self, address: int) -> Instruction:
+        return self._codec.matcher.instruction(Statement("push", (Value(address, ORIGIN),)))
+
+    def _stepping(self, size: int) -> Program:
+        return self._program(f"lea esp, [esp{size:+}]") if size else ()
+
+    def _program(self, *statements: str) -> Program:
+        """In these, eax and esp stand for whole registers."""
+        text = "; ".join(statements)
+        text = re.sub(r"\be(ax|sp)\b", r"r\1", text) if self._word == 64 else text
+        return self._codec.parse(text, "<patch>").program if text else ()
+
+    def _step(self, data: bytes) -> Step:
+        return next(self._flow.steps(data))
+
+
+def _relative(opcode: bytes, address: int, target: int, size: int = 4) -> bytes:
+    try:
+        distance = target - (address + len(opcode) + size)
+        return opcode + distance.to_bytes(size, "little", signed=True)
+    except OverflowError:
+        raise InputError(f"{target:#x} is out of reach from {address:#x}") from None
