@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import subprocess
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -85,17 +86,22 @@ def fetch_programs(isa: str, *, outside: bool = False) -> list[Origin]:
     return [Origin(name, path.parent.name, path) for name, path in paths.items()]
 
 
+def download_packages(names: Collection[str], architecture: str, folder: Path) -> None:
+    """Puts their archives in `folder`."""
+    log.info("downloading %s for %s", ", ".join(names), architecture)
+    (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+    # With lists of its own, apt needs no privileges and leaves the system as it is.
+    apt = ["apt-get", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
+    apt += [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"]
+    _run(folder, *apt, "update")
+    _run(folder, *apt, "download", *names)
+
+
 def _download(wanted: dict[str, str], architecture: str, folder: Path) -> None:
-    log.info("downloading %s for %s", ", ".join(wanted), architecture)
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
         work = Path(scratch)
-        (work / "lists/partial").mkdir(parents=True)
-        # With lists of its own, apt needs no privileges and leaves the system as it is.
-        apt = ["apt-get", f"-oDir::State::Lists={work}/lists", f"-oDir::Cache={work}"]
-        apt += [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"]
-        _run(work, *apt, "update")
-        _run(work, *apt, "download", *wanted)
+        download_packages(wanted, architecture, work)
         for name, pattern in wanted.items():
             [archive] = work.glob(f"{name}_*.deb")
             _run(work, "dpkg-deb", "--extract", archive.name, name)
