@@ -14,10 +14,13 @@ from ..program.windows import Window
 from ..search import Settings
 from .cache import RuleCache
 from .draft import Change
-from .rounds import ROUNDS, Job, Progress
+from .rounds import Job, Progress
 
 log = logging.getLogger("mcsynth")
 
+# Of the time that is left. The first windows thus reach later rounds even if the last reach none.
+_SHARE_OF_A_ROUND = 0.75
+_LEAST_SECONDS = 0.05
 _PATIENCE = 120  # seconds for one window, after which its worker is taken to hang
 
 
@@ -38,11 +41,13 @@ def improve(
     end = time.time() + (math.inf if seconds is None else seconds)
     job = Job(settings, in_place, RuleCache() if callable(settings.cost) else cache)
     schedule = _Schedule(iter(windows), executor)
-    while not (schedule.is_done or executor.interrupted) and (now := time.time()) < end:
-        for number, current in enumerate(ROUNDS):
-            share = current.share / sum(later.share for later in ROUNDS[number:])
-            schedule.run(replace(job, round=number, deadline=now + (end - now) * share))
+    rounds = range(len(job.rounds))
+    while time.time() < end - _LEAST_SECONDS and not executor.interrupted:
+        for number in rounds:
             now = time.time()
+            schedule.run(replace(job, round=number, deadline=now + (end - now) * _SHARE_OF_A_ROUND))
+        if not schedule.fresh and not any(map(schedule.due, rounds)):
+            break
     if schedule.lost:
         log.warning("warning: gave up %d windows whose workers died or hung", len(schedule.lost))
     return ((window, list(each.changes)) for window, each in schedule.reached.items())
@@ -54,10 +59,6 @@ class _Schedule:
     executor: Executor
     reached: dict[Window, Progress] = field(default_factory=dict)
     lost: set[Window] = field(default_factory=set)
-
-    @property
-    def is_done(self) -> bool:
-        return not self.fresh and not any(map(self._due, range(len(ROUNDS))))
 
     def run(self, job: Job) -> None:
         sent: deque[Window] = deque()
@@ -75,12 +76,12 @@ class _Schedule:
             else:
                 self.reached[window] = done
 
-    def _due(self, number: int) -> list[Progress]:
+    def due(self, number: int) -> list[Progress]:
         due = (each for each in self.reached.values() if each.rounds == number)
         return [each for each in due if each.window not in self.lost]
 
     def _waiting(self, number: int) -> Iterator[Progress]:
-        yield from self._due(number)
+        yield from self.due(number)
         if number == 0:
             for window in self.fresh or ():
                 if window not in self.reached:

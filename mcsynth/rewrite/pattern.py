@@ -21,7 +21,7 @@ class Pattern:
     """Numbers what may vary in `program`, and writes any program with those numbers as JSON."""
 
     def __init__(self, isa: Isa, program: Program, live: Live) -> None:
-        self._isa, self._live = isa, live
+        self._isa, self._program, self._live = isa, program, live
         pinned = {isa.stack_pointer, *(at for each in program for at in _implicit(isa, each))}
         named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
         spare = [at for at in isa.registers if not (live.get(at) or at in named or at in pinned)]
@@ -37,6 +37,20 @@ class Pattern:
 
     def liveness(self) -> list[int]:
         return [self._live.get(at, 0) for at in (*self._registers, *self._pinned)]
+
+    def outline(self) -> list[Any]:
+        """Much less than a dump and the liveness: code with one outline tends to fare alike."""
+
+        def sketch(operand: Operand) -> object:
+            if isinstance(operand, Address):
+                return bool(operand.index) or operand.base and self._name(operand.base)
+            if isinstance(operand, Location):
+                return self._name(operand.whole), self._live.get(operand.whole, 0)
+            return operand.signed if operand.is_const and abs(operand.signed) <= 1 else None
+
+        numbers = _form_numbers(self._isa)
+        rows = [[numbers[each.form], *map(sketch, each.operands)] for each in self._program]
+        return [*rows, any(map(self._live.get, self._isa.status_flags))]
 
     def names(self, registers: Collection[Location]) -> list[int | str]:
         """Of those of `registers` that the program has to do with."""

@@ -7,7 +7,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..budget import Budget
 from ..machine import Cost, Isa
@@ -25,18 +25,15 @@ from .tidy import dead_code, shorter_encodings
 log = logging.getLogger("mcsynth")
 
 
-class Round(NamedTuple):
-    share: float  # of the time, if that is too short for all
-    sweeps: tuple[Sweep, ...]
-
-
-_NARROW, _WIDE = (Pass(4, wide=True),), (Pass(8, wide=True),)
-ROUNDS = (
-    Round(3, (Sweep(1, 1, 0.02, _WIDE), Sweep(1, 1, 0.005))),
-    Round(3, (Sweep(2, 1, 0.02, _NARROW),)),
-    Round(3, (Sweep(4, 2, 0.03, _NARROW),)),
-    Round(1, (Sweep(2, 1, 0.01),)),
-    Round(1, (Sweep(8, 4, 0.05, _WIDE),)),
+_NARROW, _WIDE = (Pass(2, wide=True),), (Pass(8, wide=True),)
+# The searches of each round. The first round also takes the steps that need none.
+SEARCHES: tuple[tuple[Sweep, ...], ...] = (
+    (Sweep(1, 1, 0.02, _NARROW, most_misses=1),),
+    (Sweep(2, 1, 0.02, _NARROW, most_misses=1),),
+    (Sweep(3, 1, 0.02, _NARROW, most_misses=1),),
+    (Sweep(6, 3, 0.04, _NARROW),),
+    (Sweep(1, 1, 0.03, _WIDE), Sweep(2, 1, 0.03, _WIDE), Sweep(2, 1, 0.01, most_misses=1)),
+    (Sweep(12, 6, 0.08, _WIDE),),
 )
 
 
@@ -58,13 +55,18 @@ class Job:
     round: int = 0
     deadline: float = math.inf
 
+    @property
+    def rounds(self) -> tuple[tuple[Sweep, ...], ...]:
+        """Most bytes are saved with no search at all, so for size that is a round of its own."""
+        return ((), *SEARCHES) if self.settings.cost == "size" else SEARCHES
+
     def __call__(self, progress: Progress) -> Progress:
         try:
             return self._advance(progress, Budget(seconds=self.deadline - time.time()))
         except Exception:  # one window must not cost a run of hours
             code = progress.window.code.data.hex()
             log.exception("mcsynth has a bug that shows on %s; please report this:", code)
-            return replace(progress, rounds=len(ROUNDS))
+            return replace(progress, rounds=len(self.rounds))
 
     def _advance(self, progress: Progress, budget: Budget) -> Progress:
         window, settings, isa = progress.window, self.settings, progress.window.target
@@ -82,7 +84,7 @@ class Job:
         rounds, taken = self.round, len(draft.steps)
         known = None if rounds or taken else self.cache.get(isa, key, load)
         if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:
-            rounds = int(min(known.effort, len(ROUNDS)))
+            rounds = int(min(known.effort, len(self.rounds)))
         else:
             self._work(Searcher(draft, self.cache, context), budget)
             rounds += not budget.exhausted
@@ -93,11 +95,18 @@ class Job:
         return Progress(window, rounds, steps, tuple(changes))
 
     def _work(self, searcher: Searcher, budget: Budget) -> None:
+        """A gain may open the way for one that an earlier round would have found."""
+        taken = len(searcher.draft.steps)
+        self._run(self.round, searcher, budget)
+        for earlier in range(self.round if len(searcher.draft.steps) > taken else 0):
+            self._run(earlier, searcher, budget)
+
+    def _run(self, number: int, searcher: Searcher, budget: Budget) -> None:
         draft = searcher.draft
-        for propose in (dead_code, anchors, shorter_encodings) if self.round == 0 else ():
+        for propose in (dead_code, anchors, shorter_encodings) if number == 0 else ():
             while any(draft.take(step, budget) for step in propose(draft)):
                 pass
-        for sweep in ROUNDS[self.round].sweeps:
+        for sweep in self.rounds[number]:
             searcher.run(sweep, budget)
 
 

@@ -27,6 +27,7 @@ class Sweep(NamedTuple):
     stride: int
     work: float
     passes: tuple[Pass, ...] = ()  # of the guided search; without any, the search is exhaustive
+    most_misses: float = math.inf  # after which parts with an outline that never gained are skipped
 
 
 @dataclass
@@ -71,16 +72,21 @@ class Searcher:
         moved = {term.name for each in old for term in dataflow(isa, each).outputs}
         kept = [name for name in part.keeps if name in moved or name == isa.stack_pointer.name]
         roles = [pattern.names(isa.named(names)) for names in (part.frame, kept)]
-        key = [self.context, bool(sweep.passes), len(part.code.data), roles, pattern.liveness()]
-        key.append(pattern.dump(old))
+        kind = [self.context, bool(sweep.passes), len(part.code.data)]
+        key = [*kind, roles, pattern.liveness(), pattern.dump(old)]
         known = self.cache.get(isa, key, lambda rows: rows if rows is None else pattern.load(rows))
         if known and known.found is None and known.effort >= sweep.work:
             return False
         if known and known.found is not None and draft.take(Step(start, end, known.found), budget):
             return True
+        outline = [*kind, pattern.outline()]
+        misses, has_gained = self.cache.get(isa, outline, bool) or (0, False)
+        if misses >= sweep.most_misses and not has_gained:
+            return False
         found = self._search(part, old, sweep, budget.share(sweep.work))
         if found is not None or not budget.exhausted:
             self.cache.put(isa, key, sweep.work, None if found is None else pattern.dump(found))
+            self.cache.put(isa, outline, misses + (found is None), has_gained or found is not None)
         return found is not None and draft.take(Step(start, end, found), budget)
 
     def _search(self, part: Window, old: Program, sweep: Sweep, budget: Budget) -> Program | None:

@@ -57,7 +57,7 @@ def rewrite_assembly(
     counts = Counter(passage.site.window for passage in passages)
     log.info("%s: searching %d distinct windows", file.name, len(counts))
     kept_back = (time.monotonic() - start) * _TIMES_THE_READING
-    windows = sorted(counts, key=lambda window: -counts[window] * len(window.code.data))
+    windows = sorted(counts, key=counts.__getitem__, reverse=True)
     found = dict(scanner.improve(windows, Budget(seconds=budget.seconds_left - kept_back)))
     editor = _Editor(file, scanner, borrow_stack and scanner.settings.cost == "size")
     edits = [e for each in passages for e in editor.edits(each, found.get(each.site.window, []))]

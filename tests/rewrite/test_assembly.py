@@ -1,0 +1,153 @@
+"""`rewrite` on assembly files: compilers' output must still run, and hand-written traps stay."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import mcsynth
+from mcsynth.errors import InputError
+from mcsynth.rewrite import rounds
+from mcsynth.rewrite.assembly import apply
+
+SAMPLE = Path(__file__).with_name("sample.c")
+FAR = ["movl %eax, 1000(%ebx)", "movl %eax, 1004(%ebx)", "movl %eax, 1008(%ebx)", "xorl %ecx, %ecx"]
+
+
+@pytest.fixture(autouse=True)
+def no_search(monkeypatch):
+    monkeypatch.setattr(rounds, "SEARCHES", ())
+
+
+def tool(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
+
+
+@pytest.fixture
+def rewrite(tmp_path):
+    def rewrite(*lines, isa="ia32", ending="\n", **options):
+        """The old text and the new, of a function with these lines."""
+        body = [".text", ".globl f", ".type f, @function", "f:", *lines, "ret", ".size f, .-f", ""]
+        old, new = tmp_path / "old.s", tmp_path / "new.s"
+        old.write_bytes(ending.join(body).encode("latin-1"))
+        mcsynth.rewrite_file(old, new, isa=isa, cost="size", **options)
+        return old.read_bytes().decode("latin-1"), new.read_bytes().decode("latin-1")
+
+    return rewrite
+
+
+@pytest.mark.parametrize(
+    ("command", "searches"),
+    [
+        ("gcc -m32 -Os -fPIC -g", 1),
+        ("gcc -m32 -O2 -fno-pie -no-pie -masm=intel -fverbose-asm", 0),
+        ("gcc -m64 -Os -fPIC -masm=intel", 0),
+        ("clang -m32 -O2 -fPIC -g", 0),
+        ("clang -m64 -Os -fno-pie -no-pie -masm=intel", 0),
+    ],
+)
+def test_a_program_shrinks_and_does_the_same(command, searches, tmp_path, monkeypatch, caplog):
+    monkeypatch.undo()
+    monkeypatch.setattr(rounds, "SEARCHES", rounds.SEARCHES[:searches])
+    old, new, outputs = tmp_path / "old.s", tmp_path / "new.s", []
+    tool(*command.split(), "-S", SAMPLE, "-o", old)
+    result = mcsynth.rewrite_file(old, new, cost="size", no_cache=True)
+    for source in old, new:
+        tool(*command.replace("-masm=intel", "").split(), source, "-o", tmp_path / "run")
+        outputs.append(tool(tmp_path / "run"))
+    assert outputs[0] == outputs[1] and result.bytes_after < result.bytes_before
+    assert result.isa == ("x64" if "-m64" in command else "ia32") and "left out" not in caplog.text
+
+    def others(path):
+        lines = path.read_text().splitlines()
+        return [each for each in lines if not re.match(r"\s+([a-z]|#|\.cfi_adjust)", each)]
+
+    assert others(old) == others(new)
+
+
+def test_comments_endings_and_debugging_labels_stay(rewrite):
+    lines = [
+        FAR[0] + " # caf\xe9",
+        ".LVL1:",
+        *FAR[1:],
+        ".section .debug_loc",
+        ".long .LVL1",
+        ".text",
+    ]
+    old, new = rewrite(*lines, ending="\r\n")
+    assert "1004" not in new and "\n" not in new.replace("\r\n", "")
+    assert [each for each in old.splitlines() if "(%ebx)" not in each] == [
+        each for each in new.splitlines() if not re.search(r"\(%e[bc]x\)|caf", each)
+    ]
+    assert "# caf\xe9\r\n" in new
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["#APP", *FAR, "#NO_APP"],
+        ["; ".join(FAR)],
+        [".rept 1", *FAR, ".endr"],
+        ["/*", *FAR, "*/"],
+        [".macro five", "movl $5, %eax", ".endm", "five"],
+        [".equ FIVE, 5", "movl $FIVE, %eax"],
+        ["1:", "nop", "2:", "movl $2b-1b, %eax"],
+        ["jz .+7", "movl $5, %eax", "incl %eax"],
+        [FAR[0], ".L1:", FAR[1], ".L2:", *FAR[2:], ".data", ".long .L2-.L1", ".text"],
+    ],
+    ids=lambda lines: lines[0],
+)
+def test_what_is_not_plain_stays(rewrite, lines):
+    old, new = rewrite(*lines)
+    assert old == new
+
+
+def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
+    lines = [".cfi_startproc", "movl $5, %eax", "nop", ".cfi_endproc"]
+    rewrite(*lines)
+    tool("as", "--32", tmp_path / "new.s", "-o", tmp_path / "new.o")
+    rows = re.findall(r"0+(\w) (esp\+\d+)", tool("readelf", "-wF", tmp_path / "new.o"))
+    assert rows[-3:] == [("0", "esp+4"), ("2", "esp+8"), ("3", "esp+4")]
+    old, new = rewrite(*lines, keep_stack=True)
+    assert old == new
+
+
+@pytest.mark.parametrize(
+    ("lines", "pushes"),
+    [
+        (["movl $5, %edi", "call puts"], True),
+        (["movq %rdi, -8(%rsp)", "movl $5, %eax", "addq -8(%rsp), %rax"], False),
+        (["movq %rsp, %rcx", "movq %rdi, -8(%rcx)", "movl $5, %eax", "addq -8(%rcx), %rax"], False),
+        (["call puts", "movq %rdi, -8(%rsp)", "movl $5, %eax", "addq -8(%rsp), %rax"], False),
+    ],
+)
+def test_no_push_overwrites_the_red_zone(rewrite, lines, pushes):
+    assert ("push" in rewrite(*lines, isa="x64")[1]) == pushes
+
+
+def test_a_change_that_assembles_to_other_code_is_left_out(rewrite, monkeypatch):
+    spelled = apply._spelled
+    monkeypatch.setattr(apply, "_spelled", lambda *given: spelled(*given).replace("$5", "$6"))
+    _, new = rewrite("movl $5, %eax", "movl $77, (%ebx)")
+    assert "movl $5, %eax" in new and "$77, (" not in new
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["nop", "movl %eax"], r"old.s:6: as refuses it"),
+        (["#ifdef FAST", "nop", "#endif"], "old.s:5: it needs the C preprocessor"),
+        (["movl %edi, %eax"], "ia32 or x64; say which with --isa"),
+    ],
+)
+def test_bad_input_is_named(rewrite, tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        rewrite(*lines, isa=None)
+    assert not (tmp_path / "new.s").exists()
+
+
+def test_a_file_without_code_is_copied(tmp_path):
+    (tmp_path / "old.s").write_text(".data\n.long 5")
+    assert mcsynth.rewrite_file(tmp_path / "old.s", tmp_path / "new.s").ok
+    assert (tmp_path / "new.s").read_text() == ".data\n.long 5"
