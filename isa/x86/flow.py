@@ -22,6 +22,7 @@ _WIDE_NUMBER = re.compile(r"0x[0-9a-f]{3,}")
 _TARGET = re.compile(_NUMBER)
 _IDLE = re.compile(r"(e..), (?:\1|\[\1\])")  # how assemblers pad 32-bit code with mov and lea
 _OPENING = re.compile(rb"[\x66\x67\xf0\xf2\xf3\x26\x2e\x36\x3e\x64\x65\x40-\x4f]*(?:\x0f.)?", re.S)
+_LOADS_CANARY = re.compile(r"\w+, (?:dword ptr gs:\[0x14\]|qword ptr fs:\[0x28\])")
 _THUNK = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov REGISTER, [esp]; ret
 
 _ROLES = {
@@ -117,6 +118,8 @@ class _Reader:
             text = f"{text[: found.start(2)]}#{text[found.end(2) :]}"
         if found := _IMMEDIATE.search(text):
             immediate = int(found[1], 0)
+        if name == "mov" and _LOADS_CANARY.fullmatch(piece.operands):
+            return Step(size, _CANARY)
         # Capstone's text hides prefixes and hints, so they are part of the key.
         opening = _OPENING.match(piece.data)
         key = piece.mnemonic, _WIDE_NUMBER.sub("#", text), opening and opening[0], size == 1
@@ -155,6 +158,8 @@ class _Reader:
         return Shape(Role.BARRIER, accesses=accesses)
 
 
+# The stack protector stores its secret, and then wipes it from the register.
+_CANARY = Shape(Role.BARRIER, shields=2)
 _UNREADABLE = Step(1, Shape(Role.INVALID))
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # `check` must load nothing of the search
 
 File = Source | os.PathLike[str] | str
 
+_SHARE_FOR_SCAN = 0.97  # of a scan's time; in the rest, the findings are described
 _SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
 
 
@@ -68,9 +69,11 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
         kept = KeptScan(scanner, program.isa, inputs, math.inf if timeout is None else timeout)
         if not (survey := kept.recall(budget)):
             analysis = analyse(program, budget=budget)
-            survey = scanner.survey(analysis, _heat(analysis, options), budget)
+            heat = _heat(analysis, options)
+            for_search = Budget(seconds=budget.seconds_left * _SHARE_FOR_SCAN)
+            survey = scanner.survey(analysis, heat, for_search)
             if not scanner.executor.interrupted:
-                kept.keep(survey)
+                kept.keep(survey, ran_out=for_search.exhausted)
     describer = Describer(program, _cost(program.isa, options), padded=False)
     findings = [
         describer.finding(window, change, place, len(survey.places[window]))

@@ -36,6 +36,7 @@ class Shape:
     role: Role
     instruction: Instruction | None = None
     accesses: bool = False  # it reads or writes memory at its address operand
+    shields: int = 0  # so many instructions after it must stay, though they may look useless
 
 
 class Step(NamedTuple):

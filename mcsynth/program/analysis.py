@@ -87,7 +87,7 @@ class Analysis:
         for reason, marks in (
             ("jumps, calls and returns", ~plain & ~unknown),
             ("not modelled", unknown),
-            ("tied to their place by linking", plain & self._entries.pinned),
+            ("needed as they are by linking or hardening", plain & self._entries.pinned),
         ):
             counts[reason] = int(np.count_nonzero(marks & understood))
         return dict((+counts).most_common())

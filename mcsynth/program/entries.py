@@ -15,6 +15,8 @@ from ..machine.flow import Role
 from .image import Section
 from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
 
+# Go, the Linux kernel and LLVM's collectors keep facts about single instructions in these.
+_FOREIGN_TABLES = (".gopclntab", "__ex_table", ".altinstructions", ".llvm_stackmaps")
 _ENTRY = 4  # bytes, in a table of distances
 _LONGEST_SEQUENCE = 4  # instructions that a linker rewrites as one
 
@@ -28,6 +30,7 @@ class Entries:
         self.doubts: dict[int, str] = {}
         self._doubt_regions()
         relocated, self.pinned = self._relocated(symbolic)
+        self._pin_shielded()
         # A loader that fills in a jump's distance may send it anywhere.
         is_direct = listing.having(Role.CALL, *JUMPS)
         is_known = ~relocated | (self._binary.kind == "object")
@@ -61,8 +64,11 @@ class Entries:
 
     def _doubt_regions(self) -> None:
         listing = self._listing
+        tables = [each.name for each in self._binary.data if each.name.endswith(_FOREIGN_TABLES)]
         for number, region in enumerate(listing.regions):
-            if region.section.holds_stubs:
+            if tables:
+                self.doubts[number] = f"described by {tables[0]}, which is not understood"
+            elif region.section.holds_stubs:
                 self.doubts[number] = "in the linker's stubs"
             elif not region.is_function:
                 self.doubts[number] = "not known to be code"
@@ -89,6 +95,11 @@ class Entries:
         if symbolic:  # the assembler has resolved these, so their symbols are unknown
             pinned |= (listing.target != NOWHERE) & ~relocated
         return relocated, pinned
+
+    def _pin_shielded(self) -> None:
+        lengths = np.array([shape.shields for shape in self._listing.shapes])[self._listing.shape]
+        for index in np.flatnonzero(lengths).tolist():
+            self.pinned[index + 1 : index + 1 + lengths[index]] = True
 
     def _taken(self, relocated: Marks, is_direct: Marks) -> Numbers:
         """The addresses that instructions take or access."""

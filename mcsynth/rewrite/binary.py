@@ -27,14 +27,15 @@ def apply_in_place(
     analysis: Analysis, survey: Survey, features: tuple[str, ...], budget: Budget
 ) -> Iterator[Applied]:
     """Those changes whose final bytes pass the very check that a certificate gets."""
-    for window, changes in survey.changes.items():
-        for change in changes:
-            for place in survey.places[window]:
-                if budget.exhausted:
-                    return
-                claim = _claim(analysis, window, change, place.address)
-                if claim and isinstance(confirm_claim(analysis, claim, features), Proved):
-                    yield Applied(window, change, place, claim)
+    sites = [(place, window) for window in survey.changes for place in survey.places[window]]
+    # By address, so that each function is analysed once; but what is hot must not miss the time.
+    for place, window in sorted(sites, key=lambda site: (not site[0].samples, site[0].address)):
+        for change in survey.changes[window]:
+            if budget.exhausted:
+                return
+            claim = _claim(analysis, window, change, place.address)
+            if claim and isinstance(confirm_claim(analysis, claim, features), Proved):
+                yield Applied(window, change, place, claim)
 
 
 def _claim(analysis: Analysis, window: Window, change: Change, origin: int) -> Claim | None:

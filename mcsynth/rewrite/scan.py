@@ -23,6 +23,8 @@ from .improve import improve
 
 log = logging.getLogger("mcsynth")
 
+UNREACHED = "not reached in the time"
+
 _MOST_INSTRUCTIONS = 12
 _SHARE_FOR_WINDOWS = 0.5  # of the time that the analysis leaves
 
@@ -57,7 +59,7 @@ class Scanner:
         places, covered = _places(analysis, heat, budget.seconds_left * _SHARE_FOR_WINDOWS)
         left = dict(analysis.left)
         if unreached := analysis.instructions - sum(left.values()) - covered:
-            left["not reached in the time"] = unreached
+            left[UNREACHED] = unreached
         if self.in_place and self.settings.cost == "size":  # padding would undo every gain
             return Survey(Coverage(analysis.instructions, left, len(places), 0))
         log.info("%s: searching %d distinct windows", analysis.binary.file, len(places))

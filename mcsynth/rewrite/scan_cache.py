@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..proof import Proved
 from ..term import linear_form, symbol
 from .draft import Change
 from .findings import Place
-from .scan import Coverage, Scanner, Survey
+from .scan import UNREACHED, Coverage, Scanner, Survey
 
 FORMAT = 1
 
@@ -47,7 +48,7 @@ class KeptScan:
         survey.changes |= self.scanner.improve(doubted, budget)
         return survey
 
-    def keep(self, survey: Survey) -> None:
+    def keep(self, survey: Survey, ran_out: bool) -> None:
         rows = [
             [
                 [_dump(window.code), window.live_out, window.frame, window.keeps],
@@ -57,7 +58,8 @@ class KeptScan:
             for window, changes in survey.changes.items()
         ]
         found = [survey.coverage, rows]
-        self.scanner.cache.put(self.isa, self._key(), self.seconds, [self._seal(found), found])
+        effort = self.seconds if ran_out or UNREACHED in survey.coverage.left else math.inf
+        self.scanner.cache.put(self.isa, self._key(), effort, [self._seal(found), found])
 
     def _key(self) -> object:
         settings = self.scanner.settings
