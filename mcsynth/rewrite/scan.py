@@ -26,7 +26,7 @@ log = logging.getLogger("mcsynth")
 UNREACHED = "not reached in the time"
 
 _MOST_INSTRUCTIONS = 12
-_SHARE_FOR_WINDOWS = 0.5  # of the time that the analysis leaves
+_SHARE_FOR_WINDOWS = 0.4  # of the time that the analysis leaves
 
 
 class Coverage(NamedTuple):
