@@ -19,6 +19,7 @@ log = logging.getLogger("mcsynth")
 
 _PAGE = 0x1000
 _MOST_ANCHORS, _MOST_WITNESSES = 8, 256  # addresses by which a load bias is proposed, and judged
+_ADDRESS_PLACES = 16
 _LEAST_FIT = 0.9
 
 _MAPPING = re.compile(
@@ -30,6 +31,7 @@ _HEADER = re.compile(r"(?:.*?\s)?(?P<process>\d+)(?:/\d+)?\s+(?:\[\d+\]\s+)?\d+\
 _FIELDS_BEFORE = re.compile(
     r"(?:.*?\S:(?=\s|$))?(?:\s*\d+\s+[\w:/=,.-]+:(?=\s|$)|\s*\S+:(?=\s|$))?"
 )
+_NUMBER = re.compile(r" *\b[0-9a-f]+(?!\S)")
 _SAMPLE = re.compile(
     r"\s*(?P<address>[0-9a-f]+)(?:\s+(?P<symbol>.+?)(?:\+0x(?P<offset>[0-9a-f]+))?)??"
     r"(?:\s+\((?P<file>[/\[].*?|inlined)(?:\+0x[0-9a-f]+)?\))?\s*"
@@ -86,9 +88,9 @@ def _perf(text: str) -> _Groups:
         # A call chain follows its header on lines of its own. Only the first is the sample.
         is_in_chain = line.startswith("\t")
         if not is_in_chain:
-            header, before = _HEADER.match(line), _FIELDS_BEFORE.match(line)
+            header = _HEADER.match(line)
             process, in_callers = header["process"] if header else "", False
-            line = line[before.end() if before else 0 :]
+            line = _from_address(line)
         if not in_callers and (sample := _SAMPLE.fullmatch(line)) and sample["file"] != "inlined":
             samples, address = groups[sample["file"] or "", process], int(sample["address"], 16)
             samples.counts[address] += 1
@@ -96,6 +98,14 @@ def _perf(text: str) -> _Groups:
                 samples.named[address] = sample["symbol"], int(sample["offset"], 16)
             in_callers = is_in_chain
     return groups
+
+
+def _from_address(line: str) -> str:
+    """Whatever fields were chosen, perf pads no number as widely as the address."""
+    widest = (each for each in _NUMBER.finditer(line) if len(each[0]) > _ADDRESS_PLACES)
+    if padded := next(widest, None):
+        return line[padded.start() :]
+    return _FIELDS_BEFORE.sub("", line, count=1)
 
 
 def _callgrind(text: str, file: str) -> _Groups:

@@ -32,6 +32,8 @@ def built(tmp_path_factory):
         ),
         ("", "{head} \n\t   {own:x} f+{offset:#x} (/opt/code)\n\t    1000 f+0x0 (/opt/code)\n"),
         ("", "{head} \n\t {own:x} g+0x0 (inlined)\n\t {own:x} f+{offset:#x} (/opt/code)\n"),
+        ("", "    250000  {loaded:16x} (/opt/code)"),
+        ("", "             cc1 25315  {loaded:16x} add (/opt/code)"),
         ("# captured on today\n ffffffff816d3d4d\n", "     {loaded:x}"),
         ("", "     {loaded:x} f (/opt/code+{own:#x})\r"),
     ],
