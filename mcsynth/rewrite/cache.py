@@ -39,7 +39,7 @@ class Entry(NamedTuple, Generic[Found]):
 
 
 class RuleCache:
-    """Without a `path` it lasts as long as the process. A fault of the file only makes it slower."""
+    """Without a `path` it lasts as long as the process. A fault of the file costs only time."""
 
     def __init__(self, path: Path | None = None, identity: UUID | None = None) -> None:
         self._path, self._identity = path, identity or uuid4()

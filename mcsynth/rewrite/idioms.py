@@ -110,10 +110,9 @@ class Idioms:
         """Forms that move their one operand to the stack, and from it."""
         found: dict[bool, list[Form]] = {False: [], True: []}
         pointer = self.isa.stack_pointer
-        for form in self.forms:
-            if len(form.kinds) == 1 and form.kinds[0].width == self.isa.word:
-                if step := offset(blank_run(self.isa, form).peek(pointer), pointer.initial):
-                    found[step < 0].append(form)
+        for form in (f for f in self.forms if [k.width for k in f.kinds] == [self.isa.word]):
+            if step := offset(blank_run(self.isa, form).peek(pointer), pointer.initial):
+                found[step < 0].append(form)
         return found
 
 

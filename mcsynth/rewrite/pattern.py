@@ -43,7 +43,7 @@ class Pattern:
 
         def sketch(operand: Operand) -> object:
             if isinstance(operand, Address):
-                return bool(operand.index) or operand.base and self._name(operand.base)
+                return bool(operand.index) or (operand.base and self._name(operand.base))
             if isinstance(operand, Location):
                 return self._name(operand.whole), self._live.get(operand.whole, 0)
             return operand.signed if operand.is_const and abs(operand.signed) <= 1 else None

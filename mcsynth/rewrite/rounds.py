@@ -32,7 +32,7 @@ SEARCHES: tuple[tuple[Sweep, ...], ...] = (
     (Sweep(2, 1, 0.02, _NARROW, most_misses=1),),
     (Sweep(3, 1, 0.02, _NARROW, most_misses=1),),
     (Sweep(6, 3, 0.04, _NARROW),),
-    (Sweep(1, 1, 0.03, _WIDE), Sweep(2, 1, 0.03, _WIDE), Sweep(2, 1, 0.01, most_misses=1)),
+    (Sweep(1, 1, 0.01, most_misses=1), Sweep(2, 1, 0.01, most_misses=1)),
     (Sweep(12, 6, 0.08, _WIDE),),
 )
 

@@ -18,6 +18,7 @@ from ..search.task import Answer, Task
 from .cache import RuleCache
 from .draft import Draft, Step
 from .pattern import Pattern
+from .tidy import plainer
 
 
 class Sweep(NamedTuple):
@@ -77,7 +78,7 @@ class Searcher:
         known = self.cache.get(isa, key, lambda rows: rows if rows is None else pattern.load(rows))
         if known and known.found is None and known.effort >= sweep.work:
             return False
-        if known and known.found is not None and draft.take(Step(start, end, known.found), budget):
+        if known and known.found is not None and self._take(start, end, known.found, budget):
             return True
         outline = [*kind, pattern.outline()]
         misses, has_gained = self.cache.get(isa, outline, bool) or (0, False)
@@ -87,7 +88,11 @@ class Searcher:
         if found is not None or not budget.exhausted:
             self.cache.put(isa, key, sweep.work, None if found is None else pattern.dump(found))
             self.cache.put(isa, outline, misses + (found is None), has_gained or found is not None)
-        return found is not None and draft.take(Step(start, end, found), budget)
+        return found is not None and self._take(start, end, found, budget)
+
+    def _take(self, start: int, end: int, found: Program, budget: Budget) -> bool:
+        step = Step(start, end, found)
+        return self.draft.take(plainer(self.draft, step), budget) or self.draft.take(step, budget)
 
     def _search(self, part: Window, old: Program, sweep: Sweep, budget: Budget) -> Program | None:
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..machine import Cpu, Instruction
 from ..machine.dataflow import dataflow
 from .draft import Draft, Step
 
@@ -19,3 +20,22 @@ def dead_code(draft: Draft) -> Iterator[Step]:
         is_explicit = program[index].operands or not flow.loads
         if flow.outputs and is_explicit and not flow.stores and live.isdisjoint(flow.outputs):
             yield Step(index, index + 1, ())
+
+
+def plainer(draft: Draft, step: Step) -> Step:
+    """A guess at the same gain with less change: a search also respells what it cannot improve."""
+
+    def gist(instruction: Instruction) -> object:
+        cpu = Cpu(draft.isa).run([instruction])
+        words = frozenset(value for value in cpu.written.items() if value[0].width > 1)
+        return (words, cpu.memory, draft.idioms.size(instruction)) if words else instruction
+
+    old = draft.old_part(step)
+    spellings = {gist(each): each for each in old}
+    new = tuple(spellings.get(gist(each), each) for each in step.replacement)
+    start, end = step.start, step.end
+    while start < end - 1 and new[:1] == (draft.program[start],):
+        start, new = start + 1, new[1:]
+    while start < end - 1 and new[-1:] == (draft.program[end - 1],):
+        end, new = end - 1, new[:-1]
+    return Step(start, end, new)

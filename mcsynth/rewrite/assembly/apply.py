@@ -28,7 +28,7 @@ log = logging.getLogger("mcsynth")
 
 # Of code, for a push and a pop that need two more rows in the unwinding tables.
 _LEAST_GAIN_FOR_ROWS = 2
-_TIMES_THE_READING = 2  # is kept back from the search, to write and confirm its results
+_TIMES_THE_READING = 3  # is kept back from the search, to write and confirm its results
 
 # An instruction, or a directive.
 _Item = Instruction | str
@@ -185,7 +185,7 @@ def _plan(edit: Edit) -> dict[int, tuple[Edit, list[_Item], Instruction | None]]
             items[place].append(item)
             if kind == "equal" and isinstance(item, Instruction):
                 kept[place] = item
-    return {number: (edit, *plan) for number, *plan in zip(numbers, items, kept, strict=True)}
+    return {number: (edit, items[index], kept[index]) for index, number in enumerate(numbers)}
 
 
 def _spelled(isa: Isa, item: _Item, line: Line) -> str:
