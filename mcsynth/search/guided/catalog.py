@@ -34,11 +34,16 @@ class Family:
         return list(merged.values())
 
     @cached_property
+    def first(self) -> Template:
+        """One template, without the work of finding all."""
+        found = _probe(self.isa, *self.members[0], True)
+        assert found
+        return found
+
+    @cached_property
     def slots(self) -> tuple[Slot, ...]:
         """What may serve as each input."""
-        first = _probe(self.isa, *self.members[0], True)
-        assert first
-        given = [port.medium is Medium.IMMEDIATE for port in first.inputs]
+        given = [port.medium is Medium.IMMEDIATE for port in self.first.inputs]
         if sum(given) > 1:
             kinds = [Pool.POSITIONS if immediate else Pool.VALUES for immediate in given]
         else:

@@ -10,7 +10,7 @@ from ...machine import Form, Location
 from ...spec import Goal, Spec
 from ...term import Term, Valuation
 from .actions import Action, Grounder
-from .catalog import catalog
+from .catalog import Family, catalog
 from .cells import Cells
 from .estimate import relax, relevant_facts
 from .facts import Facts, goal_term
@@ -40,7 +40,10 @@ class Problem:
         self._flag_terms = [goal.value for goal in flags if not goal.value.name]
         roots = [*goals.values(), *self._flag_terms, *hints]
         self.cells = Cells(spec, values, roots)
-        self.wanted = Wanted(isa, values, self.cells, roots)
+        keeps_flags = all(spec.goals[at] == Goal.exactly(at.initial) for at in isa.status_flags)
+        self.wanted = Wanted(isa, values, self.cells, roots, not keeps_flags)
+        cares = ((part, spec.goals[part.whole].care) for part in isa.parts)
+        self.free_parts = [at for at, care in cares if care.is_const and not care.value & at.mask]
         self.facts = facts = Facts(spec, values, self.cells, self.wanted)
         registers = tuple(values.of(register.initial) for register in isa.registers)
         self.start: State = (registers, facts.initial_flags, 0)
@@ -54,9 +57,9 @@ class Problem:
         ]
         self.flag_fact = facts.flag_stages[facts.flag_care]
         self.grounder = Grounder(isa, values, self.cells, self.wanted, facts)
-        keeps_flags = all(spec.goals[at] == Goal.exactly(at.initial) for at in isa.status_flags)
         families = catalog(isa, forms, self.wanted.widths | {0, isa.word}, not keeps_flags)
         self.families = {family.operation: family for family in families}
+        self._plain = {(op.inputs, op.results, op.flags): f for op, f in self.families.items()}
         self.contents = [cache(lambda v, i=i: self._contents(i, v)) for i in range(len(registers))]
         self.flags_offer = cache(facts.of_flags)
         self.relevant = -1
@@ -90,7 +93,7 @@ class Problem:
             touched = sum(1 << self.isa.flags.index(flag) for flag, _ in operation.flags)
             if operation.only_moves:
                 steps += finder.steps(operation, self._movable(operation))
-            elif changed or not touched * values.unit & facts.flag_care:
+            elif (changed or not touched * values.unit & facts.flag_care) and self._fits(family):
                 steps += finder.find(family)
         self.tried = finder.tried
         facts.find_flag_stages([step for step in steps if step.operation.flags])
@@ -101,13 +104,27 @@ class Problem:
                 self.grounder.add_flags(action)
         return actions
 
+    def _fits(self, family: Family) -> bool:
+        """Whether its side effects may be wanted, or at least do no harm."""
+        places = family.first.side_effects.values()
+        return all(at.width in self.wanted.widths or at in self.free_parts for at in places)
+
     def _ground(self, steps: list[Step]) -> list[Action]:
         return [
             action
             for step in steps
             for template in self.families[step.operation].templates
+            if not template.side_effects or self._earns_side_effects(template, step)
             for action in self.grounder.ground(template, step)
         ]
+
+    def _earns_side_effects(self, template: Template, step: Step) -> bool:
+        """They are wanted, or no other form gives the main result without them."""
+        if any(step.results[index] in self.wanted for index in template.side_effects):
+            return True
+        operation = step.operation
+        plain = self._plain.get((operation.inputs, operation.main, operation.flags))
+        return not plain or all(other.inputs != template.inputs for other in plain.templates)
 
     def _flags_help(self, step: Step) -> bool:
         facts = self.facts

@@ -14,6 +14,7 @@ from ...machine import Isa
 from ...term import Term, Vector, broadcast, leaves, subterms
 from ...term.operators import ASHR, CONCAT, LSHR, MUL, SDIV, SHL, SREM, UDIV, UNDEFINED, UREM, Op
 from .catalog import Family
+from .near import find_near
 from .templates import Operation
 from .values import Values
 from .wanted import Pool, Slot, Wanted
@@ -41,11 +42,14 @@ class StepFinder:
     def __init__(self, isa: Isa, values: Values, wanted: Wanted, tested: list[Term]) -> None:
         """`tested` are the truth values that the flags are to show at some point."""
         self._isa, self._values, self._wanted = isa, values, wanted
-        self._near_tested = [wanted.near(term) for term in tested]
-        self._near_all = cache(lambda: [wanted.near(term) for term in wanted.computed])
+        self._near_tested = [find_near(term, wanted, values) for term in tested]
+        self._near_all = cache(
+            lambda: [find_near(term, wanted, values) for term in wanted.computed]
+        )
         self._targets = cache(self._fingerprints)
         self._choices = cache(self._choose)
         self._comparable = cache(self._near_flags)
+        self._inputs = cache(self._find_inputs)
         self.tried = 0
 
     def find(self, family: Family) -> list[Step]:
@@ -57,19 +61,25 @@ class StepFinder:
             return self.steps(operation, [()])
         if not operation.results:
             return self.steps(operation, self._comparable(slots))
-        if not all(len(self._targets(result.width, None)) > 1 for result in operation.results):
+        if not all(len(self._targets(result.width, None)) > 1 for result in operation.main):
             return []
+        return self.steps(operation, self._inputs(operation.inputs, operation.main, slots))
+
+    def _find_inputs(
+        self, inputs: tuple[Term, ...], results: tuple[Term, ...], slots: tuple[Slot, ...]
+    ) -> list[tuple[int, ...]]:
+        """Operations that differ only in their side effects share this work."""
         count = prod(len(self._wanted.pool(*slot)) for slot in slots)
         positions = any(pool is Pool.POSITIONS for _, pool in slots)
-        effort, kin = _character(operation)
+        effort, kin = _character(results)
         choices = self._choices(slots, not positions and count * effort <= _ALL_CHOICES, kin)
         for tests in (_SCREENING_TESTS, None):
-            hits = self._hits(operation, choices, tests)
+            hits = self._hits(dict(zip(inputs, choices, strict=True)), results, tests)
             self.tried += hits.size
             if not hits.any():
                 return []
             choices = [np.broadcast_to(choice, hits.shape)[hits] for choice in choices]
-        return self.steps(operation, zip(*(choice.tolist() for choice in choices), strict=True))
+        return list(zip(*(choice.tolist() for choice in choices), strict=True))
 
     def _choose(
         self, slots: tuple[Slot, ...], everything: bool, kin: frozenset[Op]
@@ -93,19 +103,21 @@ class StepFinder:
         pools = ([near.pool(*slot, _NEAR_TESTED) for slot in slots] for near in self._near_tested)
         return [inputs for pool in pools for inputs in product(*pool)]
 
-    def _hits(self, operation: Operation, choices: list[Vector], tests: int | None) -> Vector:
-        inputs = [self._values.table()[:tests, choice] for choice in choices]
-        named = dict(zip(operation.inputs, inputs, strict=True))
-        named |= {leaf: self._values.samples[leaf][:1] for leaf in _undefined(operation)}
-        results = broadcast(operation.results, named)
-        hits = np.zeros(np.broadcast_shapes(*(choice.shape for choice in choices)), bool)
-        for term, result in zip(operation.results, results, strict=True):
-            if term.width < max(other.width for other in operation.results):
-                continue  # a side effect, and too narrow to tell steps apart
+    def _hits(
+        self, choices: dict[Term, Vector], results: tuple[Term, ...], tests: int | None
+    ) -> Vector:
+        inputs = {term: self._values.table()[:tests, choice] for term, choice in choices.items()}
+        shape = np.broadcast_shapes(*(choice.shape for choice in choices.values()))
+        fixed = {
+            leaf: self._values.samples[leaf][:tests].reshape(-1, *[1] * len(shape))
+            for leaf in _ambient(self._isa, results)
+        }
+        hits = np.zeros(shape, bool)
+        for term, result in zip(results, broadcast(results, inputs | fixed), strict=True):
             targets, prints = self._targets(term.width, tests), self._print(result)
             hit = targets[targets.searchsorted(prints)] == prints
             if tests is None:
-                for given, source in zip(inputs, operation.inputs, strict=True):
+                for source, given in inputs.items():
                     if source.width == term.width:
                         hit = hit & (self._print(given) != prints)
             hits |= hit
@@ -139,15 +151,16 @@ class StepFinder:
         inputs = {t: values.table().T[c] for t, c in zip(operation.inputs, columns, strict=True)}
         old = np.arange(2, dtype=np.uint64).reshape(2, 1, 1)
         inputs |= {flag.initial: old for flag in flags}
-        inputs |= {leaf: values.samples[leaf] for leaf in _undefined(operation)}
         written = dict(operation.flags)
-        roots = [*operation.results, operation.faults, *(written.get(f, f.initial) for f in flags)]
+        roots = (*operation.results, operation.faults, *written.values())
+        inputs |= {leaf: values.samples[leaf] for leaf in _ambient(self._isa, roots)}
         shape = (2, len(chosen), len(values.samples))
         vectors = broadcast(roots, inputs)
         count = len(operation.results)
+        after = dict(zip(written, vectors[count + 1 :], strict=True))
         packed = np.zeros(shape, np.uint64)
-        for index, flag in enumerate(vectors[count + 1 :]):
-            packed |= flag << index
+        for index, flag in enumerate(flags):
+            packed |= after.get(flag, old) << index
         *results, faults = (np.broadcast_to(vector, shape)[0] for vector in vectors[: count + 1])
         return [
             Step(
@@ -165,9 +178,9 @@ class StepFinder:
 
 
 @cache
-def _character(operation: Operation) -> tuple[int, frozenset[Op]]:
+def _character(results: tuple[Term, ...]) -> tuple[int, frozenset[Op]]:
     """Its effort in additions, and operators of which a term like its result would show one."""
-    terms = [term for term in subterms(operation.results) if term.args]
+    terms = [term for term in subterms(results) if term.args]
     # NumPy has no lanes of more than 64 bits, so Python computes those.
     effort = sum(300 if term.width > 64 else 20 if term.op in _KIN[0] else 1 for term in terms)
     kin = (ops for ops in _KIN if any(term.op in ops for term in terms))
@@ -175,6 +188,7 @@ def _character(operation: Operation) -> tuple[int, frozenset[Op]]:
 
 
 @cache
-def _undefined(operation: Operation) -> Sequence[Term]:
-    roots = [*operation.results, *(term for _, term in operation.flags)]
-    return [leaf for leaf in leaves(roots) if leaf.op is UNDEFINED]
+def _ambient(isa: Isa, roots: tuple[Term, ...]) -> Sequence[Term]:
+    """What no step chooses: undefined values, and the flags that are a mode of the processor."""
+    modes = [flag.initial for flag in isa.flags if flag not in isa.status_flags]
+    return [leaf for leaf in leaves(roots) if leaf.op is UNDEFINED or leaf in modes]

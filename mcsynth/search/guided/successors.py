@@ -30,6 +30,7 @@ class Successors:
             or not (footprint and problem.goal_facts[index])
             or any(cell.stores & spare for cell in saved.get(problem.start[0][index], ()))
         }
+        self.writable |= dict.fromkeys(problem.free_parts)
         if len(problem.facts.stack_values) > 1:
             self.writable[self._isa.stack_pointer] = None
         fixed = {register for action in problem.actions for _, register in action.fixed}
@@ -108,7 +109,7 @@ class Successors:
         for port in template.outputs:
             if port.medium is Medium.REGISTER and port not in places:
                 allowed = self._targets if len(port.choices) > 1 else self.writable
-                places[port] = [at for at in port.choices if at.whole in allowed]
+                places[port] = [at for at in port.choices if at.whole in allowed or at in allowed]
         bumps = action.bumps
         if action.mode:
             position, kind = next(
@@ -162,7 +163,8 @@ class Successors:
             after[index] = self._values.written(after[index], location, value)
             if any(at.whole is register and at.mask & location.mask for at, _ in writes[:number]):
                 return None
-            if register not in self.writable and after[index] != before[index]:
+            may_change = register in self.writable or location in self.writable
+            if not may_change and after[index] != before[index]:
                 return None
             if register is self._isa.stack_pointer and not self._problem.facts.stack(after[index]):
                 return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from typing import Literal
 
@@ -65,6 +65,12 @@ class Operation:
     flags: tuple[tuple[Location, Term], ...]
     faults: Term
 
+    @cached_property
+    def main(self) -> tuple[Term, ...]:
+        """The widest results that are not copies; narrower ones are side effects."""
+        made = [term for term in self.results if term not in self.inputs] or self.results
+        return tuple(term for term in made if term.width == max(each.width for each in made))
+
     @property
     def only_moves(self) -> bool:
         return bool(self.results) and not self.flags and set(self.results) <= set(self.inputs)
@@ -85,6 +91,13 @@ class Template:
     @property
     def form(self) -> Form:
         return next(iter(self.forms.values()))
+
+    @cached_property
+    def side_effects(self) -> dict[int, Location]:
+        """By the index of the result: fixed places that are narrower than what else is written."""
+        widest = max((port.width for port in self.outputs), default=0)
+        ports = enumerate(self.outputs)
+        return {at: p.choices[0] for at, p in ports if p.width < widest and len(p.choices) == 1}
 
 
 # A way to use a form that makes a constant: one register twice, or this for its immediate.
@@ -258,7 +271,7 @@ class _Probe(Cpu):
 
     def _conditions(self, results: list[Term]) -> list[Term]:
         """The largest truth values in `results` that depend on flags alone."""
-        flags = {flag.initial for flag in self.isa.flags}
+        flags = {flag.initial for flag in self.isa.status_flags}
         terms = subterms(results)
         for term in terms:
             if term.width == 1 and term.args and flags.issuperset(term.args):

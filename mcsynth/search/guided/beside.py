@@ -1,0 +1,117 @@
+"""What instructions take or give where a formula says something slightly different."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from ...machine import ImmediateKind, Isa
+from ...term import Term, ashr, const, extract, linear_form, rebuild, resize, sext, zext
+from ...term.operators import (
+    ADD,
+    ASHR,
+    CONCAT,
+    EQ,
+    EXTRACT,
+    LOAD,
+    LSHR,
+    MUL,
+    OR,
+    SDIV,
+    SEXT,
+    SHL,
+    SREM,
+    UDIV,
+    ULT,
+    UREM,
+    XOR,
+)
+
+_MOST_NARROW_TERMS = 28
+
+
+class Beside:
+    def __init__(self, isa: Isa, spoils_flags: bool) -> None:
+        self.word, self.reach = isa.word, _longest_immediate(isa)
+        self.shapes = list(dict.fromkeys((at.low, at.width) for at in isa.registers + isa.parts))
+        self.register_widths = sorted({width for _, width in self.shapes})
+        self._narrowest = self.register_widths[0]
+        self._half = next((part.width for part in isa.parts if part.clears_parent), 0)
+        # Where there is no more than a carry, it is set by arithmetic whose result needs a place.
+        self._carries = spoils_flags and len(isa.status_flags) == 1
+        self.of = cache(lambda term: list(self._find(term)))
+
+    def _find(self, term: Term) -> Iterator[Term]:
+        op, args = term.op, term.args
+        if self.reach < self.word == term.width:
+            yield from self.halves(term)
+        if self._carries and op in (EQ, ULT) and args[0].width == self.word:
+            yield from _carrying(term)
+        if term.width > 1 and op is not LOAD:
+            for condition in (arg for arg in args if arg.width == 1):
+                yield from (condition, ~condition)
+                if op is CONCAT or args[-1].is_const:
+                    yield from (zext(held, self._narrowest) for held in (condition, ~condition))
+        if self._half and term.width == self.word:
+            yield from self._through_half(term, self._half)
+        elif op is EXTRACT and (term.value, term.width) == (0, self._half):
+            yield from (extract(addend, 0, term.width) for addend in linear_form(args[0])[0])
+        if op is CONCAT and term.width in self.register_widths:
+            for low, width in self.shapes:
+                if low + width <= term.width and (width > self._narrowest or low):
+                    part = extract(term, low, width)
+                    if not part.is_const and part.op is not EXTRACT:
+                        yield part
+            if args[0] is const(0, args[0].width) and args[1].width >= self._narrowest:
+                # The low part may be worked on in place, in a register that is already extended.
+                narrow = [args[1]]
+                for inner in narrow:
+                    if inner.op is not LOAD and len(narrow) < _MOST_NARROW_TERMS:
+                        narrow += [arg for arg in inner.args if arg.width == inner.width]
+                yield from (zext(inner, term.width) for inner in narrow if inner.op is LOAD)
+        elif op in (MUL, UDIV, UREM, SDIV, SREM) and term.width // 2 in self.register_widths:
+            widened = any(arg.op in (CONCAT, SEXT) for arg in args)
+            yield from (extract(a, 0, term.width // 2) for a in args if widened and a.is_const)
+        if op in (SHL, LSHR, ASHR) and not args[1].is_const:
+            yield resize(args[1], self._narrowest)
+        elif op in (SDIV, SREM) and term.width in self.register_widths:
+            yield ashr(args[0], term.width - 1)
+
+    def _through_half(self, term: Term, half: int) -> Iterator[Term]:
+        """Writing the lower half of a register clears the rest."""
+        if term.is_const and not term.value >> half:
+            yield extract(term, 0, half)
+        pieces = [term] if term.op is CONCAT else []
+        for piece in pieces:
+            if piece.op is CONCAT:
+                pieces += piece.args
+            elif piece.op is EXTRACT and piece.args[0].width == half:
+                yield zext(piece.args[0], term.width)
+
+    def halves(self, term: Term) -> Iterator[Term]:
+        """Where immediates are short, a constant is made, or added, in two steps."""
+        constant = term if term.is_const else term.args[-1] if term.op in (ADD, OR, XOR) else None
+        reach = self.reach
+        if not constant or not constant.is_const or constant.width <= reach:
+            return
+        if (constant.signed + (1 << reach - 1)) >> reach:
+            low = extract(constant, 0, reach)
+            low = sext(low, term.width) if term.op is ADD else zext(low, term.width)
+            high = constant - low
+            yield from (low, ashr(high, reach), high >> reach)
+            yield high if term.is_const else rebuild(term, (term.args[0], high))
+
+
+@cache
+def _longest_immediate(isa: Isa) -> int:
+    kinds = (kind for form in isa.forms for kind in form.kinds)
+    return max((kind.bits for kind in kinds if isinstance(kind, ImmediateKind)), default=isa.word)
+
+
+def _carrying(comparison: Term) -> Iterator[Term]:
+    """The results of the sums and differences whose carry decides a comparison."""
+    a, b = comparison.args
+    if comparison.op is ULT:
+        yield from (a - b, b - a) if a.is_const or b.is_const else (a - b,)
+    else:
+        yield from (a ^ b, -(a ^ b), (a ^ b) - 1)

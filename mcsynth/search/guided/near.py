@@ -1,0 +1,80 @@
+"""The few values and constants from which one wanted term is likely to be made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...term import Term, const
+from ...term.operators import AND, ASHR, CONCAT, EXTRACT, LOAD, LSHR, OR, SHL, Op
+from .values import Values
+from .wanted import Pool, Wanted, constants_in
+
+_NEAR_TERMS = 28
+_MOVING_BITS = (AND, OR, SHL, LSHR)
+
+
+@dataclass
+class Near:
+    """Values by width, the nearest first."""
+
+    ops: set[Op] = field(default_factory=set)  # at the top of the term
+    variables: dict[int, list[int]] = field(default_factory=dict)
+    constants: dict[int, list[int]] = field(default_factory=dict)
+    immediates: dict[int, list[int]] = field(default_factory=dict)
+    positions: dict[int, list[int]] = field(default_factory=dict)
+
+    def pool(self, width: int, pool: Pool, most: int) -> list[int]:
+        if pool is Pool.POSITIONS:
+            return self.positions.get(width, [])
+        if most < 4:
+            return self.variables.get(width, [])[:most]
+        constants = self.immediates if pool is Pool.CONSTANTS else self.constants
+        return self.variables.get(width, [])[:most] + constants.get(width, [])[:most]
+
+
+def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
+    """The wanted values and the constants that `term` is most directly made of."""
+    beside, queue, near = wanted.beside, {term: None}, Near()
+    found, numbers = list(beside.of(term)), dict[int, None]()
+    for inner in (pending := [term]):
+        if inner is not term:
+            found += [inner, *beside.of(inner)]
+        numbers |= dict.fromkeys(constants_in(inner))
+        if inner.op is not LOAD and len(pending) < _NEAR_TERMS:
+            pending += [arg for arg in dict.fromkeys(inner.args) if arg not in queue]
+            queue |= dict.fromkeys(inner.args)
+    near.ops.update(inner.op for inner in pending[:4])
+    numbers |= dict.fromkeys(other.signed for other in found if other.is_const)
+    found += [const(0, width) for width in wanted.by_width]
+    for value in dict.fromkeys(values.of(t) for t in found if t.width in wanted.by_width):
+        if value in wanted:
+            kind = near.constants if values.is_constant(value) else near.variables
+            kind.setdefault(values.widths[value], []).append(value)
+    for width in wanted.immediates:
+        fitting = (number for number in (0, *numbers) if abs(number) >> width == 0)
+        near.immediates[width] = [values.of(const(number, width)) for number in fitting]
+    extends = term.op is CONCAT and term.args[0].is_const
+    if beside.reach < beside.word == term.width and (extends or term.op in _MOVING_BITS):
+        numbers = dict.fromkeys(_positions(pending[:5], beside.word, values))
+        near.positions[term.width] = [values.of(const(n, term.width)) for n in numbers]
+    return near
+
+
+def _positions(terms: list[Term], word: int, values: Values) -> Iterator[int]:
+    """Distances, and the ends of fields counted from either side."""
+    yield from (0, word - 1)
+    for term in terms:
+        if term.op in (SHL, LSHR, ASHR, EXTRACT, CONCAT):
+            for number in constants_in(term.args[-1] if term.args[-1].is_const else term)[:1]:
+                yield from (number % word, -number % word)
+        if term.width == word and term.op in (*_MOVING_BITS, CONCAT):
+            used = int(np.bitwise_or.reduce(values.samples[term]))
+            if term.op is AND and term.args[1].is_const and term.args[0].op not in _MOVING_BITS:
+                used = term.args[1].value
+            edges = (used ^ (used << 1 | used >> word - 1)) & term.ones
+            if edges.bit_count() <= 2:
+                for edge in (index for index in range(word) if edges >> index & 1):
+                    yield word - 1 - edge if used >> edge & 1 else -edge % word
