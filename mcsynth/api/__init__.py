@@ -7,12 +7,13 @@ from ..errors import InputError
 from ..rewrite.findings import Finding
 from .context import ContextOptions
 from .operations import SearchOptions, lift, optimize, synthesize, verify
-from .reports import Checked, RewrittenAssembly, RewrittenBinary, Scanned
+from .reports import Checked, Patched, RewrittenAssembly, RewrittenBinary, Scanned
 from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
 from .sources import Source
 from .variables import variables
 
 if TYPE_CHECKING:
+    from .patching import PatchOptions, patch
     from .programs import FileOptions, check, rewrite_file, scan
     from .routines import Rebuilt, RoutineOptions, specialize
     from .routines import slice as slice  # not in __all__, where it would hide the built-in
@@ -21,6 +22,8 @@ else:
     def __getattr__(name):
         if name in ("Rebuilt", "RoutineOptions", "slice", "specialize"):
             return getattr(import_module(".routines", __name__), name)
+        if name in ("PatchOptions", "patch"):
+            return getattr(import_module(".patching", __name__), name)
         if name in __all__:
             return getattr(import_module(".programs", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -35,6 +38,8 @@ __all__ = [
     "Lifted",
     "Listing",
     "Optimized",
+    "PatchOptions",
+    "Patched",
     "Rebuilt",
     "Result",
     "RewrittenAssembly",
@@ -48,6 +53,7 @@ __all__ = [
     "check",
     "lift",
     "optimize",
+    "patch",
     "rewrite_file",
     "scan",
     "specialize",

@@ -99,7 +99,7 @@ def _content(source: Source) -> tuple[str | Code, str | None]:
     if source.holds_spec():
         raise InputError("this is a spec, and code is wanted here", source.name)
     if source.suffix == ".hex" or _looks_like_hex(text):
-        return Code(_hex_bytes(text, source.name)), None
+        return Code(hex_bytes(text, source.name)), None
     return text, None
 
 
@@ -118,7 +118,7 @@ def _looks_like_hex(text: str) -> bool:
     )
 
 
-def _hex_bytes(text: str, file: str) -> bytes:
+def hex_bytes(text: str, file: str) -> bytes:
     data = bytearray()
     for line, word in _hex_words(text if file.lower().endswith(".hex") else text.replace(";", " ")):
         if not (match := _HEX_WORD.fullmatch(word)):

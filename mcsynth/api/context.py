@@ -8,7 +8,7 @@ from typing import TypedDict
 from ..errors import InputError
 from ..machine import Isa, Location
 from ..spec import Spec, SpecFile, lift, parse_term, read_spec
-from ..term import all_of
+from ..term import Term, all_of
 from .code import GivenCode
 from .sources import Source, Z3Expression, term_text
 
@@ -30,7 +30,7 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
 
     def read(isa: str | None, scratch: Names, live_out: Names | None) -> SpecFile:
         return read_spec(
-            text, source.name, isa=isa, scratch=scratch, live_out=live_out, assume=_assumed(options)
+            text, source.name, isa=isa, scratch=scratch, live_out=live_out, assume=assumed(options)
         )
 
     file = read(options.get("isa"), scratch, live_out)
@@ -42,14 +42,19 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
 
 def spec_of_code(code: GivenCode, options: ContextOptions) -> Spec:
     isa, snippet = code.isa, code.snippet
-    conditions = [parse_term(isa, text, "--assume") for text in _assumed(options)]
-    if any(condition.width != 1 for condition in conditions):
-        raise InputError("a precondition must be a Bool", "--assume")
-    spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=all_of(conditions))
+    pre = precondition(isa, options)
+    spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=pre)
     free, live = clobbering(isa, options, snippet.returns)
     if live is not None:
         spec = spec.with_live_out(live)
     return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch", 0))
+
+
+def precondition(isa: Isa, options: ContextOptions) -> Term:
+    conditions = [parse_term(isa, text, "--assume") for text in assumed(options)]
+    if any(condition.width != 1 for condition in conditions):
+        raise InputError("a precondition must be a Bool", "--assume")
+    return all_of(conditions)
 
 
 def clobbering(
@@ -72,7 +77,7 @@ def clobbering(
     return free, live + [location for location in isa.locations if location not in clobbered]
 
 
-def _assumed(options: ContextOptions) -> list[str]:
+def assumed(options: ContextOptions) -> list[str]:
     pre = options.get("pre")
     if pre is None:
         return []

@@ -50,7 +50,7 @@ class FileOptions(TypedDict, total=False):
 
 def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
     """The places in an ELF or PE file where cheaper code is proved to do the same."""
-    start, source, budget = time.perf_counter(), _loaded(binary), _budget(options)
+    start, source, budget = time.perf_counter(), loaded_file(binary), _budget(options)
     try:
         return _scan(source, options, budget, start)
     except TimeoutError as error:
@@ -62,7 +62,7 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
 
     program = _program(source, options)
     if profile := options.get("profile"):
-        options["profile"] = profile = _loaded(profile)
+        options["profile"] = profile = loaded_file(profile)
     inputs = tuple(each.read() for each in (source, profile) if isinstance(each, Source))
     with _scanner(program.isa, options, in_place=False) as scanner:
         timeout = options.get("timeout")
@@ -96,7 +96,7 @@ def rewrite_file(
 
     Unless `keep_stack`, assembly that is rewritten for size may push a word and pop it again.
     """
-    start, source, budget = time.perf_counter(), _loaded(file), _budget(options)
+    start, source, budget = time.perf_counter(), loaded_file(file), _budget(options)
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
     check_destinations([source.name], paths)
     if not is_binary(source.read()):
@@ -117,7 +117,7 @@ def _rewrite_assembly(
     old = read_assembly(source.read(), source.name, options.get("isa"))
     with _scanner(old.isa, options, in_place=False) as scanner:
         new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
-    write_atomically(path, new.data, mode=_mode(source))
+    write_atomically(path, new.data, mode=file_mode(source))
     return RewrittenAssembly(
         source.name,
         output=str(path),
@@ -143,7 +143,7 @@ def _rewrite_binary(
     new, proof = certify(program.isa, source.read(), (each.claim for each in applied), features)
     if paths[1:]:
         write_atomically(paths[1], proof.text().encode())
-    write_atomically(paths[0], new, mode=_mode(source))
+    write_atomically(paths[0], new, mode=file_mode(source))
     describer = Describer(program, _cost(program.isa, options), padded=True)
     findings = [
         describer.finding(window, change, place, len(survey.places[window]))
@@ -158,7 +158,7 @@ def _rewrite_binary(
 def check(old: File, new: File, certificate: File, *, timeout: float | None = None) -> Checked:
     """Whether `new` is `old` but for the listed changes, each of which is proved again."""
     start, budget = time.perf_counter(), _budget({"timeout": timeout})
-    before, after, listed = map(_loaded, (old, new, certificate))
+    before, after, listed = map(loaded_file, (old, new, certificate))
     claims = read_certificate(listed.read(), listed.name)
     try:
         analysis = _analysed_in_place(load_binary(before.read(), before.name), budget)
@@ -186,7 +186,7 @@ def _source(file: File) -> Source:
     return file if isinstance(file, Source) else Source(os.fspath(file))
 
 
-def _loaded(file: File) -> Source:
+def loaded_file(file: File) -> Source:
     return _source(file).loaded()
 
 
@@ -232,7 +232,7 @@ def _cost(isa: Isa, options: FileOptions) -> Cost:
     return Cost(isa, options.get("cost", "speed"), cpu=options.get("cpu"))
 
 
-def _mode(source: Source) -> int | None:
+def file_mode(source: Source) -> int | None:
     """The permissions, without set-user-ID: the new file may have another owner."""
     with reporting("read", source.name):
         return os.stat(source.name).st_mode & 0o777 if os.path.isfile(source.name) else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from ..rewrite.findings import Finding
+from ..rewrite.patch.edits import Edit
 from .results import Record, Result
 
 
@@ -63,3 +64,17 @@ class Checked(Result):
     def _record(self) -> Record:
         names = ("changes", "features", "counterexample")
         return super()._record() | {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patched(Result):
+    edits: tuple[Edit, ...] = ()
+    output: str | None = None  # None if nothing was written
+
+    @property
+    def sites(self) -> list[int]:
+        return [site for edit in self.edits for site in edit.sites]
+
+    def _record(self) -> Record:
+        edits = [asdict(edit) for edit in self.edits]
+        return super()._record() | {"output": self.output, "sites": self.sites, "edits": edits}

@@ -22,6 +22,7 @@ COMMANDS = (
     "scan",
     "rewrite",
     "check",
+    "patch",
     "specialize",
     "slice",
     "corpus",

@@ -4,6 +4,7 @@ from ..api import (
     Checked,
     Listing,
     Optimized,
+    Patched,
     Result,
     RewrittenBinary,
     Scanned,
@@ -20,6 +21,10 @@ def remarks(result: Result) -> list[str]:
         return _search(result, head)
     if isinstance(result, Scanned) and result.ok:
         return _whole_file(result, head)
+    if isinstance(result, Patched) and result.ok:
+        done = f"wrote {result.output}" if result.output else "wrote nothing"
+        sites = _amount(len(result.sites), "site")
+        return [f"{head} proved the patch at {sites}, and {done} ({result.seconds:.2f} s)"]
     if isinstance(result, Checked):
         needs = f"; it needs {', '.join(result.features)}" * bool(result.features)
         proved = f"proved {_amount(result.changes, 'change')}, and no other byte differs{needs}"

@@ -1,0 +1,109 @@
+import os
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import api
+from ..api import Patched, Result, Source
+from ..api.sources import as_source
+from ..files import printable
+from .batch import run_each
+from .options import (
+    Cost,
+    Cpu,
+    Destination,
+    Features,
+    Isa,
+    Jobs,
+    Json,
+    NoCache,
+    file_source,
+    option,
+)
+from .whole_files import Deadline
+
+_WHAT = "SPEC|CODE"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(patch)
+
+
+def patch(
+    binary: Annotated[str, typer.Argument(metavar="BINARY", help="An ELF program or library.")],
+    at: Annotated[
+        list[str] | None, option("--at", "PLACE", "ADDRESS, ADDRESS..END or SYMBOL[+OFFSET].")
+    ] = None,
+    match: Annotated[
+        list[str] | None, option("--match", "PATTERN", "Every such instruction: 'call malloc'.")
+    ] = None,
+    before: Annotated[
+        str | None, option("--before", _WHAT, "Do this first: a file or text.")
+    ] = None,
+    after: Annotated[str | None, option("--after", _WHAT, "Do this afterwards.")] = None,
+    instead: Annotated[str | None, option("--instead", _WHAT, "Do this instead.")] = None,
+    output: Annotated[Path | None, option("--output -o", "OUT", "Write the new file here.")] = None,
+    dry_run: Annotated[bool, option("--dry-run", None, "Show the change; write nothing.")] = False,
+    expect: Annotated[
+        str | None, option("--expect", "HEX", "Refuse unless each site starts with these bytes.")
+    ] = None,
+    scratch: Annotated[
+        list[str] | None, option("--scratch", "LIST", "May be clobbered, beside what is dead.")
+    ] = None,
+    pre: Annotated[list[str] | None, option("--assume", "TERM", "A precondition.")] = None,
+    isa: Isa = None,
+    cost: Cost = "speed",
+    cpu: Cpu = None,
+    features: Features = None,
+    timeout: Deadline = None,
+    jobs: Jobs = 1,
+    no_cache: NoCache = False,
+    json: Json = False,
+) -> None:
+    """Change what a binary does at chosen sites."""
+    work = partial(
+        api.patch,
+        output=output,
+        at=at,
+        match=match,
+        before=_given(before, "--before"),
+        after=_given(after, "--after"),
+        instead=_given(instead, "--instead"),
+        expect=expect,
+        dry_run=dry_run,
+        scratch=scratch,
+        pre=pre,
+        isa=isa,
+        cost=cost,
+        cpu=cpu,
+        features=features,
+        timeout=timeout,
+        jobs=jobs,
+        no_cache=no_cache,
+    )
+    run_each(work, [file_source(binary)], _difference, Destination(json))
+
+
+def _given(text: str | None, name: str) -> Source | None:
+    """A file, or else the spec or code itself."""
+    if text is None:
+        return None
+    if text == "-" or os.path.exists(text) or as_source(text).data is None:
+        return file_source(text)
+    return Source(name, text.encode(errors="replace"))
+
+
+def _difference(result: Result) -> bytes | None:
+    if not isinstance(result, Patched) or not result.ok:
+        return None
+    lines = []
+    for edit in result.edits:
+        way = "in place" if edit.in_place else "through a jump"
+        lines += [f"{edit.address:#x}{f' in {edit.symbol}' * bool(edit.symbol)}, {way}"]
+        for title, names in ("sets", edit.changes), ("scratch", edit.scratch):
+            lines[-1] += f"; {title}: {' '.join(names)}" * bool(names)
+        for sign, rows in ("-", edit.old), ("+", edit.new + edit.added):
+            lines += [f"{sign} {row.address:8x}:  {row.hex:20}  {row.asm}" for row in rows]
+    return "".join(printable(line) + "\n" for line in lines).encode()

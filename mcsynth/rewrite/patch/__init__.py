@@ -1,0 +1,1 @@
+"""Changing what a linked program does at chosen sites."""

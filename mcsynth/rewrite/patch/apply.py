@@ -1,0 +1,174 @@
+"""From a behaviour and its sites to the bytes of the new file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+
+from ...errors import InputError
+from ...machine.liveness import Live
+from ...program.listing import CALLS
+from ...proof import Proved
+from .behaviour import Behaviour
+from .draft import Draft, read_back
+from .drafting import Drafter
+from .edits import Edit, Listed
+from .exits import NEXT, address_of, choices, place, stack_heights
+from .layout import Span, lay_out
+from .needs import needs
+from .sites import Site
+from .subject import Line, Subject
+from .synthesis import NotFound
+from .unwinding import Stand, frame_index, frame_table
+
+
+def patched(
+    subject: Subject, behaviour: Behaviour, sites: Sequence[Site], drafter: Drafter, scratch: Live
+) -> tuple[bytes, list[Edit]]:
+    wanted = dict(zip(sites, needs(subject, behaviour, sites, scratch), strict=True))
+    # Code that was found for a site with much scratch is tried at the others.
+    order = sorted(sites, key=lambda site: -len(_scratch(wanted[site])))
+    drafts = {
+        site: drafter.draft(wanted[site], site.start, site.end - site.start) for site in order
+    }
+    fitting = {
+        site
+        for site, (draft, _) in drafts.items()
+        if site.when == "instead" and len(draft.bytes_at(site.start)) <= site.end - site.start
+        if not any(map(subject.is_relocated, site.lines))
+    }
+    entries = [*filter(None, map(address_of, choices(behaviour.whereto)))]
+    writer = _Writer(subject, drafts)
+    edits = [writer.write(span) for span in lay_out(subject, sites, fitting, entries)]
+    return writer.file(), edits
+
+
+class _Writer:
+    def __init__(self, subject: Subject, drafts: Mapping[Site, tuple[Draft, Behaviour]]) -> None:
+        self._subject, self._patching, self._drafts = subject, subject.patching, drafts
+        self._data, self._added = bytearray(subject.file.data), bytearray()
+        self._stands: list[Stand] = []
+
+    @property
+    def _here(self) -> int:
+        return self._subject.file.address + len(self._added)
+
+    def write(self, span: Span) -> Edit:
+        start, before, island = self._here, len(self._added), b""
+        if span.in_place:
+            new = self._proved(span.sites[0], span.start)
+        else:
+            self._add_detour(span)
+            new = self._patching.detour(span.start, span.island or start, short=bool(span.island))
+        if span.island:
+            end = self._subject.lines(span.island, span.island + len(self._jump(0)))[-1].end
+            island = self._overwrite(span.island, end, self._patching.detour(span.island, start))
+        new, need = self._overwrite(span.start, span.end, new), self._drafts[span.sites[0]][1]
+        return Edit(
+            span.start,
+            span.sites[0].lines[0].region.name,
+            tuple(sorted(site.start for site in span.sites)),
+            span.in_place,
+            self._listed(self._subject.binary.code_at(span.start, len(new)), span.start),
+            self._listed(new, span.start) + self._listed(island, span.island or 0),
+            self._listed(bytes(self._added[before:]), start),
+            _changes(need),
+            _scratch(need),
+        )
+
+    def file(self) -> bytes:
+        if not self._added:
+            return bytes(self._data)
+        isa, file = self._subject.isa, self._subject.file
+        self._added += isa.codec.padding(-len(self._added) % 8)
+        frames, entry = frame_table(isa, self._stands, self._here, self._here)
+        added = file.address, entry
+        index = frame_index(file.frame_index, self._here, added, self._here + len(frames))
+        return file.with_segment(bytes(self._data), bytes(self._added), frames, index)
+
+    def _add_detour(self, span: Span) -> None:
+        """The old instructions that stay and the patches between them, then the way back."""
+        goes_on = True
+        for part in self._parts(span):
+            if isinstance(part, Site):
+                goes_on = self._add_patch(part)
+            elif goes_on:
+                goes_on = self._add_moved(part)
+        if goes_on:
+            self._stands.append(Stand(self._here, self._here, span.end))
+            self._added += self._jump(span.end)
+
+    def _parts(self, span: Span) -> Iterator[Site | Line]:
+        position = span.start
+        for site in sorted(span.sites, key=lambda each: (each.start, each.when != "after")):
+            yield from self._subject.lines(position, site.start)
+            yield site
+            position = site.end
+        yield from self._subject.lines(position, span.end)
+
+    def _add_patch(self, site: Site) -> bool:
+        isa, start = self._subject.isa, self._here
+        data = self._proved(site, start)
+        heights = stack_heights(isa, read_back(isa, self._patching, data, start))
+        for address, height in zip(self._starts(data, start), heights, strict=False):
+            self._stands += [Stand(address, address, site.start, -(height or 0))]
+        self._added += data
+        return place(isa, NEXT) in choices(self._drafts[site][1].whereto)
+
+    def _add_moved(self, line: Line) -> bool:
+        start, binary = self._here, self._subject.binary
+        try:
+            data = self._patching.moved(line.data, line.address, start, binary.code_at)
+        except InputError as error:
+            cause = f"`{self._subject.text(line)}` would have to move, but {error.cause}"
+            raise self._subject.refusal(line.address, cause) from None
+        _, end, *_ = starts = self._starts(data, start)
+        self._stands.append(Stand(start, start, line.address))
+        if line.role in CALLS:  # its return address is looked up less one
+            self._stands.append(Stand(start + 1, end, line.end - 1))
+        self._stands += [Stand(address, address, line.end) for address in starts[1:-1]]
+        self._added += data
+        return line.goes_on
+
+    def _proved(self, site: Site, address: int) -> bytes:
+        draft, need = self._drafts[site]
+        data = draft.bytes_at(address)
+        if not isinstance(verdict := draft.verdict(need, data, address), Proved):
+            raise NotFound(f"the code for {site.start:#x} was not proved: {verdict.reason}")
+        return data
+
+    def _jump(self, target: int) -> bytes:
+        return self._patching.detour(self._here, target)
+
+    def _overwrite(self, start: int, end: int, data: bytes) -> bytes:
+        section = self._subject.binary.section_at(start)
+        assert section and len(data) <= end - start
+        data += self._subject.isa.codec.padding(end - start - len(data))
+        offset = section.offset + start - section.address
+        self._data[offset : offset + len(data)] = data
+        return data
+
+    def _starts(self, data: bytes, address: int) -> list[int]:
+        """Of each instruction, and their end."""
+        return [
+            *accumulate((step.size for step in self._subject.flow.steps(data)), initial=address)
+        ]
+
+    def _listed(self, data: bytes, address: int) -> tuple[Listed, ...]:
+        starts = self._starts(data, address)
+        pieces = [(a, data[a - address : b - address]) for a, b in pairwise(starts)]
+        return tuple(Listed(at, each.hex(), self._patching.text(each, at)) for at, each in pieces)
+
+
+def _changes(need: Behaviour) -> tuple[str, ...]:
+    spec = need.spec
+    changed = [
+        at.name
+        for at, goal in spec.goals.items()
+        if (goal.value is not at.initial and not goal.is_free) or at.name in spec.undetermined
+    ]
+    return (*changed, *["memory"] * any(access.writes for access in spec.allowed))
+
+
+def _scratch(need: Behaviour) -> tuple[str, ...]:
+    return tuple(at.name for at, goal in need.spec.goals.items() if goal.is_free)

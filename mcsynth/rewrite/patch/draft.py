@@ -1,0 +1,93 @@
+"""A patch's code, ready to be placed at any address, and the proof of its bytes there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ...budget import Budget
+from ...errors import InputError
+from ...machine import Cpu, Instruction, Isa, Program
+from ...machine.jumps import jump
+from ...machine.patching import Patching, Shelter
+from ...proof import Proved, Refuted, Undecided, Verdict, check, prove
+from ...term import eq, substitute
+from .behaviour import Behaviour
+from .exits import CALLER, NEXT, address_of, closed, exit_of, exits_of, leaving, place, whereto
+
+_PROOF_WORK = 20.0  # nominal seconds
+
+
+@dataclass(frozen=True)
+class Draft:
+    isa: Isa
+    patching: Patching
+    shelter: Shelter
+    body: Program  # it runs inside the shelter
+
+    def program(self, address: int) -> Program:
+        """Each target has its own copy of the code that leaves the shelter."""
+        body, leave = self.body, self.patching.leave(self.shelter)
+        if leave:
+            last = exit_of(body[-1])
+            assert last
+            targets, body = [*dict.fromkeys([last, *exits_of(body)])], body[:-1]
+            starts = {at: len(body) + n * (len(leave) + 1) for n, at in enumerate(targets)}
+            body = tuple(
+                jump(each.form, starts[target] - index - 1) if (target := exit_of(each)) else each
+                for index, each in enumerate(body)
+            )
+            body += tuple(each for at in targets for each in (*leave, leaving(self.isa, at)))
+        return self.patching.enter(self.shelter, address) + body
+
+    def bytes_at(self, address: int) -> bytes:
+        """To go on with the old code, they run to their end."""
+        isa, program = self.isa, self.program(address)
+        onward, caller = place(isa, NEXT), place(isa, CALLER)
+        returns = caller in exits_of(program)
+        program, data = closed(isa, program, [caller if returns else onward]), b""
+        while True:  # a jump over the return needs to know where that ends
+            end = place(isa, address + len(data))
+            placed = (jump(each.form, end) if exit_of(each) is onward else each for each in program)
+            code, size = isa.codec.encode(tuple(placed), address), len(data)
+            data = self.patching.linked(code, address) + self.patching.returning * returns
+            if len(data) == size or not returns:
+                return data
+
+    def verdict(self, need: Behaviour, data: bytes, address: int) -> Verdict:
+        """Whether `data` at `address` leaves in the right state, and to the right place."""
+        isa, spec, budget = self.isa, need.spec, Budget(_PROOF_WORK)
+        try:
+            program = read_back(isa, self.patching, data, address)
+            got = whereto(Cpu(isa).run(program))
+            if depth := self.patching.depth(self.shelter):
+                stack, saved = isa.stack_pointer.initial, depth - self.shelter.skipped
+                granted = replace(spec, stack_values=()).with_stack_scratch(saved)
+                spec = replace(granted, stack_values=(*spec.stack_values, stack, stack - depth))
+            code = isa.codec.encode(closed(isa, program, exits_of(program)), address)
+        except InputError as error:
+            return Undecided(error.cause)
+        if not isinstance(verdict := check(spec, code, budget, address), Proved):
+            return verdict
+        [wanted] = substitute([need.whereto], {place(isa, NEXT): place(isa, address + len(data))})
+        verdict = prove(eq(wanted, got), budget, spec.pre, [wanted], isa.word)
+        is_wrong = isinstance(verdict, Refuted)
+        return replace(verdict, reason="it leaves to the wrong place") if is_wrong else verdict
+
+
+def read_back(isa: Isa, patching: Patching, data: bytes, address: int) -> Program:
+    """The meaning of a patch's final bytes, then a jump to their end."""
+    indexes: dict[int | None, int] = {}
+    program: list[Instruction] = []
+    position = 0
+    while position < len(data):
+        indexes[address + position] = len(program)
+        size, instruction = patching.fetch(data[position:], address + position)
+        program.append(instruction or leaving(isa, CALLER))
+        position += size
+    for index, instruction in enumerate(program):
+        if (target := exit_of(instruction)) and (at := address_of(target)) is not None:
+            if at in indexes:
+                program[index] = jump(instruction.form, indexes[at] - index - 1)
+            elif address < at < address + len(data):
+                raise InputError("a jump lands inside an instruction")
+    return (*program, leaving(isa, address + len(data)))

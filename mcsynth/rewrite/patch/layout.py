@@ -1,0 +1,128 @@
+"""Which old instructions give way to the jump to a patch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...machine.flow import Role
+from ...program.listing import CALLS
+from .sites import Site
+from .subject import Line, Subject
+
+_MOST_NEIGHBOURS = 5
+_REACH = 120  # bytes that a short jump covers either way
+
+
+@dataclass
+class Span:
+    """Bytes that are overwritten. Control enters them only at their start."""
+
+    start: int
+    end: int
+    sites: list[Site] = field(default_factory=list)
+    in_place: bool = False
+    island: int | None = None  # padding that holds the long jump, if only a short one fits here
+
+
+def lay_out(
+    subject: Subject, sites: Sequence[Site], fitting: Collection[Site], entries: Collection[int]
+) -> list[Span]:
+    """`fitting` are the sites whose patch fits in place, and `entries` where patches leave to."""
+    long, short = (len(subject.patching.detour(0, 0, short)) for short in (False, True))
+    spans = []
+    for site in sites:
+        if entered := [each for each in entries if site.start < each < site.end]:
+            raise subject.refusal(
+                site.start, f"the patch leaves to {entered[0]:#x}, which it replaces"
+            )
+        if site in fitting:
+            spans.append(Span(site.start, site.end, [site], in_place=True))
+        elif span := _span(subject, site, long, entries) or _span(subject, site, short, entries):
+            spans.append(span)
+        else:
+            raise subject.refusal(site.start, _no_room(subject, site))
+    spans = _merged(spans)
+    taken = [range(span.start, span.end) for span in spans]
+    for span in spans:
+        if not span.in_place and span.end - span.start < long:
+            span.island = _island(subject, span, long, taken, entries)
+            taken.append(range(span.island, span.island + long))
+    return spans
+
+
+def _no_room(subject: Subject, site: Site) -> str:
+    if any(map(subject.is_relocated, site.lines)):
+        return "the loader writes into this instruction"
+    return "there is no room for a jump between the places where control enters the code"
+
+
+def _span(subject: Subject, site: Site, size: int, entries: Collection[int]) -> Span | None:
+    """The best one of at least `size` bytes: it moves no call if it can, and then the least."""
+    replaced = range(site.start, site.end)
+    starts = [site.start, *(line.address for line in _neighbours(subject, site, forward=False))]
+    ends = [site.end, *(line.end for line in _neighbours(subject, site, forward=True))]
+    found = []
+    for start, end in ((start, end) for start in starts for end in ends if end - start >= size):
+        # On the site's far side, only those that pass through it may get to the patch.
+        low, high = min(start, site.lines[0].address), max(end, site.lines[-1].end)
+        low, high = (
+            (low if site.when == "after" else start),
+            (high if site.when == "before" else end),
+        )
+        if subject.entry_within(low, high, entries, replaced) is not None:
+            continue
+        lines = subject.lines(start, end)
+        if not any(map(subject.is_relocated, lines)):
+            calls = sum(line.role in CALLS and line.address not in replaced for line in lines)
+            found.append(((calls, end - start, -start), Span(start, end, [site])))
+    return min(found, key=lambda each: each[0])[1] if found else None
+
+
+def _neighbours(subject: Subject, site: Site, forward: bool) -> Iterator[Line]:
+    """Those that may be moved, going outward. Only padding counts past a jump or the function."""
+    edge, region = site.end if forward else site.start, site.lines[0].region
+    ended = site.when == "instead" and not site.lines[-1].goes_on
+    for _ in range(_MOST_NEIGHBOURS):
+        line = subject.line_around(edge if forward else edge - 1)
+        if not line or subject.patching.is_landing_mark(line.data):
+            return
+        is_inside = line.region.start == region.start
+        if forward and (ended or not is_inside):
+            if line.role is not Role.PADDING or line.region.is_function != is_inside:
+                return
+        elif not is_inside or not (forward or line.goes_on):
+            return
+        yield line
+        edge, ended = line.end if forward else line.address, ended or not line.goes_on
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for span in sorted(spans, key=lambda each: each.start):
+        if merged and span.start < (last := merged[-1]).end:
+            last.end, last.in_place = max(last.end, span.end), False
+            last.sites += span.sites
+        else:
+            merged.append(span)
+    return merged
+
+
+def _island(
+    subject: Subject, span: Span, size: int, taken: list[range], entries: Collection[int]
+) -> int:
+    """Padding nearby that control never gets to."""
+    start = None
+    for line in subject.lines(span.start - _REACH, span.start + _REACH):
+        is_free = not any(line.address < each.stop and each.start < line.end for each in taken)
+        if line.role is not Role.PADDING or not is_free or _is_entered(subject, line, entries):
+            is_trusted = is_free and not subject.analysis.doubt_at(line.address)
+            start = line.end if not line.goes_on and is_trusted else None
+        elif start is not None and line.end - start >= size:
+            return start
+    cause = "only a short jump fits between the entries to the code, and no padding is in its reach"
+    raise subject.refusal(span.sites[0].start, cause)
+
+
+def _is_entered(subject: Subject, line: Line, entries: Collection[int]) -> bool:
+    return subject.entry_within(line.address - 1, line.end, entries) is not None

@@ -1,0 +1,139 @@
+"""What a behaviour asks for at one site, given what is live there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ...machine import Cpu, Isa, Location, Program
+from ...machine.flow import Role
+from ...machine.jumps import jump
+from ...machine.liveness import Live
+from ...spec import Goal
+from ...term import Term, const, offset, substitute
+from .behaviour import Behaviour
+from .exits import CALLER, NEXT, address_of, choices, exit_of, place
+from .sites import Site
+from .subject import Subject
+
+
+def needs(
+    subject: Subject, behaviour: Behaviour, sites: Sequence[Site], scratch: Live
+) -> Iterator[Behaviour]:
+    """For each site, with what is dead there as scratch.
+
+    The patch changes what is live: its own inputs, what its exits read, and what replaced code no
+    longer sets may now matter anywhere, so no site clobbers those.
+    """
+    isa, live_before = subject.isa, subject.analysis.live_before
+    inputs = behaviour.inputs
+    exits = filter(None, map(address_of, choices(behaviour.whereto)))
+    everywhere = [{at: at.mask for at in isa.locations if at.initial in inputs}]
+    everywhere += map(live_before, exits)
+    for site in (each for each in sites if each.when == "instead" and not each.is_function):
+        before, after = live_before(site.start), live_before(site.end)
+        everywhere.append({at: bits & ~before.get(at, 0) for at, bits in after.items()})
+    always = _union(everywhere)
+    for site in sites:
+        own = _returning(isa, behaviour) if site.is_function else behaviour
+        _check_stack(subject, own, site)
+        live, targets = [always], choices(own.whereto)
+        if place(isa, NEXT) in targets:
+            live.append(live_before(site.end))
+        if place(isa, CALLER) in targets:
+            live += _live_at_returns(subject, site)
+        kept = {at: bits & ~scratch.get(at, 0) for at, bits in _union(live).items()}
+        yield _with_scratch(own, kept, _gives_flags(isa, own.snippet, site))
+
+
+def _union(sets: Iterable[Live]) -> dict[Location, int]:
+    union: dict[Location, int] = {}
+    for location, bits in (item for each in sets for item in each.items()):
+        union[location] = union.get(location, 0) | bits
+    return union
+
+
+def _live_at_returns(subject: Subject, site: Site) -> list[Live]:
+    region = site.lines[0].region
+    returns = [line for line in subject.lines(region.start, region.end) if line.role is Role.RETURN]
+    everything = {at: at.mask for at in subject.isa.locations}
+    return [subject.analysis.live_before(line.address) for line in returns] or [everything]
+
+
+def _returning(isa: Isa, behaviour: Behaviour) -> Behaviour:
+    onward, caller = place(isa, NEXT), place(isa, CALLER)
+    snippet = behaviour.snippet and tuple(
+        jump(each.form, caller) if exit_of(each) is onward else each for each in behaviour.snippet
+    )
+    [whereto] = substitute([behaviour.whereto], {onward: caller})
+    return replace(behaviour, whereto=whereto, snippet=snippet)
+
+
+def _gives_flags(isa: Isa, snippet: Program | None, site: Site) -> bool:
+    """Whether the flags that a patch sets are results, and not a side effect to be undone."""
+    if snippet is None:
+        return True
+    if len(snippet) > 1 and not snippet[-2].form.jumps:
+        last = Cpu(isa).run(snippet[-2:-1])
+        if last.written and set(last.written) <= set(isa.flags) and not last.stored_values:
+            return True
+    for line in site.lines if site.when == "instead" else ():
+        old = line.shape.instruction if line.role is Role.PLAIN else None
+        sets_flags = old and not set(Cpu(isa).run([old]).written).isdisjoint(isa.status_flags)
+        if sets_flags or line.role is Role.BARRIER:
+            return True
+    return False
+
+
+def _with_scratch(behaviour: Behaviour, live: Live, gives_flags: bool) -> Behaviour:
+    """What it sets on purpose stays a goal even where it is dead."""
+    isa, goals = behaviour.spec.isa, dict(behaviour.spec.goals)
+    for at, goal in goals.items():
+        is_side_effect = behaviour.snippet is not None and at in isa.status_flags
+        goal = Goal.exactly(at.initial) if is_side_effect and not gives_flags else goal
+        if goal.value is at.initial or is_side_effect:
+            goals[at] = Goal(goal.value, goal.care & const(live.get(at, 0), at.width))
+    return replace(behaviour, spec=replace(behaviour.spec, goals=goals))
+
+
+def _check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> None:
+    """By the tables for unwinding, the stack must be as the code at each exit expects it."""
+    isa, region = subject.isa, site.lines[0].region
+    stack = isa.stack_pointer
+    rise = offset(behaviour.spec.goals[stack].value, stack.initial)
+    here = subject.row_at(min(site.start, region.end - 1))
+    for target in choices(behaviour.whereto):
+        if target is place(isa, NEXT) and site.end == region.end and not site.lines[-1].goes_on:
+            if site.when == "instead":
+                raise subject.refusal(site.start, "the patch would run off its function's end")
+        there = subject.row_at(_described_at(subject, site, target))
+        if not here or not there or here.height is None or there.height is None or rise is None:
+            continue
+        from_stack = here.base == {subject.flow.numbered.index(stack)}
+        is_exit = target is not place(isa, NEXT)
+        height = here.height - rise * from_stack
+        if height != there.height if here.base == there.base else is_exit:
+            name = f"{address:#x}" if (address := address_of(target)) else str(target.name)
+            more = (
+                f"{abs(there.height - height)} bytes {'more' if there.height > height else 'less'}"
+            )
+            expected = f"{more} on the stack" if here.base == there.base else "another stack frame"
+            raise subject.refusal(
+                site.start, f"the patch leaves to {name}, which expects {expected}"
+            )
+
+
+def _described_at(subject: Subject, site: Site, target: Term) -> int:
+    """The address whose stack a target expects, or -1 where any will do."""
+    region = site.lines[0].region
+    if target is place(subject.isa, NEXT):
+        return site.end if site.end < region.end else -1
+    if target is place(subject.isa, CALLER):
+        return region.start
+    address = address_of(target) or 0
+    line, row = subject.line_around(address), subject.row_at(address)
+    # A function that never returns may be entered with any stack, and which ones do is unknown.
+    is_function = (
+        line and row and line.region.start == address and row.height == subject.isa.word // 8
+    )
+    return -1 if is_function or (line and line.region.section.holds_stubs) else address

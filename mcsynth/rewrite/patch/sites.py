@@ -1,0 +1,162 @@
+"""From addresses, ranges, symbols and patterns to the places where a patch runs."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from ...errors import InputError
+from ...machine.flow import Role
+from ...program.listing import JUMPS
+from .subject import Line, Subject
+
+When = Literal["before", "after", "instead"]
+
+_NUMBER = r"(?:0x)?[0-9a-f]+"
+
+
+@dataclass(frozen=True)
+class Site:
+    """The patch runs before, after or instead of `lines`."""
+
+    when: When
+    lines: tuple[Line, ...]
+    is_function: bool = False  # it stands for a whole function, and returns when it is done
+
+    @property
+    def start(self) -> int:
+        """Where the old code would be when the patch starts."""
+        return self.lines[-1].end if self.when == "after" else self.lines[0].address
+
+    @property
+    def end(self) -> int:
+        """Where the old code goes on."""
+        return self.lines[0].address if self.when == "before" else self.lines[-1].end
+
+
+def find_sites(
+    subject: Subject, when: When, places: Sequence[str | int], patterns: Sequence[str], old: bytes
+) -> list[Site]:
+    """In order. `old` is what the code at each place or match must start with."""
+    named = [_named(subject, place) for place in places]
+    named += [([line], False) for pattern in patterns for line in _matches(subject, pattern)]
+    sites: dict[tuple[int, int], Site] = {}
+    for lines, is_function in named:
+        start = lines[0].address
+        if (found := subject.binary.code_at(start, len(old))) != old:
+            raise subject.refusal(start, f"expected the bytes {old.hex()}, found {found.hex()}")
+        if doubt := subject.analysis.doubt_at(start):
+            raise subject.refusal(start, f"the code is {doubt}, so jumps to it may be unknown")
+        for site in _sites(subject, when, lines, is_function):
+            sites[site.start, site.end] = site
+    ordered = [sites[key] for key in sorted(sites)]
+    for first, second in pairwise(ordered):
+        if second.start < first.end:
+            raise subject.refusal(second.start, f"it overlaps the site at {first.start:#x}")
+    return ordered
+
+
+def _sites(subject: Subject, when: When, lines: list[Line], is_function: bool) -> Iterator[Site]:
+    if subject.patching.is_landing_mark(lines[0].data):  # it must stay first
+        if len(lines) == 1 and when == "instead":
+            raise subject.refusal(lines[0].address, "indirect jumps and calls need this mark")
+        if when == "before":
+            when, lines, is_function = "after", lines[:1], False
+        lines = lines[1:] or lines
+    start, end = lines[0].address, lines[-1].end
+    if when == "before":
+        yield Site(when, (lines[0],))
+    elif when == "after" and is_function:
+        yield from (Site("before", (line,)) for line in _returns(subject, lines))
+    elif when == "after":
+        if not lines[-1].goes_on:
+            raise subject.refusal(lines[-1].address, "control never goes on after this instruction")
+        yield Site(when, (lines[-1],))
+    else:
+        while entry := subject.entry_within(start, end, ignoring=range(start, end)):
+            if not is_function:
+                raise subject.refusal(start, f"control may enter the range at {entry:#x}")
+            end = entry  # the rest of the function stays for whatever leads there
+        yield Site(when, tuple(line for line in lines if line.address < end), is_function)
+
+
+def _returns(subject: Subject, lines: list[Line]) -> list[Line]:
+    own = range(lines[0].region.start, lines[0].region.end)
+    for line in lines:
+        if line.role is Role.INDIRECT_JUMP or (line.role in JUMPS and line.target not in own):
+            cause = "the function may leave by this jump; name the returns by their addresses"
+            raise subject.refusal(line.address, cause)
+    if not (returns := [line for line in lines if line.role is Role.RETURN]):
+        raise subject.refusal(own.start, "the function never returns")
+    return returns
+
+
+def _named(subject: Subject, place: str | int) -> tuple[list[Line], bool]:
+    """The instructions at a place, and whether it is the name of a function."""
+    text = hex(place) if isinstance(place, int) else place.strip()
+    first, dots, last = text.partition("..")
+    line = _line_at(subject, start := _address(subject, first))
+    region = line.region
+    if not dots:
+        is_function = text in subject.symbols and start == region.start and region.sized
+        return (subject.lines(start, region.end) if is_function else [line]), is_function
+    end = _address(subject, last)
+    if not start < end <= region.end:
+        cause = f"the range must end after its start, and by its function's end at {region.end:#x}"
+        raise subject.refusal(start, cause)
+    if end < region.end:
+        _line_at(subject, end)
+    return subject.lines(start, end), False
+
+
+def _address(subject: Subject, text: str) -> int:
+    name, plus, distance = text.strip(" <>:").partition("+")
+    if plus and not re.fullmatch(r"0x[0-9a-f]+|\d+", distance, re.I):
+        raise InputError(f"{distance!r} in {text!r} is no number", "--at")
+    is_number = name not in subject.symbols and re.fullmatch(_NUMBER, name, re.I)
+    start = int(name, 16) if is_number else subject.address_of(name)
+    return start + int(distance or "0", 16 if "x" in distance.lower() else 10)
+
+
+def _line_at(subject: Subject, address: int) -> Line:
+    if not (line := subject.line_around(address)):
+        raise subject.refusal(address, "it is in no section of code")
+    if line.address != address:
+        raise subject.refusal(address, f"it is inside `{subject.text(line)}` at {line.address:#x}")
+    return line
+
+
+def _matches(subject: Subject, pattern: str) -> list[Line]:
+    """A lone mnemonic matches with any operands, and `*` stands for any text."""
+    mnemonic = pattern.strip().partition(" ")[0].lower()
+    exact = ".*".join(map(re.escape, _squeezed(pattern).split("*")))
+    wanted = re.compile(rf"(\w+ )*{exact}" + "( .*)?" * (" " not in pattern.strip()), re.I)
+    names = defaultdict(list)
+    for name, addresses in subject.symbols.items():
+        for address in addresses:
+            names[address].append(name)
+
+    def spellings(line: Line) -> list[str]:
+        text = subject.text(line)
+        if line.role in (Role.INDIRECT_CALL, Role.INDIRECT_JUMP):
+            slot = subject.slot_of(line)
+            return [text, f"{text.split()[0]} {subject.binary.imports[slot]}"] if slot else [text]
+        return [text, *(text.replace(hex(line.target), name) for name in names[line.target])]
+
+    candidates = subject.lines_of_shapes(None if "*" in mnemonic else mnemonic)
+    found = [
+        line
+        for line in candidates
+        if any(wanted.fullmatch(_squeezed(text)) for text in spellings(line))
+    ]
+    if not found:
+        raise InputError(f"no instruction matches {pattern!r}", subject.binary.file)
+    return found
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r" ?([,+-]) ?", r"\1", " ".join(text.split()))

@@ -1,0 +1,154 @@
+"""The program that is patched: its instructions one by one, its names and its entries."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import InputError, suggestion
+from ...machine import ORIGIN
+from ...machine.flow import Role, Shape
+from ...program.analysis import Analysis
+from ...program.listing import ENDINGS, NOWHERE, Region
+from ...program.unwind import Row
+from .elf import ElfFile
+
+
+class Line(NamedTuple):
+    address: int
+    data: bytes
+    shape: Shape
+    target: int  # of a direct jump or call, or of an operand that counts from the program counter
+    region: Region
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+    @property
+    def role(self) -> Role:
+        return self.shape.role
+
+    @property
+    def goes_on(self) -> bool:
+        return self.role not in ENDINGS
+
+
+class Subject:
+    def __init__(self, analysis: Analysis, file: ElfFile) -> None:
+        self.analysis, self.file, self.binary = analysis, file, analysis.binary
+        self._listing, self._entries, self._calls = analysis.parts
+        self.isa, self.flow = self.binary.isa, self._listing.flow
+        if not self.isa.patching:
+            raise InputError(f"{self.isa.name} programs cannot be patched", self.binary.file)
+        self.patching = self.isa.patching()
+        self.is_movable = self.binary.kind == "position-independent"
+        order = np.argsort(self._entries.target)
+        self._targets, self._sources = self._entries.target[order], self._listing.address[order]
+
+    @cached_property
+    def _gaps(self) -> set[int]:
+        """The analysis counts each region's start as an entry, but nothing leads to padding."""
+        listing = self._listing
+        firsts = zip(listing.regions, listing.role[listing.firsts[:-1]].tolist(), strict=True)
+        gaps = {
+            each.start for each, role in firsts if not each.is_function and role == Role.PADDING
+        }
+        return gaps - self.binary.exported
+
+    def refusal(self, address: int, cause: str) -> InputError:
+        return InputError(f"cannot patch at {address:#x}: {cause}", self.binary.file)
+
+    def line_around(self, address: int) -> Line | None:
+        index = int(self._listing.holding(address)) if self.binary.section_at(address) else NOWHERE
+        return None if index == NOWHERE else self._line(index)
+
+    def lines(self, start: int, end: int) -> list[Line]:
+        return [self._line(index) for index in self._indexes(start, end)]
+
+    def lines_of_shapes(self, mnemonic: str | None) -> Iterator[Line]:
+        """In all functions, those with the given mnemonic, or else all."""
+        listing = self._listing
+        shapes, firsts = np.unique(listing.shape, return_index=True)
+        texts = (self.text(self._line(first)).split() for first in firsts.tolist())
+        chosen = shapes[[mnemonic is None or mnemonic in words for words in texts]]
+        for line in map(self._line, np.flatnonzero(np.isin(listing.shape, chosen)).tolist()):
+            if line.region.is_function and not line.region.section.holds_stubs:
+                yield line
+
+    def text(self, line: Line) -> str:
+        return self.patching.text(line.data, line.address)
+
+    def entry_within(
+        self, start: int, end: int, also: Collection[int] = (), ignoring: range = range(0)
+    ) -> int | None:
+        """The first address past `start` and before `end` that control may come to from afar.
+
+        Jumps that lie in `ignoring` do not count.
+        """
+        inner = self._indexes(start + 1, end)
+        announced = self._entries.announced[inner.start : inner.stop]
+        found: list[int] = self._listing.address[inner.start : inner.stop][announced].tolist()
+        found = [each for each in found if each not in self._gaps]
+        jumps = slice(*np.searchsorted(self._targets, [start + 1, end]))
+        pairs = zip(self._targets[jumps].tolist(), self._sources[jumps].tolist(), strict=True)
+        found += [target for target, source in pairs if source not in ignoring]
+        return min([*found, *(each for each in also if start < each < end)], default=None)
+
+    def slot_of(self, line: Line) -> int | None:
+        """The import's slot through which an indirect call or jump goes, if it is one."""
+        displacement = next(self.flow.steps(line.data)).displacement
+        from_table = displacement + (self.binary.table or 0) * self.flow.counts_from_table
+        slots = line.target, displacement, from_table if displacement else NOWHERE
+        return next((slot for slot in slots if slot in self.binary.imports), None)
+
+    def is_relocated(self, line: Line) -> bool:
+        """Whether the loader writes into it."""
+        return any(at in line.region.section.relocated for at in range(line.address, line.end))
+
+    def row_at(self, address: int) -> Row | None:
+        frames = (each for each in self.binary.frames if 0 <= address - each.address < each.size)
+        rows = next((frame.rows(self.isa) for frame in frames), [])
+        place = bisect_right(rows, address, key=lambda row: row.address)
+        return rows[place - 1] if place else None
+
+    @cached_property
+    def symbols(self) -> dict[str, set[int]]:
+        """The file's own, and for each import the linker's stub that leads to it."""
+        found = {name: {address} for address, name in self.stubs.items()}
+        found |= {f"{name}@plt": addresses for name, addresses in found.items()}
+        return found | self.file.symbols | {ORIGIN: {0}}
+
+    @cached_property
+    def stubs(self) -> dict[int, str]:
+        targets = np.unique(self._targets)
+        pairs = zip(targets.tolist(), self._listing.starting(targets).tolist(), strict=True)
+        return {at: name for at, index in pairs if (name := self._calls.import_at(at, index))}
+
+    def address_of(self, name: str) -> int:
+        addresses = sorted(self.symbols.get(name.replace("@PLT", "@plt"), ()))
+        if not addresses:
+            hint = suggestion(name, self.symbols)
+            raise InputError(f"there is no symbol {name!r}{hint}", self.binary.file)
+        if len(addresses) > 1:
+            places = " and ".join(map(hex, addresses))
+            raise InputError(f"{name} names both {places}; give the address", self.binary.file)
+        return addresses[0]
+
+    def _indexes(self, start: int, end: int) -> range:
+        addresses = self._listing.address.data
+        return range(bisect_left(addresses, start), bisect_left(addresses, end))
+
+    def _line(self, index: int) -> Line:
+        listing, address = self._listing, int(self._listing.address[index])
+        return Line(
+            address,
+            self.binary.code_at(address, int(listing.size[index])),
+            listing.shapes[listing.shape[index]],
+            int(listing.target[index]),
+            listing.regions[listing.region[index]],
+        )
