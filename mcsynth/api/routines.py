@@ -13,7 +13,8 @@ from ..rewrite import slice as slicing
 from ..rewrite import specialize as specializing
 from ..rewrite.routine.explore import Graph
 from ..rewrite.routine.finish import Results, Unproved, rebuild
-from ..rewrite.routine.source import Function, Routine
+from ..rewrite.routine.function import Function
+from ..rewrite.routine.source import Routine
 from ..search import Settings
 from ..spec.spec import bits_of, dead_bits
 from .code import read_code

@@ -143,7 +143,10 @@ class KnowingCpu(BlockCpu):
         super().undefine(*locations, when=self._simplified(when))
 
     def address(self, operand: Address) -> Term:
-        return self._simplified(super().address(operand))
+        """The same term however the operand divides the sum among its parts."""
+        addends, number = linear_form(self._simplified(super().address(operand)))
+        ordered = sorted(addends, key=lambda addend: addend.rank)
+        return sum((x * addends[x] for x in ordered), const(0, self.isa.word)) + number
 
     def byte(self, cell: Cell) -> Term | None:
         value = self.stored.get(cell) or self._cells.get(cell)

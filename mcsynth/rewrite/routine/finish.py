@@ -20,6 +20,7 @@ from .narrow import Needs, narrowed
 from .prune import Kept, Narrower, Slice, effects, prune
 from .simulation import simulates
 from .source import Cell, cell_at
+from .tidy import tidied
 
 _PROOF_WORK = 30.0  # nominal seconds, for one block
 _LEAST_WORK, _MOST_WORK = 0.02, 1.0  # for the search of one piece
@@ -61,14 +62,15 @@ def sliced(graph: Graph, results: Results, narrow: Narrower = narrowed) -> Slice
 def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
     """The `settings` are for all blocks together. Raises `Unproved` if a proof is not found."""
     world, found = graph.world, sliced(graph, results)
-    for node, block in found.blocks.items():
+    pruned = {node: tidied(world, node, block) for node, block in found.blocks.items()}
+    for node, block in pruned.items():
         verdict = simulates(world, node, block, node in found.deciding, Budget(_PROOF_WORK))
         if not isinstance(verdict, Proved):
             place = world.routine.place(node.steps[0].address) if node.steps else "the entry"
             raise Unproved(f"the block at {place} is not proved: {verdict.reason}")
     pieces = {
         node: [block.kept[at : at + _PIECE] for at in range(0, len(block.kept), _PIECE)]
-        for node, block in found.blocks.items()
+        for node, block in pruned.items()
     }
     untouched = set(results.restored) - _changed(found)
     polisher = _Polisher(world, settings, untouched, sum(map(len, pieces.values())))

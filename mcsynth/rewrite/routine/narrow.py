@@ -22,7 +22,7 @@ from ...machine import (
     RegisterKind,
 )
 from ...machine.liveness import live_before
-from ...term import Term, const, insert, offset, var
+from ...term import Term, const, extract, insert, offset, var
 from .explore import Step
 from .facts import AT_ENTRY, STACK, KnowingCpu
 from .source import Cell, cell_at
@@ -49,19 +49,17 @@ class Needs:
         bits = {**live_before(cpu.isa, instruction, self.bits), stack: stack.mask}
         return Needs(bits, frame, self.memory or cpu.reads_outside)
 
+    def registers_of(self, cpu: KnowingCpu) -> list[Location]:
+        """Those that are needed among the registers and flags that an instruction sets."""
+        return [at for at in cpu.assigned if self.bits.get(at)]
 
-def needed_registers(step: Step, needs: Needs) -> list[Location]:
-    return [at for at in step.cpu.assigned if needs.bits.get(at)]
-
-
-def needs_store(step: Step, needs: Needs) -> bool:
-    cpu = step.cpu
-    return needs.memory if cpu.writes_outside else not needs.frame.isdisjoint(cpu.stored)
+    def stores_of(self, cpu: KnowingCpu) -> bool:
+        return self.memory if cpu.writes_outside else not self.frame.isdisjoint(cpu.stored)
 
 
 def narrowed(step: Step, needs: Needs) -> Program:
     """Code for those effects of the step that are needed, other than to jump."""
-    registers, stores = needed_registers(step, needs), needs_store(step, needs)
+    registers, stores = needs.registers_of(step.cpu), needs.stores_of(step.cpu)
     if not registers and not stores:
         return ()
     return _narrowed(step, tuple((at, needs.bits[at]) for at in registers), stores)
@@ -73,8 +71,9 @@ def _narrowed(step: Step, wanted: tuple[tuple[Location, int], ...], stores: bool
     live = dict(wanted)
     drops = (cpu.stored_values and not stores) or instruction.form.jumps
     drops = drops or any(at.width > 1 and at not in live for at in cpu.assigned)
-    is_address = any(_is_linked(cpu.peek(at)) and not cpu.peek(at).is_const for at in live)
-    if drops or is_address or (cpu.world.folds and list(live) != [stack]):
+    results = [cpu.peek(at) for at in live if at is not stack] + cpu.stored_values * stores
+    is_address = any(_is_linked(value) and not value.is_const for value in results)
+    if drops or is_address or (cpu.world.folds and any(map(_is_partly_known, results))):
         parts = [_setting(step, at, live[at]) for at in sorted(live, key=lambda at: at is stack)]
         parts = [_storing(step), *parts] if stores else parts
         program = tuple(filter(None, parts))
@@ -86,11 +85,19 @@ def _narrowed(step: Step, wanted: tuple[tuple[Location, int], ...], stores: bool
     return (next(variants, instruction),)
 
 
+def _is_partly_known(value: Term) -> bool:
+    return bool(cell_at(value)) or (value.width > 8 and extract(value, 0, 8).is_const)
+
+
+def stack_step(isa: Isa, distance: int) -> Instruction:
+    """Moves the stack pointer and leaves the flags alone."""
+    pointer, form = isa.stack_pointer, _movers(isa)[RegisterKind, MemoryKind, isa.word]
+    return Instruction(form, (pointer, Address(0, const(distance, isa.word), pointer)))
+
+
 def _does(program: Program, step: Step, live: Mapping[Location, int], stores: bool) -> bool:
     wanted, got = step.cpu, KnowingCpu(step.cpu.world, step.cpu.facts)
-    try:
-        wanted.isa.codec.encode(program)
-    except InputError:
+    if not _is_encodable(wanted.isa, program):
         return False
     got.run(program)
     return (
@@ -150,7 +157,7 @@ def _is_linked(value: Term) -> bool:
 
 def _with_known_operands(step: Step) -> Iterator[Instruction]:
     """The same operation with numbers for what is known, those that read the least first."""
-    form, operands = step.instruction.form, step.instruction.operands
+    operands = step.instruction.operands
     choices = [[*_restated(step, operand), operand] for operand in operands]
     shapes: list[tuple[Operand, ...]] = list(product(*choices))
     if len(operands) == 2:  # some take a number only as a third operand
@@ -158,11 +165,24 @@ def _with_known_operands(step: Step) -> Iterator[Instruction]:
         shapes += [(operands[0], a, b) for a, b in pairs if isinstance(b, Term)]
     shapes.sort(key=lambda shape: -sum(isinstance(each, Term) for each in shape))
     for shape in shapes:
-        if shape == operands:
-            yield step.instruction
-        for other in _forms_named(step.cpu.isa)[form.mnemonic] if shape != operands else ():
-            if len(other.kinds) == len(shape) and all(map(_admits, other.kinds, shape)):
-                yield Instruction(other, shape)
+        yield from with_operands(step.cpu.isa, step.instruction, shape)
+
+
+def with_operands(
+    isa: Isa, like: Instruction, operands: tuple[Operand, ...]
+) -> Iterator[Instruction]:
+    """The same operation on other operands, in each form that has an encoding."""
+    for form in _forms_named(isa)[like.form.mnemonic]:
+        if len(form.kinds) == len(operands) and all(map(_admits, form.kinds, operands)):
+            instruction = Instruction(form, operands)
+            yield from [instruction] * _is_encodable(isa, (instruction,))
+
+
+def _is_encodable(isa: Isa, program: Program) -> bool:
+    try:
+        return bool(isa.codec.encode(program))
+    except InputError:
+        return False
 
 
 def _restated(step: Step, operand: Operand) -> Iterator[Operand]:

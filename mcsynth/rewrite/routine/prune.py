@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...machine import Instruction, Program
 from .explore import Graph, Node, Step
 from .facts import KnowingCpu
-from .narrow import Needs, narrowed, needed_registers, needs_store
+from .narrow import Needs, narrowed
 
 
 class Kept(NamedTuple):
@@ -49,7 +49,7 @@ Narrower = Callable[[Step, Needs], Program]
 
 def whole_instruction(step: Step, needs: Needs) -> Program:
     """How a slicer that cannot take instructions apart would do it."""
-    return (step.instruction,) if needed_registers(step, needs) or needs_store(step, needs) else ()
+    return (step.instruction,) if needs.registers_of(step.cpu) or needs.stores_of(step.cpu) else ()
 
 
 def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
@@ -63,7 +63,7 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
             node, _ = waiting.popitem()
             ahead = (blocks[each].before if each else results for each in node.successors)
             after, old = reduce(Needs.__or__, ahead), blocks[node].before
-            if node.branch and needed_registers(node.branch, after):
+            if node.branch and after.registers_of(node.branch.cpu):
                 deciding.add(node)
             blocks[node] = _pruned(node, after, node in deciding, old, narrow)
             if blocks[node].before != old:

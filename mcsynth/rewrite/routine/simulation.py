@@ -15,7 +15,7 @@ from ...proof import Verdict
 from ...proof.obligations import obligations
 from ...proof.prover import prove
 from ...spec import Goal, Spec
-from ...term import Term, all_of, const, eq, memory, var
+from ...term import Term, all_of, const, eq, extract, insert, memory, var
 from .explore import Node
 from .facts import KnowingCpu, World, unknown
 from .narrow import Needs
@@ -28,7 +28,7 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
     old = KnowingCpu(world, node.facts)
     old.run(step.instruction for step in node.steps)
     code = isa.codec.encode(tuple(each.instruction for each in block.kept))
-    new = _Forgetful(world, node, block.before)
+    new = ForgetfulCpu(world, node, block.before)
     new.run(isa.codec.decode(code).program)
     if node.branch and decides:
         new.run([node.branch.instruction])
@@ -54,8 +54,8 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
     return prove(all_of(claims), budget, ~old.faults, word=isa.word)
 
 
-class _Forgetful(KnowingCpu):
-    """Holds garbage in each register, byte of the frame and memory that is not needed."""
+class ForgetfulCpu(KnowingCpu):
+    """Holds garbage in all bits of registers, bytes of the frame and memory that are not needed."""
 
     def __init__(self, world: World, node: Node, needs: Needs) -> None:
         cells = {
@@ -66,8 +66,8 @@ class _Forgetful(KnowingCpu):
         super().__init__(world, replace(node.facts, cells=cells))
         self._needs = needs
         for at in self.isa.locations:
-            if not needs.bits.get(at):
-                self.written[at] = var(f"garbage {at.name}", at.width)
+            garbage, bits = var(f"garbage {at.name}", at.width), needs.bits.get(at, 0) & at.mask
+            self.written[at] = _mixed(self.peek(at), garbage, bits)
         if not needs.memory:
             self.memory = memory("garbage", self.isa.byte_order)
 
@@ -76,6 +76,13 @@ class _Forgetful(KnowingCpu):
         if is_lost and self.world.is_private(cell):
             return var(f"garbage {cell.offset}", 8)
         return super().byte(cell)
+
+
+def _mixed(value: Term, garbage: Term, bits: int) -> Term:
+    """`value` in the given bits. Low bits are said as a part, which reading that part undoes."""
+    if bits and not bits & bits + 1:
+        return insert(garbage, extract(value, 0, bits.bit_length()), 0)
+    return value & bits | garbage & ~bits
 
 
 def _care(cpu: KnowingCpu, at: Location, needs: Needs) -> Term:

@@ -1,20 +1,13 @@
-"""Where a routine's instructions and constant data come from: a snippet or a binary."""
+"""Where a routine's instructions come from, and the addresses that can be known in it."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Collection
-from functools import cache
 from typing import NamedTuple
 
-from ...errors import InputError, suggestion
-from ...machine import ORIGIN, Instruction, Isa, Location, Snippet
-from ...program import Binary
-from ...term import Term, const, extract, leaves, linear_form, sext, symbol, to_signed
+from ...errors import InputError
+from ...machine import Instruction, Isa, Location, Snippet
+from ...term import Term, linear_form, symbol, to_signed
 from ...term.operators import EXTRACT, SEXT, SYMBOL
-
-_LONGEST_INSTRUCTION = 16
-_ROOM_OF_IMPORT = 0x100  # between the addresses that an object file is given for outside symbols
 
 
 class Cell(NamedTuple):
@@ -86,114 +79,3 @@ class Routine:
 
     def refusal(self, address: int, cause: str) -> InputError:
         return InputError(f"at {self.place(address)}: {cause}", self.name)
-
-
-class Function(Routine):
-    """A function of a binary, with all that it calls there."""
-
-    follows_abi = True
-
-    def __init__(self, binary: Binary, name: str, read_only: Collection[str] = ()) -> None:
-        super().__init__(binary.isa, f"{binary.file}:{name}", Snippet((), returns=True), name)
-        self._binary, self._is_placed = binary, binary.kind != "position-independent"
-        self._symbols = {each.name: each for each in binary.symbols}
-        starts = {label: address for address, label in binary.starts.items()}
-        starts |= {each.name: each.address for each in binary.symbols if each.is_function}
-        if not name or name not in starts:
-            raise InputError(
-                f"there is no function {name!r}{suggestion(name, starts)}", binary.file
-            )
-        self.entry, self.end = starts[name], -1
-        self._sections = binary.sections + binary.data
-        self._by_address = sorted(binary.symbols, key=lambda each: (each.address, each.size))
-        self._starts = [each.address for each in self._by_address]
-        self._frozen = [
-            range(start := linear_form(self.address_of(each))[1], start + self._symbols[each].size)
-            for each in read_only
-        ]
-        self._fetch = cache(self._decode)
-
-    def fetch(self, address: int) -> tuple[int, Instruction]:
-        return self._fetch(address)
-
-    def _decode(self, address: int) -> tuple[int, Instruction]:
-        section = self._binary.section_at(address)
-        if not section or not self.isa.branching:
-            raise InputError("there is no code here that can be followed")
-        data = self._binary.code_at(address, _LONGEST_INSTRUCTION)
-        size, instruction = self.isa.branching.fetch(data, address)
-        for field in filter(None, map(section.relocated.get, range(address, address + size))):
-            is_slot = "@" in field.symbol and not field.symbol.endswith("OFF")
-            if self._binary.kind != "object" or is_slot or field.opens or field.size == 1:
-                raise InputError("a linker or loader has yet to complete this instruction")
-        return address + size, instruction
-
-    def destination(self, target: Term, following: int) -> int:
-        cell = self.cell(target)
-        if cell is None:
-            raise InputError("an indirect jump or call whose target is not known is out of reach")
-        section = self._binary.section_at(cell.offset) if cell.anchor == ORIGIN else None
-        if not section or section.holds_stubs:
-            name = self._binary.imports.get(cell.offset) if cell.anchor == ORIGIN else cell.anchor
-            raise InputError(f"it goes to {name or 'a function'} in another file, out of reach")
-        return cell.offset
-
-    def cell(self, address: Term) -> Cell | None:
-        cell = cell_at(address)
-        return Cell(ORIGIN, cell.offset) if cell and not cell.anchor and self._is_placed else cell
-
-    def constant(self, cell: Cell, size: int) -> Term | None:
-        binary, address, word = self._binary, cell.offset, self.isa.word
-        holders = (each for each in self._sections if each.address <= address <= each.end - size)
-        if cell.anchor != ORIGIN or not (section := next(holders, None)):
-            return None
-        if not section.read_only and not any(
-            address in span and address + size <= span.stop for span in self._frozen
-        ):
-            return None
-        start = address - section.address
-        number = int.from_bytes(section.data[start : start + size], self.isa.byte_order)
-        near = range(address - word // 8 + 1, address + size)
-        if binary.kind == "object" or not any(each in section.relocated for each in near):
-            return const(number, 8 * size)
-        is_pointer = address in section.relocated and 8 * size == word and number in binary.pointers
-        return symbol(ORIGIN, word) + number if is_pointer and number else None
-
-    def address_of(self, name: str) -> Term:
-        if name not in self._symbols:
-            hint = suggestion(name, self._symbols)
-            raise InputError(f"there is no symbol {name!r}{hint}", self._binary.file)
-        address, word = self._symbols[name].address, self.isa.word
-        return const(address, word) if self._is_placed else symbol(ORIGIN, word) + address
-
-    def named(self, number: Term) -> Term:
-        origin = symbol(ORIGIN, self.isa.word)
-        is_address = origin in leaves([number])
-        if not is_address and not (self._is_placed and number.is_const and number.width >= 32):
-            return number
-        address = linear_form(number)[1]
-        found = self._symbol_at(address)
-        if not found and not is_address and not self._is_mapped(address):
-            return number
-        if not found or not found[2]:
-            owner = f"the local {found[0]}" if found else f"{self._binary.shown(address):#x}"
-            raise InputError(f"it still needs the address of {owner}, which no linker can name")
-        named = symbol(found[0], origin.width)
-        short = named if is_address else sext(extract(named, 0, 32), number.width)
-        return short + (address - found[1])
-
-    def _symbol_at(self, address: int) -> tuple[str, int, bool] | None:
-        """A name, its address, and whether other files can use it. An array's end counts too."""
-        imports = self._binary.imports if self._binary.kind == "object" else {}
-        for start, name in imports.items():
-            if 0 <= address - start < _ROOM_OF_IMPORT:
-                return name, start, True
-        before = self._by_address[: bisect_right(self._starts, address)]
-        owners = [each for each in before[-8:] if each.size and address <= each.address + each.size]
-        return (owners[-1].name, owners[-1].address, not owners[-1].is_local) if owners else None
-
-    def _is_mapped(self, address: int) -> bool:
-        return any(each.address <= address < each.end for each in self._sections)
-
-    def place(self, address: int) -> str:
-        return f"{self._binary.shown(address):#x}"

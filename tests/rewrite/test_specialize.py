@@ -1,0 +1,152 @@
+"""A time-out of 0 leaves out the search for cheaper blocks, but none of the proofs."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from generated import assembly, c_function, compare_with_f, compile_c, states
+from processor import ARENA, run
+
+import mcsynth
+from mcsynth.machine import find_isa
+from mcsynth.machine.jumps import has_jumps
+from mcsynth.rewrite.routine import narrow
+
+IA32, X64 = find_isa("ia32"), find_isa("x64")
+BOTH = pytest.mark.parametrize("isa", [IA32, X64], ids=str)
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+POWER = "mov eax, 1\ntop: imul eax, ecx\ndec edx\njnz top\n"
+
+
+def argument(isa, number):
+    return ("rdi", "esi")[number] if isa is X64 else f"[esp+{4 + 4 * number}]"
+
+
+def test_a_power_loop_with_exponent_5_takes_four_instructions():
+    result = mcsynth.specialize(POWER, "edx=5", live_out="eax")
+    assert result.instructions <= 4
+    assert mcsynth.verify("mov eax, 1" + "; imul eax, ecx" * 5, result.best.data, live_out="eax")
+
+
+def test_a_loop_past_the_limit_stays_a_loop():
+    unrolled, kept = (
+        mcsynth.specialize(POWER, {"edx": 9}, unroll=limit, timeout=0) for limit in (9, 7)
+    )
+    assert not has_jumps(unrolled.best.program) and not unrolled.message
+    assert kept.instructions <= 6 and "line 2 has more than 7 rounds" in kept.message
+
+
+def test_a_known_counter_does_not_unroll_a_loop_on_unknown_data():
+    text = "xor ecx, ecx; top: add eax, [esi+ecx*4]; imul eax, edx; inc ecx; cmp ecx, ebx; jb top"
+    result = mcsynth.specialize(text, "edx=3", live_out="eax", timeout=0)
+    assert result.instructions <= 12 and not result.message
+    assert not any("edx" in line for line in result.asm)
+
+
+def test_known_memory_is_folded_until_it_is_written():
+    text = "movzx eax, byte ptr [esi+1]; mov [esi+1], bl; add al, [esi+1]; add al, [esi]"
+    result = mcsynth.specialize(text, "byte [esi]=2,5", live_out="eax", timeout=0)
+    assert sum("[" in line for line in result.asm) == 2
+    assert mcsynth.verify(text, result.best.data, live_out="eax", pre="(= (load16 Mem ESI) #x0502)")
+
+
+def test_a_register_of_which_only_a_part_was_kept_is_set_again():
+    text = "mov eax, 0x300; mov al, 5; jz 1f; add bl, al; mov eax, 0x305; 1: add bl, al; jc 2f; "
+    text += "mov eax, 0x305; add ecx, eax; xchg eax, [edi]; 2:"
+    result = mcsynth.specialize(text, live_out="ebx ecx", timeout=0)
+    assert mcsynth.verify(text, result.best.data, live_out="ebx ecx")
+
+
+@BOTH
+def test_generated_snippets_do_the_same_on_the_processor(isa):
+    tests = states(isa, 10)
+    for state in tests:
+        state.values |= {at.whole.initial: 2 for at in isa.named("edx esi")}
+    for seed in range(10):
+        text = assembly(isa, seed, loops=True)
+        old = isa.codec.encode(isa.codec.parse(text, "in.s").program).data
+        new = mcsynth.specialize(text, "edx=2,esi=2", isa=isa.name, timeout=0).best.data
+        endings = run(isa, [(code, state) for state in tests for code in (old, new)])
+        for wanted, got in zip(endings[::2], endings[1::2], strict=True):
+            assert (got.signal, got.values) == (0, wanted.values), text
+            released = ARENA[64:] if isa.frees_released_stack else ()
+            assert all(at in released for at, _ in got.changed.items() ^ wanted.changed.items())
+
+
+@BOTH
+@pytest.mark.parametrize(("seed", "flags"), [(1, "-O0"), (4, "-O2"), (8, "-Os -fno-pic")])
+def test_generated_functions_link_in_place_and_do_the_same(isa, seed, flags, tmp_path):
+    (tmp_path / "f.c").write_text(c_function(seed))
+    compile_c(isa, tmp_path, "-c", "f.c", *flags.split())
+    known = {argument(isa, 1): 3}
+    result = mcsynth.specialize(tmp_path / "f.o", known, function="f", timeout=0.2)
+    compare_with_f(isa, tmp_path, result.best.source_lines(), y="3", memory=True)
+
+
+@pytest.mark.parametrize(("isa", "flags"), [(IA32, "-O2"), (X64, "-O2"), (X64, "-O0")], ids=str)
+def test_an_interpreter_loses_its_dispatch(isa, flags, tmp_path):
+    (tmp_path / "main.c").write_text("""
+        extern const unsigned char collatz[];
+        unsigned interpret(const unsigned char *, unsigned);
+        int main(void) { return interpret(collatz, 27); }
+    """)
+    compile_c(isa, tmp_path, flags, EXAMPLES / "interpreter.c", "main.c", "-o", "old")
+    known = {argument(isa, 0): "collatz"}
+    result = mcsynth.specialize(tmp_path / "old", known, function="interpret", timeout=0)
+    assert not any("collatz" in line for line in result.asm)
+    (tmp_path / "new.s").write_text("\n".join(result.best.source_lines()) + "\n")
+    compile_c(isa, tmp_path, "-Dinterpret=unused", "-c", EXAMPLES / "interpreter.c")
+    compile_c(isa, tmp_path, "interpreter.o", "main.c", "new.s", "-o", "new")
+    assert subprocess.run([tmp_path / "new"], timeout=20).returncode == 111  # the steps from 27
+
+
+def test_what_is_out_of_reach_is_refused_with_its_address(tmp_path):
+    (tmp_path / "a.c").write_text("""
+        static int hidden; int factor = 3;
+        int indirect(int (*f)(void)) { return f() + 1; }
+        int outside(void) { return puts("") + 1; }
+        int local(void) { return ++hidden; }
+        void kernel(void) { __asm__("syscall"); }
+        int recursive(int n) { return n ? recursive(n - 1) / n : 7; }
+        int scaled(int n) { return n * factor; }
+        int main(void) {}
+    """)
+    compile_c(X64, tmp_path, "-O1", "a.c", "-o", "a")
+    for function, cause in {
+        "indirect": "indirect jump or call",
+        "outside": "another file",
+        "local": "the local hidden",
+        "kernel": "syscall",
+        "recursive": "recursive",
+    }.items():
+        with pytest.raises(mcsynth.InputError, match=f"at 0x1...: .*{cause}"):
+            mcsynth.specialize(tmp_path / "a", function=function, timeout=0)
+    for read_only in "", "factor":
+        result = mcsynth.specialize(
+            tmp_path / "a", function="scaled", read_only=read_only, timeout=0
+        )
+        assert any("factor" in line for line in result.asm) != bool(read_only)
+
+
+@pytest.mark.parametrize(
+    ("known", "cause"),
+    [
+        ("edx", "gives no value"),
+        ("dl=256", "does not fit"),
+        ("edx=1,dl=2", "given twice"),
+        ("esp=4", "moves"),
+        ("edx=ecx", "not the register"),
+        ("[esi*2]=1", "not a number"),
+        ("byte [esi]=1,[esi]=2", "already has a value"),
+    ],
+)
+def test_bad_facts_are_refused(known, cause):
+    with pytest.raises(mcsynth.InputError, match=cause):
+        mcsynth.specialize(POWER, known)
+
+
+@pytest.mark.parametrize(("broken", "nothing"), [("stores_of", False), ("registers_of", [])])
+def test_the_proof_notices_a_dropped_instruction(broken, nothing, monkeypatch):
+    monkeypatch.setattr(narrow.Needs, broken, lambda needs, cpu: nothing)
+    result = mcsynth.specialize("mov [edi], ebx; jz 1f; add eax, ebx; 1:", timeout=0)
+    assert result.status == "undecided" and not result.answers
