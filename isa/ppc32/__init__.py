@@ -2,14 +2,24 @@
 
 from functools import cache
 
-from mcsynth.machine import Emulator, Isa
+from mcsynth.machine import Debian, Disassembler, Emulator, Isa, Toolchain
 
 from . import arithmetic, logic, transfers
-from .codec import PowerPcCodec
+from .codec import RETURN, PowerPcCodec
 from .registers import CA, CR, FIELDS, GENERAL, PREFERRED, SO
 from .table import FORMS
 
 _COMMONEST = "mr li lwz stw addi add subf lis stwu slwi srwi or and xor"
+
+# Debian has no release for PowerPC, only the libraries of its cross compilers.
+_CROSS_LIBRARIES = Debian(
+    "amd64",
+    corpus={"libc6-powerpc-cross": "libc.so.6"},
+    outside={
+        "libstdc++6-powerpc-cross": "libstdc++.so.*",
+        "libgomp1-powerpc-cross": "libgomp.so.*",
+    },
+)
 
 
 @cache
@@ -27,9 +37,18 @@ def ppc32() -> Isa:
         stack_pointer=GENERAL[1],
         forms=tuple(dict.fromkeys(first + others)),
         codec=PowerPcCodec(),
+        toolchain=Toolchain(
+            "blr", RETURN, elf_machine=20, disassembler=_disassembler, debian=_CROSS_LIBRARIES
+        ),
         emulator=_emulator,
         abis={"sysv": (*GENERAL[4:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA)},
     )
+
+
+def _disassembler() -> Disassembler:
+    from .binary import Decoder
+
+    return Decoder().engine
 
 
 def _emulator() -> Emulator:

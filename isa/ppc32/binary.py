@@ -6,27 +6,26 @@ from functools import lru_cache
 import capstone
 
 from mcsynth.errors import InputError
-from mcsynth.machine import Address, Code, Instruction, Relocation
+from mcsynth.machine import Address, Code, Disassembler, Instruction, Relocation
 from mcsynth.term import Term, const, leaves
 
 from ..assembly import assemble
 from ..disassembly import Disassembled, decode, disassemble
 from ..listing import split_statement
 from . import syntax
-
-_RETURN = bytes.fromhex("4e800020")
+from .codec import RETURN
 
 
 class Decoder:
     def __init__(self) -> None:
         mode = capstone.CS_MODE_32 | capstone.CS_MODE_BIG_ENDIAN
-        self._engine = capstone.Cs(capstone.CS_ARCH_PPC, mode)
+        self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_PPC, mode)
 
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
-        return disassemble(self._engine, data, step=4)
+        return disassemble(self.engine, data, step=4)
 
     def is_return(self, piece: Disassembled) -> bool:
-        return piece.data == _RETURN
+        return piece.data == RETURN
 
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()

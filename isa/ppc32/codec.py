@@ -16,6 +16,7 @@ from . import syntax as text_form
 if TYPE_CHECKING:
     from .binary import Decoder
 
+RETURN = bytes.fromhex("4e800020")
 _NOP = bytes.fromhex("60000000")
 
 

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from mcsynth.machine import Emulator, FlagIdiom, Isa
+from mcsynth.machine import Debian, Disassembler, Emulator, FlagIdiom, Isa, Toolchain
 from mcsynth.machine.jumps import Branching
 
 from . import meanings
@@ -56,6 +56,15 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         stack_pointer=registers.stack_pointer,
         forms=forms,
         codec=codec,
+        toolchain=Toolchain(
+            return_text="ret",
+            return_bytes=b"\xc3",
+            preamble=(".intel_syntax noprefix",),
+            elf_machine=62 if word == 64 else 3,
+            pe_machine=0x8664 if word == 64 else 0x14C,
+            disassembler=partial(_disassembler, codec),
+            debian=Debian("amd64" if word == 64 else "i386"),
+        ),
         emulator=partial(_emulator, registers),
         flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
         cores=_cores,
@@ -73,6 +82,10 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
             for abi, names in clobbered.items()
         },
     )
+
+
+def _disassembler(codec: X86Codec) -> Disassembler:
+    return codec.decoder.engine
 
 
 def _cores() -> "dict[str, Core]":

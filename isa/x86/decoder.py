@@ -7,7 +7,7 @@ from functools import lru_cache
 import capstone
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Instruction, Operand, Relocation
+from mcsynth.machine import ORIGIN, Disassembler, Instruction, Operand, Relocation
 
 from ..disassembly import Disassembled, disassemble
 from . import intel
@@ -24,11 +24,11 @@ class Decoder:
     def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
         mode = capstone.CS_MODE_64 if matcher.registers.word == 64 else capstone.CS_MODE_32
-        self._engine = capstone.Cs(capstone.CS_ARCH_X86, mode)
+        self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_X86, mode)
         self._anywhere = lru_cache(1 << 16)(self._unplaced)
 
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
-        return disassemble(self._engine, data, step=1)
+        return disassemble(self.engine, data, step=1)
 
     def is_return(self, piece: Disassembled) -> bool:
         return piece.data in _RETURNS

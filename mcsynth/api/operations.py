@@ -17,7 +17,6 @@ from ..spec import Spec, SpecFile, write_spec
 from ..term import Valuation
 from .code import GivenCode, read_code
 from .context import ContextOptions, Names, clobbering, spec_of_code, spec_of_text
-from .conventions import conventions
 from .results import Lifted, Listing, Optimized, Synthesized, Verified
 from .sources import CodeLike, Source, SpecLike, as_source
 
@@ -180,7 +179,7 @@ def _search(
     frame = original or Listing(spec.isa, Code(b""), 0)
     room, max_cost = options.get("max_bytes"), options.get("max_cost")
     if room is not None:
-        room -= len(conventions(spec.isa).return_bytes) * frame.returns
+        room -= len(spec.isa.toolchain.return_bytes) * frame.returns
     settings = Settings(
         cost=cost,
         cpu=options.get("cpu"),

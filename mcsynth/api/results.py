@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 from ..machine import Code, Isa, Program, Relocation, Syntax
 from ..machine.jumps import format_program
 from ..term import linear_form, to_signed
-from .conventions import conventions
 
 if TYPE_CHECKING:
     from ..rewrite.rule_text import Generalized
@@ -41,7 +40,7 @@ class Listing:
 
     @property
     def data(self) -> builtins.bytes:
-        return self.code.data + self.padding + conventions(self.isa).return_bytes * self.returns
+        return self.code.data + self.padding + self.isa.toolchain.return_bytes * self.returns
 
     @property
     def hex(self) -> str:
@@ -64,11 +63,11 @@ class Listing:
         lines = format_program(self.isa, self.program, syntax, self.label)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
-        return lines + [conventions(self.isa).return_text] * self.returns
+        return lines + [self.isa.toolchain.return_text] * self.returns
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""
-        preamble = conventions(self.isa).intel_preamble if syntax == "intel" else ()
+        preamble = self.isa.toolchain.preamble if syntax == "intel" else ()
         if not self.label:
             return [*preamble, *self.lines(syntax)]
         body = (line if line.endswith(":") else f"    {line}" for line in self.lines(syntax))

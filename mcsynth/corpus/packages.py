@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from ..errors import InputError
 from ..files import cache_folder, reporting
+from ..machine import find_isa
 
 log = logging.getLogger("mcsynth")
 
@@ -43,25 +44,6 @@ _OTHERS = {
 
 
 @dataclass(frozen=True)
-class Suite:
-    architecture: str  # Debian's name for it
-    corpus: dict[str, str]
-    outside: dict[str, str]  # kept out of the corpus, for measuring on code not tuned to
-
-
-_SUITES = {
-    "ia32": Suite("i386", _SPECINT, _OTHERS),
-    "x64": Suite("amd64", _SPECINT, _OTHERS),
-    # Debian has no release for PowerPC, only the libraries of its cross compilers.
-    "ppc32": Suite(
-        "amd64",
-        {"libc6-powerpc-cross": "libc.so.6"},
-        {"libstdc++6-powerpc-cross": "libstdc++.so.*", "libgomp1-powerpc-cross": "libgomp.so.*"},
-    ),
-}
-
-
-@dataclass(frozen=True)
 class Origin:
     """One program of one build of a package."""
 
@@ -72,10 +54,9 @@ class Origin:
 
 def fetch_programs(isa: str, *, outside: bool = False) -> list[Origin]:
     """The programs of the corpus, or those outside it. Each is downloaded once."""
-    if isa not in _SUITES:
-        raise InputError(f"no programs are known for {isa}, only for {', '.join(_SUITES)}")
-    suite = _SUITES[isa]
-    wanted = suite.outside if outside else suite.corpus
+    if not (suite := find_isa(isa).toolchain.debian):
+        raise InputError(f"no programs are known for {isa}")
+    wanted = (suite.outside or _OTHERS) if outside else (suite.corpus or _SPECINT)
     folder = cache_folder() / "programs" / suite.architecture
     if missing := {
         name: file for name, file in wanted.items() if not any(folder.glob(f"{name}/*/*"))

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
-import capstone
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import InputError
 from ..files import cache_folder, reporting, write_atomically
 from ..machine import Cpu, Isa
 from ..program import Binary, load_binary
@@ -25,12 +24,6 @@ log = logging.getLogger("mcsynth")
 
 SURVEY_VERSION = 1
 
-# The codec would build every one of millions of instructions, and tells no jump's target.
-_DISASSEMBLERS = {
-    "ia32": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
-    "x64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-    "ppc32": (capstone.CS_ARCH_PPC, capstone.CS_MODE_32 | capstone.CS_MODE_BIG_ENDIAN),
-}
 _CONSTANT = re.compile(r"(?:[-+] ?)?(?<![\w*])(?:0x[0-9a-f]+|\d+)\b")
 _TARGET = re.compile(r"(?:.*, )?(0x[0-9a-f]+)")
 _COPIES = (VAR, LOAD, EXTRACT, CONCAT, SEXT)
@@ -76,7 +69,10 @@ def survey_file(path: Path, isa: Isa) -> Survey:
 
 def survey(binary: Binary) -> Survey:
     """Only bytes within functions are read, so no data is taken for code."""
-    engine: Any = capstone.Cs(*_DISASSEMBLERS[binary.isa.name])
+    # The codec would build every one of millions of instructions, and tells no jump's target.
+    if not (disassembler := binary.isa.toolchain.disassembler):
+        raise InputError(f"{binary.isa.name} has no disassembler for whole programs", binary.file)
+    engine = disassembler()
     shape_of = cache(lambda operands: _CONSTANT.sub("#", operands))
     kinds: dict[tuple[str, str], tuple[int, bool] | None] = {}
     addresses, sizes, shapes, computes, entries, code = [], [], [], [], [], bytearray()

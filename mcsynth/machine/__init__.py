@@ -25,7 +25,9 @@ from .isa import (
     Snippet,
     Syntax,
     find_isa,
+    isa_where,
     split_names,
     targets,
 )
 from .location import Location
+from .toolchain import Debian, Disassembler, Toolchain

@@ -11,6 +11,7 @@ from ..errors import InputError, suggestion
 from ..term import ByteOrder, Term, memory
 from .instruction import Code, Form, Instruction, Program
 from .location import Location
+from .toolchain import Toolchain
 
 if TYPE_CHECKING:
     from .flow import Flow
@@ -96,6 +97,7 @@ class Isa:
     stack_pointer: Location
     forms: tuple[Form, ...]
     codec: Codec
+    toolchain: Toolchain = field(default_factory=Toolchain)
     emulator: Callable[[], Emulator] | None = None
     flag_idiom: FlagIdiom | None = None
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
@@ -168,6 +170,12 @@ def targets() -> dict[str, Callable[[], Callable[[], Isa]]]:
     from importlib.metadata import entry_points
 
     return {entry.name: entry.load for entry in entry_points(group="mcsynth.isa")}
+
+
+def isa_where(fits: Callable[[Isa], bool]) -> Isa | None:
+    """Targets are built only until one fits, the default first."""
+    names = sorted(targets(), key=lambda name: name != DEFAULT_ISA)
+    return next(filter(fits, map(find_isa, names)), None)
 
 
 @cache

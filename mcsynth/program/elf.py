@@ -10,16 +10,11 @@ from typing import Any, Literal
 import lief
 
 from ..errors import InputError
-from ..machine import Isa, find_isa
+from ..machine import Isa, isa_where
 from .image import Binary, Field, Function, Section
 from .linking import Linked, Reference, Symbol, lay_out, link
 from .unwind import read_frames
 
-_TARGETS = {
-    ("I386", "LSB", "ELF32"): "ia32",
-    ("X86_64", "LSB", "ELF64"): "x64",
-    ("PPC", "MSB", "ELF32"): "ppc32",
-}
 _KINDS: dict[str, Literal["executable", "position-independent", "object"]] = {
     "EXEC": "executable",
     "DYN": "position-independent",
@@ -104,10 +99,20 @@ def with_functions(section: Section, functions: Iterable[Function]) -> Section:
 
 def _target(elf: lief.ELF.Binary) -> Isa:
     header = elf.header
-    machine = _name(header.machine_type), _name(header.identity_data), _name(header.identity_class)
-    if machine not in _TARGETS:
-        raise InputError(f"there is no target for its processor, {machine[0]} in {machine[2]}")
-    return find_isa(_TARGETS[machine])
+    word = 64 if _name(header.identity_class) == "ELF64" else 32
+    order = "big" if _name(header.identity_data) == "MSB" else "little"
+    wanted = (number_of(header.machine_type), word, order)
+    if isa := isa_where(
+        lambda isa: (isa.toolchain.elf_machine, isa.word, isa.byte_order) == wanted
+    ):
+        return isa
+    processor = f"{_name(header.machine_type)} in {_name(header.identity_class)}"
+    raise InputError(f"there is no target for its processor, {processor}")
+
+
+def number_of(constant: Any) -> int:
+    """LIEF gives a plain number where it knows no name."""
+    return int(getattr(constant, "value", constant))
 
 
 def _section(header: lief.ELF.Section, data: bytes) -> Section:
@@ -140,10 +145,10 @@ def _references(
     for entry in elf.relocations:
         home = entry.section
         index = indexes.get((home.offset, home.name)) if home else None
-        if index in loaded and _number(entry):
+        if index in loaded and _relocation_type(entry):
             symbol = _symbol(entry.symbol, loaded, True) if entry.symbol else Symbol("", 0)
             addend = entry.addend if entry.is_rela else None
-            yield Reference(index, entry.address, _number(entry), symbol, addend)
+            yield Reference(index, entry.address, _relocation_type(entry), symbol, addend)
 
 
 def _as_linked(elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section]) -> Linked:
@@ -171,9 +176,9 @@ def _as_linked(elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section]) -> 
     )
 
 
-def _number(entry: lief.ELF.Relocation) -> int:
+def _relocation_type(entry: lief.ELF.Relocation) -> int:
     """LIEF keeps the processor in the upper bits of a relocation's type."""
-    return int(getattr(entry.type, "value", entry.type)) & 0xFFFF
+    return number_of(entry.type) & 0xFFFF
 
 
 def _name(value: Any) -> str:

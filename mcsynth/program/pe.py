@@ -6,11 +6,10 @@ from struct import iter_unpack
 import lief
 
 from ..errors import InputError
-from ..machine import find_isa
-from .elf import text_of, with_functions
+from ..machine import isa_where
+from .elf import number_of, text_of, with_functions
 from .image import Binary, Field, Function, Section
 
-_TARGETS = {lief.PE.Header.MACHINE_TYPES.I386: "ia32", lief.PE.Header.MACHINE_TYPES.AMD64: "x64"}
 _EXECUTABLE = 0x20000000
 _RUNTIME_FUNCTION = 12  # bytes: its start, its end and its unwind information
 
@@ -19,9 +18,10 @@ def load_pe(data: bytes, file: str) -> Binary:
     pe = lief.PE.parse(BytesIO(data))
     if pe is None or len(pe.sections) != pe.header.numberof_sections:
         raise InputError("this PE file is damaged; it may be cut short")
-    if pe.header.machine not in _TARGETS:
+    machine = number_of(pe.header.machine)
+    if not (isa := isa_where(lambda isa: isa.toolchain.pe_machine == machine)):
         raise InputError(f"there is no target for its processor, {pe.header.machine}")
-    isa, base = find_isa(_TARGETS[pe.header.machine]), pe.optional_header.imagebase
+    base = pe.optional_header.imagebase
     fields = {
         base + entry.address: Field(isa.word // 8)
         for block in pe.relocations

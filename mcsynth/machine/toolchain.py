@@ -1,0 +1,38 @@
+"""How a target appears to other tools: assemblers, file formats and distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+
+class Disassembler(Protocol):
+    """A Capstone engine, or the like."""
+
+    def disasm_lite(self, code: bytes, offset: int) -> Iterator[tuple[int, int, str, str]]:
+        """Each instruction's address, size, mnemonic and operands."""
+
+
+@dataclass(frozen=True)
+class Debian:
+    """Where real programs come from. Packages map to a pattern for the file to take from them.
+
+    Without packages, the architecture's builds of the usual programs are taken.
+    """
+
+    architecture: str
+    corpus: Mapping[str, str] | None = None
+    outside: Mapping[str, str] | None = None  # for measuring on code that nothing was tuned to
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    return_text: str = ""
+    return_bytes: bytes = b""
+    preamble: tuple[str, ...] = ()  # what GNU as needs to read the default syntax
+    elf_machine: int | None = None
+    pe_machine: int | None = None
+    # These two are for harvesting a corpus.
+    disassembler: Callable[[], Disassembler] | None = None
+    debian: Debian | None = None
