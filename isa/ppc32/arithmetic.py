@@ -150,5 +150,8 @@ def mfcr(cpu: Cpu, dst: Location) -> None:
 
 @instruction(FIELD_MASK, R)
 def mtcrf(cpu: Cpu, chosen: Term, src: Location) -> None:
+    if chosen is const(0xFF, 32):
+        cpu[CR] = cpu[src]
+        return
     for field in FIELDS:
         cpu.write(field, field.part_of(cpu[src]), when=extract(chosen, field.low // 4, 1))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import combinations, islice
 
-from ...machine import ImmediateKind, Isa
-from ...term import Term, ashr, const, extract, linear_form, rebuild, resize, sext, zext
+from ...machine import ImmediateKind, Isa, Location
+from ...term import Term, ashr, concat, const, extract, linear_form, rebuild, resize, sext, zext
 from ...term.operators import (
     ADD,
     ASHR,
@@ -28,6 +29,7 @@ from ...term.operators import (
 )
 
 _MOST_NARROW_TERMS = 28
+_MOST_ORDERS = 3
 
 
 class Beside:
@@ -39,6 +41,7 @@ class Beside:
         self._half = next((part.width for part in isa.parts if part.clears_parent), 0)
         # Where there is no more than a carry, it is set by arithmetic whose result needs a place.
         self._carries = spoils_flags and len(isa.status_flags) == 1
+        self._fields = _fields(isa)
         self.of = cache(lambda term: list(self._find(term)))
 
     def _find(self, term: Term) -> Iterator[Term]:
@@ -57,6 +60,7 @@ class Beside:
         elif op is EXTRACT and (term.value, term.width) == (0, self._half):
             yield from (extract(addend, 0, term.width) for addend in linear_form(args[0])[0])
         if op is CONCAT and term.width in self.register_widths:
+            yield from (t for fields in self._fields for t in _field_by_field(term, fields))
             for low, width in self.shapes:
                 if low + width <= term.width and (width > self._narrowest or low):
                     part = extract(term, low, width)
@@ -106,6 +110,27 @@ class Beside:
 def _longest_immediate(isa: Isa) -> int:
     kinds = (kind for form in isa.forms for kind in form.kinds)
     return max((kind.bits for kind in kinds if isinstance(kind, ImmediateKind)), default=isa.word)
+
+
+@cache
+def _fields(isa: Isa) -> list[list[Location]]:
+    """For each register that is made of parts side by side, those, the most significant first."""
+    split = ((at, [part for part in isa.parts if part.parent is at]) for at in isa.registers)
+    return [
+        sorted(parts, key=lambda part: -part.low)
+        for register, parts in split
+        if sum(part.mask for part in parts) == register.mask and len(parts) > 1
+    ]
+
+
+def _field_by_field(goal: Term, fields: list[Location]) -> Iterator[Term]:
+    """What their register holds when only some of them have reached `goal`."""
+    if goal.width != fields[0].whole.width:
+        return
+    changed = [field for field in fields if field.part_of(goal) is not field.initial]
+    for count in range(1, len(changed)) if len(changed) < len(fields) else ():
+        for done in islice(combinations(changed, count), _MOST_ORDERS):
+            yield concat(*(at.part_of(goal) if at in done else at.initial for at in fields))
 
 
 def _carrying(comparison: Term) -> Iterator[Term]:

@@ -45,7 +45,7 @@ class Family:
         """What may serve as each input."""
         given = [port.medium is Medium.IMMEDIATE for port in self.first.inputs]
         if sum(given) > 1:
-            kinds = [Pool.POSITIONS if immediate else Pool.VALUES for immediate in given]
+            kinds = [Pool.POSITIONS if immediate else Pool.SOURCES for immediate in given]
         else:
             last = {term.width: term for term in self.operation.inputs}
             forms = (form for form, _ in self.members)
@@ -81,7 +81,16 @@ def catalog(isa: Isa, forms: tuple[Form, ...], widths: frozenset[int], flags: bo
             for idiom in _idioms(operation):
                 kind = RegisterKind if idiom == "twice" else ImmediateKind
                 add([form for form in group if isinstance(form.kinds[-1], kind)], idiom)
+            for selection in _selections(group[0], operation):
+                add(group, selection)
     return list(families.values())
+
+
+def _selections(form: Form, operation: Operation) -> list[int]:
+    """Where an immediate has a bit for each result, to choose it: one result, or all."""
+    count = len(operation.results)
+    selects = any(isinstance(kind, ImmediateKind) and kind.bits == count for kind in form.kinds)
+    return [*(1 << bit for bit in range(count)), (1 << count) - 1] if selects else []
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import cache
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ class Mode(NamedTuple):
     symbol: Term | None
 
 
+def _has_room(kind: MemoryKind, base: int | None, index: int | None) -> bool:
+    return (base is not None or None in kind.bases) and (index is not None or None in kind.indexes)
+
+
 class Modes:
     def __init__(self, values: Values, wanted: Wanted) -> None:
         self._values, self._wanted = values, wanted
@@ -47,10 +52,9 @@ class Modes:
         scales = kind.scales if any(kind.indexes) else ()
         found = self._modes(self._values.family(target), scales)
         modes = [
-            Mode(target, *parts)
-            for parts in found
-            if (parts[0] is not None or None in kind.bases)
-            and (parts[1] is not None or None in kind.indexes)
+            Mode(target, base, index, scale, symbol)
+            for base, index, scale, symbol in found
+            if _has_room(kind, base, index) or (scale == 1 and _has_room(kind, index, base))
         ]
         if self._values.is_constant(target):
             modes.append(Mode(target, self._values.family(target), None, 1, None))
@@ -84,6 +88,7 @@ class Modes:
         mode: Mode,
         kind: MemoryKind,
         members: dict[int | None, list[tuple[Location | None, int]]],
+        bases: Container[Location | None],
     ) -> Address | None:
         """The operand with the least displacement, given where each family's members are."""
         values, best = self._values, None
@@ -94,10 +99,10 @@ class Modes:
             for index, index_value in members.get(mode.index, ()):
                 rest = (target - base_value - index_value * mode.scale) % (1 << width)
                 pair = (base, index)
-                if mode.scale == 1 and (index not in kind.indexes or base not in kind.bases):
+                if mode.scale == 1 and (index not in kind.indexes or base not in bases):
                     pair = (index, base)
                 rest = to_signed(rest, width)
-                usable = pair[0] in kind.bases and pair[1] in kind.indexes
+                usable = pair[0] in bases and pair[1] in kind.indexes
                 if usable and (not best or abs(rest) < abs(best[0])):
                     best = (rest, *pair)
         displacement = const(best[0] if best else 0, kind.displacement.width)

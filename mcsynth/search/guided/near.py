@@ -13,6 +13,8 @@ from .values import Values
 from .wanted import Pool, Wanted, constants_in
 
 _NEAR_TERMS = 28
+_NEAR_MOVES = 7
+_MOST_SOURCES = 5
 _MOVING_BITS = (AND, OR, SHL, LSHR)
 
 
@@ -25,10 +27,13 @@ class Near:
     constants: dict[int, list[int]] = field(default_factory=dict)
     immediates: dict[int, list[int]] = field(default_factory=dict)
     positions: dict[int, list[int]] = field(default_factory=dict)
+    sources: dict[int, list[int]] = field(default_factory=dict)
 
     def pool(self, width: int, pool: Pool, most: int) -> list[int]:
         if pool is Pool.POSITIONS:
             return self.positions.get(width, [])
+        if pool is Pool.SOURCES:
+            return self.sources.get(width, [])
         if most < 4:
             return self.variables.get(width, [])[:most]
         constants = self.immediates if pool is Pool.CONSTANTS else self.constants
@@ -58,9 +63,18 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
         near.immediates[width] = [values.of(const(number, width)) for number in fitting]
     extends = term.op is CONCAT and term.args[0].is_const
     if beside.reach < beside.word == term.width and (extends or term.op in _MOVING_BITS):
-        numbers = dict.fromkeys(_positions(pending[:5], beside.word, values))
+        moves = [inner for inner in pending if inner.args][:_NEAR_MOVES]
+        numbers = dict.fromkeys(_positions(moves, beside.word, values))
         near.positions[term.width] = [values.of(const(n, term.width)) for n in numbers]
+        moved = (values.of(t) for t in _moved(moves) if t.width == term.width and not t.is_const)
+        sources = dict.fromkeys([*moved, *near.variables.get(term.width, ())])
+        near.sources[term.width] = [value for value in sources if value in wanted][:_MOST_SOURCES]
     return near
+
+
+def _moved(terms: list[Term]) -> Iterator[Term]:
+    """What is shifted, masked or cut, the innermost first."""
+    return (term.args[0] for term in reversed(terms) if term.op in (SHL, LSHR, AND, EXTRACT))
 
 
 def _positions(terms: list[Term], word: int, values: Values) -> Iterator[int]:

@@ -70,9 +70,11 @@ class StepFinder:
     ) -> list[tuple[int, ...]]:
         """Operations that differ only in their side effects share this work."""
         count = prod(len(self._wanted.pool(*slot)) for slot in slots)
-        positions = any(pool is Pool.POSITIONS for _, pool in slots)
         effort, kin = _character(results)
-        choices = self._choices(slots, not positions and count * effort <= _ALL_CHOICES, kin)
+        if any(pool is Pool.POSITIONS for _, pool in slots):
+            choices = self._choices(slots, False, frozenset())
+        else:
+            choices = self._choices(slots, count * effort <= _ALL_CHOICES, kin)
         for tests in (_SCREENING_TESTS, None):
             hits = self._hits(dict(zip(inputs, choices, strict=True)), results, tests)
             self.tried += hits.size

@@ -119,12 +119,10 @@ class Successors:
             if template.stale:
                 stale = template.stale
                 members = {k: [m for m in v if m[0] not in stale] for k, v in members.items()}
+            bases = kind.bases
             if template.updates:
-                members = {
-                    k: [m for m in v if not m[0] or m[0] in self.writable]
-                    for k, v in members.items()
-                }
-            address = self._problem.grounder.modes.address(action.mode, kind, members)
+                bases = tuple(at for at in self.writable if at in bases)
+            address = self._problem.grounder.modes.address(action.mode, kind, members, bases)
             if not address:
                 return
             operands[position] = address
@@ -187,6 +185,8 @@ class Successors:
         second = template.inputs[1] if exchanges else template.outputs[0]
         useful = problem.relevant if wide else plan.uses
         operands: list[Operand] = [first.choices[0]] * len(template.form.kinds)
+        for position, immediate in template.preset:
+            operands[position] = immediate
         for value, holders in self._holders.items():
             if values.widths[value] != first.width or not problem.facts.held(value) & useful:
                 continue

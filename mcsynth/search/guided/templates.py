@@ -25,6 +25,7 @@ from ...machine import (
     RegisterKind,
 )
 from ...term import (
+    FALSE,
     TRUE,
     Term,
     const,
@@ -100,8 +101,8 @@ class Template:
         return {at: p.choices[0] for at, p in ports if p.width < widest and len(p.choices) == 1}
 
 
-# A way to use a form that makes a constant: one register twice, or this for its immediate.
-Idiom = Literal["twice", 0, -1] | None
+# A way to use a form that makes it simpler: one register twice, or this for its immediate.
+Idiom = Literal["twice"] | int | None
 
 
 def probe(isa: Isa, form: Form, idiom: Idiom = None, flags: bool = True) -> Template | None:
@@ -189,6 +190,8 @@ class _Probe(Cpu):
             raise _WritesFlags
         if undefined.value and when is not TRUE and location not in self.isa.flags:
             return  # the spec cannot care either, or the checker will say so
+        if when is FALSE and location not in self.isa.flags:
+            return
         if when is not TRUE:
             value = ite(when, value, self.peek(location))
         (self.written if location in self.isa.flags else self._results)[location] = value

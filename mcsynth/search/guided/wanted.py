@@ -24,6 +24,7 @@ class Pool(Enum):
     VALUES = 1
     CONSTANTS = 2  # values, and further constants as immediates
     POSITIONS = 3  # only numbers of bits, for forms with several immediates
+    SOURCES = 4  # the words whose bits those forms move
 
 
 # What may serve as one input of an operation, with its width.
