@@ -1,7 +1,7 @@
 """The accesses that a spec allows: those it makes as written, and those it grants."""
 
 from ..machine import Access, Isa
-from ..term import FALSE, TRUE, Term, offset
+from ..term import FALSE, TRUE, Term, ite, offset
 from .conditions import either
 from .equations import Equations
 from .script import Statement
@@ -16,10 +16,12 @@ _Touch = tuple[Term, int, bool]
 class Accesses:
     """Gathers loads, stores and grants, restated over the initial state."""
 
-    def __init__(self, isa: Isa, equations: Equations, final_stack: Term) -> None:
+    def __init__(
+        self, isa: Isa, equations: Equations, final_stack: Term, only_granted: bool
+    ) -> None:
         self.mentioned_bytes: list[tuple[Term, int]] = []  # of the final memory
         self.stack_values = [isa.stack_pointer.initial, final_stack]
-        self._word, self._equations = isa.word, equations
+        self._word, self._equations, self._only_granted = isa.word, equations, only_granted
         self._free = set(equations.free_bytes)
         self._default_level = {False: isa.stack_pointer.initial, True: final_stack}
         self._unstated: list[tuple[_Touch, Term]] = []  # with its guard
@@ -45,13 +47,16 @@ class Accesses:
                     raise statement.error("an address into Mem' cannot hold a primed name")
                 self.mentioned_bytes.append((address, size))
                 writes |= not self._equations.memory or (address, size) in self._free
+            if self._only_granted:
+                return
         else:
             return
         touch = initial(address, "an address"), size, writes
         guard = initial(guard, "whether memory is accessed")
         if stated:
             level = initial(stated[0], "a level")
-            self.stack_values += stack_values_at(level)
+            start = self.stack_values[0]
+            self.stack_values += (ite(guard, value, start) for value in stack_values_at(level))
             guards = self._stated.setdefault(touch, {})
             guards[level] = either(guards.get(level, FALSE), guard)
         else:

@@ -17,11 +17,16 @@ _Use = tuple[Written, Term, Statement]
 
 
 def apply_frame_rule(
-    isa: Isa, assertions: Sequence[Statement], scratch: Mapping[Location, int], pre: Term
+    isa: Isa,
+    assertions: Sequence[Statement],
+    scratch: Mapping[Location, int],
+    pre: Term,
+    only_granted: bool,
 ) -> Spec:
     """`scratch` has, for each whole register and flag, the bits that need not be kept.
 
     `pre` only serves to see through `(=> pre ...)`: the caller adds it to the spec.
+    With `only_granted`, loads and stores allow no access by being written.
     """
     equations = Equations(isa, all_of(each.formula.term for each in assertions), pre)
     uses = list(_uses(assertions))
@@ -41,9 +46,8 @@ def apply_frame_rule(
     ]
 
     stack = goals[isa.stack_pointer]
-    accesses = Accesses(
-        isa, equations, stack.value if stack.is_exact else isa.stack_pointer.initial
-    )
+    final_stack = stack.value if stack.is_exact else isa.stack_pointer.initial
+    accesses = Accesses(isa, equations, final_stack, only_granted)
     for use in uses:
         accesses.note(*use)
     allowed, free_bytes = accesses.allowed(), equations.free_bytes

@@ -41,10 +41,11 @@ def read_spec(
     """Where no ISA is named, it is the default one, or else the only one that has the names."""
     source = Source(text, file)
     info = read_info(source)
+    only_granted = info.get("accesses") == "granted"
 
     def read_for(target: Isa) -> SpecFile:
         free = _scratch_bits(target, source, info, scratch, live_out)
-        return SpecFile(_read(target, source, free, assume), info)
+        return SpecFile(_read(target, source, free, assume, only_granted), info)
 
     if isa:
         return read_for(find_isa(isa) if isinstance(isa, str) else isa)
@@ -81,7 +82,13 @@ def parse_term(isa: Isa, text: str, file: str = "<term>") -> Term:
     return all_of(terms)
 
 
-def _read(isa: Isa, source: Source, scratch: dict[Location, int], assume: Sequence[str]) -> Spec:
+def _read(
+    isa: Isa,
+    source: Source,
+    scratch: dict[Location, int],
+    assume: Sequence[str],
+    only_granted: bool,
+) -> Spec:
     script = Script(isa, source)
     assertions = list(_conjuncts(script.statements(source)))
     for each in assertions:
@@ -94,7 +101,7 @@ def _read(isa: Isa, source: Source, scratch: dict[Location, int], assume: Sequen
         raise InputError("the spec has no assertion about the final state", source.file, 1)
     conditions = list(_preconditions(script, source))
     pre = all_of(each.formula.term for each in conditions)
-    spec = apply_frame_rule(isa, assertions, scratch, pre)
+    spec = apply_frame_rule(isa, assertions, scratch, pre, only_granted)
     for text in [assume] if isinstance(assume, str) else assume:
         if not (assumed := script.statements(Source(text, "--assume"))):
             raise InputError("expected a term", "--assume")

@@ -11,7 +11,7 @@ from .syntax import Expression, Group, Source, head, keyword, numeral, shown, un
 from .theory import BOOL, GRANTS, MEMORY, SYNONYMS, checked_width, sort_name
 from .written import Written
 
-_SETTINGS = ("isa", "scratch", "live-out", "features", "expect-cost", "expect-status")
+_SETTINGS = ("isa", "scratch", "live-out", "accesses", "features", "expect-cost", "expect-status")
 _LISTS = ("scratch", "live-out", "features")
 # These only ask a solver to talk, so leaving them out loses nothing of the spec.
 _SILENT = ("set-info", "set-logic", "check-sat", "echo", "exit")
@@ -51,6 +51,8 @@ def read_info(source: Source) -> dict[str, str]:
         value = " ".join(unquoted(each) if isinstance(each, str) else shown(each) for each in atoms)
         if key not in _SETTINGS and (meant := one_slip_from(key, _SETTINGS)):
             raise source.error(f"unknown key :{shown(key)}; did you mean :{meant}?", command)
+        if key == "accesses" and value not in ("written", "granted"):
+            raise source.error(':accesses is "written" or "granted"', command)
         if key in _LISTS and key in info:
             value = f"{info[key]} {value}"
         elif key in _SETTINGS and info.get(key, value) != value:

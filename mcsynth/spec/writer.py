@@ -30,6 +30,9 @@ def write_spec(spec: Spec) -> str:
     text = [f'(set-info :isa "{isa.name}")']
     if scratch := " ".join(_scratch(spec)):
         text.append(f'(set-info :scratch "{scratch}")')
+    # Terms forget the case distinctions that their loads stood in, so only the grants may count.
+    if any(access.guard is not TRUE for access in spec.allowed):
+        text.append('(set-info :accesses "granted")')
     text += sorted(
         f"(declare-const {quoted(name)} {printer.sort(leaf)})" for leaf, name in symbols.items()
     )
@@ -107,7 +110,8 @@ def _grants(spec: Spec) -> Iterator[_Line]:
     stack = spec.goals[spec.isa.stack_pointer]
     shown = {spec.isa.stack_pointer.initial}
     shown |= {stack.value} if stack.is_exact else set()
-    shown.update(value for access in spec.allowed for value in stack_values_at(access.level))
+    certain = (access for access in spec.allowed if access.guard is TRUE)
+    shown.update(value for access in certain for value in stack_values_at(access.level))
     marks = [Access(value, 0, False, value) for value in spec.stack_values if value not in shown]
     for access in sorted({*spec.allowed, *marks}, key=_order):
         grant = f"(may-{'write' if access.writes else 'read'} {{}} {access.size} {{}})"

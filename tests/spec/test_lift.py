@@ -79,6 +79,8 @@ def test_random_sequences(name):
         "mov [eax], bl; mov [eax+1], bh; mov ecx, [eax]",
         "shld word ptr [eax], bx, cl; mov [eax+2], cl",
         "shl eax, cl; mov al, 1",
+        "test eax, eax; jz 1f; cmp dword ptr [eax], 0; jz 1f; mov ebx, [ecx]; 1:",
+        "jz 1f; push eax; pop ebx; 1:",
     ],
 )
 def test_awkward_code(text):
@@ -97,6 +99,19 @@ def test_awkward_code(text):
         ("mov eax, [ebx]; mov eax, 0", "mov eax, 0", "", Proved),
         ("mov eax, 0", "mov eax, [ebx]; mov eax, 0", "", Refuted),
         ("shld word ptr [eax], bx, cl", "nop", "flags", Refuted),
+        (
+            "jz 1f; cmp [eax], ebx; jz 1f; inc ecx; 1:",
+            "jz 1f; cmp [eax], ebx; 1:",
+            "ecx flags",
+            Proved,
+        ),
+        (
+            "jz 1f; cmp [eax], ebx; jz 1f; mov ecx, [edx]; 1:",
+            "cmp [eax], ebx",
+            "ecx flags",
+            Refuted,
+        ),
+        ("jz 1f; pop eax; pop eax; sub esp, 8; 1:", "add esp, 4; sub esp, 4", "eax flags", Refuted),
         ("mov ax, bx", "mov al, bl", "ah", Proved),
         ("mov ax, bx", "mov ah, bh", "ah", Refuted),
     ],
@@ -156,6 +171,7 @@ def test_the_order_of_independent_instructions_does_not_show():
         "(= EAX' EAX')",
         "(and (= EAX' EBX) (= EAX' ECX))",
         "(= AL' (ite ZF (load8 Mem EBX) AL))",
+        "(= CF' (ite ZF (= AL (load8 Mem EBX)) false))",
     ],
 )
 def test_written_specs_come_back_too(assertions):
