@@ -37,7 +37,7 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
         cpu = spec.cpu().run(program)
     except InputError as error:
         return Undecided(f"the code {error.cause}")
-    if cpu.exits:
+    if cpu.exits or cpu.is_midway:
         return Undecided("the code may jump away, which the spec does not describe")
     verdict = _with_spills_apart(spec, snippet.program, budget)
     if verdict is None or (isinstance(verdict, Refuted) and not _broken(spec, cpu, verdict.state)):

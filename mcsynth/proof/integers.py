@@ -19,6 +19,7 @@ from .wires import Run, Wiring
 
 _MOST_MONOMIALS = 32
 _MOST_RUNS = 6
+_MOST_BITS = 512  # the bounds on wider products have more digits than Python will print
 _SECONDS_A_TERM = 1e-4
 
 
@@ -26,6 +27,8 @@ def decide_over_integers(
     formula: Term, budget: Budget, use_solver: bool = True
 ) -> Model | Unsatisfiable | Unknown:
     terms = subterms([formula])
+    if any(term.width > _MOST_BITS for term in terms):
+        return Unknown("the numbers are too wide to restate over the integers")
     if len(terms) * _SECONDS_A_TERM > min(budget.work_left, budget.seconds_left):
         return Unknown("the formula is too large to restate over the integers")
     budget.spend(len(terms) * _SECONDS_A_TERM)

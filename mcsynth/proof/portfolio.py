@@ -41,8 +41,11 @@ def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
         model = method(flat.formula, budget.share(work))
         if isinstance(model, Unsatisfiable):
             return model
-        if isinstance(model, dict) and evaluate(flat.formula, Valuation(model)):
-            return flat.state({leaf: 0 for leaf in leaves([formula]) if leaf.width} | model)
+        if isinstance(model, dict):
+            # A method may have unknowns of its own, and may drop some of the formula's.
+            values = {leaf: model.get(leaf, 0) for leaf in leaves([flat.formula])}
+            if evaluate(flat.formula, Valuation(values)):
+                return flat.state({leaf: 0 for leaf in leaves([formula]) if leaf.width} | values)
     return Unknown("no proof and no counterexample was found in the time")
 
 
