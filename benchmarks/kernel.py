@@ -13,11 +13,11 @@ from tricks import ISA, parse, solve
 
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost
+from mcsynth.proof.exhaustive import decide_by_trying_all
 from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, loops
 from mcsynth.search.task import Answer, Task
 from mcsynth.spec import lift, read_spec
 from mcsynth.term import eq, var
-from mcsynth.term.scan import find_input
 
 app = typer.Typer(help=__doc__)
 SPECS = Path(__file__).parent.parent / "specs" / "hackers-delight"
@@ -73,9 +73,9 @@ def rates(seconds: float = 10) -> None:
         print(f"{totals[loop, count] / totals[loop, 'seconds']:.1e} {label} a second")
 
     x = var("x", 32)
-    find_input(eq(x, 0), Budget())
+    decide_by_trying_all(eq(x, 0), Budget())
     start = time.process_time()
-    find_input(eq(x * x, 2), Budget())
+    decide_by_trying_all(eq(x * x, 2), Budget())
     print(f"{time.process_time() - start:.2f} s to try all inputs of x * x = 2")
 
     for code in WINDOWS:

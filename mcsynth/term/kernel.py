@@ -21,7 +21,6 @@ from .tape import (
     ASHR,
     EQ,
     ITE,
-    LANES,
     LSHR,
     MUL,
     MUL_HIGH,
@@ -192,25 +191,3 @@ def _divide(op: int, a: Any, b: Any, top: Any) -> Any:
     if op in (UDIV, SDIV):
         return (quotient ^ a_sign ^ b_sign) - (a_sign ^ b_sign)
     return (a - quotient * b ^ a_sign) - a_sign
-
-
-@compiled
-def first_true(
-    code: Array, at: int, rows: Array, where: Array, bind: Array, start: int, stop: int
-) -> int:
-    """The least value of its only input for which a tape is not zero, or -1.
-
-    The last row is the input's, and the one before it takes the result.
-    """
-    counter, result = rows[-1], rows[-2]
-    for first in range(start, stop, LANES):
-        for i in range(LANES):
-            counter[i] = first + i
-        run(code, at, rows, where, bind, len(rows) - 2, LANES)
-        found = rows.dtype.type(0)
-        for i in range(LANES):
-            found = rows.dtype.type(found | result[i])
-        for i in range(LANES if found else 0):
-            if result[i]:
-                return first + i
-    return -1
