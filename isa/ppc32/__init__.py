@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from mcsynth.machine import Debian, Disassembler, Emulator, Isa, Toolchain
+from mcsynth.machine import Debian, Disassembler, Emulator, Isa, Toolchain, WideResult
 
 from . import arithmetic, logic, transfers
 from .codec import RETURN, PowerPcCodec
@@ -42,6 +42,7 @@ def ppc32() -> Isa:
         ),
         emulator=_emulator,
         abis={"sysv": (*GENERAL[4:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA)},
+        wide_result=WideResult(GENERAL[3], GENERAL[4], arguments=(GENERAL[3], GENERAL[4])),
     )
 
 

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from mcsynth.machine import Debian, Disassembler, Emulator, FlagIdiom, Isa, Toolchain
+from mcsynth.machine import Debian, Disassembler, Emulator, FlagIdiom, Isa, Toolchain, WideResult
 from mcsynth.machine.jumps import Branching
 
 from . import meanings
@@ -36,6 +36,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
     forms = build_forms(registers)
     codec = X86Codec(registers, forms)
     named = registers.by_name
+    low, high = named["EAX"].whole, named["EDX"].whole
     lahf, seto, add, sahf = map(
         codec.matcher.instruction,
         [
@@ -81,6 +82,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
             abi: (*(named[each] for each in names.split()), *STATUS_FLAGS)
             for abi, names in clobbered.items()
         },
+        wide_result=WideResult(low, high, arguments=(high,) if word == 64 else ()),
     )
 
 

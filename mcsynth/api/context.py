@@ -40,14 +40,35 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
     return SpecFile(file.spec.with_stack_scratch(options.get("stack_scratch", 0)), file.info)
 
 
-def spec_of_code(code: GivenCode, options: ContextOptions) -> Spec:
+def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
+    """The spec, and in words what a return was taken to mean."""
     isa, snippet = code.isa, code.snippet
     pre = precondition(isa, options)
     spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=pre)
     free, live = clobbering(isa, options, snippet.returns)
+    assumption = ""
+    if snippet.returns and isa.abis and not options.get("abi"):
+        abi = next(iter(isa.abis))
+        assumption = f"a function of the {abi} ABI"
+        second = _second_word_of_result(spec)
+        if second and live is None and second not in isa.named(options.get("scratch") or ()):
+            free.remove(second)
+            assumption += f" whose result may include {second}; if not, --abi {abi} frees it"
     if live is not None:
         spec = spec.with_live_out(live)
-    return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch", 0))
+    return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch", 0)), assumption
+
+
+def _second_word_of_result(spec: Spec) -> Location | None:
+    """Code does not show its type: `x ^ x >> 32` on 64 bits looks like `a ^ b` on 32.
+
+    So a result may have two words unless one of them can hold only what the caller left there.
+    """
+    if wide := spec.isa.wide_result:
+        unset = (at for at in (wide.first, wide.second) if spec.goals[at].value is at.initial)
+        if all(at in wide.arguments for at in unset):
+            return wide.second
+    return None
 
 
 def precondition(isa: Isa, options: ContextOptions) -> Term:

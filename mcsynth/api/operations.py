@@ -74,11 +74,12 @@ def optimize(
     start, source = time.perf_counter(), as_source(code, function)
     validate(options, SearchOptions)
     [given] = _read_code([source], options)
-    original, spec = _listing(given, cost, options.get("cpu")), spec_of_code(given, options)
+    original = _listing(given, cost, options.get("cpu"))
+    spec, assumption = spec_of_code(given, options)
     result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
     if generalize and result.answers and not result.interrupted:
         result = _with_rule(result, spec, options.get("timeout"))
-    return replace(result, seconds=_since(start))
+    return replace(result, assumed=assumption, seconds=_since(start))
 
 
 def _with_rule(result: Optimized, spec: Spec, timeout: float | None) -> Optimized:
@@ -104,8 +105,9 @@ def lift(
     start, source = time.perf_counter(), as_source(code, function)
     validate(options, ContextOptions)
     [given] = _read_code([source], options)
-    text = write_spec(spec_of_code(given, options))
-    return Lifted(source.title, "ok", given.isa.name, spec=text, seconds=_since(start))
+    spec, assumption = spec_of_code(given, options)
+    result = Lifted(source.title, "ok", given.isa.name, spec=write_spec(spec), assumed=assumption)
+    return replace(result, seconds=_since(start))
 
 
 def verify(
@@ -123,15 +125,16 @@ def verify(
     if function or first.function or second.function:
         first, second = _functions_of_binaries(first, second)
     if first.holds_spec():
-        spec = spec_of_text(first, options).spec
+        spec, assumption = spec_of_text(first, options).spec, ""
         [candidate] = _read_code([second], options | {"isa": spec.isa.name})
     else:
         original, candidate = _read_code([first, second], options)
-        spec = spec_of_code(original, options)
+        spec, assumption = spec_of_code(original, options)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
     listing = _listing(candidate, "length")
     verdict = check(spec, listing.code, budget)
-    result = Verified(second.title, "ok", spec.isa.name, candidate=listing, seconds=_since(start))
+    result = Verified(second.title, "ok", spec.isa.name, candidate=listing, assumed=assumption)
+    result = replace(result, seconds=_since(start))
     if isinstance(verdict, Proved):
         return result
     if isinstance(verdict, Refuted):

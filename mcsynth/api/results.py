@@ -102,6 +102,7 @@ class Result:
     message: str = ""
     seconds: float = 0.0
     interrupted: bool = False
+    assumed: str = ""  # what the input was taken for, where it does not say
 
     @property
     def ok(self) -> bool:
@@ -125,6 +126,7 @@ class Result:
             "optimal": False,
             "seconds": round(self.seconds, 4),
             "message": self.message,
+            **({"assumed": self.assumed} if self.assumed else {}),
         }
 
 

@@ -14,6 +14,10 @@ from ..api import (
 
 
 def remarks(result: Result) -> list[str]:
+    return _outcome(result) + [f"    assumed: {result.assumed}"] * bool(result.assumed)
+
+
+def _outcome(result: Result) -> list[str]:
     if result.status == "error":
         return [f"error: {result.message}"]
     head = f"{result.input}: {result.isa}:" if result.isa else f"{result.input}:"

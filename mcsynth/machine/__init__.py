@@ -24,6 +24,7 @@ from .isa import (
     Isa,
     Snippet,
     Syntax,
+    WideResult,
     find_isa,
     isa_where,
     split_names,

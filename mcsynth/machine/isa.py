@@ -85,6 +85,15 @@ class FlagIdiom:
     restore: Program
 
 
+@dataclass(frozen=True)
+class WideResult:
+    """Where the usual convention returns two words; `second` is otherwise free to clobber."""
+
+    first: Location
+    second: Location
+    arguments: tuple[Location, ...] = ()  # those of the two in which arguments arrive
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Isa:
     name: str
@@ -110,6 +119,7 @@ class Isa:
     frees_released_stack: bool = False
     # What each calling convention lets a function clobber; the first is the usual one.
     abis: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)
+    wide_result: WideResult | None = None
 
     @cached_property
     def locations(self) -> tuple[Location, ...]:

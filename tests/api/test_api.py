@@ -56,6 +56,31 @@ def test_a_return_implies_the_usual_abi():
     assert not mcsynth.verify("mov eax, 1; ret", "mov eax, 1; mov ebx, 1; ret")
 
 
+@pytest.mark.parametrize(
+    ("isa", "function", "one_word"),
+    [
+        ("ia32", "mov eax, [esp+4]; mul eax; ret", "mov eax, [esp+4]; imul eax, eax; ret"),
+        ("ia32", "mov edx, ebx; mov eax, edx; ret", "mov eax, ebx; ret"),
+        ("x64", "mov rax, rdi; ret", "mov rdx, rdi; mov rax, rdx; ret"),
+        ("ppc32", "xori r4, r4, 1; blr", "blr"),
+    ],
+)
+def test_a_result_of_two_words_is_kept_unless_the_options_free_it(isa, function, one_word):
+    refusal = mcsynth.verify(function, one_word, isa=isa)
+    assert refusal.status == "refuted" and "may include" in refusal.assumed
+    target = refusal.candidate.isa
+    first, second = target.wide_result.first.name, target.wide_result.second.name
+    for option in {"abi": next(iter(target.abis))}, {"live_out": first}, {"scratch": second}:
+        assert mcsynth.verify(function, one_word, isa=isa, **option)
+
+
+def test_a_function_that_cannot_return_two_words_may_clobber_the_second():
+    assert mcsynth.verify("mov eax, ebx; sar eax, 31; ret", "mov eax, ebx; cdq; mov eax, edx; ret")
+    assert mcsynth.verify(
+        "mov edx, [esp+4]; inc byte ptr [edx]; ret", "mov ecx, [esp+4]; inc byte ptr [ecx]; ret"
+    )
+
+
 def test_live_out_beside_an_abi_adds_to_what_the_abi_preserves():
     assert not mcsynth.verify("mov edx, 1; ret", "ret", live_out="edx")
     assert not mcsynth.verify("mov ebx, 1; ret", "ret", live_out="edx")
