@@ -25,6 +25,8 @@ _LEAST_FOR_BITWUZLA = 0.15
 # Trying all inputs is sure to end, and is only begun if it can, so it may take longer.
 _EXHAUSTIVE_ALLOWANCE = 4
 _SECONDS_A_TERM = 2e-5
+# Just building a wider multiplier or divider would outlast the budget.
+_WIDEST_ARITHMETIC = 512
 
 
 def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
@@ -50,7 +52,9 @@ def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
 
 
 def _methods(formula: Term, effort: float) -> Iterator[tuple[Method, float]]:
-    arithmetic = any(term.op in NONLINEAR for term in subterms([formula]))
+    arithmetic = [term.width for term in subterms([formula]) if term.op in NONLINEAR]
+    if max(arithmetic, default=0) > _WIDEST_ARITHMETIC:
+        return
     solvers = effort >= _LEAST_FOR_Z3
     if arithmetic:
         yield partial(decide_over_integers, use_solver=solvers), effort

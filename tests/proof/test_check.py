@@ -89,7 +89,7 @@ def test_a_hard_claim_is_undecided_when_the_work_runs_out():
     assert isinstance(check(spec, assemble("mov cl, 0"), Budget(0.001)), Undecided)
 
 
-def test_products_of_the_widest_numbers_get_a_verdict():
+def test_products_of_the_widest_numbers_are_left_undecided():
     wide = "(bvudiv ((_ repeat 128) ECX) ((_ repeat 128) EDX))"
     spec = specify(f"(assert (let ((a {wide})) (= CF' (= (bvmul a a a a a) (_ bv77777 4096)))))")
-    assert isinstance(check(spec, assemble("clc"), Budget(0.1)), Proved | Undecided)
+    assert isinstance(check(spec, assemble("clc"), Budget(0.1)), Undecided)
