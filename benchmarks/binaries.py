@@ -74,13 +74,13 @@ def cases(work: Path) -> dict[str, Case]:
         ROOT.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(work / "root", ROOT)
     data, bzip2, throws = ROOT / "usr/bin/perl", ROOT / "bin/bzip2", work / "throws"
-    compiler = ["gcc", "-m32", "-O2", "-DROUNDS=50000", "-shared-libgcc", THROWS, "-o", throws]
+    compiler = ["gcc", "-m32", "-O0", "-DROUNDS=200000", "-shared-libgcc", THROWS, "-o", throws]
     subprocess.check_call([*compiler, LIBRARIES[1] / "libstdc++.so.6"])
     shutil.copy(data, work / "data")
     for packer in (bzip2, "gzip"):
         variables = os.environ | {"LD_LIBRARY_PATH": str(LIBRARIES[0])}
         subprocess.check_call([packer, "-k", work / "data"], env=variables)
-    game = ["--mode", "gtp", "--seed", 1, "--level", 3]
+    game = ["--mode", "gtp", "--seed", 1, "--level", 10]
     library = LIBRARIES[0] / "libbz2.so.1.0"
     return {
         "bzip2": Case(library, [["-9c", data], ["-dc", work / "data.bz2"]], bzip2),

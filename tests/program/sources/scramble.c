@@ -25,6 +25,7 @@ static size_t count, base, previous, noise = 1;
 
 static void step(int signal, siginfo_t *information, void *context) {
     greg_t *state = ((ucontext_t *)context)->uc_mcontext.gregs;
+    const unsigned char *code = (void *)state[REG_IP];
     size_t address = state[REG_IP] - base;
     if (address < count) {
         if (plan[address].behind && previous != address - plan[address].behind) _exit(99);
@@ -33,7 +34,8 @@ static void step(int signal, siginfo_t *information, void *context) {
             if (plan[address].dead_registers >> n & 1) state[registers[n]] = noise + n;
         state[REG_EFL] ^= noise >> 12 & plan[address].dead_flags;
     }
-    previous = address;
+    /* No trap comes between a system call and the instruction after it. */
+    previous = address + 2 * (code[0] == 0x0f && code[1] == 0x05);
     state[REG_EFL] |= 0x100;
 }
 
