@@ -43,6 +43,12 @@ def _through(term: Term, mask: int) -> tuple[int, ...]:
     return (1, mask, mask) if op is ITE else (-1, -1, -1)
 
 
+def is_dead(isa: Isa, instruction: Instruction, after: Live) -> bool:
+    """Whether it stores nothing, and writes no register or flag that matters."""
+    cpu = _effects(isa, instruction)
+    return cpu.memory is isa.initial_memory and not any(after.get(at) for at in cpu.written)
+
+
 def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
     """Accesses, stored values, faults and jumps always matter.
 

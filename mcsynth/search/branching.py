@@ -17,8 +17,8 @@ from ..spec import Goal, Spec
 from ..spec.conditions import is_impossible
 from ..term import FALSE, TRUE, Samples, Term, const, leaves, substitute, subterms, zext
 from ..term.operators import AND, COMPARISONS, ITE, LOAD, NOT, OR, SDIV, SREM, UDIV, UREM
-from .task import Task
-from .windows import live_out, window_spec
+from .task import Task, live_out
+from .windows import window_spec
 
 # The cheapest program found for a part, given one that is known to do.
 Solver = Callable[[Spec, Program | None], Program | None]

@@ -12,7 +12,7 @@ from ..machine import Cpu
 from ..spec import Spec
 from ..term import Term, subterms
 from .complete import Complete
-from .guided import QUICK, Pass, guided
+from .guided import Pass, guided
 from .restate import hints, with_word_accesses
 from .settings import Settings, Stop
 from .task import Task
@@ -21,27 +21,22 @@ from .witness import witness
 # In nominal seconds.
 _TURN = 0.02
 _TIE_BREAKING = 0.02
-_BEFORE_PLANNING = 0.3
-_LOWER_BOUNDS = 0.15  # what counting takes; past it, only short programs can be shown optimal
+_COUNTING = 0.15  # for the lower bounds that need no search
 
-_PROVABLE_LENGTH = 3
+_EXHAUSTIBLE_LENGTH = 2
+_ENUMERABLE_LENGTH = 6
 _MOST_GUIDED_TERMS = 900
 _POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True, True, ties=True))
 
 
 @dataclass
 class _Strategy:
-    """`steps` yields now and then; of the ready strategies, the one with least `debt` is next."""
+    """`steps` yields now and then. `share` of the work is asked anew each time; with 0 it waits."""
 
     steps: Iterator[None]
     budget: Budget
-    share: float
-    delay: float
-    ready: Callable[[Budget], object]
-
-    @property
-    def debt(self) -> float:
-        return self.delay + self.budget.spent / self.share
+    share: Callable[[Budget], float]
+    debt: float  # work done, over the share; the least in debt goes next
 
 
 class Portfolio:
@@ -66,46 +61,62 @@ class Portfolio:
     def _add(
         self,
         steps: Callable[[Budget], Iterator[None]],
-        share: float,
+        share: Callable[[Budget], float],
         delay: float = 0,
-        ready: Callable[[Budget], object] = bool,
     ) -> None:
         budget = self._budget.share(math.inf)
-        self._strategies.append(_Strategy(steps(budget), budget, share, self._now + delay, ready))
+        self._strategies.append(_Strategy(steps(budget), budget, share, self._now + delay))
 
     def run(self) -> Stop:
         task, budget = self._task, self._budget
         self._complete = Complete(task)
-        self._add(self._follow_spec, share=1)
-        self._add(self._enumerate, share=4, delay=0.012)
-        self._add(self._complete.steps, share=1.5, delay=0.06, ready=self._may_prove)
-        self._add(self._prove_harder, share=3, ready=lambda _: task.hopefuls())
+        self._add(self._follow_spec, lambda _: 1)
+        self._add(self._enumerate, self._share_of_enumeration, delay=0.012)
+        self._add(self._complete.steps, self._share_of_bounds, delay=0.06)
+        self._add(self._plan, lambda _: 0 if task.best else 8, delay=0.15)
+        self._add(self._prove_harder, lambda _: 3 if task.hopefuls() else 0)
         answered = False
         while not budget.exhausted:
             if task.best and not answered:
                 answered = True
-                self._add(self._improve, share=1.5, delay=0.1)
+                self._add(self._improve, lambda _: 1, delay=0.1)
                 if self._settings.timeout is None:
                     budget.work = budget.spent + self._settings.work_after_answer
             if task.bound <= self.floor:
                 self._break_ties()
                 return "optimal"
-            ready = [strategy for strategy in self._strategies if strategy.ready(strategy.budget)]
-            if not ready or -math.inf < task.good_enough < self.floor:
+            if -math.inf < task.good_enough < self.floor or not self._take_turn():
                 return "exhausted"
-            strategy = min(ready, key=lambda strategy: strategy.debt)
-            self._now = max(self._now, strategy.debt)
-            strategy.delay += self._now - strategy.debt  # no credit for the time spent not ready
-            if next(strategy.steps, StopIteration) is StopIteration:
-                self._strategies.remove(strategy)
         return "timeout" if budget.seconds_left <= 0 else "work"
 
-    def _may_prove(self, budget: Budget) -> bool:
-        best = self._task.best
-        length = len(best.program) if best else 0
-        if self._task.cost.name == "length" and self._task.good_enough > -math.inf:
-            length = min(length, int(self._task.good_enough) + 1)
-        return length <= _PROVABLE_LENGTH or budget.spent < _LOWER_BOUNDS
+    def _take_turn(self) -> bool:
+        shares = ((each.share(each.budget), each) for each in self._strategies)
+        ready = [(share, strategy) for share, strategy in shares if share]
+        if not ready:
+            return False
+        share, strategy = min(ready, key=lambda pair: pair[1].debt)
+        self._now, before = max(self._now, strategy.debt), strategy.budget.spent
+        if next(strategy.steps, StopIteration) is StopIteration:
+            self._strategies.remove(strategy)
+        strategy.debt = self._now + (strategy.budget.spent - before) / share
+        return True
+
+    @property
+    def _aim(self) -> float:
+        """The length of the longest program that would be progress; 0 if anything would."""
+        task = self._task
+        if task.cost.name == "length" and task.good_enough > -math.inf:
+            return min(task.good_enough, task.bound - 1)
+        return len(task.best.program) - 1 if task.best else 0
+
+    def _share_of_enumeration(self, _: Budget) -> float:
+        asked = self._task.good_enough > -math.inf
+        return 5 if self._aim <= _ENUMERABLE_LENGTH * (1 if asked else 2) else 0.5
+
+    def _share_of_bounds(self, budget: Budget) -> float:
+        if self._aim > _EXHAUSTIBLE_LENGTH:
+            return float(budget.spent < _COUNTING)
+        return 6 if self._task.best and self._task.good_enough == -math.inf else 1
 
     def _prove_harder(self, budget: Budget) -> Iterator[None]:
         while True:
@@ -121,23 +132,31 @@ class Portfolio:
         explicit = witness(self._task.spec, self._task.tests)
         return explicit and with_word_accesses(explicit)
 
-    def _follow_spec(self, budget: Budget) -> Iterator[None]:
-        """Guided search, and the planner if that does not soon have an answer."""
+    def _witnesses(self) -> Iterator[Spec]:
+        """A counterexample may show that the witness of a relation is none; then try another."""
         task, tests = self._task, -1
-        # A counterexample may show that the witness of a relation is not one.
         while len(task.tests) > tests and (explicit := self._explicit()):
-            tests, restated = len(task.tests), cache(partial(hints, explicit))
-            if short := _is_short(explicit):
-                yield from guided(task, budget.share(_BEFORE_PLANNING), explicit, restated, QUICK)
-            if not task.best:
-                from .planner import planned
-
-                self._add(partial(planned, task, spec=explicit), share=8)
-                yield
-            if short:
-                yield from guided(task, budget, explicit, restated)
+            tests = len(task.tests)
+            yield explicit
             if task.spec.relation is explicit.relation:
                 return
+
+    def _follow_spec(self, budget: Budget) -> Iterator[None]:
+        for explicit in filter(_is_short, self._witnesses()):
+            restated, tests = cache(partial(hints, explicit)), len(self._task.tests)
+            for _ in guided(self._task, budget, explicit, restated):
+                yield
+                if (
+                    explicit.relation is not self._task.spec.relation
+                    and len(self._task.tests) > tests
+                ):
+                    break
+
+    def _plan(self, budget: Budget) -> Iterator[None]:
+        from .planner import planned
+
+        for explicit in self._witnesses():
+            yield from planned(self._task, budget, explicit)
 
     def _polish(self, budget: Budget, passes: tuple[Pass, ...] = _POLISH) -> Iterator[None]:
         """Guided search among the values that the best program computes: it places them anew."""

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Form, Price, Program
+from ..machine.liveness import Live
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
-from ..term import Valuation
+from ..term import Valuation, leaves
 
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
 _FIRST_TRY = 0.3
@@ -106,3 +107,13 @@ class Task:
             case Undecided():
                 self.undecided[program] = _Attempt(verdict, 1)
         return verdict
+
+
+def live_out(spec: Spec) -> Live:
+    """The bits that matter when the program ends."""
+    isa, mentioned = spec.isa, leaves([spec.relation])
+    live = {}
+    for location, goal in spec.goals.items():
+        related = location.final in mentioned or location is isa.stack_pointer
+        live[location] = goal.care.value if goal.care.is_const and not related else location.mask
+    return live

@@ -28,8 +28,8 @@ from .guided import QUICK, guided
 from .mutations import Operands, detour, random_number, stand_ins, written_by
 from .restate import hints
 from .settings import Outcome, Settings
-from .task import Answer, Task
-from .windows import live_out, window_spec
+from .task import Answer, Task, live_out
+from .windows import window_spec
 
 _WORK_FOR_EACH, _LEAST_WORK = 0.4, 3.0  # nominal seconds, without a time-out
 _PER_ATTEMPT, _PER_SWAP, _WINDOW_WORK, _PROOF_WORK = 3e-3, 5e-3, 0.04, 1.0

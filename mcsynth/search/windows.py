@@ -13,11 +13,11 @@ from ..machine.jumps import has_jumps
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Goal, Spec, lift
-from ..term import Samples, Valuation, leaves
+from ..term import Samples, Valuation
 from .exhaustive import Exhaustive
 from .guided import QUICK, guided
 from .restate import hints
-from .task import Answer, Task
+from .task import Answer, Task, live_out
 
 # Searches one window until it is done or the budget is spent.
 Improver = Callable[[Task, Budget], None]
@@ -127,15 +127,6 @@ def window_spec(isa: Isa, window: Program, live: Live) -> Spec:
     spec = lift(isa, window)
     goals = {at: Goal(goal.value, goal.care & live.get(at, 0)) for at, goal in spec.goals.items()}
     return replace(spec, goals=goals)
-
-
-def live_out(spec: Spec) -> Live:
-    isa, mentioned = spec.isa, leaves([spec.relation])
-    live = {}
-    for location, goal in spec.goals.items():
-        related = location.final in mentioned or location is isa.stack_pointer
-        live[location] = goal.care.value if goal.care.is_const and not related else location.mask
-    return live
 
 
 def _by_guided_search(window: Task, budget: Budget) -> None:

@@ -8,11 +8,11 @@ from functools import cache
 from typing import NamedTuple
 
 from ...budget import Budget
-from ...machine import Address, Cost, Instruction, MemoryKind, Operand, RegisterKind
-from ...proof import Proved
+from ...machine import Address, Cost, Instruction, MemoryKind, Operand, Program, RegisterKind
+from ...machine.liveness import is_dead, live_before
 from ...spec import Spec
 from ...term import Term, const
-from ..task import Task
+from ..task import Task, live_out
 from .actions import Action
 from .beam import Beam, Weights
 from .problem import Problem
@@ -23,7 +23,8 @@ _PER_PROBLEM = 2e-3
 _PER_ACTION = 30e-6
 _PER_TRIED_STEP = 10e-9
 
-_MOST_OFFERS = 4  # of the programs of one length
+_SHORTEST_WANDERING = 10
+_MOST_PRICED = 12  # of the programs of one length
 
 
 class Pass(NamedTuple):
@@ -80,9 +81,9 @@ def guided(
         )
         for programs in beam.run(width, wide, bound, budget):
             known = len(task.tests)
-            for program in sorted(programs[: 4 * _MOST_OFFERS], key=task.price)[:_MOST_OFFERS]:
-                if isinstance(task.offer(program, budget), Proved) or len(task.tests) > known:
-                    break
+            if programs:
+                cheapest = min(programs[:_MOST_PRICED], key=task.price)
+                task.offer(_without_dead_code(task.spec, cheapest), budget)
             task.counts["candidates"] += beam.candidates
             beam.candidates, refuted = 0, len(task.tests) > known
             yield
@@ -95,6 +96,18 @@ def guided(
                 queue.insert(0, current)
         elif beam.complete and (best is not None or not task.best):
             exhausted.add(current._replace(width=0))
+
+
+def _without_dead_code(spec: Spec, program: Program) -> Program:
+    """A narrow beam may wander, and make values that it later drops."""
+    if len(program) < _SHORTEST_WANDERING or spec.events:
+        return program
+    live, kept = live_out(spec), []
+    for instruction in reversed(program):
+        if not is_dead(spec.isa, instruction, live):
+            kept.append(instruction)
+            live = live_before(spec.isa, instruction, live)
+    return tuple(reversed(kept))
 
 
 def _weights(cost: Cost, problem: Problem) -> Weights:
