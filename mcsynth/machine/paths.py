@@ -25,7 +25,9 @@ def merged(a: Path, b: Path) -> Path:
     shared = next((index for index, (x, y) in pairs if x is not y), 0)
     first, second = all_of(a.conditions[shared:]), all_of(b.conditions[shared:])
     conditions = a.conditions[:shared] + (() if first is ~second else (first | second,))
-    choice = a.conditions[shared] if a.conditions[shared] is ~b.conditions[shared] else first
+    # A path has no conditions only if the other is never taken.
+    parting = a.conditions and b.conditions and a.conditions[shared] is ~b.conditions[shared]
+    choice = a.conditions[shared] if parting else first
     written = {
         at: ite(choice, a.written.get(at, at.initial), b.written.get(at, at.initial))
         for at in a.written | b.written
