@@ -8,12 +8,14 @@ from typing import NamedTuple
 from ...budget import Budget
 from ...machine import Instruction, Program
 from .actions import Action
-from .estimate import Estimator, Plan, relax
+from .estimate import Estimator, Plan, Relaxed, reach, relax
 from .problem import Problem, State
 from .successors import Successors
 
 # A register that gets its final value while temporaries are still needed may have to get it again.
 _TOO_EARLY = 0.6
+
+_OUTLIER = 6
 
 # Nominal seconds, for the budget.
 _PER_SUCCESSOR = 14e-6
@@ -28,7 +30,7 @@ class Weights(NamedTuple):
     move: float = 1
 
 
-class _Node(NamedTuple):
+class Node(NamedTuple):
     rank: tuple[float, ...]
     spent: float
     state: State
@@ -42,6 +44,7 @@ class Beam:
         self._problem, self._weights = problem, weights
         self._successors = Successors(problem, footprint)
         actions = relax(problem.actions, problem.facts.flag_care, weights.action)
+        actions = _without_outliers(problem, actions)
         required = problem.cells.required
         self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact)
         self._plans: dict[tuple[int, int], Plan | None] = {}
@@ -63,12 +66,12 @@ class Beam:
         frontier, seen = [start], {start.state: 0.0}
         slack = 2 * self._weights.move
         for _ in range(3 * start.plan.steps + 3 * len(start.plan.demands) + 8):
-            children: dict[State, _Node] = {}
+            children: dict[State, Node] = {}
             finished: list[tuple[float, Program]] = []
             for node in frontier:
                 if budget.exhausted:
                     self.complete = False
-                    return
+                    break
                 before = self.candidates
                 for step, state in self._successors.of(node.state, node.have, node.plan, wide):
                     self.candidates += 1
@@ -96,7 +99,7 @@ class Beam:
             if not (frontier := [node for node in frontier if node.spent < bound]):
                 return
 
-    def _node(self, state: State, spent: float, program: Program) -> _Node | None:
+    def _node(self, state: State, spent: float, program: Program) -> Node | None:
         problem = self._problem
         offers, have, wrong = problem.offer(state)
         if (key := (have, wrong)) not in self._plans:
@@ -124,4 +127,14 @@ class Beam:
         left = plan.weight + (moves + _TOO_EARLY * early) * self._weights.move
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
-        return _Node(rank, spent, state, have, plan, program)
+        return Node(rank, spent, state, have, plan, program)
+
+
+def _without_outliers(problem: Problem, actions: list[Relaxed]) -> list[Relaxed]:
+    """Plans take the fewest steps, so hide one as slow as a division if there is a way around."""
+    typical = sorted(action.weight for action in actions)[len(actions) // 2] if actions else 0
+    light = [action for action in actions if action.weight < _OUTLIER * typical]
+    if len(light) == len(actions):
+        return actions
+    start = problem.offer(problem.start)[1]
+    return actions if problem.goal & ~reach(start, light, problem.goal)[-1] else light

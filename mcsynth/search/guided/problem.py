@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import permutations
+from operator import or_
 
 from ...machine import Form, Location
 from ...spec import Goal, Spec
@@ -56,6 +57,7 @@ class Problem:
             facts.value[values.of(goals[at])] if at in goals else 0 for at in isa.registers
         ]
         self.flag_fact = facts.flag_stages[facts.flag_care]
+        self.goal = reduce(or_, self.goal_facts, self.cells.required | self.flag_fact)
         self.grounder = Grounder(isa, values, self.cells, self.wanted, facts)
         families = catalog(isa, forms, self.wanted.widths | {0, isa.word}, not keeps_flags)
         self.families = {family.operation: family for family in families}
@@ -147,12 +149,9 @@ class Problem:
         ]
 
     def _keep_relevant(self, generous: bool) -> None:
-        goal = self.cells.required | self.flag_fact
-        for fact in self.goal_facts:
-            goal |= fact
         start = self.offer(self.start)[1]
         relaxed = relax(self.actions, self.facts.flag_care, lambda _: 1)
-        self.relevant = relevant = relevant_facts(start, goal, relaxed, generous)
+        self.relevant = relevant = relevant_facts(start, self.goal, relaxed, generous)
         for action in self.actions:
             action.gives &= relevant | start
             action.extras = [extra for extra in action.extras if extra[1] & relevant]

@@ -81,11 +81,12 @@ def guided(
         )
         for programs in beam.run(width, wide, bound, budget):
             known = len(task.tests)
+            task.counts["candidates"] += beam.candidates
+            beam.candidates = 0
             if programs:
                 cheapest = min(programs[:_MOST_PRICED], key=task.price)
                 task.offer(_without_dead_code(task.spec, cheapest), budget)
-            task.counts["candidates"] += beam.candidates
-            beam.candidates, refuted = 0, len(task.tests) > known
+            refuted = len(task.tests) > known
             yield
             if refuted:
                 break
@@ -128,8 +129,9 @@ def _typical(action: Action, problem: Problem) -> Instruction:
         elif isinstance(kind, MemoryKind):
             assert action.mode
             base = next(filter(None, kind.bases), None)
-            index = None if action.mode.index is None else next(filter(None, kind.indexes))
-            near = const(4, kind.displacement.width)
+            plain = action.mode.index is None and None in kind.indexes
+            index = None if plain else next(filter(None, kind.indexes))
+            near = const(4 * kind.displacement.fits(4), kind.displacement.width)
             operands[position] = Address(kind.width, near, base, index, action.mode.scale)
     for port, value in zip(template.inputs, action.step.inputs, strict=True):
         if port.medium is Medium.IMMEDIATE:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
+from operator import or_
 
 from ...errors import InputError
 from ...machine import Address, Instruction, Location, MemoryKind, Operand
@@ -42,7 +44,7 @@ class Successors:
             for register, index in self._index.items()
         }
         self._gains = [
-            (action, _union([action.gives, *(gives for _, gives, _ in action.extras)]))
+            (action, reduce(or_, (gives for _, gives, _ in action.extras), action.gives))
             for action in problem.actions
         ]
 
@@ -214,10 +216,3 @@ def _is_exotic(operand: Operand | None) -> bool:
         return operand.low > 0
     term = operand.displacement if isinstance(operand, Address) else operand
     return not (term and term.is_const)
-
-
-def _union(masks: list[int]) -> int:
-    total = 0
-    for mask in masks:
-        total |= mask
-    return total

@@ -1,0 +1,136 @@
+"""The search as a whole, on specs with a known cost and on lifted code."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from mcsynth.budget import Budget
+from mcsynth.machine import find_isa
+from mcsynth.proof import Proved, check
+from mcsynth.search import Settings, search
+from mcsynth.spec import lift, read_spec, write_spec
+
+SPECS = Path(__file__).parents[2] / "specs"
+ISA = find_isa("ia32")
+SLOW = {"p22", "p23", "p24"}  # the benchmarks measure these
+KNOWN = [
+    pytest.param(listing.with_name(f"{name}.smt2"), known["instructions"], id=name)
+    for listing in sorted(SPECS.glob("*/best-known.json"))
+    for name, known in json.loads(listing.read_text()).items()
+    if name not in SLOW
+]
+
+
+def program(text):
+    return ISA.codec.parse(text, "test").program
+
+
+def synthesized(spec, most, **settings):
+    outcome = search(spec, Settings(max_cost=most, work_after_answer=10, **settings))
+    assert outcome.status == "ok", outcome.message
+    assert check(spec, outcome.answers[0].code, Budget(30)) == Proved()
+    return outcome.answers[0]
+
+
+@pytest.mark.parametrize(("path", "length"), KNOWN)
+def test_reaches_the_best_known_length(path, length):
+    assert len(synthesized(read_spec(path.read_text()).spec, length).program) <= length
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "leave",
+        "push dword ptr [esp+8]; push dword ptr [esp+8]; push 0",
+        "add esp, 0x1c; xor eax, eax; pop ebx; pop esi; pop edi; pop ebp",
+        "mov eax, [esp+8]; sub eax, esi; push eax; push esi",
+        "mov [eax], ebx; mov ecx, [edx]; mov [ecx+4], eax; mov edx, [edx]",
+        "mov eax, [ebx]; mov [esp], eax; mov eax, [eax+4]; add eax, [esp]",
+        "mov ecx, [esp+12]; mov ecx, [ecx+esi*4]; mov [ebp+ebx*4], ecx; test ebp, ebp",
+        "cdq; idiv ecx",
+        "mov eax, 0xcccccccd; mul esi; shr edx, 3",
+        "add eax, ecx; adc edx, ebx; shld edx, eax, 10",
+        "add eax, ebx; inc ecx",
+        "test eax, eax; shl edx, cl",
+        "cmp eax, 0x1badcafe; sete al; movzx eax, al",
+        "xor eax, eax; cmp ebx, ecx; setl al; cmovb ebx, [esi]",
+        "movzx edx, word ptr [edi+2]; rol dx, 8; mov [eax+2], dx",
+        "mov ah, [esi]; mov al, [esi+7]; and byte ptr [edi], al",
+        "or eax, -1",
+        "push ebx; mov ebx, [eax]; add [ecx], ebx; pop ebx",
+        "mov eax, [ebx+table+8]; push offset message",
+    ],
+)
+def test_lifted_code_comes_back_no_longer(code):
+    original = program(code)
+    spec = read_spec(write_spec(lift(ISA, original))).spec
+    assert len(synthesized(spec, len(original)).program) <= len(original)
+
+
+@pytest.mark.parametrize(
+    ("assertions", "length"),
+    [
+        ("(assert (= (bvxor EAX' EBX) (bvadd ECX #x00000001)))", 3),
+        ("(assert (= (load32 Mem' EDI) EAX))", 1),
+        ("(assert (= Mem' (store64 Mem EDI (concat EDX EAX))))", 2),
+        ("(assert (= Mem' (store8 (store8 Mem EDI #x01) (bvadd EDI #x00000001) #x02)))", 1),
+        ("(assert (and (bvuge EAX' EAX) (bvuge EAX' EBX) (or (= EAX' EAX) (= EAX' EBX))))", 2),
+        ("(assert (= EAX' (bvsub (bvmul #x00000002 (bvor EAX EBX)) (bvxor EAX EBX))))", 1),
+    ],
+)
+def test_written_specs(assertions, length):
+    spec = read_spec(assertions, scratch="flags").spec
+    assert len(synthesized(spec, length).program) <= length
+
+
+@pytest.mark.parametrize("divisor", [7, 10])
+@pytest.mark.parametrize("operator", ["bvudiv", "bvsdiv", "bvurem"])
+def test_division_by_a_constant_is_fast_without_dividing(operator, divisor):
+    text = f"(assert (= EAX' ({operator} EAX (_ bv{divisor} 32))))"
+    spec = read_spec(text, scratch="ecx edx ebx flags").spec
+    settings = Settings(cost="speed", work_after_answer=0.3)
+    answer = search(spec, settings).answers[0]
+    assert not any("div" in instruction.form.mnemonic for instruction in answer.program)
+
+
+def test_a_long_program_is_shortened_in_windows():
+    slack = "mov ecx, [esi+{0}]; not ecx; inc ecx; mov edx, ecx; add eax, edx; mov [edi+{0}], eax"
+    start = program("; ".join(slack.format(4 * index) for index in range(30)))
+    spec = lift(ISA, start).with_scratch(ISA.named("ecx edx flags"))
+    assert (
+        len(search(spec, Settings(max_cost=70, work_after_answer=20), start).answers[0].program)
+        <= 70
+    )
+
+
+def test_the_start_is_kept_when_nothing_is_cheaper():
+    start = program("add eax, ebx")
+    outcome = search(lift(ISA, start), Settings(), start)
+    assert (outcome.answers[0].program, outcome.optimal) == (start, True)
+
+
+def test_a_byte_limit_is_met_at_the_price_of_length():
+    spec = read_spec("(assert (= EAX' #x00000005))", scratch="flags").spec
+    answer = search(spec, Settings(max_bytes=4, work_after_answer=0.2)).answers[0]
+    assert len(answer.code.data) <= 4 and len(answer.program) == 2
+
+
+def test_the_same_input_gives_the_same_answer():
+    spec = read_spec((SPECS / "hackers-delight/p19.smt2").read_text()).spec
+    first, second = (search(spec, Settings(work_after_answer=0.5)) for _ in range(2))
+    assert (first.answers[0].code, first.counts) == (second.answers[0].code, second.counts)
+
+
+@pytest.mark.parametrize(
+    ("assertion", "remedy"),
+    [
+        ("(assert (= Mem' (store32 Mem EDI (load32 Mem ESI))))", "needs one scratch register"),
+        ("(assert (= EAX' (bvmul EAX EBX)))", "flags"),
+        ("(assert (= EAX' (ite (= EBX #x00000000) EAX (load32 Mem EBX))))", "--branches"),
+        ("(assert (bvugt EAX' EAX))", "pre"),
+    ],
+)
+def test_says_what_would_help(assertion, remedy):
+    outcome = search(read_spec(assertion).spec, Settings(work_without_answer=0.3))
+    assert outcome.status != "ok" and remedy in outcome.message
