@@ -39,7 +39,7 @@ def patched(
     }
     entries = [*filter(None, map(address_of, choices(behaviour.whereto)))]
     writer = _Writer(subject, drafts)
-    edits = [writer.write(span) for span in lay_out(subject, sites, fitting, entries)]
+    edits = writer.write(lay_out(subject, sites, fitting, entries))
     return writer.file(), edits
 
 
@@ -53,27 +53,43 @@ class _Writer:
     def _here(self) -> int:
         return self._subject.file.address + len(self._added)
 
-    def write(self, span: Span) -> Edit:
-        start, before, island = self._here, len(self._added), b""
-        if span.in_place:
-            new = self._proved(span.sites[0], span.start)
-        else:
-            self._add_detour(span)
-            new = self._patching.detour(span.start, span.island or start, short=bool(span.island))
-        if span.island:
-            end = self._subject.lines(span.island, span.island + len(self._jump(0)))[-1].end
-            island = self._overwrite(span.island, end, self._patching.detour(span.island, start))
-        new, need = self._overwrite(span.start, span.end, new), self._drafts[span.sites[0]][1]
+    def write(self, spans: Sequence[Span]) -> list[Edit]:
+        heads, islands, added = {}, {}, {}
+        for span in spans:
+            start, before = self._here, len(self._added)
+            if span.in_place:
+                heads[span.start] = self._proved(span.sites[0], span.start)
+            else:
+                self._add_detour(span)
+                target, short = span.island or start, bool(span.island)
+                heads[span.start] = self._patching.detour(span.start, target, short)
+            if span.island:
+                islands[span.island] = self._patching.detour(span.island, start)
+            added[span.start] = self._listed(bytes(self._added[before:]), start)
+        new = {}
+        for span in spans:
+            inside = {at: islands.pop(at) for at in sorted(islands) if span.start < at < span.end}
+            new[span.start] = self._overwrite({span.start: heads[span.start]} | inside, span.end)
+        for at, jump in islands.items():  # those in padding
+            new[at] = self._overwrite({at: jump}, self._subject.lines(at, at + len(jump))[-1].end)
+        return [
+            self._edit(span, new[span.start] + new.get(span.island or -1, ()), added[span.start])
+            for span in spans
+        ]
+
+    def _edit(self, span: Span, new: tuple[Listed, ...], added: tuple[Listed, ...]) -> Edit:
+        old = self._subject.binary.code_at(span.start, span.end - span.start)
+        need = self._drafts[span.sites[0]][1] if span.sites else None
         return Edit(
             span.start,
-            span.sites[0].lines[0].region.name,
+            self._subject.lines(span.start, span.end)[0].region.name,
             tuple(sorted(site.start for site in span.sites)),
             span.in_place,
-            self._listed(self._subject.binary.code_at(span.start, len(new)), span.start),
-            self._listed(new, span.start) + self._listed(island, span.island or 0),
-            self._listed(bytes(self._added[before:]), start),
-            _changes(need),
-            _scratch(need),
+            self._listed(old, span.start),
+            new,
+            added,
+            _changes(need) if need else (),
+            _scratch(need) if need else (),
         )
 
     def file(self) -> bytes:
@@ -140,13 +156,17 @@ class _Writer:
     def _jump(self, target: int) -> bytes:
         return self._patching.detour(self._here, target)
 
-    def _overwrite(self, start: int, end: int, data: bytes) -> bytes:
+    def _overwrite(self, pieces: Mapping[int, bytes], end: int) -> tuple[Listed, ...]:
+        """Each piece goes to its address, and no-ops fill the gaps."""
+        start, data = min(pieces), b""
+        for address, piece in (*pieces.items(), (end, b"")):
+            assert start + len(data) <= address
+            data += self._subject.isa.codec.padding(address - start - len(data)) + piece
         section = self._subject.binary.section_at(start)
-        assert section and len(data) <= end - start
-        data += self._subject.isa.codec.padding(end - start - len(data))
+        assert section
         offset = section.offset + start - section.address
         self._data[offset : offset + len(data)] = data
-        return data
+        return self._listed(data, start)
 
     def _starts(self, data: bytes, address: int) -> list[int]:
         """Of each instruction, and their end."""

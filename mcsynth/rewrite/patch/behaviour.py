@@ -148,7 +148,7 @@ def _resolver(subject: Subject) -> Callable[[Term], Term]:
     word, in_image = subject.isa.word, _in_image(subject)
 
     def resolved(root: Term) -> Term:
-        values = {}
+        values: dict[Term, Term] = {}
         for name in leaves([root]):
             if name.op is SYMBOL and name.name != NEXT:
                 if name.width != word:

@@ -63,15 +63,16 @@ class Draft:
                 stack, saved = isa.stack_pointer.initial, depth - self.shelter.skipped
                 granted = replace(spec, stack_values=()).with_stack_scratch(saved)
                 spec = replace(granted, stack_values=(*spec.stack_values, stack, stack - depth))
-            code = isa.codec.encode(closed(isa, program, exits_of(program)), address)
+            code = isa.codec.encode(closed(isa, program, exits_of(program)))
         except InputError as error:
             return Undecided(error.cause)
-        if not isinstance(verdict := check(spec, code, budget, address), Proved):
+        if not isinstance(verdict := check(spec, code, budget), Proved):
             return verdict
         [wanted] = substitute([need.whereto], {place(isa, NEXT): place(isa, address + len(data))})
         verdict = prove(eq(wanted, got), budget, spec.pre, [wanted], isa.word)
-        is_wrong = isinstance(verdict, Refuted)
-        return replace(verdict, reason="it leaves to the wrong place") if is_wrong else verdict
+        if isinstance(verdict, Refuted):
+            return Refuted(verdict.state, "it leaves to the wrong place")
+        return verdict
 
 
 def read_back(isa: Isa, patching: Patching, data: bytes, address: int) -> Program:

@@ -61,7 +61,7 @@ class Drafter:
         if self._cost == "size" or self._shelter(need) != Shelter():
             return None
         draft = next(self._searched(need, Shelter(), _FIRST_WORK, smallest=True), None)
-        size = draft and self._size_if_proved(draft, need, address)
+        size = self._size_if_proved(draft, need, address) if draft else None
         return draft if size is not None and size <= room else None
 
     def _candidates(self, need: Behaviour) -> Iterator[Draft]:

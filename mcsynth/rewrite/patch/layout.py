@@ -22,7 +22,7 @@ class Span:
     end: int
     sites: list[Site] = field(default_factory=list)
     in_place: bool = False
-    island: int | None = None  # padding that holds the long jump, if only a short one fits here
+    island: int | None = None  # where the long jump is, if only a short one fits here
 
 
 def lay_out(
@@ -42,13 +42,18 @@ def lay_out(
             spans.append(span)
         else:
             raise subject.refusal(site.start, _no_room(subject, site))
-    spans = _merged(spans)
-    taken = [range(span.start, span.end) for span in spans]
-    for span in spans:
-        if not span.in_place and span.end - span.start < long:
-            span.island = _island(subject, span, long, taken, entries)
-            taken.append(range(span.island, span.island + long))
-    return spans
+    spans, hosts = _merged(spans), []
+    cramped = [span for span in spans if not span.in_place and span.end - span.start < long]
+    fixed = [range(span.start, span.end) for span in spans if span.in_place or span in cramped]
+    for span in cramped:
+        taken = [*fixed, *(range(each.start, each.end) for each in spans + hosts)]
+        if not (island := _idle_padding(subject, span, long, taken, entries)):
+            hosts.append(host := _host(subject, span, 2 * long, fixed, entries))
+            fixed.append(range(host.start, host.end))
+            island = host.start + long
+        span.island = island
+        fixed.append(range(island, island + long))
+    return _merged(spans + hosts)
 
 
 def _no_room(subject: Subject, site: Site) -> str:
@@ -61,7 +66,11 @@ def _span(subject: Subject, site: Site, size: int, entries: Collection[int]) -> 
     """The best one of at least `size` bytes: it moves no call if it can, and then the least."""
     replaced = range(site.start, site.end)
     starts = [site.start, *(line.address for line in _neighbours(subject, site, forward=False))]
-    ends = [site.end, *(line.end for line in _neighbours(subject, site, forward=True))]
+    ends = [
+        site.end,
+        site.lines[-1].end,
+        *(line.end for line in _neighbours(subject, site, forward=True)),
+    ]
     found = []
     for start, end in ((start, end) for start in starts for end in ends if end - start >= size):
         # On the site's far side, only those that pass through it may get to the patch.
@@ -108,20 +117,49 @@ def _merged(spans: list[Span]) -> list[Span]:
     return merged
 
 
-def _island(
+def _idle_padding(
     subject: Subject, span: Span, size: int, taken: list[range], entries: Collection[int]
-) -> int:
-    """Padding nearby that control never gets to."""
+) -> int | None:
+    """Nearby, and such that control never gets to it."""
     start = None
     for line in subject.lines(span.start - _REACH, span.start + _REACH):
-        is_free = not any(line.address < each.stop and each.start < line.end for each in taken)
+        is_free = _is_free(line.address, line.end, taken)
         if line.role is not Role.PADDING or not is_free or _is_entered(subject, line, entries):
-            is_trusted = is_free and not subject.analysis.doubt_at(line.address)
-            start = line.end if not line.goes_on and is_trusted else None
+            is_end = is_free and not line.goes_on and not subject.analysis.doubt_at(line.address)
+            start = line.end if is_end else None
         elif start is not None and line.end - start >= size:
             return start
-    cause = "only a short jump fits between the entries to the code, and no padding is in its reach"
-    raise subject.refusal(span.sites[0].start, cause)
+    return None
+
+
+def _host(
+    subject: Subject, span: Span, size: int, taken: list[range], entries: Collection[int]
+) -> Span:
+    """Other code nearby that can move too, to make room."""
+    lines, found = subject.lines(span.start - _REACH, span.start + _REACH), []
+    for index, first in enumerate(lines):
+        run = [line for line in lines[index:] if line.address < first.address + size]
+        start, end = first.address, run[-1].end
+        if (
+            end - start >= size
+            and end <= first.region.end
+            and _is_free(start, end, taken)
+            and not subject.analysis.doubt_at(start)
+            and all(line.goes_on for line in run[:-1])
+            and not any(subject.patching.is_landing_mark(line.data) for line in run)
+            and not any(map(subject.is_relocated, run))
+            and subject.entry_within(start, end, entries) is None
+        ):
+            calls = sum(line.role in CALLS for line in run)
+            found.append(((calls, abs(start - span.start)), Span(start, end)))
+    if not found:
+        cause = "only a short jump fits there, and no room for a long one is in its reach"
+        raise subject.refusal(span.sites[0].start, cause)
+    return min(found, key=lambda each: each[0])[1]
+
+
+def _is_free(start: int, end: int, taken: list[range]) -> bool:
+    return not any(start < each.stop and each.start < end for each in taken)
 
 
 def _is_entered(subject: Subject, line: Line, entries: Collection[int]) -> bool:

@@ -37,7 +37,8 @@ def needs(
     for site in sites:
         own = _returning(isa, behaviour) if site.is_function else behaviour
         _check_stack(subject, own, site)
-        live, targets = [always], choices(own.whereto)
+        live: list[Live] = [always]
+        targets = choices(own.whereto)
         if place(isa, NEXT) in targets:
             live.append(live_before(site.end))
         if place(isa, CALLER) in targets:
@@ -104,8 +105,7 @@ def _check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> None:
     here = subject.row_at(min(site.start, region.end - 1))
     for target in choices(behaviour.whereto):
         if target is place(isa, NEXT) and site.end == region.end and not site.lines[-1].goes_on:
-            if site.when == "instead":
-                raise subject.refusal(site.start, "the patch would run off its function's end")
+            raise subject.refusal(site.start, "the patch would run off its function's end")
         there = subject.row_at(_described_at(subject, site, target))
         if not here or not there or here.height is None or there.height is None or rise is None:
             continue

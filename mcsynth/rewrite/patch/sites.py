@@ -19,7 +19,7 @@ When = Literal["before", "after", "instead"]
 _NUMBER = r"(?:0x)?[0-9a-f]+"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Site:
     """The patch runs before, after or instead of `lines`."""
 

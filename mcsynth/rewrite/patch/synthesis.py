@@ -19,7 +19,8 @@ from ...term import FALSE, TRUE, Term, ite, substitute
 from ...term.operators import AND, ITE, NOT, OR
 from .exits import NEXT, exit_of, leaving
 
-_WORK_AFTER_ANSWER = 0.3  # nominal seconds: a patch has several parts, and may have many sites
+# In nominal seconds. A patch has several parts and may have many sites, so each search is brief.
+_WORK_AFTER_ANSWER, _WORK_TO_SHRINK = 0.01, 0.5
 _SHARE_OF_TIME = 0.25  # of what is left, for one search
 
 
@@ -37,7 +38,8 @@ class Synthesizer:
     ) -> Program | None:
         """Each of its paths ends in a jump out. `restated` applies to the decisions."""
         settings = replace(self._settings, work_without_answer=work)
-        settings = replace(settings, cost="size") if small else settings
+        if small:
+            settings = replace(settings, cost="size", work_after_answer=_WORK_TO_SHRINK)
 
         def in_terms_of_spec(chosen: Term) -> Term:
             if chosen.op is not ITE:
@@ -69,7 +71,7 @@ class Synthesizer:
         return None
 
     def _straight(self, spec: Spec, settings: Settings) -> Program | None:
-        if isinstance(check(spec, Code(b""), Budget(_WORK_AFTER_ANSWER)), Proved):
+        if isinstance(check(spec, Code(b""), Budget(_WORK_TO_SHRINK)), Proved):
             return ()
         left = self._budget.seconds_left
         timeout = None if left == math.inf else max(left, 0) * _SHARE_OF_TIME

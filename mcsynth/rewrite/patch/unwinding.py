@@ -20,7 +20,7 @@ _INDEX_HEADER = bytes([1, _FROM_PLACE, _COUNT, _FROM_INDEX])
 
 
 class Stand(NamedTuple):
-    """From `address` on, the program counter `at` stands for `old`, with `depth` more on the stack."""
+    """From `address` on, the program counter `at` stands for `old`, with a stack `depth` deeper."""
 
     address: int
     at: int

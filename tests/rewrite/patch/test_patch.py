@@ -1,0 +1,229 @@
+"""Patched programs are run on the real processor."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from mcsynth import InputError, patch
+from mcsynth.rewrite.patch.draft import Draft
+
+COUNT = "inc dword ptr [calls]"
+INDEX = {"ia32": "(load32 Mem (bvadd ESP #x00000004))", "x64": "EDI"}
+COUNTER = {"ia32": "EIP'", "x64": "RIP'"}
+both = pytest.mark.parametrize("isa", ["ia32", "x64"])
+all_kinds = pytest.mark.parametrize("kind", ["pie", "fixed"])
+
+
+@both
+@all_kinds
+def test_a_snippet_runs_at_each_match_and_patches_add_up(compiled, isa, kind):
+    program = compiled(isa, kind).patch(match="call malloc", before=COUNT)
+    assert program.run(5, 2) == "15 2 1 3"
+    for calls in 6, 9, 12:  # until no note is left to give up its header
+        program = program.patch(at="divide", before="add dword ptr [calls], 3")
+        assert program.run(5, 2) == f"15 2 1 {calls}"
+
+
+@both
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("flags", [(), ("-O0", "-fcf-protection")])
+def test_each_instruction_can_move(compiled, isa, when, flags):
+    """Calls, thunks, jumps and relative operands among them, with live flags in between."""
+    program = compiled(isa, "pie", *flags)
+    listing = subprocess.check_output(
+        ["objdump", "--disassemble=sign", "--no-show-raw-insn", program.path], text=True
+    )
+    rows = [line.split() for line in listing.splitlines() if ":\t" in line]
+    rows = [row for row in rows if when == "before" or row[1] not in ("ret", "jmp")]
+    places = [row[0] for row in rows if "nop" not in row[1] and "0x0(" not in row[-1]]
+    *text, calls = program.patch(at=places, **{when: COUNT}).run(-3, 2).split()
+    assert text == ["negative", "15", "-1", "-1"]
+    assert 6 <= int(calls) <= len(places)
+
+
+@both
+@all_kinds
+def test_a_spec_leaves_through_the_program_counter(compiled, isa, kind):
+    spec = f"(assert (= |{COUNTER[isa]}| (ite (bvuge {INDEX[isa]} #x00000006) fail next)))"
+    program = compiled(isa, kind).patch(at="lookup", before=spec)
+    assert (program.run(5, 2), program.run(6, 2)) == ("15 2 1 0", 7)
+
+
+@both
+def test_a_stripped_program_checks_its_own_bytes(compiled, isa):
+    whole = compiled(isa)
+    divide, run, fail = map(whole.address, ("divide", "run", "fail"))
+    data, digits = whole.path.read_bytes(), 8 if isa == "ia32" else 16
+    word = int.from_bytes(data[divide : divide + 4], "little")
+    intact = f"(= (load32 Mem #x{divide:0{digits}x}) #x{word:08x})"
+    spec = f"(assert (= |{COUNTER[isa]}| (ite {intact} next #x{fail:0{digits}x})))"
+    program = whole.stripped().patch(at=f"{run:x}", before=spec)
+    assert program.run(5, 2) == "15 2 1 0"
+    assert program.stripped().run(5, 2) == "15 2 1 0"
+    data = bytearray(program.path.read_bytes())
+    data[divide] = 0xC3
+    program.path.write_bytes(data)
+    assert program.run(5, 2) == 7
+
+
+@both
+def test_a_shared_library(compiled, isa, tmp_path):
+    library = compiled(isa, "", "-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,liblookup.so")
+    (main := tmp_path / "main.c").write_text("int run(int, int); int main() { return run(9, 0); }")
+    user = compiled(isa, "pie", str(library.path), source=str(main))
+    divisor = {"ia32": "dword ptr [esp+8]", "x64": "esi"}[isa]
+    guard = f"cmp {divisor}, 0; jne next; mov eax, 77; ret"
+    shutil.copy(library.patch(at="divide", before=guard).path, tmp_path / "liblookup.so")
+    assert user.run(LD_LIBRARY_PATH=str(tmp_path)) == "11 77 1 0"
+
+
+def moving_call(program, callee):
+    with pytest.MonkeyPatch.context() as context:
+        context.setattr("mcsynth.rewrite.patch.layout._MOST_NEIGHBOURS", 0)
+        with_call = program.patch(match=f"call {callee}", before=COUNT)
+    assert [row.asm.split()[0] for row in with_call.result.edits[0].old] == ["call"]
+    return with_call
+
+
+@pytest.mark.parametrize("callee", ["thrower", "middle"])
+def test_exceptions_get_through_a_call_that_moved(compiled, callee):
+    program = compiled("x64", "pie", source="throwing.cpp")
+    program = moving_call(program, callee)
+    assert program.run() == "cleaned\ncaught 41 1"
+
+
+@both
+def test_a_backtrace_gets_through_a_call_that_moved(compiled, isa, tmp_path):
+    (source := tmp_path / "trace.c").write_text(
+        "#include <execinfo.h>\nint calls;"
+        "int main() { void *frames[16]; return backtrace(frames, 16); }"
+    )
+    program = compiled(isa, "pie", source=str(source))
+    assert moving_call(program, "backtrace").run() == program.run() + 1
+
+
+@both
+def test_a_function_is_replaced_or_followed(compiled, isa):
+    program = compiled(isa)
+    replaced = program.patch(at="sign", instead="(assert (= |EAX'| #x0000002a))")
+    assert replaced.run(-1, 1) == "17 -1 42 0"
+    assert replaced.result.edits[0].in_place
+    assert replaced.path.stat().st_size == program.path.stat().st_size
+    assert program.patch(at="sign", after="add eax, 10").run(-1, 1) == "negative\n17 -1 9 0"
+
+
+@both
+def test_a_spec_with_memory_and_two_decisions(compiled, isa):
+    bump = "(assert (= |Mem'| (store32 Mem calls (bvadd (load32 Mem calls) #x00000001))))"
+    odd = f"(or (= {INDEX[isa]} #x00000001) (= {INDEX[isa]} #x00000003))"
+    program = compiled(isa).patch(
+        at="lookup", before=f"{bump} (assert (= |{COUNTER[isa]}| (ite {odd} fail next)))"
+    )
+    assert [program.run(index, 1) for index in (1, 2, 3)] == [7, "12 2 1 1", 7]
+
+
+LIVE_FLAGS = "mov eax, 5; mov ecx, 5; cmp eax, ecx; site: sete al; movzx eax, al; ret"
+RED_ZONE = "mov qword ptr [rsp-8], 9; mov ecx, 1; site: mov eax, [rsp-8]; add eax, ecx; ret"
+SHORT = (
+    "mov eax, 3; test eax, eax; jz 1f; jnz site; site: inc eax; inc eax; 1: ret; .skip 8, 0x90; "
+    "2: jmp 2b"
+)
+
+
+@pytest.mark.parametrize(
+    ("isa", "body", "change", "status"),
+    [
+        ("ia32", LIVE_FLAGS, {"before": "add ecx, 1"}, 1),
+        ("x64", LIVE_FLAGS, {"before": "add ecx, 1"}, 1),
+        ("x64", LIVE_FLAGS, {"before": "cmp eax, 6"}, ""),
+        ("x64", LIVE_FLAGS, {"instead": "xor eax, eax; add eax, 4"}, 4),
+        ("ia32", LIVE_FLAGS, {"before": "(assert (= |ECX'| (bvxor ECX EAX)))"}, 1),
+        ("ia32", LIVE_FLAGS, {"before": "(assert (= |EIP'| (ite (= EAX #x00000006) f next)))"}, 1),
+        ("x64", RED_ZONE, {"before": "push rbx; mov ebx, [rsp+16]; lea ecx, [rcx+4]; pop rbx"}, 14),
+        ("x64", RED_ZONE, {"before": "push 3; pop rcx"}, 12),
+        ("x64", RED_ZONE, {"after": "add eax, [rsp-8]"}, 19),
+        ("x64", LIVE_FLAGS, {"instead": ""}, 5),
+        ("x64", SHORT, {"before": "add eax, 10"}, 15),
+        ("ia32", "xor eax, eax; mov ecx, 4; 1: add eax, 2; site: loop 1b; ret", {"before": "inc eax"}, 12),
+        ("ia32", "site: call 1f; 1: pop eax; add eax, 2f-1b; mov eax, [eax]; ret; .data; 2: .long 6; .text", {"before": "inc edx"}, 6),
+    ],
+)  # fmt: skip
+def test_the_state_around_a_patch_is_intact(assembled, isa, body, change, status):
+    assert assembled(isa, body).patch(at="site", **change).run() == status
+
+
+FRAMED = (
+    "test eax, eax; site: push rbx; .cfi_def_cfa_offset 16; mov eax, 1; jz inner; mov eax, 2; "
+    "inner: pop rbx; .cfi_def_cfa_offset 8; last: ret"
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ({"at": "site+2", "before": "nop"}, "it is inside `mov eax, 1`"),
+        ({"at": "cell", "before": "nop"}, "no section of code"),
+        ({"at": "sight", "before": "nop"}, "did you mean site"),
+        ({"at": "site", "before": "nop", "expect": "55"}, "expected the bytes 55, found 53"),
+        ({"at": "site+8..last", "instead": "nop"}, "control may enter the range"),
+        ({"at": ["site..inner", "site+1"], "instead": "nop"}, "overlaps"),
+        ({"at": "last", "after": "nop"}, "never goes on"),
+        ({"at": "last", "instead": "nop"}, "run off its function's end"),
+        ({"at": "site", "before": "jz inner"}, "expects 8 bytes more on the stack"),
+        ({"at": "site", "instead": "nop"}, "expects 8 bytes more on the stack"),
+        ({"at": "site", "before": "jz site+2"}, "no instruction starts"),
+        ({"at": "site", "before": "inc dword ptr [f]"}, "cannot write 4 bytes"),
+        ({"at": "site", "before": "push rbp; mov rbp, rsp; mov eax, [rbp+8]; pop rbp"}, "pushes"),
+        ({"at": "site", "before": "(assert (= |RIP'| RAX))"}, "give RIP' as an address"),
+        ({"at": "site", "before": "(assert (= |RAX'| next))"}, "next can only be"),
+        ({"match": "idiv", "before": "nop"}, "no instruction matches"),
+    ],
+)
+def test_what_is_not_safe_is_refused(assembled, arguments, reason):
+    with pytest.raises(InputError, match=reason):
+        assembled("x64", FRAMED).patch(**arguments)
+
+
+def test_a_site_without_room_is_refused(assembled):
+    program = assembled("ia32", "jz site; jc 1f; site: inc eax; 1: ret")
+    with pytest.raises(InputError, match="no room for a jump"):
+        program.patch(at="site", before="inc eax")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda draft: replace(draft, shelter=replace(draft.shelter, saves_flags=False)),
+        lambda draft: replace(draft, shelter=replace(draft.shelter, skipped=0)),
+        lambda draft: replace(draft, body=draft.body[:1] + draft.body[2:]),
+    ],
+    ids=["flags", "red zone", "exit"],
+)
+def test_wrong_code_is_not_written(assembled, monkeypatch, tmp_path, spoil):
+    program, honest = assembled("x64", LIVE_FLAGS), Draft.bytes_at
+    elsewhere = program.address("site")
+    monkeypatch.setattr(
+        Draft, "bytes_at", lambda self, at: honest(self if at == elsewhere else spoil(self), at)
+    )
+    result = patch(program.path, tmp_path / "new", at="site", before="cmp eax, 9; je f")
+    assert (result.status, (tmp_path / "new").exists()) == ("undecided", False)
+    assert "was not proved" in result.message
+
+
+def test_the_command(assembled, tmp_path):
+    program, new = assembled("x64", LIVE_FLAGS), tmp_path / "new"
+    program.path.chmod(0o750)
+
+    def run(*more):
+        words = [sys.executable, "-m", "mcsynth", "patch", program.path, "--at", "site", *more]
+        return subprocess.run([*words, "-o", new], capture_output=True, text=True, check=True)
+
+    shown = run("--instead", "mov al, 8", "--dry-run", "--expect", "0f 94").stdout
+    assert "in place" in shown and "sete al" in shown and not new.exists()
+    record = json.loads(run("--instead", "mov al, 8", "--json").stdout)
+    assert record["sites"] == [program.address("site")]
+    assert (subprocess.call([new]), new.stat().st_mode & 0o777) == (8, 0o750)
