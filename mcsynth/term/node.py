@@ -118,11 +118,12 @@ def node(op: Op, args: tuple[Term, ...], width: int, value: int = 0, name: str =
     key = (op, args, width, value, name)
     term = _interned.get(key)
     if term is None:
-        term = _interned[key] = Term()
+        term = Term()
         term.op, term.args, term.width, term.value, term.name = key
         label = zlib.crc32((op.name + name).encode())
         term.rank = hash((label, width, value, *[arg.rank for arg in args]))
         term.linear = None
+        _interned[key] = term  # last, so that Ctrl-C leaves no half-made term behind
     return term
 
 

@@ -13,9 +13,11 @@ from .problem import Problem, State
 from .successors import Successors
 
 # A register that gets its final value while temporaries are still needed may have to get it again.
-_TOO_EARLY = 0.6
+# Often it does not, so wide runs fear that less.
+_TOO_EARLY = {False: 0.6, True: 0.25}
 
 _OUTLIER = 6
+_MOST_REMEMBERED = 200_000  # states, and plans
 
 # Nominal seconds, for the budget.
 _PER_SUCCESSOR = 14e-6
@@ -51,12 +53,13 @@ class Beam:
         self._index = {register: index for index, register in enumerate(problem.isa.registers)}
         stack = self._index[problem.isa.stack_pointer]
         self._changing = problem.offer(problem.start)[2] & ~(1 << stack)
+        self._too_early = _TOO_EARLY[False]
         self.candidates = 0
         self.complete = False  # whether the last run dropped no state for want of room
 
     def run(self, width: int, wide: bool, bound: float, budget: Budget) -> Iterator[list[Program]]:
         """Programs that pass the tests and weigh less than `bound`, by length."""
-        self.complete = True
+        self.complete, self._too_early = True, _TOO_EARLY[wide]
         start = self._node(self._problem.start, 0, ())
         if not start:
             return
@@ -94,6 +97,9 @@ class Beam:
                 finished.sort(key=lambda pair: pair[0])
                 bound = finished[0][0]
             yield [program for _, program in finished]
+            for memo in (seen, self._plans):
+                if len(memo) > _MOST_REMEMBERED:
+                    memo.clear()
             self.complete &= len(children) <= width
             frontier = sorted(children.values(), key=lambda node: node.rank)[:width]
             if not (frontier := [node for node in frontier if node.spent < bound]):
@@ -124,7 +130,7 @@ class Beam:
             moves += not facts & doubled & spoilable
         if wrong and not plan.steps:
             moves = max(moves, 1)
-        left = plan.weight + (moves + _TOO_EARLY * early) * self._weights.move
+        left = plan.weight + (moves + self._too_early * early) * self._weights.move
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
         return Node(rank, spent, state, have, plan, program)

@@ -41,7 +41,7 @@ THOROUGH = (
     *QUICK,
     Pass(4, True, ties=True),
     Pass(16, True, True, False),
-    *(kind._replace(width=kind.width * 4**power) for power in range(4) for kind in _GROWING),
+    *(kind._replace(width=kind.width * 4**power) for power in range(3) for kind in _GROWING),
 )
 
 
@@ -117,7 +117,13 @@ def _weights(cost: Cost, problem: Problem) -> Weights:
     copies = (template.form for template in problem.shuffles() if len(template.inputs) == 1)
     copy = next((form for form in copies if form.kinds[0].width == problem.isa.word), None)
     move = weigh(Instruction(copy, registers)) if copy else 1
-    return Weights(weigh, lambda action: weigh(_typical(action, problem)), move)
+
+    def guess(action: Action) -> float:
+        """Other operands may be encodable where the typical ones are not."""
+        weight = weigh(_typical(action, problem))
+        return weight if weight < math.inf else move
+
+    return Weights(weigh, guess, move)
 
 
 def _typical(action: Action, problem: Problem) -> Instruction:
