@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Code, Cost, Isa, Location, Program
+from ..machine import Code, Cost, Isa, Program
 from ..machine.dataflow import dataflow
 from ..machine.liveness import Live, live_before
 from ..program.windows import Window, named_bits, window_spec
@@ -68,29 +68,12 @@ class Draft:
             frame=tuple(at.name for at in frame),
         )
 
-    def price(self, program: Program) -> float:
-        try:
-            return self.cost(program)
-        except InputError:
-            return math.inf
-
-    def is_gain(self, step: Step) -> bool:
-        if self.cost.name not in ("size", "length"):
-            return self.price(step.applied(self.program)) < self.price(self.program)
-        edit = self._merged(step)[0] if step.replacement == self.old_part(step) else None
-        if edit and edit not in self._edits and self.cost.name == "size":
-            return self._size(edit.replacement) < self._room(edit)  # a shorter encoding
-        return self.price(step.replacement) < self.price(self.old_part(step))
-
-    def old_part(self, step: Step) -> Program:
-        return self.program[step.start : step.end]
-
     def take(self, step: Step, budget: Budget) -> bool:
-        """Whether the step was a gain and was proved."""
-        if not self.is_gain(step) or self._size(step.replacement) == math.inf:
+        """Whether the step was a gain and was proved. It may be anything that a cache holds."""
+        if not 0 <= step.start < step.end <= len(self.program) or not self._is_gain(step):
             return False
-        edit = self._merged(step)[0]
-        if self.in_place and self._size(edit.replacement) > self._room(edit):
+        old = self.program[step.start : step.end]
+        if not all(each in old or self.idioms.may_emit(each) for each in step.replacement):
             return False
         claim = self.part(step.start, step.end), step.replacement
         if claim in self._refused or not _proved(*claim, budget):
@@ -149,24 +132,31 @@ class Draft:
 
     def _lacks(self, index: int, old_index: int) -> bool:
         """Whether something is dead here only thanks to a later edit."""
-        live: dict[Location, int] = dict(self.live[index])
+        live = self.live[index]
         return any(bits & ~live.get(at, 0) for at, bits in self._old_live[old_index].items())
 
-    def _size(self, program: Program) -> float:
-        try:
-            return self.cost.size(program)
-        except InputError:
-            return math.inf
+    def _is_gain(self, step: Step) -> bool:
+        edit, others = self._merged(step)
+        spare = self._spare_bytes(edit)
+        if spare == -math.inf or (self.in_place and spare < 0):
+            return False
+        if self.cost.name == "size":  # the window's own bytes need not be the shortest
+            return spare > sum(
+                self._spare_bytes(each) for each in self._edits if each not in others
+            )
+        return self.cost(step.applied(self.program)) < self.cost(self.program)
 
-    def _room(self, edit: Step) -> int:
-        return self._offsets[edit.end] - self._offsets[edit.start]
+    def _spare_bytes(self, edit: Step) -> float:
+        room = self._offsets[edit.end] - self._offsets[edit.start]
+        return room - self.idioms.size(*edit.replacement)
 
     def _gains_after_padding(self, edit: Step) -> bool:
         codec = self.isa.codec
-        padding = Code(codec.padding(self._room(edit) - self.cost.size(edit.replacement)))
-        padded = edit._replace(replacement=codec.decode(padding).program + edit.replacement)
-        gains = self.price(padded.applied(self._old)) < self.price(self._old)
-        return gains and self.cost.name != "size"
+        padding = codec.decode(Code(codec.padding(int(self._spare_bytes(edit))))).program
+        padded = edit._replace(replacement=padding + edit.replacement)
+        return self.cost.name != "size" and self.cost(padded.applied(self._old)) < self.cost(
+            self._old
+        )
 
 
 def _proved(part: Window, replacement: Program, budget: Budget) -> bool:

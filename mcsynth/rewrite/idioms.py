@@ -37,6 +37,9 @@ class Idioms:
         except InputError:
             return math.inf
 
+    def may_emit(self, instruction: Instruction) -> bool:
+        return instruction.form in self._alike.get(_operation(instruction.form), ())
+
     def with_operand(
         self, instruction: Instruction, position: int, operand: Operand
     ) -> Instruction | None:

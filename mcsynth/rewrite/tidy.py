@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..machine import Cpu, Instruction
-from ..machine.dataflow import dataflow
+from ..machine.liveness import is_dead
 from .draft import Draft, Step
 
 
@@ -13,12 +13,8 @@ def shorter_encodings(draft: Draft) -> Iterator[Step]:
 
 
 def dead_code(draft: Draft) -> Iterator[Step]:
-    isa, program = draft.isa, draft.program
-    for index in reversed(range(len(program))):
-        flow = dataflow(isa, program[index])
-        live = {at.initial for at, bits in draft.live[index + 1].items() if bits}
-        is_explicit = program[index].operands or not flow.loads
-        if flow.outputs and is_explicit and not flow.stores and live.isdisjoint(flow.outputs):
+    for index in reversed(range(len(draft.program))):
+        if is_dead(draft.isa, draft.program[index], draft.live[index + 1]):
             yield Step(index, index + 1, ())
 
 
@@ -30,7 +26,7 @@ def plainer(draft: Draft, step: Step) -> Step:
         words = frozenset(value for value in cpu.written.items() if value[0].width > 1)
         return (words, cpu.memory, draft.idioms.size(instruction)) if words else instruction
 
-    old = draft.old_part(step)
+    old = draft.program[step.start : step.end]
     spellings = {gist(each): each for each in old}
     new = tuple(spellings.get(gist(each), each) for each in step.replacement)
     start, end = step.start, step.end

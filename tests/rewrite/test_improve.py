@@ -93,6 +93,13 @@ def test_what_others_can_see_stays(given):
     assert saving(given) == 0
 
 
+def test_a_change_covers_only_what_it_needs():
+    given = window(f"mov eax, [esi]; {FAR}; push 5", "ecx flags")
+    options = {"in_place": False, "cache": RuleCache(), "executor": Executor()}
+    [(_, [change])] = improve([given], Settings(cost="size"), **options)
+    assert (change.start, change.end) == (1, 5)
+
+
 def test_in_place_a_change_must_gain_after_padding():
     assert saving(window("add eax, 1"), in_place=True) == 0
     assert saving(window("mov ecx, eax; mov eax, ecx", "ecx"), cost="length", in_place=True) == 4
@@ -109,7 +116,14 @@ def test_a_rule_serves_other_registers_and_displacements(tmp_path, searches):
 
 @pytest.mark.parametrize(
     "damage",
-    ["replace(found, '\"near\",0,0', '\"near\",0,4')", "'[[0,1,[]]]'", "'[[1e99]]'", "'{'", "NULL"],
+    [
+        "replace(found, '\"near\",0,0', '\"near\",0,4')",
+        "'[[0,1,[]]]'",
+        "'[[-1,2,[]]]'",
+        "'[[1e99]]'",
+        "'{'",
+        "NULL",
+    ],
 )
 def test_a_damaged_cache_gives_no_wrong_result(tmp_path, damage, caplog):
     path, given = tmp_path / "rules.sqlite", window(INCREMENT.format("ecx", "ebx+12"), "ecx flags")

@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...budget import Budget
 from ...errors import InputError
-from ...machine import Address, Code, Cost, Instruction, Isa, Program
+from ...machine import Address, Cost, Instruction, Isa, Program
 from ...proof import Proved, check
 from ...spec import lift
 from ...term import Term, leaves
@@ -169,12 +170,11 @@ def _plan(edit: Edit) -> dict[int, tuple[Edit, list[_Item], Instruction | None]]
     """What each old line becomes. The item that is the line's own instruction keeps its text."""
     window, span = edit.passage.site.window, slice(edit.change.start, edit.change.end)
     numbers, old = edit.passage.lines[span], window.program[span]
-    edges = window.offsets[edit.change.start :]
+    sizes = [end - start for start, end in pairwise(window.offsets)][span]
     # An instruction that was not spelled in the shortest way counts as another.
-    sizes = (len(window.target.codec.encode((each,)).data) for each in old)
     same = [
-        each if size == edges[i + 1] - edges[i] else None
-        for i, (each, size) in enumerate(zip(old, sizes, strict=True))
+        each if len(window.target.codec.encode((each,)).data) == size else None
+        for each, size in zip(old, sizes, strict=True)
     ]
     items: list[list[_Item]] = [[] for _ in old]
     kept: list[Instruction | None] = [None for _ in old]
@@ -205,7 +205,7 @@ def _like(line: Line, statement: str) -> str:
 def _is_assembled(file: AssemblyFile, number: int, instruction: Instruction) -> bool:
     """Whether the line gives the proved bytes, or another spelling that is proved the same."""
     isa, got = file.isa, file.code_of(number)
-    proved: Code = isa.codec.encode((instruction,))
+    proved = isa.codec.encode((instruction,))
     if got is None or len(got.data) != len(proved.data):
         return False
     spec = got != proved and lift(isa, (instruction,), frame=())

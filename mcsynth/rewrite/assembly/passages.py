@@ -14,13 +14,13 @@ from ...errors import InputError
 from ...machine import Code, Isa, find_isa, targets
 from ...program import load_binary
 from ...program.analysis import Analysis, analyse
-from ...program.windows import Site, Window
+from ...program.windows import Site
 from .assembler import Object, assemble
 from .lines import Line, inert_lines, read_lines
 
 _LONGEST_PASSAGE = 48  # instructions
 _MARK = "mcsynth.line."
-_NUMBERED_LABEL = re.compile(r"\d+[bf]|\.")
+_NAMELESS = re.compile(r"\d+[bf]|\.")  # a numbered label, or the current address
 
 
 class Passage(NamedTuple):
@@ -79,42 +79,38 @@ class AssemblyFile:
     def passages(self) -> Iterator[Passage]:
         if not self.analysis:
             return
-        numbers = {span: number for number, span in self.spans.items()}
         inert, counting = list(inert_lines(self.lines)), self._counting_functions(self.analysis)
         for site in self.sites:
             if site.symbol in counting:
                 self.left["beside a jump to no label"] += site.instructions
                 continue
-            run: list[int] = []
-            edges = site.window.offsets
-            for index, (start, end) in enumerate(pairwise(edges)):
-                number = numbers.get(range(site.address + start, site.address + end))
-                if number is None or not self._keeps_symbols(
-                    number, site.window, range(start, end)
-                ):
+            edges, run = site.window.offsets, list[int]()
+            numbers = [self._line_of(site, range(*pair)) for pair in pairwise(edges)]
+            for end, (this, later) in enumerate(pairwise([*numbers, None]), 1):
+                if this is None:
                     self.left["in inline assembly, macros or symbolic expressions"] += 1
-                    number = None
-                if run and (
-                    number is None or number < run[-1] or not all(inert[run[-1] + 1 : number])
-                ):
-                    yield _passage(site, edges, index, run)
+                    continue
+                run.append(this)
+                if later is None or later < this or not all(inert[this + 1 : later]):
+                    yield _passage(site, edges, end, run)
                     run = []
-                run += [] if number is None else [number]
-            if run:
-                yield _passage(site, edges, len(edges) - 1, run)
+
+    @cached_property
+    def _numbers(self) -> dict[range, int]:
+        return {span: number for number, span in self.spans.items()}
+
+    def _line_of(self, site: Site, offsets: range) -> int | None:
+        """That of an instruction, unless the assembler has turned a name in it into a number."""
+        number = self._numbers.get(range(site.address + offsets.start, site.address + offsets.stop))
+        names = () if number is None else self.lines[number].names
+        symbols = [each for each in names if each in self.object.names or _NAMELESS.fullmatch(each)]
+        relocations = [each for each in site.window.code.relocations if each.offset in offsets]
+        return number if len(symbols) <= len(relocations) else None
 
     def _addresses(self, assembled: Object) -> dict[str, int]:
         sections = self.analysis.binary.sections if self.analysis else ()
         places = assembled.places.items() if sections else ()
         return {name: sections[number].address + offset for name, (number, offset) in places}
-
-    def _keeps_symbols(self, number: int, window: Window, offsets: range) -> bool:
-        """The assembler turns a distance between labels, or a named constant, into a number."""
-        names = self.lines[number].names
-        symbols = sum(
-            bool(each in self.object.names or _NUMBERED_LABEL.fullmatch(each)) for each in names
-        )
-        return symbols <= sum(each.offset in offsets for each in window.code.relocations)
 
     def _counting_functions(self, analysis: Analysis) -> set[str]:
         """Those entered where there is no label, so that some distance is written as a number."""
