@@ -28,7 +28,8 @@ def _outcome(result: Result) -> list[str]:
     if isinstance(result, Patched) and result.ok:
         done = f"wrote {result.output}" if result.output else "wrote nothing"
         sites = _amount(len(result.sites), "site")
-        return [f"{head} proved the patch at {sites}, and {done} ({result.seconds:.2f} s)"]
+        cautions = {f"    note: {text}": 0 for edit in result.edits for text in edit.cautions}
+        return [f"{head} proved the patch at {sites}; {done} ({result.seconds:.2f} s)", *cautions]
     if isinstance(result, Checked):
         needs = f"; it needs {', '.join(result.features)}" * bool(result.features)
         proved = f"proved {_amount(result.changes, 'change')}, and no other byte differs{needs}"

@@ -90,6 +90,7 @@ class _Writer:
             added,
             _changes(need) if need else (),
             _scratch(need) if need else (),
+            tuple({text: 0 for site in span.sites for text in self._drafts[site][1].cautions}),
         )
 
     def file(self) -> bytes:

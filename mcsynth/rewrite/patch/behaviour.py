@@ -13,7 +13,19 @@ from ...machine.jumps import jump
 from ...spec import Goal, Spec, lift, read_spec
 from ...spec.names import objection, predeclared
 from ...spec.syntax import Source
-from ...term import FALSE, Term, const, extract, ite, leaves, rebuild, sext, substitute, subterms
+from ...term import (
+    FALSE,
+    TRUE,
+    Term,
+    const,
+    extract,
+    ite,
+    leaves,
+    rebuild,
+    sext,
+    substitute,
+    subterms,
+)
 from ...term.operators import ITE, LOAD, STORE, SYMBOL
 from .exits import (
     CALLER,
@@ -37,6 +49,7 @@ class Behaviour:
     whereto: Term
     snippet: Program | None = None
     features: str = ""
+    cautions: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> set[Term]:
@@ -182,4 +195,8 @@ def _checked(subject: Subject, behaviour: Behaviour, file: str) -> Behaviour:
         if line.region.section.holds_stubs and subject.is_movable & subject.flow.counts_from_table:
             cause = "needs a register to point to the global offset table; go to a call of it"
             raise InputError(f"the stub at {target:#x} {cause}", file)
-    return behaviour
+    cautions = {
+        "the proof holds only where the precondition does": behaviour.spec.pre is not TRUE,
+        "the spec is a relation: the patch picks one of its final states": behaviour.spec.is_relation,
+    }
+    return replace(behaviour, cautions=tuple(text for text, holds in cautions.items() if holds))

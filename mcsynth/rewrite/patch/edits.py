@@ -23,3 +23,4 @@ class Edit:
     added: tuple[Listed, ...]  # in the new segment
     changes: tuple[str, ...]  # the registers and flags that the patch sets, and memory
     scratch: tuple[str, ...]  # those that it was free to clobber
+    cautions: tuple[str, ...]
