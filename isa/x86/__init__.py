@@ -70,7 +70,9 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
         cores=_cores,
         flow=cache(partial(_flow, codec)),
-        branching=Branching(codec.jumps.always, codec.jumps.opposites, codec.fetch),
+        branching=Branching(
+            codec.jumps.always, codec.jumps.call, codec.jumps.opposites, codec.fetch
+        ),
         patching=cache(partial(_patching, codec)),
         assemblers=(
             ("as", f"--{word}", "-L"),

@@ -42,6 +42,8 @@ class Jumps:
             names, near = [f"j{each}" for each in spellings], bytes([0x0F, 0x80 + code])
             tests.append(self._declare(names, holds, _CONDITIONAL + code, near))
         self.opposites = {form: tests[code ^ 1] for code, form in enumerate(tests)}
+        self.call = Form("call", self.always.kinds, lambda cpu, to: cpu.call(to), jumps=True)
+        self._opcodes[self.call] = b"", b"\xe8"
         self._by_opcode = {
             (opcode, len(opcode) + size): form
             for form, opcodes in self._opcodes.items()
@@ -63,7 +65,7 @@ class Jumps:
         """The jump that `data` is, if any. Its target is an address or a symbol."""
         split = 2 if data[0] == 0x0F else 1
         form = self._by_opcode.get((data[:split], len(data)))
-        if not form:
+        if not form or (form is self.call and not relocations):
             return None
         match relocations:
             case []:

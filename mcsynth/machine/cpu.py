@@ -95,6 +95,9 @@ class Cpu:
         """Whether a jump leads past the instructions that have been run."""
         return bool(self._paths and self._paths.waiting)
 
+    def call(self, target: Term) -> None:
+        raise InputError("calls a function, whose effects are not known")
+
     def peek(self, location: Location) -> Term:
         """The value of a location, without the program reading it."""
         whole = self.written.get(location.whole)
@@ -191,6 +194,9 @@ class BlockCpu(Cpu):
 
     def jump(self, target: Term, when: Term = TRUE) -> None:
         self.exits.append((when, target))
+
+    def call(self, target: Term) -> None:
+        """What the function does is left out."""
 
 
 def _merge(location: Location, whole: Term, value: Term, when: Term) -> Term:

@@ -22,6 +22,7 @@ class Branching:
     """A target's jumps, which are not among its `forms`."""
 
     always: Form
+    call: Form  # of a symbol, whose function follows the ABI and is not looked into
     opposites: Mapping[Form, Form]  # each jump that only tests flags, and the one that negates it
     # The size and meaning of the instruction that starts some bytes at an address, even if it is
     # a call, a return or an indirect jump. All its targets are addresses.

@@ -83,6 +83,17 @@ def test_slices_of_generated_functions_return_the_same(isa, seed, flags, tmp_pat
     compare_with_f(isa, tmp_path, result.best.source_lines(), y="n / 3", memory=False)
 
 
+def test_a_call_that_is_not_needed_goes_with_its_arguments(tmp_path):
+    (tmp_path / "f.c").write_text("""
+        unsigned f(unsigned x, unsigned y, unsigned *out) { srand(x * y ^ 5); return x - y; }
+    """)
+    compile_c(isa := find_isa("ia32"), tmp_path, "-c", "f.c", "-O1", "-fno-pic")
+    result = sliced(tmp_path / "f.o", function="f", to="eax")
+    assert result.size < result.instruction_level_size and "call srand" not in result.asm
+    compare_with_f(isa, tmp_path, result.best.source_lines(), y="n", memory=False)
+    assert "call srand" in sliced(tmp_path / "f.o", function="f", source="[esp+8]").asm
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "asm"),
     [

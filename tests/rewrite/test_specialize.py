@@ -100,18 +100,38 @@ def test_an_interpreter_loses_its_dispatch(isa, flags, tmp_path):
     assert subprocess.run([tmp_path / "new"], timeout=20).returncode == 111  # the steps from 27
 
 
+@BOTH
+@pytest.mark.parametrize("flags", ["-O0 -c", "-O2 -shared -fPIC"])
+def test_calls_to_other_files_stay(isa, flags, tmp_path):
+    (tmp_path / "f.c").write_text("""
+        #include <stdlib.h>
+        unsigned f(unsigned x, unsigned y, unsigned *out) {
+            char digits[3] = {'0' + y, '0' + x % 8};
+            if (out[2] != 7) abort();
+            for (unsigned i = 0; i < y; i++) out[i] += ffs(x + i);
+            return y * strtol(digits, 0, 10) + x;
+        }
+    """)
+    compile_c(isa, tmp_path, "-fno-builtin", "-c", "f.c")
+    compile_c(isa, tmp_path, "-fno-builtin", *flags.split(), "f.c", "-o", "given")
+    known = {argument(isa, 1): 3}
+    result = mcsynth.specialize(tmp_path / "given", known, function="f", timeout=0)
+    assert {"call abort", "call ffs", "call strtol"} <= set(result.asm)
+    compare_with_f(isa, tmp_path, result.best.source_lines(), y="3", memory=True)
+
+
 def test_what_is_out_of_reach_is_refused_with_its_address(tmp_path):
     (tmp_path / "a.c").write_text("""
         static int hidden; int factor = 3;
         int indirect(int (*f)(void)) { return f() + 1; }
-        int outside(void) { return puts("") + 1; }
+        int outside(void) { return puts(""); }
         int local(void) { return ++hidden; }
         void kernel(void) { __asm__("syscall"); }
         int recursive(int n) { return n ? recursive(n - 1) / n : 7; }
         int scaled(int n) { return n * factor; }
         int main(void) {}
     """)
-    compile_c(X64, tmp_path, "-O1", "a.c", "-o", "a")
+    compile_c(X64, tmp_path, "-O1", "-foptimize-sibling-calls", "a.c", "-o", "a")
     for function, cause in {
         "indirect": "indirect jump or call",
         "outside": "another file",

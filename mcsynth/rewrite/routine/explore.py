@@ -32,6 +32,7 @@ class Step:
     instruction: Instruction
     cpu: KnowingCpu  # after it
     taken: bool | None = None
+    is_last: bool = False  # a call that does not return
 
 
 @dataclass(eq=False)
@@ -45,6 +46,11 @@ class Node:
     @property
     def branch(self) -> Step | None:
         return self.steps[-1] if len(self.successors) == 2 else None
+
+    @property
+    def is_call(self) -> bool:
+        """A call to another file is a node by itself."""
+        return bool(self.steps and self.steps[0].cpu.passed)
 
 
 @dataclass(frozen=True)
@@ -175,7 +181,11 @@ class _Explorer:
                 raise routine.refusal(point.address, error.cause + hint) from None
             if not step:
                 break
+            if steps and (step.cpu.passed or steps[0].cpu.passed):
+                return _Trace(steps, [point], facts)
             steps.append(step)
+            if step.is_last:
+                break
             facts, steering = step.cpu.learnt(), _steering(step, origins, point.steering)
             ends: list[_Point | None] = [_Point(at, facts.returns, steering) for at in addresses]
             if len(ends) == 2:
@@ -205,7 +215,8 @@ class _Explorer:
         if len(cpu.returns) > _DEEPEST_CALLS:
             raise InputError(f"calls nest more than {_DEEPEST_CALLS} deep; is it recursive?")
         if not cpu.exits:
-            return Step(address, instruction, cpu), [following]
+            is_last = bool(cpu.passed) and not routine.comes_back(address)
+            return Step(address, instruction, cpu, is_last=is_last), [following]
         [(when, target)] = cpu.exits
         if when.is_const and when is not TRUE:
             return Step(address, instruction, cpu, False), [following]
@@ -258,7 +269,7 @@ def _chained(entry: Node) -> list[Node]:
     for node in nodes:
         while node not in joined and not node.branch:
             following = node.successors[0]
-            if not following or arrivals[following] > 1:
+            if not following or arrivals[following] > 1 or node.is_call or following.is_call:
                 break
             if following.facts != (node.steps[-1].cpu.learnt() if node.steps else node.facts):
                 break

@@ -120,6 +120,8 @@ class KnowingCpu(BlockCpu):
         self.cells_read: list[Cell] = []  # the others with known addresses
         self.reads_outside = self.writes_outside = self.exposes_frame = False
         self.assigned: dict[Location, None] = {}  # whole registers and flags
+        self.arguments: list[Location] = []  # of a call to another file
+        self.passed: list[Term] = []  # all that it gets in those and on the stack
         self._cells, self._is_calling = facts.cells, False
         self._simple: dict[Term, Term] = {}
         for at, value in facts.registers.items():
@@ -184,12 +186,36 @@ class KnowingCpu(BlockCpu):
         else:
             self.writes_outside = True
             self.exposes_frame |= world.private and self._points_into_frame(value)
-        if not cells and not world.private:
-            self._cells = {at: x for at, x in self._cells.items() if not world.in_frame(at)}
-            self.stored = {at: x for at, x in self.stored.items() if not world.in_frame(at)}
+        if not cells:
+            self._forget_shared_frame()
         for cell, byte in bytes_of(self.isa, cells[0], value).items() if cells else ():
             if world.in_frame(cell) or cell in self._cells:
                 self.stored[cell] = byte
+
+    def call(self, target: Term) -> None:
+        """The function may read its argument registers, the stack, and any other memory."""
+        isa, world, stack = self.isa, self.world, self.isa.stack_pointer
+        assert isa.flow
+        flow, top = isa.flow(), cell_at(self.peek(stack))
+        clobbered = [at for at in isa.registers if at not in (*flow.preserved, stack)]
+        self.arguments = [at for at in clobbered if at not in flow.unused_by_calls]
+        self.arguments += [at for at in isa.flags if at not in isa.status_flags]
+        if top and world.is_private(top):
+            self.cells_read += map(top.after, range(-top.offset))
+        self.passed = [
+            *map(self.peek, self.arguments),
+            *filter(None, map(self.byte, self.cells_read)),
+        ]
+        self.exposes_frame |= world.private and (not top or self._points_into_frame(*self.passed))
+        self.reads_outside = self.writes_outside = True
+        self._forget_shared_frame()
+        for at in *clobbered, *isa.status_flags:
+            self[at] = self.arbitrary(at)
+
+    def _forget_shared_frame(self) -> None:
+        if not self.world.private:
+            self._cells = {at: x for at, x in self._cells.items() if not self.world.in_frame(at)}
+            self.stored = {at: x for at, x in self.stored.items() if not self.world.in_frame(at)}
 
     def learnt(self) -> Facts:
         """The facts that hold now."""
@@ -229,9 +255,9 @@ class KnowingCpu(BlockCpu):
             self.exposes_frame = straddles or (not cells and self._points_into_frame(address))
         return cells
 
-    def _points_into_frame(self, value: Term) -> bool:
+    def _points_into_frame(self, *values: Term) -> bool:
         stack = symbol(STACK, self.isa.word)
-        found = subterms([value], known=_NoPointers()) if self.world.private else ()
+        found = subterms(values, known=_NoPointers()) if self.world.private else ()
         return any(term is stack or term in self.facts.into_frame for term in found)
 
     def _simplified(self, root: Term) -> Term:

@@ -64,6 +64,8 @@ def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
     world, found = graph.world, sliced(graph, results)
     pruned = {node: tidied(world, node, block) for node, block in found.blocks.items()}
     for node, block in pruned.items():
+        if node.is_call:
+            continue
         verdict = simulates(world, node, block, node in found.deciding, Budget(_PROOF_WORK))
         if not isinstance(verdict, Proved):
             place = world.routine.place(node.steps[0].address) if node.steps else "the entry"

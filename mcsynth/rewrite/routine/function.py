@@ -8,13 +8,19 @@ from collections.abc import Collection
 from functools import cache
 
 from ...errors import InputError, suggestion
-from ...machine import ORIGIN, Code, Instruction, Relocation, Snippet
+from ...machine import ORIGIN, Address, Code, Instruction, Operand, Relocation, Snippet
+from ...machine.jumps import jump
 from ...program import Binary
 from ...program.image import Field
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol
 from .source import Cell, Routine, cell_at
 
 _LONGEST_INSTRUCTION = 16
+_IRREGULAR = re.compile(r"_*((sig)?setjmp|vfork|(get|swap)context|mcount|fentry__|tls_get_addr)")
+_NEVER_RETURNS = re.compile(
+    r"_*(abort|exit|Exit|quick_exit|pthread_exit|v?errx?|(sig)?longjmp(_chk)?|assert_fail"
+    r"|stack_chk_fail(_local)?|cxa_(re)?throw|Unwind_Resume|ZSt\d+(__throw_\w+|terminatev))"
+)
 
 
 class Function(Routine):
@@ -67,7 +73,42 @@ class Function(Routine):
         )
         if relocations:
             [instruction] = self.isa.codec.decode(Code(data[:size], relocations), address).program
+        if instruction.form.jumps and len(instruction.operands) == 2:  # a call and its way back
+            name = self._import_called(instruction.operands[0])
+            if _IRREGULAR.fullmatch(name):
+                raise InputError(f"{name} does not follow the ABI's rules for calls")
+            if name:
+                instruction = jump(self.isa.branching.call, symbol(name, self.isa.word))
         return address + size, instruction
+
+    def _import_called(self, target: Operand) -> str:
+        """The other file's function that a call leads to, by way of a stub or a slot."""
+        binary = self._binary
+        if isinstance(target, Address):
+            return "" if target.base or target.index else self._in_slot(target)
+        if not isinstance(target, Term):
+            return ""
+        address = linear_form(target)[1]
+        if not (section := binary.section_at(address)) or not section.holds_stubs:
+            return binary.imports.get(address, "") if binary.kind == "object" else ""
+        following, first = self.fetch(address)
+        leap = first if first.form.jumps else self.fetch(following)[1]
+        slots = [each for each in leap.operands if isinstance(each, Address)]
+        return self._in_slot(slots[0]) if slots else ""
+
+    def _in_slot(self, slot: Address) -> str:
+        """In a stub, a base register holds the address of the global offset table."""
+        address = slot.displacement + ((self._binary.table or 0) if slot.base else 0)
+        name = self._slots.get(linear_form(address)[1], "")
+        return "" if name in self._symbols else name
+
+    def comes_back(self, address: int) -> bool:
+        following, call = self.fetch(address)
+        section = self._binary.section_at(address)
+        ends = {each.address + each.size for each in section.functions} if section else set()
+        [target] = call.operands
+        assert isinstance(target, Term)
+        return following not in ends and not _NEVER_RETURNS.fullmatch(target.name)
 
     def _unresolved(self, field: Field, address: int, at: int, data: bytes) -> Relocation | None:
         """A field that names another file's symbol keeps it. A slot's address is noted."""
@@ -92,7 +133,9 @@ class Function(Routine):
         section = self._binary.section_at(cell.offset) if cell.anchor == ORIGIN else None
         if not section or section.holds_stubs:
             name = self._binary.imports.get(cell.offset) if cell.anchor == ORIGIN else cell.anchor
-            raise InputError(f"it goes to {name or 'a function'} in another file, out of reach")
+            raise InputError(
+                f"it leaves for {name or 'a function'} in another file, with no plain call"
+            )
         return cell.offset
 
     def cell(self, address: Term) -> Cell | None:

@@ -46,6 +46,8 @@ def _advance(step: Step, state: set[Term], is_controlled: bool) -> list[Term]:
     results |= {unknown(cell): [byte] for cell, byte in cpu.stored.items()}
     if cpu.writes_outside:
         results[memory] = [*cpu.stored_values, *(each.address for each in cpu.accesses)]
+    if cpu.passed:
+        results = {place: [*cpu.passed, memory] for place in results}
     if cpu.exits and step.taken is None:
         results[cpu.exits[0][0]] = [cpu.exits[0][0]]
     reached = [

@@ -47,6 +47,9 @@ class Needs:
             frame = frame.difference(cpu.stored).union(filter(cpu.world.is_private, cpu.cells_read))
         stack = cpu.isa.stack_pointer  # it guards the frame from signal handlers
         bits = {**live_before(cpu.isa, instruction, self.bits), stack: stack.mask}
+        if cpu.passed:
+            bits = {at: mask for at, mask in bits.items() if at not in cpu.assigned}
+            bits |= {at: at.mask for at in cpu.arguments}
         return Needs(bits, frame, self.memory or cpu.reads_outside)
 
     def registers_of(self, cpu: KnowingCpu) -> list[Location]:
@@ -60,8 +63,10 @@ class Needs:
 def narrowed(step: Step, needs: Needs) -> Program:
     """Code for those effects of the step that are needed, other than to jump."""
     registers, stores = needs.registers_of(step.cpu), needs.stores_of(step.cpu)
-    if not registers and not stores:
+    if not registers and not stores and not step.is_last:
         return ()
+    if step.cpu.passed:
+        return (step.instruction,)
     return _narrowed(step, tuple((at, needs.bits[at]) for at in registers), stores)
 
 

@@ -49,7 +49,8 @@ Narrower = Callable[[Step, Needs], Program]
 
 def whole_instruction(step: Step, needs: Needs) -> Program:
     """How a slicer that cannot take instructions apart would do it."""
-    return (step.instruction,) if needs.registers_of(step.cpu) or needs.stores_of(step.cpu) else ()
+    is_needed = needs.registers_of(step.cpu) or needs.stores_of(step.cpu) or step.is_last
+    return (step.instruction,) if is_needed else ()
 
 
 def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:

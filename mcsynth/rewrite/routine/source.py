@@ -58,6 +58,10 @@ class Routine:
             raise InputError("it leaves the code")
         return following + target.signed
 
+    def comes_back(self, address: int) -> bool:
+        """Whether the call to another file at that address returns."""
+        return True
+
     def cell(self, address: Term) -> Cell | None:
         return cell_at(address)
 

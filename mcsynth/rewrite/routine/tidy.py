@@ -16,7 +16,7 @@ from .simulation import ForgetfulCpu
 
 
 def tidied(world: World, node: Node, block: Pruned) -> Pruned:
-    if not block.kept:
+    if not block.kept or node.is_call:
         return block
     kept = _without_dead(list(_without_reloads(world, node, block)), block.kept[-1].after)
     return replace(block, kept=list(_with_stack_steps_joined(kept)))
