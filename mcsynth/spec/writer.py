@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..errors import InputError
 from ..machine import Access, Isa, Location
 from ..term import TRUE, Term, const, insert, leaves, linear_form, load, store, to_signed
-from ..term.operators import ITE, SYMBOL
+from ..term.operators import AND, ITE, SYMBOL
 from ..term.smtlib import Printer, quoted
 from .names import SYMBOL_MARK, objection, predeclared
 from .spec import Goal, Spec, stack_values_at
@@ -85,7 +85,9 @@ def _assertions(spec: Spec) -> list[_Line]:
     if memory is not isa.initial_memory or isa.final_memory in related:
         found.append((_EQUAL, isa.final_memory, memory))
     if spec.relation is not TRUE:
-        found.append(("(assert {})", spec.relation))
+        # The parts of an `and` are read as assertions, and one of them may have no primed name.
+        form = "(assert (= {} true))" if spec.relation.op is AND else "(assert {})"
+        found.append((form, spec.relation))
     return found or [(_EQUAL, isa.final_memory, memory)]
 
 

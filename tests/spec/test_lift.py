@@ -169,6 +169,7 @@ def test_the_order_of_independent_instructions_does_not_show():
     [
         "(bvult AH' BL)",
         "(= EAX' EAX')",
+        "(= (bvadd EAX' EBX') ECX EDX)",
         "(and (= EAX' EBX) (= EAX' ECX))",
         "(= AL' (ite ZF (load8 Mem EBX) AL))",
         "(= CF' (ite ZF (= AL (load8 Mem EBX)) false))",

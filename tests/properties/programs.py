@@ -1,0 +1,110 @@
+"""Random programs that use few registers and nearby addresses, so that their steps interact."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+
+from instances import instance, operand, state_for
+from processor import ARENA, has_feature
+
+from mcsynth.errors import InputError
+from mcsynth.machine import Address, Instruction, MemoryKind, RegisterKind
+from mcsynth.machine.jumps import jump
+from mcsynth.spec import lift
+from mcsynth.term import const
+
+
+@cache
+def roles(isa):
+    """The registers that hold data, and those that hold addresses."""
+    words = [each for each in isa.registers if each is not isa.stack_pointer]
+    return words[:4], [*words[4:6], isa.stack_pointer]
+
+
+@cache
+def _forms_by_mnemonic(isa):
+    usable = sorted((form for form in isa.forms if has_feature(form.feature)), key=_family)
+    return [list(forms) for _, forms in groupby(usable, _family)]
+
+
+def _family(form):
+    """Conditions count as one mnemonic, or they would crowd out the rest."""
+    return next((stem for stem in ("cmov", "set") if form.mnemonic.startswith(stem)), form.mnemonic)
+
+
+def _near(random, isa, kind):
+    data, pointers = roles(isa)
+    if isinstance(kind, RegisterKind):
+        return random.choice([each for each in kind.choices if each.whole in data] or kind.choices)
+    if isinstance(kind, MemoryKind) and kind.width and kind.displacement.bits:
+        distance = const(random.choice((0, 0, 4, 4, 8, -4, 1, 2)), kind.displacement.width)
+        return Address(kind.width, distance, random.choice(pointers))
+    return operand(random, kind)
+
+
+def instruction(random, isa):
+    form = random.choice(random.choice(_forms_by_mnemonic(isa)))
+    if random.random() < 0.05:
+        return instance(random, form)
+    return Instruction(form, tuple(_near(random, isa, kind) for kind in form.kinds))
+
+
+def program(random, isa, length, jumps=False):
+    steps = [instruction(random, isa) for _ in range(length)]
+    if jumps and isa.branching:
+        if random.random() < 0.3:  # out of order, as compilers lay code out
+            always, (first, second, *rest) = isa.branching.always, steps
+            return (jump(always, 2), second, jump(always, 2), first, jump(always, -4), *rest)
+        for _ in range(random.randint(1, 2)):
+            at, test = random.randrange(len(steps)), random.choice(list(isa.branching.opposites))
+            steps.insert(at, jump(test, random.randint(1, len(steps) - at)))
+    return tuple(steps)
+
+
+def specified(random, isa, length, jumps=False):
+    """Code that has a spec, and that spec with some registers and flags as scratch."""
+    while True:
+        try:
+            code = isa.codec.encode(program(random, isa, length, jumps))
+            spec = lift(isa, isa.codec.decode(code).program)
+        except InputError:
+            continue
+        scratch = random.sample(roles(isa)[0], random.randrange(4))
+        scratch += random.choice(([], isa.status_flags, isa.status_flags, isa.status_flags[1:]))
+        return code, spec.with_scratch(scratch), [each.name for each in scratch]
+
+
+def mutant(random, isa, original):
+    steps, at = list(original), random.randrange(len(original))
+    old = steps[at]
+    match random.randrange(6) if old.operands and not old.form.jumps else random.randrange(4):
+        case 0:
+            del steps[at]
+        case 1:
+            steps.insert(random.randrange(len(steps)), steps.pop(at))
+        case 2:
+            steps.insert(at, random.choice((old, instruction(random, isa))))
+        case 3:
+            forms = isa.branching.opposites if old.form.jumps else isa.forms
+            alike = [form for form in forms if form.kinds == old.form.kinds]
+            alike = [form for form in alike if has_feature(form.feature)]
+            steps[at] = replace(old, form=random.choice(alike or [old.form]))
+        case _:
+            operands, which = list(old.operands), random.randrange(len(old.operands))
+            operands[which] = _near(random, isa, old.form.kinds[which])
+            steps[at] = replace(old, operands=tuple(operands))
+    return tuple(steps)
+
+
+def states(random, isa, count):
+    """The pointers lie in the processor's arena, and often overlap."""
+    found = [state_for(random, isa) for _ in range(count)]
+    for state in found:
+        spread = random.choice((1, 6, 100))
+        for pointer in roles(isa)[1]:
+            state.values[pointer.initial] = ARENA.start + 200 + random.randrange(spread)
+    return found
+
+
+def runs_here(program):
+    return all(has_feature(each.form.feature) for each in program)
