@@ -2,7 +2,17 @@
 
 from functools import cache
 
-from mcsynth.machine import Debian, Disassembler, Emulator, Isa, Toolchain, WideResult
+from mcsynth.machine import (
+    Debian,
+    Disassembler,
+    Emulator,
+    FlagIdiom,
+    Instruction,
+    Isa,
+    Toolchain,
+    WideResult,
+)
+from mcsynth.term import const
 
 from . import arithmetic, logic, transfers
 from .codec import RETURN, PowerPcCodec
@@ -26,6 +36,7 @@ _CROSS_LIBRARIES = Debian(
 def ppc32() -> Isa:
     first = [FORMS[mnemonic] for mnemonic in _COMMONEST.split()]
     others = sorted(FORMS.values(), key=lambda form: form.mnemonic.endswith("."))
+    place = PREFERRED[0]
     return Isa(
         name="ppc32",
         word=32,
@@ -41,6 +52,11 @@ def ppc32() -> Isa:
             "blr", RETURN, elf_machine=20, disassembler=_disassembler, debian=_CROSS_LIBRARIES
         ),
         emulator=_emulator,
+        flag_idiom=FlagIdiom(
+            place,
+            save=(Instruction(FORMS["subfe"], (place, place, place)),),  # 0 if CA is set, else -1
+            restore=(Instruction(FORMS["subfic"], (place, place, const(0, 32))),),
+        ),
         abis={"sysv": (*GENERAL[4:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA)},
         wide_result=WideResult(GENERAL[3], GENERAL[4], arguments=(GENERAL[3], GENERAL[4])),
     )

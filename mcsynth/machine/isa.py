@@ -138,6 +138,11 @@ class Isa:
     def final_memory(self) -> Term:
         return memory("Mem'", self.byte_order)
 
+    @property
+    def has_only_a_carry(self) -> bool:
+        """If so, comparisons become words by arithmetic, and not by reading flags."""
+        return len(self.status_flags) <= 1
+
     @cached_property
     def features(self) -> tuple[str, ...]:
         return tuple(sorted({form.feature for form in self.forms if form.feature}))

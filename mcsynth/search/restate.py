@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..machine import Isa
 from ..proof.normal import Normaliser
 from ..spec import Goal, Spec
 from ..term import (
@@ -28,11 +29,13 @@ from ..term import (
 from ..term.operators import (
     ADD,
     ASHR,
+    CONCAT,
     EQ,
     ITE,
     LOAD,
     LSHR,
     MUL,
+    NOT,
     SDIV,
     SHL,
     SLT,
@@ -65,11 +68,11 @@ def hints(spec: Spec) -> list[Term]:
         found += [limb for root in roots for limb in words[root]]
     for term in subterms(roots + found):
         if term.width in (8, 16, 32, word) and term.args:
-            found += _alternatives(term, branchless=not spec.isa.flag_idiom)
+            found += _alternatives(term, spec.isa)
     return found
 
 
-def _alternatives(term: Term, branchless: bool) -> Iterator[Term]:
+def _alternatives(term: Term, isa: Isa) -> Iterator[Term]:
     op, width = term.op, term.width
     if (total := made_total(term)) is not term:
         yield total
@@ -85,9 +88,8 @@ def _alternatives(term: Term, branchless: bool) -> Iterator[Term]:
         quotient = _signed_quotient(x, divisor.signed) if signed else _quotient(x, divisor.value)
         yield quotient if op in (UDIV, SDIV) else x - quotient * divisor
     for condition in (arg for arg in term.args if arg.width == 1):
-        truth = _arithmetic_truth(condition, width) if branchless else zext(condition, width)
-        yield truth
-        if op is ITE and (branchless or any(arm.is_const for arm in term.args)):
+        yield (truth := _truth(condition, width, isa))
+        if op is ITE and (isa.has_only_a_carry or any(arm.is_const for arm in term.args)):
             _, a, b = term.args
             yield from (b + (-truth & (a - b)), b ^ (-truth & (a ^ b)), a + (truth - 1 & (b - a)))
 
@@ -145,9 +147,24 @@ def _signed_quotient(x: Term, divisor: int) -> Term:
     return -quotient if divisor < 0 else quotient
 
 
-def _arithmetic_truth(condition: Term, width: int) -> Term:
-    """A comparison as 0 or 1, for targets that cannot read it from flags."""
-    if condition.op not in (EQ, ULT, SLT) or condition.args[0].width != width:
+def without_choice(term: Term, isa: Isa) -> Term:
+    """The same word, by masks and arithmetic if the target cannot choose by its flags."""
+    if not isa.has_only_a_carry:
+        return term
+    if term.op is ITE:
+        condition, a, b = term.args
+        return b ^ (-_truth(condition, term.width, isa) & (a ^ b))
+    if term.op is CONCAT and term is zext(condition := term.args[1], term.width):
+        return _truth(condition, term.width, isa) if condition.width == 1 else term
+    return term
+
+
+def _truth(condition: Term, width: int, isa: Isa) -> Term:
+    """A comparison as 0 or 1: by arithmetic, unless the target's flags can show it."""
+    if condition.op is NOT and isa.has_only_a_carry:
+        return _truth(condition.args[0], width, isa) ^ 1
+    shown = not isa.has_only_a_carry or (isa.status_flags and condition.op is not SLT)
+    if shown or condition.op not in (EQ, ULT, SLT) or condition.args[0].width != width:
         return zext(condition, width)
     a, b = condition.args
     if condition.op is EQ:

@@ -211,10 +211,12 @@ def test_what_the_manual_leaves_undefined_is_marked(text, undefined):
     assert marked == set(undefined.split())
 
 
-@pytest.mark.parametrize("name", X86)
-def test_the_flag_idiom_restores_every_status_flag(name):
+@pytest.mark.parametrize(
+    ("name", "spoiler"), [*((name, "cmp ecx, edx") for name in X86), ("ppc32", "subfc 4,4,5")]
+)
+def test_the_flag_idiom_restores_every_status_flag(name, spoiler):
     isa, random = find_isa(name), Random(4)
-    spoil = isa.codec.parse("cmp ecx, edx", "").program
+    spoil = isa.codec.parse(spoiler, "").program
     program = isa.flag_idiom.save + spoil + isa.flag_idiom.restore
     for state, outcome in runs(isa, program, 64, random):
         for flag in isa.status_flags:

@@ -40,7 +40,7 @@ class Beside:
         self._narrowest = self.register_widths[0]
         self._half = next((part.width for part in isa.parts if part.clears_parent), 0)
         # Where there is no more than a carry, it is set by arithmetic whose result needs a place.
-        self._carries = spoils_flags and len(isa.status_flags) == 1
+        self._carries = spoils_flags and isa.has_only_a_carry
         self._fields = _fields(isa)
         self.of = cache(lambda term: list(self._find(term)))
 
@@ -53,6 +53,9 @@ class Beside:
         if term.width > 1 and op is not LOAD:
             for condition in (arg for arg in args if arg.width == 1):
                 yield from (condition, ~condition)
+                if self._carries and term.width == self.word:
+                    truths = [zext(held, self.word) for held in (condition, ~condition)]
+                    yield from (*truths, *(-truth for truth in truths))
                 if op is CONCAT or args[-1].is_const:
                     yield from (zext(held, self._narrowest) for held in (condition, ~condition))
         if self._half and term.width == self.word:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ...machine import Cpu, Location
 from ...spec import Spec
@@ -24,7 +25,7 @@ from ...term import (
 from ...term.operators import ADD, ITE, LOAD, STORE, SYMBOL
 from ...term.words import Words
 from ..guided.cells import store_chain
-from ..restate import made_total
+from ..restate import made_total, without_choice
 
 _MOST_OPERATIONS = 100_000
 
@@ -60,6 +61,7 @@ class Order:
         ]
         self.goals = {at: term for at, term in self.goals.items() if at not in self.kept}
         self._words, self._total = Words(isa.word), dict[Term, Term]()
+        self._chosen: dict[Term, Term] = {}
         readable = [] if self._switches else store_chain(memory)
         *values, memory = _read_through([*self.goals.values(), memory], readable)
         self._chain = store_chain(memory)
@@ -98,11 +100,17 @@ class Order:
 
     def word(self, term: Term) -> Term:
         """`term` in word operations that cannot fault."""
-        total, [limb] = self._total, self._words[term]
-        for inner in subterms([limb], known=_Opaque(total)):
-            built = rebuild(inner, [total.get(arg, arg) for arg in inner.args])
-            total[inner] = made_total(built) if built.width == self.spec.isa.word else built
-        return total.get(limb, limb)
+        [limb] = self._words[term]
+        total = self._each_word(limb, made_total, self._total)
+        return self._each_word(total, partial(without_choice, isa=self.spec.isa), self._chosen)
+
+    def _each_word(
+        self, root: Term, restate: Callable[[Term], Term], new: dict[Term, Term]
+    ) -> Term:
+        for inner in subterms([root], known=_Opaque(new)):
+            built = rebuild(inner, [new.get(arg, arg) for arg in inner.args])
+            new[inner] = restate(built) if built.width == self.spec.isa.word else built
+        return new.get(root, root)
 
     def base_of(self, access: Term) -> tuple[Term, Term]:
         """The word that an access's address is a short way from, and that way."""
