@@ -197,6 +197,6 @@ def _checked(subject: Subject, behaviour: Behaviour, file: str) -> Behaviour:
             raise InputError(f"the stub at {target:#x} {cause}", file)
     cautions = {
         "the proof holds only where the precondition does": behaviour.spec.pre is not TRUE,
-        "the spec is a relation: the patch picks one of its final states": behaviour.spec.is_relation,
+        "the spec is a relation: the patch picks one final state": behaviour.spec.is_relation,
     }
     return replace(behaviour, cautions=tuple(text for text, holds in cautions.items() if holds))

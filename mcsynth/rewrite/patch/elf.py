@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from ...errors import InputError
 
+ADDED_CODE = ".mcsynth"
+
 _LOAD, _NOTE, _HEADERS, _FRAME_INDEX, _READ_ONLY_LATER = 1, 4, 6, 0x6474E550, 0x6474E552
 _EXECUTE, _WRITE, _READ = 1, 2, 4
 _PROGRAM_DATA, _ALLOCATED, _EXECUTABLE = 1, 2, 4
 _PAGE = 0x1000
 _MOST_PADDING = 256 << 20
-_SECTIONS = (".mcsynth", ".eh_frame.mcsynth", ".eh_frame_hdr.mcsynth")
+_SECTIONS = (ADDED_CODE, ".eh_frame.mcsynth", ".eh_frame_hdr.mcsynth")
 
 
 class _Header(NamedTuple):

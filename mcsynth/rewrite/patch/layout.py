@@ -59,13 +59,19 @@ def lay_out(
 def _no_room(subject: Subject, site: Site) -> str:
     if any(map(subject.is_relocated, site.lines)):
         return "the loader writes into this instruction"
+    if doubt := subject.analysis.doubt_at(site.lines[0].address):
+        return f"the instruction is too short for a jump, and the code around it is {doubt}"
     return "there is no room for a jump between the places where control enters the code"
 
 
 def _span(subject: Subject, site: Site, size: int, entries: Collection[int]) -> Span | None:
     """The best one of at least `size` bytes: it moves no call if it can, and then the least."""
     replaced = range(site.start, site.end)
-    starts = [site.start, *(line.address for line in _neighbours(subject, site, forward=False))]
+    starts = [
+        site.start,
+        site.lines[0].address,
+        *(line.address for line in _neighbours(subject, site, forward=False)),
+    ]
     ends = [
         site.end,
         site.lines[-1].end,
@@ -92,7 +98,7 @@ def _neighbours(subject: Subject, site: Site, forward: bool) -> Iterator[Line]:
     """Those that may be moved, going outward. Only padding counts past a jump or the function."""
     edge, region = site.end if forward else site.start, site.lines[0].region
     ended = site.when == "instead" and not site.lines[-1].goes_on
-    for _ in range(_MOST_NEIGHBOURS):
+    for _ in range(0 if subject.analysis.doubt_at(site.lines[0].address) else _MOST_NEIGHBOURS):
         line = subject.line_around(edge if forward else edge - 1)
         if not line or subject.patching.is_landing_mark(line.data):
             return

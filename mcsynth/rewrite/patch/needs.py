@@ -10,10 +10,11 @@ from ...machine.flow import Role
 from ...machine.jumps import jump
 from ...machine.liveness import Live
 from ...spec import Goal
-from ...term import Term, const, offset, substitute
+from ...term import const, substitute
 from .behaviour import Behaviour
 from .exits import CALLER, NEXT, address_of, choices, exit_of, place
 from .sites import Site
+from .stack import check_stack
 from .subject import Subject
 
 
@@ -36,7 +37,7 @@ def needs(
     always = _union(everywhere)
     for site in sites:
         own = _returning(isa, behaviour) if site.is_function else behaviour
-        _check_stack(subject, own, site)
+        own = replace(own, cautions=own.cautions + tuple(check_stack(subject, own, site)))
         live: list[Live] = [always]
         targets = choices(own.whereto)
         if place(isa, NEXT) in targets:
@@ -95,45 +96,3 @@ def _with_scratch(behaviour: Behaviour, live: Live, gives_flags: bool) -> Behavi
         if goal.value is at.initial or is_side_effect:
             goals[at] = Goal(goal.value, goal.care & const(live.get(at, 0), at.width))
     return replace(behaviour, spec=replace(behaviour.spec, goals=goals))
-
-
-def _check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> None:
-    """By the tables for unwinding, the stack must be as the code at each exit expects it."""
-    isa, region = subject.isa, site.lines[0].region
-    stack = isa.stack_pointer
-    rise = offset(behaviour.spec.goals[stack].value, stack.initial)
-    here = subject.row_at(min(site.start, region.end - 1))
-    for target in choices(behaviour.whereto):
-        if target is place(isa, NEXT) and site.end == region.end and not site.lines[-1].goes_on:
-            raise subject.refusal(site.start, "the patch would run off its function's end")
-        there = subject.row_at(_described_at(subject, site, target))
-        if not here or not there or here.height is None or there.height is None or rise is None:
-            continue
-        from_stack = here.base == {subject.flow.numbered.index(stack)}
-        is_exit = target is not place(isa, NEXT)
-        height = here.height - rise * from_stack
-        if height != there.height if here.base == there.base else is_exit:
-            name = f"{address:#x}" if (address := address_of(target)) else str(target.name)
-            more = (
-                f"{abs(there.height - height)} bytes {'more' if there.height > height else 'less'}"
-            )
-            expected = f"{more} on the stack" if here.base == there.base else "another stack frame"
-            raise subject.refusal(
-                site.start, f"the patch leaves to {name}, which expects {expected}"
-            )
-
-
-def _described_at(subject: Subject, site: Site, target: Term) -> int:
-    """The address whose stack a target expects, or -1 where any will do."""
-    region = site.lines[0].region
-    if target is place(subject.isa, NEXT):
-        return site.end if site.end < region.end else -1
-    if target is place(subject.isa, CALLER):
-        return region.start
-    address = address_of(target) or 0
-    line, row = subject.line_around(address), subject.row_at(address)
-    # A function that never returns may be entered with any stack, and which ones do is unknown.
-    is_function = (
-        line and row and line.region.start == address and row.height == subject.isa.word // 8
-    )
-    return -1 if is_function or (line and line.region.section.holds_stubs) else address

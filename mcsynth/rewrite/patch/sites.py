@@ -12,6 +12,7 @@ from typing import Literal
 from ...errors import InputError
 from ...machine.flow import Role
 from ...program.listing import JUMPS
+from .elf import ADDED_CODE
 from .subject import Line, Subject
 
 When = Literal["before", "after", "instead"]
@@ -49,15 +50,26 @@ def find_sites(
         start = lines[0].address
         if (found := subject.binary.code_at(start, len(old))) != old:
             raise subject.refusal(start, f"expected the bytes {old.hex()}, found {found.hex()}")
-        if doubt := subject.analysis.doubt_at(start):
-            raise subject.refusal(start, f"the code is {doubt}, so jumps to it may be unknown")
         for site in _sites(subject, when, lines, is_function):
+            _refuse_doubtful(subject, site)
             sites[site.start, site.end] = site
     ordered = [sites[key] for key in sorted(sites)]
     for first, second in pairwise(ordered):
         if second.start < first.end:
             raise subject.refusal(second.start, f"it overlaps the site at {first.start:#x}")
     return ordered
+
+
+def _refuse_doubtful(subject: Subject, site: Site) -> None:
+    """Where some entries may be unknown, only one instruction can be overwritten."""
+    start, region = site.lines[0].address, site.lines[0].region
+    if not (doubt := subject.analysis.doubt_at(start)):
+        return
+    if region.section.name == ADDED_CODE and any(each.call_sites for each in subject.binary.frames):
+        raise subject.refusal(start, "exceptions would not get through a patch within a patch")
+    is_garbled = any(line.role is Role.INVALID for line in subject.lines(region.start, start + 1))
+    if region.section.holds_stubs or is_garbled or len(site.lines) > 1:
+        raise subject.refusal(start, f"the code is {doubt}, so jumps to it may be unknown")
 
 
 def _sites(subject: Subject, when: When, lines: list[Line], is_function: bool) -> Iterator[Site]:
@@ -153,6 +165,10 @@ def _matches(subject: Subject, pattern: str) -> list[Line]:
         for line in candidates
         if any(wanted.fullmatch(_squeezed(text)) for text in spellings(line))
     ]
+    for line in found:
+        if not line.region.is_function and line.target not in subject.stubs:
+            cause = "it matches, but may be data; name the sites by their addresses"
+            raise subject.refusal(line.address, cause)
     if not found:
         raise InputError(f"no instruction matches {pattern!r}", subject.binary.file)
     return found

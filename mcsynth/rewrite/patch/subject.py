@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,8 @@ class Subject:
             raise InputError(f"{self.isa.name} programs cannot be patched", self.binary.file)
         self.patching = self.isa.patching()
         self.is_movable = self.binary.kind == "position-independent"
+        self._frames = sorted(self.binary.frames, key=lambda frame: (frame.address, frame.size))
+        self._rows = cache(lambda index: self._frames[index].rows(self.isa))
         order = np.argsort(self._entries.target)
         self._targets, self._sources = self._entries.target[order], self._listing.address[order]
 
@@ -71,13 +73,13 @@ class Subject:
         return [self._line(index) for index in self._indexes(start, end)]
 
     def lines_of_shapes(self, mnemonic: str | None) -> Iterator[Line]:
-        """In all functions, those with the given mnemonic, or else all."""
+        """Outside the linker's stubs, those with the given mnemonic, or else all."""
         listing = self._listing
         shapes, firsts = np.unique(listing.shape, return_index=True)
         texts = (self.text(self._line(first)).split() for first in firsts.tolist())
         chosen = shapes[[mnemonic is None or mnemonic in words for words in texts]]
         for line in map(self._line, np.flatnonzero(np.isin(listing.shape, chosen)).tolist()):
-            if line.region.is_function and not line.region.section.holds_stubs:
+            if not line.region.section.holds_stubs:
                 yield line
 
     def text(self, line: Line) -> str:
@@ -111,10 +113,11 @@ class Subject:
         return any(at in line.region.section.relocated for at in range(line.address, line.end))
 
     def row_at(self, address: int) -> Row | None:
-        frames = (each for each in self.binary.frames if 0 <= address - each.address < each.size)
-        rows = next((frame.rows(self.isa) for frame in frames), [])
-        place = bisect_right(rows, address, key=lambda row: row.address)
-        return rows[place - 1] if place else None
+        last = bisect_right(self._frames, address, key=lambda frame: frame.address) - 1
+        if last < 0 or address >= self._frames[last].address + self._frames[last].size:
+            return None
+        rows = self._rows(last)
+        return rows[bisect_right(rows, address, key=lambda row: row.address) - 1]
 
     @cached_property
     def symbols(self) -> dict[str, set[int]]:

@@ -128,6 +128,10 @@ def test_a_spec_with_memory_and_two_decisions(compiled, isa):
 
 LIVE_FLAGS = "mov eax, 5; mov ecx, 5; cmp eax, ecx; site: sete al; movzx eax, al; ret"
 RED_ZONE = "mov qword ptr [rsp-8], 9; mov ecx, 1; site: mov eax, [rsp-8]; add eax, ecx; ret"
+LOOP = "xor eax, eax; mov ecx, 4; 1: add eax, 2; site: loop 1b; ret"
+OWN_PLACE = (
+    "site: call 1f; 1: pop eax; add eax, 2f-1b; mov eax, [eax]; ret; .data; 2: .long 6; .text"
+)
 SHORT = (
     "mov eax, 3; test eax, eax; jz 1f; jnz site; site: inc eax; inc eax; 1: ret; .skip 8, 0x90; "
     "2: jmp 2b"
@@ -148,10 +152,10 @@ SHORT = (
         ("x64", RED_ZONE, {"after": "add eax, [rsp-8]"}, 19),
         ("x64", LIVE_FLAGS, {"instead": ""}, 5),
         ("x64", SHORT, {"before": "add eax, 10"}, 15),
-        ("ia32", "xor eax, eax; mov ecx, 4; 1: add eax, 2; site: loop 1b; ret", {"before": "inc eax"}, 12),
-        ("ia32", "site: call 1f; 1: pop eax; add eax, 2f-1b; mov eax, [eax]; ret; .data; 2: .long 6; .text", {"before": "inc edx"}, 6),
+        ("ia32", LOOP, {"before": "inc eax"}, 12),
+        ("ia32", OWN_PLACE, {"before": "inc edx"}, 6),
     ],
-)  # fmt: skip
+)
 def test_the_state_around_a_patch_is_intact(assembled, isa, body, change, status):
     assert assembled(isa, body).patch(at="site", **change).run() == status
 
@@ -186,6 +190,24 @@ FRAMED = (
 def test_what_is_not_safe_is_refused(assembled, arguments, reason):
     with pytest.raises(InputError, match=reason):
         assembled("x64", FRAMED).patch(**arguments)
+
+
+def test_where_entries_may_be_unknown_only_the_instruction_is_overwritten(assembled):
+    body = (
+        "lea rdx, [rip+1f]; add rdx, 2; site: mov eax, 1; jmp rdx; 1: inc eax; inc eax; last: ret"
+    )
+    program = assembled("x64", body)
+    assert program.patch(at="site", after="add eax, 4").run() == 6
+    with pytest.raises(InputError, match="too short for a jump"):
+        program.patch(at="last", before="inc eax")
+
+
+def test_an_exit_to_a_function_from_within_a_frame_is_pointed_out(assembled):
+    program = assembled("x64", FRAMED)
+    [inside], [at_entry] = (
+        program.patch(at=place, before="jc _start").result.edits for place in ("site+1", "f")
+    )
+    assert "no return address" in inside.cautions[0] and not at_entry.cautions
 
 
 def test_a_site_without_room_is_refused(assembled):
