@@ -37,6 +37,7 @@ def table(result: Result) -> bytes | None:
     rows = [["address", "symbol", *["samples"] * is_profiled, "saving", "before => after"]]
     for each in result.findings:
         change = f"{'; '.join(each.before)} => {'; '.join(each.after) or 'nothing'}"
+        change += f"  ({each.before_hex} => {each.after_hex})" * (each.before == each.after)
         change += f"  (dead: {' '.join(each.dead)})" * bool(each.dead)
         samples = [str(each.samples)] * is_profiled
         rows += [[f"{each.address:#x}", each.symbol or "-", *samples, f"{each.saving:g}", change]]

@@ -31,6 +31,8 @@ class Finding:
     after: tuple[str, ...]
     saving: float  # in the chosen cost
     dead: tuple[str, ...]  # what either writes, though nothing reads it afterwards
+    before_hex: str = ""  # addresses in these are not filled in
+    after_hex: str = ""
     address: int = 0  # as objdump prints it
     section: str = ""
     symbol: str = ""
@@ -69,7 +71,8 @@ class Describer:
         if set(isa.status_flags) <= set(dead):
             names = [*names[: -len(isa.status_flags)], "flags"]
         texts, start = (_text(isa, part.program), _text(isa, new)), window.offsets[change.start]
-        return Finding(*texts, saving, tuple(names), start, size=len(part.code.data))
+        codes = part.code.data.hex(), change.code.data.hex()
+        return Finding(*texts, saving, tuple(names), *codes, start, size=len(part.code.data))
 
 
 def _text(isa: Isa, program: Program) -> tuple[str, ...]:

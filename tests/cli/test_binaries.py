@@ -60,6 +60,11 @@ def test_scan_lists_the_hottest_first_and_else_the_most_frequent(run, library, t
     assert first.split()[:4] == [hex(library.address("f")), "f", "1", "4"]
 
 
+def test_a_change_of_encoding_alone_shows_its_bytes(run, tmp_path):
+    built = assemble(tmp_path, function("f", "{disp32} mov eax, [ecx + 4]; ret"))
+    assert "(8b8104000000 => 8b4104)" in run("scan", built.path, "--cost", "size").out
+
+
 def test_a_repeated_scan_needs_no_analysis(run, library, monkeypatch):
     scan = "scan", library.path, "--cost", "size"
     first = run(*scan).out
