@@ -32,4 +32,5 @@ $(READY): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	$(BIN)/python -m compileall -q mcsynth isa
+	$(BIN)/mcsynth warm-up
 	touch $@

@@ -13,11 +13,9 @@ from tricks import ISA, parse, solve
 
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost
-from mcsynth.proof.exhaustive import decide_by_trying_all
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, loops
+from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, new_states, store
 from mcsynth.search.task import Answer, Task
 from mcsynth.spec import lift, read_spec
-from mcsynth.term import eq, var
 
 app = typer.Typer(help=__doc__)
 SPECS = Path(__file__).parent.parent / "specs" / "hackers-delight"
@@ -32,18 +30,17 @@ def hackers_delight(name: str):
     return read_spec((SPECS / f"{name}.smt2").read_text()).spec
 
 
-def meter(module, name: str, totals: Counter) -> None:
-    """Add up the time and the counts of one of the kernel's loops."""
-    loop = getattr(module, name)
+def meter(owner, name: str, seconds: Counter, label: str) -> None:
+    """Add up the processor time that a function takes."""
+    function = getattr(owner, name)
 
     def metered(*arguments):
-        start, progress = time.process_time(), arguments[-1]
-        loop(*arguments)
-        totals[name, "seconds"] += time.process_time() - start
-        totals[name, "tried"] += int(progress[loops.TRIED])
-        totals[name, "found"] += int(progress[loops.FOUND])
+        start = time.process_time()
+        result = function(*arguments)
+        seconds[label] += time.process_time() - start
+        return result
 
-    setattr(module, name, metered)
+    setattr(owner, name, metered)
 
 
 def window_seconds(code: str) -> tuple[float, float]:
@@ -61,22 +58,19 @@ def window_seconds(code: str) -> tuple[float, float]:
 def rates(seconds: float = 10) -> None:
     """On a spec that is out of reach, so that the search goes on."""
     solve(hackers_delight("p01"), 2, seconds)
-    totals = Counter()
-    meter(last_steps, "finish", totals)
-    meter(loops, "expand", totals)
-    solve(hackers_delight("p20"), 1, seconds)
-    for label, loop, count in [
-        ("last-step candidates", "finish", "tried"),
-        ("states looked up", "expand", "tried"),
-        ("distinct states stored", "expand", "found"),
+    taken, looked_up, add = Counter(), [], store.Store.add
+    store.Store.add = lambda self, *new: looked_up.append(len(new[0])) or add(self, *new)
+    meter(last_steps, "finish", taken, "last steps")
+    meter(new_states, "propose", taken, "states")
+    meter(store.Store, "add", taken, "states")
+    meter(store.Store, "sort", taken, "states")
+    counts = solve(hackers_delight("p20"), 1, seconds)[0].counts
+    for label, count, part in [
+        ("last-step candidates", counts["candidates"] - sum(looked_up), "last steps"),
+        ("states looked up", sum(looked_up), "states"),
+        ("distinct states stored", counts["states"], "states"),
     ]:
-        print(f"{totals[loop, count] / totals[loop, 'seconds']:.1e} {label} a second")
-
-    x = var("x", 32)
-    decide_by_trying_all(eq(x, 0), Budget())
-    start = time.process_time()
-    decide_by_trying_all(eq(x * x, 2), Budget())
-    print(f"{time.process_time() - start:.2f} s to try all inputs of x * x = 2")
+        print(f"{count / taken[part]:.1e} {label} a second")
 
     for code in WINDOWS:
         (first, _), (again, nominal) = window_seconds(code), window_seconds(code)

@@ -26,6 +26,7 @@ COMMANDS = (
     "specialize",
     "slice",
     "corpus",
+    "warm-up",
 )
 
 
@@ -43,7 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     # Only the command that runs is imported.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        import_module(f".{name}", __name__).register(app)
+        import_module(f".{name}".replace("-", "_"), __name__).register(app)
     try:
         app(arguments, prog_name="mcsynth", obj=arguments)
     except InputError as error:

@@ -28,7 +28,7 @@ def option(names: str, metavar: str | None, help: str, **more: Any) -> Any:
 Isa = Annotated[
     str | None, option("--isa", "NAME", "The target; by default, what the input shows.")
 ]
-Jobs = Annotated[int, option("--jobs -j", "N", "Use this many processes.", min=1)]
+Jobs = Annotated[int, option("--jobs -j", "N", "Use this many cores.", min=1)]
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
 Cost = Annotated[CostName, option("--cost", None, "Count instructions, bytes or cycles.")]
 Timeout = Annotated[

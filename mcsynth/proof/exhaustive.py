@@ -6,6 +6,7 @@ from ..budget import Budget
 from ..term import Term, Valuation, broadcast, evaluate, leaves, substitute, subterms, var
 from ..term.solver import Model, Unknown, Unsatisfiable
 from ..term.tape import LANES, Tapes
+from ..term.warm_up import Kernel
 from .wires import Wiring
 
 _MOST_BITS = 32
@@ -67,10 +68,12 @@ def _search_tape(
     steps = tapes[formula]
     if not _afford(_SECONDS_TO_LOAD_KERNEL + count * len(steps) * _SECONDS_A_KERNEL_STEP, budget):
         return out_of_time
+    if not KERNEL.is_ready(budget):
+        return Unknown("the kernel that tries every input is not compiled yet")
     from .exhaustive_kernel import first_hit
 
     rows = tapes.rows(extra=2)
-    where, bind = np.array([tapes.height], np.int32), np.zeros(1, np.int32)
+    where, bind = np.array([tapes.height]), np.zeros(1, np.uint8)
     for start in range(0, count, _VALUES_A_CALL):
         if budget.seconds_left <= 0:
             return out_of_time
@@ -79,6 +82,14 @@ def _search_tape(
         if found >= 0:
             return found
     return Unsatisfiable()
+
+
+def _exercise() -> None:
+    counter = var("counter", _MOST_BITS)
+    _search_tape(counter, counter, LANES, Budget())
+
+
+KERNEL = Kernel((f"{__package__}.exhaustive_kernel",), _exercise)
 
 
 def _afford(seconds: float, budget: Budget) -> bool:

@@ -1,6 +1,7 @@
 """The compiled loop of `exhaustive`. Importing it loads Numba."""
 
-from ..term.kernel import compiled, run
+from ..term.jit import compiled
+from ..term.kernel import run
 from ..term.tape import LANES, Array
 
 
@@ -10,12 +11,12 @@ def first_hit(
 ) -> int:
     """The first input from `start` on for which a tape gives nonzero, or -1."""
     out = where[0] + 1
-    inputs, results = rows[where[0]], rows[out]
+    inputs, results = rows[where[0]], rows[out, :LANES]
     for block in range(blocks):
         first = start + block * LANES
         for lane in range(LANES):
             inputs[lane] = first + lane
-        run(code, at, rows, where, bind, out, LANES)
+        run(code, at, rows, where, bind, out, len(results))
         hits = results[0]
         for lane in range(LANES):
             hits |= results[lane]

@@ -9,6 +9,7 @@ from ..search import Outcome, Settings, search
 from ..search.task import Task
 from ..search.windows import live_out
 from ..spec import Spec
+from ..term.warm_up import has_done_without
 from .cache import RuleCache
 from .pattern import Pattern
 
@@ -39,7 +40,12 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     for answer in outcome.answers:
         # A claim to be optimal is never taken from the cache, so such a search is made again.
         is_spent = not outcome.optimal and outcome.stopped != "interrupted"
-        cache.put(isa, same, effort if is_spent else -1, pattern.dump(answer.program))
+        cache.put(
+            isa,
+            same,
+            effort if is_spent and not has_done_without() else -1,
+            pattern.dump(answer.program),
+        )
         if answer.program != code:
             cache.put(isa, similar, 0, pattern.dump(answer.program))
     return outcome

@@ -12,7 +12,7 @@ from ..machine import Isa, Price, Program
 from ..machine.dataflow import Dataflow, dataflow
 from ..program.windows import Window, window_spec
 from ..search.examples import examples
-from ..search.exhaustive import Exhaustive
+from ..search.exhaustive import Exhaustive, kernel_for
 from ..search.guided import Pass, guided
 from ..search.task import Answer, Task
 from .cache import RuleCache
@@ -83,6 +83,8 @@ class Searcher:
         outline = [*kind, pattern.outline()]
         misses, has_gained = self.cache.get(isa, outline, bool) or (0, False)
         if misses >= sweep.most_misses and not has_gained:
+            return False
+        if not sweep.passes and not kernel_for(isa).is_ready(budget):
             return False
         found = self._search(part, old, sweep, budget.share(sweep.work))
         if found is not None or not budget.exhausted:

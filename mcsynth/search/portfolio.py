@@ -173,7 +173,7 @@ class Portfolio:
         from .exhaustive import Exhaustive
 
         if Exhaustive.applies(self._task):
-            exhaustive = Exhaustive(self._task)
+            exhaustive = Exhaustive(self._task, jobs=self._settings.jobs)
             self._enumerated = lambda: exhaustive.searched
             while not exhaustive.done:
                 exhaustive.run(budget.share(_TURN))

@@ -1,20 +1,10 @@
 """The compiled interpreter of tapes. Importing it loads Numba, so do that only when needed."""
 
-import logging
-import sys
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
-from numba import njit
-from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
 
+from .jit import compiled, inlined, internal
 from .tape import (
     ADD,
     AND,
@@ -35,68 +25,6 @@ from .tape import (
     XOR,
     Array,
 )
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-# Nothing counts references to arrays, so compiled code may not allocate.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, without first importing its whole compiler: that doubles the time to load."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # Numba watches only the function's own file, though it builds in what that imports.
-        return super()._index_key(signature, codegen), _checksum(self._py_func.__module__)
-
-
-@cache
-def _checksum(module: str) -> int:
-    """Of a module's source and constants, and those of the compiled functions that it imports."""
-    values = vars(sys.modules[module]).values()
-    used = {value.py_func.__module__ for value in values if isinstance(value, Dispatcher)}
-    parts: list[object] = [value for value in values if isinstance(value, int)]
-    parts += [_checksum(other) for other in sorted(used - {module})]
-    return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes() + repr(parts).encode())
-
-
-def compiled(function: Function) -> Function:
-    """Compiled when Python first calls it, and cached on disk."""
-    dispatcher = njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        dispatcher._cache = _QuickCache(function)
-    return cast(Function, dispatcher)
-
-
-def internal(function: Function) -> Function:
-    """For compiled callers only, which saves compiling a way in from Python."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    return cast(Function, njit(inline="always", **_OPTIONS)(function))
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("mcsynth."):
-            _announce()
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-@cache
-def _announce() -> None:
-    logging.getLogger("mcsynth").info("Compiling the search kernel; later runs will reuse it.")
-
-
-event.register("numba:compile", _Announcer())
 
 
 @compiled

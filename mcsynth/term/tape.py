@@ -84,11 +84,7 @@ class Tapes:
 
     def rows(self, extra: int) -> Array:
         """Room to run the tapes so far, with `extra` rows for the caller from `height` on."""
-        width = LANES + _PADDING
-        size = (self.height + extra) * width
-        memory = np.empty(size + 64, self.lane)
-        start = -memory.ctypes.data % 64 // self.lane.itemsize
-        rows = memory[start : start + size].reshape(-1, width)
+        rows = aligned_rows(self.height + extra, self.lane)
         rows[list(self._constants.values())] = np.array(list(self._constants), self.lane)[:, None]
         return rows
 
@@ -126,6 +122,14 @@ class Tapes:
         if leaf.is_const:
             return self._constants.setdefault(leaf.value, self.height)
         return ~self.input_number(leaf)
+
+
+def aligned_rows(height: int, lane: np.dtype[Any]) -> Array:
+    """Each starts on a cache line."""
+    width = LANES + _PADDING
+    memory = np.empty(height * width + 64, lane)
+    start = -memory.ctypes.data % 64 // lane.itemsize
+    return memory[start : start + height * width].reshape(-1, width)
 
 
 def _bare(limb: Term) -> Term:

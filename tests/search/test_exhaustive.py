@@ -1,18 +1,17 @@
 import json
 import math
+import os
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from mcsynth.budget import Budget
-from mcsynth.machine import Cost, Cpu, find_isa
-from mcsynth.proof import Proved, prove
+from mcsynth.machine import Cost, find_isa
 from mcsynth.search.examples import examples
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive, cheapest_condition, store
+from mcsynth.search.exhaustive import PRUNERS, Exhaustive, store
 from mcsynth.search.task import GoodEnough, Task
-from mcsynth.spec import lift, parse_term, read_spec
-from mcsynth.term import eq, substitute
+from mcsynth.spec import lift, read_spec
 
 SPECS = Path(__file__).parents[2] / "specs"
 SCRATCH = "ecx edx ebx flags"
@@ -181,12 +180,28 @@ def test_small_shares_repeat_one_long_run():
     assert exhaustive.searched.startswith("all cheaper programs on eax, ecx, edx")
 
 
-def test_shards_split_the_work_and_one_finds_the_answer():
-    spec = lifted("add edx, edx; sbb eax, edx; xor eax, edx; shr eax, 1")
-    tasks = [task_for(spec, forms=few_forms(), good_enough=4) for _ in range(3)]
-    for index, task in enumerate(tasks):
-        search(task, 0.15, shard=(index, len(tasks)))
-    assert min(task.bound for task in tasks) <= 4 < max(task.bound for task in tasks)
+def test_threads_share_the_work_and_leave_none_out(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    monkeypatch.setattr("mcsynth.search.exhaustive.search._WORTH_SHARING", 0)
+
+    def outcome(jobs):
+        task = task_for(lifted("bswap eax"), forms=few_forms())
+        task.offer(parsed("bswap eax;" * 5), Budget())
+        Exhaustive(task, jobs=jobs).run(budget := Budget())
+        return task.counts, budget.spent
+
+    (alone, time_alone), (shared, time_shared) = outcome(1), outcome(3)
+    assert shared == alone
+    assert time_shared < time_alone
+
+
+@pytest.mark.parametrize("name", ["p11", "p18", "p22"])
+def test_threads_find_the_same_lengths(monkeypatch, name):
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    spec = read_spec((SPECS / "hackers-delight" / f"{name}.smt2").read_text()).spec
+    task = task_for(spec, good_enough=5)
+    search(task, jobs=3)
+    assert task.bound == 5
 
 
 def test_a_full_store_ends_the_search_and_narrows_its_claim(monkeypatch):
@@ -199,21 +214,3 @@ def test_a_full_store_ends_the_search_and_narrows_its_claim(monkeypatch):
 def test_memory_is_out_of_scope():
     assert not Exhaustive.applies(task_for(lifted("mov eax, [ebx]")))
     assert not Exhaustive.applies(task_for(lifted("mov [ebx], eax")))
-
-
-@pytest.mark.parametrize(
-    ("wanted", "length"),
-    [
-        ("(bvsgt ESI EDI)", 1),
-        ("(and (bvuge EAX #x00000030) (bvule EAX #x00000039))", 2),
-        ("(bvugt (bvand EAX (bvnot EDX)) EDX)", 3),
-    ],
-)
-def test_cheapest_condition(wanted, length):
-    spec = lifted("nop", "eax " + SCRATCH)
-    isa, term = spec.isa, parse_term(spec.isa, wanted)
-    condition = cheapest_condition(task_for(spec), term, Budget(0.3))
-    assert len(condition.program) <= length
-    cpu = Cpu(isa).run(condition.program)
-    (tested,) = substitute([condition.test], {flag.initial: cpu.peek(flag) for flag in isa.flags})
-    assert isinstance(prove(eq(tested, term), Budget()), Proved)

@@ -9,10 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...budget import Budget
-from ...machine import Cpu, Form, Program
+from ...machine import Cpu, Form, Isa, Program
 from ...proof import Undecided
 from ...proof.obligations import obligations
 from ...term import TRUE, Samples, subterms
+from ...term.warm_up import Kernel
+from ..practice import practice_task
 from ..task import Task
 from .candidates import Candidates
 from .counting import least_length
@@ -34,6 +36,15 @@ _SECONDS_A_FORM = 2e-4
 _SECONDS_A_SHAPE = 1e-4
 _SECONDS_A_TERM = 1e-4
 _SECONDS_A_ROW = 1e-6
+
+
+def _exercise(isa: Isa) -> None:
+    task = practice_task(isa)
+    any(task.counts["sketches"] for _ in Complete(task).steps(Budget()))
+
+
+def kernel_for(isa: Isa) -> Kernel:
+    return Kernel((f"{__package__}.kernel",), partial(_exercise, isa))
 
 
 class Complete:
@@ -124,6 +135,7 @@ class Complete:
         from .sieve import Sieve  # loads Numba
 
         task, machine = self._task, machine_of(self._task.spec.isa)
+        yield from kernel_for(task.spec.isa).wait(budget)
         shapes: list[Shape] = []
         for form in forms:
             shapes += machine.shapes(form)

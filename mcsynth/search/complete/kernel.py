@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...term.kernel import compiled, inlined, internal
+from ...term.jit import compiled, inlined, internal
 from .graph import (
     ACCESS,
     CHECK,

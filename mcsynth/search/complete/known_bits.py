@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...term.kernel import inlined, internal
+from ...term.jit import inlined, internal
 from .graph import ADD, AND, ASHR, EQ, LSHR, MUL, OR, SHL, SUB, UDIV, ULT, XOR
 
 Word = Any

@@ -1,6 +1,5 @@
 """Exhaustive search for short code that works on registers alone."""
 
-from .condition import Condition, cheapest_condition
-from .strategy import PRUNERS, Exhaustive
+from .strategy import PRUNERS, Exhaustive, kernel_for
 
-__all__ = ["PRUNERS", "Condition", "Exhaustive", "cheapest_condition"]
+__all__ = ["PRUNERS", "Exhaustive", "kernel_for"]

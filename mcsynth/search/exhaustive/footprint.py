@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from statistics import median
 
 from ...machine import Location
 from ...spec import Goal, Spec
 from ...term import Term, const, leaves, subterms
+from .shapes import Anatomy, traits
 from .tables import FIRST_FREE_SLOT, ONE_SLOT, STATE_SLOTS, ZERO_SLOT, slot_order
 
 _MOST_REGISTERS = 6
@@ -44,16 +47,17 @@ class Footprint:
             and len(leaves([spec.relation])) <= _MOST_RELATED
         )
 
-    def layout(self, implicit: Collection[Location]) -> Layout:
+    def layout(self, usual: Sequence[Anatomy]) -> Layout:
+        """`usual` describes the forms that the search tries first."""
         isa = self.spec.isa
-        scratch = self._scratch(implicit)
+        scratch = self._scratch(usual)
         registers = [r for r in isa.registers if r in self._used or r in scratch]
         registers = registers or [isa.registers[0]]  # comparing one with itself sets flags
         places = [p for p in self.spec.goals if p.width == 1 or p in registers]
         writable = [p for p in places if p in (*self._free, *self.changed, *self._restored)]
-        return Layout(self, registers, writable, scratch)
+        return Layout(self, registers, writable, scratch, _seldom_tested(isa.flags, usual))
 
-    def _scratch(self, implicit: Collection[Location]) -> dict[Location, int]:
+    def _scratch(self, usual: Sequence[Anatomy]) -> dict[Location, int]:
         """Which spare registers to use, and how many tiers later.
 
         Spare registers are alike unless some form names them, so short code needs only a few.
@@ -64,10 +68,12 @@ class Footprint:
         spare = [
             r for r in isa.registers if r in self._free and r not in (*used, isa.stack_pointer)
         ]
-        spare.sort(key=lambda register: not self.spec.goals[register].is_free)
+        implicit, likely = {r for facts in usual for r in facts.implicit}, traits(self.terms)
+        named = Counter(r for facts in usual if not facts.traits & ~likely for r in facts.implicit)
+        spare.sort(key=lambda register: (not self.spec.goals[register].is_free, -named[register]))
         ranks: dict[Location, int] = {}
         for register in spare:
-            if len(used) + len(ranks) < _USUAL_REGISTERS or blank + len(ranks) == 0:
+            if blank + len(ranks) == 0 or len(used) + len(ranks) < 2:
                 ranks[register] = 0
             elif blank + len(ranks) == 1 and len(used) + len(ranks) <= _USUAL_REGISTERS:
                 ranks[register] = 2
@@ -85,6 +91,7 @@ class Layout:
         registers: list[Location],
         writable: list[Location],
         scratch: dict[Location, int],
+        minor_flags: list[Location],
     ) -> None:
         spec = footprint.spec
         self.footprint, self.isa, self.registers = footprint, spec.isa, registers
@@ -98,6 +105,9 @@ class Layout:
         self.goals = {self.slots[p]: spec.goals[p] for p in writable if not spec.goals[p].is_free}
         # What the last step is judged by.
         self.watched = self.mask(footprint.related) | sum(1 << slot for slot in self.goals)
+        # What tells states apart. States that differ in a minor flag nearly always differ in more.
+        minor = self.mask(minor_flags) & ~self.watched
+        self.hashed = [slot for slot in self.writable if not minor >> slot & 1]
         self.starts: dict[int, Term] = {slot: p.initial for p, slot in self.slots.items()}
         self._fixed = {const(0, spec.isa.word): ZERO_SLOT, const(1, spec.isa.word): ONE_SLOT}
         self.starts |= {slot: term for term, slot in self._fixed.items()}
@@ -112,6 +122,11 @@ class Layout:
 
     def mask(self, places: Iterable[Location]) -> int:
         return sum(1 << self.slots[place] for place in places)
+
+
+def _seldom_tested(flags: Sequence[Location], forms: Sequence[Anatomy]) -> list[Location]:
+    tests = Counter(flag for facts in forms for flag in facts.tested)
+    return [flag for flag in flags if tests and 2 * tests[flag] < median(tests.values())]
 
 
 def _changes(place: Location, goal: Goal) -> bool:

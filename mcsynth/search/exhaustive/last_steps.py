@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...term.kernel import compiled, inlined, internal, run
+from ...term.jit import compiled, inlined, internal
+from ...term.kernel import run
 from ...term.tape import LANES, Array
 from .loops import (
     AT_LAST,
@@ -52,7 +53,8 @@ def _load_block(bench: Bench, states: Array, first: int, count: int, parents_sto
         if state.move != applied:
             applied = int64(state.move)
             copy(bench.wheres[0], where)
-            steps += apply(bench, applied, where, bench.spare + CHILDREN, parents * tests)
+            row = bench.spare + CHILDREN
+            steps += apply(bench, applied, bench.writable, where, row, parents * tests)
         for slot in bench.writable:
             source = bench.rows[where[slot], offset * tests :]
             target = bench.rows[bench.before[0, slot] :]
@@ -83,27 +85,28 @@ def finish(
     while first < span.stop and not found and steps < span.steps:
         count = min(LANES, span.stop - first)
         lanes = (count + 63) // 64 * 64
-        known, cheapest, fresh = summary(bench, states, first, count)
+        known, cheapest, fresh, older = summary(bench, states, first, count)
         steps += _load_block(bench, states, first, count, span.parents_stop)
         while at_middle < len(middles) and not found and steps < 2 * span.steps:
             middle = bench.moves[middles[at_middle]]
             left = span.allowance - cheapest - middle.cost
-            if middle.needs & ~(known | span.unread) or left <= 0:
-                at_middle += 1
+            # Each result must be used: by a later step, or by being left as a goal.
+            owed, owed_older = _unread(middle, fresh, span), _unread(middle, older, span)
+            owed_middle = middle.writes | span.unused if middle.writes else -1
+            if middle.needs & ~(known | span.unread) or left <= 0 or not owed or not owed_older:
+                at_middle, at_last = at_middle + 1, 0
                 continue
             unknown = ~((known | middle.writes) & ~middle.undefines | span.unread)
-            # Each result must be used: by a later step, or by being left as a goal.
-            must_use = -1 if middle.reads & fresh else fresh & ~middle.writes | span.unused
-            must_use_too = middle.writes | span.unused if middle.writes else -1
             unmet, work = _unmet(bench, aim, middles[at_middle], lanes)
             steps += work
             while at_last < len(lasts) and found + LANES <= len(hits):
                 last = bench.moves[lasts[at_last]]
-                uses = last.reads | aim.watched & ~last.writes | 1 << STATE_SLOTS
+                uses = last.needs | last.reads & aim.merged | aim.watched & ~last.writes
+                uses |= 1 << STATE_SLOTS
                 at_last += 1
                 if last.needs & unknown or unmet & ~last.writes or last.cost >= left:
                     continue
-                if not uses & must_use or not uses & must_use_too:
+                if not uses & owed or not uses & owed_older or not uses & owed_middle:
                     continue
                 row, work = _try(bench, aim, middle, last, uses, lanes)
                 tried, steps = tried + count, steps + work * (lanes + START)
@@ -116,9 +119,15 @@ def finish(
             if at_last == len(lasts):
                 at_middle, at_last = at_middle + 1, 0
         if at_middle == len(middles):
-            first, at_middle = first + count, 0
+            first, at_middle = first + span.stride, 0
     progress[AT_STATE], progress[AT_MIDDLE], progress[AT_LAST] = first, at_middle, at_last
     progress[FOUND], progress[TRIED], progress[STEPS] = found, tried, steps
+
+
+@internal
+def _unread(middle: Any, slots: int, span: Span) -> int:
+    """Where the last step must find a result that was in `slots`; anywhere if it is read by now."""
+    return -1 if middle.reads & slots else int64(slots & ~middle.writes | span.unused)
 
 
 @inlined
@@ -167,8 +176,9 @@ def _try(bench: Bench, aim: Aim, middle: Any, last: Any, uses: int, lanes: int) 
         if alive and aim.relation != STAY:
             row, alive, work = _relate(bench, aim, last.writes, where, row, lanes)
             steps += work
-    if not alive and position > 1:
-        order[position - 2], order[position - 1] = order[position - 1], order[position - 2]
+    ending = (position - 1) & -bench.together
+    for at in range(ending, ending + bench.together if ending and not alive else 0):
+        order[at - bench.together], order[at] = order[at], order[at - bench.together]
     return row if alive else 0, steps
 
 

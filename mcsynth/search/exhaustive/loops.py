@@ -1,7 +1,7 @@
-"""The compiled loops that run moves and store new states.
+"""The compiled loops that run moves, and what the other loops share.
 
 A state is stored as its parent and its last move, and its values are computed again when they
-are needed. So a state takes 16 bytes, and the tests may change at any time.
+are needed. So a state takes 20 bytes, and the tests may change at any time.
 """
 
 from collections.abc import Callable
@@ -9,11 +9,18 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...term.kernel import compiled, inlined, internal, run
-from ...term.tape import LANES, Array
+from ...term.jit import compiled, inlined, internal
+from ...term.kernel import run
+from ...term.tape import Array
 from .tables import STATE_SLOTS
 
-STATE = np.dtype([(name, np.int32) for name in ("parent", "move", "known", "cost")])
+# `known` has the slots that hold something useful, and `older` those where the result of a step
+# before the last lies unread.
+STATE = np.dtype(
+    [(name, np.int32) for name in ("parent", "move", "known", "older")]
+    + [(name, np.uint16) for name in ("cost", "kind")],
+    align=True,
+)
 # A hash of how a move changes a slot; the bits that it can flip; and those that it can leave
 # set, clear, and unlike the next bit up.
 PRINT = np.dtype([(name, np.uint64) for name in ("change", "flips", "ones", "zeros", "edges")])
@@ -42,6 +49,7 @@ class Bench(NamedTuple):
     rows: Array
     moves: Array
     writable: Array
+    hashed: Array  # the slots that tell states apart
     tiled: Array  # the `where` of the start, with the tests over and over along the lanes
     before: Array  # a `where` for each test, with a state in each lane
     between: Array  # the same after the middle step, as far as `ready` says
@@ -53,6 +61,8 @@ class Bench(NamedTuple):
     hashes: Array
     salts: Array
     spare: int
+    flags: int  # the number of slots before the registers'
+    together: int  # how many tests move up in `order` as one
 
 
 class Aim(NamedTuple):
@@ -63,6 +73,7 @@ class Aim(NamedTuple):
     care: Array
     anchors: Array  # for each slot, the test from which to solve an immediate
     watched: int
+    merged: int  # the slots whose old bits matter when a last step fills a field of them
     relation: int  # a move whose first tape must give 1, or `STAY`
     related: Array  # the slots that it reads
 
@@ -71,6 +82,7 @@ class Span(NamedTuple):
     """Some stored states, and what may follow them."""
 
     stop: int
+    stride: int  # from one block of states to the next
     parents_stop: int
     allowance: int  # costs must stay below this
     unread: int  # slots that may be read even if they hold nothing useful
@@ -79,13 +91,13 @@ class Span(NamedTuple):
 
 
 @compiled
-def apply(bench: Bench, move: int, where: Array, first_row: int, lanes: int) -> int:
+def apply(bench: Bench, move: int, slots: Array, where: Array, first_row: int, lanes: int) -> int:
     record, steps = bench.moves[move], 0
-    for slot in bench.writable:
+    for slot in slots:
         if record.tapes[slot] >= 0:
             at, bind = record.tapes[slot], record.bind[:]
             steps += run(bench.code, int64(at), bench.rows, where, bind, first_row + slot, lanes)
-    for slot in bench.writable:
+    for slot in slots:
         if record.tapes[slot] >= 0:
             where[slot] = first_row + slot
     return steps * (lanes + START)
@@ -109,7 +121,7 @@ def load_parents(bench: Bench, states: Array, first: int, count: int) -> int:
         copy(bench.tiled, where)
         for level in range(depth - 1, -1, -1):
             first_row = bench.spare + PATH + level * STATE_SLOTS
-            steps += apply(bench, bench.path[level], where, first_row, tests)
+            steps += apply(bench, bench.path[level], bench.writable, where, first_row, tests)
         for slot in bench.writable:
             target = bench.rows[bench.spare + PARENTS + slot, index * tests :]
             copy(bench.rows[where[slot], :tests], target)
@@ -119,7 +131,7 @@ def load_parents(bench: Bench, states: Array, first: int, count: int) -> int:
 
 
 @internal
-def _hash_lanes(bench: Bench, where: Array, slots: Array, lanes: int) -> int:
+def hash_lanes(bench: Bench, where: Array, slots: Array, lanes: int) -> int:
     hashes = bench.hashes
     for i in range(lanes):
         hashes[i] = 0
@@ -133,7 +145,7 @@ def _hash_lanes(bench: Bench, where: Array, slots: Array, lanes: int) -> int:
 
 
 @internal
-def _digest(hashes: Array, salts: Array) -> Any:
+def digest(hashes: Array, salts: Array) -> Any:
     total = np.uint64(0)
     for i in range(len(hashes)):
         total += np.uint64(hashes[i]) * salts[i]
@@ -146,7 +158,7 @@ def fingerprint(bench: Bench, moves: Array, lanes: int, prints: Array) -> None:
     where = bench.wheres[1]
     for index, move in enumerate(moves):
         copy(bench.tiled, where)
-        apply(bench, move, where, bench.spare + CHILDREN, lanes)
+        apply(bench, move, bench.writable, where, bench.spare + CHILDREN, lanes)
         for place, slot in enumerate(bench.writable):
             if where[slot] != bench.tiled[slot]:
                 new, old = bench.rows[where[slot]], bench.rows[bench.tiled[slot]]
@@ -157,86 +169,21 @@ def fingerprint(bench: Bench, moves: Array, lanes: int, prints: Array) -> None:
                     edges |= bits ^ bits >> np.uint64(1)
                     new[i] ^= old[i]
                     flips |= np.uint64(new[i])
-                _hash_lanes(bench, where, bench.writable[place : place + 1], lanes)
+                hash_lanes(bench, where, bench.writable[place : place + 1], lanes)
                 found = prints[index, slot]
-                found.change = _digest(bench.hashes[:lanes], bench.salts) * bench.salts[slot]
+                found.change = digest(bench.hashes[:lanes], bench.salts) * bench.salts[slot]
                 found.flips, found.ones, found.zeros, found.edges = flips, ones, zeros, edges
 
 
 @internal
-def _is_new(table: Array, entry: Any) -> bool:
-    """Enter a hash and a cost, unless the hash is there with no greater cost."""
-    last = np.uint64(len(table) - 1)
-    # Upper bits choose the place, so that moving to a larger table goes through it in order.
-    place = (entry >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32)
-    while table[place] and (table[place] ^ entry) >> np.uint64(COST_BITS):
-        place = place + np.uint64(1) & last
-    if table[place] and table[place] <= entry:
-        return False
-    table[place] = entry
-    return True
+def summary(bench: Bench, states: Array, first: int, count: int) -> tuple[int, int, int, int]:
+    """What any of the states knows, their least cost, and where any has a result left unread.
 
-
-@compiled
-def rehash(old: Array, new: Array) -> None:
-    for entry in old:
-        if entry:
-            _is_new(new, entry)
-
-
-@compiled
-def expand(
-    bench: Bench,
-    states: Array,
-    span: Span,
-    moves: Array,
-    pairs: int,
-    table: Array,
-    children: Array,
-    progress: Array,
-) -> None:
-    """Store the states one move on. An empty `table` keeps duplicates."""
-    tests, where = len(bench.order), bench.wheres[1]
-    first, found, tried, steps = progress[AT_STATE], 0, 0, 0
-    while first < span.stop and steps < span.steps:
-        count = min(LANES // tests, span.stop - first)
-        if found + count * len(moves) > len(children):
-            break
-        steps += load_parents(bench, states, first, count)
-        known, cheapest, _ = summary(bench, states, first, count)
-        for move in moves:
-            record = bench.moves[move]
-            if record.needs & ~(known | span.unread) or cheapest + record.cost >= span.allowance:
-                continue
-            copy(bench.wheres[0], where)
-            steps += apply(bench, move, where, bench.spare + CHILDREN, count * tests)
-            steps += _hash_lanes(bench, where, bench.writable, count * tests)
-            for index in range(count):
-                parent, hashes = states[first + index], bench.hashes[index * tests :][:tests]
-                cost = parent.cost + record.cost
-                useless = record.needs & ~(parent.known | span.unread) or cost >= span.allowance
-                for pair in range(pairs):
-                    useless = useless or hashes[2 * pair] == hashes[2 * pair + 1]
-                if useless:
-                    continue
-                tried += 1
-                steps += 4 * START
-                key = _digest(hashes, bench.salts) >> np.uint64(COST_BITS) | np.uint64(1)
-                if not len(table) or _is_new(table, key << np.uint64(COST_BITS) | np.uint64(cost)):
-                    child = children[found]
-                    child.parent, child.move, child.cost = first + index, move, cost
-                    child.known = (parent.known | record.writes) & ~record.undefines
-                    found += 1
-        first += count
-    progress[AT_STATE], progress[FOUND], progress[TRIED] = first, found, tried
-    progress[STEPS] = steps
-
-
-@internal
-def summary(bench: Bench, states: Array, first: int, count: int) -> tuple[int, int, int]:
-    """What any of the states knows, their least cost, and what any has just written."""
-    known, cheapest, fresh = 0, 1 << COST_BITS, -1 if first == STAY else 0
+    Those are the last step's and an older one's; all slots if some state has no such result.
+    """
+    known, cheapest, fresh, older = 0, 1 << COST_BITS, -1 if first == STAY else 0, 0
     for state in states[first : first + count]:
-        known, cheapest = known | state.known, min(cheapest, state.cost)
+        known, cheapest = known | state.known, min(cheapest, int64(state.cost))
         fresh |= bench.moves[state.move].writes
-    return known, cheapest, fresh
+        older |= state.older if state.older else -1
+    return known, cheapest, fresh, older

@@ -46,7 +46,7 @@ class Pricing:
         return self.adds_up and self.cost.name == "length"
 
     def __call__(self, instruction: Instruction) -> int:
-        if self.is_length or not instruction.form.mnemonic:
+        if self.is_length:
             return 1
         units = self.cost((instruction,)) * (1 if self.adds_up else _FINE_UNITS)
         return max(1, round(min(units, UNENCODABLE - 1)))
@@ -54,7 +54,7 @@ class Pricing:
     def order(self, program: Program) -> Price:
         """What to sort by, to offer the cheapest program first."""
         try:
-            return self.cost.price(tuple(step for step in program if step.form.mnemonic))
+            return self.cost.price(program)
         except InputError:
             return (math.inf,)
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,12 +18,13 @@ import numpy as np
 from ...machine import Form, Program
 from ...term import Valuation, to_signed
 from ...term.tape import LANES, Array
-from . import last_steps, loops
+from . import last_steps, loops, new_states
 from .constants import Constants, operand_widths
+from .crew import Crew
 from .endings import Choices, Ending, Tier, tails
 from .footprint import Footprint
 from .moves import TIERS, Moves, Pricing
-from .store import ROOT, Bucket, Store
+from .store import ALIGNMENT, ROOT, Bucket, Store
 from .tables import STATE_SLOTS, families
 from .trials import Trials
 from .workspace import Workspace
@@ -37,7 +38,8 @@ _SECONDS_A_CALL, _SECONDS_A_HIT, _SECONDS_A_WORKSPACE = 5e-5, 1e-4, 5e-4
 _SECONDS_A_STATE, _SECONDS_A_CANDIDATE, _SECONDS_A_MOVE = 4e-7, 1e-10, 3e-6
 _SECONDS_AN_OFFER = 4e-4
 _SLICE = round(0.01 / _SECONDS_A_STEP)
-_WORTH_REMEMBERING = 0.003
+_WORTH_REMEMBERING = _WORTH_SHARING = 0.003
+_CHILDREN_A_CALL = 1 << 16
 _TIER_ODDS, _DEPTH_ODDS = 2.1, 2.1
 _TIER_DUE = (0, 0.02, 0.2, 0.5, 1.0)
 _MOST_RERUNS = 2
@@ -66,13 +68,13 @@ class Search:
         allowance: Callable[[], float],
         counts: Counter[str],
         pruners: Collection[str],
-        shard: tuple[int, int],
+        crew: Crew,
     ) -> None:
         self._pricing, self._allowance, self._counts = pricing, allowance, counts
-        self._pruners, self._shard = pruners, slice(shard[0], None, shard[1])
+        self._pruners, self._crew = pruners, crew
         widths = operand_widths(footprint)
         usual = [f for f in families(footprint.spec.isa, forms) if not widths.get(f.width)]
-        self.layout = layout = footprint.layout({r for family in usual for r in family.implicit})
+        self.layout = layout = footprint.layout([a for family in usual for a in family.anatomies])
         self._trials = Trials(layout, tests)
         self.constants = Constants(footprint, self._trials.masks())
         self._moves = Moves(layout, forms, self.constants, pricing)
@@ -161,8 +163,8 @@ class Search:
         return new
 
     def _priority(self, states: int, breadth: int, tiers: tuple[int, ...], ending: Ending) -> float:
-        seconds = states * _SECONDS_A_STATE + (states + LANES // 2) * breadth * _SECONDS_A_CANDIDATE
-        return float(seconds * _TIER_ODDS ** (sum(tiers) + ending.wait) * _DEPTH_ODDS ** len(tiers))
+        odds = _TIER_ODDS ** (sum(tiers) + ending.wait) * _DEPTH_ODDS ** len(tiers)
+        return float(_seconds(states, breadth) * odds)
 
     def _left(self, ending: Ending | None = None) -> int:
         tail = self._moves.records["cost"][list(ending.tail)].sum() if ending else 0
@@ -207,31 +209,43 @@ class Search:
                 moves_stack[index] = len(self._space.failures([int(moves[index])], 0, goal))
         return np.asarray(unsolved & ~moves_stack)
 
-    def _span(self, bucket: Bucket, allowance: int) -> loops.Span:
+    def _span(self, bucket: Bucket, allowance: int, stride: int = LANES) -> loops.Span:
         unread, unused = (
             0 if name in self._pruners else -1 for name in ("footprint", "dead-steps")
         )
-        return loops.Span(bucket.stop, bucket.parents_stop, allowance, unread, unused, _SLICE)
+        return loops.Span(
+            bucket.stop, stride, bucket.parents_stop, allowance, unread, unused, _SLICE
+        )
 
     def _expand(self, bucket: Bucket, tier: int, after: int) -> Iterator[Event]:
         """Store the states one move on from a bucket that leave room for `after` more moves."""
         store, moves = self._store, self._steps.tiers[tier]
-        start, progress = store.start_bucket(), _progress(bucket)
+        start, first = store.start_bucket(), bucket.start
         pairs = self._trials.pairs if "lost-bits" in self._pruners else 0
-        while progress[loops.AT_STATE] < bucket.stop:
+        parents = ALIGNMENT * (1 + _CHILDREN_A_CALL // ALIGNMENT // len(moves))
+        shape = (self._crew.size, min(parents, bucket.stop - first) * len(moves))
+        children, keys = np.empty(shape, loops.STATE), np.empty(shape, np.uint64)
+        has_room = True
+        while first < bucket.stop and has_room:
             allowance = self._left() - after * self._least
             if bucket.cheapest + self._least >= allowance:
                 return
-            parents = min(bucket.stop - progress[loops.AT_STATE], 16 + 100_000 // len(moves))
-            children = store.room(int(parents) * len(moves))
-            if children is None:
-                self._cut_short.append(len(bucket.tiers) + 1 + after)
-                break
-            bench, span = self._space.bench, self._span(bucket, allowance)
-            loops.expand(bench, store.states, span, moves, pairs, store.table, children, progress)
-            store.keep(int(progress[loops.FOUND]), self._moves.records["writes"])
-            self._counts["states"] += int(progress[loops.FOUND])
+            firsts = range(first, bucket.stop, parents)[: self._crew.size]
+            progress, before, calls = _progress(firsts), store.count, []
+            for i, bench in enumerate(self._space.benches(len(firsts))):
+                first = min(firsts[i] + parents, bucket.stop)
+                span = self._span(bucket, allowance)._replace(stop=first)
+                results = children[i], keys[i], progress[i]
+                calls.append((bench, store.states, span, moves, pairs, *results))
+            self._crew.run(new_states.propose, calls)
+            for i, found in enumerate(progress[:, loops.FOUND]):
+                has_room &= store.add(children[i, :found], keys[i, :found], len(bucket.tiers))
+            store.sort(first < bucket.stop and has_room)
+            self._counts["states"] += store.count - before
+            progress[:, loops.TRIED] = progress[:, loops.FOUND]
             yield self._charge(progress)
+        if not has_room:
+            self._cut_short.append(len(bucket.tiers) + 1 + after)
         if store.count > start:
             cheapest = int(store.states["cost"][start : store.count].min())
             self._buckets.append(
@@ -243,23 +257,26 @@ class Search:
         self, key: Key, bucket: Bucket, middles: Array, lasts: Array, ending: Ending
     ) -> Iterator[Event]:
         """Try all of `middles`, then all of `lasts`, after each state of a bucket."""
-        if middles is _NO_MIDDLE:
-            lasts = lasts[self._shard].copy()
-        else:
-            middles = middles[self._shard].copy()
         costs = self._moves.records["cost"]
         least = bucket.cheapest + sum(costs[m].min(initial=_UNLIMITED) for m in (middles, lasts))
-        progress, hits = _progress(bucket), np.empty((2 * LANES, 4), np.uint64)
-        work, misled = 0.0, False
-        while progress[loops.AT_STATE] < bucket.stop and least < (left := self._left(ending)):
+        stride, firsts, steps = self._divide(bucket, middles, lasts)
+        progress, hits = _progress(firsts), np.empty((len(firsts), 2 * LANES, 4), np.uint64)
+        work, misled, parts = 0.0, False, np.arange(len(firsts))
+        while len(parts) and least < (left := self._left(ending)):
             if ending not in self._aims:
-                self._aims[ending] = self._space.aim(ending.goals, ending.lasts.relevant)
-            aim = self._aims[ending]
-            states, span = self._store.states, self._span(bucket, left)
-            last_steps.finish(self._space.bench, states, span, middles, lasts, aim, hits, progress)
-            work += (spent := self._charge(progress))
+                merged = 0 if ending.reads_flags else -1
+                self._aims[ending] = self._space.aim(ending.goals, ending.lasts.relevant, merged)
+            aim, span = self._aims[ending], self._span(bucket, left, stride)
+            calls = [
+                (bench, self._store.states, span, *steps[i], aim, hits[i], progress[i])
+                for i, bench in zip(parts, self._space.benches(len(parts)), strict=True)
+            ]
+            self._crew.run(last_steps.finish, calls)
+            work += (spent := self._charge(progress[parts]))
             yield spent
-            misled |= yield from self._sift(hits[: progress[loops.FOUND]].tolist(), ending)
+            found = [hit for i in parts for hit in hits[i, : progress[i, loops.FOUND]].tolist()]
+            misled |= yield from self._sift(found, ending)
+            parts = np.flatnonzero(progress[:, loops.AT_STATE] < bucket.stop)
         if least < self._left(ending):
             self.reach = max(self.reach, len(key) - 1 + len(ending.tail))
         if misled:
@@ -269,9 +286,26 @@ class Search:
             self._runs[key] = _MOST_RERUNS + 1
             self._remembered += work
 
+    def _divide(
+        self, bucket: Bucket, middles: Array, lasts: Array
+    ) -> tuple[int, Sequence[int], list[tuple[Array, Array]]]:
+        """The stride between a thread's blocks, and each one's first state, middles and lasts."""
+        size = bucket.stop - bucket.start
+        seconds = _seconds(size, len(middles) * len(lasts))
+        count = self._crew.size if seconds > _WORTH_SHARING else 1
+        if size > 4 * count * LANES:
+            firsts = range(bucket.start, bucket.stop, LANES)[:count]
+            return count * LANES, firsts, [(middles, lasts)] * count
+        if len(middles) >= count:
+            steps = [(middles[i::count].copy(), lasts) for i in range(count)]
+        else:
+            steps = [(middles, lasts[i::count].copy()) for i in range(count)]
+        return LANES, [bucket.start] * count, steps
+
     def _charge(self, progress: Array) -> float:
-        self._counts["candidates"] += int(progress[loops.TRIED])
-        return _SECONDS_A_CALL + int(progress[loops.STEPS]) * _SECONDS_A_STEP
+        """Threads work at the same time, so only the busiest counts."""
+        self._counts["candidates"] += int(progress[:, loops.TRIED].sum())
+        return _SECONDS_A_CALL + int(progress[:, loops.STEPS].max()) * _SECONDS_A_STEP
 
     def _sift(self, hits: list[list[int]], ending: Ending) -> Generator[Event, None, bool]:
         """Yield the hits that pass all tests, cheapest first; say whether a test was promoted."""
@@ -311,7 +345,13 @@ class Search:
         return tuple(self._moves.instruction(move, solved) for move in (*path, *ending.tail))
 
 
-def _progress(bucket: Bucket) -> Array:
-    progress = np.zeros(loops.STEPS + 1, np.int64)
-    progress[loops.AT_STATE] = bucket.start
+def _seconds(states: int, breadth: int) -> float:
+    """An estimate, for trying so many pairs of last steps after each of so many states."""
+    return states * _SECONDS_A_STATE + (states + LANES // 2) * breadth * _SECONDS_A_CANDIDATE
+
+
+def _progress(firsts: Sequence[int]) -> Array:
+    """A row for each thread, which starts at the given state."""
+    progress = np.zeros((len(firsts), loops.STEPS + 1), np.int64)
+    progress[:, loops.AT_STATE] = firsts
     return progress

@@ -69,6 +69,8 @@ class Anatomy:
 
     implicit: frozenset[Location]  # the registers that it uses whatever its operands are
     counts: tuple[int, ...]  # the immediates that steer it, and so get a tape for each value
+    tested: frozenset[Location]  # the flags that its registers' results depend on
+    traits: int
 
 
 @cache
@@ -157,9 +159,12 @@ def anatomy(isa: Isa, form: Form) -> Anatomy | None:
     steering = {leaf.name for leaf in leaves(t.args[1] for t in terms if t.op in SHIFTS)}
     immediates = [i for i, kind in enumerate(form.kinds) if isinstance(kind, ImmediateKind)]
     data = [index for index in immediates if f"#{index}" not in steering][-1:]
+    sources = leaves(value for place, value in cpu.written.items() if place.width > 1)
     return Anatomy(
         frozenset(register for register in isa.registers if register.name in names),
         tuple(index for index in immediates if index not in data),
+        frozenset(flag for flag in isa.flags if flag.initial in sources),
+        traits(terms),
     )
 
 

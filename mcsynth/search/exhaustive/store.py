@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...term.tape import Array
-from . import loops
+from . import loops, new_states
 
-MOST_STATES = 12_000_000  # with their hash table, about 500 MB
-_ALIGNMENT = 16  # the most states that the kernel takes as parents at once
+MOST_STATES = 12_000_000  # with their hash table, about 600 MB
+_SHARE_A_STEP = 0.9  # so that deep states leave room for shallow ones that come later
+_SORTED_AT_ONCE = 1 << 18
+ALIGNMENT = 16  # the most states that the kernel takes as parents at once
 
 
 @dataclass(frozen=True)
@@ -32,33 +34,38 @@ class Store:
         self.states = np.zeros(1 << 10, loops.STATE)
         self.states["known"][loops.STAY] = known
         self.table = np.zeros(1 if distinct else 0, np.uint64)
-        self.count = ROOT.stop
+        self.count = self._sorted = ROOT.stop
 
     def start_bucket(self) -> int:
-        self.count += -self.count % _ALIGNMENT
+        self.count = self._sorted = self.count + -self.count % ALIGNMENT
         return self.count
 
-    def room(self, wanted: int) -> Array | None:
-        """Where to put up to so many new states, or `None` if the store is full."""
-        total = self.count + wanted
-        if total > MOST_STATES:
-            return None
+    def add(self, children: Array, keys: Array, depth: int) -> bool:
+        """Keep the new ones, whose parents are at `depth`; false if the store is full."""
+        total = self.count + len(children)
+        if total > MOST_STATES * _SHARE_A_STEP**depth:
+            return False
         if total > len(self.states):
-            grown = np.zeros(min(4 * total, MOST_STATES), loops.STATE)
-            grown[: len(self.states)].view(np.int32)[:] = self.states.view(np.int32)
+            grown = np.zeros(min(8 * total, MOST_STATES), loops.STATE)
+            grown[: self.count].view(np.int32)[:] = self.states[: self.count].view(np.int32)
             self.states = grown
+        room = self.states[self.count : total]
         if 0 < len(self.table) < 1.35 * total:
-            table = np.zeros(min(4 << total.bit_length(), 1 << 24), np.uint64)
-            loops.rehash(self.table, table)
-            self.table = table
-        return self.states[self.count : total]
+            old, self.table = self.table, np.zeros(min(4 << total.bit_length(), 1 << 24), np.uint64)
+            new_states.enter(self.table, old, children[:0], room)
+        if len(self.table):
+            self.count += new_states.enter(self.table, keys, children, room)[0]
+        else:
+            room[:], self.count = children, total
+        return True
 
-    def keep(self, count: int, writes: Array) -> None:
-        """Keep states just put there, with like ones together so that blocks can be skipped."""
-        new = self.states[self.count :][:count]
-        kinds = new["known"].astype(np.int64) << 32 | writes[new["move"]]
-        new[:] = new.take(np.argsort(kinds, kind="stable"))
-        self.count += count
+    def sort(self, more_to_come: bool) -> None:
+        """Put the latest states of a kind together, so that whole blocks can be skipped."""
+        if more_to_come and self.count - self._sorted < _SORTED_AT_ONCE:
+            return
+        new, self._sorted = self.states[self._sorted : self.count], self.count
+        order = np.argsort(new["kind"], kind="stable")
+        new.view(np.int32)[:] = new.take(order).view(np.int32)
 
     def path(self, state: int) -> list[int]:
         moves = []

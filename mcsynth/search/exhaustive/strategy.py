@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ...budget import Budget
-from ...machine import Program
+from ...machine import Isa, Program
 from ...proof import Undecided
+from ...term.warm_up import Kernel
+from ..practice import practice_task
 from ..task import Task
+from .crew import Crew
 from .footprint import Footprint
 from .moves import Pricing
 
@@ -31,19 +34,28 @@ _PROOF_WORK = 1.0
 _WIDENING_ODDS = 4  # against code that overwrites an input and restores it
 
 
+def _exercise(isa: Isa) -> None:
+    search = Exhaustive(task := practice_task(isa))
+    while not task.counts["states"] and not search.done:
+        search.run(Budget(_SECONDS_TO_START))
+
+
+def kernel_for(isa: Isa) -> Kernel:
+    modules = f"{__package__}.last_steps", f"{__package__}.new_states"
+    return Kernel(modules, partial(_exercise, isa), isa.word)
+
+
 class Exhaustive:
-    """Offers the task ever cheaper programs. Shard `(i, n)` does the i-th of n parts of the work.
+    """Offers the task ever cheaper programs. `jobs` threads run the kernel.
 
     It merges states by their test values and draws constants from a pool, so running dry proves
     nothing about optimality.
     """
 
-    def __init__(
-        self, task: Task, pruners: Collection[str] = PRUNERS, shard: tuple[int, int] = (0, 1)
-    ) -> None:
+    def __init__(self, task: Task, pruners: Collection[str] = PRUNERS, jobs: int = 1) -> None:
         if unknown := set(pruners) - set(PRUNERS):
             raise ValueError(f"no such pruner: {', '.join(sorted(unknown))}")
-        self._task, self._pruners, self._shard = task, pruners, shard
+        self._task, self._pruners, self._crew = task, pruners, Crew(jobs)
         self._pricing = Pricing(task.cost)
         self._started = False
         self._undecided = 0
@@ -76,6 +88,8 @@ class Exhaustive:
     def run(self, budget: Budget) -> None:
         """Go on until the budget is spent or nothing is left to try."""
         if not self._started and not budget.exhausted:
+            if any(budget.exhausted for _ in kernel_for(self._task.spec.isa).wait(budget)):
+                return
             self._started = True
             budget.spend(_SECONDS_TO_START)
         while not budget.exhausted and not self.done:
@@ -100,7 +114,7 @@ class Exhaustive:
         # Overwriting and restoring an input takes two instructions, and some work a third.
         if footprints[0].kept and self._allowance() > 3:
             footprints.append(Footprint(task.spec, widened=True))
-        settings = (self._allowance, task.counts, self._pruners, self._shard)
+        settings = (self._allowance, task.counts, self._pruners, self._crew)
         return [Search(f, task.forms, self._pricing, task.tests, *settings) for f in footprints]
 
     def _allowance(self) -> float:

@@ -28,6 +28,7 @@ from ...term.tape import Array
 from .shapes import (
     INPUTS,
     SHAPE,
+    Anatomy,
     anatomy,
     hole,
     mapped,
@@ -40,9 +41,6 @@ from .shapes import (
 # A state has a slot for each flag and register in play; values that never change come after.
 STATE_SLOTS = 24
 NOISE_SLOT, SOLVED_SLOT, ZERO_SLOT, ONE_SLOT, FIRST_FREE_SLOT = range(STATE_SLOTS, STATE_SLOTS + 5)
-
-# A flag of no machine: a search for a condition sets it with an instruction of no machine.
-TRUTH = Location("$truth", 1)
 
 UNENCODABLE = 1 << 12
 
@@ -64,7 +62,7 @@ InstructionCost = Callable[[Instruction], int]
 
 
 def slot_order(isa: Isa, registers: Sequence[Location]) -> dict[Location, int]:
-    return {place: slot for slot, place in enumerate((*isa.flags, TRUTH, *registers))}
+    return {place: slot for slot, place in enumerate((*isa.flags, *registers))}
 
 
 @lru_cache(maxsize=16)
@@ -94,9 +92,12 @@ class Family:
         return found
 
     @cached_property
+    def anatomies(self) -> list[Anatomy]:
+        return [facts for form in self._forms if (facts := anatomy(self.isa, form))]
+
+    @cached_property
     def implicit(self) -> set[Location]:
-        known = (anatomy(self.isa, form) for form in self._forms)
-        return {register for facts in known if facts for register in facts.implicit}
+        return {register for facts in self.anatomies for register in facts.implicit}
 
     def table(self, registers: Sequence[Location], counts: tuple[int, ...]) -> Table:
         """It may name other registers, but only ones that these forms treat alike."""

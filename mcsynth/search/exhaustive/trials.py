@@ -12,7 +12,7 @@ from ...term.tape import Array
 from .footprint import Layout
 
 _DRAWN = 192
-_MOST_PAIRS = 5
+_MOST_PAIRS, _INNER_PAIRS = 5, 3
 _FEW_ACTIVE, _MANY_ACTIVE = 32, 64
 _MOST_CONDITIONS = 16
 
@@ -52,6 +52,8 @@ class Trials:
         seeds = np.array([value & (1 << word) - 1 for value in (0, *tops, *constants)], np.uint64)
         self._draw(seeds)
         self._spread = self._by_variety()
+        wanted = self.values([goal.value & goal.care for goal in layout.goals.values()])
+        self.is_yes_or_no = len({column.tobytes() for column in wanted.T}) == 2
         self._pairs = self._pair_up()
         self._promoted: list[int] = []
 
@@ -70,6 +72,18 @@ class Trials:
     def active(self) -> Array:
         count = _FEW_ACTIVE if len(self._promoted) <= 10 else _MANY_ACTIVE
         return np.resize(np.array([*self._pairs, *self._promoted[::-1], *self._spread]), count)
+
+    @property
+    def order(self) -> Array:
+        """In which to run the active tests.
+
+        One test ends nearly all candidates, unless the goal has only two values. Then a test ends
+        half of them, but a pair nearly all: few answers turn on the one bit that differs.
+        """
+        tests = np.arange(len(self.active))
+        if self.is_yes_or_no:
+            return np.concatenate([tests[: len(self._pairs)][::-1], tests[len(self._pairs) :]])
+        return np.roll(tests, -len(self._pairs))
 
     def values(self, terms: Sequence[Term], inputs: Array | None = None) -> Array:
         """A row for each term, a column for each test."""
@@ -158,8 +172,10 @@ class Trials:
         differs &= self._allowed(flat).reshape(differs.shape)
         matter = [[i for i, f in enumerate(flips) if f[0] == s and differs[i].any()] for s in slots]
         chosen = dict.fromkeys(found[end] for end in (-1, 0) for found in matter if found)
-        first = len(self)
-        for turn, flip in enumerate(list(chosen)[:_MOST_PAIRS]):
+        first, outer = len(self), list(chosen)[:_MOST_PAIRS]
+        rest = [flip for found in matter for flip in found if flip not in outer]
+        inner = rest[len(rest) // 5 :: len(rest) // _INNER_PAIRS + 1] if self.is_yes_or_no else []
+        for turn, flip in enumerate(outer + inner):
             telling = differs[flip].nonzero()[0]
             test = telling[turn % len(telling)]
             self._append(np.stack([tests[:, test], twins[:, flip, test]], axis=1))

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from ...spec import Goal
-from ...term.tape import LANES, Array
+from ...term.tape import LANES, Array, aligned_rows
 from . import loops
 from .footprint import Layout
 from .moves import RELATION, Moves
@@ -17,6 +17,7 @@ from .tables import NOISE_SLOT, SOLVED_SLOT, STATE_SLOTS
 from .trials import Trials, assorted
 
 _PROBES = 320
+_WRITTEN = ("between", "ready", "order", "wheres", "path", "hashes")  # of a bench, besides its rows
 
 
 @cache
@@ -41,6 +42,7 @@ class Workspace:
 
     def __init__(self, layout: Layout, moves: Moves, trials: Trials) -> None:
         self._layout, self._moves, self._trials = layout, moves, trials
+        self._copies: list[loops.Bench] = []
         self._active = trials.active
         self._values = self._start_values()
         self._goals: dict[tuple[Goal, ...], tuple[Array, Array]] = {}
@@ -68,17 +70,29 @@ class Workspace:
         for slot in varying[len(writable) :]:
             rows[before[0, slot] :][:tests] = chosen[slot, :, None]
         self.bench = loops.Bench(
-            *(tapes.code, rows, moves.records, writable, tiled, before, before.copy(), middle_rows),
+            *(tapes.code, rows, moves.records, writable, np.array(layout.hashed, np.int64)),
+            *(tiled, before, before.copy(), middle_rows),
             ready=np.zeros(tests, np.int64),
-            order=np.roll(np.arange(tests), -2 * trials.pairs),
+            order=trials.order,
             wheres=np.zeros((3, slots), np.int64),
             path=np.zeros(loops.DEEPEST, np.int64),
             hashes=np.zeros(LANES, np.uint32),
             salts=_salts(),
             spare=spare,
+            flags=layout.flags.bit_length(),
+            together=2 if trials.is_yes_or_no else 1,
         )
 
-    def aim(self, goals: Mapping[int, Goal], watched: int) -> loops.Aim:
+    def benches(self, count: int) -> list[loops.Bench]:
+        """One for each of so many threads."""
+        while len(self._copies) < count - 1:
+            rows = aligned_rows(len(self.bench.rows), self.bench.rows.dtype)
+            rows[:] = self.bench.rows
+            own = {name: getattr(self.bench, name).copy() for name in _WRITTEN}
+            self._copies.append(self.bench._replace(rows=rows, **own))
+        return [self.bench, *self._copies][:count]
+
+    def aim(self, goals: Mapping[int, Goal], watched: int, merged: int) -> loops.Aim:
         slots = [slot for slot in self._layout.writable[::-1] if watched >> slot & 1]
         wanted, care = np.zeros((2, STATE_SLOTS, len(self._active)), self.bench.rows.dtype)
         for table, values in zip((wanted, care), self._wanted(goals), strict=True):
@@ -88,7 +102,7 @@ class Workspace:
         related = np.array(self._moves.related, np.int64)
         relation = RELATION if len(related) else loops.STAY
         return loops.Aim(
-            np.array(slots, np.int64), wanted, care, anchors, watched, relation, related
+            np.array(slots, np.int64), wanted, care, anchors, watched, merged, relation, related
         )
 
     def failures(self, path: Sequence[int], solved: int, goals: Mapping[int, Goal]) -> Array:
@@ -99,12 +113,13 @@ class Workspace:
         rows[where, :lanes] = values
         rows[where[SOLVED_SLOT]] = solved
         for level, move in enumerate(path):
-            loops.apply(bench, move, where, bench.spare + loops.PATH + level * STATE_SLOTS, lanes)
+            row = bench.spare + loops.PATH + level * STATE_SLOTS
+            loops.apply(bench, move, bench.writable, where, row, lanes)
         wanted, care = (table[:, -lanes:] for table in self._wanted(goals))
         wrong = ((rows[where[list(goals)], :lanes] ^ wanted) & care).any(axis=0)
         if self._moves.related:
             row, first_slot = bench.spare + loops.CHILDREN, np.zeros(1, np.int64)
-            loops.apply(bench._replace(writable=first_slot), RELATION, where, row, lanes)
+            loops.apply(bench, RELATION, first_slot, where, row, lanes)
             wrong |= rows[row, :lanes] == 0
         return np.asarray(np.flatnonzero(wrong) + self._values.shape[1] - lanes)
 

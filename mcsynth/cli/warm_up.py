@@ -1,0 +1,19 @@
+import logging
+from typing import Annotated
+
+import typer
+
+from ..api.warm_up import warm_up
+from .options import option
+
+
+def register(app: typer.Typer) -> None:
+    app.command("warm-up")(command)
+
+
+def command(
+    isa: Annotated[str | None, option("--isa", "NAME", "For this target alone.")] = None,
+) -> None:
+    """Compile the search kernels now, so that no search has to."""
+    warm_up(isa)
+    logging.getLogger("mcsynth").info("The search kernels are ready.")
