@@ -113,6 +113,7 @@ def _tests(task: Task, condition: Term) -> Iterator[tuple[Form, dict[Location, T
     assert isa.branching
     final = {at: spec.goals[at].value for at in isa.flags if not spec.goals[at].is_free}
     sides = condition.args if condition.op in COMPARISONS else ()
+    sides = tuple(sorted(sides, key=lambda side: side.is_const))  # an immediate comes last
     truth = zext(condition, isa.word), const(0, isa.word)
     sources = [{}, final, *_comparisons(task, sides), *_comparisons(task, truth)]
     seen = set()
