@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from program.building import MODES, SOURCES, Built, tool
-
 from mcsynth.isa.x86 import FLAG_BITS
+from program.building import MODES, SOURCES, Built, tool
 
 
 def plan_for(analysis):
