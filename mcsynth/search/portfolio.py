@@ -21,6 +21,7 @@ from .witness import witness
 # In nominal seconds.
 _TURN = 0.02
 _TIE_BREAKING = 0.02
+_HEAD_START = 0.4
 _COUNTING = 0.15  # for the lower bounds that need no search
 
 _EXHAUSTIBLE_LENGTH = 2
@@ -71,15 +72,18 @@ class Portfolio:
         task, budget = self._task, self._budget
         self._complete = Complete(task)
         self._add(self._follow_spec, lambda _: 1)
-        self._add(self._enumerate, self._share_of_enumeration, delay=0.012)
-        self._add(self._complete.steps, self._share_of_bounds, delay=0.06)
-        self._add(self._plan, lambda _: 0 if task.best else 8, delay=0.15)
+        # The kernels take a while to load, which is wasted where only a long program will do.
+        late = _HEAD_START * (self._aim > _ENUMERABLE_LENGTH)
+        self._add(self._enumerate, self._share_of_enumeration, delay=0.012 + late)
+        self._add(self._complete.steps, self._share_of_bounds, delay=0.06 + late)
+        soon = _terms(task.spec) > _MOST_GUIDED_TERMS // 5
+        self._add(self._plan, lambda _: 0 if task.best else 8, delay=-1 if soon else 0.15)
         self._add(self._prove_harder, lambda _: 3 if task.hopefuls() else 0)
         answered = False
         while not budget.exhausted:
             if task.best and not answered:
                 answered = True
-                self._add(self._improve, lambda _: 1, delay=0.1)
+                self._add(self._improve, lambda _: 1, delay=0.1 + late / 2)
                 if self._settings.timeout is None:
                     budget.work = budget.spent + self._settings.work_after_answer
             if task.bound <= self.floor:
@@ -185,6 +189,9 @@ class Portfolio:
         yield from slide(self._task, budget, self._polish)
 
 
+def _terms(spec: Spec) -> int:
+    return len(subterms([spec.memory, *(goal.value for goal in spec.goals.values())]))
+
+
 def _is_short(spec: Spec) -> bool:
-    roots = [spec.memory, *(goal.value for goal in spec.goals.values())]
-    return len(subterms(roots)) < _MOST_GUIDED_TERMS
+    return _terms(spec) < _MOST_GUIDED_TERMS

@@ -129,6 +129,7 @@ class Estimator:
         if goal & ~layers[-1] and keep_flags:
             have, keep_flags = have & ~self._flags, False
             layers = reach(have, self._usable_actions(done, False), goal)
+        self.work += len(self._actions) * len(layers) // 3
         if goal & ~layers[-1]:
             return None
         order = [self._flags, *bits(self._stores & ~have), *(fact for fact, _ in registers)]
@@ -161,7 +162,6 @@ class Estimator:
                 for action in self._actions
                 if not action.before & done and not (keep_flags and action.clobbers)
             ]
-        self.work += len(self._usable[key])
         return self._usable[key]
 
     def _choose(
@@ -197,7 +197,7 @@ class Estimator:
                 if score < least:
                     least, best = score, action
             assert best
-            self.work += 2 * len(self._supporters[fact])
+            self.work += 2 * len(self._supporters[fact]) + len(layers)
             stack.append((0, best))
             stack += [(need, None) for need in bits(best.needs & ~got)]
         return chosen
