@@ -1,6 +1,6 @@
 """Slice functions of the corpus programs for their return value, and compare sizes.
 
-python benchmarks/slices.py [--isa x64] [--functions 20] [--timeout 0.2]
+python benchmarks/slices.py [--isa x64] [--functions 10] [--timeout 0.1]
 """
 
 import argparse
@@ -16,6 +16,7 @@ from mcsynth.rewrite.routine.function import Function
 from mcsynth.search import Settings
 
 SIZES = range(30, 600)  # of the functions that are tried, in bytes
+LARGEST = 500  # instructions, with calls inlined; a few huge functions would be all that counts
 COLUMNS = "tried", "sliced", "unproved", "original", "whole", "finer", "synthesized"
 
 
@@ -30,6 +31,8 @@ def measure(binary: Binary, wanted: int, timeout: float) -> Counter[str]:
         try:
             routine = Function(binary, hex(function.address))
             graph = slicing.graph_of(routine)
+            if graph.size > LARGEST:
+                continue
             results = slicing.named_results(routine, ["eax"])
             program, size, _ = rebuild(graph, results, Settings("length", timeout=timeout))
         except InputError:
@@ -55,8 +58,8 @@ def row(name: str, totals: Counter[str]) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--isa", default="ia32")
-    parser.add_argument("--functions", type=int, default=20, help="to slice in each program")
-    parser.add_argument("--timeout", type=float, default=0.2, help="of the search, for each")
+    parser.add_argument("--functions", type=int, default=10, help="to slice in each program")
+    parser.add_argument("--timeout", type=float, default=0.1, help="of the search, for each")
     options, everything = parser.parse_args(), Counter[str]()
     print(f"| program | {' | '.join(COLUMNS)} | smaller |\n" + "|---" * (len(COLUMNS) + 2) + "|")
     for origin in fetch_programs(options.isa):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Collection
-from functools import cache
+from functools import cache, cached_property
 
 from ...errors import InputError, suggestion
 from ...machine import ORIGIN, Address, Code, Instruction, Operand, Relocation, Snippet
@@ -102,13 +102,15 @@ class Function(Routine):
         name = self._slots.get(linear_form(address)[1], "")
         return "" if name in self._symbols else name
 
+    @cached_property
+    def _ends(self) -> set[int]:
+        return {f.address + f.size for each in self._binary.sections for f in each.functions}
+
     def comes_back(self, address: int) -> bool:
         following, call = self.fetch(address)
-        section = self._binary.section_at(address)
-        ends = {each.address + each.size for each in section.functions} if section else set()
         [target] = call.operands
         assert isinstance(target, Term)
-        return following not in ends and not _NEVER_RETURNS.fullmatch(target.name)
+        return following not in self._ends and not _NEVER_RETURNS.fullmatch(target.name)
 
     def _unresolved(self, field: Field, address: int, at: int, data: bytes) -> Relocation | None:
         """A field that names another file's symbol keeps it. A slot's address is noted."""
