@@ -9,7 +9,6 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cpu, Program
 from ..machine.blocks import with_forward_jumps
-from ..machine.jumps import has_jumps
 from ..spec import Spec
 from ..term import TRUE, Samples, Term, Valuation, all_of, leaves
 from .crosscheck import disagreement
@@ -39,7 +38,7 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
         return Undecided(f"the code {error.cause}")
     if cpu.exits or cpu.is_midway:
         return Undecided("the code may jump away, which the spec does not describe")
-    verdict = _with_spills_apart(spec, snippet.program, budget)
+    verdict = _with_spills_apart(spec, program, budget)
     if verdict is None or (isinstance(verdict, Refuted) and not _broken(spec, cpu, verdict.state)):
         verdict = _meets(spec, cpu, budget)
     if isinstance(verdict, Refuted):
@@ -65,7 +64,7 @@ def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict 
     """An easier claim that implies correctness, if the spec has temporaries."""
     if not spec.temporaries or spec.isa.final_memory in leaves([spec.relation]):
         return None
-    if spec.frame is not None or has_jumps(program):
+    if spec.frame is not None:
         return None
     cpu = SpillingCpu(spec.isa, *spec.temporaries)
     return _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from ..machine import Cpu, Isa
 from ..spec.spec import overlap
-from ..term import Term, all_of, offset
+from ..term import Term, all_of, ite, load, offset
 
 
 class SpillingCpu(Cpu):
-    """For code with no jumps. Where `is_faithful` holds, only the temporaries end unlike `Cpu`."""
+    """Where `is_faithful` holds, only the temporaries end unlike `Cpu`."""
 
     def __init__(self, isa: Isa, start: Term, size: int) -> None:
         super().__init__(isa)
@@ -23,13 +23,15 @@ class SpillingCpu(Cpu):
     def is_faithful(self) -> Term:
         others = (each for each in self.accesses if not self._is_temporary(each.address, each.size))
         span = self._start, self._size
-        return all_of(~overlap((each.address, each.size), span) for each in others)
+        return all_of(~each.guard | ~overlap((each.address, each.size), span) for each in others)
 
     def load(self, address: Term, width: int) -> Term:
         with self._memory_of(address, width // 8):
             return super().load(address, width)
 
     def store(self, address: Term, value: Term) -> None:
+        if self._is_temporary(address, value.width // 8):  # all paths share this memory
+            value = ite(self.guard, value, load(self._temporaries, address, value.width))
         with self._memory_of(address, value.width // 8):
             super().store(address, value)
 
