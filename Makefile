@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-BASELINE := tests/corpus/baseline.json
+TARGETS := ia32 x64 ppc32
+RUN_CORPUS := $(BIN)/mcsynth corpus run --isa $$isa --baseline tests/corpus/$$isa.json
 
 .PHONY: example test lint format corpus baseline
 
@@ -23,10 +24,10 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 corpus: $(READY)
-	$(BIN)/mcsynth corpus run --baseline $(BASELINE)
+	for isa in $(TARGETS); do $(RUN_CORPUS) || exit; done
 
 baseline: $(READY)
-	$(BIN)/mcsynth corpus run --baseline $(BASELINE) --update-baseline
+	for isa in $(TARGETS); do $(RUN_CORPUS) --update-baseline || exit; done
 
 $(READY): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

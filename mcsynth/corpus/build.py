@@ -36,6 +36,8 @@ def build_corpus(
         for rank, window in enumerate(harvest.most_frequent(length, _PAPER_PER_LENGTH), 1)
     }
     _write_tier(folder / isa.name / "paper", paper, harvest)
+    if not count:
+        return
     drawn: dict[str, Window] = {}
     for kind, share in (("arithmetic", count // 2), ("any", count - count // 2)):
         taken = [*paper.values(), *drawn.values()]

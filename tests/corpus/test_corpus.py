@@ -58,8 +58,9 @@ def test_all_corpus_code_meets_its_own_spec(manifest):
         assert check(file.spec, isa.codec.encode(program), Budget(20)) == Proved(), name
 
 
-def test_the_papers_tier_has_five_sequences_of_each_length():
-    cases = cases_of(shipped_tier("ia32", "paper") / "manifest.json")
+@pytest.mark.parametrize("isa", ["ia32", "x64", "ppc32"])
+def test_the_papers_tier_has_five_sequences_of_each_length(isa):
+    cases = cases_of(shipped_tier(isa, "paper") / "manifest.json")
     assert Counter(case["instructions"] for case in cases.values()) == dict.fromkeys(
         range(1, 11), 5
     )

@@ -1,0 +1,5 @@
+(set-info :expect-cost 1)
+(set-info :isa "ppc32")
+(assert (= |R1'| (bvadd R1 #xffffff50)))
+(assert (= |Mem'| (store32 Mem (bvadd R1 #xffffff50) R1)))
+(assert (may-write (bvadd R1 #xffffff50) 4 (bvadd R1 #xffffff50)))

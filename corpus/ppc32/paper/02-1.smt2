@@ -1,0 +1,5 @@
+(set-info :expect-cost 2)
+(set-info :isa "ppc32")
+(assert (= |R31'| (load32 Mem (bvadd R1 #x0000003c))))
+(assert (= |R1'| (bvadd R1 #x00000040)))
+(assert (may-read (bvadd R1 #x0000003c) 4 R1))

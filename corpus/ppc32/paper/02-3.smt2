@@ -1,0 +1,8 @@
+(set-info :expect-cost 2)
+(set-info :isa "ppc32")
+(define-fun t1 () (_ BitVec 32) (load32 Mem (bvadd R2 #xffff8ff8)))
+(define-fun t2 () (_ BitVec 4) (concat (ite (bvslt (bvxor R10 t1) #x00000000) #b1 #b0) (concat (ite (bvslt #x00000000 (bvxor R10 t1)) #b1 #b0) (concat (ite (= (bvxor R10 t1) #x00000000) #b1 #b0) (ite SO #b1 #b0)))))
+(assert (= |R9'| t1))
+(assert (= |R10'| (bvxor R10 t1)))
+(assert (= |CR0'| t2))
+(assert (may-read (bvadd R2 #xffff8ff8) 4 R1))

@@ -1,0 +1,6 @@
+(set-info :expect-cost 2)
+(set-info :isa "ppc32")
+(define-fun t1 () (_ BitVec 4) (concat (ite (bvslt (bvxor R9 R10) #x00000000) #b1 #b0) (concat (ite (bvslt #x00000000 (bvxor R9 R10)) #b1 #b0) (concat (ite (= (bvxor R9 R10) #x00000000) #b1 #b0) (ite SO #b1 #b0)))))
+(assert (= |R9'| #x00000000))
+(assert (= |R10'| (bvxor R9 R10)))
+(assert (= |CR0'| t1))

@@ -1,0 +1,6 @@
+(set-info :expect-cost 2)
+(set-info :isa "ppc32")
+(assert (= |R29'| (load32 Mem (bvadd R1 #x00000034))))
+(assert (= |R28'| (load32 Mem (bvadd R1 #x00000030))))
+(assert (may-read (bvadd R1 #x00000030) 4 R1))
+(assert (may-read (bvadd R1 #x00000034) 4 R1))

@@ -1,0 +1,7 @@
+(set-info :expect-cost 3)
+(set-info :isa "ppc32")
+(assert (= |R31'| (load32 Mem (bvadd R1 #x0000003c))))
+(assert (= |R30'| (load32 Mem (bvadd R1 #x00000038))))
+(assert (= |R1'| (bvadd R1 #x00000040)))
+(assert (may-read (bvadd R1 #x00000038) 4 R1))
+(assert (may-read (bvadd R1 #x0000003c) 4 R1))

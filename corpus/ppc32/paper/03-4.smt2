@@ -1,0 +1,6 @@
+(set-info :expect-cost 3)
+(set-info :isa "ppc32")
+(assert (= |R9'| #x00000000))
+(assert (= |Mem'| (store32 Mem (bvadd R1 #x0000009c) (load32 Mem (bvadd R2 #xffff8ff8)))))
+(assert (may-read (bvadd R2 #xffff8ff8) 4 R1))
+(assert (may-write (bvadd R1 #x0000009c) 4 R1))

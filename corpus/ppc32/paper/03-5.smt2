@@ -1,0 +1,8 @@
+(set-info :expect-cost 3)
+(set-info :isa "ppc32")
+(assert (= |R31'| (load32 Mem (bvadd R1 #x0000008c))))
+(assert (= |R30'| (load32 Mem (bvadd R1 #x00000088))))
+(assert (= |R29'| (load32 Mem (bvadd R1 #x00000084))))
+(assert (may-read (bvadd R1 #x00000084) 4 R1))
+(assert (may-read (bvadd R1 #x00000088) 4 R1))
+(assert (may-read (bvadd R1 #x0000008c) 4 R1))

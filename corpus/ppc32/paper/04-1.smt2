@@ -1,0 +1,8 @@
+(set-info :expect-cost 4)
+(set-info :isa "ppc32")
+(define-fun t1 () (_ BitVec 32) (bvxor (load32 Mem (bvadd R2 #xffff8ff8)) (load32 Mem (bvadd R1 #x0000001c))))
+(assert (= |R9'| #x00000000))
+(assert (= |R10'| t1))
+(assert (= |CR0'| (concat (ite (bvslt t1 #x00000000) #b1 #b0) (concat (ite (bvslt #x00000000 t1) #b1 #b0) (concat (ite (= t1 #x00000000) #b1 #b0) (ite SO #b1 #b0))))))
+(assert (may-read (bvadd R1 #x0000001c) 4 R1))
+(assert (may-read (bvadd R2 #xffff8ff8) 4 R1))

@@ -1,0 +1,5 @@
+(set-info :expect-cost 1)
+(set-info :isa "x64")
+(assert (= |RBX'| (load64 Mem RSP)))
+(assert (= |RSP'| (bvadd RSP #x0000000000000008)))
+(assert (may-read RSP 8 RSP))

@@ -1,0 +1,3 @@
+(set-info :expect-cost 1)
+(set-info :isa "x64")
+(assert (= |RDX'| #x0000000000000001))

@@ -1,0 +1,8 @@
+(set-info :expect-cost 2)
+(set-info :isa "x64")
+(define-fun t1 () (_ BitVec 64) (bvadd RSP #x0000000000000008))
+(assert (= |R12'| (load64 Mem t1)))
+(assert (= |RBP'| (load64 Mem RSP)))
+(assert (= |RSP'| (bvadd RSP #x0000000000000010)))
+(assert (may-read RSP 8 RSP))
+(assert (may-read t1 8 t1))

@@ -1,0 +1,5 @@
+(set-info :expect-cost 3)
+(set-info :isa "x64")
+(assert (= |RDX'| #x00000000019f573f))
+(assert (= |RSI'| #x00000000000005f1))
+(assert (= |RDI'| #x00000000019f571b))
