@@ -10,9 +10,23 @@ from ...machine import Cpu, Instruction, Isa, Program
 from ...machine.jumps import jump
 from ...machine.patching import Patching, Shelter
 from ...proof import Proved, Refuted, Undecided, Verdict, check, prove
-from ...term import eq, substitute
+from ...proof.spills import SpillingCpu
+from ...term import TRUE, all_of, eq, substitute
 from .behaviour import Behaviour
-from .exits import CALLER, NEXT, address_of, closed, exit_of, exits_of, leaving, place, whereto
+from .exits import (
+    CALLER,
+    NEXT,
+    address_of,
+    choices,
+    closed,
+    decisions,
+    exit_of,
+    exits_of,
+    leaving,
+    place,
+    when,
+    whereto,
+)
 
 _PROOF_WORK = 20.0  # nominal seconds
 
@@ -58,18 +72,21 @@ class Draft:
         isa, spec, budget = self.isa, need.spec, Budget(_PROOF_WORK)
         try:
             program = read_back(isa, self.patching, data, address)
-            got = whereto(Cpu(isa).run(program))
             if depth := self.patching.depth(self.shelter):
                 stack, saved = isa.stack_pointer.initial, depth - self.shelter.skipped
                 granted = replace(spec, stack_values=()).with_stack_scratch(saved)
                 spec = replace(granted, stack_values=(*spec.stack_values, stack, stack - depth))
+            cpu = SpillingCpu(isa, *spec.temporaries) if spec.temporaries else Cpu(isa)
+            got = whereto(cpu.run(program))
             code = isa.codec.encode(closed(isa, program, exits_of(program)))
         except InputError as error:
             return Undecided(error.cause)
         if not isinstance(verdict := check(spec, code, budget), Proved):
             return verdict
         [wanted] = substitute([need.whereto], {place(isa, NEXT): place(isa, address + len(data))})
-        verdict = prove(eq(wanted, got), budget, spec.pre, [wanted], isa.word)
+        same = (eq(when(wanted, target), when(got, target)) for target in choices(wanted))
+        claim = all_of(same) & (cpu.is_faithful if isinstance(cpu, SpillingCpu) else TRUE)
+        verdict = prove(claim, budget, spec.pre, decisions(wanted), isa.word)
         if isinstance(verdict, Refuted):
             return Refuted(verdict.state, "it leaves to the wrong place")
         return verdict

@@ -22,7 +22,7 @@ from .subject import Subject
 from .synthesis import NotFound, Synthesizer
 
 _BORROWED = 3  # registers that the search gets when the dead ones will not do
-_FIRST_WORK, _WORK = 1.5, 12.0  # nominal seconds for a search that has no answer yet
+_FIRST_WORK, _WORK = 0.5, 12.0  # nominal seconds for a search that has no answer yet
 
 
 class Drafter:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ...machine import ORIGIN, Cpu, Instruction, Isa, Program
 from ...machine.cpu import BlockCpu
 from ...machine.jumps import destination, jump
-from ...term import Term, ite, offset, symbol
+from ...term import Term, const, ite, offset, symbol
 from ...term.operators import ITE
 
 NEXT, CALLER = "next", "the caller"
@@ -41,8 +41,8 @@ def exits_of(program: Program) -> list[Term]:
 def whereto(cpu: Cpu) -> Term:
     """One choice between all the targets."""
     *others, (_, chosen) = cpu.exits
-    for when, target in reversed(others):
-        chosen = ite(when, target, chosen)
+    for taken, target in reversed(others):
+        chosen = ite(taken, target, chosen)
     return chosen
 
 
@@ -50,6 +50,12 @@ def choices(chosen: Term) -> list[Term]:
     if chosen.op is not ITE:
         return [chosen]
     return [*dict.fromkeys(choices(chosen.args[1]) + choices(chosen.args[2]))]
+
+
+def when(chosen: Term, target: Term) -> Term:
+    if chosen.op is not ITE:
+        return const(chosen is target, 1)
+    return ite(chosen.args[0], when(chosen.args[1], target), when(chosen.args[2], target))
 
 
 def decisions(chosen: Term) -> list[Term]:

@@ -159,8 +159,7 @@ def _host(
             calls = sum(line.role in CALLS for line in run)
             found.append(((calls, abs(start - span.start)), Span(start, end)))
     if not found:
-        cause = "only a short jump fits there, and no room for a long one is in its reach"
-        raise subject.refusal(span.sites[0].start, cause)
+        raise subject.refusal(span.sites[0].start, _no_room(subject, span.sites[0]))
     return min(found, key=lambda each: each[0])[1]
 
 

@@ -30,7 +30,7 @@ def needs(
     inputs = behaviour.inputs
     exits = filter(None, map(address_of, choices(behaviour.whereto)))
     everywhere = [{at: at.mask for at in isa.locations if at.initial in inputs}]
-    everywhere += map(live_before, exits)
+    everywhere += (_live_at_exit(subject, address) for address in exits)
     for site in (each for each in sites if each.when == "instead" and not each.is_function):
         before, after = live_before(site.start), live_before(site.end)
         everywhere.append({at: bits & ~before.get(at, 0) for at, bits in after.items()})
@@ -53,6 +53,13 @@ def _union(sets: Iterable[Live]) -> dict[Location, int]:
     for location, bits in (item for each in sets for item in each.items()):
         union[location] = union.get(location, 0) | bits
     return union
+
+
+def _live_at_exit(subject: Subject, address: int) -> dict[Location, int]:
+    """No flags are passed to another file's function."""
+    unread = subject.isa.status_flags if address in subject.stubs else ()
+    live = subject.analysis.live_before(address)
+    return {at: bits for at, bits in live.items() if at not in unread}
 
 
 def _live_at_returns(subject: Subject, site: Site) -> list[Live]:
