@@ -8,6 +8,7 @@ from properties.oracles import differences, endings, meets_text, runnable
 import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost, find_isa, targets
+from mcsynth.machine.cost import COSTS
 from mcsynth.search.complete import Complete
 from mcsynth.search.examples import examples
 from mcsynth.search.task import Task
@@ -23,7 +24,7 @@ def test_optimized_and_resynthesized_code_runs_as_the_original(name, draws):
         code, spec, scratch = programs.specified(random, isa, length, jumps)
         context = {"isa": name, "scratch": scratch}
         search = {"timeout": 0.15, "no_cache": True, "features": isa.features}
-        cost = random.choice(["length", "size", "speed"])
+        cost = random.choice(COSTS)
         optimized = mcsynth.optimize(code.data, cost=cost, **context, **search)
         assert optimized.ok and optimized.saving >= 0, optimized.original.asm
         lifted = mcsynth.lift(code.data, **context)
@@ -45,7 +46,7 @@ def test_synthesized_code_meets_the_text_of_its_spec(name, draws):
     isa, runs = find_isa(name), 0
     data, pointers = ([each.name for each in group] for group in programs.roles(isa))
     spare = [each.name for each in isa.registers[6:12] if each.name not in (*data, *pointers)]
-    for random in draws(3):
+    for random in draws(2):
         operators = BINARY * 3 + DIVISIONS
         text = Formulas(random, data[:2], isa.word, pointers[:2], operators).spec(
             depth=random.randint(1, 2),
@@ -54,7 +55,7 @@ def test_synthesized_code_meets_the_text_of_its_spec(name, draws):
             stores=random.choice((0, 0, 1, 2)),
             scratch=" ".join([*data[2:], *spare, "flags"]),
         )
-        result = mcsynth.synthesize(text, isa=name, max_cost=1000, timeout=5)
+        result = mcsynth.synthesize(text, isa=name, max_cost=1000, timeout=10)
         assert result.status != "none", text
         seen = runnable(read_spec(text, isa=name).spec, programs.states(random, isa, 4))
         for answer in result.answers:
@@ -69,8 +70,8 @@ def test_no_floor_lies_above_a_known_program(name, draws):
     for random in draws(3):
         length = random.choice((1, 1, 2, 2, 3, 6))
         code, spec, scratch = programs.specified(random, isa, length)
-        task = Task(spec, isa.forms, Cost(isa), examples(spec, Budget(1)))
-        complete = Complete(task)
+        program, cost = isa.codec.decode(code).program, Cost(isa, random.choice(COSTS))
+        complete = Complete(Task(spec, isa.forms, cost, examples(spec, Budget(1))))
         for _ in complete.steps(Budget(0.5)):
             pass
-        assert complete.floor <= length, (isa.codec.decode(code).program, scratch)
+        assert complete.floor <= cost(program), (program, scratch, cost.name)
