@@ -42,7 +42,7 @@ def lay_out(
             spans.append(span)
         else:
             raise subject.refusal(site.start, _no_room(subject, site))
-    spans, hosts = _merged(spans), []
+    spans, hosts = _merged(spans), list[Span]()
     cramped = [span for span in spans if not span.in_place and span.end - span.start < long]
     fixed = [range(span.start, span.end) for span in spans if span.in_place or span in cramped]
     for span in cramped:
