@@ -4,16 +4,34 @@ Code guards a divisor against zero, or divides magnitudes, where its spec does n
 had to look inside both dividers would stall.
 """
 
-from itertools import combinations
+from itertools import combinations, permutations
 
-from ..term import Term, all_of, ashr, const, eq, ite, rebuild, subterms, var, zext
-from ..term.operators import SDIV, SREM, UDIV, UREM
+from ..term import Term, all_of, ashr, binary, const, eq, ite, rebuild, subterms, ult, var, zext
+from ..term.operators import MUL, SDIV, SREM, UDIV, UREM
 
 _MOST_DIVISIONS = 12
 
 
+def has_open_remainder(formula: Term) -> bool:
+    """The normaliser turns such a remainder into a product, which no longer shows what it is."""
+    return any(t.op in (UREM, SREM) and not t.args[1].is_const for t in subterms([formula]))
+
+
+def _with_remainders(formula: Term) -> Term:
+    """A quotient times its divisor is the dividend less the remainder, also for a divisor of 0."""
+    new: dict[Term, Term] = {}
+    for term in subterms([formula]):
+        new[term] = built = rebuild(term, [new[arg] for arg in term.args])
+        for quotient, divisor in permutations(built.args) if built.op is MUL else ():
+            if quotient.op in (UDIV, SDIV) and quotient.args[1] is divisor:
+                remainder = binary(UREM if quotient.op is UDIV else SREM, *quotient.args)
+                new[term] = quotient.args[0] - remainder
+    return new[formula]
+
+
 def without_divisions(formula: Term) -> Term | None:
     """A formula that can hold if `formula` can; `None` if that would gain nothing."""
+    formula = _with_remainders(formula)
     terms = subterms([formula])
     widths = [term.width for term in terms if term.op in (UDIV, UREM, SDIV, SREM)]
     if not 2 <= len(widths) <= _MOST_DIVISIONS:
@@ -33,8 +51,13 @@ def without_divisions(formula: Term) -> Term | None:
         divisions.append((quotient, zext(a, widest), zext(b, widest), zext(result, widest)))
         sign = signs[0] ^ signs[1] if quotient else signs[0]
         new[term] = (ite(eq(b, 0), const(-1, width) if quotient else a, result) ^ sign) - sign
-    return new[formula] & all_of(
-        eq(b, 0) | ~eq(a, c) | ~eq(b, d) | eq(x, y)
-        for (kind, a, b, x), (other_kind, c, d, y) in combinations(divisions, 2)
-        if kind == other_kind
+    small = all_of(eq(b, 0) | ult(x, b) for quotient, _, b, x in divisions if not quotient)
+    return (
+        new[formula]
+        & small
+        & all_of(
+            eq(b, 0) | ~eq(a, c) | ~eq(b, d) | eq(x, y)
+            for (kind, a, b, x), (other_kind, c, d, y) in combinations(divisions, 2)
+            if kind == other_kind
+        )
     )

@@ -20,9 +20,10 @@ from ..term import (
 )
 from ..term.operators import AND, CONST, EQ, NOT, OR, UDIV, UREM, VAR
 from ..term.solver import Unknown, Unsatisfiable
+from .congruence import has_open_remainder, without_divisions
 from .cuts import GROWTH, LEAST_EFFORT, Cuts
 from .normal import Normaliser
-from .portfolio import Outcome
+from .portfolio import Outcome, decide
 from .states import probing_states, relevant_part
 from .sweep import Sweep
 from .verdict import Proved, Refuted, Undecided, Verdict
@@ -30,6 +31,7 @@ from .verdict import Proved, Refuted, Undecided, Verdict
 _SAMPLES = 24
 _NOISE_SAMPLES = 40
 _MOST_DRAWS = 10
+_EFFORT_FOR_REMAINDERS = 0.2
 _SECONDS_A_TERM = 3e-5
 
 
@@ -72,6 +74,9 @@ def _counterexample(
     samples = _samples(holds, given)
     if (wrong := samples[given & ~holds]).any():
         return samples.states[int(wrong.argmax())]
+    weaker = has_open_remainder(holds) and without_divisions(given & ~holds)
+    if weaker and isinstance(decide(weaker, _EFFORT_FOR_REMAINDERS, budget), Unsatisfiable):
+        return Unsatisfiable()
 
     normalise = Normaliser(word)
     reference, given = [normalise(term) for term in reference], normalise(given)

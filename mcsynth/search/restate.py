@@ -87,6 +87,9 @@ def _alternatives(term: Term, isa: Isa) -> Iterator[Term]:
         signed = op in (SDIV, SREM)
         quotient = _signed_quotient(x, divisor.signed) if signed else _quotient(x, divisor.value)
         yield quotient if op in (UDIV, SDIV) else x - quotient * divisor
+    elif op in (UREM, SREM):  # not every target has an instruction for it
+        x, divisor = term.args
+        yield x - binary(UDIV if op is UREM else SDIV, x, divisor) * divisor
     for condition in (arg for arg in term.args if arg.width == 1):
         yield (truth := _truth(condition, width, isa))
         if op is ITE and (isa.has_only_a_carry or any(arm.is_const for arm in term.args)):

@@ -53,7 +53,7 @@ class Beside:
         if term.width > 1 and op is not LOAD:
             for condition in (arg for arg in args if arg.width == 1):
                 yield from (condition, ~condition)
-                if self._carries and term.width == self.word:
+                if self._carries and term.width == self.word and condition.op in (EQ, ULT):
                     truths = [zext(held, self.word) for held in (condition, ~condition)]
                     yield from (*truths, *(-truth for truth in truths))
                 if op is CONCAT or args[-1].is_const:

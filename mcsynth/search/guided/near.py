@@ -66,6 +66,10 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
         moves = [inner for inner in pending if inner.args][:_NEAR_MOVES]
         numbers = dict.fromkeys(_positions(moves, beside.word, values))
         near.positions[term.width] = [values.of(const(n, term.width)) for n in numbers]
+        # A register may stand for a distance.
+        counts = (t.args[1] for t in moves if t.op is SHL and not t.args[1].is_const)
+        counts = (t.args[0] if t.op is AND else t for t in counts if t.width == term.width)
+        near.positions[term.width] += map(values.of, counts)
         moved = (values.of(t) for t in _moved(moves) if t.width == term.width and not t.is_const)
         sources = dict.fromkeys([*moved, *near.variables.get(term.width, ())])
         near.sources[term.width] = [value for value in sources if value in wanted][:_MOST_SOURCES]

@@ -42,12 +42,28 @@ class PartSolver:
         attempts = [(0, constants, QUICK[:1]), (0, {}, QUICK[:1])]
         attempts += [(count, {}, QUICK[:3]) for count in range(1, _MOST_TEMPORARIES)]
         for temporaries, unknown, passes in (*attempts, (_MOST_TEMPORARIES, {}, _THOROUGH)):
+            if passes is _THOROUGH and (copied := self._on_a_copy(part, roles, spare)):
+                return copied
             homes = dict(zip(roles + spare[:temporaries], self.general, strict=False))
             code = self._solved(self._moved(part, homes, unknown), passes)
             known = {name: constant for constant, name in unknown.items()}
             if code is not None and (placed := self._placed(code, homes, known)) is not None:
                 return placed
         return None
+
+    def _on_a_copy(
+        self, part: Part, roles: list[Location], spare: list[Location]
+    ) -> Program | None:
+        """Some instructions destroy an operand in a fixed register; they may destroy a copy."""
+        kept = [at for at in roles if at not in part.scratch and at not in dict(part.results)]
+        if not kept or not spare or part.memory:
+            return None
+        source, copy = kept[0].initial, spare[0]
+        terms = substitute(part.terms, {source: copy.initial})
+        results = tuple(zip(dict(part.results), terms, strict=True))
+        rest = self.solve(Part(results, None, part.scratch))
+        first = rest and self.solve(Part(((copy, source),), None, ()))
+        return first + rest if first and rest else None
 
     def _moved(
         self, part: Part, homes: dict[Location, Location], unknown: dict[Term, Term]
