@@ -116,7 +116,8 @@ def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str
     has_prose = any(not parts[0] or not _continues(reader, parts) for parts in tails)
     for row, parts, comment in split:
         separates = reader.semicolon_separates
-        if not parts[0] or not any(parts[1:]) or row.address is not None:
+        is_listed = row.data or (row.address or 0) >= 0x100  # a small address may be a label
+        if not parts[0] or not any(parts[1:]) or is_listed:
             separates = False
         elif len(found) == 1:
             separates = True

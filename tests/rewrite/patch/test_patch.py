@@ -184,6 +184,7 @@ FRAMED = (
         ({"at": "site", "before": "push rbp; mov rbp, rsp; mov eax, [rbp+8]; pop rbp"}, "pushes"),
         ({"at": "site", "before": "(assert (= |RIP'| RAX))"}, "give RIP' as an address"),
         ({"at": "site", "before": "(assert (= |RAX'| next))"}, "next can only be"),
+        ({"at": "site", "before": "1: dec ecx; jnz 1b"}, "closes a loop"),
         ({"match": "idiv", "before": "nop"}, "no instruction matches"),
     ],
 )
