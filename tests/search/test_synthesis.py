@@ -134,3 +134,9 @@ def test_the_same_input_gives_the_same_answer():
 def test_says_what_would_help(assertion, remedy):
     outcome = search(read_spec(assertion).spec, Settings(work_without_answer=0.3))
     assert outcome.status != "ok" and remedy in outcome.message
+
+
+def test_zero_is_found_by_size_beside_memory():
+    start = program("mov eax, 0; mov ecx, [ebx]; add ecx, 1")
+    spec = lift(ISA, start).with_scratch(ISA.named("flags"))
+    assert search(spec, Settings(cost="size", max_cost=5), start).status == "ok"
