@@ -16,7 +16,7 @@ from mcsynth.rewrite.routine.function import Function
 from mcsynth.search import Settings
 
 SIZES = range(30, 600)  # of the functions that are tried, in bytes
-LARGEST = 500  # instructions, with calls inlined; a few huge functions would be all that counts
+LARGEST = 300  # instructions, with calls inlined; a few huge functions would be all that counts
 COLUMNS = "tried", "sliced", "unproved", "original", "whole", "finer", "synthesized"
 
 
@@ -30,9 +30,7 @@ def measure(binary: Binary, wanted: int, timeout: float) -> Counter[str]:
         totals["tried"] += 1
         try:
             routine = Function(binary, hex(function.address))
-            graph = slicing.graph_of(routine)
-            if graph.size > LARGEST:
-                continue
+            graph = slicing.graph_of(routine, LARGEST)
             results = slicing.named_results(routine, ["eax"])
             program, size, _ = rebuild(graph, results, Settings("length", timeout=timeout))
         except InputError:

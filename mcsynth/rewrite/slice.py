@@ -6,7 +6,7 @@ from ..machine import Location
 from ..spec.spec import dead_bits
 from ..term import Term
 from .routine.explore import Graph, explore
-from .routine.facts import Facts, World, unknown
+from .routine.facts import MOST_PLACES, Facts, World, unknown
 from .routine.finish import Results, sliced
 from .routine.influence import influence
 from .routine.places import read_place
@@ -16,9 +16,9 @@ from .routine.source import Routine
 MEMORY = "memory"
 
 
-def graph_of(routine: Routine) -> Graph:
+def graph_of(routine: Routine, most: int = MOST_PLACES) -> Graph:
     """Each instruction once, or once for each call that leads to it."""
-    return explore(World(routine, folds=False), Facts(), unroll=0)
+    return explore(World(routine, folds=False, places=most), Facts(), unroll=0)
 
 
 def named_results(routine: Routine, names: list[str]) -> Results:

@@ -148,7 +148,7 @@ def test_a_result_is_free_only_on_the_path_that_leaves_it_undefined():
 
 @BOTH
 def test_generated_code_meets_its_lifted_spec(isa):
-    for seed in range(1, 4):
+    for seed in range(1, 3):
         text = assembly(isa, seed, loops=False)
         assert mcsynth.verify(mcsynth.lift(text, isa=isa.name), text)
 

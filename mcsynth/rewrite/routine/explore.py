@@ -17,7 +17,7 @@ from ...term import TRUE, Term, symbol
 from .facts import STACK, Facts, KnowingCpu, Place, World, unknown
 from .source import Cell
 
-_MOST_STEPS, _MOST_POINTS, _DEEPEST_CALLS = 200_000, 4000, 24
+_MOST_STEPS, _DEEPEST_CALLS = 200_000, 24
 _MERGES_TRIED = 3
 
 # Where in read-only memory a value came from, and the value that led there.
@@ -131,10 +131,8 @@ class _Explorer:
     def _version(self, point: _Point, facts: Facts) -> Node:
         """A node whose facts follow from these."""
         versions = self._versions.setdefault(point, [])
-        if len(self._versions) > _MOST_POINTS:
-            cause = (
-                f"with its calls inlined, the code has more than {_MOST_POINTS} places to follow"
-            )
+        if len(self._versions) > self.world.places:
+            cause = f"with its calls inlined, the code has more than {self.world.places} places"
             raise self.world.routine.refusal(point.address, cause)
         if same := next((node for node in versions if node.facts == facts), None):
             return same

@@ -36,6 +36,8 @@ from .source import Cell, Routine, cell_at
 AT_ENTRY = "%"
 STACK = AT_ENTRY + "stack"
 
+MOST_PLACES = 4000
+
 Place = Location | Cell
 
 
@@ -78,6 +80,7 @@ class World:
     routine: Routine
     folds: bool  # numbers are followed, and not only addresses
     private: bool = True
+    places: int = MOST_PLACES  # at which paths may meet
 
     @property
     def isa(self) -> Isa:
