@@ -7,13 +7,14 @@ python benchmarks/kernel.py pruners
 import time
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 import typer
 from tricks import ISA, parse, solve
 
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, new_states, store
+from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, loops, new_states, store
 from mcsynth.search.task import Answer, Task
 from mcsynth.spec import lift, read_spec
 
@@ -30,17 +31,17 @@ def hackers_delight(name: str):
     return read_spec((SPECS / f"{name}.smt2").read_text()).spec
 
 
-def meter(owner, name: str, seconds: Counter, label: str) -> None:
-    """Add up the processor time that a function takes."""
+def metered(owner, name: str, seconds: Counter):
+    """A context in which the processor time that a function takes is added up."""
     function = getattr(owner, name)
 
-    def metered(*arguments):
+    def timed(*arguments):
         start = time.process_time()
         result = function(*arguments)
-        seconds[label] += time.process_time() - start
+        seconds[name] += time.process_time() - start
         return result
 
-    setattr(owner, name, metered)
+    return patch.object(owner, name, timed)
 
 
 def window_seconds(code: str) -> tuple[float, float]:
@@ -55,22 +56,28 @@ def window_seconds(code: str) -> tuple[float, float]:
 
 
 @app.command()
-def rates(seconds: float = 10) -> None:
+def rates(seconds: float = 3) -> None:
     """On a spec that is out of reach, so that the search goes on."""
     solve(hackers_delight("p01"), 2, seconds)
-    taken, looked_up, add = Counter(), [], store.Store.add
-    store.Store.add = lambda self, *new: looked_up.append(len(new[0])) or add(self, *new)
-    meter(last_steps, "finish", taken, "last steps")
-    meter(new_states, "propose", taken, "states")
-    meter(store.Store, "add", taken, "states")
-    meter(store.Store, "sort", taken, "states")
-    counts = solve(hackers_delight("p20"), 1, seconds)[0].counts
-    for label, count, part in [
-        ("last-step candidates", counts["candidates"] - sum(looked_up), "last steps"),
-        ("states looked up", sum(looked_up), "states"),
-        ("distinct states stored", counts["states"], "states"),
-    ]:
-        print(f"{count / taken[part]:.1e} {label} a second")
+    taken = Counter()
+    with metered(last_steps, "finish", taken):
+        counts = solve(hackers_delight("p20"), 1, seconds)[0].counts
+    print(f"{counts['candidates'] / taken['finish']:.1e} last-step candidates a second")
+
+    def skip(*arguments) -> None:
+        arguments[-1][loops.AT_STATE] = store.MOST_STATES
+
+    # Without last steps the search gets to store millions of states, as a long one does.
+    taken = Counter()
+    with (
+        patch.object(last_steps, "finish", skip),
+        metered(new_states, "propose", taken),
+        metered(store.Store, "add", taken),
+        metered(store.Store, "sort", taken),
+    ):
+        counts = solve(hackers_delight("p20"), 1, seconds / 2)[0].counts
+    looked_up, stored = (counts[name] / taken.total() for name in ("candidates", "states"))
+    print(f"{looked_up:.1e} states looked up and {stored:.1e} stored a second")
 
     for code in WINDOWS:
         (first, _), (again, nominal) = window_seconds(code), window_seconds(code)

@@ -59,6 +59,10 @@ class Tapes:
         self._constants: dict[int, int] = {}
         self._temporaries: list[int] = []
 
+    def __getstate__(self) -> dict[str, object]:
+        """The steps, without the terms that they came from."""
+        return vars(self) | {"_code": self.code, "_words": Words(self.word), "_spans": {}}
+
     def __getitem__(self, term: Term) -> range:
         """The steps that compute a memory-free term of at most a word."""
         if term not in self._spans:

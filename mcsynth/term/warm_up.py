@@ -89,6 +89,12 @@ def has_done_without() -> bool:
     return _compiler.has_refused
 
 
+def beside_kernels(name: str) -> Path | None:
+    """A file in the folder where compiled code is cached, if there is one. Loads Numba."""
+    marker = _marker(f"{__package__}.kernel", 0)
+    return marker and marker.with_name(name)
+
+
 @cache
 def _marker(module: str, word: int) -> Path | None:
     from .jit import marker  # loads Numba
@@ -152,9 +158,9 @@ class _Compiler:
 
 
 def _lock_file() -> IO[bytes]:
-    if beside := _marker(f"{__package__}.kernel", 0):
+    if path := beside_kernels("compiling.lock"):
         with suppress(OSError):
-            return beside.with_name("compiling.lock").open("ab")
+            return path.open("ab")
     return open(os.devnull, "ab")
 
 

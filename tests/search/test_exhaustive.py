@@ -1,6 +1,8 @@
 import json
 import math
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pytest
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost, find_isa
 from mcsynth.search.examples import examples
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive, store
+from mcsynth.search.exhaustive import PRUNERS, Exhaustive, kernel_for, store
 from mcsynth.search.task import GoodEnough, Task
 from mcsynth.spec import lift, read_spec
 
@@ -68,6 +70,7 @@ def reaches(spec, wanted, cost="length"):
         "p16",
         "p17",
         "p18",
+        "p22",
         "p25",
         "sum-grows",
         "carry-only",
@@ -98,6 +101,7 @@ def test_best_known_lengths(name):
         (lambda: lifted("mov ecx, offset table; add eax, ecx; add eax, 4"), 1),
         (lambda: lifted("lea eax, [esp+4]; add eax, 8"), 1),
         (lambda: lifted("xor eax, 0x12340000; add eax, edx; xor eax, 0x77; xor eax, 0x5100"), 3),
+        (lambda: lifted("neg eax; add ah, dl; xor edx, 0x25e4da9; sub eax, edx"), 4),
         (lambda: written("(= EAX' (bvshl EAX ECX))", assume=["(bvult ECX #x00000020)"]), 1),
         (lambda: written("(= EAX' (bvadd EAX EBX))", assume=["(= EBX (bvnot EAX))"]), 1),
         (
@@ -195,7 +199,7 @@ def test_threads_share_the_work_and_leave_none_out(monkeypatch):
     assert time_shared < time_alone
 
 
-@pytest.mark.parametrize("name", ["p11", "p18", "p22"])
+@pytest.mark.parametrize("name", ["p11", "p18"])
 def test_threads_find_the_same_lengths(monkeypatch, name):
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
     spec = read_spec((SPECS / "hackers-delight" / f"{name}.smt2").read_text()).spec
@@ -209,6 +213,26 @@ def test_a_full_store_ends_the_search_and_narrows_its_claim(monkeypatch):
     exhaustive = search(task_for(lifted("bswap eax"), forms=few_forms()), math.inf)
     assert exhaustive.done
     assert exhaustive.searched.startswith("all programs of up to 3 instructions")
+
+
+def test_shapes_kept_on_disk_give_the_same_search_without_being_worked_out(tmp_path):
+    script = f"""
+from pathlib import Path
+from mcsynth.budget import Budget
+from mcsynth.machine import find_isa
+from mcsynth.search.exhaustive import Exhaustive, library
+from mcsynth.search.practice import practice_task
+library.beside_kernels = Path({str(tmp_path)!r}).joinpath
+task = practice_task(isa := find_isa("ia32"))
+shapes = library.library_of(isa).shapes
+loaded = len(shapes)
+Exhaustive(task).run(Budget(0.05))
+print(len(shapes) - loaded, task.counts["states"], task.counts["candidates"])"""
+    kernel_for(find_isa("ia32")).is_ready(Budget())
+    command = [sys.executable, "-c", script]
+    first, second = (list(map(int, subprocess.check_output(command).split())) for _ in "12")
+    assert all(first)
+    assert second == [0, *first[1:]]
 
 
 def test_memory_is_out_of_scope():

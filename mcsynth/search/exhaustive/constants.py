@@ -37,7 +37,7 @@ class Constants:
         self.widths = operand_widths(footprint)
         usual = [width for width, rank in self.widths.items() if width and not rank]
         self.immediates = {const(value, word): 0 for value in (0, 1, -1)}
-        self.counts = dict.fromkeys([1, *(width - 1 for width in usual)], 0)
+        self.counts = {1: 0} | {width - 1: int(4 * width <= max(usual)) for width in usual}
         written, shifts = _written(terms, word)
         self.immediates |= {term: 0 for term in _symbolic(terms) if term.width == word}
         self._add(written, 0, share=3)

@@ -12,6 +12,7 @@ from ...spec import Goal
 from ...term import TRUE
 from ...term.tape import Array
 from .footprint import Layout
+from .shapes import INTRICATE, NARROW_CONSTANT
 from .tables import STATE_SLOTS
 from .trials import Trials
 
@@ -74,7 +75,8 @@ class Ending:
             fit &= (records["needs"] != 0) & (records["needs"] & ~layout.flags == 0)
             fit &= records["writes"] == self.lasts.relevant
         # The probes show the whole range only of a simple move.
-        intricate = (records["rarity"] > 1) | (records["traits"] != 0)
+        intricate = records["rarity"] + np.bitwise_count(records["traits"] & ~NARROW_CONSTANT) > 1
+        intricate |= records["traits"] & INTRICATE != 0
         for slot, goal in self.goals.items() if "out-of-range" in pruners else ():
             if goal.value.width > 1:
                 unjudged = intricate | (records["tapes"][:, slot] < 0)

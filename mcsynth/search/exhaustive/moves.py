@@ -15,7 +15,7 @@ from ...term import TRUE, Term, const, leaves, substitute, var
 from ...term.tape import Array
 from .constants import Constants
 from .footprint import Layout
-from .shapes import HOLE, tapes_of, traits
+from .shapes import HOLE, NARROW_CONSTANT, operand_traits, tapes_of, traits
 from .tables import MOVE, SOLVED_SLOT, UNENCODABLE, Table, families
 
 TIERS = 5
@@ -72,7 +72,8 @@ class Moves:
     ) -> None:
         self._layout, self._constants, self._pricing = layout, constants, pricing
         self._families = families(layout.isa, forms)
-        self._traits = traits(layout.footprint.terms)
+        terms = layout.footprint.terms
+        self._traits = traits(terms) | operand_traits(terms, layout.isa)
         self._tables: list[Table] = []
         self._waiting = [np.empty(0, MOVE)]
         self._slots = {term: layout.fixed_slot(term) for term in constants.immediates}
@@ -92,7 +93,7 @@ class Moves:
                     fits = not family.width or all(count < family.width for count in chosen)
                     if fits and min(wait + sum(counts[c] for c in chosen), TIERS - 1) == tier:
                         table = family.table(self._layout.registers, chosen)
-                        self._waiting.append(self._select(table, tier))
+                        self._waiting.append(self._select(table, tier, wait > 0))
                         yield _SECONDS_A_TABLE + _SECONDS_A_MOVE * len(self._waiting[-1])
 
     def admit(self, tier: int) -> Array:
@@ -121,7 +122,7 @@ class Moves:
             )
             self.records["bind"][RELATION, tapes.input_number(name)] = self.related[-1]
 
-    def _select(self, table: Table, tier: int) -> Array:
+    def _select(self, table: Table, tier: int, is_late: bool) -> Array:
         """The moves that stay in the footprint, once for each immediate that they can take."""
         layout, moves = self._layout, table.moves
         inside = moves["writes"] & ~layout.may_write | moves["reads"] & ~layout.may_read == 0
@@ -135,7 +136,9 @@ class Moves:
         moves["covered"] = (moves["solves"] > 0) & (columns > 1) & (samples[columns] >= 0)
         moves["solves"] *= columns == 1
         wait = tier + moves["rarity"] + waits[columns]
-        wait += np.bitwise_count(moves["traits"] & ~self._traits)
+        # A width that waits already is not made to wait again for its constants.
+        expected = self._traits | (NARROW_CONSTANT if is_late else 0)
+        wait += np.bitwise_count(moves["traits"] & ~expected)
         for mask, delay in layout.delays.items():
             wait += delay * ((moves["reads"] | moves["writes"]) & mask != 0)
         moves["tier"], moves["cost"] = np.minimum(wait, TIERS - 1), 1

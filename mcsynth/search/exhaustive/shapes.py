@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -35,6 +36,7 @@ from ...term import (
 )
 from ...term.operators import ASHR, CONCAT, EXTRACT, ITE, LSHR, MUL, SHL, UDIV, UNDEFINED, UREM, XOR
 from ...term.tape import Array, Tapes
+from .library import library_of
 
 INPUTS = 64  # room for every name that tapes read
 HOLE, NOISE = 0, 1  # the numbers of two of them: the immediate, and any undefined value
@@ -44,6 +46,10 @@ UNSOLVED, BY_SUBTRACTION, BY_XOR, BY_DIVISION = range(4)
 
 # Operations that code seldom needs unless its spec has them too.
 MULTIPLIES, SHIFTS_BY_VARIABLE = 1, 2
+INTRICATE = MULTIPLIES | SHIFTS_BY_VARIABLE
+# The same for operands: a part from the middle of a register, an index times each scale, and a
+# constant applied to a part of a register.
+INNER_PART, SCALES, NARROW_CONSTANT = 4, {2: 8, 4: 16, 8: 32}, 64
 
 SHIFTS = (SHL, LSHR, ASHR)
 _LONGEST_TAPE = 160
@@ -71,11 +77,12 @@ class Anatomy:
     counts: tuple[int, ...]  # the immediates that steer it, and so get a tape for each value
     tested: frozenset[Location]  # the flags that its registers' results depend on
     traits: int
+    meaning: int  # a hash that is the same in every run
 
 
 @cache
 def tapes_of(isa: Isa) -> Tapes:
-    tapes = Tapes(isa.word)
+    tapes = library_of(isa).tapes
     tapes.input_number(hole(isa))
     tapes.input_number(_noise(isa))
     return tapes
@@ -131,6 +138,21 @@ def traits(terms: Iterable[Term]) -> int:
     return found
 
 
+def operand_traits(terms: Iterable[Term], isa: Isa) -> int:
+    """The kinds of operand that would suit a formula."""
+    found, narrow = 0, {part.width for part in isa.parts if _is_partial(part)}
+    for term in terms:
+        if term.op is not CONCAT and any(a.is_const and a.width in narrow for a in term.args):
+            found |= NARROW_CONSTANT
+        if term.op is EXTRACT and term.value == term.width > 1:
+            found |= INNER_PART
+        elif term.op is SHL and term.args[1].is_const:
+            found |= SCALES.get(1 << min(term.args[1].value, term.width), 0)
+        elif term.op is MUL and term.args[1].is_const:
+            found |= SCALES.get(term.args[1].value & ~1, 0)
+    return found
+
+
 def blank_run(isa: Isa, form: Form) -> Cpu:
     """The effect of a form on stand-ins for all operands that have a choice."""
 
@@ -165,12 +187,34 @@ def anatomy(isa: Isa, form: Form) -> Anatomy | None:
         tuple(index for index in immediates if index not in data),
         frozenset(flag for flag in isa.flags if flag.initial in sources),
         traits(terms),
+        zlib.crc32(
+            repr([(place.name, value.rank) for place, value in cpu.written.items()]).encode()
+        ),
     )
 
 
 @cache
-def shape(isa: Isa, instruction: Instruction) -> Array | None:
-    """One record of `SHAPE` for an instruction on stand-ins; `None` if it is of no use."""
+def shape(isa: Isa, instruction: Instruction) -> bytes:
+    """One record of `SHAPE` for an instruction on stand-ins; empty if it is of no use."""
+    facts, known = anatomy(isa, instruction.form), library_of(isa).shapes
+    assert facts
+    key = instruction.form.mnemonic, facts.meaning, *map(_spelling, instruction.operands)
+    if key not in known:
+        record = _work_out(isa, instruction)
+        known[key] = b"" if record is None else record.tobytes()
+    return known[key]
+
+
+def _spelling(operand: Operand | None) -> object:
+    if isinstance(operand, Address):
+        parts = operand.displacement, operand.base, operand.index
+        return operand.width, operand.scale, *map(_spelling, parts)
+    if isinstance(operand, Location):
+        return operand.whole.name, operand.mask, operand.clears_parent
+    return None if operand is None else operand.rank
+
+
+def _work_out(isa: Isa, instruction: Instruction) -> Array | None:
     cpu, tapes = Cpu(isa).run([instruction]), tapes_of(isa)
     outputs = {p: value for p, value in cpu.written.items() if value is not p.initial}
     if undefined := [leaf for leaf in leaves(outputs.values()) if leaf.op is UNDEFINED]:
@@ -188,7 +232,8 @@ def shape(isa: Isa, instruction: Instruction) -> Array | None:
     record["reads"][0, [tapes.input_number(leaf) for leaf in leaves(outputs.values())]] = True
     record["needs"][0, [tapes.input_number(leaf) for leaf in _needed(results or outputs)]] = True
     record["reads"][0, [HOLE, NOISE]] = record["needs"][0, [HOLE, NOISE]] = False
-    record["traits"] = found = traits(subterms((results or outputs).values()))
+    found = traits(subterms((results or outputs).values()))
+    record["traits"] = found | _traits_of_operands(instruction.operands)
     record["rarity"] = sum(_oddities(instruction, results, tapes))
     record["rarity"] += record["undefines"].sum() > 2 and not found
     if len(results) == 1:
@@ -233,7 +278,6 @@ def _oddities(
     steps = max((len(tapes[value]) for value in results.values()), default=0) - packing
     yield (steps > 5) + (steps > 40)
     yield len(results) > 1
-    yield any(part.low for part in registers)
     yield len(instruction.operands) > 2 and any(
         p.initial in leaves([v]) for p, v in results.items()
     )
@@ -242,8 +286,19 @@ def _oddities(
     yield steps <= 5 and any(term.op is ITE for term in subterms(results.values()))
     for address in instruction.operands:
         if isinstance(address, Address) and address.index:
-            yield address.scale > 1
             yield not address.displacement.is_const
+
+
+def _traits_of_operands(operands: tuple[Operand, ...]) -> int:
+    found = 0
+    for operand in operands:
+        if isinstance(operand, Address):
+            found |= SCALES.get(operand.scale, 0)
+        elif isinstance(operand, Location):
+            found |= INNER_PART if operand.low else 0
+        elif _is_partial(operands[0]):
+            found |= NARROW_CONSTANT
+    return found
 
 
 def _is_partial(operand: Operand) -> bool:

@@ -11,6 +11,7 @@ from . import loops, new_states
 
 MOST_STATES = 12_000_000  # with their hash table, about 600 MB
 _SHARE_A_STEP = 0.9  # so that deep states leave room for shallow ones that come later
+_FEW_STATES = 1 << 17  # past this, all room is reserved: pages take no memory until written
 _SORTED_AT_ONCE = 1 << 18
 ALIGNMENT = 16  # the most states that the kernel takes as parents at once
 
@@ -46,7 +47,7 @@ class Store:
         if total > MOST_STATES * _SHARE_A_STEP**depth:
             return False
         if total > len(self.states):
-            grown = np.zeros(min(8 * total, MOST_STATES), loops.STATE)
+            grown = np.zeros(8 * total if total < _FEW_STATES else MOST_STATES, loops.STATE)
             grown[: self.count].view(np.int32)[:] = self.states[: self.count].view(np.int32)
             self.states = grown
         room = self.states[self.count : total]

@@ -131,10 +131,10 @@ class Table:
         self._costs: dict[tuple[InstructionCost, int], Array] = {}
         self.immediates: list[ImmediateKind] = []  # a move's `immediate` is 1 + an index here
         slots, tapes = slot_order(self.isa, registers), tapes_of(self.isa)
-        shapes, bindings, immediates = [np.empty(0, SHAPE)], [], []
+        shapes, bindings, immediates = [], [], []
         for form in family.by_counts[len(counts)]:
             for instruction, pattern, names in self._instances(form, counts):
-                if (record := shape(self.isa, pattern)) is not None:
+                if record := shape(self.isa, pattern):
                     self._instructions.append(instruction)
                     self._patterns.append(pattern)
                     shapes.append(record)
@@ -147,7 +147,7 @@ class Table:
         for row, names in enumerate(bindings):
             for register, alias in names.items():
                 bind[row, tapes.input_number(alias.initial)] = slots[register]
-        joined = np.frombuffer(b"".join(record.tobytes() for record in shapes), SHAPE)
+        joined = np.frombuffer(b"".join(shapes), SHAPE)
         self.moves = _moves(joined, bind)
         self.moves["immediate"] = immediates
 

@@ -1,0 +1,58 @@
+"""A target's tapes and the shapes that point into them, kept on disk beside the kernels.
+
+Working out shapes takes longer than most searches. They depend on no spec, and every program is
+checked without them, so they are safe to keep.
+"""
+
+from __future__ import annotations
+
+import atexit
+import pickle
+import zlib
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from ...errors import InputError
+from ...files import write_atomically
+from ...machine import Isa
+from ...term import tape, words
+from ...term.warm_up import beside_kernels
+
+_WORTH_SAVING = 100  # new shapes
+_SOURCES = (tape.__file__, words.__file__, __file__, Path(__file__).with_name("shapes.py"))
+
+
+class Library:
+    """`shapes` has the bytes of each record, and none for an instruction that is of no use."""
+
+    def __init__(self, isa: Isa, path: Path | None) -> None:
+        self.tapes = tape.Tapes(isa.word)
+        self.shapes: dict[Hashable, bytes] = {}
+        self._path, self._version = path, _version(isa)
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            data = path.read_bytes() if path else b""
+            if data.startswith(self._version):
+                self.tapes, self.shapes = pickle.loads(data.removeprefix(self._version))
+        self._saved = len(self.shapes)
+
+    def save(self) -> None:
+        """Of several processes the last wins; each writes a whole that agrees with itself."""
+        if self._path and len(self.shapes) >= self._saved + _WORTH_SAVING:
+            with suppress(InputError):
+                data = pickle.dumps((self.tapes, self.shapes))
+                write_atomically(self._path, self._version + data)
+
+
+@cache
+def library_of(isa: Isa) -> Library:
+    library = Library(isa, beside_kernels(f"{isa.name}.shapes"))
+    atexit.register(library.save)
+    return library
+
+
+def _version(isa: Isa) -> bytes:
+    sources = b"".join(Path(source).read_bytes() for source in _SOURCES)
+    places = [(place.name, place.width) for place in isa.locations]
+    return b"%08x" % zlib.crc32(sources + repr(places).encode())
