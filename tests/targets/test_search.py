@@ -73,12 +73,34 @@ def test_every_powerpc_form_is_found_again():
         "subfic 4,4,0; subfe 9,9,9",
         "addic 31,9,-1; subfe 31,31,9",
         "sthbrx 16,0,22",
+        "lis 9,x@ha; lwz 3,x@l(9)",
+        "lis 9,x@h; ori 3,9,x@l",
         "srwi 7,9,5; clrlwi 9,9,27; and 7,7,6; slwi 7,7,2; add 8,8,7; lwzx 3,8,10; srw 3,3,9",
     ],
 )
 def test_powerpc_idioms_are_found(code):
     program = PPC.codec.parse(code, "").program
     assert guided_length(PPC, program) <= len(program)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "mov eax, offset x+4",
+        "mov eax, [table+8+rdi*4]",
+        "add rax, offset x",
+        "lea rax, [rip+x]; inc dword ptr [rip+x+8]",
+    ],
+)
+def test_symbols_go_into_every_kind_of_x64_field(code):
+    program = X64.codec.parse(code, "").program
+    assert guided_length(X64, program) <= len(program)
+
+
+def test_shifts_and_masks_merge():
+    program = PPC.codec.parse("srwi 3,3,8; clrlwi 3,3,24; slwi 3,3,2", "").program
+    spec = read_spec(write_spec(lift(PPC, program))).spec
+    assert len(answer(spec, lambda task, budget: guided(task, budget, passes=QUICK), 1)) == 1
 
 
 def test_a_record_form_serves_where_its_field_is_scratch():

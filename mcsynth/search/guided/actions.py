@@ -9,6 +9,7 @@ from itertools import product
 from ...machine import ImmediateKind, Isa, Location, MemoryKind
 from .cells import Cell, Cells
 from .facts import Facts
+from .linked import takes
 from .modes import Mode, Modes
 from .steps import Step
 from .templates import Medium, Port, Template
@@ -83,9 +84,7 @@ class Grounder:
             if port.medium is Medium.IMMEDIATE:
                 kind, term = template.form.kinds[port.operands[0]], self._values.immediate(value)
                 assert isinstance(kind, ImmediateKind)
-                if not term or not (
-                    kind.fits(term.value) if term.is_const else kind.bits == term.width
-                ):
+                if not term or not takes(kind, term):
                     return
             elif port.medium is Medium.MEMORY:
                 if value not in self.reads:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...machine import Address, Location, MemoryKind
 from ...term import Term, const, to_signed
-from ...term.operators import SYMBOL
+from ...term.operators import SEXT, SYMBOL
+from .linked import is_linked
 from .values import Values
 from .wanted import Wanted
 
@@ -34,7 +35,7 @@ def _has_room(kind: MemoryKind, base: int | None, index: int | None) -> bool:
 class Modes:
     def __init__(self, values: Values, wanted: Wanted) -> None:
         self._values, self._wanted = values, wanted
-        self._symbols = [term for term in wanted.terms if term.op is SYMBOL]
+        self._symbols = [t for t in wanted.terms if t.op in (SYMBOL, SEXT) and is_linked(t)]
         self._families = cache(self._find_families)
         self._modes = cache(self._find_modes)
 

@@ -81,9 +81,26 @@ def _moved(terms: list[Term]) -> Iterator[Term]:
     return (term.args[0] for term in reversed(terms) if term.op in (SHL, LSHR, AND, EXTRACT))
 
 
+def _net_distance(term: Term) -> int:
+    """How far up a chain of shifts, masks and extensions moves its bits in all."""
+    distance = 0
+    while term.op in (SHL, LSHR, AND, EXTRACT, CONCAT):
+        first, last = term.args[0], term.args[-1]
+        if term.op is EXTRACT:
+            distance -= term.value
+        elif term.op is CONCAT and first.is_const:
+            first = last
+        elif not last.is_const:
+            break
+        else:
+            distance += {SHL: last.value, LSHR: -last.value, CONCAT: last.width}.get(term.op, 0)
+        term = first
+    return distance
+
+
 def _positions(terms: list[Term], word: int, values: Values) -> Iterator[int]:
     """Distances, and the ends of fields counted from either side."""
-    yield from (0, word - 1)
+    yield from (0, word - 1, _net_distance(terms[0]) % word)
     for term in terms:
         if term.op in (SHL, LSHR, ASHR, EXTRACT, CONCAT):
             for number in constants_in(term.args[-1] if term.args[-1].is_const else term)[:1]:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...machine import Location
-from ...term import Samples, Term, Valuation, Vector, const, linear_form, to_signed
-from ...term.operators import LOAD, STORE, SYMBOL
+from ...term import Samples, Term, Valuation, Vector, const, to_signed
+from ...term.operators import LOAD, STORE
+from .linked import is_linked
 
 _LANE = 64
 
@@ -88,13 +89,11 @@ class Values:
         return self.lanes[value] == self.first(value) * self.unit
 
     def immediate(self, value: int) -> Term | None:
-        """The value as a constant, or as a link-time symbol plus a constant."""
+        """The value as a constant, or as what a linker supplies."""
         if self.is_constant(value):
             return const(self.first(value), self.widths[value])
         term = self.terms.get(value)
-        addends = linear_form(term)[0] if term else {}
-        linked = [(addend.op, weight) for addend, weight in addends.items()] == [(SYMBOL, 1)]
-        return term if linked else None
+        return term if term and is_linked(term) else None
 
     def part(self, value: int, low: int, width: int) -> int:
         if width == self.widths[value]:

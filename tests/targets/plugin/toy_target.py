@@ -1,4 +1,4 @@
-"""A whole target in one file: 16-bit words, eight registers, no flags, four bytes an instruction."""
+"""A whole target in one file: 16-bit words, eight registers and no flags."""
 
 import operator
 import re

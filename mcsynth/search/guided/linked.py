@@ -1,0 +1,31 @@
+"""Terms that a linker can put in an instruction."""
+
+from __future__ import annotations
+
+from ...machine import ImmediateKind
+from ...term import Term, linear_form, zext
+from ...term.operators import CONCAT, EXTRACT, SEXT, SYMBOL
+
+
+def _field(term: Term) -> Term:
+    """What `term` is the extension of, or itself."""
+    extends = term.op is SEXT or (term.op is CONCAT and term is zext(term.args[1], term.width))
+    return term.args[-1] if extends else term
+
+
+def _uncut(term: Term) -> Term:
+    return term.args[0] if term.op is EXTRACT and not term.value else term
+
+
+def is_linked(term: Term) -> bool:
+    """Whether it is a symbol plus a constant, or the low bits of that, perhaps extended."""
+    addends = linear_form(_uncut(_field(term)))[0]
+    return [(_uncut(addend).op, weight) for addend, weight in addends.items()] == [(SYMBOL, 1)]
+
+
+def takes(kind: ImmediateKind, term: Term) -> bool:
+    """For a constant, or a linked term."""
+    if term.is_const:
+        return kind.fits(term.value)
+    field = _field(term)
+    return kind.bits == field.width and (field is term or kind.signed == (term.op is SEXT))
