@@ -9,6 +9,9 @@ from mcsynth.machine import (
     FlagIdiom,
     Instruction,
     Isa,
+    Location,
+    Operand,
+    Program,
     Toolchain,
     WideResult,
 )
@@ -52,13 +55,29 @@ def ppc32() -> Isa:
             "blr", RETURN, elf_machine=20, disassembler=_disassembler, debian=_CROSS_LIBRARIES
         ),
         emulator=_emulator,
+        recipes=(_summary_overflow(*PREFERRED[:2]),),
         flag_idiom=FlagIdiom(
             place,
-            save=(Instruction(FORMS["subfe"], (place, place, place)),),  # 0 if CA is set, else -1
-            restore=(Instruction(FORMS["subfic"], (place, place, const(0, 32))),),
+            save=(_instruction("subfe", place, place, place),),  # 0 if CA is set, else -1
+            restore=(_instruction("subfic", place, place, const(0, 32)),),
         ),
         abis={"sysv": (*GENERAL[4:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA)},
         wide_result=WideResult(GENERAL[3], GENERAL[4], arguments=(GENERAL[3], GENERAL[4])),
+    )
+
+
+def _instruction(mnemonic: str, *operands: Operand) -> Instruction:
+    return Instruction(FORMS[mnemonic], operands)
+
+
+def _summary_overflow(result: Location, saved: Location) -> Program:
+    """Only a comparison shows SO."""
+    return (
+        _instruction("mfcr", saved),
+        _instruction("cmpw", FIELDS[7], saved, saved),
+        _instruction("mfcr", result),
+        _instruction("mtcrf", const(0xFF, 32), saved),
+        _instruction("clrlwi", result, result, const(31, 32)),
     )
 
 

@@ -109,6 +109,9 @@ class Isa:
     toolchain: Toolchain = field(default_factory=Toolchain)
     emulator: Callable[[], Emulator] | None = None
     flag_idiom: FlagIdiom | None = None
+    # Code for single words that no search would soon find: the result in the first register, a
+    # temporary in the next. The planner proves one before it uses it.
+    recipes: tuple[Program, ...] = ()
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
     branching: Branching | None = None  # without it, all code is straight-line

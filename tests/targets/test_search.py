@@ -119,11 +119,11 @@ SCRATCH = {"x64": "rcx rbx rsi rdi rbp r8 r9", "ppc32": "r5 r6 r7 r8 r9 r10 r11"
         ("ppc32", "(assert (= R3' (bvurem R3 R4)))"),
         ("ppc32", "(assert (= R3' (ite (= R3 R4) R12 (ite (bvslt R3 R12) R4 R3))))"),
         ("ppc32", "(assert (= CR' (bvadd CR R3)))"),
+        ("ppc32", write_spec(lift(PPC, PPC.codec.parse("cmplw 0,3,4", "").program))),
         ("x64", "(assert (= RDX' (bvsrem RAX RDX)))"),
         ("x64", Formulas(Random(1), ["RAX", "RDX"], 64, ["RSP"]).spec(3, ["RAX"], ["CF"], 1)),
         ("ppc32", Formulas(Random(1), ["R3", "R4"], 32, ["R1"]).spec(3, ["R3"], ["CA"], 1)),
     ],
-    ids=lambda value: value[-30:],
 )
 def test_the_planner_answers(name, text):
     spec = read_spec(text, isa=name, scratch=SCRATCH[name]).spec

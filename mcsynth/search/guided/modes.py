@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from .wanted import Wanted
 _MOST_MODES = 6
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Mode:
     """`target` is a constant away from base + index * scale + symbol; both are families."""
 
     target: int
@@ -79,8 +80,11 @@ class Modes:
                 if scale == 1 and (index, base, 1, symbol) in modes:
                     continue
                 parts = ((base, 1), (index, scale), (linked, 1))
-                total = sum(values.vector(f) * np.uint64(n) for f, n in parts if f is not None)
-                if not ((values.vector(family) - total) & np.uint64((1 << width) - 1)).any():
+                error = values.vector(family).copy()
+                for part, factor in parts:
+                    if part is not None:
+                        error -= values.vector(part) * np.uint64(factor)
+                if not (error & np.uint64((1 << width) - 1)).any():
                     modes.append((base, index, scale, symbol))
         return modes[:_MOST_MODES]
 

@@ -39,6 +39,7 @@ class PartSolver:
         roles = [*dict.fromkeys([*read, *(at for at, _ in part.results if at in self.general)])]
         spare = [at for at in part.scratch if at in self.general and at not in roles]
         constants = _plain_constants(part, self._isa.word)
+        attempts: list[tuple[int, dict[Term, Term], tuple[Pass, ...]]]
         attempts = [(0, constants, QUICK[:1]), (0, {}, QUICK[:1])]
         attempts += [(count, {}, QUICK[:3]) for count in range(1, _MOST_TEMPORARIES)]
         for temporaries, unknown, passes in (*attempts, (_MOST_TEMPORARIES, {}, _THOROUGH)):
@@ -106,6 +107,8 @@ class PartSolver:
         task = Task(spec, self._task.forms, Cost(self._isa), tests, good_enough=float("inf"))
         task.counts = self._task.counts
         with suppress(GoodEnough):
+            for recipe in self._isa.recipes:
+                task.offer(recipe, self._budget)
             for _ in guided(task, self._budget, spec, lambda: hints(spec), passes):
                 pass
         return task.best.program if task.best else None
