@@ -6,8 +6,7 @@ from ..budget import Budget
 from ..machine import Cost, Program
 from ..machine.jumps import has_jumps
 from ..search import Outcome, Settings, search
-from ..search.task import Task
-from ..search.windows import live_out
+from ..search.task import Task, live_out
 from ..spec import Spec
 from ..term.warm_up import has_done_without
 from .cache import RuleCache
