@@ -47,7 +47,7 @@ class Wanted:
         addresses = [cell.address for cell in accesses]
         bases = [at.args[0] if at.op is ADD and at.args[1].is_const else at for at in addresses]
         bases += [term for at in addresses for term in list(beside.halves(at))[-1:]]
-        stored = [cell.content for cell in cells.writes if cell.stores & cells.required]
+        stored = [cell.content for cell in accesses if cell.stores & cells.required]
         roots = [*roots, *bases, *stored]
         self._inner = subterms(roots, known=_Loads())
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))
