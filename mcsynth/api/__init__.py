@@ -3,61 +3,39 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
-from ..rewrite.findings import Finding
-from .context import ContextOptions
-from .operations import SearchOptions, lift, optimize, synthesize, verify
-from .reports import Checked, Patched, RewrittenAssembly, RewrittenBinary, Scanned
-from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
-from .sources import Source
-from .variables import variables
+from .variables import variables  # not on first use: its module has the same name
+
+# Each module loads when one of its names is first used, so that commands start sooner.
+_NAMES = {
+    "..errors": "InputError",
+    "..rewrite.findings": "Finding",
+    ".context": "ContextOptions",
+    ".operations": "SearchOptions lift optimize synthesize verify",
+    ".patching": "PatchOptions patch",
+    ".programs": "FileOptions check rewrite_file scan",
+    ".reports": "Checked Patched RewrittenAssembly RewrittenBinary Scanned",
+    ".results": "Lifted Listing Optimized Result Synthesized Verified",
+    ".routines": "Rebuilt RoutineOptions slice specialize",
+    ".sources": "Source",
+    ".variables": "variables",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from ..errors import InputError
+    from ..rewrite.findings import Finding
+    from .context import ContextOptions
+    from .operations import SearchOptions, lift, optimize, synthesize, verify
     from .patching import PatchOptions, patch
     from .programs import FileOptions, check, rewrite_file, scan
-    from .routines import Rebuilt, RoutineOptions, specialize
-    from .routines import slice as slice  # not in __all__, where it would hide the built-in
+    from .reports import Checked, Patched, RewrittenAssembly, RewrittenBinary, Scanned
+    from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
+    from .routines import Rebuilt, RoutineOptions, slice, specialize
+    from .sources import Source
 else:
-    # The analysis of whole files loads on first use, so that the other commands start sooner.
+    __all__ = sorted(_HOMES.keys() - {"slice"})  # which would hide the built-in
+
     def __getattr__(name):
-        if name in ("Rebuilt", "RoutineOptions", "slice", "specialize"):
-            return getattr(import_module(".routines", __name__), name)
-        if name in ("PatchOptions", "patch"):
-            return getattr(import_module(".patching", __name__), name)
-        if name in __all__:
-            return getattr(import_module(".programs", __name__), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-__all__ = [
-    "Checked",
-    "ContextOptions",
-    "FileOptions",
-    "Finding",
-    "InputError",
-    "Lifted",
-    "Listing",
-    "Optimized",
-    "PatchOptions",
-    "Patched",
-    "Rebuilt",
-    "Result",
-    "RewrittenAssembly",
-    "RewrittenBinary",
-    "RoutineOptions",
-    "Scanned",
-    "SearchOptions",
-    "Source",
-    "Synthesized",
-    "Verified",
-    "check",
-    "lift",
-    "optimize",
-    "patch",
-    "rewrite_file",
-    "scan",
-    "specialize",
-    "synthesize",
-    "variables",
-    "verify",
-]
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mcsynth' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,5 +1,6 @@
 """The command line: a thin module for each command."""
 
+import atexit
 import gc
 import logging
 import os
@@ -35,7 +36,18 @@ def main(arguments: list[str] | None = None) -> None:
     # NumPy would start a thread for each core, for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # or Python would search them all for some as it ends
     log_to_terminal()
+    try:
+        _app(arguments)(arguments, prog_name="mcsynth", obj=arguments)
+    except InputError as error:
+        logging.getLogger("mcsynth").error("error: %s", printable(str(error)))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
         callback=_top,
         no_args_is_help=True,
@@ -45,11 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Only the command that runs is imported.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         import_module(f".{name}".replace("-", "_"), __name__).register(app)
-    try:
-        app(arguments, prog_name="mcsynth", obj=arguments)
-    except InputError as error:
-        logging.getLogger("mcsynth").error("error: %s", printable(str(error)))
-        sys.exit(2)
+    return app
 
 
 def _show_version(wanted: bool) -> None:

@@ -22,6 +22,7 @@ from .options import (
     file_source,
     option,
 )
+from .remarks import amount, outcome
 from .whole_files import Deadline
 
 _WHAT = "SPEC|CODE"
@@ -107,3 +108,13 @@ def _difference(result: Result) -> bytes | None:
         for sign, rows in ("-", edit.old), ("+", edit.new + edit.added):
             lines += [f"{sign} {row.address:8x}:  {row.hex:20}  {row.asm}" for row in rows]
     return "".join(printable(line) + "\n" for line in lines).encode()
+
+
+@outcome.register
+def _patched(result: Patched, head: str) -> list[str]:
+    if not result.ok:
+        return outcome.dispatch(Result)(result, head)
+    done = f"wrote {result.output}" if result.output else "wrote nothing"
+    sites = amount(len(result.sites), "site")
+    cautions = {f"    note: {text}": 0 for edit in result.edits for text in edit.cautions}
+    return [f"{head} proved the patch at {sites}; {done} ({result.seconds:.2f} s)", *cautions]

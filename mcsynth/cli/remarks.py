@@ -1,45 +1,36 @@
 """What people are told about a result, on standard error."""
 
-from ..api import (
-    Checked,
-    Listing,
-    Optimized,
-    Patched,
-    Result,
-    RewrittenBinary,
-    Scanned,
-    Synthesized,
-    Verified,
-)
+from functools import singledispatch
+
+from ..api import Lifted, Listing, Optimized, Result, Synthesized, Verified
 
 
 def remarks(result: Result) -> list[str]:
-    return _outcome(result) + [f"    assumed: {result.assumed}"] * bool(result.assumed)
-
-
-def _outcome(result: Result) -> list[str]:
     if result.status == "error":
         return [f"error: {result.message}"]
     head = f"{result.input}: {result.isa}:" if result.isa else f"{result.input}:"
-    if isinstance(result, Synthesized):
-        return _search(result, head)
-    if isinstance(result, Scanned) and result.ok:
-        return _whole_file(result, head)
-    if isinstance(result, Patched) and result.ok:
-        done = f"wrote {result.output}" if result.output else "wrote nothing"
-        sites = _amount(len(result.sites), "site")
-        cautions = {f"    note: {text}": 0 for edit in result.edits for text in edit.cautions}
-        return [f"{head} proved the patch at {sites}; {done} ({result.seconds:.2f} s)", *cautions]
-    if isinstance(result, Checked):
-        needs = f"; it needs {', '.join(result.features)}" * bool(result.features)
-        proved = f"proved {_amount(result.changes, 'change')}, and no other byte differs{needs}"
-        return [f"{head} {proved}" if result.ok else f"{head} {result.status}: {result.message}"]
-    if isinstance(result, Verified) and result.status == "refuted":
+    return outcome(result, head) + [f"    assumed: {result.assumed}"] * bool(result.assumed)
+
+
+@singledispatch
+def outcome(result: Result, head: str) -> list[str]:
+    """Commands with results of their own register them here."""
+    return [f"{head} {result.status}" + f": {result.message}" * bool(result.message)]
+
+
+@outcome.register
+def _lifted(result: Lifted, head: str) -> list[str]:
+    return [f"{head} lifted"]
+
+
+@outcome.register
+def _verified(result: Verified, head: str) -> list[str]:
+    if result.status == "refuted":
         return [f"{head} refuted", *_counterexample(result)]
-    verdict = ("proved" if isinstance(result, Verified) else "lifted") if result.ok else "undecided"
-    return [f"{head} {verdict}" + (f": {result.message}" if result.message else "")]
+    return [f"{head} proved"] if result.ok else outcome.dispatch(Result)(result, head)
 
 
+@outcome.register
 def _search(result: Synthesized, head: str) -> list[str]:
     lines = []
     if result.relation:
@@ -57,22 +48,6 @@ def _search(result: Synthesized, head: str) -> list[str]:
     return lines + [f"    searched: {result.searched}"] * (bool(result.searched) and not gained)
 
 
-def _whole_file(result: Scanned, head: str) -> list[str]:
-    unit = {"length": "instruction", "size": "byte", "speed": "cycle"}[result.cost_name]
-    done = f"wrote {result.output} with" if isinstance(result, RewrittenBinary) else "found"
-    gain = (
-        f"{_amount(len(result.findings), 'proved change')}, saving {_amount(result.saving, unit)}"
-    )
-    left = sum(result.left.values())
-    return [
-        f"{head} {done} {gain} ({result.seconds:.2f} s{', interrupted' * result.interrupted})",
-        *[f"    {result.message}"] * bool(result.message),
-        f"    searched {result.searched} of {result.windows} distinct windows",
-        f"    left {left} of {result.instructions} instructions{':' * bool(left)}",
-        *(f"    {count:>9} {reason}" for reason, count in result.left.items()),
-    ]
-
-
 def _answer(result: Synthesized) -> str:
     best = result.best
     measures = _measures(best, result.cost_name)
@@ -84,8 +59,8 @@ def _answer(result: Synthesized) -> str:
         return "nothing cheaper was found, so the code stays as it is"
     before, after = _amounts(result.original, result.cost_name), _amounts(best, result.cost_name)
     changes = {unit: before[unit] - after[unit] for unit in before}
-    saved = [_amount(change, unit) for unit, change in changes.items() if change > 0]
-    added = [_amount(-change, unit) for unit, change in changes.items() if change < 0]
+    saved = [amount(change, unit) for unit, change in changes.items() if change > 0]
+    added = [amount(-change, unit) for unit, change in changes.items() if change < 0]
     saving = f"saves {', '.join(saved) or 'nothing'}" + f", adds {', '.join(added)}" * bool(added)
     return f"after: {measures}; {saving}"
 
@@ -96,10 +71,10 @@ def _amounts(listing: Listing, cost_name: str) -> dict[str, float]:
 
 
 def _measures(listing: Listing, cost_name: str) -> str:
-    return ", ".join(_amount(n, unit) for unit, n in _amounts(listing, cost_name).items())
+    return ", ".join(amount(n, unit) for unit, n in _amounts(listing, cost_name).items())
 
 
-def _amount(number: float, unit: str) -> str:
+def amount(number: float, unit: str) -> str:
     return f"{round(number, 2):g} {unit}{'s' * (number != 1)}"
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ..api import Result, Scanned
+from ..api import Checked, Result, RewrittenBinary, Scanned
 from ..files import printable
 from .options import Cost, Cpu, Features, Isa, Jobs, NoCache, option
+from .remarks import amount, outcome
 
 Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this long in all.", min=0)]
 
@@ -45,3 +46,28 @@ def table(result: Result) -> bytes | None:
     widths = [min(max(map(len, column)), 32) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return "".join(printable(line) + "\n" for line in lines).encode()
+
+
+@outcome.register
+def _whole_file(result: Scanned, head: str) -> list[str]:
+    if not result.ok:
+        return outcome.dispatch(Result)(result, head)
+    unit = {"length": "instruction", "size": "byte", "speed": "cycle"}[result.cost_name]
+    done = f"wrote {result.output} with" if isinstance(result, RewrittenBinary) else "found"
+    gain = f"{amount(len(result.findings), 'proved change')}, saving {amount(result.saving, unit)}"
+    left = sum(result.left.values())
+    return [
+        f"{head} {done} {gain} ({result.seconds:.2f} s{', interrupted' * result.interrupted})",
+        *[f"    {result.message}"] * bool(result.message),
+        f"    searched {result.searched} of {result.windows} distinct windows",
+        f"    left {left} of {result.instructions} instructions{':' * bool(left)}",
+        *(f"    {count:>9} {reason}" for reason, count in result.left.items()),
+    ]
+
+
+@outcome.register
+def _checked(result: Checked, head: str) -> list[str]:
+    if not result.ok:
+        return outcome.dispatch(Result)(result, head)
+    needs = f"; it needs {', '.join(result.features)}" * bool(result.features)
+    return [f"{head} proved {amount(result.changes, 'change')}, and no other byte differs{needs}"]
