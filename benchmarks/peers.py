@@ -22,6 +22,7 @@ from rich.table import Table
 from to_c import compiled, result_of, to_c
 
 import mcsynth
+from mcsynth.api.warm_up import warm_up
 from mcsynth.spec import Spec, read_spec
 from mcsynth.term import leaves, subterms
 from mcsynth.term.smtlib import Printer
@@ -162,6 +163,7 @@ def main(
     plot: Path = ROOT / "docs" / "solved-against-time.svg",
 ) -> None:
     known = json.loads((SPECS / "best-known.json").read_text())
+    warm_up("ia32")
     # Not one of the tasks: it loads the solvers and the kernels.
     mcsynth.synthesize("(assert (= |EAX'| (bvmul EDX #x00000067)))", scratch="flags", cost="speed")
     rows = [

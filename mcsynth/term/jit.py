@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.environment import Environment
 from numba.core.serialize import dumps
 
 from ..errors import InputError
@@ -82,11 +83,18 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, result: Any) -> None:
         path = self.path(self._py_func.__name__, signature, result.target_context)
         module, checksum, *_ = path.name.split(".")
+        # Helpers' environments hold Python objects, which no kernel uses. Loading them would
+        # import much of Numba's library.
+        parts = [() if _are_environments(part) else part for part in self._impl.reduce(result)]
         with suppress(OSError, InputError):
-            write_atomically(path, dumps(self._impl.reduce(result)))
+            write_atomically(path, dumps(tuple(parts)))
             for other in path.parent.glob(f"{module}.*.nb?"):
                 if checksum not in other.name:
                     other.unlink()
+
+
+def _are_environments(part: Any) -> bool:
+    return type(part) in (tuple, list) and all(isinstance(each, Environment) for each in part)
 
 
 def _dispatchers(module: str) -> Iterator[Any]:
