@@ -1,5 +1,4 @@
 import logging
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,15 +10,24 @@ import typer
 from ..corpus.report import Case, read_baseline, write_baseline, write_junit
 from ..corpus.run import Plan, find_specs, run_cases, shipped_tier
 from ..errors import InputError
-from ..files import printable, write_atomically
+from ..files import check_destinations, printable, write_atomically
 from ..machine import DEFAULT_ISA, find_isa
 from .batch import json_lines
-from .options import Cost, Destination, Isa, Jobs, NoCache, Timeout, option, with_groups
+from .options import (
+    ALL_CORES,
+    Cost,
+    Destination,
+    Features,
+    Isa,
+    Jobs,
+    NoCache,
+    Timeout,
+    option,
+    with_groups,
+)
 from .terminal import write_output
 
 log = logging.getLogger("mcsynth")
-
-_CORES = os.cpu_count() or 1
 
 
 def register(app: typer.Typer) -> None:
@@ -51,6 +59,7 @@ def run(
     tier: Annotated[Literal["paper", "random"], option("--tier", None, "Without DIR.")] = "paper",
     isa: Isa = None,
     cost: Cost = "length",
+    features: Features = None,
     baseline: Annotated[
         Path | None, option("--baseline", "FILE", "Fail on a lost case or a costlier answer.")
     ] = None,
@@ -59,7 +68,7 @@ def run(
     ] = False,
     junit: Annotated[Path | None, option("--junit", "FILE", "Write a JUnit report.")] = None,
     timeout: Timeout = None,
-    jobs: Jobs = _CORES,
+    jobs: Jobs = ALL_CORES,
     no_cache: NoCache = False,
 ) -> None:
     """Synthesize every spec of a folder, and compare the results with what is expected."""
@@ -68,8 +77,12 @@ def run(
     if not folder and cost != "length":
         raise InputError("the installed tiers record their costs as lengths")
     specs = find_specs(folder or shipped_tier(isa or DEFAULT_ISA, tier))
+    written = [destination.file, junit, baseline if update_baseline else None]
+    read = [*specs.values(), *([baseline] if baseline and not update_baseline else [])]
+    check_destinations([*map(str, read)], [path for path in written if path])
     earlier = read_baseline(baseline) if baseline and not update_baseline else {}
-    cases = _with_progress(run_cases(specs, Plan(earlier, isa, cost, timeout), jobs), len(specs))
+    plan = Plan(earlier, isa, cost, timeout, features)
+    cases = _with_progress(run_cases(specs, plan, jobs), len(specs))
     output = json_lines(case.record() for case in cases) if destination.json else _table(cases)
     if destination.file:
         write_atomically(destination.file, output)

@@ -5,6 +5,7 @@ of `Context` and `Search` are the Python API's keywords, so `**vars(group)` pass
 """
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -29,6 +30,7 @@ Isa = Annotated[
     str | None, option("--isa", "NAME", "The target; by default, what the input shows.")
 ]
 Jobs = Annotated[int, option("--jobs -j", "N", "Use this many cores.", min=1)]
+ALL_CORES = os.cpu_count() or 1
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
 Cost = Annotated[CostName, option("--cost", None, "Count instructions, bytes or cycles.")]
 Timeout = Annotated[

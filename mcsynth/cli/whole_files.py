@@ -5,7 +5,7 @@ from typing import Annotated
 
 from ..api import Checked, Result, RewrittenBinary, Scanned
 from ..files import printable
-from .options import Cost, Cpu, Features, Isa, Jobs, NoCache, option
+from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, NoCache, option
 from .remarks import amount, outcome
 
 Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this long in all.", min=0)]
@@ -24,7 +24,7 @@ class FileSearch:
         option("--profile", "FILE", "Hottest first, by the output of perf script or callgrind."),
     ] = None
     timeout: Deadline = None
-    jobs: Jobs = 1
+    jobs: Jobs = ALL_CORES
     scheduler: Annotated[
         str | None, option("--scheduler", "ADDRESS", "Search on this Dask cluster.")
     ] = None
