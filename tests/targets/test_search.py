@@ -73,6 +73,7 @@ def test_every_powerpc_form_is_found_again():
         "subfic 4,4,0; subfe 9,9,9",
         "addic 31,9,-1; subfe 31,31,9",
         "sthbrx 16,0,22",
+        "subfic 4,4,0; subfe 9,9,9; rlwinm 9,9,0,27,27; addi 9,9,22",
         "lis 9,x@ha; lwz 3,x@l(9)",
         "lis 9,x@h; ori 3,9,x@l",
         "srwi 7,9,5; clrlwi 9,9,27; and 7,7,6; slwi 7,7,2; add 8,8,7; lwzx 3,8,10; srw 3,3,9",
@@ -101,6 +102,12 @@ def test_shifts_and_masks_merge():
     program = PPC.codec.parse("srwi 3,3,8; clrlwi 3,3,24; slwi 3,3,2", "").program
     spec = read_spec(write_spec(lift(PPC, program))).spec
     assert len(answer(spec, lambda task, budget: guided(task, budget, passes=QUICK), 1)) == 1
+
+
+def test_a_quotient_that_may_be_undefined_is_no_way_to_the_sign():
+    sign = "(ite (bvslt R3 #x00000000) #xffffffff (ite (= R3 #x00000000) #x00000000 #x00000001))"
+    spec = read_spec(f"(assert (= R3' {sign}))", isa="ppc32", scratch="r4 r5 flags").spec
+    assert answer(spec, lambda task, budget: guided(task, budget, spec, lambda: hints(spec), QUICK))
 
 
 def test_a_record_form_serves_where_its_field_is_scratch():

@@ -64,6 +64,7 @@ class Problem:
         self._plain = {(op.inputs, op.results, op.flags): f for op, f in self.families.items()}
         self.contents = [cache(lambda v, i=i: self._contents(i, v)) for i in range(len(registers))]
         self.flags_offer = cache(facts.of_flags)
+        self._lenient = not all(spec.goals[at].care.is_const for at in isa.registers)
         self.relevant = -1
         self.actions = self._find_actions()
         self.grounded = len(self.actions)
@@ -87,7 +88,9 @@ class Problem:
     def _find_actions(self) -> list[Action]:
         values, facts = self.values, self.facts
         conditions = [values.terms[value] for value in self.wanted.by_width.get(1, ())]
-        finder = StepFinder(self.isa, values, self.wanted, self._flag_terms + conditions)
+        finder = StepFinder(
+            self.isa, values, self.wanted, self._flag_terms + conditions, self._lenient
+        )
         changed = (facts.initial_flags ^ facts.flag_goal) & facts.flag_care
         steps: list[Step] = []
         for family in self.families.values():

@@ -39,8 +39,14 @@ class Step(NamedTuple):
 
 
 class StepFinder:
-    def __init__(self, isa: Isa, values: Values, wanted: Wanted, tested: list[Term]) -> None:
-        """`tested` are the truth values that the flags are to show at some point."""
+    def __init__(
+        self, isa: Isa, values: Values, wanted: Wanted, tested: list[Term], lenient: bool
+    ) -> None:
+        """`tested` are the truth values that the flags are to show at some point.
+
+        If `lenient`, the spec leaves some result free in some states, so a step may as well.
+        """
+        self._lenient = lenient
         self._isa, self._values, self._wanted = isa, values, wanted
         self._near_tested = [find_near(term, wanted, values) for term in tested]
         self._near_all = cache(
@@ -154,7 +160,8 @@ class StepFinder:
         old = np.arange(2, dtype=np.uint64).reshape(2, 1, 1)
         inputs |= {flag.initial: old for flag in flags}
         written = dict(operation.flags)
-        roots = (*operation.results, operation.faults, *written.values())
+        fails = operation.faults if self._lenient else operation.faults | operation.undefined
+        roots = (*operation.results, fails, *written.values())
         inputs |= {leaf: values.samples[leaf] for leaf in _ambient(self._isa, roots)}
         shape = (2, len(chosen), len(values.samples))
         vectors = broadcast(roots, inputs)

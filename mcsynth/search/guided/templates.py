@@ -65,6 +65,7 @@ class Operation:
     results: tuple[Term, ...]
     flags: tuple[tuple[Location, Term], ...]
     faults: Term
+    undefined: Term  # when a result is not what `results` say, but arbitrary
 
     @cached_property
     def main(self) -> tuple[Term, ...]:
@@ -148,6 +149,7 @@ class _Probe(Cpu):
         self._stale: tuple[Location, ...] = ()
         self._memory_operand: tuple[int, ...] = ()
         self._pointer: Term | None = None
+        self._undefined_when = FALSE
         form.meaning(self, *self._placeholders(idiom))
 
     def _placeholders(self, idiom: Idiom) -> Iterator[Operand]:
@@ -189,7 +191,8 @@ class _Probe(Cpu):
         if not self._flags and location in self.isa.status_flags:
             raise _WritesFlags
         if undefined.value and when is not TRUE and location not in self.isa.flags:
-            return  # the spec cannot care either, or the checker will say so
+            self._undefined_when |= when
+            return
         if when is FALSE and location not in self.isa.flags:
             return
         if when is not TRUE:
@@ -241,7 +244,7 @@ class _Probe(Cpu):
             else:
                 bumps.append((location, distance))
         results = [value for _, value in outputs]
-        roots = [*results, *self.written.values(), self.faults]
+        roots = [*results, *self.written.values(), self.faults, self._undefined_when]
         conditions = self._conditions(results)
         sources = dict(self._sources)
         sources |= self._immediates
@@ -257,11 +260,12 @@ class _Probe(Cpu):
         if self._memory_operand and self._memory_operand not in named:
             return None  # as in a product with 0: it would read memory to no purpose
         names = {term: var(f"%{index}", term.width) for index, term in enumerate(inputs)}
-        *renamed, faults = substitute(roots, names)
+        *renamed, faults, undefined = substitute(roots, names)
         flags = tuple(zip(self.written, renamed[len(results) :], strict=True))
         order = sorted(range(len(results)), key=lambda index: renamed[index].rank)
+        made = tuple(renamed[at] for at in order)
         return Template(
-            _operation(tuple(names.values()), tuple(renamed[at] for at in order), flags, faults),
+            _operation(tuple(names.values()), made, flags, faults, undefined),
             tuple(inputs.values()),
             tuple(port for at in order if (port := outputs[at][0])),
             tuple(bumps),
