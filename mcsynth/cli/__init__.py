@@ -36,7 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
     # NumPy would start a thread for each core, for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # or Python would search them all for some as it ends
+    atexit.register(_skip_last_collection)
     log_to_terminal()
     try:
         _app(arguments)(arguments, prog_name="mcsynth", obj=arguments)
@@ -45,6 +45,12 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _skip_last_collection() -> None:
+    """It takes a quarter of a short run. LIEF needs it, or reports its objects as leaked."""
+    if "lief" not in sys.modules:
+        gc.freeze()
 
 
 def _app(arguments: list[str]) -> typer.Typer:
