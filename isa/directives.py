@@ -57,6 +57,7 @@ class Directives:
 
     def __init__(self) -> None:
         self.syntax = ""  # intel or att, once a directive has chosen
+        self.name = ""  # the first label of the code that is not a local one
         self._equates: dict[str, tuple[str, str]] = {}  # a value, and a size for memory
         self._used: set[str] = set()
         self._in_data_section = False
@@ -66,8 +67,10 @@ class Directives:
     def instruction_in(self, statement: str) -> str:
         """The statement without its labels if it is an instruction, otherwise nothing."""
         text = without_labels(statement)
-        if (text != statement or _PROCEDURE.fullmatch(text)) and not self._has_code:
+        labels = labels_of(statement) + text.split()[:1] * bool(_PROCEDURE.fullmatch(text))
+        if labels and not self._has_code:
             self._data = ""
+            self.name = self.name or next((name for name in labels if name[0] not in ".$"), "")
         if not text or self._define(text) or _PROCEDURE.fullmatch(text):
             return ""
         if syntax := re.fullmatch(r"\.(intel|att)_syntax( \w+)?", " ".join(text.lower().split())):
@@ -76,6 +79,7 @@ class Directives:
             self._in_data_section = not re.search("(?i)text|code", section[section.lastindex or 0])
         elif _DATA.fullmatch(text):
             self._data = self._data if self._in_data_section else text
+            self.name = self.name if self._has_code else ""
         elif not _HARMLESS.fullmatch(text):
             if text[0] in ".%" or text.lower().split()[0] in ("include", "incbin", "times"):
                 raise InputError(f"the directive {text.split()[0]} is not supported")

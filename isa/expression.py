@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from mcsynth.errors import InputError
 
 _TOKEN = re.compile(r"""\s*("[^"]+"|'[^']'|[\w.$?@]+|<<|>>|\S)""")
-_NUMBER = re.compile(r"0x(?P<x>\w+)|(?P<h>\w+)h|0b(?P<b>[01]+)|0o(?P<o>\d+)|(?P<d>\d+)", re.I)
-_RADIX = {"x": 16, "h": 16, "b": 2, "o": 8, "d": 10}
+# With fewer digits, 10b may be the label 10.
+_NUMBER = re.compile(
+    r"0x(?P<x>\w+)|(?P<h>\w+)h|0b(?P<b>[01_]+)|(?P<y>[01_]{3,})b|0o(?P<o>\d+)|(?P<d>[\d_]+)", re.I
+)
+_RADIX = {"x": 16, "h": 16, "b": 2, "y": 2, "o": 8, "d": 10}
 _BIT_OPERATORS = {
     "<<": operator.lshift,
     ">>": operator.rshift,

@@ -23,6 +23,21 @@ _MARGINS = [
         rf"(?i)(?P<address>\d[0-9a-f]{{4,15}})\s+(?P<data>{_SPACED}|(?:[0-9a-f]{{2}})+)(?:\s+|$)",
     )
 ]
+# Without an address, as debuggers copy them.
+_BYTES_ALONE = re.compile(
+    r"(?i)(?=.{0,4}\d)(?:[0-9a-f]{2}\s+)++(?=[a-z]{2})(?!equ\b|d[wq]\b|proc\b)"
+)
+# The listings of `as -al` and `nasm -l` number their lines. Their bytes are not yet linked.
+_NUMBERED = re.compile(
+    r"^ *[1-9]\d*(?P<code> +(?:[0-9a-f]{4}|[0-9A-F]{8}) [0-9A-F\[\]()-]{2,}+(?!\S))?"
+    r"(?: +[0-9A-F]+ *$)?(?!\S)|^\f?(?:GAS LISTING .*|(?:NO )?(?:UN)?DEFINED SYMBOLS[\s\S]*)",
+    re.M,
+)
+# The last is a label such as add, which is otherwise taken for an address.
+_NAMED_HEADING = re.compile(
+    r"^ *(?:[0-9a-f]+ <(.*)>|Dump of .* for function (.*)):\s*$|^([a-f][0-9a-f]{2,6}): *\t", re.M
+)
+_TYPOGRAPHY = str.maketrans({"\xa0": " ", "\u2013": "-", "\u2212": "-", "\u200b": None})
 _HEADING = re.compile(
     r"\S+:\s+file format \S+|Disassembly of section .*|[0-9a-f]+ <.*>:|\.\.\."
     r"|Dump of assembler code .*|End of assembler dump\.|\(gdb\) .*|```\w*"
@@ -57,7 +72,9 @@ class Row:
 
 def rows(text: str) -> Iterator[Row]:
     """Each line that is not blank, with its comment still on it."""
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).translate(_TYPOGRAPHY)
+    if any(margin["code"] for margin in _NUMBERED.finditer(text)):
+        text = _NUMBERED.sub("", text)
     text, last = _COLOUR.sub("", text), None
     for number, line in enumerate(_BLOCK_COMMENT.sub(_blank, text).split("\n"), 1):
         if len(line) > _LONGEST_LINE:
@@ -78,6 +95,12 @@ def rows(text: str) -> Iterator[Row]:
             offset = int(relocation[1], 16) - last.address
             last.mentions.append(Mention(offset, relocation[2], relocation[3]))
     yield from [last] if last else []
+
+
+def heading_name(text: str) -> str:
+    """The function that a disassembler's first heading names, if any."""
+    found = _NAMED_HEADING.search(text)
+    return "".join(found.groups("")) if found else ""
 
 
 def pieces(text: str) -> tuple[list[str], str]:
@@ -111,4 +134,5 @@ def _row(number: int, line: str) -> Row:
         if found := margin.match(line):
             data = bytes.fromhex(found.groupdict().get("data") or "")
             return Row(number, line[found.end() :], int(found["address"], 16), data)
-    return Row(number, line)
+    listed = _BYTES_ALONE.match(line)
+    return Row(number, line[listed.end() :] if listed else line)

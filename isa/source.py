@@ -1,7 +1,7 @@
 """Assembly text to a snippet, for any target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from mcsynth.errors import InputError
@@ -11,7 +11,7 @@ from mcsynth.term import Term
 
 from .directives import Directives, labels_of, without_labels
 from .labels import Labels
-from .listing import Row, pieces, rows, split_statement
+from .listing import Row, heading_name, pieces, rows, split_statement
 from .reachable import Item, reachable, snippet_of
 
 
@@ -73,7 +73,7 @@ def parse(reader: Reader, text: str, file: str, jumps: Jumps | None = None) -> S
     except InputError as error:
         cause = "".join(each if each.isprintable() else "?" for each in error.cause)
         raise InputError(cause, file, error.line or line) from None
-    return snippet
+    return replace(snippet, name=directives.name or heading_name(text))
 
 
 def statements_in(text: str) -> list[str]:

@@ -20,5 +20,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     spellings = {other.lower(): other for other in known}
-    near = get_close_matches(name.lower(), spellings, n=1)
+    near = get_close_matches(name.lower(), spellings, n=5)
+    near.sort(key=lambda other: sorted(other) != sorted(name.lower()))  # swapped letters first
     return f"; did you mean {spellings[near[0]]}?" if near else ""

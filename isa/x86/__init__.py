@@ -60,6 +60,8 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         toolchain=Toolchain(
             return_text="ret",
             return_bytes=b"\xc3",
+            landing_text=f"endbr{word}",
+            landing_bytes=bytes.fromhex("f30f1efa" if word == 64 else "f30f1efb"),
             preamble=(".intel_syntax noprefix",),
             elf_machine=62 if word == 64 else 3,
             pe_machine=0x8664 if word == 64 else 0x14C,

@@ -35,6 +35,7 @@ _IDA_MARGIN = re.compile(r"^\s*[.\w]+:[0-9A-F]{8,16}\s", re.M)
 _ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$[-~(\w.]", re.I)
 _REGISTERS = {*HIGH_BYTES}.union(*NAMES.values())
 _ONLY_64 = {"RIP", *NAMES[64], *NAMES[32][8:], *NAMES[16][8:], *NAMES[8][4:]}
+_SIGN_OF_64 = re.compile(r"^(?:=>)?[ \t]*(?:(?:0x)?[0-9a-f]{16}[ :]|retq\b)|\bendbr64\b", re.M)
 _PREFIXES = ("lock", "rep", "repe", "repz", "repne", "repnz", "notrack", "addr32", "addr16")
 _RETURN = re.compile(r"(repz? )?ret[nlq]?( 0)?")
 _NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
@@ -53,7 +54,18 @@ def word_size_shown(text: str) -> int | None:
         names = set(re.findall(r"[\w.$@]+", " ".join(operands).upper()))
         if not mnemonic.startswith(".") and not _could_be_risc(mnemonic, operands):
             shown |= names & (_REGISTERS | _ONLY_64)
-    return 64 if shown & _ONLY_64 else 32 if shown else None
+    if not shown:
+        return None
+    is_wide = shown & _ONLY_64 or _SIGN_OF_64.search(text) or _has_sysv_argument(statements, shown)
+    return 64 if is_wide else 32
+
+
+def _has_sysv_argument(statements: list[str], registers: set[str]) -> bool:
+    """A 32-bit function has its arguments on the stack, and must save EDI there to use it."""
+    stack = {"ESP", "EBP"} & registers or any(map(re.compile("(?i)push|pop").match, statements))
+    returns = any(_RETURN.fullmatch(statement.lower()) for statement in statements)
+    addresses = re.search(r"[\[(]", " ".join(each for each in statements if each[0] != "."))
+    return returns and bool({"EDI", "DI"} & registers) and not stack and not addresses
 
 
 def _could_be_risc(mnemonic: str, operands: list[str]) -> bool:
@@ -205,5 +217,5 @@ def _why_not(mnemonic: str) -> str:
     if mnemonic.startswith(("j", "call", "loop", "ret")):
         return "only direct jumps and a plain ret are modelled"
     if mnemonic.startswith("endbr"):
-        return "leave it out, and keep it in front of the result"
+        return "it can only stand first, in code for opt, lift or verify"
     return f"{mnemonic} is not a modelled instruction"

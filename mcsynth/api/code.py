@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..machine import DEFAULT_ISA, Code, Isa, Snippet, find_isa, targets
 from ..machine.jumps import has_jumps
 from ..program import is_binary, load_binary
+from .hex_text import hex_bytes, looks_like_hex
 from .sources import Source
 
-_HEX_COMMENT = re.compile(r"#.*|//.*|/\*.*?\*/|;.*")
-_HEX_SEPARATORS = re.compile(r"""\bb(?=["'])|[\s,"'{}\[\]]+|(?=\\x)""")
-_HEX_WORD = re.compile(r"0x([0-9a-f]{1,2})|\\x([0-9a-f]{2})|((?:[0-9a-f]{2})+)", re.IGNORECASE)
-_BYTES = re.compile(r"\.byte (0x[0-9a-f]{2}(?:, 0x[0-9a-f]{2})*)(?=\r?$)", re.MULTILINE)
 _NAME = r"[A-Za-z_][\w.$]*"
-_LABEL = re.compile(rf"^(?:[0-9a-f]+ <({_NAME})>|({_NAME})):(?!\s+file format)", re.MULTILINE)
+_BYTES = re.compile(r"\.byte (0x[0-9a-f]{2}(?:, 0x[0-9a-f]{2})*)(?=\r?$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,7 @@ class GivenCode:
     snippet: Snippet
     label: str = ""  # of a function
     given_bytes: Code | None = None
+    lands: bool = False  # it opens with the target's landing mark, which is left out
 
     @property
     def code(self) -> Code:
@@ -42,7 +40,10 @@ class GivenCode:
 
 
 def read_code(
-    sources: Sequence[Source], isa: str | None, fits: Callable[[Isa], object]
+    sources: Sequence[Source],
+    isa: str | None,
+    fits: Callable[[Isa], object],
+    may_land: bool = False,
 ) -> list[GivenCode]:
     """All for one target: the one named, or the first for which they make sense.
 
@@ -55,11 +56,11 @@ def read_code(
         raise InputError(cause, sources[-1].name)
     texts = [content for content, _ in contents if isinstance(content, str)]
     likely = [*map(find_isa, shown)] or _likely_targets(texts, fits)
-    errors = []
+    errors, read = [], _read_after_landing if may_land else _read
     for target in likely if texts else likely[:1]:  # bytes mean something on every target
         try:
             pairs = zip(sources, contents, strict=True)
-            return [_read(source, content, target) for source, (content, _) in pairs]
+            return [read(source, content, target) for source, (content, _) in pairs]
         except InputError as error:
             errors.append(error)
     raise max(errors, key=lambda error: error.line or 0)
@@ -68,7 +69,7 @@ def read_code(
 def _likely_targets(texts: list[str], fits: Callable[[Isa], object]) -> list[Isa]:
     """Of those that fit the options, the ones that the texts show, or else all."""
     known = [*map(find_isa, sorted(targets(), key=lambda name: (name != DEFAULT_ISA, name)))]
-    shown = [isa for isa in known if any(map(isa.codec.recognizes, texts))]
+    shown = [*{isa: 0 for text in texts for isa in known if isa.codec.recognizes(text)}]
     errors = {}
     for isa in known:
         try:
@@ -98,36 +99,9 @@ def _content(source: Source) -> tuple[str | Code, str | None]:
         raise InputError("this is not UTF-8 text; for raw code, name the file *.bin", source.name)
     if source.holds_spec():
         raise InputError("this is a spec, and code is wanted here", source.name)
-    if source.suffix == ".hex" or _looks_like_hex(text):
+    if source.suffix == ".hex" or looks_like_hex(text):
         return Code(hex_bytes(text, source.name)), None
-    return text, None
-
-
-def _hex_words(text: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.splitlines(), 1):
-        words = _HEX_SEPARATORS.split(_HEX_COMMENT.sub(" ", line))
-        yield from ((number, word) for word in words if word)
-
-
-def _looks_like_hex(text: str) -> bool:
-    """Some mnemonics, such as `fadd`, are pairs of hex digits too; none of them holds a numeral."""
-    words = [word for _, word in _hex_words(text.replace(";", " "))]
-    has_numeral = any(char.isdigit() for word in words for char in word)
-    return (has_numeral or set(map(len, words)) == {2}) and all(
-        re.fullmatch(r"(0x|\\x)?[0-9a-f]+", word, re.IGNORECASE) for word in words
-    )
-
-
-def hex_bytes(text: str, file: str) -> bytes:
-    data = bytearray()
-    for line, word in _hex_words(text if file.lower().endswith(".hex") else text.replace(";", " ")):
-        if not (match := _HEX_WORD.fullmatch(word)):
-            cause = (
-                f"{word[:40]!r} is not whole bytes in hex; write 89 d8, 0x89, 0xd8 or \\x89\\xd8"
-            )
-            raise InputError(cause, file, line)
-        data += bytes.fromhex((match[1] or match[2] or match[3]).zfill(2))
-    return bytes(data)
+    return text, source.isa
 
 
 def _without_padding(text: str, isa: Isa) -> str:
@@ -143,16 +117,43 @@ def _without_padding(text: str, isa: Isa) -> str:
     return _BYTES.sub(unless_padding, text)
 
 
+def _read_after_landing(source: Source, content: str | Code, isa: Isa) -> GivenCode:
+    """Unless the rest depends on where it lies: then the mark is refused, as anywhere else."""
+    if (rest := _without_landing(content, isa)) is not None:
+        given, size = _read(source, rest, isa), len(isa.toolchain.landing_bytes)
+        program = given.snippet.program
+        if isa.codec.encode(program) == isa.codec.encode(program, size):
+            return replace(given, lands=True)
+    return _read(source, content, isa)
+
+
+def _without_landing(content: str | Code, isa: Isa) -> str | Code | None:
+    text, data = isa.toolchain.landing_text, isa.toolchain.landing_bytes
+    if not data:
+        return None
+    if isinstance(content, Code):
+        moved = (replace(each, offset=each.offset - len(data)) for each in content.relocations)
+        rest = Code(content.data[len(data) :], tuple(moved))
+        return rest if content.data.startswith(data) else None
+    margin = rf"[^;#\n]*(?::|\b{data[-1]:02x})[ \t]"  # a listing's address or bytes
+    found = re.search(rf"(?im)^({_NAME}:|)(?:{margin})?[ \t]*{text}\b;?", content)
+    with suppress(InputError):
+        if found and isa.codec.parse(content[: found.start()], "").program == ():
+            return content[: found.end(1)] + content[found.end() :]
+    return None
+
+
 def _read(source: Source, content: str | Code, isa: Isa) -> GivenCode:
     if isinstance(content, str):
         snippet = isa.codec.parse(_without_padding(content, isa), source.name)
-        opening = "\n".join(content.split("\n")[: snippet.lines[0]]) if snippet.lines else content
-        found = _LABEL.search(opening)
-        label = (found[1] or found[2]) if found and snippet.returns else ""
-        return GivenCode(source.name, isa, snippet, label)
+        return GivenCode(source.name, isa, snippet, _label(snippet.name, snippet))
     try:
         snippet = isa.codec.decode(content)
     except InputError as error:
         raise InputError(f"as {isa.name}, {error.cause}", source.title) from None
-    is_function = snippet.returns and re.fullmatch(_NAME, source.function or "")
-    return GivenCode(source.title, isa, snippet, is_function[0] if is_function else "", content)
+    return GivenCode(source.title, isa, snippet, _label(source.function or "", snippet), content)
+
+
+def _label(name: str, snippet: Snippet) -> str:
+    """Only a function keeps its name, and only one that an assembler takes as it stands."""
+    return name if snippet.returns and re.fullmatch(_NAME, name) else ""

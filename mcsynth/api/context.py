@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 from ..errors import InputError
 from ..machine import Isa, Location
 from ..spec import Spec, SpecFile, lift, parse_term, read_spec
-from ..term import Term, all_of
+from ..spec.names import one_slip_from
+from ..term import Term, all_of, linear_form
 from .code import GivenCode
-from .sources import Source, Z3Expression, term_text
+from .sources import Source, Z3Expression, z3_text
 
 Names = str | Sequence[str]  # "eax, flags" or ["eax", "flags"]
 Condition = str | Z3Expression
@@ -27,6 +28,8 @@ class ContextOptions(TypedDict, total=False):
 
 def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
     text, scratch, live_out = source.text(), options.get("scratch") or (), options.get("live_out")
+    if source.suffix in (".s", ".asm", ".hex", ".bin"):
+        raise InputError("this is code, and a spec is wanted here; try opt or lift", source.name)
 
     def read(isa: str | None, scratch: Names, live_out: Names | None) -> SpecFile:
         return read_spec(
@@ -37,7 +40,7 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
     if options.get("abi"):  # its names are known only now that the target is
         free, live = clobbering(file.spec.isa, options)
         file = read(file.spec.isa.name, _names(free), None if live is None else _names(live))
-    return SpecFile(file.spec.with_stack_scratch(options.get("stack_scratch", 0)), file.info)
+    return SpecFile(file.spec.with_stack_scratch(options.get("stack_scratch") or 0), file.info)
 
 
 def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
@@ -56,7 +59,17 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
             assumption += f" whose result may include {second}; if not, --abi {abi} frees it"
     if live is not None:
         spec = spec.with_live_out(live)
-    return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch", 0)), assumption
+    assumption = "; ".join(filter(None, [assumption, *_doubtful_symbols(code)]))
+    return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch") or 0), assumption
+
+
+def _doubtful_symbols(code: GivenCode) -> Iterator[str]:
+    """To an assembler `[exb]` is as good an address as any other."""
+    relocations = code.code.relocations
+    registers = [name for name in code.isa.by_name if len(name) > 2]
+    for name in sorted({each.name for at in relocations for each in linear_form(at.value)[0]}):
+        if near := one_slip_from(name.upper(), registers):
+            yield f"{name} is a symbol, and no slip for {near.lower()}"
 
 
 def _second_word_of_result(spec: Spec) -> Location | None:
@@ -102,9 +115,8 @@ def assumed(options: ContextOptions) -> list[str]:
     pre = options.get("pre")
     if pre is None:
         return []
-    if isinstance(pre, Sequence) and not isinstance(pre, str):
-        return [term_text(each) for each in pre]
-    return [term_text(pre)]
+    conditions = pre if isinstance(pre, list | tuple) else [pre]
+    return [each if isinstance(each, str) else z3_text(each) for each in conditions]
 
 
 def _names(locations: list[Location]) -> list[str]:

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any, Unpack
 
 from ..budget import Budget
@@ -38,7 +39,8 @@ class SearchOptions(ContextOptions, total=False):
     no_cache: bool
 
 
-_LEAST = {"max_cost": 0, "max_bytes": 0, "count": 1, "timeout": 0, "jobs": 1}
+_LEAST = {"max_cost": 0, "max_bytes": 0, "count": 1, "timeout": 0, "jobs": 1, "stack_scratch": 0}
+_MOST_PADDING = 1 << 20
 
 
 def synthesize(
@@ -74,7 +76,7 @@ def optimize(
     start, source = time.perf_counter(), as_source(code, function)
     validate(options, SearchOptions)
     [given] = _read_code([source], options)
-    original = _listing(given, cost, options.get("cpu"))
+    original = _listing(given, _checked(cost), options.get("cpu"))
     spec, assumption = spec_of_code(given, options)
     result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
     if generalize and result.answers and not result.interrupted:
@@ -121,6 +123,7 @@ def verify(
     """May `code` stand for `reference`, which is a spec or code? `function` is for binaries."""
     start = time.perf_counter()
     validate(options, ContextOptions)
+    validate({"timeout": timeout}, SearchOptions)
     first, second = (as_source(each, function).loaded() for each in (reference, code))
     if function or first.function or second.function:
         first, second = _functions_of_binaries(first, second)
@@ -129,6 +132,9 @@ def verify(
         [candidate] = _read_code([second], options | {"isa": spec.isa.name})
     else:
         original, candidate = _read_code([first, second], options)
+        if original.lands and not candidate.lands:
+            mark = original.isa.toolchain.landing_text
+            raise InputError(f"it must start with {mark}, as the first input does", second.title)
         spec, assumption = spec_of_code(original, options)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
     listing = _listing(candidate, "length")
@@ -156,21 +162,47 @@ def _functions_of_binaries(*sources: Source) -> list[Source]:
 def validate(options: Mapping[str, Any], kind: type) -> None:
     for name, value in options.items():
         if name not in kind.__annotations__:
-            raise TypeError(f"unexpected keyword {name!r}{suggestion(name, kind.__annotations__)}")
-        if name in _LEAST and value is not None and not value >= _LEAST[name]:
-            raise InputError(f"{name} must be at least {_LEAST[name]}, not {value}")
+            hint = suggestion("pre" if name == "assume" else name, kind.__annotations__)
+            raise TypeError(f"unexpected keyword {name!r}{hint}")
+        if name in _LEAST and value is not None:
+            _require_number(name, value)
     if options.get("pad") and options.get("max_bytes") is None:
         raise InputError("--pad needs --max-bytes, the size to fill")
+    if options.get("pad") and options["max_bytes"] > _MOST_PADDING:
+        raise InputError(f"--pad fills at most {_MOST_PADDING} bytes")
+
+
+def _require_number(name: str, value: Any) -> None:
+    is_whole = name not in ("max_cost", "timeout")
+    if not (isinstance(value, Integral if is_whole else Real) and float(value) >= _LEAST[name]):
+        number = "a whole number" if is_whole else "a number"
+        raise InputError(f"{name} must be {number} of at least {_LEAST[name]}, not {value!r}")
+
+
+def _checked(cost: CostLike) -> CostLike:
+    """Not an `InputError`, which the search takes for a program that cannot be encoded."""
+    if not callable(cost):
+        return str(cost)
+
+    def checked(program: Program) -> float:
+        value = cost(program)
+        if not isinstance(value, Real) or math.isnan(value):
+            raise TypeError(f"the cost function must return a number, not {value!r}")
+        return value
+
+    return checked
 
 
 def _read_code(sources: list[Source], options: ContextOptions) -> list[GivenCode]:
-    return read_code(sources, options.get("isa"), lambda isa: clobbering(isa, options))
+    return read_code(
+        sources, options.get("isa"), lambda isa: clobbering(isa, options), may_land=True
+    )
 
 
 def _listing(given: GivenCode, cost: CostLike, cpu: str | None = None) -> Listing:
     code, snippet = given.code, given.snippet
     price = len(code.data) if cost == "size" else Cost.of(given.isa, cost, cpu)(snippet.program)
-    return Listing(given.isa, code, price, returns=snippet.returns, label=given.label)
+    return Listing(given.isa, code, price, b"", snippet.returns, given.label, given.lands)
 
 
 def _search(
@@ -182,17 +214,19 @@ def _search(
     frame = original or Listing(spec.isa, Code(b""), 0)
     room, max_cost = options.get("max_bytes"), options.get("max_cost")
     if room is not None:
-        room -= len(spec.isa.toolchain.return_bytes) * frame.returns
+        room -= frame.bytes - len(frame.code.data)
+        if room < 0:
+            raise InputError(f"an empty function needs more than {options['max_bytes']} bytes")
     settings = Settings(
-        cost=cost,
+        cost=_checked(cost),
         cpu=options.get("cpu"),
-        features=split_names(options.get("features") or ()),
+        features=[name.lower() for name in split_names(options.get("features") or ())],
         max_cost=max_cost,
         max_bytes=room,
         timeout=options.get("timeout"),
-        count=options.get("count", 1),
+        count=options.get("count") or 1,
         branches=options.get("branches", False),
-        jobs=options.get("jobs", 1),
+        jobs=options.get("jobs") or 1,
     )
     if original and not options.get("no_cache"):
         from ..rewrite.cache import open_cache

@@ -22,7 +22,7 @@ Record = dict[str, object]
 
 @dataclass(frozen=True)
 class Listing:
-    """A program as it is handed out: its `code`, then any padding, then any return.
+    """A program as it is handed out: any landing mark, its `code`, any padding, then any return.
 
     `cost` is that of `code` alone.
     """
@@ -33,6 +33,7 @@ class Listing:
     padding: builtins.bytes = b""
     returns: bool = False
     label: str = ""
+    lands: bool = False
 
     @property
     def program(self) -> Program:
@@ -40,7 +41,12 @@ class Listing:
 
     @property
     def data(self) -> builtins.bytes:
-        return self.code.data + self.padding + self.isa.toolchain.return_bytes * self.returns
+        ending = self.padding + self.isa.toolchain.return_bytes * self.returns
+        return self._opening + self.code.data + ending
+
+    @property
+    def _opening(self) -> builtins.bytes:
+        return self.isa.toolchain.landing_bytes * self.lands
 
     @property
     def hex(self) -> str:
@@ -53,14 +59,15 @@ class Listing:
     @property
     def instructions(self) -> int:
         """Padding is not counted."""
-        return len(self.program) + self.returns
+        return self.lands + len(self.program) + self.returns
 
     @property
     def asm(self) -> list[str]:
         return self.lines("intel")
 
     def lines(self, syntax: Syntax) -> list[str]:
-        lines = format_program(self.isa, self.program, syntax, self.label)
+        lines = [self.isa.toolchain.landing_text] * self.lands
+        lines += format_program(self.isa, self.program, syntax, self.label)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
         return lines + [self.isa.toolchain.return_text] * self.returns
@@ -75,16 +82,17 @@ class Listing:
 
     def record(self) -> Record:
         record = {name: getattr(self, name) for name in _LISTING_KEYS}
-        return record | {"relocations": [_relocation(each) for each in self.code.relocations]}
+        relocations = [_relocation(each, len(self._opening)) for each in self.code.relocations]
+        return record | {"relocations": relocations}
 
 
 _LISTING_KEYS = ("asm", "hex", "instructions", "bytes", "cost")
 
 
-def _relocation(relocation: Relocation) -> Record:
+def _relocation(relocation: Relocation, start: int) -> Record:
     symbols, addend = linear_form(relocation.value)
     return {
-        "offset": relocation.offset,
+        "offset": start + relocation.offset,
         "size": relocation.size,
         "symbol": " ".join(symbol.name for symbol in symbols),
         "addend": to_signed(addend, relocation.value.width),
@@ -167,6 +175,9 @@ class Synthesized(Result):
     @property
     def cost(self) -> float | None:
         return self.best.cost if self.answers else None
+
+    def __str__(self) -> str:
+        return "\n".join(self.best.asm) if self.answers else f"{self.status}: {self.message}"
 
     def records(self) -> list[Record]:
         shared = self._record()

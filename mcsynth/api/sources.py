@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from ..errors import InputError
 from ..files import reporting
-from .results import Lifted
+from .results import Lifted, Listing, Synthesized
 
 MOST_BYTES = 256 << 20
 _CODE_SUFFIXES = {".s", ".asm", ".hex", ".bin", ".txt", ".lst"}
@@ -27,6 +29,7 @@ class Source:
     name: str
     data: bytes | None = None
     function: str | None = None
+    isa: str | None = None  # if known from elsewhere
 
     @property
     def suffix(self) -> str:
@@ -38,16 +41,13 @@ class Source:
 
     def loaded(self) -> Source:
         """The same with its data, since a pipe can be read only once."""
-        return Source(self.name, self.read(), self.function)
+        return replace(self, data=self.read())
 
     def read(self) -> bytes:
         if self.data is not None:
             return self.data
         with reporting("read", self.name), open(self.name, "rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise InputError(f"it is larger than {MOST_BYTES >> 20} MiB", self.name)
-        return data
+            return read_within_limit(file, self.name)
 
     def text(self) -> str:
         return self.read().decode("utf-8-sig", errors="replace")
@@ -58,33 +58,61 @@ class Source:
         return self.suffix == ".smt2" or bool(_OPENS_SPEC.match(self.text()))
 
 
+def read_within_limit(file: BinaryIO, name: str) -> bytes:
+    data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise InputError(f"it is larger than {MOST_BYTES >> 20} MiB", name)
+    return data
+
+
 _OPENS_SPEC = re.compile(r"(?:\s|;.*+)*+\(\s*[a-z-]+[\s)(]")
 
-SpecLike = Source | Lifted | os.PathLike[str] | str | Z3Expression
-CodeLike = Source | os.PathLike[str] | str | bytes
+SpecLike = Source | Lifted | os.PathLike[str] | str | Z3Expression | Sequence[Z3Expression]
+CodeLike = Source | Synthesized | Listing | os.PathLike[str] | str | bytes | Sequence[str]
 
 
 def as_source(given: SpecLike | CodeLike, function: str | None = None) -> Source:
-    """A string names a file if it is one line that ends in a suffix such as .smt2 or .s."""
-    if isinstance(given, Source):
-        return given
-    if isinstance(given, Lifted):
-        return Source(f"<lifted {given.input}>", given.spec.encode())
-    if isinstance(given, bytes):
-        return Source("<bytes>.bin", given, function)
-    if isinstance(given, os.PathLike):
-        return Source(os.fspath(given), None, function)
-    if not isinstance(given, str):
-        return Source("<z3>", f"(assert {term_text(given)})".encode())
-    is_path = "\n" not in given and Source(given).suffix in {*_CODE_SUFFIXES, ".smt2"}
-    if is_path or (function and os.path.isfile(given)):
-        return Source(given, None, function)
-    return Source("<text>", given.encode(errors="replace"), function)
+    match given:
+        case Source():
+            return given
+        case Lifted():
+            return Source(f"<lifted {given.input}>", given.spec.encode())
+        case Synthesized():
+            if not given.answers:
+                raise InputError(f"this result holds no code: {given.message}", given.input)
+            return as_source(given.best)
+        case Listing():
+            return replace(as_source(given.source_lines()), isa=given.isa.name)
+        case bytes() | bytearray():
+            return Source("<bytes>.bin", bytes(given), function)
+        case os.PathLike():
+            return Source(os.fspath(given), None, function)
+        case str() if _is_path(given) or (function and os.path.isfile(given)):
+            return Source(given, None, function)
+        case str():
+            return Source("<text>", given.encode(errors="replace"), function)
+        case [*lines] if all(isinstance(line, str) for line in lines):
+            return as_source("".join(f"{line}\n" for line in lines))
+    return Source("<z3>", z3_text(given).encode())
 
 
-def term_text(term: str | Z3Expression) -> str:
-    if isinstance(term, str):
-        return term
-    if not hasattr(term, "sexpr"):
-        raise InputError(f"expected SMT-LIB text or a z3py expression, not {term!r}")
-    return term.sexpr()
+def _is_path(text: str) -> bool:
+    """One line that ends in a suffix such as .smt2 or .s, or one word with a slash."""
+    if "\n" in text or "\0" in text or _OPENS_SPEC.match(text):
+        return False
+    has_suffix = Source(text).suffix in {*_CODE_SUFFIXES, ".smt2"}
+    return has_suffix or bool(re.fullmatch(r"[\w.~-]*(/[\w.+-]+)+", text))
+
+
+def z3_text(given: object) -> str:
+    """z3py formulas, or a solver's, with their declarations: these tell symbols and widths."""
+    import z3
+
+    formulas = given.assertions() if isinstance(given, z3.Solver) else given
+    formulas = list(formulas) if isinstance(formulas, list | tuple | z3.AstVector) else [formulas]
+    for formula in formulas:
+        if not z3.is_bool(formula):
+            raise InputError(f"expected a path, text or a z3py Bool, not {reprlib.repr(formula)}")
+    solver = z3.SimpleSolver(formulas[0].ctx if formulas else None)
+    solver.add(formulas)
+    return str(solver.to_smt2())

@@ -11,7 +11,7 @@ import typer
 from ..api import Result, Source
 from ..api.attempt import attempt
 from ..errors import InputError
-from ..files import printable, write_atomically
+from ..files import check_destinations, printable, write_atomically
 from ..parallel import Lost, open_executor
 from .formats import Formatter, code_formatter
 from .options import CodeDestination, Destination, Search
@@ -42,9 +42,11 @@ def run_each(
     formatter: Formatter,
     destination: Destination,
     jobs: int = 1,
+    also_read: Sequence[Source] = (),
 ) -> NoReturn:
-    if destination.file and not destination.file.parent.is_dir():
-        raise InputError("cannot write: its folder does not exist", str(destination.file))
+    if destination.file:
+        files = [source.name for source in (*sources, *also_read) if source.data is None]
+        check_destinations(files, [destination.file])
     kept: list[bytes] = []
     deliver = kept.append if destination.file else write_output
     worst = 0

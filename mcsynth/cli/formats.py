@@ -1,7 +1,8 @@
 """Results as assembly text, hex, raw bytes or C."""
 
 from collections.abc import Callable
-from itertools import count
+from dataclasses import replace
+from itertools import chain, count
 
 from ..api import Listing, Optimized, Result, Synthesized
 from ..errors import InputError
@@ -20,7 +21,7 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
     form = destination.format or _BY_SUFFIX.get(suffix, "intel")
     if form == "bin" and several and not destination.json:
         raise InputError("--format bin holds one program; for several, use hex or --json")
-    numbers = count(1)
+    numbers, labels = count(1), set[str]()
 
     def render(listing: Listing, title: str) -> bytes:
         if listing.code.relocations and form not in ("intel", "att"):
@@ -33,6 +34,10 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
             case "c":
                 lines = _c_array(listing, f"code_{next(numbers)}" if several else "code", title)
             case _:
+                if listing.label:  # a file may define each only once
+                    names = chain([listing.label], (f"{listing.label}_{n}" for n in count(2)))
+                    listing = replace(listing, label=next(n for n in names if n not in labels))
+                    labels.add(listing.label)
                 lines = [f"# from {title}"] * several + listing.source_lines(form)
         return "".join(line + "\n" for line in lines).encode()
 

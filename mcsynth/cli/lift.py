@@ -5,7 +5,7 @@ import typer
 from .. import api
 from ..errors import InputError
 from .batch import run_each
-from .options import CodeInputs, Context, Destination, Jobs, NoCache, with_groups
+from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, with_groups
 
 
 def register(app: typer.Typer) -> None:
@@ -17,6 +17,7 @@ def lift(
     code: CodeInputs,
     context: Context,
     destination: Destination,
+    features: Features = None,
     jobs: Jobs = 1,
     no_cache: NoCache = False,
 ) -> None:

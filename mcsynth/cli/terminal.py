@@ -5,12 +5,13 @@ import sys
 from contextlib import suppress
 from typing import BinaryIO, TextIO
 
+from ..api.sources import read_within_limit
 from ..files import reporting
 
 
 def read_input() -> bytes:
     with reporting("read", "standard input"):
-        return _bytes_of(sys.stdin).read()
+        return read_within_limit(_bytes_of(sys.stdin), "standard input")
 
 
 def write_output(data: bytes) -> None:

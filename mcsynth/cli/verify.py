@@ -6,7 +6,7 @@ from .. import api
 from ..errors import InputError
 from .batch import run_each
 from .formats import verdict
-from .options import CodeInputs, Context, Destination, Jobs, NoCache, Timeout, with_groups
+from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout, with_groups
 
 
 def register(app: typer.Typer) -> None:
@@ -18,6 +18,7 @@ def verify(
     code: CodeInputs,
     context: Context,
     destination: Destination,
+    features: Features = None,
     timeout: Timeout = None,
     jobs: Jobs = 1,
     no_cache: NoCache = False,
@@ -26,7 +27,6 @@ def verify(
     reference, *candidates = code.sources(call.obj)
     if not candidates:
         raise InputError("verify needs two inputs: a spec or code, then the code to check")
-    if len(candidates) > 1:
-        reference = reference.loaded()
-    work = partial(api.verify, reference, timeout=timeout, **vars(context))
-    run_each(work, candidates, verdict, destination, jobs)
+    first = reference.loaded() if len(candidates) > 1 else reference
+    work = partial(api.verify, first, timeout=timeout, **vars(context))
+    run_each(work, candidates, verdict, destination, jobs, also_read=[reference])

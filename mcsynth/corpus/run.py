@@ -47,6 +47,7 @@ class Plan:
     isa: str | None = None
     cost: str = "length"
     timeout: float | None = None
+    features: list[str] | None = None
 
 
 def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[Case]:
@@ -75,7 +76,11 @@ def _run_case(plan: Plan, entry: tuple[str, Path]) -> Case:
         nonlocal expected  # known even if the rest of the spec is refused
         start, expected = time.perf_counter(), _expectation(source)
         options = SearchOptions(
-            isa=plan.isa, max_cost=_target(expected, earlier), timeout=plan.timeout, no_cache=True
+            isa=plan.isa,
+            features=plan.features,
+            max_cost=_target(expected, earlier),
+            timeout=plan.timeout,
+            no_cache=True,
         )
         return synthesize_read(
             source.name, spec_of_text(source, options), plan.cost, options, start

@@ -37,6 +37,7 @@ class Snippet:
     program: Program
     returns: bool = False
     lines: tuple[int, ...] = ()  # of each instruction, for messages
+    name: str = ""  # what the text calls the place where it starts
 
 
 class Codec(Protocol):

@@ -30,6 +30,9 @@ class Debian:
 class Toolchain:
     return_text: str = ""
     return_bytes: bytes = b""
+    # What marks the start of a function as a place that indirect calls may reach.
+    landing_text: str = ""
+    landing_bytes: bytes = b""
     preamble: tuple[str, ...] = ()  # what GNU as needs to read the default syntax
     elf_machine: int | None = None
     pe_machine: int | None = None

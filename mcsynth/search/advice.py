@@ -27,14 +27,14 @@ def advice(task: Task, budget: Budget, hopeless: bool) -> str:
         reason = next(iter(task.undecided.values())).verdict.reason
         return f"a candidate passed every test but was not proved ({reason}); allow more time"
     if task.max_bytes < math.inf and _solvable(spec, task, budget):
-        return f"allow more than {task.max_bytes:g} bytes"
+        return "allow more bytes (--max-bytes)"
     if not witness(spec, task.tests):
         return "the assertions may have no solution for some inputs; exclude those with `pre`"
     if any(access.guard is not TRUE for access in spec.allowed):
         return "an access under a condition needs --branches, may-read or may-write"
     for looser, remedy in _looser(spec):
         if not budget.exhausted and _solvable(looser, task, budget):
-            return remedy
+            return "allow more time" if not hopeless and _solvable(spec, task, budget) else remedy
     return "allow more scratch" + ("" if hopeless else " or more time")
 
 

@@ -55,8 +55,8 @@ def objection(name: str, isa: Isa) -> str | None:
 
 def _target_with_register(name: str) -> str | None:
     # Looking at other targets loads them, which few names are worth.
-    for target in targets() if 2 <= len(name) <= 3 else ():
-        if any(register.name == name for register in find_isa(target).registers):
+    for target in targets() if 2 <= len(name) <= 3 or re.fullmatch(r".\d\d.", name) else ():
+        if any(at.name == name for at in find_isa(target).registers + find_isa(target).parts):
             return target
     return None
 

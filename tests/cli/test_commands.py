@@ -54,6 +54,17 @@ def test_a_padded_function_assembles_to_its_bytes(run, form):
 
 
 @needs_binutils
+def test_several_results_for_one_function_assemble_together(run):
+    twice = ("-e", "f: inc eax; ret") * 2
+    assert assembled(run("opt", *twice, "--timeout", 0).out).hex() == "40c340c3"
+
+
+def test_c_output_is_read_back(run):
+    array = run(*SYNTH_PUSH, "--format", "c").data
+    assert run("verify", "push.smt2", "-", "--features", "bmi1", stdin=array).status == 0
+
+
+@needs_binutils
 def test_file_names_stay_text(run):
     name = "a*\n.byte 1\x1b[2J\\"
     Path(name).mkdir()
@@ -140,6 +151,9 @@ def test_a_function_is_taken_from_a_binary(run):
         )
     )
     assert run("verify", "out.o", "--function", "twice", "-e", "shl eax, 1").status == 0
+    command = [sys.executable, "-m", "mcsynth", "lift", "out.o", "--function", "twice"]
+    remarks = subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
+    assert remarks.startswith("out.o:twice: ia32: lifted") and "leak" not in remarks
     assert "did you mean twice" in run("lift", "out.o", "--function", "twise").err
     assert "yet to be linked" in run("lift", "out.o", "--function", "linked").err
     assert "--function" in run("lift", "out.o").err
@@ -163,6 +177,10 @@ def test_a_function_is_taken_from_a_binary(run):
         (("lift", "-e", "inc eax", "--isa", "vax"), "unknown ISA"),
         (("lift", "-e", "inc eax", "--assume", "EAX"), "Bool"),
         (("lift", "-e", "0x89d8"), "not whole bytes"),
+        ((*SYNTH_PUSH, "-o", "./push.smt2"), "this is an input"),
+        (("verify", "push.smt2", "-e", "nop", "-e", "nop", "-o", "push.smt2"), "this is an input"),
+        (("corpus", "run", ".", "--junit", "no/such/file"), "cannot write"),
+        (("opt", "-e", "inc eax; ret", "--max-bytes", 0), "more than 0 bytes"),
         (("verify", "push.smt2"), "two inputs"),
         ((*SYNTH_PUSH, "--count", 2, "--format", "bin"), "one program"),
         ((*SYNTH_PUSH, "-o", "no/such/file"), "cannot write"),
@@ -216,7 +234,7 @@ def test_start_up_imports_no_heavy_library_that_goes_unused(run):
     done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"rich", "lief", "numba", "mcsynth.corpus"}
+    assert not imported & {"rich", "lief", "numba", "mcsynth.corpus", "mcsynth.rewrite"}
 
 
 def test_the_shell_completes_commands(run, monkeypatch):

@@ -46,6 +46,39 @@ LISTINGS = {
         pop     ebp
         ret
     """,
+    "as -al": """GAS LISTING f.s \t\t\tpage 1
+
+   1              \tf:
+   2 0000 55       \t\tpushl %ebp
+   3 0001 89E5     \t\tmovl %esp, %ebp
+   4 0003 8B4508   \t\tmovl 8(%ebp), %eax
+   5 0006 83C00A   \t\taddl $10, %eax
+   6 0009 C745FC1A \t\tmovl $26, -4(%ebp)
+   6      000000
+   7 0010 5D       \t\tpopl %ebp
+   8 0011 C3       \t\tret
+    """,
+    "nasm -l": """
+     1                                  section .text
+     2 00000000 55                      f: push ebp
+     3 00000001 89E5                    mov ebp, esp
+     4 00000003 8B4508                  mov eax, [ebp+8]
+     5 00000006 83C00A                  ADD eax, 1010b
+     6 00000009 C745FC1A000000          mov dword [ebp-4], 26
+     7
+     8 00000010 5D                      pop ebp
+     9 00000011 C3                      ret
+    """,
+    "a book, with bytes and typographic dashes": """
+    a1 equ 10
+    55                    push ebp
+    89 e5                 mov ebp, esp
+    8B 45 08              mov eax, [ebp+8]
+    83 c0 0a              add eax, a1
+    c7 45 fc 1a 00 00 00  mov dword ptr [ebp \u2212 4], 26
+    5d                    pop ebp
+    c3                    ret
+    """,
     "NASM": """
     BITS 32
     %define ARGUMENT ebp+8
@@ -157,6 +190,22 @@ def test_every_listing_gives_the_same_function(name, saved):
     assert [each for each in targets() if find_isa(each).codec.recognizes(LISTINGS[name])] == [
         "ia32"
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (".data\ntable: .long 1\n.text\nf:\n.LFB0:\nagain: incl table\nret", "f"),
+        ("message: db 1\n  f:\n inc eax\n ret", "f"),
+        ("_f PROC\n inc eax\n ret 0\n_f ENDP", "_f"),
+        ("Dump of assembler code for function f:\n 0x08049000 <+0>:\tret", "f"),
+        ("08049000 <f>:\n 8049000:\tc3\tret", "f"),
+        ("add:\tinc eax\n ret", "add"),
+        ("inc eax\nend: ret", ""),
+    ],
+)
+def test_a_function_is_named_by_its_own_label(text, name):
+    assert find_isa("ia32").codec.parse(text, "in.s").name == name
 
 
 def test_lines_are_those_of_the_file():
@@ -273,7 +322,7 @@ def test_spellings(isa, text, meant):
         ("x64", "add rax, 0xffffffff", 1, "32 bits with a sign"),
         ("x64", "push eax", 1, "no modelled form"),
         ("x64", "mov eax, [rip+16]", 1, "name a symbol"),
-        ("x64", "endbr64\nret", 1, "leave it out"),
+        ("x64", "endbr64\nret", 1, "only stand first"),
         ("x64", "0:\t8b 05 00 00 00 00 \tmov 0x0(%rip),%eax # 6 <f+0x6>", 1, "objdump -dr"),
     ],
 )
@@ -292,6 +341,12 @@ def test_what_cannot_be_read_is_refused(isa, text, line, cause):
         ("addq %r8, %r9", ["x64"]),
         ("add r8, r9", ["x64"]),
         ("mov r8d, 1", ["x64"]),
+        ("square(int):\n mov eax, edi\n imul eax, edi\n ret", ["x64"]),
+        ("0000000000001129 <f>:\n 1129:\t31 c0\txor %eax,%eax", ["x64"]),
+        ("f:\n xorl %eax, %eax\n retq", ["x64"]),
+        ("push edi; mov edi, ecx; mov eax, edi; pop edi; ret", ["ia32"]),
+        ("mov eax, [edi]; ret", ["ia32"]),
+        ("mov eax, edi", ["ia32"]),
         ("nop", []),
         ("add r8, r9, r10", ["ppc32"]),
         ("stwu %r8, -4(%r1)", ["ppc32"]),
