@@ -26,8 +26,9 @@ def advice(task: Task, budget: Budget, hopeless: bool) -> str:
     if task.undecided:
         reason = next(iter(task.undecided.values())).verdict.reason
         return f"a candidate passed every test but was not proved ({reason}); allow more time"
-    if task.max_bytes < math.inf and _solvable(spec, task, budget):
-        return "allow more bytes (--max-bytes)"
+    if _solvable(spec, task, budget):
+        too_long = task.max_bytes < math.inf
+        return f"allow more than {task.max_bytes:g} bytes" if too_long else "allow more time"
     if not witness(spec, task.tests):
         return "the assertions may have no solution for some inputs; exclude those with `pre`"
     if any(access.guard is not TRUE for access in spec.allowed):

@@ -140,3 +140,8 @@ def test_zero_is_found_by_size_beside_memory():
     start = program("mov eax, 0; mov ecx, [ebx]; add ecx, 1")
     spec = lift(ISA, start).with_scratch(ISA.named("flags"))
     assert search(spec, Settings(cost="size", max_cost=5), start).status == "ok"
+
+
+def test_lack_of_time_is_not_blamed_on_scratch():
+    spec = read_spec((SPECS / "basics/prologue.smt2").read_text()).spec
+    assert search(spec, Settings(timeout=0)).message.endswith("allow more time")
