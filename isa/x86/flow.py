@@ -23,6 +23,7 @@ _TARGET = re.compile(_NUMBER)
 _IDLE = re.compile(r"(e..), (?:\1|\[\1\])")  # how assemblers pad 32-bit code with mov and lea
 _OPENING = re.compile(rb"[\x66\x67\xf0\xf2\xf3\x26\x2e\x36\x3e\x64\x65\x40-\x4f]*(?:\x0f.)?", re.S)
 _LOADS_CANARY = re.compile(r"\w+, (?:dword ptr gs:\[0x14\]|qword ptr fs:\[0x28\])")
+_TOUCHES_STACK = re.compile(r"x?or \w+ ptr \[[er]sp[^]]*\], 0")
 _THUNK = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov REGISTER, [esp]; ret
 
 _ROLES = {
@@ -148,6 +149,12 @@ class _Reader:
         idle = self._word == 32 and piece.mnemonic in ("mov", "lea")
         if idle and _IDLE.fullmatch(piece.operands):
             return Shape(Role.PADDING, self._codec.matcher.instruction(Statement("nop")))
+        # A stack probe is there for its fault. Compilers also write tzcnt for processors that run
+        # it as bsf, so it has either meaning, and does not show that the feature is there.
+        if piece.mnemonic == "tzcnt" or _TOUCHES_STACK.fullmatch(
+            f"{piece.mnemonic} {piece.operands}"
+        ):
+            return Shape(Role.BARRIER, accesses=accesses)
         with suppress(InputError):
             instruction = self._codec.decoder.instruction(piece, 0)
             if piece.mnemonic == "nop":

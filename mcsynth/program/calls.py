@@ -1,7 +1,8 @@
 """What calls and returns keep alive.
 
 A compiler may pass anything in any register to a function that it can see, and keep any register
-across the call, so these keep all registers alive. Only a call to another file follows the ABI.
+across the call, so these keep all registers alive. So does a call to another file, whose header may
+name any convention; only the C library is known to follow the ABI.
 Status flags are dead at both, unless code on the other side is seen to read them.
 """
 
@@ -15,6 +16,7 @@ from ..machine.flow import Role
 from .effects import Effect, Effects
 from .entries import Entries
 from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing
+from .standard import STANDARD
 
 _FARTHEST = 64  # instructions followed in search of one that reads a flag
 
@@ -88,14 +90,10 @@ class Calls:
 
     def _follow_abi(self, calls: list[int]) -> None:
         """A register that any call to an import loads and leaves unread is an argument anyway."""
-        unused, is_ordinary = (
-            self._bits.of(self._listing.flow.unused_by_calls),
-            cache(self._is_ordinary),
-        )
+        unused, name = self._bits.of(self._listing.flow.unused_by_calls), cache(self.import_at)
         for call in calls:
-            if self._role[call] == Role.CALL and is_ordinary(
-                target := self._target[call], self._callee[call]
-            ):
+            target = self._target[call]
+            if self._role[call] == Role.CALL and name(target, self._callee[call]) in STANDARD:
                 unread = self._unread.get(target, unused)
                 self._unread[target] = unread & ~self._loaded_before(call, unread)
 
@@ -110,11 +108,6 @@ class Calls:
             candidates &= ~(effect.written | read)
         return loaded
 
-    def _is_ordinary(self, target: int, stub: int) -> bool:
-        """An import, and none of the run-time system's, some of which have their own rules."""
-        name = self.import_at(target, stub)
-        return bool(name) and name != "mcount" and (name[0] != "_" or name.startswith("_Z"))
-
     def import_at(self, target: int, stub: int) -> str:
         """The name of the other file's function that a call leads to; `stub` is its index."""
         listing, binary = self._listing, self._listing.binary
@@ -125,6 +118,12 @@ class Calls:
         jump = stub + (self._role[stub] == Role.BARRIER)  # after a mark for indirect branches
         if jump == len(listing) or self._role[jump] != Role.INDIRECT_JUMP:
             return ""
-        displacement = int(listing.displacement[jump])
-        slots = int(listing.target[jump]), displacement, displacement + (binary.table or 0)
+        return self.import_through(jump)
+
+    def import_through(self, index: int) -> str:
+        """The name in the slot through which an indirect call or jump goes, if it is one."""
+        listing, binary = self._listing, self._listing.binary
+        displacement = int(listing.displacement[index])
+        from_table = displacement + (binary.table or 0) * listing.flow.counts_from_table
+        slots = int(listing.target[index]), displacement, from_table if displacement else NOWHERE
         return next((binary.imports[slot] for slot in slots if slot in binary.imports), "")

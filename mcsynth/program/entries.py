@@ -15,8 +15,6 @@ from ..machine.flow import Role
 from .image import Section
 from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
 
-# Go, the Linux kernel and LLVM's collectors keep facts about single instructions in these.
-_FOREIGN_TABLES = (".gopclntab", "__ex_table", ".altinstructions", ".llvm_stackmaps")
 _ENTRY = 4  # bytes, in a table of distances
 _LONGEST_SEQUENCE = 4  # instructions that a linker rewrites as one
 
@@ -63,11 +61,10 @@ class Entries:
             self.doubts.setdefault(region, reason)
 
     def _doubt_regions(self) -> None:
-        listing = self._listing
-        tables = [each.name for each in self._binary.data if each.name.endswith(_FOREIGN_TABLES)]
+        listing, table = self._listing, self._binary.foreign_table
         for number, region in enumerate(listing.regions):
-            if tables:
-                self.doubts[number] = f"described by {tables[0]}, which is not understood"
+            if table:
+                self.doubts[number] = f"described by {table}, which is not understood"
             elif region.section.holds_stubs:
                 self.doubts[number] = "in the linker's stubs"
             elif not region.is_function:

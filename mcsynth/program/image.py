@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .linking import Symbol
     from .unwind import Frame
 
+# Go, the Linux kernel and LLVM's collectors keep facts about single instructions. A linker may
+# merge Go's table into other data, but leaves its build information apart.
+_FOREIGN = (".gopclntab", ".go.buildinfo", "__ex_table", ".altinstructions", ".llvm_stackmaps")
+
 
 @dataclass(frozen=True)
 class Function:
@@ -72,6 +76,11 @@ class Binary:
     imports: Mapping[int, str] = field(default_factory=dict)  # by their address or their slot's
     table: int | None = None  # the global offset table
     symbols: tuple[Symbol, ...] = ()  # all that it defines, in code or in data
+
+    @property
+    def foreign_table(self) -> str | None:
+        """A section that shows that its run-time system looks instructions up by address."""
+        return next((each.name for each in self.data if each.name.endswith(_FOREIGN)), None)
 
     def code_of(self, name: str) -> Code:
         known = {f.name: (section, f) for section in self.sections for f in section.functions}

@@ -17,10 +17,12 @@ IA32 = {
     "a local call keeps every register": (".Lhere: call callee; mov ecx, 1; ret", CALLEE, FLAGS),
     "an import follows the ABI": (".Lhere: call puts@PLT; ret", "", f"EAX ECX EDX {FLAGS}"),
     "an import that takes a register": (
-        ".Lhere: call special@PLT; mov edx, 1; call special@PLT; ret",
+        ".Lhere: call puts@PLT; mov edx, 1; call puts@PLT; ret",
         "",
         f"EAX ECX {FLAGS}",
     ),
+    "an unknown import may take what is passed through": (".Lhere: call own@PLT; ret", "", FLAGS),
+    "tzcnt may run as bsf, which can keep its destination": (".Lhere: tzcnt eax, ecx; ret", "", ""),
     "the run-time system's imports": (".Lhere: call ___tls_get_addr@PLT; ret", "", FLAGS),
     "a profiler's hook": (".Lhere: call mcount@PLT; ret", "", FLAGS),
     "a stub to our own function": (
@@ -72,7 +74,7 @@ def test_dead(tmp_path, isa, name):
 
 
 def test_an_object_calls_undefined_functions_by_the_abi(tmp_path):
-    text = function("f", ".Lopen: call open; .Lhidden: call near_by; ret") + ".hidden near_by"
+    text = function("f", ".Lopen: call open; .Lhidden: call close; ret") + ".hidden close"
     built = assemble(tmp_path, text, link=["-c"])
     assert built.dead(".Lopen") - built.dead(".Lhidden") == {"EAX", "ECX", "EDX"}
 

@@ -67,6 +67,8 @@ def test_landing_pads_and_unwinding_agree_with_the_compiler(tmp_path, isa):
         ("inc eax; mov ecx, [outside]; inc edx; ret", "", ["-shared"], ["inc eax", "inc edx"]),
         ("mov eax, gs:0x14; mov [esp], eax; xor eax, eax; inc ecx; ret", "", FIXED, ["inc ecx"]),
         ("inc eax; ret", '.section .gopclntab, "a"; .long 1', FIXED, []),
+        ("inc eax; ret", '.section .go.buildinfo, "a"; .long 1', FIXED, []),
+        ("inc eax; or dword ptr [esp+8], 0; xor dword ptr [esp], 0; ret", "", FIXED, ["inc eax"]),
         ("inc eax; lea esi, [esi]; inc ecx; ret", "", FIXED, ["inc eax", "inc ecx"]),
         (
             "call thunk; add ebx, offset _GLOBAL_OFFSET_TABLE_; inc eax; ret",

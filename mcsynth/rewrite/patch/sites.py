@@ -102,7 +102,7 @@ def _returns(subject: Subject, lines: list[Line]) -> list[Line]:
         if line.role is Role.INDIRECT_JUMP or (line.role in JUMPS and line.target not in own):
             cause = "the function may leave by this jump; name the returns by their addresses"
             raise subject.refusal(line.address, cause)
-    if not (returns := [line for line in lines if line.role is Role.RETURN]):
+    if not (returns := subject.returns_of(lines[0].region)):
         raise subject.refusal(own.start, "the function never returns")
     return returns
 
@@ -115,6 +115,10 @@ def _named(subject: Subject, place: str | int) -> tuple[list[Line], bool]:
     region = line.region
     if not dots:
         is_function = text in subject.symbols and start == region.start and region.sized
+        if is_function and region.name:  # a mere label may share its function's address
+            is_function = not any(
+                s.name == text and not s.is_function for s in subject.binary.symbols
+            )
         return (subject.lines(start, region.end) if is_function else [line]), is_function
     end = _address(subject, last)
     if not start < end <= region.end:
@@ -155,8 +159,8 @@ def _matches(subject: Subject, pattern: str) -> list[Line]:
     def spellings(line: Line) -> list[str]:
         text = subject.text(line)
         if line.role in (Role.INDIRECT_CALL, Role.INDIRECT_JUMP):
-            slot = subject.slot_of(line)
-            return [text, f"{text.split()[0]} {subject.binary.imports[slot]}"] if slot else [text]
+            name = subject.import_through(line)
+            return [text, f"{text.split()[0]} {name}"] if name else [text]
         return [text, *(text.replace(hex(line.target), name) for name in names[line.target])]
 
     candidates = subject.lines_of_shapes(None if "*" in mnemonic else mnemonic)

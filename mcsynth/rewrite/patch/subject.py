@@ -72,6 +72,9 @@ class Subject:
     def lines(self, start: int, end: int) -> list[Line]:
         return [self._line(index) for index in self._indexes(start, end)]
 
+    def returns_of(self, region: Region) -> list[Line]:
+        return [line for line in self.lines(region.start, region.end) if line.role is Role.RETURN]
+
     def lines_of_shapes(self, mnemonic: str | None) -> Iterator[Line]:
         """Outside the linker's stubs, those with the given mnemonic, or else all."""
         listing = self._listing
@@ -101,12 +104,14 @@ class Subject:
         found += [target for target, source in pairs if source not in ignoring]
         return min([*found, *(each for each in also if start < each < end)], default=None)
 
-    def slot_of(self, line: Line) -> int | None:
-        """The import's slot through which an indirect call or jump goes, if it is one."""
-        displacement = next(self.flow.steps(line.data)).displacement
-        from_table = displacement + (self.binary.table or 0) * self.flow.counts_from_table
-        slots = line.target, displacement, from_table if displacement else NOWHERE
-        return next((slot for slot in slots if slot in self.binary.imports), None)
+    def import_through(self, line: Line) -> str:
+        return self._calls.import_through(int(self._listing.starting(line.address)))
+
+    def finds_table(self, call: Line) -> bool:
+        """Whether the next instruction makes the global offset table of its return address."""
+        after = int(self._listing.starting(call.end))
+        distance = int(self._listing.immediate[after]) if after != NOWHERE else 0
+        return call.end + distance == self.binary.table and self.flow.counts_from_table
 
     def is_relocated(self, line: Line) -> bool:
         """Whether the loader writes into it."""
