@@ -31,16 +31,29 @@ def patched(
     drafts = {
         site: drafter.draft(wanted[site], site.start, site.end - site.start) for site in order
     }
-    fitting = {
-        site
-        for site, (draft, _) in drafts.items()
-        if site.when == "instead" and len(draft.bytes_at(site.start)) <= site.end - site.start
-        if not any(map(subject.is_relocated, site.lines))
-    }
+    fitting = {site for site, (draft, _) in drafts.items() if _fits(subject, site, draft)}
     entries = [*filter(None, map(address_of, choices(behaviour.whereto)))]
     writer = _Writer(subject, drafts)
     edits = writer.write(lay_out(subject, sites, fitting, entries))
     return writer.file(), edits
+
+
+def _fits(subject: Subject, site: Site, draft: Draft) -> bool:
+    """Foreign tables give the stack's depth at each address, so then the patch must not move it."""
+    if site.when != "instead" or any(map(subject.is_relocated, site.lines)):
+        return False
+    if subject.binary.foreign_table and any(stack_heights(subject.isa, draft.program(site.start))):
+        return False
+    return len(draft.bytes_at(site.start)) <= site.end - site.start
+
+
+def _check_movable(subject: Subject, line: Line) -> None:
+    binary = subject.binary
+    if binary.foreign_table and (line.role in CALLS or line.shape.accesses):
+        raise InputError(f"{binary.foreign_table} shows that calls and faults are known by address")
+    is_thunk = line.role in CALLS and line.target != line.end and subject.finds_table(line)
+    if is_thunk and not subject.flow.is_thunk(binary.code_at(line.target, 16)):
+        raise InputError("it learns its own address in an unknown way")
 
 
 class _Writer:
@@ -135,6 +148,7 @@ class _Writer:
     def _add_moved(self, line: Line) -> bool:
         start, binary = self._here, self._subject.binary
         try:
+            _check_movable(self._subject, line)
             data = self._patching.moved(line.data, line.address, start, binary.code_at)
         except InputError as error:
             cause = f"`{self._subject.text(line)}` would have to move, but {error.cause}"

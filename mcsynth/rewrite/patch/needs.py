@@ -63,8 +63,7 @@ def _live_at_exit(subject: Subject, address: int) -> dict[Location, int]:
 
 
 def _live_at_returns(subject: Subject, site: Site) -> list[Live]:
-    region = site.lines[0].region
-    returns = [line for line in subject.lines(region.start, region.end) if line.role is Role.RETURN]
+    returns = subject.returns_of(site.lines[0].region)
     everything = {at: at.mask for at in subject.isa.locations}
     return [subject.analysis.live_before(line.address) for line in returns] or [everything]
 

@@ -1,54 +1,106 @@
-"""By the tables for unwinding, a patch must leave the stack as the code that follows expects it."""
+"""A patch must leave the stack as the code that follows expects it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from ...machine import Cpu
+from ...machine.flow import Role
 from ...term import Term, offset
 from .behaviour import Behaviour
-from .exits import CALLER, NEXT, address_of, choices, place
+from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_heights
 from .sites import Site
-from .subject import Subject
+from .subject import Line, Subject
+
+_NEEDS_NO_CALLER = "abort"  # it takes no argument and never returns
+_ALIGNMENT = 16  # of the stack at a call
+
+
+class _Frame(NamedTuple):
+    """It lies `height` above the registers `base`, as in a row of the tables for unwinding."""
+
+    base: frozenset[int]
+    height: int
 
 
 def check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> Iterator[str]:
-    """Refuses, except for an exit to a function: one that never returns takes any stack."""
-    isa, stack, end = subject.isa, subject.isa.stack_pointer, site.lines[0].region.end
-    targets = choices(behaviour.whereto)
-    if place(isa, NEXT) in targets and site.end == end and not site.lines[-1].goes_on:
+    """Refuses an exit that is seen to be wrong, and yields a caution for one that may be."""
+    isa, end = subject.isa, site.lines[0].region.end
+    targets, onward, caller = choices(behaviour.whereto), place(isa, NEXT), place(isa, CALLER)
+    if onward in targets and site.end == end and not site.lines[-1].goes_on:
         raise subject.refusal(site.start, "the patch would run off its function's end")
-    rise = offset(behaviour.spec.goals[stack].value, stack.initial)
-    here = subject.row_at(min(site.start, end - 1))
-    if not here or here.height is None or rise is None:
-        return
-    at_call = frozenset([subject.flow.numbered.index(stack)]), isa.word // 8
-    height = here.height - rise * (here.base == at_call[0])
-    for target in targets:
-        address = site.end if target is place(isa, NEXT) else address_of(target)
-        is_function = _is_function(subject, target, at_call[1])
-        row = subject.row_at(address) if address and address != end else None
-        base, expected = (row.base, row.height) if row else (None, None)
-        base, expected = (
-            at_call if is_function or target is place(isa, CALLER) else (base, expected)
-        )
-        if expected is None or (base, expected) == (here.base, height):
+    if caller in targets:
+        _check_return(subject, site)
+    at_call, start = _at_call(subject), _frame_at(subject, min(site.start, end - 1))
+    for target, rise in _rises(subject, behaviour):
+        here, address = start, site.end if target is onward else address_of(target)
+        if here and here.base == at_call.base and rise:
+            here, rise = _Frame(here.base, here.height - rise), 0
+        name, is_call = target.name or f"{address:#x}", _is_function(subject, target)
+        there = _frame_at(subject, address) if address and (is_call or address != end) else None
+        there = at_call if is_call or target is caller else there
+        if rise != 0 or not there or not (here or there == at_call):
+            if target is not onward:
+                yield f"nothing confirms that {name} finds the stack as it expects"
             continue
-        name = target.name or f"{address:#x}"
-        if is_function:
-            yield f"{name} finds no return address on the stack, nor the alignment of a call"
-        elif base == here.base:
-            more = f"{abs(expected - height)} bytes {'more' if expected > height else 'less'}"
-            cause = f"the patch leaves to {name}, which expects {more} on the stack"
-            raise subject.refusal(site.start, cause)
-        elif not rise and target is not place(isa, NEXT):
-            cause = f"the patch leaves to {name}, which expects another stack frame"
-            raise subject.refusal(site.start, cause)
+        more = there.height - here.height if here and here.base == there.base else None
+        if more is not None and address and subject.stubs.get(address) == _NEEDS_NO_CALLER:
+            more, is_call = more % _ALIGNMENT, False
+        if more == 0 or (more is None and target is onward):
+            continue
+        if is_call:
+            cause = "a return address on the stack, aligned as by a call; leave to a call of it"
+        elif more:
+            cause = f"{abs(more)} bytes {'more' if more > 0 else 'less'} on the stack"
+        else:
+            cause = "another stack frame"
+        raise subject.refusal(site.start, f"the patch leaves to {name}, which expects {cause}")
 
 
-def _is_function(subject: Subject, target: Term, height: int) -> bool:
-    """The cold part of a function starts with more on the stack than `height`."""
+def _rises(subject: Subject, behaviour: Behaviour) -> Iterator[tuple[Term, int | None]]:
+    """Each way out, and by how much the stack pointer has grown there, if that is constant."""
+    stack, targets = subject.isa.stack_pointer, choices(behaviour.whereto)
+    rise = offset(behaviour.spec.goals[stack].value, stack.initial)
+    if rise is not None or not (snippet := behaviour.snippet):
+        return ((target, rise) for target in targets)
+    exits = zip(map(exit_of, snippet), stack_heights(subject.isa, snippet), strict=True)
+    return ((target, height) for target, height in exits if target and target in targets)
+
+
+def _check_return(subject: Subject, site: Site) -> None:
+    for line in subject.returns_of(site.lines[0].region):
+        if not line.data.endswith(subject.patching.returning):
+            cause = f"its function returns by `{subject.text(line)}`; leave to {line.address:#x}"
+            raise subject.refusal(site.start, f"{cause} instead of returning")
+
+
+def _at_call(subject: Subject) -> _Frame:
+    base = subject.flow.numbered.index(subject.isa.stack_pointer)
+    return _Frame(frozenset([base]), subject.isa.word // 8)
+
+
+def _frame_at(subject: Subject, address: int) -> _Frame | None:
+    """Without tables, it is known only at a return and before a function first uses the stack."""
+    if row := subject.row_at(address):
+        return None if row.height is None else _Frame(row.base, row.height)
+    line = subject.line_around(address)
+    if not line or not line.region.is_function:
+        return None
+    before = subject.lines(line.region.start, line.address)
+    is_bare = line.role is Role.RETURN or all(_keeps_stack(subject, each) for each in before)
+    return _at_call(subject) if is_bare else None
+
+
+def _keeps_stack(subject: Subject, line: Line) -> bool:
+    if line.role is Role.PLAIN and (instruction := line.shape.instruction):
+        return subject.isa.stack_pointer not in Cpu(subject.isa).run([instruction]).written
+    return line.role in (Role.BRANCH, Role.PADDING) or subject.patching.is_landing_mark(line.data)
+
+
+def _is_function(subject: Subject, target: Term) -> bool:
+    """The cold part of a function starts with more on the stack than a call leaves."""
     if not (address := address_of(target)) or not (line := subject.line_around(address)):
         return False
-    row = subject.row_at(address)
-    is_start = line.region.start == address and line.region.is_function
-    return line.region.section.holds_stubs or (is_start and (not row or row.height == height))
+    is_start = line.region.start == address and _frame_at(subject, address) == _at_call(subject)
+    return line.region.section.holds_stubs or is_start

@@ -1,3 +1,4 @@
+import re
 import subprocess
 from dataclasses import dataclass
 from functools import cache
@@ -64,14 +65,16 @@ def compiled(tmp_path_factory):
 def assembled(tmp_path):
     """A program whose exit status is what the function `f` returns."""
 
-    def assembled(isa, body):
+    def assembled(isa, body, unwinds=True):
         leave = {"ia32": "ebx, eax; mov eax, 1; int 0x80", "x64": "edi, eax; mov eax, 60; syscall"}
         functions = {"_start": f"call f; mov {leave[isa]}; hlt", "f": body}
         lines = [".intel_syntax noprefix; .globl _start; .data; cell: .long 0, 0; .text"]
         for name, text in functions.items():
             lines += [f".type {name}, @function; {name}: .cfi_startproc; {text}; .cfi_endproc"]
             lines += [f".size {name}, . - {name}"]
-        (source := tmp_path / "code.s").write_text("\n".join(lines) + "\n")
+        text = "\n".join(lines) + "\n"
+        source = tmp_path / "code.s"
+        source.write_text(text if unwinds else re.sub(r"\.cfi_[^;\n]*", "", text))
         output = tmp_path / "code"
         tool("gcc", MODES[isa], "-nostdlib", "-static-pie", source, "-o", output)
         return Program(output)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -152,6 +153,7 @@ SHORT = (
         ("x64", RED_ZONE, {"after": "add eax, [rsp-8]"}, 19),
         ("x64", LIVE_FLAGS, {"instead": ""}, 5),
         ("x64", SHORT, {"before": "add eax, 10"}, 15),
+        ("x64", "site: mov eax, 1; add eax, 2; ret", {"instead": "mov eax, 5"}, 7),
         ("ia32", LOOP, {"before": "inc eax"}, 12),
         ("ia32", OWN_PLACE, {"before": "inc edx"}, 6),
     ],
@@ -203,12 +205,69 @@ def test_where_entries_may_be_unknown_only_the_instruction_is_overwritten(assemb
         program.patch(at="last", before="inc eax")
 
 
-def test_an_exit_to_a_function_from_within_a_frame_is_pointed_out(assembled):
-    program = assembled("x64", FRAMED)
-    [inside], [at_entry] = (
-        program.patch(at=place, before="jc _start").result.edits for place in ("site+1", "f")
+@pytest.mark.parametrize("unwinds", [True, False])
+@pytest.mark.parametrize("code", ["jc _start", "jnc next; ret"])
+def test_only_outside_a_frame_can_a_patch_return_or_go_to_a_function(assembled, unwinds, code):
+    program = assembled("x64", FRAMED, unwinds)
+    assert not program.patch(at="site", before=code).result.edits[0].cautions
+    with pytest.raises(InputError, match="which expects"):
+        program.patch(at="site+1", before=code)
+
+
+def test_each_exit_has_its_own_stack_depth(assembled):
+    program, code = assembled("x64", FRAMED), "bt esp, 0; jc next; mov eax, 9; pop rbx; {}ret"
+    assert program.patch(at="site+1", before=code.format("")).run() == 9
+    with pytest.raises(InputError, match="8 bytes more"):
+        program.patch(at="site+1", before=code.format("pop rcx; "))
+
+
+def test_an_exit_that_no_table_confirms_is_pointed_out(assembled):
+    [edit] = assembled("x64", FRAMED, False).patch(at="site+1", before="jc inner").result.edits
+    assert "nothing confirms" in edit.cautions[0]
+
+
+def test_a_patch_can_abort_from_within_a_frame(compiled, tmp_path):
+    (source := tmp_path / "abort.c").write_text(
+        "#include <stdlib.h>\nint main(int count) { if (count > 5) abort(); return rand() & 0; }"
     )
-    assert "no return address" in inside.cautions[0] and not at_entry.cautions
+    program = compiled("x64", "pie", source=str(source))
+    assert program.patch(match="call rand", before="push rax; jmp abort").run() == -signal.SIGABRT
+    with pytest.raises(InputError, match="8 bytes more"):
+        program.patch(match="call rand", before="jmp abort")
+
+
+@pytest.mark.parametrize("change", [{"instead": "mov eax, 1"}, {"before": "jnc next; ret"}])
+def test_a_function_that_pops_its_arguments_gets_no_plain_return(assembled, change):
+    with pytest.raises(InputError, match="returns by `ret 4`"):
+        assembled("ia32", "mov eax, 5; ret 4").patch(at="f", **change)
+
+
+def test_what_foreign_tables_know_by_address_stays(assembled):
+    program = assembled(
+        "x64",
+        "calling: call g; loading: mov eax, [rip+cell]; plain: mov eax, 3; g: ret; "
+        '.section .gopclntab, "a"; .long 1; .text',
+    )
+    for site in "calling", "loading":
+        with pytest.raises(InputError, match="gopclntab"):
+            program.patch(at=site, before="inc ecx")
+    assert program.patch(at="plain", after="inc eax").run() == 4
+
+
+def test_foreign_tables_keep_a_patch_that_pushes_out_of_place(assembled):
+    program = assembled("ia32", 'site: mov eax, 3; ret; .section .gopclntab, "a"; .long 1; .text')
+    pushing = program.patch(at="site", instead="push 4; pop eax")
+    assert (pushing.run(), pushing.result.edits[0].in_place) == (4, False)
+
+
+def test_a_call_to_an_unusual_thunk_does_not_move(assembled):
+    program = assembled(
+        "ia32",
+        "site: call 1f; add ecx, offset _GLOBAL_OFFSET_TABLE_; mov eax, [ecx+cell@GOTOFF]; ret; "
+        "1: nop; mov ecx, [esp]; ret",
+    )
+    with pytest.raises(InputError, match="learns its own address"):
+        program.patch(at="site", before="inc eax")
 
 
 def test_a_site_without_room_is_refused(assembled):
