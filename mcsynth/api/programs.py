@@ -60,7 +60,7 @@ def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
 def _scan(source: Source, options: FileOptions, budget: Budget, start: float) -> Scanned:
     from ..rewrite.scan_cache import KeptScan
 
-    program = _program(source, options)
+    program = loaded_program(source, options.get("isa"))
     if profile := options.get("profile"):
         options["profile"] = profile = loaded_file(profile)
     inputs = tuple(each.read() for each in (source, profile) if isinstance(each, Source))
@@ -98,7 +98,8 @@ def rewrite_file(
     """
     start, source, budget = time.perf_counter(), loaded_file(file), _budget(options)
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
-    check_destinations([source.name], paths)
+    inputs = [_source(each).name for each in (source, options.get("profile")) if each]
+    check_destinations(inputs, paths)
     if not is_binary(source.read()):
         if certificate or options.get("profile"):
             raise InputError("only a binary can have a certificate or a profile", source.name)
@@ -133,7 +134,7 @@ def _rewrite_binary(
 ) -> RewrittenBinary:
     from ..rewrite.binary import apply_in_place
 
-    program = _program(source, options)
+    program = loaded_program(source, options.get("isa"))
     analysis = _analysed_in_place(program, budget)
     heat, for_search = _heat(analysis, options), budget.seconds_left * _SHARE_FOR_SEARCH
     with _scanner(program.isa, options, in_place=True) as scanner:
@@ -196,8 +197,8 @@ def _budget(options: FileOptions) -> Budget:
     return Budget() if timeout is None else Budget(seconds=timeout)
 
 
-def _program(source: Source, options: FileOptions) -> Binary:
-    program, wanted = load_binary(source.read(), source.name), options.get("isa")
+def loaded_program(source: Source, wanted: str | None) -> Binary:
+    program = load_binary(source.read(), source.name)
     if wanted and wanted.lower() != program.isa.name:
         raise InputError(f"it is for {program.isa.name}, not for {wanted}", source.name)
     return program

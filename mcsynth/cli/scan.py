@@ -20,5 +20,6 @@ def scan(
     destination: Destination,
 ) -> None:
     """Report the places in a binary where cheaper code is proved to do the same."""
-    check_destinations(binaries, [destination.file] if destination.file else [])
+    inputs = [*binaries, *filter(None, [search.profile])]
+    check_destinations(inputs, [destination.file] if destination.file else [])
     run_each(partial(api.scan, **vars(search)), [*map(file_source, binaries)], table, destination)
