@@ -189,7 +189,7 @@ class Allocator:
 
     def _leave(self, results: dict[Location, Operation]) -> None:
         """Put every value in its place, by instructions that leave the flags alone."""
-        isa, idiom = self._isa, self._isa.flag_idiom
+        idiom = self._isa.flag_idiom
         sources = {at: next(iter(op.operands.values()), op) for at, op in results.items()}
 
         def term_for(source: Operation) -> Term:
