@@ -5,8 +5,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import InputError
+
+MOST_BYTES = 256 << 20
 
 
 @contextmanager
@@ -16,6 +19,13 @@ def reporting(action: str, file: str | Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot {action}: {error.strerror or error}", str(file)) from None
+
+
+def read_within_limit(file: BinaryIO, name: str) -> bytes:
+    data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise InputError(f"it is larger than {MOST_BYTES >> 20} MiB", name)
+    return data
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:

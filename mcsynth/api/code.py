@@ -118,13 +118,14 @@ def _without_padding(text: str, isa: Isa) -> str:
 
 
 def _read_after_landing(source: Source, content: str | Code, isa: Isa) -> GivenCode:
-    """Unless the rest depends on where it lies: then the mark is refused, as anywhere else."""
-    if (rest := _without_landing(content, isa)) is not None:
-        given, size = _read(source, rest, isa), len(isa.toolchain.landing_bytes)
-        program = given.snippet.program
-        if isa.codec.encode(program) == isa.codec.encode(program, size):
-            return replace(given, lands=True)
-    return _read(source, content, isa)
+    if (rest := _without_landing(content, isa)) is None:
+        return _read(source, content, isa)
+    given, marks = _read(source, rest, isa), isa.toolchain
+    program = given.snippet.program
+    if isa.codec.encode(program) != isa.codec.encode(program, len(marks.landing_bytes)):
+        cause = f"after {marks.landing_text}, a distance from the program counter needs a symbol"
+        raise InputError(f"{cause}; give the assembly or objdump's listing", source.title)
+    return replace(given, lands=True)
 
 
 def _without_landing(content: str | Code, isa: Isa) -> str | Code | None:

@@ -59,12 +59,14 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
             assumption += f" whose result may include {second}; if not, --abi {abi} frees it"
     if live is not None:
         spec = spec.with_live_out(live)
-    assumption = "; ".join(filter(None, [assumption, *_doubtful_symbols(code)]))
+    assumption = "; ".join(filter(None, [assumption, *_doubts(code)]))
     return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch") or 0), assumption
 
 
-def _doubtful_symbols(code: GivenCode) -> Iterator[str]:
-    """To an assembler `[exb]` is as good an address as any other."""
+def _doubts(code: GivenCode) -> Iterator[str]:
+    """What an assembler takes in silence, though it is mostly an accident."""
+    if not (code.snippet.program or code.snippet.returns):
+        yield f"{code.name} is meant to hold no instruction"
     relocations = code.code.relocations
     registers = [name for name in code.isa.by_name if len(name) > 2]
     for name in sorted({each.name for at in relocations for each in linear_form(at.value)[0]}):

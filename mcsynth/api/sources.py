@@ -8,13 +8,12 @@ import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import BinaryIO, Protocol
+from typing import Protocol
 
 from ..errors import InputError
-from ..files import reporting
+from ..files import read_within_limit, reporting
 from .results import Lifted, Listing, Synthesized
 
-MOST_BYTES = 256 << 20
 _CODE_SUFFIXES = {".s", ".asm", ".hex", ".bin", ".txt", ".lst"}
 
 
@@ -56,13 +55,6 @@ class Source:
         if self.suffix in _CODE_SUFFIXES - {".txt"} or self.function:
             return False
         return self.suffix == ".smt2" or bool(_OPENS_SPEC.match(self.text()))
-
-
-def read_within_limit(file: BinaryIO, name: str) -> bytes:
-    data = file.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise InputError(f"it is larger than {MOST_BYTES >> 20} MiB", name)
-    return data
 
 
 _OPENS_SPEC = re.compile(r"(?:\s|;.*+)*+\(\s*[a-z-]+[\s)(]")

@@ -5,7 +5,7 @@ import typer
 from .. import api
 from ..errors import InputError
 from .batch import run_each
-from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, with_groups
+from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout, with_groups
 
 
 def register(app: typer.Typer) -> None:
@@ -18,6 +18,7 @@ def lift(
     context: Context,
     destination: Destination,
     features: Features = None,
+    timeout: Timeout = None,
     jobs: Jobs = 1,
     no_cache: NoCache = False,
 ) -> None:

@@ -124,6 +124,8 @@ class CodeInputs:
 
     def sources(self, command_line: list[str]) -> list[Source]:
         """In the order of the command line, which its parser does not keep for -e."""
+        if (self.files or []).count("-") > 1:
+            raise InputError("standard input can be read only once")
         given = [(name, file_source(name, self.function)) for name in self.files or ()]
         for number, text in enumerate(self.texts or (), 1):
             name = "-e" if len(self.texts or ()) == 1 else f"-e {number}"

@@ -5,8 +5,7 @@ import sys
 from contextlib import suppress
 from typing import BinaryIO, TextIO
 
-from ..api.sources import read_within_limit
-from ..files import reporting
+from ..files import read_within_limit, reporting
 
 
 def read_input() -> bytes:

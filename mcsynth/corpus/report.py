@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, get_args
 from xml.etree import ElementTree
 
 from ..api import Result, Synthesized
+from ..api.results import Status
 from ..errors import InputError
 from ..files import printable, reporting, write_atomically
 
@@ -83,18 +86,21 @@ def read_baseline(path: Path) -> dict[str, Record]:
     try:
         document = json.loads(data)
         if document["version"] != BASELINE_VERSION:
-            cause = f"its version is {document['version']}, and only {BASELINE_VERSION} is known"
+            cause = f"its version is {document['version']!r}, and only {BASELINE_VERSION} is known"
             raise InputError(cause, str(path))
-        return {
-            name: Record(
-                str(row["status"]),
-                None if row["cost"] is None else float(row["cost"]),
-                float(row["seconds"]),
-            )
-            for name, row in document["cases"].items()
-        }
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"this is not a baseline ({error!r})", str(path)) from None
+        return {name: _recorded(name, row) for name, row in document["cases"].items()}
+    except KeyError as error:
+        raise InputError(f"this is not a baseline: {error} is missing", str(path)) from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"this is not a baseline: {error}", str(path)) from None
+
+
+def _recorded(name: str, row: Mapping[str, Any]) -> Record:
+    """A status or cost that nothing can be compared with would excuse every loss."""
+    cost = None if row["cost"] is None else float(row["cost"])
+    if row["status"] not in get_args(Status) or not math.isfinite(cost or 0):
+        raise ValueError(f"{name} has the status {row['status']!r} and the cost {cost}")
+    return Record(row["status"], cost, float(row["seconds"]))
 
 
 def write_baseline(path: Path, cases: Sequence[Case]) -> None:

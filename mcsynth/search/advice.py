@@ -28,14 +28,14 @@ def advice(task: Task, budget: Budget, hopeless: bool) -> str:
         return f"a candidate passed every test but was not proved ({reason}); allow more time"
     if _solvable(spec, task, budget):
         too_long = task.max_bytes < math.inf
-        return f"allow more than {task.max_bytes:g} bytes" if too_long else "allow more time"
+        return "allow more bytes (--max-bytes)" if too_long else "allow more time"
     if not witness(spec, task.tests):
         return "the assertions may have no solution for some inputs; exclude those with `pre`"
     if any(access.guard is not TRUE for access in spec.allowed):
         return "an access under a condition needs --branches, may-read or may-write"
     for looser, remedy in _looser(spec):
         if not budget.exhausted and _solvable(looser, task, budget):
-            return "allow more time" if not hopeless and _solvable(spec, task, budget) else remedy
+            return remedy
     return "allow more scratch" + ("" if hopeless else " or more time")
 
 

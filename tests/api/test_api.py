@@ -13,7 +13,7 @@ COPY = "(assert (= |EAX'| EBX))"
 
 
 def test_importing_the_package_loads_no_engine():
-    check = "import sys, mcsynth.errors; assert not {'numpy', 'mcsynth.api'} & set(sys.modules)"
+    check = "import sys, mcsynth.cli; assert not {'numpy', 'mcsynth.api'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
@@ -117,7 +117,8 @@ def test_a_landing_mark_counts_in_offsets_and_stands_only_first():
             mcsynth.lift(code, isa="x64" if code[0] == "f" else "ia32")
 
 
-def test_a_symbol_that_may_be_a_slip_is_remarked_on():
+def test_likely_accidents_are_remarked_on():
+    assert "no instruction" in mcsynth.lift("").assumed
     assert "no slip for ebx" in mcsynth.lift("mov eax, [exb+4]").assumed
     assert not mcsynth.lift("mov eax, [table+4]").assumed
 

@@ -181,6 +181,7 @@ def test_a_function_is_taken_from_a_binary(run):
         (("verify", "push.smt2", "-e", "nop", "-e", "nop", "-o", "push.smt2"), "this is an input"),
         (("corpus", "run", ".", "--junit", "no/such/file"), "cannot write"),
         (("opt", "-e", "inc eax; ret", "--max-bytes", 0), "more than 0 bytes"),
+        (("verify", "-", "-"), "only once"),
         (("verify", "push.smt2"), "two inputs"),
         ((*SYNTH_PUSH, "--count", 2, "--format", "bin"), "one program"),
         ((*SYNTH_PUSH, "-o", "no/such/file"), "cannot write"),

@@ -66,3 +66,12 @@ def test_a_bad_baseline_is_bad_input(corpus_run, text):
 @pytest.mark.parametrize("setting", [":expect-cost cheap", ":expect-status fine"])
 def test_a_bad_expectation_is_bad_input(corpus_run, setting):
     assert corpus_run(a=f"(set-info {setting}) {COPY}").status == 2
+
+
+@pytest.mark.parametrize(("status", "cost"), [("OK", "1"), ("ok", "NaN")])
+def test_a_baseline_that_would_excuse_any_loss_is_refused(run, status, cost):
+    row = f'{{"status": "{status}", "cost": {cost}, "seconds": 0}}'
+    Path("base.json").write_text(f'{{"version": 1, "cases": {{"push": {row}}}}}')
+    ran = run("corpus", "run", ".", "--baseline", "base.json")
+    assert ran.status == 2
+    assert "push has the status" in ran.err
