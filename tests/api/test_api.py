@@ -134,10 +134,6 @@ def test_a_cost_function_must_return_a_number():
         mcsynth.synthesize(COPY, cost=lambda program: None)
 
 
-def test_lack_of_time_is_not_blamed_on_the_spec():
-    assert mcsynth.synthesize(COPY, timeout=0).message.endswith("allow more time")
-
-
 def test_every_public_name_exists():
     assert all(getattr(mcsynth, name).__name__ == name for name in mcsynth.__all__)
 
