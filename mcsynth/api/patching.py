@@ -12,7 +12,6 @@ from ..budget import Budget
 from ..errors import InputError
 from ..files import check_destinations, write_atomically
 from ..machine import Cost, split_names
-from ..program import load_binary
 from ..program.analysis import analyse
 from ..rewrite.patch.apply import patched
 from ..rewrite.patch.behaviour import Behaviour, behaviour_of_snippet, behaviour_of_spec
@@ -23,10 +22,11 @@ from ..rewrite.patch.subject import Subject
 from ..rewrite.patch.synthesis import NotFound
 from ..search import Settings
 from ..spec.spec import bits_of
-from .code import hex_bytes, read_code
+from .code import read_code
 from .context import Condition, ContextOptions, Names, assumed, precondition
+from .hex_text import hex_bytes
 from .operations import validate
-from .programs import File, file_mode, loaded_file
+from .programs import File, file_mode, loaded_file, loaded_program
 from .reports import Patched
 from .sources import CodeLike, Source, SpecLike, as_source
 
@@ -99,11 +99,9 @@ def patch(
 
 
 def _subject(source: Source, isa: str | None) -> Subject:
-    program = load_binary(source.read(), source.name)
+    program = loaded_program(source, isa)
     if program.kind in ("object", "pe"):
         raise InputError("only a linked ELF program or library can be patched", source.name)
-    if isa and isa.lower() != program.isa.name:
-        raise InputError(f"it is for {program.isa.name}, not for {isa}", source.name)
     return Subject(analyse(program, in_place=True), ElfFile(source.read(), program.isa.word))
 
 
