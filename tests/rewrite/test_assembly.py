@@ -117,6 +117,10 @@ def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
     ("lines", "pushes"),
     [
         (["movl $5, %edi", "call puts"], True),
+        (
+            ["movl $5, %edi", "#APP", "addq $-128, %rsp; call g", "subq $-128, %rsp", "#NO_APP"],
+            False,
+        ),
         (["movq %rdi, -8(%rsp)", "movl $5, %eax", "addq -8(%rsp), %rax"], False),
         (["movq %rsp, %rcx", "movq %rdi, -8(%rcx)", "movl $5, %eax", "addq -8(%rcx), %rax"], False),
         (["call puts", "movq %rdi, -8(%rsp)", "movl $5, %eax", "addq -8(%rsp), %rax"], False),
@@ -124,6 +128,12 @@ def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
 )
 def test_no_push_overwrites_the_red_zone(rewrite, lines, pushes):
     assert ("push" in rewrite(*lines, isa="x64")[1]) == pushes
+
+
+@pytest.mark.parametrize(("callee", "changes"), [("puts", True), ("takes_registers", False)])
+def test_arguments_may_pass_through_in_registers(rewrite, callee, changes):
+    _, new = rewrite(*FAR[:3], f"call {callee}", keep_stack=True)
+    assert ("%ecx" in new or "%edx" in new) == changes
 
 
 def test_a_change_that_assembles_to_other_code_is_left_out(rewrite, monkeypatch):

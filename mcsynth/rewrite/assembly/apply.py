@@ -84,7 +84,8 @@ class _Editor:
         self._file, self._isa = file, file.isa
         self._idioms = idioms_for(file.isa, tuple(scanner.settings.features))
         analysis = borrow_stack and file.analysis
-        self._free = with_free_stack(analysis, file.sites) if analysis else set()
+        lines = file.spans.values()
+        self._free = with_free_stack(analysis, file.sites, lines) if analysis else set()
 
     def edits(self, passage: Passage, changes: list[Change]) -> Iterator[Edit]:
         isa, old = self._isa, passage.site.window.program

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache
 
 from ...budget import Budget
 from ...errors import InputError
 from ...machine import Address, Cpu, Instruction, Isa, Location, Operand, Program
-from ...machine.flow import Role
 from ...program.analysis import Analysis
+from ...program.listing import CALLS
 from ...program.windows import Site
 from ...proof import Proved, check
 from ...spec import lift
@@ -51,20 +52,24 @@ def _move(idioms: Idioms, instruction: Instruction) -> tuple[Operand, Operand] |
     return (source, target) if is_copy else (value, target) if value.is_const else None
 
 
-def with_free_stack(analysis: Analysis, sites: Iterable[Site]) -> set[str]:
+def with_free_stack(analysis: Analysis, sites: Iterable[Site], lines: Iterable[range]) -> set[str]:
     """The functions that keep nothing below the stack pointer.
 
-    A call overwrites the red zone, so compilers use it only in functions that make none.
+    A call overwrites the red zone, so compilers use it only in functions that make none. They
+    know of no call in inline assembly, so only those on the plain `lines` count.
     """
     binary, isa = analysis.binary, analysis.binary.isa
     if not isa.red_zone:
         return {function.name for function in analysis.functions}
-    if not isa.flow or not _ADDED_CALLS.isdisjoint(binary.imports.values()):
+    if not _ADDED_CALLS.isdisjoint(binary.imports.values()):
         return set()
     bound = {site.symbol for site in sites if _reaches_below(isa, site.window.program)}
+    listing = analysis.parts[0]
+    plain = listing.marks(listing.starting([line.start for line in lines if line]))
+    calls = listing.address[plain & listing.having(*CALLS)].tolist()
     for function in analysis.functions:
-        steps = isa.flow().steps(binary.code_at(function.address, function.size))
-        if not any(step.shape.role in (Role.CALL, Role.INDIRECT_CALL) for step in steps):
+        start, end = function.address, function.address + function.size
+        if bisect_left(calls, start) == bisect_left(calls, end):
             bound.add(function.name)
     return {function.name for function in analysis.functions} - bound
 
