@@ -58,6 +58,7 @@ def test_reaches_the_best_known_length(path, length):
         "movzx edx, word ptr [edi+2]; rol dx, 8; mov [eax+2], dx",
         "mov ah, [esi]; mov al, [esi+7]; and byte ptr [edi], al",
         "or eax, -1",
+        "lea edi, [eax+4]; and edi, -4; sub eax, edi; lea ecx, [eax+0x1000]; shr ecx, 2",
         "push ebx; mov ebx, [eax]; add [ecx], ebx; pop ebx",
         "mov eax, [ebx+table+8]; push offset message",
     ],

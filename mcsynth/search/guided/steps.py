@@ -24,6 +24,8 @@ _ALL_CHOICES = 12_000
 _NEAR_INPUTS = {1: 12, 2: 10, 3: 6}
 _NEAR_TESTED = 5
 _SCREENING_TESTS = 2
+_FEW_SURVIVORS = 200
+_SPREAD = 4099
 _MOST_INPUTS = 5
 _KIN = tuple(map(frozenset, ((UDIV, UREM, SDIV, SREM), (MUL,), (SHL, LSHR, ASHR, CONCAT))))
 
@@ -87,6 +89,10 @@ class StepFinder:
             if not hits.any():
                 return []
             choices = [np.broadcast_to(choice, hits.shape)[hits] for choice in choices]
+            if len(choices[0]) > _FEW_SURVIVORS:  # neighbourhoods overlap, so many are the same
+                keys = sum(choice * _SPREAD**place for place, choice in enumerate(choices))
+                firsts = np.sort(np.unique(keys, return_index=True)[1])
+                choices = [choice[firsts] for choice in choices]
         return list(zip(*(choice.tolist() for choice in choices), strict=True))
 
     def _choose(

@@ -81,6 +81,9 @@ class Wanted:
             for value in words
             if values.is_constant(value) and not short.fits(values.first(value))
         }
+        # Arithmetic whose result happens to be constant may still be wanted for its flags.
+        folded = (values.of(t) for t in self.terms if t.args and t.width == isa.word)
+        self.built_constants |= {v for v in folded if values.is_constant(v) and values.first(v) > 1}
         self.pool = cache(self._pool)
         narrow = (term for term in stored if term.width not in self._register_widths)
         self.built_constants |= {values.of(term) for term in narrow if term.is_const}
