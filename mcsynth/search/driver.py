@@ -61,7 +61,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     else:
         message = "no program exists" if status == "none" else "found no program"
         if stopped != "interrupted":
-            message += f": {advice(task, Budget(_ADVICE_WORK, seconds=0.7), status == 'none')}"
+            message += f": {advice(task, Budget(_ADVICE_WORK, seconds=0.3), status == 'none')}"
     return replace(outcome, status=status, message=message)  # type: ignore[arg-type]
 
 

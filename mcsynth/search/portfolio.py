@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from ..budget import Budget
-from ..machine import Cpu
 from ..spec import Spec
-from ..term import Term, subterms
+from ..term import subterms
 from .complete import Complete
 from .guided import Pass, guided
 from .restate import hints, with_word_accesses
 from .settings import Settings, Stop
-from .task import Task
+from .task import Task, computed_by
 from .witness import witness
 
 # In nominal seconds.
@@ -75,6 +74,8 @@ class Portfolio:
         # The kernels take a while to load, which is wasted where only a long program will do.
         late = _HEAD_START * (self._aim > _ENUMERABLE_LENGTH)
         self._add(self._enumerate, self._share_of_enumeration, delay=0.012 + late)
+        if task.spec.allowed:
+            self._add(self._enumerate_loaded, self._share_of_enumeration, delay=0.15 + late)
         self._add(self._complete.steps, self._share_of_bounds, delay=0.06 + late)
         soon = _terms(task.spec) > _MOST_GUIDED_TERMS // 5
         self._add(self._plan, lambda _: 0 if task.best else 8, delay=-1 if soon else 0.15)
@@ -166,10 +167,7 @@ class Portfolio:
         """Guided search among the values that the best program computes: it places them anew."""
         task = self._task
         if task.best and (explicit := self._explicit()) and _is_short(explicit):
-            cpu, computed = Cpu(task.spec.isa), list[Term]()
-            for instruction in task.best.program:
-                computed += cpu.run([instruction]).written.values()
-            computed = [term for term in dict.fromkeys(computed) if term.width > 1]
+            computed = computed_by(task.spec, task.best.program)
             if len(subterms(computed)) < _MOST_GUIDED_TERMS:
                 yield from guided(task, budget, explicit, lambda: computed, passes)
 
@@ -182,6 +180,11 @@ class Portfolio:
             while not exhaustive.done:
                 exhaustive.run(budget.share(_TURN))
                 yield
+
+    def _enumerate_loaded(self, budget: Budget) -> Iterator[None]:
+        from .loaded import enumerate_loaded
+
+        yield from enumerate_loaded(self._task, budget, self._settings.jobs)
 
     def _improve(self, budget: Budget) -> Iterator[None]:
         from .windows import slide

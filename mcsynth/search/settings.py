@@ -24,7 +24,7 @@ class Settings:
     jobs: int = 1
     branches: bool = False  # forward jumps may be emitted
     # Without a time-out: nominal seconds of work past the first answer, and without one.
-    work_after_answer: float = 2.0
+    work_after_answer: float = 1.5
     work_without_answer: float = 60.0
 
 

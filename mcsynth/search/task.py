@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Code, Cost, Form, Price, Program
+from ..machine import Code, Cost, Cpu, Form, Price, Program
 from ..machine.liveness import Live
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
-from ..term import Valuation, leaves
+from ..term import Term, Valuation, leaves
 
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
 _FIRST_TRY = 0.3
@@ -117,3 +117,11 @@ def live_out(spec: Spec) -> Live:
         related = location.final in mentioned or location is isa.stack_pointer
         live[location] = goal.care.value if goal.care.is_const and not related else location.mask
     return live
+
+
+def computed_by(spec: Spec, program: Program) -> list[Term]:
+    """The values that a program puts in registers."""
+    cpu, computed = Cpu(spec.isa), list[Term]()
+    for instruction in program:
+        computed += cpu.run([instruction]).written.values()
+    return [term for term in dict.fromkeys(computed) if term.width > 1]

@@ -146,3 +146,11 @@ def test_zero_is_found_by_size_beside_memory():
 def test_lack_of_time_is_not_blamed_on_scratch():
     spec = read_spec((SPECS / "basics/prologue.smt2").read_text()).spec
     assert search(spec, Settings(timeout=0)).message.endswith("allow more time")
+
+
+def test_a_trick_is_found_for_arguments_on_the_stack():
+    start = program(
+        "mov eax,[esp+4]; mov edx,[esp+8]; and eax,edx; xor edx,[esp+4]; shr edx,1; add eax,edx"
+    )
+    spec = lift(ISA, start).with_scratch(ISA.named("ecx edx flags"))
+    assert len(synthesized(spec, 3).program) == 3
