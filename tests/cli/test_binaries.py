@@ -16,11 +16,6 @@ PROGRAMS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def own_cache(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
 @pytest.fixture
 def library(tmp_path):
     others = "".join(function(name, "call f; mov rsi, rsi; ret") for name in "gh")

@@ -6,16 +6,12 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from program.building import MODES, tool
 
 import mcsynth
 
 HERE = Path(__file__).parent
-MODES = {"ia32": "-m32", "x64": "-m64"}
 FLAGS = {"pie": ["-pie", "-fPIE"], "fixed": ["-no-pie", "-fno-pie"]}
-
-
-def tool(*command):
-    return subprocess.run([*map(str, command)], check=True, capture_output=True, text=True).stdout
 
 
 @dataclass
