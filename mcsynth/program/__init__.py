@@ -1,4 +1,4 @@
 """Whole programs: their files, control flow, liveness, windows, profiles and certificates."""
 
 from .binary import is_binary, load_binary
-from .image import Binary, Function, Section
+from .image import Binary

@@ -2,4 +2,3 @@
 
 from .driver import search
 from .settings import Outcome, Settings
-from .task import Answer

@@ -1,6 +1,6 @@
 """Rewriting whole assembly files, which the system's assembler reads for us."""
 
-from .apply import Rewritten, rewrite_assembly
+from .apply import rewrite_assembly
 from .passages import read_assembly
 
-__all__ = ["Rewritten", "read_assembly", "rewrite_assembly"]
+__all__ = ["read_assembly", "rewrite_assembly"]

@@ -33,7 +33,6 @@ class Pruned:
 
 @dataclass(frozen=True)
 class Slice:
-    graph: Graph
     blocks: dict[Node, Pruned]
     deciding: set[Node]  # those whose branch is kept
     onward: dict[Node, Node | None]  # where the others lead
@@ -72,7 +71,7 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
         busy = [node for node, block in blocks.items() if block.kept]
         more, onward = decisions(graph, busy, deciding)
         if more == deciding:
-            return Slice(graph, blocks, deciding, onward)
+            return Slice(blocks, deciding, onward)
         waiting, deciding = dict.fromkeys(node for node in blocks if node in more - deciding), more
 
 
