@@ -151,6 +151,9 @@ class Isa:
     def features(self) -> tuple[str, ...]:
         return tuple(sorted({form.feature for form in self.forms if form.feature}))
 
+    def parts_of(self, register: Location) -> list[Location]:
+        return [part for part in self.parts if part.parent is register]
+
     def named(self, names: str | Sequence[str]) -> list[Location]:
         """The locations in a list such as "eax, cl flags"."""
         found: list[Location] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..machine import Code, Cpu, Isa, Location, Program, find_isa
 from ..machine.liveness import Live, live_before
-from ..spec import Goal, Spec, lift
+from ..spec import Spec, lift
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,10 +91,9 @@ class Site:
 
 def window_spec(window: Window) -> Spec:
     """What may stand for the window: the one definition for the search and for `check`."""
-    isa, live = window.target, window.live
+    isa = window.target
     spec = lift(isa, window.program, frame=[isa.by_name[name] for name in window.frame])
-    goals = {at: Goal(goal.value, goal.care & live.get(at, 0)) for at, goal in spec.goals.items()}
-    return replace(spec, goals=goals)
+    return spec.with_live_bits(window.live)
 
 
 def named_bits(isa: Isa, live: Mapping[Location, int]) -> tuple[tuple[str, int], ...]:

@@ -56,8 +56,8 @@ def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
     claim = all_of(each.claim for each in obligations(spec, cpu)) & also
     if claim is TRUE:
         return Proved()
-    wanted = (goal.value for goal in spec.goals.values() if not goal.is_free)
-    return prove(claim, budget, spec.pre, reference=[*wanted, spec.memory], word=spec.isa.word)
+    reference = [*spec.goal_values, spec.memory]
+    return prove(claim, budget, spec.pre, reference=reference, word=spec.isa.word)
 
 
 def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict | None:

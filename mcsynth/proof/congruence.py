@@ -7,7 +7,7 @@ had to look inside both dividers would stall.
 from itertools import combinations, permutations
 
 from ..term import Term, all_of, ashr, binary, const, eq, ite, rebuild, subterms, ult, var, zext
-from ..term.operators import MUL, SDIV, SREM, UDIV, UREM
+from ..term.operators import DIVISIONS, MUL, SDIV, SREM, UDIV, UREM
 
 _MOST_DIVISIONS = 12
 
@@ -33,7 +33,7 @@ def without_divisions(formula: Term) -> Term | None:
     """A formula that can hold if `formula` can; `None` if that would gain nothing."""
     formula = _with_remainders(formula)
     terms = subterms([formula])
-    widths = [term.width for term in terms if term.op in (UDIV, UREM, SDIV, SREM)]
+    widths = [term.width for term in terms if term.op in DIVISIONS]
     if not 2 <= len(widths) <= _MOST_DIVISIONS:
         return None
     widest = max(widths)
@@ -41,7 +41,7 @@ def without_divisions(formula: Term) -> Term | None:
     new: dict[Term, Term] = {}
     for term in terms:
         args = [new[arg] for arg in term.args]
-        if term.op not in (UDIV, UREM, SDIV, SREM):
+        if term.op not in DIVISIONS:
             new[term] = rebuild(term, args)
             continue
         width, quotient = term.width, term.op in (UDIV, SDIV)

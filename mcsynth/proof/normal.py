@@ -22,7 +22,7 @@ from ..term import (
     subterms,
     zext,
 )
-from ..term.operators import CONST, EQ, LOAD, SDIV, SREM, UDIV, ULT, UREM, XOR
+from ..term.operators import CONST, DIVISIONS, EQ, LOAD, SDIV, SREM, UDIV, ULT, XOR
 from .stores import Stores
 from .sums import Sums
 from .wires import Wiring, only_shifts
@@ -104,7 +104,7 @@ class Normaliser:
     def _rewritten(self, term: Term) -> Term | None:
         if term.op in (EQ, ULT) and term.args[0].width:
             return self._comparison(term, *term.args)
-        if term.op in (UDIV, UREM, SDIV, SREM):
+        if term.op in DIVISIONS:
             return self._division(term, *term.args)
         return None
 

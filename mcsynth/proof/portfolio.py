@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from ..budget import Budget
 from ..term import FALSE, Term, Valuation, evaluate, leaves, subterms
 from ..term.flatten import flatten
-from ..term.operators import MUL, SDIV, SREM, UDIV, UREM
+from ..term.operators import DIVISIONS, MUL
 from ..term.solver import BITWUZLA, Model, Unknown, Unsatisfiable, solve_bits
 from .bdd import decide_by_diagram
 from .congruence import without_divisions
@@ -17,7 +17,7 @@ from .integers import decide_over_integers
 Outcome = Valuation | Unsatisfiable | Unknown
 Method = Callable[[Term, Budget], Model | Unsatisfiable | Unknown]
 
-NONLINEAR = (MUL, UDIV, UREM, SDIV, SREM)
+NONLINEAR = (MUL, *DIVISIONS)
 
 # Below these efforts a solver is not worth starting.
 _LEAST_FOR_Z3 = 0.04

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..machine import Cpu, Isa
-from ..spec.spec import overlap
-from ..term import Term, all_of, ite, load, offset
+from ..spec.spec import all_avoid
+from ..term import Term, ite, load, offset
 
 
 class SpillingCpu(Cpu):
@@ -22,8 +22,7 @@ class SpillingCpu(Cpu):
     @property
     def is_faithful(self) -> Term:
         others = (each for each in self.accesses if not self._is_temporary(each.address, each.size))
-        span = self._start, self._size
-        return all_of(~each.guard | ~overlap((each.address, each.size), span) for each in others)
+        return all_avoid(others, (self._start, self._size))
 
     def load(self, address: Term, width: int) -> Term:
         with self._memory_of(address, width // 8):

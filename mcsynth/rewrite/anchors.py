@@ -161,7 +161,7 @@ class _Planner:
             for rest, distance in self._distances(index, operand, value):
                 yield replace(rest, base=holder, displacement=const(distance, value.width))
         elif isinstance(operand, Term) and operand.width <= value.width:
-            parts = (holder, *(at for at in self._isa.parts if at.parent is holder and not at.low))
+            parts = (holder, *(at for at in self._isa.parts_of(holder) if not at.low))
             if resize(value, operand.width) is operand:
                 yield from (part for part in parts if part.width == operand.width)
 

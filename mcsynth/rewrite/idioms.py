@@ -59,7 +59,7 @@ class Idioms:
 
     def loading(self, register: Location, value: Term) -> Iterator[Instruction]:
         """Ways to put a constant or a symbol in the low bits of a register."""
-        for part in (register, *(at for at in self.isa.parts if at.parent is register)):
+        for part in (register, *self.isa.parts_of(register)):
             if not part.low and (part.width >= value.width or part.clears_parent):
                 for source in (part, resize(value, part.width)):
                     for found in _fitting(self._setters[source is part], (part, source)):
@@ -101,7 +101,7 @@ class Idioms:
         """Forms that may make a constant: of one register taken twice, or of an immediate."""
         found: dict[bool, list[Form]] = {False: [], True: []}
         register = self.isa.registers[0]
-        for part in (register, *(at for at in self.isa.parts if at.parent is register)):
+        for part in (register, *self.isa.parts_of(register)):
             for source in () if part.low else (part, const(0, part.width), const(-1, part.width)):
                 for each in _fitting(self.forms, (part, source)):
                     if Cpu(self.isa).run([each]).peek(part).is_const:

@@ -16,7 +16,7 @@ from ..machine.liveness import Live, live_before
 from ..spec import Goal, Spec
 from ..spec.conditions import is_impossible
 from ..term import FALSE, TRUE, Samples, Term, const, leaves, substitute, subterms, zext
-from ..term.operators import AND, COMPARISONS, ITE, LOAD, NOT, OR, SDIV, SREM, UDIV, UREM
+from ..term.operators import AND, COMPARISONS, DIVISIONS, ITE, LOAD, NOT, OR
 from .task import Task, live_out
 from .windows import window_spec
 
@@ -24,7 +24,6 @@ from .windows import window_spec
 Solver = Callable[[Spec, Program | None], Program | None]
 
 _MOST_CONDITIONS, _MOST_TESTS = 3, 2
-_DIVISIONS = (UDIV, UREM, SDIV, SREM)
 
 
 def offer_branching(task: Task, budget: Budget, solve: Solver) -> None:
@@ -87,16 +86,12 @@ def _arrangements(isa: Isa, blocks: dict[int, Block]) -> Iterator[Program]:
         yield laid_out(isa, blocks_of(isa, laid_out(isa, option)))  # with the arms' own jumps
 
 
-def _results(spec: Spec) -> list[Term]:
-    return [spec.memory, *(goal.value for goal in spec.goals.values() if not goal.is_free)]
-
-
 def _conditions(spec: Spec) -> Iterator[Term]:
     """Guards and then their parts, but none that needs a guarded access to be worked out."""
     guarded = [access for access in spec.allowed if access.guard is not TRUE]
     found = [access.guard for access in guarded]
-    for term in reversed(subterms(_results(spec))):
-        if term.op is ITE and any(each.op in _DIVISIONS for each in subterms(term.args[1:])):
+    for term in reversed(subterms([spec.memory, *spec.goal_values])):
+        if term.op is ITE and any(each.op in DIVISIONS for each in subterms(term.args[1:])):
             found.append(term.args[0])
     for condition in found:
         found += condition.args if condition.op in (AND, OR, NOT) else ()

@@ -54,7 +54,7 @@ def _homes(spec: Spec, general: list[Location]) -> dict[Term, Location]:
     isa = spec.isa
     if spec.memory is not isa.initial_memory or spec.relation is not TRUE or spec.events:
         return {}
-    roots = [spec.pre, *(goal.value for goal in spec.goals.values() if not goal.is_free)]
+    roots = [spec.pre, *spec.goal_values]
     reads = [term for term in subterms(roots) if term.op is LOAD]
     used = leaves(roots)
     unread = [register for register in general if register.initial not in used]

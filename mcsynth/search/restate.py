@@ -30,6 +30,7 @@ from ..term.operators import (
     ADD,
     ASHR,
     CONCAT,
+    DIVISIONS,
     EQ,
     ITE,
     LOAD,
@@ -54,7 +55,7 @@ _MOST_HINTED_TERMS = 150
 def results(spec: Spec) -> list[Term]:
     """The values that the spec asks for."""
     stored = (term.args[2] for term in subterms([spec.memory]) if term.op is STORE)
-    return [*(goal.value for goal in spec.goals.values() if not goal.is_free), *stored]
+    return [*spec.goal_values, *stored]
 
 
 def hints(spec: Spec) -> list[Term]:
@@ -82,7 +83,7 @@ def _alternatives(term: Term, isa: Isa) -> Iterator[Term]:
         for addend, factor in sorted(addends.items(), key=lambda pair: pair[1] >> width - 1):
             total = total - addend if factor == term.ones else total + addend * factor
         yield total + constant
-    if op in (UDIV, UREM, SDIV, SREM) and term.args[1].is_const and term.args[1].value:
+    if op in DIVISIONS and term.args[1].is_const and term.args[1].value:
         x, divisor = term.args
         signed = op in (SDIV, SREM)
         quotient = _signed_quotient(x, divisor.signed) if signed else _quotient(x, divisor.value)
@@ -106,7 +107,7 @@ def made_total(term: Term) -> Term:
         return ite(ult(count, width), binary(op, x, count & width - 1), beyond)
     if op is ASHR and term.args[1].is_const:
         return ashr(term.args[0], min(term.args[1].value, width - 1))
-    if op not in (UDIV, UREM, SDIV, SREM):
+    if op not in DIVISIONS:
         return term
     x, divisor = term.args
     if op in (SDIV, SREM):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from ..budget import Budget
@@ -12,7 +12,7 @@ from ..machine import Cpu, Isa, Program
 from ..machine.jumps import has_jumps
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
-from ..spec import Goal, Spec, lift
+from ..spec import Spec, lift
 from ..term import Samples, Valuation
 from .exhaustive import Exhaustive
 from .guided import QUICK, guided
@@ -124,9 +124,7 @@ class _Sweep:
 
 
 def window_spec(isa: Isa, window: Program, live: Live) -> Spec:
-    spec = lift(isa, window)
-    goals = {at: Goal(goal.value, goal.care & live.get(at, 0)) for at, goal in spec.goals.items()}
-    return replace(spec, goals=goals)
+    return lift(isa, window).with_live_bits(live)
 
 
 def _by_guided_search(window: Task, budget: Budget) -> None:

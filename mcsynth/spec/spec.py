@@ -64,6 +64,11 @@ class Spec:
     def is_relation(self) -> bool:
         return bool(self.undetermined)
 
+    @property
+    def goal_values(self) -> list[Term]:
+        """Of the registers and flags that are not scratch."""
+        return [goal.value for goal in self.goals.values() if not goal.is_free]
+
     def with_scratch(self, scratch: Iterable[Location]) -> Spec:
         """The same, except that the given locations may end with any value."""
         return self._freeing(bits_of(self.isa, scratch))
@@ -71,6 +76,10 @@ class Spec:
     def with_live_out(self, live: Iterable[Location]) -> Spec:
         """All else is scratch, but for memory, the stack pointer and flags that are no status."""
         return self._freeing(dead_bits(self.isa, live))
+
+    def with_live_bits(self, live: Mapping[Location, int]) -> Spec:
+        """Of registers and flags, only the given bits count."""
+        return self._freeing({at: at.mask & ~live.get(at, 0) for at in self.goals})
 
     def assuming(self, condition: Term) -> Spec:
         """The same, for only those initial states that satisfy `condition` too."""
@@ -92,10 +101,7 @@ class Spec:
         lowest = _lowest([self.isa.stack_pointer.initial, *self.stack_values])
         level = lowest - size
         start = level - self.isa.red_zone * past_red_zone
-        pre = self.pre & all_of(
-            ~access.guard | ~overlap((access.address, access.size), (start, size))
-            for access in self.allowed
-        )
+        pre = self.pre & all_avoid(self.allowed, (start, size))
         if is_impossible(pre):
             raise InputError("the spec itself uses the bytes that stack scratch would grant")
         return replace(
@@ -132,6 +138,11 @@ def overlap(a: tuple[Term, int], b: tuple[Term, int]) -> Term:
     if distance is None:
         return ult(a_start - b_start + (a_size - 1), a_size + b_size - 1)
     return TRUE if -a_size < distance < b_size else FALSE
+
+
+def all_avoid(accesses: Iterable[Access], span: tuple[Term, int]) -> Term:
+    """Whether none of the accesses that are made touches the span."""
+    return all_of(~each.guard | ~overlap((each.address, each.size), span) for each in accesses)
 
 
 def stack_values_at(level: Term) -> tuple[Term, ...]:

@@ -95,8 +95,7 @@ def _equation(location: Location, goal: Goal, isa: Isa) -> _Line:
     value, care = goal.value, goal.care
     everything, nothing = const(-1, location.width), const(0, location.width)
     if goal.is_exact:
-        parts = (part for part in isa.parts if part.whole is location)
-        for part in sorted(parts, key=lambda part: part.width):
+        for part in sorted(isa.parts_of(location), key=lambda part: part.width):
             if insert(location.initial, part.part_of(value), part.low) is value:
                 return _EQUAL, part.final, part.part_of(value)
         return _EQUAL, location.final, value

@@ -95,3 +95,4 @@ LOAD = Op("load")
 STORE = Op("store")
 
 COMPARISONS = (EQ, ULT, SLT)
+DIVISIONS = (UDIV, UREM, SDIV, SREM)

@@ -37,7 +37,6 @@ LANE = 64
 _DIRECT = {ops.AND: AND, ops.OR: OR, ops.XOR: XOR, ops.ADD: ADD, ops.SUB: SUB, ops.MUL: MUL}
 _DIRECT |= {ops.UDIV: UDIV, ops.SHL: SHL, ops.LSHR: LSHR, ops.ASHR: ASHR}
 _DIRECT |= {ops.EQ: EQ, ops.ULT: ULT, ops.ITE: ITE}
-_DIVISIONS = (ops.UDIV, ops.UREM, ops.SDIV, ops.SREM)
 
 
 class Graph:
@@ -142,7 +141,7 @@ class Graph:
             a, b = (extract(factor, 0, LANE) for factor in wide.args)
             if term is multiply_high(a, b):
                 return self[_multiply_high_by_halves(a, b)]
-        divisions = [t for t in subterms([term]) if t.op in _DIVISIONS and t.width > LANE]
+        divisions = [t for t in subterms([term]) if t.op in ops.DIVISIONS and t.width > LANE]
         [easier] = substitute([term], {each: _easy_cases(each) for each in divisions})
         return self[self._words[easier][0]]
 

@@ -29,7 +29,7 @@ class Footprint:
         self.inputs = [place for place in spec.goals if place.initial in self.leaves]
         self.related = [place for place in spec.goals if place.final in self.leaves]
         self._used = {*self.changed, *self.inputs, *self.related}
-        self._free = [p for p, goal in spec.goals.items() if not _is_whole(goal)]
+        self._free = [p for p, goal in spec.goals.items() if not goal.is_exact]
         self.kept = [
             p for p in self.inputs if p.width > 1 and p not in (*self._free, *self.changed)
         ]
@@ -131,7 +131,3 @@ def _seldom_tested(flags: Sequence[Location], forms: Sequence[Anatomy]) -> list[
 
 def _changes(place: Location, goal: Goal) -> bool:
     return not goal.is_free and (goal.value is not place.initial or not goal.care.is_const)
-
-
-def _is_whole(goal: Goal) -> bool:
-    return goal.care.is_const and goal.care.value == goal.care.ones

@@ -12,6 +12,7 @@ from ...term.operators import (
     ADD,
     ASHR,
     CONCAT,
+    DIVISIONS,
     EQ,
     EXTRACT,
     LOAD,
@@ -22,9 +23,7 @@ from ...term.operators import (
     SEXT,
     SHL,
     SREM,
-    UDIV,
     ULT,
-    UREM,
     XOR,
 )
 
@@ -76,7 +75,7 @@ class Beside:
                     if inner.op is not LOAD and len(narrow) < _MOST_NARROW_TERMS:
                         narrow += [arg for arg in inner.args if arg.width == inner.width]
                 yield from (zext(inner, term.width) for inner in narrow if inner.op is LOAD)
-        elif op in (MUL, UDIV, UREM, SDIV, SREM) and term.width // 2 in self.register_widths:
+        elif op in (MUL, *DIVISIONS) and term.width // 2 in self.register_widths:
             widened = any(arg.op in (CONCAT, SEXT) for arg in args)
             yield from (extract(a, 0, term.width // 2) for a in args if widened and a.is_const)
         if op in (SHL, LSHR, ASHR) and not args[1].is_const:
@@ -118,7 +117,7 @@ def _longest_immediate(isa: Isa) -> int:
 @cache
 def _fields(isa: Isa) -> list[list[Location]]:
     """For each register that is made of parts side by side, those, the most significant first."""
-    split = ((at, [part for part in isa.parts if part.parent is at]) for at in isa.registers)
+    split = ((at, isa.parts_of(at)) for at in isa.registers)
     return [
         sorted(parts, key=lambda part: -part.low)
         for register, parts in split

@@ -25,7 +25,7 @@ _MOST_FLAG_STAGES = 8
 def goal_term(spec: Spec, register: Location) -> Term:
     """The part of a register's goal that the spec cares about."""
     goal = spec.goals[register]
-    parts = (part for part in spec.isa.parts if part.parent is register and goal.care.is_const)
+    parts = spec.isa.parts_of(register) if goal.care.is_const else []
     covering = [register, *(part for part in parts if not goal.care.value & ~part.mask)]
     narrowest = min(covering, key=lambda place: place.width)
     return extract(goal.value, narrowest.low, narrowest.width)

@@ -52,7 +52,7 @@ class Problem:
             (values.of(spec.goals[at].value), values.of(spec.goals[at].care))
             for at in isa.registers
         ]
-        self._parts = [[at, *(p for p in isa.parts if p.parent is at)] for at in isa.registers]
+        self._parts = [[at, *isa.parts_of(at)] for at in isa.registers]
         self.goal_facts = [
             facts.value[values.of(goals[at])] if at in goals else 0 for at in isa.registers
         ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...machine import Isa
 from ...term import Term, Vector, broadcast, leaves, subterms
-from ...term.operators import ASHR, CONCAT, LSHR, MUL, SDIV, SHL, SREM, UDIV, UNDEFINED, UREM, Op
+from ...term.operators import ASHR, CONCAT, DIVISIONS, LSHR, MUL, SHL, UNDEFINED, Op
 from .catalog import Family
 from .near import find_near
 from .templates import Operation
@@ -27,7 +27,7 @@ _SCREENING_TESTS = 2
 _FEW_SURVIVORS = 200
 _SPREAD = 4099
 _MOST_INPUTS = 5
-_KIN = tuple(map(frozenset, ((UDIV, UREM, SDIV, SREM), (MUL,), (SHL, LSHR, ASHR, CONCAT))))
+_KIN = tuple(map(frozenset, (DIVISIONS, (MUL,), (SHL, LSHR, ASHR, CONCAT))))
 
 
 class Step(NamedTuple):

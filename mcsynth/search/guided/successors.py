@@ -40,7 +40,7 @@ class Successors:
         self._roles = {
             register: register
             if register in fixed or problem.goal_facts[index]
-            else sum(part.parent is register and part.width in widths for part in self._isa.parts)
+            else sum(part.width in widths for part in self._isa.parts_of(register))
             for register, index in self._index.items()
         }
         self._gains = [
