@@ -36,10 +36,6 @@ from .operators import (
 Limbs = Sequence[Term]
 
 
-def to_words(term: Term, word: int) -> tuple[Term, ...]:
-    return Words(word)[term]
-
-
 def multiply_high(a: Term, b: Term) -> Term:
     """The upper half of the unsigned product."""
     return extract(zext(a, 2 * a.width) * zext(b, 2 * a.width), a.width, a.width)

@@ -8,10 +8,24 @@ from proof.random_terms import memory_terms, register_terms
 from mcsynth.budget import Budget
 from mcsynth.proof import Proved, Refuted, prove
 from mcsynth.proof.bdd import decide_by_diagram
+from mcsynth.proof.congruence import without_divisions
 from mcsynth.proof.exhaustive import decide_by_trying_all
 from mcsynth.proof.integers import decide_over_integers
 from mcsynth.proof.normal import Normaliser
-from mcsynth.term import TRUE, Samples, Valuation, eq, evaluate, ult, var
+from mcsynth.term import (
+    TRUE,
+    Samples,
+    Valuation,
+    binary,
+    concat,
+    eq,
+    evaluate,
+    sext,
+    ult,
+    var,
+    zext,
+)
+from mcsynth.term.operators import DIVISIONS, UDIV
 from mcsynth.term.solver import Unsatisfiable, satisfy, solve_bits
 
 X, Y = var("x", 4), var("y", 4)
@@ -85,3 +99,20 @@ def test_terms_that_mostly_agree_get_the_right_verdict():
             assert isinstance(verdict, Proved if holds else Refuted), (seed, term)
             verdicts.add(type(verdict))
     assert verdicts == {Proved, Refuted}
+
+
+@pytest.mark.parametrize(("first", "second"), list(product(DIVISIONS, repeat=2)))
+def test_forgetting_how_to_divide_rules_out_no_real_state(first, second):
+    product_back = binary(first, X, Y) * Y
+    results = concat(binary(first, X, Y), binary(second, zext(X, 6), sext(Y, 6)), product_back)
+    for x, y in (0, 0), (9, 0), (8, 15), (7, 3), (13, 2), (5, 12), (11, 14):
+        value = evaluate(results, Valuation({X: x, Y: y}))
+        weaker = without_divisions(eq(X, x) & eq(Y, y) & eq(results, value))
+        assert isinstance(satisfy(weaker, Budget()), Valuation), (x, y)
+
+
+def test_a_guarded_divisor_is_proved_without_dividing():
+    a, b = var("a", 32), var("b", 32)
+    guarded = binary(UDIV, a, b | zext(eq(b, 0), 32)) | sext(eq(b, 0), 32)
+    weaker = without_divisions(~eq(guarded, binary(UDIV, a, b)))
+    assert isinstance(satisfy(weaker, Budget(5)), Unsatisfiable)

@@ -20,7 +20,7 @@ from mcsynth.term import (
     var,
     zext,
 )
-from mcsynth.term.words import Words, to_words
+from mcsynth.term.words import Words
 
 NAMES = "AND OR XOR ADD SUB MUL UDIV UREM SDIV SREM SHL LSHR ASHR EQ ULT SLT"
 BINARY = [getattr(operators, name) for name in NAMES.split()]
@@ -61,7 +61,7 @@ def test_three_limbs_and_only_word_operations():
     a, b = var("a", 20), var("b", 20)
     samples = samples_of(a, b)
     for term in every_operator(a, b):
-        limbs = to_words(term, 8)
+        limbs = Words(8)[term]
         assert joined(samples, limbs) == samples[term].tolist(), term
         arithmetic = (t for t in subterms(limbs) if t.op in BINARY and t.op is not operators.MUL)
         assert all(t.args[0].width == 8 for t in arithmetic), term
@@ -72,6 +72,6 @@ def test_three_limbs_and_only_word_operations():
 def test_loads_are_split_by_byte_order(order, width):
     term = load(memory("Mem", order), var("p", 32), width) + const(1, width)
     samples = Samples([Valuation(seed=seed) for seed in range(4)])
-    limbs = to_words(term, 32)
+    limbs = Words(32)[term]
     assert joined(samples, limbs) == samples[term].tolist()
     assert all(t.width <= 32 for t in subterms(limbs) if t.op is operators.LOAD)
