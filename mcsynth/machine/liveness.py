@@ -49,6 +49,12 @@ def is_dead(isa: Isa, instruction: Instruction, after: Live) -> bool:
     return cpu.memory is isa.initial_memory and not any(after.get(at) for at in cpu.written)
 
 
+def inputs_of(isa: Isa, instruction: Instruction) -> Live:
+    """What it reads, if all the registers that it writes matter."""
+    written = _effects(isa, instruction).written
+    return dict(_needs(isa, instruction, tuple(at.mask * (at.width > 1) for at in written)))
+
+
 def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
     """Accesses, stored values, faults and jumps always matter.
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from ...machine import Cpu, Isa, Location, Program
 from ...machine.flow import Role
 from ...machine.jumps import jump
-from ...machine.liveness import Live
+from ...machine.liveness import Live, inputs_of
+from ...program.listing import Region
 from ...spec import Goal
 from ...term import const, substitute
 from .behaviour import Behaviour
@@ -29,11 +30,14 @@ def needs(
     isa, live_before = subject.isa, subject.analysis.live_before
     inputs = behaviour.inputs
     exits = filter(None, map(address_of, choices(behaviour.whereto)))
-    everywhere = [{at: at.mask for at in isa.locations if at.initial in inputs}]
+    everywhere: list[Live] = [{at: at.mask for at in isa.locations if at.initial in inputs}]
     everywhere += (_live_at_exit(subject, address) for address in exits)
     for site in (each for each in sites if each.when == "instead" and not each.is_function):
         before, after = live_before(site.start), live_before(site.end)
         everywhere.append({at: bits & ~before.get(at, 0) for at, bits in after.items()})
+    regions = (site.lines[0].region for site in sites)
+    for region in {region.start: region for region in regions}.values():
+        everywhere += _read_by_dead_code(subject, region)
     always = _union(everywhere)
     for site in sites:
         own = _returning(isa, behaviour) if site.is_function else behaviour
@@ -46,6 +50,15 @@ def needs(
             live += _live_at_returns(subject, site)
         kept = {at: bits & ~scratch.get(at, 0) for at, bits in _union(live).items()}
         yield _with_scratch(own, kept, _gives_flags(isa, own.snippet, site))
+
+
+def _read_by_dead_code(subject: Subject, region: Region) -> Iterator[Live]:
+    """An instruction whose result was dead may feed the patch, and then its inputs matter."""
+    for line in subject.lines(region.start, region.end):
+        if line.role is Role.PLAIN and (instruction := line.shape.instruction):
+            live = subject.analysis.live_before(line.address)
+            read = inputs_of(subject.isa, instruction)
+            yield {at: bits & ~live.get(at, 0) for at, bits in read.items()}
 
 
 def _union(sets: Iterable[Live]) -> dict[Location, int]:

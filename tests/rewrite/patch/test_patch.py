@@ -309,3 +309,14 @@ def test_the_command(assembled, tmp_path):
     record = json.loads(run("--instead", "mov al, 8", "--json").stdout)
     assert record["sites"] == [program.address("site")]
     assert (subprocess.call([new]), new.stat().st_mode & 0o777) == (8, 0o750)
+
+
+def test_what_feeds_a_patch_through_dead_code_is_not_scratch(assembled):
+    body = (
+        "mov edx, 7; xor ecx, ecx; xor eax, eax; mov ebx, 2; 1: site: add eax, 0x100; "
+        "mov ecx, edx; dec ebx; jnz 1b; xor edx, edx; xor ecx, ecx; ret"
+    )
+    square = "(assert (= |EAX'| (bvadd EAX (bvmul ECX ECX))))"
+    patched = assembled("ia32", body).patch(at="site", before=square)
+    assert "EDX" not in patched.result.edits[0].scratch
+    assert patched.run() == 49
