@@ -14,6 +14,7 @@ from ..term import TRUE
 from .examples import examples
 from .guided import QUICK, guided
 from .planner import planned
+from .portfolio import is_short
 from .restate import hints, with_word_accesses
 from .task import GoodEnough, Task
 from .witness import witness
@@ -63,7 +64,8 @@ def _solvable(spec: Spec, like: Task, budget: Budget) -> bool:
     task = Task(spec, like.forms, Cost(spec.isa), examples(spec, budget), good_enough=math.inf)
     if found := witness(spec, task.tests):
         explicit, share = with_word_accesses(found), budget.share(budget.work / 8)
-        follow = guided(task, share, explicit, lambda: hints(explicit), QUICK[:3])
+        passes = QUICK[:3] if is_short(explicit) else ()
+        follow = guided(task, share, explicit, lambda: hints(explicit), passes)
         with suppress(GoodEnough):
             for _ in chain(follow, planned(task, budget, explicit)):
                 pass

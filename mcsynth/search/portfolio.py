@@ -147,7 +147,7 @@ class Portfolio:
                 return
 
     def _follow_spec(self, budget: Budget) -> Iterator[None]:
-        for explicit in filter(_is_short, self._witnesses()):
+        for explicit in filter(is_short, self._witnesses()):
             restated, tests = cache(partial(hints, explicit)), len(self._task.tests)
             for _ in guided(self._task, budget, explicit, restated):
                 yield
@@ -166,7 +166,7 @@ class Portfolio:
     def _polish(self, budget: Budget, passes: tuple[Pass, ...] = _POLISH) -> Iterator[None]:
         """Guided search among the values that the best program computes: it places them anew."""
         task = self._task
-        if task.best and (explicit := self._explicit()) and _is_short(explicit):
+        if task.best and (explicit := self._explicit()) and is_short(explicit):
             computed = computed_by(task.spec, task.best.program)
             if len(subterms(computed)) < _MOST_GUIDED_TERMS:
                 yield from guided(task, budget, explicit, lambda: computed, passes)
@@ -196,5 +196,5 @@ def _terms(spec: Spec) -> int:
     return len(subterms([spec.memory, *(goal.value for goal in spec.goals.values())]))
 
 
-def _is_short(spec: Spec) -> bool:
+def is_short(spec: Spec) -> bool:
     return _terms(spec) < _MOST_GUIDED_TERMS

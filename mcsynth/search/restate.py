@@ -66,7 +66,8 @@ def hints(spec: Spec) -> list[Term]:
     found = list(map(Normaliser(), roots))
     if any(term.width not in (0, 1, 8, 16, 32, word) for term in terms):
         words = Words(word)
-        found += [limb for root in roots for limb in words[root]]
+        limbs = [limb for root in roots for limb in words[root]]
+        found += limbs if len(subterms(limbs)) <= _MOST_HINTED_TERMS else []
     for term in subterms(roots + found):
         if term.width in (8, 16, 32, word) and term.args:
             found += _alternatives(term, spec.isa)

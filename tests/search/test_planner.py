@@ -9,9 +9,10 @@ from mcsynth.budget import Budget
 from mcsynth.machine import Cost
 from mcsynth.search.examples import examples
 from mcsynth.search.planner import planned
-from mcsynth.search.restate import with_word_accesses
+from mcsynth.search.restate import hints, with_word_accesses
 from mcsynth.search.task import Task
 from mcsynth.spec import read_spec
+from mcsynth.term import subterms
 
 SCRATCH = "ecx ebx esi edi ebp"
 
@@ -68,3 +69,8 @@ def test_a_chain_of_thousands_of_operations():
     )
     text = f"(assert (= EAX' (let ((t EAX)) {lets} t{')' * 400})))"
     assert len(plan(read_spec(text, scratch="ecx flags").spec).program) >= 1200
+
+
+def test_hints_stay_few_where_lowering_is_long():
+    text = "(assert (= (concat EDX' EAX') (bvudiv (concat EDX EAX) (concat ECX EBX))))"
+    assert len(subterms(hints(read_spec(text).spec))) < 200
