@@ -43,4 +43,4 @@ from .build import (
     zext,
 )
 from .evaluate import Samples, Valuation, Vector, broadcast, evaluate
-from .linear import linear_form, offset
+from .linear import linear_form, may_overlap, offset

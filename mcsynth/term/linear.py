@@ -37,6 +37,12 @@ def offset(a: Term, b: Term) -> int | None:
     return to_signed((a_constant - b_constant) & a.ones, a.width)
 
 
+def may_overlap(a: Term, a_size: int, b: Term, b_size: int) -> bool:
+    """False only where the sums show that the two runs of bytes lie apart."""
+    distance = offset(a, b)
+    return distance is None or -a_size < distance < b_size
+
+
 def _weights(term: Term) -> tuple[int, ...]:
     """What each leading argument is multiplied by, if `term` is a linear operation."""
     if term.op is ADD:

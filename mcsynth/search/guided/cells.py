@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...machine import Access
 from ...spec import Spec
 from ...spec.ordered import Event
-from ...term import Term, concat, extract, offset, subterms
+from ...term import Term, concat, extract, may_overlap, offset, subterms
 from ...term.operators import LOAD, STORE
 from .values import Values
 
@@ -131,8 +131,7 @@ class Cells:
     ) -> Cell:
         clashes, writes = 0, stores and self._acts[version].writes
         for index, act in enumerate(self._acts):
-            distance = offset(address, act.address)
-            overlaps = distance is None or -content.width // 8 < distance < act.content.width // 8
+            overlaps = may_overlap(address, content.width // 8, act.address, act.content.width // 8)
             if (overlaps and (writes or act.writes)) or (shared and act.shared):
                 clashes |= 1 << index
         earlier = clashes & (1 << version) - 1

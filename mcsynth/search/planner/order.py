@@ -16,6 +16,7 @@ from ...term import (
     extract,
     ite,
     load,
+    may_overlap,
     offset,
     rebuild,
     substitute,
@@ -249,8 +250,7 @@ def load_in(term: Term) -> Term | None:
 
 
 def _may_overlap(read: Term, store: Term) -> bool:
-    distance = offset(read.args[1], store.args[1])
-    return distance is None or -read.width // 8 < distance < store.args[2].width // 8
+    return may_overlap(read.args[1], read.width // 8, store.args[1], store.args[2].width // 8)
 
 
 def _read_through(roots: list[Term], chain: list[Term]) -> list[Term]:
