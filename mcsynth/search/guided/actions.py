@@ -112,8 +112,7 @@ class Grounder:
 
     def _modes_of(self, template: Template, explicit: list[tuple[Port, int]]) -> list[Mode | None]:
         if not explicit:
-            # An idiom may ignore its memory operand, but would still have to name one.
-            return [] if any(isinstance(k, MemoryKind) for k in template.form.kinds) else [None]
+            return [None]
         port, address = explicit[0]
         kind = template.form.kinds[port.operands[0]]
         assert isinstance(kind, MemoryKind)
