@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 
 from ..errors import InputError
 from ..machine import Cost, split_names
-from ..program import is_binary, load_binary
+from ..program import is_binary
 from ..rewrite import slice as slicing
 from ..rewrite import specialize as specializing
 from ..rewrite.routine.explore import Graph
@@ -20,6 +20,7 @@ from ..spec.spec import bits_of, dead_bits
 from .code import read_code
 from .context import ContextOptions, Names, clobbering
 from .operations import CostLike, validate
+from .programs import loaded_program
 from .results import Listing, Record, Synthesized
 from .sources import CodeLike, Source, as_source
 
@@ -114,9 +115,7 @@ def slice(
 def _routine(source: Source, options: RoutineOptions, read_only: Names = ()) -> Routine:
     source, named = source.loaded(), options.get("isa")
     if source.function and is_binary(source.read()):
-        binary = load_binary(source.read(), source.name)
-        if named and named.lower() != binary.isa.name:
-            raise InputError(f"it is for {binary.isa.name}, not for {named}", source.name)
+        binary = loaded_program(source, named)
         routine: Routine = Function(binary, source.function, split_names(read_only))
     elif read_only:
         raise InputError("--read-only needs a binary; give contents with --known", source.name)
