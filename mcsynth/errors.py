@@ -1,5 +1,7 @@
-"""The one exception that users see."""
+"""The one exception that users see, and how any other is put to them."""
 
+import errno
+import logging
 from collections.abc import Iterable
 
 
@@ -13,6 +15,30 @@ class InputError(Exception):
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
         return f"{place}: {self.cause}" if place else self.cause
+
+
+def explanation(error: Exception) -> str:
+    """One line. Unless the input or the system is to blame, a traceback is logged for a report."""
+    if _lacks_memory(error):
+        return "memory ran out"
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return str(InputError(error.strerror, error.filename))
+    logging.getLogger("mcsynth").error("mcsynth has a bug; please report this:", exc_info=error)
+    return f"internal error: {error!r}"
+
+
+def _lacks_memory(error: BaseException | None) -> bool:
+    """Libraries say so in their own words, and wrap it in errors of their own."""
+    if error is None or isinstance(error, InputError):
+        return False
+    return (
+        isinstance(error, MemoryError)
+        or getattr(error, "errno", None) == errno.ENOMEM
+        or any(sign in str(error) for sign in ("failed to map segment", "can't start new thread"))
+        or _lacks_memory(error.__cause__ or error.__context__)
+    )
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -7,9 +7,10 @@ from ..search import exhaustive
 from ..search.complete import floor
 
 
-def warm_up(isa: str | None = None) -> None:
-    """Compile the kernels for one target, or for all. Those that are cached take no time."""
-    for target in map(find_isa, [isa] if isa else targets()):
-        exhaustive.kernel_for(target).is_ready(Budget())
-        floor.kernel_for(target).is_ready(Budget())
-    all_inputs.KERNEL.is_ready(Budget())
+def warm_up(isa: str | None = None) -> bool:
+    """Compile the kernels for one target, or for all; whether they could be kept for later runs."""
+    chosen = [*map(find_isa, [isa] if isa else targets())]
+    kernels = [each.kernel_for(target) for target in chosen for each in (exhaustive, floor)]
+    return all(
+        each.is_ready(Budget()) and each.is_cached() for each in (*kernels, all_inputs.KERNEL)
+    )

@@ -1,18 +1,12 @@
 """The command line: a thin module for each command."""
 
-import atexit
 import gc
-import logging
 import os
+import signal
 import sys
-from importlib import import_module
-from typing import Annotated
+from contextlib import suppress
 
-import typer
-
-from ..errors import InputError
-from ..files import printable
-from .terminal import log_to_terminal
+from ..interrupts import Terminated, listen, stop_listening
 
 # Each is a module of this package with a function `register(app)`.
 COMMANDS = (
@@ -32,51 +26,38 @@ COMMANDS = (
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Without `arguments` it is the whole process, and so takes charge of its signals."""
+    if arguments is not None:
+        return _run(arguments)
     # NumPy would start a thread for each core, for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and no garbage
-    atexit.register(_skip_last_collection)
-    log_to_terminal()
     try:
-        _app(arguments)(arguments, prog_name="mcsynth", obj=arguments)
-    except InputError as error:
-        logging.getLogger("mcsynth").error("error: %s", printable(str(error)))
-        sys.exit(2)
+        try:
+            listen()
+            _run(sys.argv[1:])
+        finally:
+            stop_listening()
     except KeyboardInterrupt:
-        sys.exit(130)
+        _end_by(signal.SIGINT, "interrupted")
+    except Terminated as request:
+        _end_by(request.number, "terminated")
+    finally:
+        # The last collection takes a quarter of a short run. LIEF needs it, or reports leaks.
+        if "lief" not in sys.modules:
+            gc.freeze()
 
 
-def _skip_last_collection() -> None:
-    """It takes a quarter of a short run. LIEF needs it, or reports its objects as leaked."""
-    if "lief" not in sys.modules:
-        gc.freeze()
+def _run(arguments: list[str]) -> None:
+    from .app import run  # only now, so that Ctrl-C cannot cut its imports short
+
+    run(arguments)
 
 
-def _app(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(
-        callback=_top,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    # Only the command that runs is imported.
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        import_module(f".{name}".replace("-", "_"), __name__).register(app)
-    return app
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"mcsynth {version('mcsynth')}")
-        raise typer.Exit
-
-
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
-    ] = False,
-) -> None:
-    """Synthesize the cheapest machine code that is proved to meet a specification."""
+def _end_by(number: int, remark: str) -> None:
+    """A shell leaves a loop only if the signal itself has ended the command."""
+    with suppress(OSError):
+        os.write(2, f"{remark}\n".encode())
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    sys.exit(128 + number)  # the first process of a container is not ended by it

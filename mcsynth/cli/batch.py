@@ -11,8 +11,8 @@ import typer
 from ..api import Result, Source
 from ..api.attempt import attempt
 from ..errors import InputError
-from ..files import check_destinations, printable, write_atomically
-from ..parallel import Lost, open_executor
+from ..files import check_destinations, is_stream, write_atomically
+from ..parallel import INTERRUPTED, Lost, open_executor
 from .formats import Formatter, code_formatter
 from .options import CodeDestination, Destination, Search
 from .remarks import remarks
@@ -42,11 +42,11 @@ def run_each(
     formatter: Formatter,
     destination: Destination,
     jobs: int = 1,
-    also_read: Sequence[Source] = (),
+    also_read: Sequence[str] = (),
 ) -> NoReturn:
     if destination.file:
-        files = [source.name for source in (*sources, *also_read) if source.data is None]
-        check_destinations(files, [destination.file])
+        files = [source.name for source in sources if source.data is None]
+        check_destinations([*files, *also_read], [destination.file])
     kept: list[bytes] = []
     deliver = kept.append if destination.file else write_output
     worst = 0
@@ -55,7 +55,8 @@ def run_each(
             output = json_lines(result.records()) if destination.json else formatter(result)
         except InputError as error:
             result, output = Result(result.input, "error", message=f"{result.input}: {error}"), None
-        log.info("%s", "\n".join(map(printable, remarks(result))))
+        for line in remarks(result):
+            log.info("%s", line)
         if output is not None:
             deliver(output)
         worst = max(worst, EXIT_STATUS[result.status])
@@ -67,16 +68,24 @@ def run_each(
 def _results(
     work: Callable[[Source], Result], sources: Sequence[Source], jobs: int
 ) -> Iterator[Result]:
-    with open_executor(min(jobs, len(sources))) as executor:
+    if (jobs := min(jobs, len(sources))) > 1:
+        sources = [*map(_readable_anywhere, sources)]
+    with open_executor(jobs) as executor:
         job = partial(attempt, work)
         results = executor.map(job, sources, was_interrupted=lambda done: done.interrupted)
         for source in sources:
-            done = next(results, Lost("interrupted"))
+            done = next(results, INTERRUPTED)
             yield (
                 Result(source.title, "undecided", message=done.message)
                 if isinstance(done, Lost)
                 else done
             )
+
+
+def _readable_anywhere(source: Source) -> Source:
+    """A worker does not have our pipes, such as those of a shell's `<(...)`."""
+    is_ours = source.data is None and is_stream(source.name)
+    return source.loaded() if is_ours else source
 
 
 def json_lines(records: Iterable[object]) -> bytes:

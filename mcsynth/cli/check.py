@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from .. import api
-from ..files import check_destinations
 from .batch import run_each
 from .formats import verdict
 from .options import Destination, Jobs, NoCache, file_source, option, with_groups
@@ -25,6 +24,5 @@ def check(
     no_cache: NoCache = False,
 ) -> None:
     """Prove again each change of a rewritten binary, and that there is no other."""
-    check_destinations([old, new, certificate], [destination.file] if destination.file else [])
     work = partial(api.check, old, certificate=certificate, timeout=timeout)
-    run_each(work, [file_source(new)], verdict, destination)
+    run_each(work, [file_source(new)], verdict, destination, also_read=[old, certificate])

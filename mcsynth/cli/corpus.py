@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..corpus.report import Case, read_baseline, write_baseline, write_junit
+from ..corpus.report import Case, baseline_of, junit_report, read_baseline
 from ..corpus.run import Plan, find_specs, run_cases, shipped_tier
 from ..errors import InputError
-from ..files import check_destinations, printable, write_atomically
+from ..files import Output, check_destinations, printable, write_together
 from ..machine import DEFAULT_ISA, find_isa
 from .batch import json_lines
 from .options import (
@@ -23,6 +23,7 @@ from .options import (
     NoCache,
     Timeout,
     option,
+    output_option,
     with_groups,
 )
 from .terminal import write_output
@@ -66,7 +67,7 @@ def run(
     update_baseline: Annotated[
         bool, option("--update-baseline", None, "Make this run the baseline.")
     ] = False,
-    junit: Annotated[Path | None, option("--junit", "FILE", "Write a JUnit report.")] = None,
+    junit: Annotated[Path | None, output_option("--junit", "FILE", "Write a JUnit report.")] = None,
     timeout: Timeout = None,
     jobs: Jobs = ALL_CORES,
     no_cache: NoCache = False,
@@ -83,19 +84,21 @@ def run(
     earlier = read_baseline(baseline) if baseline and not update_baseline else {}
     plan = Plan(earlier, isa, cost, timeout, features)
     cases = _with_progress(run_cases(specs, plan, jobs), len(specs))
-    output = json_lines(case.record() for case in cases) if destination.json else _table(cases)
-    if destination.file:
-        write_atomically(destination.file, output)
-    else:
-        write_output(output)
+    report = json_lines(case.record() for case in cases) if destination.json else _table(cases)
+    was_interrupted = any(case.result.interrupted for case in cases)
+    # The files come first: a closed pipe must not cost them.
+    files = [Output(destination.file, report)] if destination.file else []
+    files += [Output(junit, junit_report(str(folder or tier), cases))] if junit else []
+    if renewed := baseline if update_baseline and not was_interrupted else None:
+        files += [Output(renewed, baseline_of(cases))]
+    write_together(files)
+    if not destination.file:
+        write_output(report)
     log.info("%s", _summary(cases))
-    if junit:
-        write_junit(junit, str(folder or tier), cases)
-    if any(case.result.interrupted for case in cases):
+    if renewed:
+        log.info("wrote the baseline %s", renewed)
+    if was_interrupted:
         raise typer.Exit(3)
-    if baseline and update_baseline:
-        write_baseline(baseline, cases)
-        log.info("wrote the baseline %s", printable(str(baseline)))
     failed = [case for case in cases if case.failure]
     if any(case.exists and case.got.status == "error" for case in failed):
         raise typer.Exit(2)
@@ -103,7 +106,7 @@ def run(
 
 
 def _with_progress(cases: Iterable[Case], total: int) -> list[Case]:
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         return list(cases)
     from rich.console import Console
     from rich.progress import track

@@ -6,6 +6,7 @@ of `Context` and `Search` are the Python API's keywords, so `**vars(group)` pass
 
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -26,11 +27,19 @@ def option(names: str, metavar: str | None, help: str, **more: Any) -> Any:
     return typer.Option(*names.split(), metavar=metavar, help=help, **more)
 
 
+def output_option(names: str, metavar: str, help: str) -> Any:
+    return option(names, metavar, help, parser=_output_path)
+
+
+def _output_path(name: str) -> Path:
+    return Path("/dev/stdout" if name == "-" else name)
+
+
 Isa = Annotated[
     str | None, option("--isa", "NAME", "The target; by default, what the input shows.")
 ]
 Jobs = Annotated[int, option("--jobs -j", "N", "Use this many cores.", min=1)]
-ALL_CORES = os.cpu_count() or 1
+ALL_CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 Json = Annotated[bool, option("--json", None, "Print one JSON object a line.")]
 Cost = Annotated[CostName, option("--cost", None, "Count instructions, bytes or cycles.")]
 Timeout = Annotated[
@@ -94,7 +103,7 @@ class Search:
 class Destination:
     json: Json = False
     file: Annotated[
-        Path | None, option("--output -o", "FILE", "Write here, not to standard output.")
+        Path | None, output_option("--output -o", "FILE", "Write here, not to standard output.")
     ] = None
 
 

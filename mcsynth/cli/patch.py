@@ -21,6 +21,7 @@ from .options import (
     NoCache,
     file_source,
     option,
+    output_option,
 )
 from .remarks import amount, outcome
 from .whole_files import Deadline
@@ -45,7 +46,9 @@ def patch(
     ] = None,
     after: Annotated[str | None, option("--after", _WHAT, "Do this afterwards.")] = None,
     instead: Annotated[str | None, option("--instead", _WHAT, "Do this instead.")] = None,
-    output: Annotated[Path | None, option("--output -o", "OUT", "Write the new file here.")] = None,
+    output: Annotated[
+        Path | None, output_option("--output -o", "OUT", "Write the new file here.")
+    ] = None,
     dry_run: Annotated[bool, option("--dry-run", None, "Show the change; write nothing.")] = False,
     expect: Annotated[
         str | None, option("--expect", "HEX", "Refuse unless each site starts with these bytes.")

@@ -6,7 +6,7 @@ import typer
 
 from .. import api
 from .batch import run_each
-from .options import Destination, Json, file_source, option, with_groups
+from .options import Destination, Json, file_source, option, output_option, with_groups
 from .whole_files import FileSearch
 
 
@@ -16,10 +16,11 @@ def register(app: typer.Typer) -> None:
 
 def rewrite(
     file: Annotated[str, typer.Argument(metavar="FILE", help="An assembly file or an ELF file.")],
-    output: Annotated[Path, option("--output -o", "OUT", "Write the new file here.")],
+    output: Annotated[Path, output_option("--output -o", "OUT", "Write the new file here.")],
     search: FileSearch,
     certificate: Annotated[
-        Path | None, option("--certificate", "FILE", "List a binary's changes here, for check.")
+        Path | None,
+        output_option("--certificate", "FILE", "List a binary's changes here, for check."),
     ] = None,
     keep_stack: Annotated[
         bool, option("--keep-stack", None, "In assembly, add no push and pop to save bytes.")

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from .. import api
-from ..files import check_destinations
 from .batch import run_each
 from .options import Destination, file_source, with_groups
 from .whole_files import FileSearch, table
@@ -20,6 +19,5 @@ def scan(
     destination: Destination,
 ) -> None:
     """Report the places in a binary where cheaper code is proved to do the same."""
-    inputs = [*binaries, *filter(None, [search.profile])]
-    check_destinations(inputs, [destination.file] if destination.file else [])
-    run_each(partial(api.scan, **vars(search)), [*map(file_source, binaries)], table, destination)
+    work, profile = partial(api.scan, **vars(search)), [search.profile] if search.profile else []
+    run_each(work, [*map(file_source, binaries)], table, destination, also_read=profile)

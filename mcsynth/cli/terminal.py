@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from typing import BinaryIO, TextIO
 
-from ..files import read_within_limit, reporting
+from ..files import printable, read_within_limit, reporting
 
 
 def read_input() -> bytes:
@@ -16,13 +16,17 @@ def read_input() -> bytes:
 def write_output(data: bytes) -> None:
     with reporting("write", "standard output"):
         output = _bytes_of(sys.stdout)
-        try:
-            output.write(data)
-            output.flush()
-        except OSError:
-            with suppress(OSError):
-                sys.stdout.close()  # or Python would try again, and complain, as it ends
-            raise
+        output.write(data)
+        output.flush()
+
+
+def drop_output() -> None:
+    """Whatever could not be written; or Python would try again, and complain, as it ends."""
+    try:
+        _bytes_of(sys.stdout).flush()
+    except OSError:
+        with suppress(OSError, AttributeError):
+            sys.stdout.close()
 
 
 def _bytes_of(stream: TextIO | None) -> BinaryIO:
@@ -32,11 +36,14 @@ def _bytes_of(stream: TextIO | None) -> BinaryIO:
 
 
 class _Remarks(logging.Handler):
+    """A message is one line of text, whatever the names in it hold. Only a bug's report is not."""
+
     def emit(self, record: logging.LogRecord) -> None:
+        lines = self.format(record).split("\n") if record.exc_info else [record.getMessage()]
         # `sys.stderr` is looked up each time, because a progress bar redirects it.
         if sys.stderr:
             with suppress(OSError):
-                print(self.format(record), file=sys.stderr, flush=True)
+                print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
 def log_to_terminal() -> None:

@@ -29,4 +29,4 @@ def verify(
         raise InputError("verify needs two inputs: a spec or code, then the code to check")
     first = reference.loaded() if len(candidates) > 1 else reference
     work = partial(api.verify, first, timeout=timeout, **vars(context))
-    run_each(work, candidates, verdict, destination, jobs, also_read=[reference])
+    run_each(work, candidates, verdict, destination, jobs, also_read=code.files or ())

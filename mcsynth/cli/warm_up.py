@@ -15,5 +15,6 @@ def command(
     isa: Annotated[str | None, option("--isa", "NAME", "For this target alone.")] = None,
 ) -> None:
     """Compile the search kernels now, so that no search has to."""
-    warm_up(isa)
+    if not warm_up(isa):
+        raise typer.Exit(2)
     logging.getLogger("mcsynth").info("The search kernels are ready.")

@@ -9,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
-from ..files import reporting, write_atomically
+from ..errors import InputError
+from ..files import Output, read_file, reporting, write_together
 from ..machine import Isa
 from ..spec import write_spec
 from .harvest import Harvest, Window
@@ -50,9 +51,7 @@ def build_corpus(
 def _write_tier(folder: Path, windows: Mapping[str, Window], harvest: Harvest) -> None:
     with reporting("create", folder):
         folder.mkdir(parents=True, exist_ok=True)
-    for name, window in windows.items():
-        text = f"(set-info :expect-cost {len(window.program)})\n{write_spec(window.spec)}"
-        write_atomically(folder / f"{name}.smt2", text.encode())
+    files = [Output(folder / f"{name}.smt2", _spec_text(each)) for name, each in windows.items()]
     rows = {
         name: {
             "package": window.origin.package,
@@ -67,10 +66,21 @@ def _write_tier(folder: Path, windows: Mapping[str, Window], harvest: Harvest) -
         for name, window in windows.items()
     }
     manifest = folder / "manifest.json"
-    with reporting("replace the earlier tier", folder):
-        earlier = json.loads(manifest.read_bytes())["cases"] if manifest.exists() else {}
+    stale = _listed(manifest) - rows.keys()
+    write_together([*files, Output(manifest, table_as_json(MANIFEST_VERSION, rows))])
+    with reporting("remove the earlier tier", folder):
         for path in folder.glob("*.smt2"):
-            if path.stem in earlier and path.stem not in rows:
+            if path.stem in stale:
                 path.unlink()
-    write_atomically(manifest, table_as_json(MANIFEST_VERSION, rows))
     log.info("wrote %d specs to %s", len(rows), folder)
+
+
+def _spec_text(window: Window) -> bytes:
+    return f"(set-info :expect-cost {len(window.program)})\n{write_spec(window.spec)}".encode()
+
+
+def _listed(manifest: Path) -> set[str]:
+    try:
+        return set(json.loads(read_file(manifest))["cases"] if manifest.exists() else ())
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise InputError("this is no manifest, or a damaged one", str(manifest)) from None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-import subprocess
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from tempfile import TemporaryDirectory
 
+from ..children import Child
 from ..errors import InputError
 from ..files import cache_folder, reporting
 from ..machine import find_isa
@@ -97,7 +98,11 @@ def _download(wanted: dict[str, str], architecture: str, folder: Path) -> None:
 
 def _run(folder: Path, *command: str) -> str:
     with reporting("run it (Debian's tools fetch the programs)", command[0]):
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise InputError(done.stderr.strip().rpartition("\n")[2], command[0])
-    return done.stdout.strip()
+        tool = Child(command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+    try:
+        output, errors = (text.decode(errors="replace") for text in tool.process.communicate())
+    finally:
+        tool.end()
+    if status := tool.process.returncode:
+        raise InputError(errors.strip().rpartition("\n")[2] or f"exit status {status}", command[0])
+    return str(output.strip())

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from ..api import Result, Synthesized
 from ..api.results import Status
 from ..errors import InputError
-from ..files import printable, reporting, write_atomically
+from ..files import printable, read_file
 
 BASELINE_VERSION = 1
 
@@ -81,8 +81,7 @@ def table_as_json(version: int, cases: Mapping[str, Mapping[str, object]]) -> by
 
 
 def read_baseline(path: Path) -> dict[str, Record]:
-    with reporting("read", path):
-        data = path.read_bytes()
+    data = read_file(path)
     try:
         document = json.loads(data)
         if document["version"] != BASELINE_VERSION:
@@ -91,7 +90,7 @@ def read_baseline(path: Path) -> dict[str, Record]:
         return {name: _recorded(name, row) for name, row in document["cases"].items()}
     except KeyError as error:
         raise InputError(f"this is not a baseline: {error} is missing", str(path)) from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"this is not a baseline: {error}", str(path)) from None
 
 
@@ -103,12 +102,12 @@ def _recorded(name: str, row: Mapping[str, Any]) -> Record:
     return Record(row["status"], cost, float(row["seconds"]))
 
 
-def write_baseline(path: Path, cases: Sequence[Case]) -> None:
+def baseline_of(cases: Sequence[Case]) -> bytes:
     rows = {case.name: vars(case.got) for case in cases if case.exists}
-    write_atomically(path, table_as_json(BASELINE_VERSION, rows))
+    return table_as_json(BASELINE_VERSION, rows)
 
 
-def write_junit(path: Path, suite_name: str, cases: Sequence[Case]) -> None:
+def junit_report(suite_name: str, cases: Sequence[Case]) -> bytes:
     suite = ElementTree.Element(
         "testsuite",
         name=printable(suite_name),
@@ -123,4 +122,4 @@ def write_junit(path: Path, suite_name: str, cases: Sequence[Case]) -> None:
             failure = ElementTree.SubElement(element, "failure", message=printable(case.failure))
             failure.text = printable(case.result.message)
     ElementTree.indent(suite)
-    write_atomically(path, ElementTree.tostring(suite, "utf-8", xml_declaration=True) + b"\n")
+    return bytes(ElementTree.tostring(suite, "utf-8", xml_declaration=True)) + b"\n"

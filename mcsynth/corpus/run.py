@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,7 +19,8 @@ from ..api.context import spec_of_text
 from ..api.operations import synthesize_read
 from ..api.results import Status
 from ..errors import InputError
-from ..parallel import Lost, open_executor
+from ..files import is_stream, reporting
+from ..parallel import INTERRUPTED, Lost, open_executor
 from ..spec.script import read_info
 from ..spec.syntax import Source as Script
 from .report import Case, Record
@@ -35,10 +37,27 @@ def find_specs(folder: Path) -> dict[str, Path]:
     """By their names within the folder, which do not change when the folder moves."""
     if not folder.is_dir():
         raise InputError("this is not a folder", str(folder))
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".smt2")
-    if not paths:
+    specs: dict[str, Path] = {}
+    for path in sorted(_files_under(folder)):
+        if path.suffix.lower() == ".smt2":
+            if is_stream(path):
+                raise InputError("this is not a plain file", str(path))
+            other = specs.setdefault(path.relative_to(folder).with_suffix("").as_posix(), path)
+            if other != path:
+                raise InputError(f"it would be the same case as {other}", str(path))
+    if not specs:
         raise InputError("it holds no .smt2 file", str(folder))
-    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
+    return specs
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        """Or the cases of a folder that cannot be read would pass unseen."""
+        with reporting("read", error.filename):
+            raise error
+
+    for parent, _, names in os.walk(folder, onerror=refuse):
+        yield from (Path(parent, name) for name in names)
 
 
 @dataclass(frozen=True)
@@ -56,7 +75,7 @@ def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[
     with open_executor(min(jobs, len(specs))) as executor:
         done = executor.map(work, specs.items(), was_interrupted=lambda c: c.result.interrupted)
         for name in specs:
-            case = next(done, Lost("interrupted"))
+            case = next(done, INTERRUPTED)
             if isinstance(case, Lost):
                 stopped = executor.interrupted
                 result = Result(name, "undecided", message=case.message, interrupted=stopped)

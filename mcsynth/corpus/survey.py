@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ..caches import keep, recall
 from ..errors import InputError
-from ..files import cache_folder, reporting, write_atomically
+from ..files import cache_folder, read_file
 from ..machine import Cpu, Isa
 from ..program import Binary, load_binary
 from ..term import Term, linear_form
@@ -52,18 +53,15 @@ class Survey:
 
 def survey_file(path: Path, isa: Isa) -> Survey:
     """Kept in the cache folder, under the file's contents and the modelled instructions."""
-    with reporting("read", path):
-        data = path.read_bytes()
+    data = read_file(path)
     key = hashlib.sha256(data + repr(isa.forms).encode()).hexdigest()[:32]
-    kept = cache_folder() / "surveys" / f"v{SURVEY_VERSION}-{key}.npz"
-    if not kept.exists():
+    kept = cache_folder() / "surveys" / f"v{SURVEY_VERSION}-{key}"
+    if not (packed := recall(kept)):
         log.info("surveying %s", path.name)
         arrays = BytesIO()
         np.savez(arrays, **vars(survey(load_binary(data, str(path)))))
-        with reporting("create", kept.parent):
-            kept.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(kept, arrays.getvalue())
-    with np.load(kept) as loaded:
+        keep(kept, packed := arrays.getvalue())
+    with np.load(BytesIO(packed)) as loaded:
         return Survey(**loaded)
 
 

@@ -10,12 +10,14 @@ import json
 import logging
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID, uuid4
 
+from ..errors import InputError
 from ..files import cache_folder
 from ..machine import Isa
 
@@ -25,7 +27,9 @@ Found = TypeVar("Found")
 
 log = logging.getLogger("mcsynth")
 
-_SECONDS_TO_WAIT = 10  # for another process that is writing
+# For another process that is writing. An entry is not worth missing a time-out.
+_SECONDS_TO_WAIT, _MOST_WAITS_IN_A_ROW = 0.2, 5
+_DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 _SET_UP = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -43,6 +47,7 @@ class RuleCache:
 
     def __init__(self, path: Path | None = None, identity: UUID | None = None) -> None:
         self._path, self._identity = path, identity or uuid4()
+        self._waits = 0
         self._database = self._connect(path)
 
     def get(self, isa: Isa, key: object, load: Callable[[Any], Found]) -> Entry[Found] | None:
@@ -61,7 +66,7 @@ class RuleCache:
     def _connect(self, path: Path | None) -> sqlite3.Connection:
         try:
             if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it holds users' code
             database = sqlite3.connect(
                 path or ":memory:", _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
             )
@@ -72,13 +77,24 @@ class RuleCache:
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:
-            return self._database.execute(statement, values).fetchall()
+            rows = self._database.execute(statement, values).fetchall()
         except sqlite3.Error as error:
-            self._database = self._do_without(error)
+            self._waits += 1
+            if _code(error) != "SQLITE_BUSY" or self._waits >= _MOST_WAITS_IN_A_ROW:
+                self._database = self._do_without(error)
             return []
+        self._waits *= statement.startswith("SELECT")  # a reader never waits
+        return rows
 
     def _do_without(self, error: Exception) -> sqlite3.Connection:
-        log.warning("warning: going on without the cache %s: %s", self._path, error)
+        cause = getattr(error, "strerror", None) or str(error)
+        if _code(error).startswith(_DAMAGED):
+            with suppress(OSError):
+                for suffix in ("-wal", "-shm", ""):
+                    Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+                cause = "it was damaged, and the next run starts a new one"
+        log.warning("warning: going on without the cache %s: %s", self._path, cause)
+        self._path = None
         return self._connect(None)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,7 +104,15 @@ class RuleCache:
 
 def open_cache(no_cache: bool = False) -> RuleCache:
     """The user's cache, or with `no_cache` an empty one that is not kept."""
-    return RuleCache(None if no_cache else cache_folder() / f"rules-{FORMAT}.sqlite")
+    try:
+        return RuleCache(None if no_cache else cache_folder() / f"rules-{FORMAT}.sqlite")
+    except InputError as error:
+        log.warning("warning: %s", error)
+        return RuleCache()
+
+
+def _code(error: Exception) -> str:
+    return str(getattr(error, "sqlite_errorname", ""))
 
 
 @lru_cache(maxsize=4)

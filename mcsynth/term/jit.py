@@ -1,22 +1,23 @@
 """Numba's compiler as the kernels use it, with a cache that is safe to share and to interrupt."""
 
-import hashlib
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
 from numba.core.environment import Environment
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 
-from ..errors import InputError
-from ..files import write_atomically
+from ..caches import keep
+from .kernel_files import beside_kernels, digest, recall_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,8 +28,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 def compiled(function: Function) -> Function:
     """Compiled when Python first calls it, and cached on disk. Threads may run it at once."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        dispatcher._cache = _Cache(function)
+    dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
@@ -52,45 +52,50 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def marker(module: str, word: int) -> Path | None:
-    """The file that says that a module is all compiled; `None` if nothing can be cached."""
-    for dispatcher in _dispatchers(module):
-        if isinstance(dispatcher._cache, _Cache) and dispatcher.py_func.__module__ == module:
-            path: Path = dispatcher._cache.path("done", word, dispatcher.targetctx)
-            return path
-    return None
+def index_name(modules: Sequence[str], word: int) -> str:
+    """That of the file that lists the `files_of` some modules, once all of those are compiled."""
+    return _file_name(modules[0], "index", (word, [*map(_checksum, modules)]))
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+def files_of(modules: Sequence[str]) -> list[str]:
+    """Those that this process has asked for."""
+    caches = (each._cache for module in modules for each in _dispatchers(module))
+    return sorted({name for each in caches if isinstance(each, _Cache) for name in each.files})
+
+
+class _Cache(NullCache):  # type: ignore[misc]
     """Each file is named after all that its code depends on.
 
     Numba's own index is written apart from its numbered files, so a second process or a kill can
     leave it pointing at other code. It also watches only the function's own source file.
     """
 
-    def path(self, name: str, variant: object, context: Any) -> Path:
-        module = self._py_func.__module__
-        built_for = variant, context.codegen().magic_tuple(), numba.__version__, sys.version
-        parts = module.rpartition(".")[2], _checksum(module), name, _digest(built_for), "nbc"
-        return Path(self.cache_path, ".".join(parts))
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._module, self._name = function.__module__, function.__name__
+        self.files: set[str] = set()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's would first import its whole compiler, which doubles the time to load.
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            data = self.path(self._py_func.__name__, signature, context).read_bytes()
-            return self._impl.rebuild(context, pickle.loads(data))
+        self.files.add(name := _file_name(self._module, self._name, signature))
+        data = recall_compiled(name)
+        return data and CompileResult._rebuild(context, *pickle.loads(data))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        path = self.path(self._py_func.__name__, signature, result.target_context)
-        module, checksum, *_ = path.name.split(".")
+        if not (path := beside_kernels(_file_name(self._module, self._name, signature))):
+            return
         # Helpers' environments hold Python objects, which no kernel uses. Loading them would
         # import much of Numba's library.
-        parts = [() if _are_environments(part) else part for part in self._impl.reduce(result)]
-        with suppress(OSError, InputError):
-            write_atomically(path, dumps(tuple(parts)))
-            for other in path.parent.glob(f"{module}.*.nb?"):
-                if checksum not in other.name:
+        keep(path, dumps([() if _are_environments(part) else part for part in result._reduce()]))
+        with suppress(OSError):
+            for other in path.parent.glob(f"{self._module}-*"):
+                if _checksum(self._module) not in other.name:
                     other.unlink()
+
+
+def _file_name(module: str, name: str, variant: object) -> str:
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    built_for = digest((variant, machine, numba.__version__, sys.version))
+    return f"{module}-{_checksum(module)}-{name}-{built_for}.nbc"
 
 
 def _are_environments(part: Any) -> bool:
@@ -107,8 +112,4 @@ def _checksum(module: str) -> str:
     used = {dispatcher.py_func.__module__ for dispatcher in _dispatchers(module)} - {module}
     numbers = [value for value in vars(sys.modules[module]).values() if isinstance(value, int)]
     source = Path(sys.modules[module].__file__ or "").read_bytes()
-    return _digest((source, numbers, _OPTIONS, [_checksum(other) for other in sorted(used)]))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+    return digest((source, numbers, _OPTIONS, [_checksum(other) for other in sorted(used)]))

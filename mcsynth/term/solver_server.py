@@ -8,8 +8,6 @@ import contextlib
 import os
 import resource
 import sys
-import threading
-import time
 from multiprocessing.connection import Connection
 
 # "sat", "unsat" or why neither is known; the model's values; the steps taken.
@@ -68,14 +66,7 @@ def _answer(engine: str, script: str, steps: int) -> Reply:
         return f"it failed: {error}", {}, steps
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.05)
-    os._exit(0)
-
-
-def _serve(connection: Connection, parent: int) -> None:
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+def _serve(connection: Connection) -> None:
     with contextlib.suppress(ValueError, OSError):  # a lower limit is in force already
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     with contextlib.suppress(EOFError, OSError):
@@ -85,5 +76,5 @@ def _serve(connection: Connection, parent: int) -> None:
 
 
 if __name__ == "__main__":
-    descriptor, parent, *sys.path[:] = sys.argv[1:]
-    _serve(Connection(int(descriptor)), int(parent))
+    sys.path = sys.argv[1:]
+    _serve(Connection(0))

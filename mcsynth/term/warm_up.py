@@ -6,23 +6,26 @@ import atexit
 import fcntl
 import gc
 import logging
-import multiprocessing
 import os
-import pickle
-import signal
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from importlib import import_module
-from pathlib import Path
+from multiprocessing.connection import Connection
+from subprocess import DEVNULL
 from typing import IO
 
 from ..budget import Budget
+from ..caches import keep
+from ..children import Python, serving
+from .kernel_files import beside_kernels as beside_kernels
+from .kernel_files import recall_compiled
+
+_NOWHERE_TO_KEEP = (
+    "The search kernels cannot be kept on disk: set NUMBA_CACHE_DIR to a writable folder with room."
+)
 
 _AMPLE_SECONDS = 120  # with this much time left, a search stops to compile
 _PAUSE, _WORK_A_PAUSE = 0.002, 0.02  # so that other strategies get most of the time
@@ -48,7 +51,7 @@ class Kernel:
         """Whether it may be called now. If time is short, it is compiled in the background."""
         if self in _compiler.loadable or _compiler.is_busy:
             return True
-        if self._is_cached():
+        if self.is_cached():
             _compiler.loadable.add(self)
         elif budget.seconds_left >= _AMPLE_SECONDS:
             _compiler.compile_here(self)
@@ -63,14 +66,20 @@ class Kernel:
             budget.spend(_WORK_A_PAUSE)
             yield
 
-    def _markers(self) -> list[Path]:
-        return [path for module in self.modules if (path := _marker(module, self.word))]
+    def is_cached(self) -> bool:
+        """Whether all of it is on disk, undamaged."""
+        index = recall_compiled(self._index)
+        return index is not None and all(map(recall_compiled, index.decode().split()))
 
-    def _is_cached(self) -> bool:
-        markers = self._markers()
-        return bool(markers) and all(path.exists() for path in markers)
+    @cached_property
+    def _index(self) -> str:
+        from .jit import index_name  # loads Numba
+
+        return index_name([import_module(each).__name__ for each in self.modules], self.word)
 
     def _build(self) -> None:
+        from .jit import files_of
+
         collects, _compiler.is_busy = gc.isenabled(), True
         gc.disable()  # the compiler makes a great many objects that last
         try:
@@ -79,27 +88,13 @@ class Kernel:
             _compiler.is_busy = False
             if collects:
                 gc.enable()
-        with suppress(OSError):
-            for path in self._markers():
-                path.touch()
+        if path := beside_kernels(self._index):
+            keep(path, "\n".join(files_of(self.modules)).encode())
 
 
 def has_done_without() -> bool:
     """Whether this process has ever had to, so that its misses are not worth remembering."""
     return _compiler.has_refused
-
-
-def beside_kernels(name: str) -> Path | None:
-    """A file in the folder where compiled code is cached, if there is one. Loads Numba."""
-    marker = _marker(f"{__package__}.kernel", 0)
-    return marker and marker.with_name(name)
-
-
-@cache
-def _marker(module: str, word: int) -> Path | None:
-    from .jit import marker  # loads Numba
-
-    return marker(import_module(module).__name__, word)
 
 
 class _Compiler:
@@ -109,50 +104,46 @@ class _Compiler:
         self.loadable: set[Kernel] = set()
         self.is_busy = self.has_refused = False
         self._sent: set[Kernel] = set()
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Python | None = None
         self._said: set[str] = set()
 
     def compile_here(self, kernel: Kernel) -> None:
+        self._announce(_COMPILING)
         with _lock_file() as lock:
-            self._announce(_COMPILING, _take(lock))
             with suppress(OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            if not kernel._is_cached():
+            if not kernel.is_cached():
                 kernel._build()
+        if not kernel.is_cached():
+            self._announce(_NOWHERE_TO_KEEP)
         self.loadable.add(kernel)
 
     def compile_elsewhere(self, kernel: Kernel) -> None:
         """Each function is cached as soon as it is done, so a child that is ended still helps."""
         self.has_refused = True
-        if kernel in self._sent or (self._child and self._child.poll() is None):
+        if self._child and self._child.process.poll() is None:
             return
+        if kernel in self._sent or not beside_kernels(""):
+            if not kernel.is_cached():
+                self._announce(f"{_NOWHERE_TO_KEEP} Until then a short search may find less.")
+            return
+        self._announce(_DOING_WITHOUT)
         with _lock_file() as lock:
-            self._announce(_DOING_WITHOUT, taken := _take(lock))
-            if not taken or not kernel._markers():
+            if not _take(lock):
                 return
             self.stop()
             self._sent.add(kernel)
-            program = f"import sys; sys.path = sys.argv[1:]; import {__name__} as m; m._serve()"
-            self._child = subprocess.Popen(
-                [sys.executable, "-c", program, *sys.path],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[lock.fileno()],
-            )
-        assert self._child.stdin
+            options = {"stdout": DEVNULL, "stderr": DEVNULL, "pass_fds": [lock.fileno()]}
+            self._child = Python(serving(__name__), **options)
         with suppress(OSError):
-            self._child.stdin.write(pickle.dumps(kernel))
+            self._child.connection.send(kernel)
 
     def stop(self) -> None:
         if self._child:
-            with self._child:
-                self._child.kill()
+            self._child.end()
 
-    def _announce(self, message: str, has_lock: bool) -> None:
-        # Of several workers, the one that compiles speaks for all.
-        if message not in self._said and (has_lock or not multiprocessing.parent_process()):
+    def _announce(self, message: str) -> None:
+        if message not in self._said:
             self._said.add(message)
             logging.getLogger("mcsynth").info(message)
 
@@ -173,18 +164,10 @@ def _take(lock: IO[bytes]) -> bool:
     return True
 
 
-def _serve() -> None:
-    """The child's whole life. The pipe closes when its parent ends, in whatever way."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def serve(parent: Connection) -> None:
+    """The child's whole life."""
     gc.disable()
-    kernel = pickle.load(sys.stdin.buffer)
-
-    def end_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(0)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    kernel._build()
+    parent.recv()._build()
     os._exit(0)
 
 

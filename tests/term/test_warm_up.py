@@ -73,6 +73,22 @@ def test_changed_source_replaces_the_cached_code(start, tmp_path):
     assert len(list(tmp_path.rglob("*.nbc"))) == count
 
 
+def test_damaged_code_is_compiled_again(start, tmp_path):
+    finish(start(USE))
+    damaged = next(tmp_path.rglob("*-scaled-*"))
+    data = bytearray(damaged.read_bytes())
+    data[len(data) // 2] ^= 1
+    damaged.write_bytes(data)
+    assert finish(start(f"assert not KERNEL.is_cached(); {USE}"))[0] == "3 3 1"
+
+
+def test_with_nowhere_to_keep_them_kernels_work_and_say_so(start, tmp_path):
+    (tmp_path / "cache").touch()
+    output, errors = finish(start(f"assert not KERNEL.is_ready(Budget(seconds=1)); {USE}"))
+    assert output == "3 3 2"
+    assert "NUMBA_CACHE_DIR" in errors and "background" not in errors
+
+
 def test_under_a_time_out_another_process_compiles(start):
     script = """
 budget = Budget(seconds=100)

@@ -1,0 +1,48 @@
+"""Jobs on a Dask cluster."""
+
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from ..errors import InputError
+from .executor import Done, Lost
+from .workers import Workers
+
+_SECONDS_TO_CONNECT = 10
+
+
+class Cluster(Workers):
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("--scheduler needs Dask: pip install 'mcsynth[dask]'") from None
+        try:
+            self._client = distributed.Client(
+                address, timeout=_SECONDS_TO_CONNECT, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"no Dask scheduler answers there: {error}", address) from None
+        self._death = distributed.KilledWorker
+        self._pool = self._client.get_executor(pure=False)
+        if not (workers := len(self._client.nthreads())):
+            self._client.close()
+            raise InputError("the Dask cluster has no workers", address)
+        self.capacity = 2 * workers  # one job is on its way while another runs
+
+    def _submit(self, job: Callable[[], Done]) -> Future[Done]:
+        future: Future[Done] = self._pool.submit(job)
+        return future
+
+    def _wait(self, running: list[Future[Any]]) -> None:
+        wait(running, return_when=FIRST_COMPLETED)
+
+    def _wind_up(self) -> bool:
+        return False
+
+    def _result(self, future: Future[Done]) -> Done | Lost:
+        return Lost() if isinstance(future.exception(), self._death) else future.result()
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False)
+        self._client.close()

@@ -1,0 +1,50 @@
+"""What every executor offers, and the one that needs no workers."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands for the result of a job whose worker died, hung, or was stopped by Ctrl-C."""
+
+    message: str = "its worker process died; if memory ran out, use fewer jobs"
+
+
+INTERRUPTED = Lost("interrupted")
+
+
+class Executor:
+    """Runs jobs one after another in this process. Its subclasses have workers."""
+
+    interrupted = False
+
+    def map(
+        self,
+        work: Callable[[Item], Done],
+        items: Iterable[Item],
+        *,
+        patience: float = math.inf,
+        was_interrupted: Callable[[Done], bool] = lambda _: False,
+    ) -> Iterator[Done | Lost]:
+        """The results in order. An item is taken only when a worker is free for it.
+
+        A worker that spends more than `patience` seconds on a job is ended. After Ctrl-C running
+        jobs wind up, and no other starts. Work that catches Ctrl-C itself, to keep what it has,
+        shows so through `was_interrupted`.
+        """
+        try:
+            for done in map(work, () if self.interrupted else items):
+                yield done
+                if was_interrupted(done):
+                    raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            self.interrupted = True
+
+    def close(self) -> None:
+        pass
