@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from mcsynth.machine import Debian, Disassembler, Emulator, FlagIdiom, Isa, Toolchain, WideResult
 from mcsynth.machine.jumps import Branching
 
-from . import meanings
+from . import meanings, verbatim
 from .codec import X86Codec
 from .operands import Statement, Value
 from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
@@ -73,7 +73,12 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         cores=_cores,
         flow=cache(partial(_flow, codec)),
         branching=Branching(
-            codec.jumps.always, codec.jumps.call, codec.jumps.opposites, codec.fetch
+            codec.jumps.always,
+            codec.jumps.call,
+            codec.jumps.opposites,
+            codec.fetch,
+            partial(verbatim.indirect_call, word),
+            callee_may_pop=word == 32,
         ),
         patching=cache(partial(_patching, codec)),
         assemblers=(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mcsynth.machine import Code, Form, Instruction, Program, Snippet, Syntax
 
 from .. import disassembly
-from . import att, intel, jumps
+from . import att, intel, jumps, verbatim
 from .matcher import Matcher, statement_of
 from .registers import Registers
 from .shortest import shortest
@@ -73,6 +73,8 @@ class X86Codec:
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
         if instruction.form.jumps:
             return jumps.write(instruction)
+        if instruction.form.verbatim:
+            return verbatim.write(instruction, syntax)
         registers = self.matcher.registers
         statement = shortest(statement_of(instruction), registers)
         if syntax == "intel" and intel.can_write(statement):

@@ -5,6 +5,8 @@ wide numbers and knows no relocations, so it gets a marker for each wide field, 
 overwritten. Capstone must read the result as what was meant.
 """
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
@@ -22,6 +24,7 @@ from .jumps import Jumps, write
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
 from .shortest import equivalents, shortest
+from .verbatim import Verbatim
 
 _DISPLACEMENT_MARKER, _IMMEDIATE_MARKER = 0x7A5B3C1D, 0x6E4F2D1C
 _FULL_MARKER = 0x1122334455667788
@@ -80,6 +83,8 @@ class Encoder:
 
     def _checked_encoding(self, instruction: Instruction) -> Code:
         given = statement_of(instruction)
+        if isinstance(instruction.form, Verbatim):
+            return self._carried(instruction.form, given)
         try:
             if statement_of(self._matcher.instruction(given)) != given:
                 raise InputError("an operand does not fit its field")
@@ -93,9 +98,29 @@ class Encoder:
             raise InputError(f"{text} cannot be encoded: {error.cause}") from None
         return code
 
-    def _fill(self, statement: Statement) -> Code:
+    def _carried(self, form: Verbatim, statement: Statement) -> Code:
+        """Its old bytes, unless it has an address, which may be a new one."""
+        if form.data and not statement.operands:
+            return Code(form.data)
+        for memory in statement.operands:
+            self._matcher.instruction(
+                Statement("lea", (self._matcher.registers.stack_pointer, memory))
+            )
+        code = self._fill(statement, form.text)
+        old, new = (
+            [
+                (piece.mnemonic, re.sub(r"\[.*\]", "", piece.operands))
+                for _, piece in self._decoder.split(data)
+            ]
+            for data in (form.data or code.data, code.data)
+        )
+        if old != new:
+            raise InputError(f"{form.text(statement)} cannot be encoded")
+        return code
+
+    def _fill(self, statement: Statement, spell: Callable[[Statement], str] = intel.write) -> Code:
         marked = tuple(self._marked(operand, statement) for operand in statement.operands)
-        text = intel.write(Statement(statement.mnemonic, marked))
+        text = spell(Statement(statement.mnemonic, marked))
         pattern = assemble("X86", (str(self._word),), text)
         data, relocations = bytearray(pattern), []
         for operand, stand_in in zip(statement.operands, marked, strict=True):

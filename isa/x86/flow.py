@@ -14,6 +14,7 @@ from ..disassembly import Disassembled
 from .codec import X86Codec
 from .operands import Statement
 from .registers import NAMES
+from .verbatim import CANARY
 
 _NUMBER = r"0x[0-9a-f]+|\d+"
 _DISPLACEMENT = re.compile(rf"(\[|[-+] )({_NUMBER})\]")
@@ -22,7 +23,7 @@ _WIDE_NUMBER = re.compile(r"0x[0-9a-f]{3,}")
 _TARGET = re.compile(_NUMBER)
 _IDLE = re.compile(r"(e..), (?:\1|\[\1\])")  # how assemblers pad 32-bit code with mov and lea
 _OPENING = re.compile(rb"[\x66\x67\xf0\xf2\xf3\x26\x2e\x36\x3e\x64\x65\x40-\x4f]*(?:\x0f.)?", re.S)
-_LOADS_CANARY = re.compile(r"\w+, (?:dword ptr gs:\[0x14\]|qword ptr fs:\[0x28\])")
+_LOADS_CANARY = re.compile(rf"\w+, (?:{'|'.join(map(re.escape, CANARY.values()))})")
 _TOUCHES_STACK = re.compile(r"x?or \w+ ptr \[[er]sp[^]]*\], 0")
 _THUNK = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov REGISTER, [esp]; ret
 

@@ -3,6 +3,7 @@ interpreter of known targets can follow."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mcsynth.errors import InputError
@@ -11,12 +12,13 @@ from mcsynth.term import Term, symbol
 
 from .meanings.moves import push
 from .operands import Statement
+from .verbatim import carried
 
 if TYPE_CHECKING:
     from .codec import X86Codec
 
 _LONGEST = 15
-_CALL = 0xE8
+_CALL, _RETURN_AND_RELEASE = 0xE8, 0xC2
 
 
 def _call(cpu: Cpu, target: Operand, back: Term) -> None:
@@ -25,14 +27,14 @@ def _call(cpu: Cpu, target: Operand, back: Term) -> None:
     cpu.jump(address)
 
 
-def _return(cpu: Cpu) -> None:
+def _return(released: int, cpu: Cpu) -> None:
     top = cpu[cpu.isa.stack_pointer]
-    cpu[cpu.isa.stack_pointer] = top + top.width // 8
+    cpu[cpu.isa.stack_pointer] = top + (top.width // 8 + released)
     cpu.jump(cpu.load(top, top.width))
 
 
 CALL = Form("call", (), _call, jumps=True)
-RETURN = Form("ret", (), _return, jumps=True)
+RETURN = Form("ret", (), partial(_return, 0), jumps=True)
 INDIRECT_JUMP = Form("jmp", (), lambda cpu, target: cpu.jump(cpu[target]), jumps=True)
 
 
@@ -45,6 +47,9 @@ def fetch(codec: X86Codec, data: bytes, address: int) -> tuple[int, Instruction]
         return size, direct
     if decoder.is_return(piece):
         return size, Instruction(RETURN)
+    if piece.data[0] == _RETURN_AND_RELEASE:
+        released = int.from_bytes(piece.data[1:], "little")
+        return size, Instruction(Form("ret", (), partial(_return, released), jumps=True))
     if mnemonic.startswith("endbr"):
         return size, codec.matcher.instruction(Statement("nop"))
     if mnemonic == "call" and piece.data[0] == _CALL:
@@ -55,6 +60,6 @@ def fetch(codec: X86Codec, data: bytes, address: int) -> tuple[int, Instruction]
             [target] = decoder.operands(piece, address, "push")
             form, operands = (CALL, (back,)) if mnemonic == "call" else (INDIRECT_JUMP, ())
             return size, Instruction(form, (target, *operands))
-        return size, decoder.instruction(piece, address)
+        return size, carried(codec, piece, address) or decoder.instruction(piece, address)
     except InputError as error:
         raise InputError(f"{piece}: {error.cause}") from None

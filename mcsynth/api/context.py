@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict
 
 from ..errors import InputError
@@ -48,15 +48,9 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
     isa, snippet = code.isa, code.snippet
     pre = precondition(isa, options)
     spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=pre)
-    free, live = clobbering(isa, options, snippet.returns)
-    assumption = ""
-    if snippet.returns and isa.abis and not options.get("abi"):
-        abi = next(iter(isa.abis))
-        assumption = f"a function of the {abi} ABI"
-        second = _second_word_of_result(spec)
-        if second and live is None and second not in isa.named(options.get("scratch") or ()):
-            free.remove(second)
-            assumption += f" whose result may include {second}; if not, --abi {abi} frees it"
+    free, live, assumption = leeway(
+        isa, options, snippet.returns, lambda at: spec.goals[at].value is not at.initial
+    )
     if live is not None:
         spec = spec.with_live_out(live)
     assumption = "; ".join(filter(None, [assumption, *_doubts(code)]))
@@ -74,23 +68,27 @@ def _doubts(code: GivenCode) -> Iterator[str]:
             yield f"{name} is a symbol, and no slip for {near.lower()}"
 
 
-def _second_word_of_result(spec: Spec) -> Location | None:
-    """Code does not show its type: `x ^ x >> 32` on 64 bits looks like `a ^ b` on 32.
-
-    So a result may have two words unless one of them can hold only what the caller left there.
-    """
-    if wide := spec.isa.wide_result:
-        unset = (at for at in (wide.first, wide.second) if spec.goals[at].value is at.initial)
-        if all(at in wide.arguments for at in unset):
-            return wide.second
-    return None
-
-
 def precondition(isa: Isa, options: ContextOptions) -> Term:
     conditions = [parse_term(isa, text, "--assume") for text in assumed(options)]
     if any(condition.width != 1 for condition in conditions):
         raise InputError("a precondition must be a Bool", "--assume")
     return all_of(conditions)
+
+
+def leeway(
+    isa: Isa, options: ContextOptions, returns: bool, changes: Callable[[Location], bool]
+) -> tuple[list[Location], list[Location] | None, str]:
+    """`clobbering` for code that `changes` some registers, and what its return is taken for."""
+    free, live = clobbering(isa, options, returns)
+    if not returns or not isa.abis or options.get("abi"):
+        return free, live, ""
+    abi, wide = next(iter(isa.abis)), isa.wide_result
+    assumption = f"a function of the {abi} ABI"
+    is_open = wide and live is None and wide.second not in isa.named(options.get("scratch") or ())
+    if wide and is_open and wide.is_possible(changes):
+        free.remove(wide.second)
+        assumption += f" whose result may include {wide.second}; if not, --abi {abi} frees it"
+    return free, live, assumption
 
 
 def clobbering(

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TypedDict, Unpack
 
+from ..budget import Budget
 from ..errors import InputError
-from ..machine import Cost, split_names
+from ..machine import Cost, Location, split_names
 from ..program import is_binary
 from ..rewrite import slice as slicing
 from ..rewrite import specialize as specializing
-from ..rewrite.routine.explore import Graph
-from ..rewrite.routine.finish import Results, Unproved, rebuild
-from ..rewrite.routine.function import Function
-from ..rewrite.routine.source import Routine
+from ..rewrite.routine.facts import Unproved
+from ..rewrite.routine.finish import Results, rebuild
+from ..rewrite.routine.function import Function, with_fewest_calls
+from ..rewrite.routine.graph import Graph
+from ..rewrite.routine.polish import GRACE
+from ..rewrite.routine.source import Addresses, Routine
 from ..search import Settings
 from ..spec.spec import bits_of, dead_bits
 from .code import read_code
-from .context import ContextOptions, Names, clobbering
+from .context import ContextOptions, Names, clobbering, leeway
 from .operations import CostLike, validate
 from .programs import loaded_program
-from .results import Listing, Record, Synthesized
+from .results import Record, Status, Synthesized
+from .routine_listing import listing_of
 from .sources import CodeLike, Source, as_source
 
 DEFAULT_UNROLL = 64
@@ -42,8 +48,8 @@ class RoutineOptions(TypedDict, total=False):
 class Rebuilt(Synthesized):
     """Sizes count instructions, but for returns and for jumps that decide nothing."""
 
-    original_size: int  # of all that can be reached
-    size: int  # before the blocks are synthesized anew
+    original_size: int = 0  # of all that can be reached
+    size: int = 0  # before the blocks are synthesized anew
     instruction_level_size: int | None = None  # of a slice that keeps instructions whole
     affected: tuple[str, ...] = ()  # the places in the code that a forward slice's inputs affect
 
@@ -66,19 +72,22 @@ def specialize(
 
     `read_only` names variables of a binary that keep their initial contents.
     """
-    start = time.perf_counter()
-    validate(options, RoutineOptions)
     if unroll < 0:
         raise InputError(f"unroll must be at least 0, not {unroll}")
     if isinstance(known, dict):
         known = [f"{place}={value}" for place, value in known.items()]
-    routine = _routine(as_source(code, function), options, read_only)
-    graph = specializing.graph_of(routine, [known] if isinstance(known, str) else known, unroll)
-    notes = [
-        f"the loop at {routine.place(address)} has more than {unroll} rounds, so it stays a loop"
-        for address in graph.rolled
-    ]
-    return _rebuilt(graph, _results(routine, options), cost, options, start, notes)
+    job = _Job(as_source(code, function), cost, options, read_only)
+    routine, facts = job.routine, [known] if isinstance(known, str) else known
+
+    def specialized() -> Rebuilt:
+        graph = specializing.graph_of(routine, facts, unroll, job.clock)
+        notes = (
+            f"the loop at {place} has more than {unroll} rounds, so it stays a loop"
+            for place in map(routine.place, graph.rolled)
+        )
+        return replace(job.rebuilt(graph, *job.live_results(graph)), message="; ".join(notes))
+
+    return job.run(specialized)
 
 
 def slice(
@@ -94,95 +103,120 @@ def slice(
 
     Given both, it computes those of `to` that `source` affects.
     """
-    start = time.perf_counter()
-    validate(options, RoutineOptions)
     if not to and not source:
         raise InputError("name the results to keep (--to) or the inputs to follow (--from)")
-    routine = _routine(as_source(code, function), options)
-    graph, results = slicing.graph_of(routine), _results(routine, options)
-    if to:
-        results = slicing.named_results(routine, split_names(to))
-    addresses: list[int] = []
-    if source:
-        inputs = [source] if isinstance(source, str) else source
-        results, addresses = slicing.affected_results(graph, inputs, results)
-    affected = tuple(map(routine.place, addresses))
-    whole = slicing.instruction_level_size(graph, results)
-    notes = [f"the inputs affect {', '.join(affected) or 'nothing'}"] if source else []
-    return _rebuilt(graph, results, cost, options, start, notes, whole, affected)
+    job = _Job(as_source(code, function), cost, options)
+    routine, inputs = job.routine, [source] if isinstance(source, str) else source
+
+    def sliced() -> Rebuilt:
+        graph, addresses = slicing.graph_of(routine, job.clock), list[int]()
+        results, assumed = job.live_results(graph)
+        if to:
+            results, assumed = slicing.named_results(routine, split_names(to), job.preserved), ""
+        if inputs:
+            results, addresses = slicing.affected_results(graph, inputs, results, job.preserved)
+        affected = tuple(map(routine.place, addresses))
+        whole = slicing.instruction_level_size(graph, results)
+        result = job.rebuilt(graph, results, assumed)
+        message = (
+            f"{result.size} of {graph.size} instructions are needed ({whole} if each is kept whole)"
+        )
+        if inputs:
+            message += f"; the inputs affect {', '.join(affected) or 'nothing'}"
+        return replace(result, message=message, instruction_level_size=whole, affected=affected)
+
+    return job.run(sliced)
 
 
-def _routine(source: Source, options: RoutineOptions, read_only: Names = ()) -> Routine:
-    source, named = source.loaded(), options.get("isa")
-    if source.function and is_binary(source.read()):
-        binary = loaded_program(source, named)
-        routine: Routine = Function(binary, source.function, split_names(read_only))
-    elif read_only:
-        raise InputError("--read-only needs a binary; give contents with --known", source.name)
-    else:
-        [given] = read_code([source], named, lambda isa: clobbering(isa, _context(options)))
-        routine = Routine(given.isa, given.name, given.snippet, given.label)
-    if not routine.isa.branching:
-        raise InputError(f"jumps are not modelled for {routine.isa.name}", source.name)
-    return routine
+class _Job:
+    """One routine with the options for it. A time-out counts from here."""
 
+    def __init__(
+        self, source: Source, cost: CostLike, options: RoutineOptions, read_only: Names = ()
+    ) -> None:
+        validate(options, RoutineOptions)
+        self._start, timeout = time.perf_counter(), options.get("timeout")
+        self.clock = Budget(seconds=timeout + GRACE if timeout else math.inf)
+        self._context = ContextOptions(
+            scratch=options.get("scratch"), live_out=options.get("live_out"), abi=options.get("abi")
+        )
+        self.routine = self._read(source.loaded(), options.get("isa"), read_only)
+        isa, cpu = self.routine.isa, options.get("cpu")
+        if not isa.branching:
+            raise InputError(f"jumps are not modelled for {isa.name}", source.name)
+        self._cost, features = Cost.of(isa, cost, cpu), split_names(options.get("features") or ())
+        isa.forms_with(features)  # reports an unknown one even if nothing is searched
+        self._settings = Settings(cost, cpu, features, timeout=timeout)
 
-def _context(options: RoutineOptions) -> ContextOptions:
-    return ContextOptions(
-        scratch=options.get("scratch"), live_out=options.get("live_out"), abi=options.get("abi")
-    )
+    def _read(self, source: Source, isa: str | None, read_only: Names) -> Routine:
+        if source.function and is_binary(source.read()):
+            binary = loaded_program(source, isa)
+            if binary.kind == "pe" and "win64" in binary.isa.abis:
+                self._context["abi"] = self._context["abi"] or "win64"
+            return Function(binary, source.function, split_names(read_only))
+        if read_only:
+            raise InputError("--read-only needs a binary; give contents with --known", source.name)
+        [given] = read_code([source], isa, lambda isa: clobbering(isa, self._context))
+        return Routine(Addresses(given.isa), given.name, given.snippet, given.label)
 
+    @property
+    def preserved(self) -> list[Location]:
+        """What the routine's callers expect it to restore."""
+        isa, abi = self.routine.isa, self._context["abi"]
+        if not self.routine.returns or not isa.wide_result:
+            return []
+        free = clobbering(isa, ContextOptions(abi=abi), returns=True)[0]
+        return [
+            at
+            for at in isa.registers
+            if at not in (*free, isa.wide_result.first, isa.stack_pointer)
+        ]
 
-def _results(routine: Routine, options: RoutineOptions) -> Results:
-    """All that the options leave live. A compiled function is trusted to restore registers."""
-    isa = routine.isa
-    free, live = clobbering(isa, _context(options), routine.returns)
-    dead, scratch = dead_bits(isa, isa.locations if live is None else live), bits_of(isa, free)
-    bits = {at: at.mask & ~dead[at] & ~scratch[at] for at in isa.locations}
-    restored = [at for at in routine.preserved if routine.follows_abi and bits[at]]
-    return Results({at: x for at, x in bits.items() if at not in restored}, True, restored)
+    def live_results(self, graph: Graph) -> tuple[Results, str]:
+        """All that the options leave live. A compiled function is trusted to restore registers."""
+        routine, isa = self.routine, self.routine.isa
+        changed = {at for step in graph.steps for at in step.cpu.assigned}
+        free, live, assumed = leeway(isa, self._context, routine.returns, changed.__contains__)
+        dead, scratch = dead_bits(isa, isa.locations if live is None else live), bits_of(isa, free)
+        bits = {at: at.mask & ~dead[at] & ~scratch[at] for at in isa.locations}
+        restored = [at for at in self.preserved if routine.follows_abi and bits[at]]
+        bits = {at: mask for at, mask in bits.items() if at not in restored}
+        return Results(bits, True, restored), assumed
 
+    def rebuilt(self, graph: Graph, results: Results, assumed: str) -> Rebuilt:
+        program, size, interrupted = rebuild(graph, results, self._settings)
+        return replace(
+            self._result("ok"),
+            interrupted=interrupted,
+            assumed=assumed,
+            answers=(listing_of(self.routine, program, self._cost(program)),),
+            stopped="interrupted" if interrupted else "work",
+            counts={"blocks": len(graph.nodes)},
+            original_size=graph.size,
+            size=size,
+        )
 
-def _rebuilt(
-    graph: Graph,
-    results: Results,
-    cost: CostLike,
-    options: RoutineOptions,
-    start: float,
-    notes: list[str],
-    instruction_level_size: int | None = None,
-    affected: tuple[str, ...] = (),
-) -> Rebuilt:
-    routine, isa, cpu = graph.world.routine, graph.world.isa, options.get("cpu")
-    price, features = Cost.of(isa, cost, cpu), split_names(options.get("features") or ())
-    isa.forms_with(features)  # reports an unknown one even if nothing is searched
-    settings = Settings(cost, cpu, features, timeout=options.get("timeout"))
-    answers: tuple[Listing, ...] = ()
-    try:
-        program, size, interrupted = rebuild(graph, results, settings)
-        code = isa.codec.encode(program)
-        answers = (Listing(isa, code, price(program), b"", routine.returns, routine.label),)
-    except Unproved as unproved:
-        size, interrupted, notes = 0, False, [str(unproved)]
-    if answers and instruction_level_size is not None:
-        sizes = f"{size} of {graph.size} instructions are needed"
-        notes = [f"{sizes} ({instruction_level_size} if each is kept whole)", *notes]
-    return Rebuilt(
-        routine.name,
-        "ok" if answers else "undecided",
-        isa.name,
-        "; ".join(notes),
-        time.perf_counter() - start,
-        interrupted,
-        answers=answers,
-        cost_name=price.name,
-        optimal=False,
-        relation=False,
-        searched="",
-        stopped="interrupted" if interrupted else "work",
-        counts={"blocks": len(graph.nodes)},
-        original_size=graph.size,
-        size=size,
-        instruction_level_size=instruction_level_size,
-        affected=affected,
-    )
+    def run(self, work: Callable[[], Rebuilt]) -> Rebuilt:
+        try:
+            result = (
+                with_fewest_calls(self.routine, work)
+                if isinstance(self.routine, Function)
+                else work()
+            )
+        except Unproved as unproved:
+            result = replace(self._result("undecided"), message=str(unproved))
+        return replace(result, seconds=time.perf_counter() - self._start)
+
+    def _result(self, status: Status) -> Rebuilt:
+        return Rebuilt(
+            self.routine.name,
+            status,
+            self.routine.isa.name,
+            answers=(),
+            cost_name=self._cost.name,
+            optimal=False,
+            relation=False,
+            searched="",
+            stopped="timeout" if self.clock.exhausted else "work",
+            counts={},
+        )

@@ -18,6 +18,7 @@ from .instruction import (
 from .isa import (
     DEFAULT_ISA,
     ORIGIN,
+    UNLINKED,
     Codec,
     Emulator,
     FlagIdiom,

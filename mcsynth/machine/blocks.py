@@ -16,7 +16,10 @@ END = -1
 
 @dataclass(frozen=True)
 class Block:
-    """With a `test` there are two successors, and the second is where that jumps to."""
+    """With a `test` there are two successors, and the second is where that jumps to.
+
+    A block whose body never ends has none.
+    """
 
     body: Program
     successors: tuple[int, ...]
@@ -70,6 +73,8 @@ def _in_sequence(
     for name, following in pairwise([*order, END]):
         block, starts[name] = blocks[name], len(items)
         items += block.body
+        if not block.successors:
+            continue
         test, onward, taken = block.test, block.successors[0], block.successors[-1]
         if test and test in opposites and taken == following:
             test, onward, taken = opposites[test], taken, onward

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -197,6 +197,21 @@ class BlockCpu(Cpu):
 
     def call(self, target: Term) -> None:
         """What the function does is left out."""
+
+    def call_through(self, pointer: Location | Address) -> None:
+        self.call(self[pointer])
+
+    def unmodelled(
+        self,
+        reads: Sequence[Location | Address],
+        writes: Sequence[Location | Address],
+        anywhere: bool = False,
+    ) -> None:
+        """It may also use registers that the target leaves out, and all memory if `anywhere`."""
+        for place in reads:
+            self[place]
+        for place in writes:
+            self[place] = self.arbitrary(place)
 
 
 def _merge(location: Location, whole: Term, value: Term, when: Term) -> Term:

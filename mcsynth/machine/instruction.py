@@ -75,6 +75,7 @@ class Form:
     feature: str | None = None
     synchronizes: bool = False  # an atomic access: in a whole file it is a barrier
     jumps: bool = False  # see `jumps`
+    verbatim: bool = False  # it is only ever carried through, and only a `BlockCpu` runs it
 
     def __repr__(self) -> str:
         kinds = (f"{type(kind).__name__[0].lower()}{kind.width}" for kind in self.kinds)

@@ -25,6 +25,8 @@ DEFAULT_ISA = "ia32"
 
 # The symbol for address 0 of the code's image: operands that count from the program counter use it.
 ORIGIN = "__origin"
+# Symbols that start with this stand for values that no linker knows.
+UNLINKED = "%"
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,13 @@ class WideResult:
     first: Location
     second: Location
     arguments: tuple[Location, ...] = ()  # those of the two in which arguments arrive
+
+    def is_possible(self, changes: Callable[[Location], bool]) -> bool:
+        """Code does not show its type: `x ^ x >> 32` on 64 bits looks like `a ^ b` on 32.
+
+        So a result may have two words unless one of them can hold only what the caller left there.
+        """
+        return all(changes(at) or at in self.arguments for at in (self.first, self.second))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -81,6 +81,8 @@ class SpeedModel:
         flow = dataflow(self._isa, instruction)
         if instruction.form.jumps:
             timing = Timing(latency=0, stall=self._core.branch if flow.inputs else 1)
+        elif instruction.form.verbatim:
+            timing = Timing(latency=1)
         else:
             timing = self._core.timing(instruction)
         slots = timing.slots + _SLOTS_PER_ACCESS * (len(flow.loads) + len(flow.stores))

@@ -49,7 +49,9 @@ def load_elf(data: bytes, file: str) -> Binary:
     if kind == "object":
         linked = link(isa, loaded, symbols, _references(elf, headers, loaded))
     else:
-        linked = _as_linked(elf, isa, loaded)
+        linked = _as_linked(
+            elf, isa, loaded, {at for at in loaded if headers[at].flags & _EXECUTABLE}
+        )
 
     sections = {index: each for index, each in linked.sections.items() if each.data}
     code = {index: each for index, each in sections.items() if headers[index].flags & _EXECUTABLE}
@@ -151,7 +153,9 @@ def _references(
             yield Reference(index, entry.address, _relocation_type(entry), symbol, addend)
 
 
-def _as_linked(elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section]) -> Linked:
+def _as_linked(
+    elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section], code: set[int]
+) -> Linked:
     size, pointers, imports = isa.word // 8, set(), {}
     fields: dict[int, dict[int, Field]] = {index: {} for index in sections}
     spans = [(each.address, each.end, index) for index, each in sections.items() if each.address]
@@ -160,12 +164,13 @@ def _as_linked(elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section]) -> 
         index = next((index for start, end, index in spans if start <= address < end), None)
         if index is None:
             continue
-        fields[index][address] = Field(size)
+        name = text_of(symbol.name) if symbol else ""
+        fields[index][address] = Field(size, "" if index in code else name)  # code stays as it is
         start = address - sections[index].address
         held = int.from_bytes(sections[index].data[start : start + size], isa.byte_order)
         pointers.add((entry.addend if entry.is_rela else held) + (symbol.value if symbol else 0))
-        if symbol and symbol.name and not symbol.shndx:
-            imports[address] = text_of(symbol.name)
+        if symbol and name and not symbol.shndx:
+            imports[address] = name
     by_name = {each.name: each.address for each in sections.values()}
     stated = elf.get(lief.ELF.DynamicEntry.TAG.PLTGOT)
     return Linked(

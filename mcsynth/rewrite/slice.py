@@ -1,13 +1,15 @@
 """Slices that run: the part of a routine that some results need, or that some inputs affect."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from ..budget import Budget
 from ..machine import Location
 from ..spec.spec import dead_bits
 from ..term import Term
-from .routine.explore import Graph, explore
+from .routine.explore import explore
 from .routine.facts import MOST_PLACES, Facts, World, unknown
 from .routine.finish import Results, sliced
+from .routine.graph import Graph
 from .routine.influence import influence
 from .routine.places import read_place
 from .routine.prune import whole_instruction
@@ -16,21 +18,24 @@ from .routine.source import Routine
 MEMORY = "memory"
 
 
-def graph_of(routine: Routine, most: int = MOST_PLACES) -> Graph:
+def graph_of(routine: Routine, clock: Budget, most: int = MOST_PLACES) -> Graph:
     """Each instruction once, or once for each call that leads to it."""
-    return explore(World(routine, folds=False, places=most), Facts(), unroll=0)
+    graph = explore(World(routine, folds=False, clock=clock, places=most), Facts(), unroll=0)
+    if not graph.predecessors[None]:
+        raise routine.refusal(routine.entry, "it never gets to an end, so it has no results")
+    return graph
 
 
-def named_results(routine: Routine, names: list[str]) -> Results:
+def named_results(routine: Routine, names: list[str], preserved: Collection[Location]) -> Results:
     """A function's slice can be called as the function is, so it restores what that must."""
     isa, places = routine.isa, [name for name in names if name.lower() != MEMORY]
     dead = dead_bits(isa, isa.named(places))
     bits = {at: at.mask & ~dead[at] for at in isa.locations}
-    return Results(bits, len(places) < len(names), routine.preserved)
+    return Results(bits, len(places) < len(names), preserved)
 
 
 def affected_results(
-    graph: Graph, inputs: Iterable[str], results: Results
+    graph: Graph, inputs: Iterable[str], results: Results, preserved: Collection[Location]
 ) -> tuple[Results, list[int]]:
     """Those of `results` that the inputs can affect, and the addresses of all that they affect."""
     sources = [
@@ -46,7 +51,7 @@ def affected_results(
     )
     memory = results.memory and (found.stores or on_stack)
     addresses = sorted({step.address for step in found.steps})
-    return Results(bits, memory, graph.world.routine.preserved), addresses
+    return Results(bits, memory, preserved), addresses
 
 
 def instruction_level_size(graph: Graph, results: Results) -> int:

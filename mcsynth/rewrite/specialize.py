@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
-from .routine.explore import Graph, explore
+from ..budget import Budget
+from .routine.explore import explore
 from .routine.facts import World
+from .routine.graph import Graph
 from .routine.places import read_facts
 from .routine.source import Routine
 
 
-def graph_of(routine: Routine, known: Iterable[str], unroll: int) -> Graph:
+def graph_of(routine: Routine, known: Iterable[str], unroll: int, clock: Budget) -> Graph:
     """With known branches decided and known loops unrolled. `rebuild` makes code of it."""
-    return explore(World(routine, folds=True), read_facts(routine, known), unroll)
+    return explore(World(routine, folds=True, clock=clock), read_facts(routine, known), unroll)

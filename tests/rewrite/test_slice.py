@@ -61,6 +61,12 @@ def test_a_function_saves_only_the_registers_that_its_slice_changes():
     assert "pop ebx" in result.asm and not any("esi" in line for line in result.asm)
 
 
+@pytest.mark.parametrize(("abi", "restored"), [("sysv", False), ("win64", True)])
+def test_a_function_restores_what_its_abi_preserves(abi, restored):
+    text = "f: push rsi; lea esi, [rcx+rdx]; lea eax, [rsi+rsi]; pop rsi; ret"
+    assert ("pop rsi" in sliced(text, to="eax", abi=abi).asm) == restored
+
+
 @BOTH
 def test_slices_of_generated_snippets_give_the_same_value_on_the_processor(isa):
     tests = states(isa, 10)

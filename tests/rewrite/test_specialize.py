@@ -50,6 +50,28 @@ def test_known_memory_is_folded_until_it_is_written():
     assert mcsynth.verify(text, result.best.data, live_out="eax", pre="(= (load16 Mem ESI) #x0502)")
 
 
+@pytest.mark.parametrize(
+    ("store", "folds"),
+    [
+        ("mov [esi+ecx], bl", False),
+        ("mov [edi], esi; mov [edx], bl", False),
+        ("mov [edi], bl", True),
+    ],
+)
+def test_known_memory_is_forgotten_when_the_code_makes_a_pointer_to_it(store, folds):
+    text = f"{store}; mov al, [esi+1]"
+    result = mcsynth.specialize(text, "byte [esi]=2,5", live_out="al", timeout=0)
+    assert ("mov al, 5" in result.asm) == folds
+
+
+def test_a_result_may_have_two_words_unless_the_abi_is_named():
+    text = "f: mov eax, [esp+4]; imul dword ptr [esp+8]; add edx, 7; ret"
+    wide, narrow = (
+        mcsynth.specialize(text, "[esp+8]=3", abi=x, timeout=0) for x in (None, "cdecl")
+    )
+    assert "add edx, 7" in wide.asm and "EDX" in wide.assumed and "add edx, 7" not in narrow.asm
+
+
 def test_a_register_of_which_only_a_part_was_kept_is_set_again():
     text = "mov eax, 0x300; mov al, 5; jz 1f; add bl, al; mov eax, 0x305; 1: add bl, al; jc 2f; "
     text += "mov eax, 0x305; add ecx, eax; xchg eax, [edi]; 2:"
@@ -123,8 +145,8 @@ def test_calls_to_other_files_stay(isa, flags, tmp_path):
 def test_what_is_out_of_reach_is_refused_with_its_address(tmp_path):
     (tmp_path / "a.c").write_text("""
         static int hidden; int factor = 3;
-        int indirect(int (*f)(void)) { return f() + 1; }
-        int outside(void) { return puts(""); }
+        int indirect(int (*f)(void)) { return f(); }
+        int literal(void) { return puts("a"); }
         int local(void) { return ++hidden; }
         void kernel(void) { __asm__("syscall"); }
         int recursive(int n) { return n ? recursive(n - 1) / n : 7; }
@@ -133,8 +155,8 @@ def test_what_is_out_of_reach_is_refused_with_its_address(tmp_path):
     """)
     compile_c(X64, tmp_path, "-O1", "-foptimize-sibling-calls", "a.c", "-o", "a")
     for function, cause in {
-        "indirect": "indirect jump or call",
-        "outside": "another file",
+        "indirect": "indirect jump",
+        "literal": "no linker can name",
         "local": "the local hidden",
         "kernel": "syscall",
         "recursive": "recursive",

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ...term import Term, leaves
-from .explore import Graph, Node, Step
 from .facts import unknown
+from .graph import Graph, Node, Step
 from .prune import decisions
 
 
@@ -46,8 +46,9 @@ def _advance(step: Step, state: set[Term], is_controlled: bool) -> list[Term]:
     results |= {unknown(cell): [byte] for cell, byte in cpu.stored.items()}
     if cpu.writes_outside:
         results[memory] = [*cpu.stored_values, *(each.address for each in cpu.accesses)]
-    if cpu.passed:
-        results = {place: [*cpu.passed, memory] for place in results}
+    if cpu.is_opaque:
+        sources = [*cpu.passed, *(each.address for each in cpu.accesses), memory]
+        results = dict.fromkeys(results, sources)
     if cpu.exits and step.taken is None:
         results[cpu.exits[0][0]] = [cpu.exits[0][0]]
     reached = [

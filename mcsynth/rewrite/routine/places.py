@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 
 from ...errors import InputError
-from ...machine import Location
+from ...machine import UNLINKED, Location
 from ...term import Term, const, symbol
-from .facts import AT_ENTRY, STACK, Facts, bytes_of
+from .facts import STACK, Facts, bytes_of
 from .source import Cell, Routine
 
 _WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64}
@@ -37,7 +37,7 @@ def read_facts(routine: Routine, statements: Iterable[str]) -> Facts:
         for index, text in enumerate(values.split(",")):
             value = _value(routine, text, 8 * size)
             for cell, byte in bytes_of(routine.isa, first.after(index * size), value).items():
-                if cells.setdefault(cell, byte) is not byte or routine.constant(cell, 1):
+                if cells.setdefault(cell, byte) is not byte or routine.addresses.constant(cell, 1):
                     raise InputError(f"{name.strip()} already has a value", "--known")
     return Facts(registers, cells)
 
@@ -57,12 +57,12 @@ def read_place(
     if base is isa.stack_pointer:
         start = symbol(STACK, isa.word)
     elif base and base.width == isa.word:
-        start = registers.setdefault(base, symbol(AT_ENTRY + base.name, isa.word))
+        start = registers.setdefault(base, symbol(UNLINKED + base.name, isa.word))
     elif base:
         raise InputError(f"{name} is too narrow for an address")
     else:
-        start = routine.address_of(name) if name else const(0, isa.word)
-    cell = routine.cell(start + number)
+        start = routine.addresses.of(name) if name else const(0, isa.word)
+    cell = routine.addresses.cell(start + number)
     assert cell
     return cell, _WIDTHS.get((memory[1] or "").lower(), isa.word) // 8
 
@@ -73,7 +73,7 @@ def _value(routine: Routine, text: str, width: int) -> Term:
         raise InputError(f"a value is a number or a symbol, not the register {name}", "--known")
     if (name and width != routine.isa.word) or not -1 << width - 1 <= number < 1 << width:
         raise InputError(f"{text.strip()} does not fit in {width} bits", "--known")
-    return routine.address_of(name) + number if name else const(number, width)
+    return routine.addresses.of(name) + number if name else const(number, width)
 
 
 def _sum(text: str) -> tuple[str, int]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 from ...machine import Instruction, Program
-from .explore import Graph, Node, Step
-from .facts import KnowingCpu
+from .graph import Graph, Node, Step
+from .knowing import KnowingCpu
 from .narrow import Needs, narrowed
 
 
@@ -20,6 +20,10 @@ class Kept(NamedTuple):
     step: Step
     instruction: Instruction
     after: Needs
+
+    @property
+    def effects(self) -> KnowingCpu:
+        return self.step.effects(self.instruction)
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,14 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
     """When specializing, every branch stays, so that the result ends only if the original does."""
     deciding = {node for node in graph.nodes if node.branch and graph.world.folds}
     blocks = {node: Pruned([], Needs(), Needs()) for node in graph.nodes}
-    sources = predecessors(graph)
+    sources = graph.predecessors
     waiting = dict.fromkeys(graph.nodes)
     while True:
         while waiting:
+            graph.world.check_clock()
             node, _ = waiting.popitem()
             ahead = (blocks[each].before if each else results for each in node.successors)
-            after, old = reduce(Needs.__or__, ahead), blocks[node].before
+            after, old = reduce(Needs.__or__, ahead, Needs()), blocks[node].before
             if node.branch and after.registers_of(node.branch.cpu):
                 deciding.add(node)
             blocks[node] = _pruned(node, after, node in deciding, old, narrow)
@@ -84,33 +89,15 @@ def _pruned(node: Node, after: Needs, decides: bool, known: Needs, narrow: Narro
         program = narrow(step, needs)
         for instruction in reversed(program):
             kept.append(Kept(step, instruction, needs))
-            needs = needs.before(instruction, effects(step, instruction))
+            needs = needs.before(instruction, step.effects(instruction))
     return Pruned(kept[::-1], known | needs, after)
-
-
-@lru_cache(1 << 14)
-def effects(step: Step, instruction: Instruction) -> KnowingCpu:
-    """Of an instruction that stands for the step, or for a part of it."""
-    if instruction is step.instruction:
-        return step.cpu
-    cpu = KnowingCpu(step.cpu.world, step.cpu.facts)
-    cpu.run([instruction])
-    return cpu
-
-
-def predecessors(graph: Graph) -> dict[Node | None, list[Node]]:
-    found: dict[Node | None, list[Node]] = {node: [] for node in (*graph.nodes, None)}
-    for node in graph.nodes:
-        for successor in node.successors:
-            found[successor].append(node)
-    return found
 
 
 def decisions(
     graph: Graph, busy: Iterable[Node], deciding: Collection[Node] = ()
 ) -> tuple[set[Node], dict[Node, Node | None]]:
     """The branches that decide which `busy` node comes next, and for all others which that is."""
-    sources, deciding, busy = predecessors(graph), set(deciding), set(busy)
+    sources, deciding, busy = graph.predecessors, set(deciding), set(busy)
     while True:
         marked, known = busy | deciding, len(deciding)
         onward: dict[Node, Node | None] = {}

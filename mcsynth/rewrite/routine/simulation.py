@@ -16,8 +16,9 @@ from ...proof.obligations import obligations
 from ...proof.prover import prove
 from ...spec import Goal, Spec
 from ...term import Term, all_of, const, eq, extract, insert, memory, var
-from .explore import Node
-from .facts import KnowingCpu, World, unknown
+from .facts import World, unknown
+from .graph import Node
+from .knowing import KnowingCpu
 from .narrow import Needs
 from .prune import Pruned
 from .source import Cell

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
 from ...errors import InputError
-from ...machine import Instruction, Isa, Location, Snippet
+from ...machine import UNLINKED, Instruction, Isa, Snippet
 from ...term import Term, linear_form, symbol, to_signed
 from ...term.operators import EXTRACT, SEXT, SYMBOL
 
@@ -33,21 +35,49 @@ def cell_at(address: Term) -> Cell | None:
     return Cell(anchor.name, to_signed(number, address.width))
 
 
+def is_linked(value: Term) -> bool:
+    """Whether it can be an operand."""
+    cell = cell_at(value)
+    return cell is not None and not cell.anchor.startswith(UNLINKED)
+
+
+class Addresses:
+    """What numbers and symbols stand for in a snippet: nothing but themselves."""
+
+    numeric_anchors: tuple[str, ...] = ("",)  # of the cells that a plain number can point to
+
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+
+    def cell(self, address: Term) -> Cell | None:
+        return cell_at(address)
+
+    def constant(self, cell: Cell, size: int) -> Term | None:
+        """What read-only memory holds."""
+        return None
+
+    def of(self, name: str) -> Term:
+        return symbol(name, self.isa.word)
+
+    def named(self, number: Term) -> Term:
+        """An operand, said so that it means the same when the code is linked anew."""
+        return number
+
+    def copy(self, name: str) -> bytes | None:
+        """What must stand at a label that `named` has made up."""
+        return None
+
+
 class Routine:
     """A snippet. Its instructions' addresses are their indexes."""
 
     follows_abi = False
 
-    def __init__(self, isa: Isa, name: str, snippet: Snippet, label: str = "") -> None:
-        self.isa, self.name, self.label = isa, name, label
+    def __init__(self, addresses: Addresses, name: str, snippet: Snippet, label: str = "") -> None:
+        self.isa, self.addresses, self.name, self.label = addresses.isa, addresses, name, label
         self.returns = snippet.returns
         self.entry, self.end = 0, len(snippet.program)
         self._snippet = snippet
-
-    @property
-    def preserved(self) -> tuple[Location, ...]:
-        """What its callers expect it to restore."""
-        return self.isa.flow().preserved if self.returns and self.isa.flow else ()
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
         """The next address, and the instruction."""
@@ -58,28 +88,24 @@ class Routine:
             raise InputError("it leaves the code")
         return following + target.signed
 
-    def comes_back(self, address: int) -> bool:
-        """Whether the call to another file at that address returns."""
-        return True
-
-    def cell(self, address: Term) -> Cell | None:
-        return cell_at(address)
-
-    def constant(self, cell: Cell, size: int) -> Term | None:
-        """What read-only memory holds."""
+    def callee(self, target: Term, is_call: bool) -> Term | None:
+        """The function that a call or a jump leads to, if that is not to be followed."""
         return None
 
-    def address_of(self, name: str) -> Term:
-        return symbol(name, self.isa.word)
+    def comes_back(self, callee: Term, following: int) -> bool:
+        return True
 
-    def named(self, number: Term) -> Term:
-        """An operand, said so that it means the same when the code is linked anew."""
-        return number
+    def may_pass_anything(self, callee: Term) -> bool:
+        """A compiler that has seen the callee may keep values in registers that calls clobber."""
+        return False
 
     def place(self, address: int) -> str:
-        lines = self._snippet.lines
-        is_alone = lines and lines.count(lines[address]) == 1
-        return f"line {lines[address]}" if is_alone else f"instruction {address + 1}"
+        line = self._snippet.lines[address] if self._snippet.lines else None
+        return f"line {line}" if self._on_line[line] == 1 else f"instruction {address + 1}"
+
+    @cached_property
+    def _on_line(self) -> Counter[int | None]:
+        return Counter(self._snippet.lines)
 
     def refusal(self, address: int, cause: str) -> InputError:
         return InputError(f"at {self.place(address)}: {cause}", self.name)

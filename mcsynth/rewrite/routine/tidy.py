@@ -7,16 +7,18 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...machine import Address
+from ...machine.dataflow import dataflow
 from ...term import offset
-from .explore import Node
 from .facts import World
-from .narrow import Needs, stack_step, with_operands
-from .prune import Kept, Pruned, effects
+from .forms import stack_step, with_operands
+from .graph import Node
+from .narrow import Needs
+from .prune import Kept, Pruned
 from .simulation import ForgetfulCpu
 
 
 def tidied(world: World, node: Node, block: Pruned) -> Pruned:
-    if not block.kept or node.is_call:
+    if not block.kept or node.is_carried:
         return block
     kept = _without_dead(list(_without_reloads(world, node, block)), block.kept[-1].after)
     return replace(block, kept=list(_with_stack_steps_joined(kept)))
@@ -26,7 +28,7 @@ def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
     """What a register still holds is not read from the frame."""
     cpu, isa = ForgetfulCpu(world, node, block.before), world.isa
     for kept in block.kept:
-        alone, operands = effects(kept.step, kept.instruction), kept.instruction.operands
+        alone, operands = kept.effects, kept.instruction.operands
         source = operands[-1] if operands else None
         reloads = alone.cells_read and not (alone.reads_outside or alone.stored_values)
         if reloads and isinstance(source, Address):
@@ -49,7 +51,7 @@ def _without_dead(kept: list[Kept], needs: Needs) -> list[Kept]:
     """With what is needed after each instruction worked out anew."""
     found = []
     for each in reversed(kept):
-        cpu = effects(each.step, each.instruction)
+        cpu = each.effects
         if needs.stores_of(cpu) or needs.registers_of(cpu):
             found.append(each._replace(after=needs))
             needs = needs.before(each.instruction, cpu)
@@ -69,7 +71,9 @@ def _with_stack_steps_joined(kept: list[Kept]) -> Iterator[Kept]:
 
 def _stack_distance(kept: Kept) -> int | None:
     """How far the stack pointer moves, if nothing else is needed of the instruction."""
-    cpu = effects(kept.step, kept.instruction)
-    if cpu.accesses or kept.after.registers_of(cpu) != [cpu.isa.stack_pointer]:
+    cpu, stack = kept.effects, kept.effects.isa.stack_pointer
+    if cpu.accesses or kept.after.registers_of(cpu) != [stack]:
+        return None
+    if cpu.world.may_drift and dataflow(cpu.isa, kept.instruction).inputs != (stack.initial,):
         return None
     return offset(cpu.stack_values[-1], cpu.stack_values[0])

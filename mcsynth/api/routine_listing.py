@@ -1,0 +1,70 @@
+"""A rebuilt routine as it is handed out, with copies of the constant data that it needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from ..machine import Program, Syntax
+from ..machine.jumps import format_program
+from ..rewrite.routine.source import Routine
+from ..term import leaves
+from .results import Listing, Record
+
+_ALIGNMENT, _PER_LINE = 64, 16  # bytes
+_LABEL = "_the_label_"  # stands for the label, which may yet be changed
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutineListing(Listing):
+    """It keeps its text, because `program` cannot decode instructions that were carried through."""
+
+    texts: Mapping[Syntax, list[str]]
+    count: int  # of instructions
+    copies: Mapping[str, bytes]  # by label
+
+    @property
+    def instructions(self) -> int:
+        return self.count + self.returns
+
+    def lines(self, syntax: Syntax) -> list[str]:
+        name = re.sub(r"\W", "_", self.label, flags=re.ASCII)
+        lines = [line.replace(f".L{_LABEL}", f".L{name}") for line in self.texts[syntax]]
+        return lines + [self.isa.toolchain.return_text] * self.returns
+
+    def source_lines(self, syntax: Syntax = "intel") -> list[str]:
+        return [*super().source_lines(syntax), *self._data_lines()]
+
+    def _data_lines(self) -> Iterator[str]:
+        """Several results in one file may need the same data."""
+        for label, data in self.copies.items():
+            yield from (
+                f".ifndef {label}",
+                ".section .rodata",
+                f".balign {_ALIGNMENT}",
+                f"{label}:",
+            )
+            for at in range(0, len(data), _PER_LINE):
+                yield "    .byte " + ", ".join(map(str, data[at : at + _PER_LINE]))
+            yield from (".text", ".endif")
+
+    def record(self) -> Record:
+        return super().record() | {"data": {name: x.hex() for name, x in self.copies.items()}}
+
+
+def listing_of(routine: Routine, program: Program, cost: float) -> RoutineListing:
+    isa, code = routine.isa, routine.isa.codec.encode(program)
+    names = (leaf.name for leaf in leaves(each.value for each in code.relocations))
+    label = _LABEL if routine.label else ""
+    return RoutineListing(
+        isa,
+        code,
+        cost,
+        returns=routine.returns,
+        label=routine.label,
+        texts={each: format_program(isa, program, each, label) for each in get_args(Syntax)},
+        count=len(program),
+        copies={name: data for name in names if (data := routine.addresses.copy(name))},
+    )

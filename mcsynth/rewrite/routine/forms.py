@@ -1,0 +1,84 @@
+"""Finding a target's instruction for a purpose, with no knowledge of its mnemonics."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from ...errors import InputError
+from ...machine import (
+    Address,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Isa,
+    MemoryKind,
+    Operand,
+    Program,
+    RegisterKind,
+)
+from ...term import Term, const, var
+
+
+def stack_step(isa: Isa, distance: int) -> Instruction:
+    """Moves the stack pointer and leaves the flags alone."""
+    pointer, form = isa.stack_pointer, movers(isa)[RegisterKind, MemoryKind, isa.word]
+    return Instruction(form, (pointer, Address(0, const(distance, isa.word), pointer)))
+
+
+def with_operands(
+    isa: Isa, like: Instruction, operands: tuple[Operand, ...]
+) -> Iterator[Instruction]:
+    """The same operation on other operands, in each form that has an encoding."""
+    for form in _forms_named(isa)[like.form.mnemonic]:
+        if len(form.kinds) == len(operands) and all(map(_admits, form.kinds, operands)):
+            instruction = Instruction(form, operands)
+            yield from [instruction] * is_encodable(isa, (instruction,))
+
+
+def is_encodable(isa: Isa, program: Program) -> bool:
+    try:
+        return bool(isa.codec.encode(program))
+    except InputError:
+        return False
+
+
+def _admits(kind: object, operand: Operand) -> bool:
+    if isinstance(kind, RegisterKind):
+        return operand in kind.choices
+    if isinstance(kind, MemoryKind):
+        return isinstance(operand, Address) and operand.width == kind.width
+    return (
+        isinstance(operand, Term)
+        and isinstance(kind, ImmediateKind)
+        and kind.width == operand.width
+    )
+
+
+@cache
+def _forms_named(isa: Isa) -> dict[str, list[Form]]:
+    named: dict[str, list[Form]] = {}
+    for form in isa.forms:
+        named.setdefault(form.mnemonic, []).append(form)
+    return named
+
+
+@cache
+def movers(isa: Isa) -> dict[tuple[type, type, int], Form]:
+    """The forms that only put a number or an address in a place, by their kinds and width."""
+    found: dict[tuple[type, type, int], Form] = {}
+    for form in isa.forms:
+        match form.kinds:
+            case (RegisterKind() | MemoryKind()) as place, ImmediateKind(width=width):
+                source: Operand = (value := var("value", width))
+            case RegisterKind() as place, MemoryKind(width=0):
+                source = Address(0, value := var("value", isa.word))
+            case _:
+                continue
+        key = type(place), type(form.kinds[1]), place.width
+        anywhere = Address(place.width, const(0, isa.word))
+        target = place.choices[0] if isinstance(place, RegisterKind) else anywhere
+        if key not in found:
+            cpu = Cpu(isa).run([Instruction(form, (target, source))])
+            if cpu[target] is value and len(cpu.written) + len(cpu.stored_values) == 1:
+                found[key] = form
+    return found

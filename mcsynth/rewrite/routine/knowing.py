@@ -1,0 +1,233 @@
+"""Execution that starts from facts, and learns those that hold after it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+
+from ...errors import InputError
+from ...machine import UNLINKED, Address, Cpu, Instruction, Isa, Location
+from ...machine.cpu import BlockCpu
+from ...term import (
+    TRUE,
+    Term,
+    concat,
+    const,
+    extract,
+    insert,
+    linear_form,
+    offset,
+    rebuild,
+    subterms,
+)
+from ...term.operators import ADD, EQ, EXTRACT, SUB, SYMBOL, ULT
+from .facts import ARGUMENT_BYTES, STACK, Facts, Place, World, bytes_of, unknown
+from .source import Cell, cell_at
+
+
+@cache
+def whole_and_parts(isa: Isa, whole: Location) -> list[Location]:
+    """The widest first."""
+    return [whole, *sorted(isa.parts_of(whole), key=lambda part: -part.width)]
+
+
+class KnowingCpu(BlockCpu):
+    """Starts from facts. A private frame is kept byte by byte, apart from `memory`."""
+
+    def __init__(self, world: World, facts: Facts) -> None:
+        super().__init__(world.isa)
+        self.world, self.facts, self.returns = world, facts, facts.returns
+        self.stored: dict[Cell, Term] = {}
+        self.constants_read: list[Cell] = []
+        self.cells_read: list[Cell] = []  # the others with known addresses
+        self.reads_outside = self.writes_outside = False
+        self.exposed: frozenset[str] = frozenset()  # the anchors whose guard it breaks
+        self.assigned: dict[Location, None] = {}  # whole registers and flags
+        self.is_opaque = False  # it calls a function that is not followed, or is not modelled
+        self.arguments: list[Location] = []  # the registers that it then reads
+        self.passed: list[Term] = []  # all that it gets in those and from known addresses
+        self._cells, self._is_calling = facts.cells, False
+        self._simple: dict[Term, Term] = {}
+        for at, value in facts.registers.items():
+            self.written[at.whole] = insert(self.peek(at.whole), value, at.low)
+        self.stack_values = [self.peek(self.isa.stack_pointer)]
+
+    def run(self, program: Iterable[Instruction]) -> Cpu:
+        for instruction in program:
+            self._is_calling = instruction.form.jumps  # if it stores
+            super().run([instruction])
+            if self.returns and (top := cell_at(self.peek(self.isa.stack_pointer))):
+                self.returns = tuple(each for each in self.returns if each[0] >= top)
+        return self
+
+    def write(self, location: Location, value: Term, when: Term = TRUE) -> None:
+        self.assigned[location.whole] = None
+        super().write(location, self._simplified(value), self._simplified(when))
+
+    def undefine(self, *locations: Location, when: Term = TRUE) -> None:
+        self.assigned |= dict.fromkeys(each.whole for each in locations)
+        super().undefine(*locations, when=self._simplified(when))
+
+    def address(self, operand: Address) -> Term:
+        """The same term however the operand divides the sum among its parts."""
+        addends, number = linear_form(self._simplified(super().address(operand)))
+        ordered = sorted(addends, key=lambda addend: addend.rank)
+        return sum((x * addends[x] for x in ordered), const(0, self.isa.word)) + number
+
+    def byte(self, cell: Cell) -> Term | None:
+        value = self.stored.get(cell) or self._cells.get(cell)
+        return value or (unknown(cell) if self.world.is_private(cell) else None)
+
+    def load(self, address: Term, width: int) -> Term:
+        loaded, cells = super().load(address, width), self._cells_at(address, width)
+        if cells and (back := dict(self.returns).get(cells[0])) and back.width == width:
+            return back
+        if cells and (value := self.world.routine.addresses.constant(cells[0], len(cells))):
+            self.constants_read.append(cells[0])
+            return value
+        self.cells_read += cells
+        self.reads_outside |= not (cells and self.world.is_private(cells[0]))
+        known = [byte for cell in cells if (byte := self.byte(cell))]
+        if not cells or len(known) < len(cells):
+            return loaded
+        return concat(*known[:: -1 if self.isa.byte_order == "little" else 1])
+
+    def store(self, address: Term, value: Term) -> None:
+        before, value = self.memory, self._simplified(value)
+        super().store(address, value)
+        cells, world = self._cells_at(address, value.width), self.world
+        if any(cell in cells for cell, _ in self.returns):
+            raise InputError("it overwrites a return address")
+        if any(world.routine.addresses.constant(cell, 1) for cell in cells):
+            raise InputError("it writes to memory that is taken to be read-only")
+        if self._is_calling:
+            if not cells:
+                raise InputError("it calls where the stack pointer is not known")
+            self.memory, self.returns = before, (*self.returns, (cells[0], value))
+            return
+        if cells and world.is_private(cells[0]):
+            self.memory = before
+        else:
+            self.writes_outside = True
+            self.exposed |= self._reached_by(value)
+        if not cells:
+            self.exposed |= self._reached_by(address)
+            self._forget(keep=world.guarded)
+        for cell, byte in bytes_of(self.isa, cells[0], value).items() if cells else ():
+            if world.in_frame(cell) or cell in self._cells:
+                self.stored[cell] = byte
+
+    def call(self, target: Term) -> None:
+        """The function may read its argument registers, the stack, and any other memory."""
+        isa, world, stack = self.isa, self.world, self.isa.stack_pointer
+        assert isa.flow
+        flow, top = isa.flow(), cell_at(self.peek(stack))
+        clobbered = [at for at in isa.registers if at not in (*flow.preserved, stack)]
+        unused = () if world.routine.may_pass_anything(target) else flow.unused_by_calls
+        arguments = [at for at in clobbered if at not in unused]
+        arguments += [at for at in isa.flags if at not in isa.status_flags]
+        if top and world.is_private(top):
+            end = ARGUMENT_BYTES if top.offset >= 0 else 0  # a tail call passes the routine's own
+            self.cells_read += map(top.after, range(end - top.offset))
+        else:
+            self.exposed |= world.guarded & {STACK}
+        self.passed += filter(None, map(self.byte, self.cells_read))
+        self.unmodelled(arguments, [*clobbered, *isa.status_flags], anywhere=True)
+        self._forget(keep=[each for each in world.guarded if each.startswith(UNLINKED)])
+
+    def call_through(self, pointer: Location | Address) -> None:
+        self.unmodelled([pointer], ())
+        self.call(self.passed[-1])
+
+    def unmodelled(
+        self,
+        reads: Sequence[Location | Address],
+        writes: Sequence[Location | Address],
+        anywhere: bool = False,
+    ) -> None:
+        """Registers that the target leaves out count as memory outside the frame."""
+        self.arguments += [each for each in reads if isinstance(each, Location)]
+        self.passed += [self[each] for each in reads]
+        self.exposed |= self._reached_by(*self.passed)
+        self.is_opaque = self.reads_outside = True
+        self.writes_outside |= anywhere or not writes
+        if anywhere:
+            self._forget(keep=self.world.guarded)
+        super().unmodelled((), writes)
+
+    def _forget(self, keep: Collection[str]) -> None:
+        """All memory but that of some anchors."""
+        self._cells = {at: x for at, x in self._cells.items() if at.anchor in keep}
+        self.stored = {at: x for at, x in self.stored.items() if at.anchor in keep}
+
+    def learnt(self) -> Facts:
+        """The facts that hold now."""
+        registers = {
+            at: x for at, x in self.facts.registers.items() if at.whole not in self.assigned
+        }
+        for whole in self.assigned:
+            for at in whole_and_parts(self.isa, whole):
+                if self._is_known(value := self.peek(at), at.width == whole.width):
+                    registers[at] = value
+                    break
+        cells = self._cells
+        if self.stored:
+            cells = {at: x for at, x in cells.items() if at not in self.stored}
+            cells |= {at: x for at, x in self.stored.items() if self._is_known_byte(x)}
+        changed: dict[Place, Term] = {at: self.peek(at) for at in self.assigned if at.width > 1}
+        changed |= self.stored.items()
+        pointers = self.facts.pointers
+        if pointers:
+            overwritten = set(map(unknown, changed))
+            pointers = {at: x for at, x in pointers.items() if at not in overwritten}
+        for place, value in changed.items():
+            if place not in registers and place not in cells and (to := self._reached_by(value)):
+                pointers = {**pointers, unknown(place): to}
+        return Facts(registers, cells, pointers, self.returns)
+
+    def _is_known(self, value: Term, may_be_address: bool) -> bool:
+        return self.world.folds if value.is_const else may_be_address and bool(cell_at(value))
+
+    def _is_known_byte(self, byte: Term) -> bool:
+        return self._is_known(byte.args[0] if byte.op is EXTRACT else byte, may_be_address=True)
+
+    def _cells_at(self, address: Term, width: int) -> list[Cell]:
+        first = self.world.routine.addresses.cell(address)
+        if not first:
+            self.exposed |= self._reached_by(address) & {STACK}
+            return []
+        cells = [first.after(index) for index in range(width // 8)]
+        if self.world.is_private(first) != self.world.is_private(cells[-1]):
+            self.exposed |= {STACK}
+        return cells
+
+    def _reached_by(self, *values: Term) -> frozenset[str]:
+        return self.world.reached_by(list(values), self.facts.pointers)
+
+    def _simplified(self, root: Term) -> Term:
+        simple = self._simple
+        for term in subterms([root], known=simple):
+            simple[term] = _folded(rebuild(term, [simple[x] for x in term.args]))
+            simple.setdefault(simple[term], simple[term])
+        return simple[root]
+
+
+def _folded(term: Term) -> Term:
+    """Addresses from one symbol compare as their offsets do: no object wraps around memory."""
+    if term.op in (ADD, SUB):
+        addends, number = linear_form(term)
+        match list(addends.items()):
+            case []:
+                return const(number, term.width)
+            case [(anchor, 1)] if anchor.op is SYMBOL:
+                return anchor + number
+    elif term.op is EXTRACT and not term.value:  # the low bits of a sum need only its low bits
+        addends, number = linear_form(term.args[0])
+        lows = [extract(addend, 0, term.width) * factor for addend, factor in addends.items()]
+        if all(low.is_const for low in lows):
+            return const(number + sum(low.value for low in lows), term.width)
+    elif term.op in (EQ, ULT) and term.args[0].width > 1 and cell_at(term.args[0]):
+        distance = offset(*term.args)
+        if distance is not None:
+            return const(distance == 0 if term.op is EQ else distance < 0, 1)
+    return term

@@ -1,0 +1,143 @@
+"""The addresses of an executable or a library: what they hold, and what other files call them."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Collection
+
+from ...errors import InputError, suggestion
+from ...machine import ORIGIN, Instruction
+from ...program import Binary
+from ...program.image import Section
+from ...program.linking import Symbol
+from ...term import Term, const, extract, leaves, linear_form, sext, symbol
+from .source import Addresses, Cell, cell_at
+
+_NESTED_SYMBOLS = 8  # so many that start before an address are asked whether they hold it
+
+
+class LinkedAddresses(Addresses):
+    def __init__(self, binary: Binary, read_only: Collection[str]) -> None:
+        super().__init__(binary.isa)
+        self._binary, self._origin = binary, symbol(ORIGIN, binary.isa.word)
+        self._is_placed = binary.kind in ("executable", "pe")
+        self.numeric_anchors = ("", ORIGIN) if self._is_placed else ("",)
+        self._sections = binary.sections + binary.data
+        unversioned = (each for each in binary.symbols if "@" not in each.name)
+        self._by_address = sorted(unversioned, key=lambda x: (x.address, x.size, not x.is_local))
+        self._symbols = {x.name: x for x in sorted(self._by_address, key=lambda x: not x.is_local)}
+        self._frozen = [self._symbol(name) for name in read_only]
+        self._anchors = {x.name: x.address for x in self._by_address if not x.is_local}
+        self._names_locals = any(each.is_local for each in self._by_address)
+        last = max((each.address + each.size for each in self._by_address[-1:]), default=0)
+        self._image = range(
+            min(each.address for each in self._sections),
+            max(last, *(each.end for each in self._sections)),
+        )
+        self.slots = {  # of the global offset table, with the symbols whose addresses they hold
+            address: name
+            for each in binary.data
+            if each.name.startswith(".got")
+            for address, field in each.relocated.items()
+            if (name := field.symbol or binary.imports.get(address))
+        }
+
+    def completed(
+        self, instruction: Instruction, section: Section, at: int, end: int
+    ) -> Instruction:
+        """With a symbol for its relocated field. `at` and `end` are addresses."""
+        raise InputError("a linker or loader has yet to complete this instruction")
+
+    def cell(self, address: Term) -> Cell | None:
+        cell = cell_at(address)
+        if cell and cell.anchor in self._anchors:
+            return Cell(ORIGIN, self._anchors[cell.anchor] + cell.offset)
+        return Cell(ORIGIN, cell.offset) if cell and not cell.anchor and self._is_placed else cell
+
+    def constant(self, cell: Cell, size: int) -> Term | None:
+        address, word = cell.offset, self.isa.word
+        if cell.anchor != ORIGIN:
+            return None
+        if 8 * size == word and (name := self.slots.get(address)):
+            return self.of(name) if name in self._symbols else symbol(name, word)
+        section = self._section_with(address, size)
+        if not section or not self._stays(section, address, size):
+            return None
+        fields = [
+            at
+            for at in range(address - word // 8 + 1, address + size)
+            if at in section.relocated and at + section.relocated[at].size > address
+        ]
+        if not fields:
+            return const(self._held(section, address, size), 8 * size)
+        is_whole = fields == [address] and section.relocated[address].size == size
+        return self._filled(section, address) if is_whole else None
+
+    def _stays(self, section: Section, address: int, size: int) -> bool:
+        """Whether the bytes are those of the file whenever the routine runs."""
+        if any(0 <= address - each.address <= each.size - size for each in self._frozen):
+            return True
+        if section.read_only and (owner := self.owner(address)):
+            field = section.relocated.get(owner.address)
+            is_copied_in = field and self._anchors.get(field.symbol) == owner.address
+            return not is_copied_in
+        return section.read_only
+
+    def _filled(self, section: Section, address: int) -> Term | None:
+        """What the loader puts in a field."""
+        field, binary = section.relocated[address], self._binary
+        number = self._held(section, address, field.size)
+        is_own = number in binary.pointers and number in self._image
+        is_named = field.symbol or address in binary.imports
+        return self._origin + number if is_own and not is_named else None
+
+    def of(self, name: str) -> Term:
+        address = self._symbol(name).address
+        return const(address, self.isa.word) if self._is_placed else self._origin + address
+
+    def named(self, number: Term) -> Term:
+        is_address, address = self._origin in leaves([number]), linear_form(number)[1]
+        is_wide = number.is_const and number.width >= 32
+        if not is_address and not (self._is_placed and is_wide and address in self._image):
+            return number
+        owner = None if address == self._binary.table else self.owner(address)
+        if not owner or owner.is_local or not self._is_certainly_in(owner, address):
+            raise self._nameless(address)
+        named = symbol(owner.name, self.isa.word)
+        short = named if is_address else sext(extract(named, 0, 32), number.width)
+        return short + (address - owner.address)
+
+    def owner(self, address: int) -> Symbol | None:
+        """An array's end counts as within it."""
+        end = bisect_right(self._by_address, address, key=lambda each: each.address)
+        before = reversed(self._by_address[max(0, end - _NESTED_SYMBOLS) : end])
+        return next((x for x in before if x.size and address <= x.address + x.size), None)
+
+    def _is_certainly_in(self, owner: Symbol, address: int) -> bool:
+        """Right after a symbol may lie a literal, or in a stripped file a local variable."""
+        section = self._section_with(owner.address)
+        all_is_named = self._names_locals and not (section and section.read_only)
+        return address < owner.address + owner.size or all_is_named
+
+    def _nameless(self, address: int) -> InputError:
+        owner = self.owner(address)
+        what = (
+            f"the local {owner.name}"
+            if owner and owner.is_local
+            else f"{self._binary.shown(address):#x}"
+        )
+        what = "the global offset table" if address == self._binary.table else what
+        return InputError(f"it still needs the address of {what}, which no linker can name")
+
+    def _symbol(self, name: str) -> Symbol:
+        if name not in self._symbols:
+            hint = suggestion(name, self._symbols)
+            raise InputError(f"there is no symbol {name!r}{hint}", self._binary.file)
+        return self._symbols[name]
+
+    def _section_with(self, address: int, size: int = 1) -> Section | None:
+        return next((x for x in self._sections if x.address <= address <= x.end - size), None)
+
+    def _held(self, section: Section, address: int, size: int) -> int:
+        start = address - section.address
+        return int.from_bytes(section.data[start : start + size], self.isa.byte_order)

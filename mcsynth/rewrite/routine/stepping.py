@@ -1,0 +1,102 @@
+"""One instruction of a routine: what it does with what is known, and where it may lead."""
+
+from dataclasses import replace
+
+from ...errors import InputError
+from ...machine import Instruction
+from ...machine.jumps import jump
+from ...term import TRUE, Term, symbol
+from .facts import STACK, Facts, World
+from .forms import stack_step
+from .graph import Step
+from .knowing import KnowingCpu
+from .source import cell_at, is_linked
+
+_DEEPEST_CALLS = 24
+
+# Steps, and the addresses that may come next: None for the routine's end.
+Advance = tuple[list[Step], list[int] | None]
+
+
+class Reconsider(Exception):
+    """The routine breaks what its world takes for granted. The argument is a world that fits."""
+
+
+def advance(world: World, address: int, facts: Facts) -> Advance:
+    routine = world.routine
+    following, instruction = routine.fetch(address)
+    operands, is_call = instruction.operands, len(instruction.operands) == 2
+    if instruction.form.jumps and not operands and not facts.returns:
+        _check_return(world, instruction, facts)
+        return [], None
+    if instruction.form.jumps and is_call:
+        target = KnowingCpu(world, facts)[operands[0]]
+        if callee := routine.callee(target, is_call=True):
+            return _call(world, address, facts, callee, following)
+    cpu = _after(world, facts, instruction)
+    if len(cpu.returns) > _DEEPEST_CALLS:
+        raise InputError(f"calls nest more than {_DEEPEST_CALLS} deep; is it recursive?")
+    if not cpu.exits:
+        return [Step(address, instruction, cpu)], [following]
+    [(when, target)] = cpu.exits
+    if when.is_const and when is not TRUE:
+        return [Step(address, instruction, cpu, False)], [following]
+    if operands and not is_call and (callee := routine.callee(target, is_call=False)):
+        if when is not TRUE:
+            raise InputError("a conditional jump to another function is out of reach")
+        return _tail_call(world, address, facts, callee)
+    destination = routine.destination(target, following)
+    if when is TRUE:
+        return [Step(address, instruction, cpu, True)], [destination]
+    return [Step(address, instruction, cpu)], [following, destination]
+
+
+def _after(world: World, facts: Facts, instruction: Instruction) -> KnowingCpu:
+    cpu = KnowingCpu(world, facts)
+    cpu.run([instruction])
+    if cpu.exposed:
+        raise Reconsider(replace(world, guarded=world.guarded - cpu.exposed))
+    return cpu
+
+
+def _check_return(world: World, instruction: Instruction, facts: Facts) -> None:
+    isa, stack = world.isa, world.isa.stack_pointer
+    if facts.value(stack) not in (None, symbol(STACK, isa.word)):
+        raise InputError("it returns, but not to the caller")
+    if (
+        KnowingCpu(world, Facts()).run([instruction]).peek(stack)
+        is not stack.initial + isa.word // 8
+    ):
+        raise InputError("it pops its arguments as it returns, which is out of reach")
+
+
+def _call(world: World, address: int, facts: Facts, callee: Term, back: int) -> Advance:
+    """A slice is for runs that return, so it has no use for a call that does not."""
+    branching, routine = world.isa.branching, world.routine
+    assert branching
+    returns = routine.comes_back(callee, back)
+    if not returns and not world.folds:
+        return [], []
+    if returns and branching.callee_may_pop and not world.may_drift:
+        raise Reconsider(replace(world, may_drift=True))
+    if is_linked(callee):
+        instruction = jump(branching.call, callee)
+    else:
+        instruction = branching.indirect_call(routine.fetch(address)[1].operands[0])
+    step = Step(address, instruction, _after(world, facts, instruction), is_last=not returns)
+    return [step], [back] if returns else None
+
+
+def _tail_call(world: World, address: int, facts: Facts, callee: Term) -> Advance:
+    """In a function that is inlined, it becomes a call in the place of the one that led there."""
+    isa, top = world.isa, facts.value(world.isa.stack_pointer)
+    assert isa.branching
+    if not facts.returns and top is symbol(STACK, isa.word):
+        instruction = jump(isa.branching.call, callee)
+        return [Step(address, instruction, _after(world, facts, instruction), is_tail=True)], None
+    if not facts.returns or not top or cell_at(top) != facts.returns[-1][0]:
+        raise InputError("it leaves for another function, and its frame is still there")
+    release = stack_step(isa, isa.word // 8)
+    cpu, back = _after(world, facts, release), world.routine.destination(facts.returns[-1][1], 0)
+    steps, onward = _call(world, address, cpu.learnt(), callee, back)
+    return [Step(address, release, cpu), *steps], onward

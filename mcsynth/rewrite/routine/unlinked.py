@@ -1,0 +1,144 @@
+"""The addresses of an object file, whose relocations say which symbol each one belongs to.
+
+That may lie elsewhere: a compiler turns `table[c - 'a']` into an access at `table-388`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from hashlib import sha256
+
+from ...errors import InputError
+from ...machine import Address, Instruction, Operand
+from ...program import Binary
+from ...program.image import Field, Section
+from ...term import Term, const, extract, leaves, linear_form, sext, symbol, to_signed
+from .linked import LinkedAddresses
+from .source import cell_at
+
+_LARGEST_COPY = 1 << 16  # bytes
+
+
+class ObjectAddresses(LinkedAddresses):
+    """Constant data that other files cannot name gets a label, for a copy beside the result."""
+
+    def __init__(self, binary: Binary, read_only: Collection[str], function: range) -> None:
+        super().__init__(binary, read_only)
+        self._function, self._copies = function, dict[str, bytes]()
+
+    def completed(
+        self, instruction: Instruction, section: Section, at: int, end: int
+    ) -> Instruction:
+        field = section.relocated[at]
+        if field.size == 1 or field.opens:
+            return super().completed(instruction, section, at, end)
+        name, _, mark = field.symbol.partition("@")
+        held = to_signed(self._held(section, at, field.size), 8 * field.size)
+        shown, table = held + end * field.relative, self._binary.table or 0
+        if mark and not mark.endswith("OFF"):
+            if not field.relative and not any(
+                isinstance(x, Address) and x.base for x in instruction.operands
+            ):
+                return super().completed(instruction, section, at, end)
+            self.slots[held + (at if field.relative else table) - field.addend] = name
+            return instruction
+        if name:
+            addend = field.addend + (end - at) * field.relative
+            anchor, addend = self._anchored(name, addend, shown + table * bool(mark))
+        elif not field.relative and self._binary.section_at(held):
+            anchor, addend = self._origin, held
+        else:
+            return instruction  # a distance, which counts from where the instruction is
+
+        def completed(operand: Operand) -> Operand:
+            if isinstance(operand, Address):
+                return replace(operand, displacement=completed(operand.displacement))  # type: ignore[arg-type]
+            if not isinstance(operand, Term) or operand.width < 32:
+                return operand
+            if (linear_form(operand)[1] - shown) % (1 << 32):
+                return operand
+            if field.relative or 8 * field.size == anchor.width:
+                return anchor + addend - (self._origin + table if mark else 0)
+            return sext(extract(anchor, 0, 32), operand.width) + addend
+
+        operands = tuple(map(completed, instruction.operands))
+        if operands == instruction.operands and anchor is not self._origin:
+            raise InputError("a relocation does not cover one of its operands")
+        return replace(instruction, operands=operands)
+
+    def _filled(self, section: Section, address: int) -> Term | None:
+        """An address, or in a jump table the distance to some code."""
+        field = section.relocated[address]
+        held, is_word = self._held(section, address, field.size), 8 * field.size == self.isa.word
+        if field.symbol and is_word and not field.relative and "@" not in field.symbol:
+            anchor, addend = self._anchored(field.symbol, field.addend, held)
+            return anchor + addend
+        if not self._leads_to_code(field):
+            return None
+        is_address = is_word and self._binary.section_at(held)
+        return self._origin + held if is_address else const(held, 8 * field.size)
+
+    def of(self, name: str) -> Term:
+        anchor, addend = self._anchored(name, 0, self._symbol(name).address)
+        return anchor + addend
+
+    def named(self, number: Term) -> Term:
+        if self._origin in leaves([number]):
+            cell = cell_at(number)
+            raise self._nameless(cell.offset if cell else self._binary.table or 0)
+        return number
+
+    def copy(self, name: str) -> bytes | None:
+        return self._copies.get(name)
+
+    def _anchored(self, name: str, addend: int, address: int) -> tuple[Term, int]:
+        """A symbol and a number for the `address` that a relocation gives as these two."""
+        known, word = self._symbols.get(name), self.isa.word
+        if not (known.is_local if known else name.startswith(".")):
+            return symbol(name, word), addend
+        section = self._section_with(address - addend)
+        if (
+            not section
+            or not self._may_copy(section)
+            or (self._is_in(name, addend) and name in self._shared)
+        ):
+            return self._origin, address
+        start, data = 0, section.data
+        if section.name.startswith(".rodata.str1."):  # a linker may part these strings too
+            first, last = sorted(max(0, at - section.address) for at in (address, address - addend))
+            start = data.rfind(0, 0, first) + 1
+            data = data[start : data.find(0, last) + 1 or None]
+        label = f".Ldata_{sha256(data).hexdigest()[:12]}"
+        self._copies[label] = data
+        self._anchors.setdefault(label, section.address + start)
+        return symbol(label, word), address - section.address - start
+
+    def _may_copy(self, section: Section) -> bool:
+        is_data = section.read_only and not self._binary.section_at(section.address)
+        is_final = all(map(self._leads_to_code, section.relocated.values()))
+        return is_data and is_final and len(section.data) <= _LARGEST_COPY
+
+    @cached_property
+    def _shared(self) -> set[str]:
+        """The variables whose address other code knows, and could tell from that of a copy."""
+        return {
+            name
+            for section in self._sections
+            for at, field in section.relocated.items()
+            for name in [field.symbol.partition("@")[0]]
+            if at not in self._function
+            and self._is_in(name, field.addend + field.size * field.relative)
+        }
+
+    def _is_in(self, name: str, distance: int) -> bool:
+        known = self._symbols.get(name)
+        return known is not None and distance < known.size and bool(known.size)
+
+    def _leads_to_code(self, field: Field) -> bool:
+        """To a place within a function, as the entries of a jump table do."""
+        label = self._symbols.get(field.symbol.partition("@")[0])
+        if label and label.is_local and not label.is_function:
+            return bool(self._binary.section_at(label.address))
+        return not field.symbol and field.size > 1

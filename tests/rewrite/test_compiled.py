@@ -1,0 +1,69 @@
+"""Ordinary C functions, specialized and sliced, run on the processor beside the originals."""
+
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from generated import compile_c
+
+import mcsynth
+from mcsynth.machine import find_isa
+
+HERE = Path(__file__).parent
+FUNCTIONS = re.findall(r"^(NARROW|WIDE)\((\w+)\)", (HERE / "functions.c").read_text(), re.M)
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "refused"),
+    [
+        ("ia32", "-Os -fno-pic", "sliced_foreign_pointer"),
+        ("x64", "-O2 -msse2 -fstack-protector-all", "sliced_foreign_pointer"),
+        ("x64", "-O2 -fno-pic", "sliced_foreign_pointer"),
+    ],
+)
+def test_they_link_in_place_and_do_the_same(target, flags, refused, tmp_path):
+    isa, lines, pairs, refusals = find_isa(target), [], [], []
+    compile_c(isa, tmp_path, *flags.split(), "-c", HERE / "functions.c")
+    known, given = {"ia32": "[esp+8]=3", "x64": "esi=3"}[target], tmp_path / "functions.o"
+    for kind, name in FUNCTIONS:
+        results = "rax" if target == "x64" else "eax, edx" if kind == "WIDE" else "eax"
+        for label, rebuild, options in [
+            (f"special_{name}", mcsynth.specialize, {"known": known}),
+            (f"sliced_{name}", mcsynth.slice, {"to": results}),
+        ]:
+            try:
+                result = rebuild(given, function=name, timeout=0, **options)
+            except mcsynth.InputError:
+                refusals.append(label)
+                continue
+            syntax = "att" if "to" in options else "intel"
+            lines += [".att_syntax", *replace(result.best, label=label).source_lines(syntax)]
+            c_type = "unsigned long long" if kind == "WIDE" else "u"
+            pairs.append(f"COMPARE({c_type}, {name}, {label}, {int('to' in options)})")
+    assert refusals == refused.split()
+    (tmp_path / "new.s").write_text("\n".join(lines) + "\n")
+    (tmp_path / "pairs.h").write_text("\n".join(pairs))
+    compile_c(isa, tmp_path, "-no-pie", "-I.", HERE / "compare.c", given, "new.s", "-o", "compare")
+    done = subprocess.run([tmp_path / "compare"], capture_output=True, text=True, timeout=20)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_library_reaches_its_own_symbols_through_its_tables(tmp_path):
+    compile_c(find_isa("x64"), tmp_path, "-O1", "-shared", "-fPIC", HERE / "functions.c")
+    text = {
+        name: "\n".join(mcsynth.specialize(tmp_path / "a.out", function=name, timeout=0).asm)
+        for name in ("before_table", "callee_is_kept")
+    }
+    assert "rip+grid" in text["before_table"] and "call counted" in text["callee_is_kept"]
+
+
+def test_what_the_loader_copies_from_a_library_is_not_taken_for_zero(tmp_path):
+    (tmp_path / "a.c").write_text("""
+        #include <netinet/in.h>
+        int main(void) { return in6addr_loopback.s6_addr[15]; }
+    """)
+    compile_c(find_isa("x64"), tmp_path, "-O1", "a.c")
+    result = mcsynth.specialize(tmp_path / "a.out", function="main", timeout=0)
+    assert "in6addr_loopback+0xf" in result.asm[0]
