@@ -6,7 +6,9 @@ import time
 
 import pytest
 
+from mcsynth.budget import Budget
 from mcsynth.errors import InputError
+from mcsynth.files import printable
 from mcsynth.machine import find_isa
 from mcsynth.parallel import Lost, open_executor
 from mcsynth.program.windows import Window
@@ -52,3 +54,9 @@ def test_a_bad_address_is_bad_input():
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="no Dask scheduler"), open_executor(scheduler="no://way"):
         pass
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_job_that_outlasts_the_budget_gives_no_result(jobs):
+    with open_executor(jobs, budget=Budget(seconds=0)) as executor:
+        assert list(executor.map(printable, ["\n" * 20_000_000])) == []

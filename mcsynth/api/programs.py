@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
-from ..files import check_destinations, reporting, write_atomically
+from ..files import Output, check_destinations, reporting, write_atomically, write_together
 from ..machine import Cost, Isa, split_names
 from ..program import Binary, is_binary, load_binary
 from ..program.analysis import Analysis, analyse
@@ -31,6 +32,7 @@ if TYPE_CHECKING:  # `check` must load nothing of the search
     from ..rewrite.scan import Coverage, Scanner
 
 File = Source | os.PathLike[str] | str
+Read = TypeVar("Read")
 
 _SHARE_FOR_SCAN = 0.97  # of a scan's time; in the rest, the findings are described
 _SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
@@ -60,16 +62,16 @@ def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
 def _scan(source: Source, options: FileOptions, budget: Budget, start: float) -> Scanned:
     from ..rewrite.scan_cache import KeptScan
 
-    program = loaded_program(source, options.get("isa"))
+    program = _in_time(budget, lambda: loaded_program(source, options.get("isa")))
     if profile := options.get("profile"):
         options["profile"] = profile = loaded_file(profile)
     inputs = tuple(each.read() for each in (source, profile) if isinstance(each, Source))
-    with _scanner(program.isa, options, in_place=False) as scanner:
+    with _scanner(program.isa, options, budget, in_place=False) as scanner:
         timeout = options.get("timeout")
         kept = KeptScan(scanner, program.isa, inputs, math.inf if timeout is None else timeout)
         if not (survey := kept.recall(budget)):
-            analysis = analyse(program, budget=budget)
-            heat = _heat(analysis, options)
+            analysis = _in_time(budget, lambda: analyse(program, budget=budget))
+            heat = _in_time(budget, lambda: _heat(analysis, options))
             for_search = Budget(seconds=budget.seconds_left * _SHARE_FOR_SCAN)
             survey = scanner.survey(analysis, heat, for_search)
             if not scanner.executor.interrupted:
@@ -100,12 +102,12 @@ def rewrite_file(
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
     inputs = [_source(each).name for each in (source, options.get("profile")) if each]
     check_destinations(inputs, paths)
-    if not is_binary(source.read()):
-        if certificate or options.get("profile"):
-            raise InputError("only a binary can have a certificate or a profile", source.name)
-        return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
+    if not is_binary(source.read()) and (certificate or options.get("profile")):
+        raise InputError("only a binary can have a certificate or a profile", source.name)
     try:
-        return _rewrite_binary(source, paths, options, budget, start)
+        if is_binary(source.read()):
+            return _rewrite_binary(source, paths, options, budget, start)
+        return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
     except TimeoutError as error:
         return RewrittenBinary(source.name, **_too_late(error, start))
 
@@ -115,8 +117,8 @@ def _rewrite_assembly(
 ) -> RewrittenAssembly:
     from ..rewrite.assembly import read_assembly, rewrite_assembly
 
-    old = read_assembly(source.read(), source.name, options.get("isa"))
-    with _scanner(old.isa, options, in_place=False) as scanner:
+    old = _in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
+    with _scanner(old.isa, options, budget, in_place=False) as scanner:
         new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
     write_atomically(path, new.data, mode=file_mode(source))
     return RewrittenAssembly(
@@ -134,22 +136,21 @@ def _rewrite_binary(
 ) -> RewrittenBinary:
     from ..rewrite.binary import apply_in_place
 
-    program = loaded_program(source, options.get("isa"))
-    analysis = _analysed_in_place(program, budget)
-    heat, for_search = _heat(analysis, options), budget.seconds_left * _SHARE_FOR_SEARCH
-    with _scanner(program.isa, options, in_place=True) as scanner:
+    analysis = _in_time(budget, lambda: _analysed_in_place(source, options.get("isa"), budget))
+    program, heat = analysis.binary, _in_time(budget, lambda: _heat(analysis, options))
+    for_search = budget.seconds_left * _SHARE_FOR_SEARCH
+    with _scanner(program.isa, options, budget, in_place=True) as scanner:
         survey = scanner.survey(analysis, heat, Budget(seconds=for_search))
     features = tuple(scanner.settings.features)
     applied = list(apply_in_place(analysis, survey, features, budget))
     new, proof = certify(program.isa, source.read(), (each.claim for each in applied), features)
-    if paths[1:]:
-        write_atomically(paths[1], proof.text().encode())
-    write_atomically(paths[0], new, mode=file_mode(source))
     describer = Describer(program, _cost(program.isa, options), padded=True)
     findings = [
         describer.finding(window, change, place, len(survey.places[window]))
         for window, change, place, _ in applied
     ]
+    certificates = [Output(path, proof.text().encode()) for path in paths[1:]]
+    write_together([*certificates, Output(paths[0], new, file_mode(source))])
     report = _report(program.isa, survey.coverage, findings, scanner, start)
     if scanner.settings.cost == "size":
         report["message"] = "a binary keeps its layout, so no change makes it smaller"
@@ -162,7 +163,7 @@ def check(old: File, new: File, certificate: File, *, timeout: float | None = No
     before, after, listed = map(loaded_file, (old, new, certificate))
     claims = read_certificate(listed.read(), listed.name)
     try:
-        analysis = _analysed_in_place(load_binary(before.read(), before.name), budget)
+        analysis = _in_time(budget, lambda: _analysed_in_place(before, None, budget))
     except TimeoutError as error:
         return Checked(after.name, **_too_late(error, start))
     verdict = confirm(analysis, before.read(), after.read(), claims, budget)
@@ -204,7 +205,14 @@ def loaded_program(source: Source, wanted: str | None) -> Binary:
     return program
 
 
-def _analysed_in_place(program: Binary, budget: Budget) -> Analysis:
+def _in_time(budget: Budget, reading: Callable[[], Read]) -> Read:
+    with cut_off(budget):
+        return reading()
+    raise TimeoutError("the time ran out before all of it was read")
+
+
+def _analysed_in_place(source: Source, isa: str | None, budget: Budget) -> Analysis:
+    program = loaded_program(source, isa)
     if program.kind == "pe":
         raise InputError("a PE file can be scanned, but not rewritten", program.file)
     return analyse(program, in_place=True, budget=budget)
@@ -216,7 +224,7 @@ def _heat(analysis: Analysis, options: FileOptions) -> Mapping[int, int]:
 
 
 @contextmanager
-def _scanner(isa: Isa, options: FileOptions, in_place: bool) -> Iterator[Scanner]:
+def _scanner(isa: Isa, options: FileOptions, budget: Budget, in_place: bool) -> Iterator[Scanner]:
     from ..parallel import open_executor
     from ..rewrite.cache import open_cache
     from ..rewrite.scan import Scanner
@@ -225,7 +233,7 @@ def _scanner(isa: Isa, options: FileOptions, in_place: bool) -> Iterator[Scanner
     cost, features = _cost(isa, options), split_names(options.get("features") or ())
     isa.forms_with(features)  # reports an unknown one now
     settings = Settings(cost=cost.name, cpu=cost.cpu, features=features)
-    with open_executor(options.get("jobs", 1), options.get("scheduler")) as executor:
+    with open_executor(options.get("jobs", 1), options.get("scheduler"), budget) as executor:
         yield Scanner(settings, open_cache(options.get("no_cache", False)), executor, in_place)
 
 

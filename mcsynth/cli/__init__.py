@@ -43,15 +43,20 @@ def main(arguments: list[str] | None = None) -> None:
     except Terminated as request:
         _end_by(request.number, "terminated")
     finally:
-        # The last collection takes a quarter of a short run. LIEF needs it, or reports leaks.
-        if "lief" not in sys.modules:
-            gc.freeze()
+        _skip_last_collection()
 
 
 def _run(arguments: list[str]) -> None:
     from .app import run  # only now, so that Ctrl-C cannot cut its imports short
 
     run(arguments)
+
+
+def _skip_last_collection() -> None:
+    """It takes a quarter of a short run, and a second once LIEF is loaded."""
+    gc.freeze()
+    if lief := sys.modules.get("lief"):
+        lief.disable_leak_warning()
 
 
 def _end_by(number: int, remark: str) -> None:

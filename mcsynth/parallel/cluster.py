@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
+from ..budget import Budget
 from ..errors import InputError
 from .executor import Done, Lost
 from .workers import Workers
@@ -12,15 +13,15 @@ _SECONDS_TO_CONNECT = 10
 
 
 class Cluster(Workers):
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, budget: Budget) -> None:
+        super().__init__(budget)
         try:
             import distributed
         except ImportError:
             raise InputError("--scheduler needs Dask: pip install 'mcsynth[dask]'") from None
+        seconds = min(_SECONDS_TO_CONNECT, max(budget.seconds_left, 1))
         try:
-            self._client = distributed.Client(
-                address, timeout=_SECONDS_TO_CONNECT, set_as_default=False
-            )
+            self._client = distributed.Client(address, timeout=seconds, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers there: {error}", address) from None
         self._death = distributed.KilledWorker
@@ -34,8 +35,8 @@ class Cluster(Workers):
         future: Future[Done] = self._pool.submit(job)
         return future
 
-    def _wait(self, running: list[Future[Any]]) -> None:
-        wait(running, return_when=FIRST_COMPLETED)
+    def _wait(self, running: list[Future[Any]], seconds: float) -> None:
+        wait(running, seconds, FIRST_COMPLETED)
 
     def _wind_up(self) -> bool:
         return False

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ..budget import Budget
+from ..deadline import cut_off
+
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
@@ -22,7 +25,8 @@ INTERRUPTED = Lost("interrupted")
 class Executor:
     """Runs jobs one after another in this process. Its subclasses have workers."""
 
-    interrupted = False
+    def __init__(self, budget: Budget | None = None) -> None:
+        self.interrupted, self._budget = False, budget or Budget()
 
     def map(
         self,
@@ -39,12 +43,19 @@ class Executor:
         shows so through `was_interrupted`.
         """
         try:
-            for done in map(work, () if self.interrupted else items):
+            for item in () if self.interrupted else items:
+                if isinstance(done := self._run(work, item), Lost):
+                    return
                 yield done
                 if was_interrupted(done):
                     raise KeyboardInterrupt
         except KeyboardInterrupt:
             self.interrupted = True
+
+    def _run(self, work: Callable[[Item], Done], item: Item) -> Done | Lost:
+        with cut_off(self._budget):
+            return work(item)
+        return Lost("the time ran out")
 
     def close(self) -> None:
         pass

@@ -15,6 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from ..budget import Budget
 from ..children import Python, serving
 from ..interrupts import Terminated, listen, uninterrupted
 from .executor import INTERRUPTED, Done, Lost
@@ -24,7 +25,8 @@ log = logging.getLogger("mcsynth")
 
 
 class Processes(Workers):
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, budget: Budget) -> None:
+        super().__init__(budget)
         self.capacity = jobs
         self._idle: list[Python] = []
         self._busy: dict[Python, Future[Any]] = {}
@@ -37,8 +39,8 @@ class Processes(Workers):
             worker.connection.send(job)
         return future
 
-    def _wait(self, running: list[Future[Any]]) -> None:
-        ready = wait([worker.connection for worker in self._busy])
+    def _wait(self, running: list[Future[Any]], seconds: float) -> None:
+        ready = wait([worker.connection for worker in self._busy], seconds)
         with uninterrupted():
             for worker in [each for each in self._busy if each.connection in ready]:
                 self._hear(worker)

@@ -15,6 +15,7 @@ from typing import Any
 from ..interrupts import uninterrupted
 from .executor import Done, Executor, Item, Lost
 
+_GRACE, _LONGEST_WAIT = 0.25, 1e6  # seconds
 _one_job_a_process = threading.Lock()
 
 
@@ -42,8 +43,10 @@ class Workers(Executor, ABC):
                         running.append(started[-1])
                 if not started:
                     return
+                if (seconds := self._budget.seconds_left + _GRACE) <= 0:
+                    return
                 if running:
-                    self._wait(running)
+                    self._wait(running, min(seconds, _LONGEST_WAIT))
             except KeyboardInterrupt:
                 self.interrupted = True
                 if not self._wind_up():
@@ -55,8 +58,8 @@ class Workers(Executor, ABC):
     def _submit(self, job: Callable[[], Done]) -> Future[Done]: ...
 
     @abstractmethod
-    def _wait(self, running: list[Future[Any]]) -> None:
-        """Until one of them is done, or less long."""
+    def _wait(self, running: list[Future[Any]], seconds: float) -> None:
+        """At most until one of them is done."""
 
     @abstractmethod
     def _wind_up(self) -> bool:

@@ -20,8 +20,7 @@ from typing import IO
 from ..budget import Budget
 from ..caches import keep
 from ..children import Python, serving
-from .kernel_files import beside_kernels as beside_kernels
-from .kernel_files import recall_compiled
+from .kernel_files import beside_kernels, recall_compiled
 
 _NOWHERE_TO_KEEP = (
     "The search kernels cannot be kept on disk: set NUMBA_CACHE_DIR to a writable folder with room."
