@@ -48,6 +48,18 @@ class Formulas:
         a, b = self.term(depth - 1, width), self.term(depth - rng.choice([1, 2, 9]), width)
         return f"({rng.choice(self.operators)} {a} {b})"
 
+    def relation(self, name, depth):
+        """An assertion that leaves a choice for the register."""
+        a, b = self.term(depth, self.word), self.term(depth - 1, self.word)
+        shapes = [
+            f"(or (= {name}' {a}) (= {name}' {b}))",
+            f"(= (bvand {name}' {b}) (bvand {a} {b}))",
+            f"({self.rng.choice(['bvule', 'bvsge', 'distinct'])} {name}' {a})",
+            f"(=> {self.truth(1)} (= {name}' {a}))",
+            f"(= (bvadd {name}' {b}) {a})",
+        ]
+        return f"(assert {self.rng.choice(shapes)})"
+
     def spec(self, depth, registers=(), flags=(), stores=0, scratch=""):
         lines = [f'(set-info :scratch "{scratch}")']
         lines += [f"(assert (= {name}' {self.term(depth, self.word)}))" for name in registers]

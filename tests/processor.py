@@ -22,10 +22,10 @@ from mcsynth.machine import Cpu, Isa, Location
 from mcsynth.term import Valuation, evaluate, linear_form
 
 # A record: the code, a slot for each register, the flags and the signal, then the arena.
-_CODE_BYTES, _SLOTS, _ARENA_BYTES = 512, 18, 512
+CODE_BYTES, _SLOTS, _ARENA_BYTES = 1392, 18, 512
 _STATE = struct.Struct(f"<{_SLOTS}Q")
-_RECORD_BYTES = _CODE_BYTES + _STATE.size + _ARENA_BYTES
-_TEXT, _RECORD_END = 0x10000000, 0x10101000
+_RECORD_BYTES = CODE_BYTES + _STATE.size + _ARENA_BYTES
+_TEXT, _RECORD_END = 0x1B5D0000, 0x1B6D1000  # where no edge value points
 CODE_ADDRESS = _RECORD_END - _RECORD_BYTES
 ARENA = range(_RECORD_END - _ARENA_BYTES, _RECORD_END)
 
@@ -92,7 +92,7 @@ def _noise(seed: int) -> bytes:
 
 def _record(isa: Isa, code: bytes, state: Valuation) -> bytes:
     back = struct.pack("<Bi", 0xE9, _TEXT - (CODE_ADDRESS + len(code) + 5))
-    assert len(code + back) <= _CODE_BYTES
+    assert len(code + back) <= CODE_BYTES
     slots = [state.value(register.initial) for register in isa.registers]
     flags = sum(state.value(flag.initial) << bit for flag, bit in FLAG_BITS.items())
     arena = bytearray(_noise(state.seed))
@@ -100,11 +100,11 @@ def _record(isa: Isa, code: bytes, state: Valuation) -> bytes:
         if address in ARENA:
             arena[address - ARENA.start] = byte
     packed = _STATE.pack(*slots, *[0] * (_SLOTS - 2 - len(slots)), flags, 0)
-    return (code + back).ljust(_CODE_BYTES, b"\0") + packed + arena
+    return (code + back).ljust(CODE_BYTES, b"\0") + packed + arena
 
 
 def _ending(isa: Isa, before: bytes, after: bytes) -> Ending:
-    *slots, flags, number = _STATE.unpack_from(after, _CODE_BYTES)
+    *slots, flags, number = _STATE.unpack_from(after, CODE_BYTES)
     values = dict(zip(isa.registers, slots, strict=False))
     values |= {flag: flags >> bit & 1 for flag, bit in FLAG_BITS.items()}
     old, new = before[-_ARENA_BYTES:], after[-_ARENA_BYTES:]
@@ -135,8 +135,8 @@ def _build(isa: Isa) -> tempfile.TemporaryDirectory[str] | None:
 def _driver(isa: Isa) -> str:
     trap, arguments, numbers = _SYSTEM[isa.word]
     word, stack = ".long" if isa.word == 32 else ".quad", isa.stack_pointer.name
-    flags, raised = (CODE_ADDRESS + _CODE_BYTES + 8 * slot for slot in (_SLOTS - 2, _SLOTS - 1))
-    slots = {r.name: CODE_ADDRESS + _CODE_BYTES + 8 * n for n, r in enumerate(isa.registers)}
+    flags, raised = (CODE_ADDRESS + CODE_BYTES + 8 * slot for slot in (_SLOTS - 2, _SLOTS - 1))
+    slots = {r.name: CODE_ADDRESS + CODE_BYTES + 8 * n for n, r in enumerate(isa.registers)}
 
     def call(name: str, *values: object) -> str:
         moves = (f"mov {r}, {value}; " for r, value in zip(arguments.split(), values, strict=False))

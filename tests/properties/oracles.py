@@ -1,13 +1,54 @@
 """Judges that share nothing with the prover: a processor, Unicorn, and Z3 on a spec's text."""
 
 import re
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import processor
 import z3
-from processor import ARENA, Ending
+from processor import ARENA, CODE_ADDRESS, Ending
 
+from mcsynth.machine import Code
 from mcsynth.machine.emulate import emulate
+from mcsynth.machine.jumps import format_program
 from mcsynth.search.complete.demands import observe
+
+SYMBOLS = {"cell": ARENA.start + 202, "table": ARENA.start + 204}
+
+_TOOLS = {
+    "ia32": ("as --32", "ld -m elf_i386"),
+    "x64": ("as --64", "ld"),
+    "ppc32": ("powerpc-linux-gnu-as -many -mregnames", "powerpc-linux-gnu-ld"),
+}
+
+
+def has_assembler(isa):
+    return bool(shutil.which(_TOOLS[isa.name][0].split()[0]))
+
+
+def assembled(isa, lines):
+    """What GNU as and ld make of a source file."""
+    (assembler, linker), symbols = (
+        _TOOLS[isa.name],
+        (f"--defsym={n}={v}" for n, v in SYMBOLS.items()),
+    )
+    with TemporaryDirectory() as folder:
+        Path(folder, "code.s").write_text("\n".join(lines) + "\n")
+        for command in (
+            f"{assembler} --fatal-warnings code.s -o code.o",
+            f"{linker} -e0 -Ttext={CODE_ADDRESS:#x} {' '.join(symbols)} --oformat=binary code.o",
+        ):
+            done = subprocess.run(command.split(), cwd=folder, capture_output=True, text=True)
+            assert not done.returncode, (done.stderr, lines)
+        return Code(Path(folder, "a.out").read_bytes())
+
+
+def _linked(isa, code):
+    if not code.relocations:
+        return code
+    return assembled(isa, format_program(isa, isa.codec.decode(code).program, "att"))
 
 
 def emulated(isa, code, state):
@@ -16,16 +57,34 @@ def emulated(isa, code, state):
     return run and Ending(run.values, changed, int(run.faulted))
 
 
-def endings(isa, code, observations):
-    """On the real processor where the target has one."""
+def endings(isa, codes, observations):
+    """A list for each code; on the real processor where the target has one."""
+    states = [each.state for each in observations]
     if isa.name == "ppc32":
-        return [emulated(isa, code, each.state) for each in observations]
-    return processor.run(isa, [(code.data, each.state) for each in observations])
+        return [[emulated(isa, code, state) for state in states] for code in codes]
+    linked = [_linked(isa, code).data for code in codes]
+    ends = iter(processor.run(isa, [(data, state) for data in linked for state in states]))
+    return [[next(ends) for _ in states] for _ in codes]
+
+
+def strays(isa, code, seen):
+    """The bytes that Unicorn sees the code access, though the spec does not allow it."""
+    run = emulate(isa, code, seen.state)
+    return [
+        at
+        for start, size, writes in (run.accesses if run else ())
+        for at in range(start, start + size)
+        if not seen.within(at, [*(seen.writable if writes else seen.readable), *seen.free])
+    ]
 
 
 def runnable(spec, states):
     """What the spec asks in those states that meet `pre` and allow nothing outside the arena."""
-    return [each for each in observe(spec, states) if all(at in ARENA for at in each.addresses)]
+    return [each for each in observe(spec, states) if fits(spec.isa, each.addresses)]
+
+
+def fits(isa, addresses):
+    return isa.name == "ppc32" or all(at in ARENA for at in addresses)
 
 
 def differences(isa, seen, wanted, got):
@@ -85,6 +144,10 @@ def meets_text(isa, text, seen, ending):
             if at.width == 1:
                 sort, literal = "Bool", str(bool(value)).lower()
             script.append(f"(define-fun {name} () {sort} {literal})")
+    for name, value in SYMBOLS.items():
+        declared = rf"\(declare-(const {name}|fun {name} \(\)) .*"
+        defined = f"(define-fun {name} () (_ BitVec {isa.word}) (_ bv{value} {isa.word}))"
+        text = re.sub(declared, defined, text)
     array = f"(Array (_ BitVec {isa.word}) (_ BitVec 8))"
     initial = {at: seen.state.byte(at) for at in (*seen.addresses, *ending.changed)}
     for name, content in ("Mem", initial), ("|Mem'|", initial | ending.changed):

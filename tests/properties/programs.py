@@ -6,12 +6,11 @@ from itertools import groupby
 
 from instances import instance, operand, state_for
 from processor import ARENA, has_feature
+from properties.oracles import SYMBOLS
 
-from mcsynth.errors import InputError
 from mcsynth.machine import Address, Instruction, MemoryKind, RegisterKind
-from mcsynth.machine.jumps import jump
-from mcsynth.spec import lift
-from mcsynth.term import const
+from mcsynth.machine.jumps import format_program, jump
+from mcsynth.term import const, symbol
 
 
 @cache
@@ -61,17 +60,20 @@ def program(random, isa, length, jumps=False):
     return tuple(steps)
 
 
-def specified(random, isa, length, jumps=False):
-    """Code that has a spec, and that spec with some registers and flags as scratch."""
-    while True:
-        try:
-            code = isa.codec.encode(program(random, isa, length, jumps))
-            spec = lift(isa, isa.codec.decode(code).program)
-        except InputError:
-            continue
-        scratch = random.sample(roles(isa)[0], random.randrange(4))
-        scratch += random.choice(([], isa.status_flags, isa.status_flags, isa.status_flags[1:]))
-        return code, spec.with_scratch(scratch), [each.name for each in scratch]
+def with_symbols(random, isa, original):
+    """On x86: one pointer starts as a symbol, or a symbol takes its place in addresses."""
+    pointer, name = roles(isa)[1][0].name.lower(), random.choice(list(SYMBOLS))
+    near = f"rip+{name}" if isa.word == 64 else name
+    text = "\n".join(format_program(isa, original, "intel"))
+    text = random.choice(
+        (
+            f"lea {pointer}, [{near}+4]\n{text}",
+            f"mov {pointer}, offset {name}\n{text}",
+            text.replace(f"[{pointer}", f"[{near}"),
+            text.replace(f"[{pointer}", f"[{name}"),
+        )
+    )
+    return isa.codec.parse(text, "code").program
 
 
 def mutant(random, isa, original):
@@ -100,6 +102,7 @@ def states(random, isa, count):
     """The pointers lie in the processor's arena, and often overlap."""
     found = [state_for(random, isa) for _ in range(count)]
     for state in found:
+        state.values |= {symbol(name, isa.word): value for name, value in SYMBOLS.items()}
         spread = random.choice((1, 6, 100))
         for pointer in roles(isa)[1]:
             state.values[pointer.initial] = ARENA.start + 200 + random.randrange(spread)

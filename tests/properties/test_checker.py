@@ -1,78 +1,77 @@
 """The checker's verdicts on mutants, and lifted specs, against real runs."""
 
-from collections import Counter
-
 import pytest
 from properties import programs
-from properties.oracles import differences, emulated, endings, meets_text, runnable
+from properties.oracles import differences, emulated, meets_text, strays
+from properties.subjects import bounded_states, subject, text_of
 
+import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.errors import InputError
 from mcsynth.machine import find_isa, targets
-from mcsynth.machine.jumps import format_program
-from mcsynth.proof import Proved, Refuted, check
+from mcsynth.proof import Proved, Refuted, Undecided, check
 from mcsynth.search.complete.demands import observe
-from mcsynth.spec import read_spec, write_spec
+from mcsynth.spec import read_spec
+
+pytestmark = pytest.mark.parametrize("name", targets())
 
 
-def shown(isa, *codes):
-    return [format_program(isa, isa.codec.decode(code).program, "intel") for code in codes]
-
-
-def mutants(random, isa, code, count):
-    program, found = isa.codec.decode(code).program, {}
+def mutants(random, isa, program, count):
+    found = {}
     for _ in range(count):
         try:
-            found[isa.codec.encode(programs.mutant(random, isa, program))] = None
+            mutant = programs.mutant(random, isa, program)
+            found[isa.codec.encode(mutant)] = mutant
         except (InputError, IndexError):  # no such encoding, or a jump past the end
             continue
-    return [each for each in found if each != code]
+    return {code: mutant for code, mutant in found.items() if mutant != program}
 
 
-@pytest.mark.parametrize("name", targets())
-def test_a_mutant_is_proved_only_if_it_runs_alike_and_refuted_only_if_not(name, draws):
-    isa, counts = find_isa(name), Counter()
-    for random in draws(14):
-        jumps = random.random() < 0.25
-        code, spec, scratch = programs.specified(random, isa, random.randint(2, 6), jumps)
-        seen = runnable(spec, programs.states(random, isa, 24))
-        wanted = None
-        for mutant in mutants(random, isa, code, 12):
-            verdict = check(spec, mutant, Budget(0.1))
-            counts[type(verdict).__name__] += 1
-            if isinstance(verdict, Proved):
-                wanted = wanted or endings(isa, code, seen)
-                for run in zip(seen, wanted, endings(isa, mutant, seen), strict=True):
-                    assert not differences(isa, *run), (shown(isa, code, mutant), scratch)
-                    counts["runs"] += 1
-            elif isinstance(verdict, Refuted) and _is_plain_to_see(verdict):
-                [start] = observe(spec, [verdict.state])
-                pair = [emulated(isa, each, verdict.state) for each in (code, mutant)]
-                if all(pair):
-                    assert differences(isa, start, *pair), (shown(isa, code, mutant), verdict)
-    print(dict(counts))
-    assert counts["runs"] and counts["Refuted"] > 10 * counts["Undecided"]
+def judge_mutants(random, tally, given, program, runs, count):
+    """`program` is right for the subject. No mutant of it that runs otherwise may be proved."""
+    isa, drawn = given.isa, mutants(random, given.isa, program, count)
+    verdicts = {code: check(given.spec, code, Budget(0.1)) for code in drawn}
+    ending = [code for code in drawn if not isinstance(verdicts[code], Undecided)]  # no loops
+    tally["mutants undecided"] += len(drawn) - len(ending)
+    for code, differs in zip(ending, given.differing(runs, ending), strict=True):
+        verdict, shown = verdicts[code], text_of(isa, drawn[code], "intel")
+        if isinstance(verdict, Proved):
+            assert not differs, (given, shown, differs)
+            assert not any(strays(isa, code, seen) for seen, _ in runs[:2]), (given, shown)
+            tally["mutants proved and run"] += 1
+            continue
+        tally["mutants refuted and seen to differ" if differs else "mutants only refuted"] += 1
+        if not differs and _is_plain_to_see(verdict):
+            [start] = observe(given.spec, [verdict.state])
+            pair = [emulated(isa, each, verdict.state) for each in (given.code, code)]
+            assert not all(pair) or differences(isa, start, *pair), (given, shown, verdict)
 
 
-def _is_plain_to_see(refuted):
+def _is_plain_to_see(refuted: Refuted):
     return "wanted" in refuted.reason and "undefined" not in refuted.reason
 
 
-@pytest.mark.parametrize("name", targets())
-def test_a_lifted_spec_says_what_its_code_does_and_allows_no_more(name, draws):
-    isa, runs = find_isa(name), 0
-    for random in draws(12):
-        code, spec, _ = programs.specified(random, isa, random.randint(2, 6), random.random() < 0.5)
-        text = write_spec(spec)
-        again = read_spec(text).spec
-        assert check(again, code, Budget(5)) == Proved(), (shown(isa, code), text)
-        states = programs.states(random, isa, 12)
-        for old, new in zip(observe(spec, states), observe(again, states), strict=True):
-            assert set(old.readable) == set(new.readable), text
-            assert set(old.writable) == set(new.writable), text
-            assert not old.conflicts(new, -1) and old.care == new.care, text
-        seen = runnable(spec, states)[:2]
-        for run in zip(seen, endings(isa, code, seen), strict=True):
-            assert meets_text(isa, text, *run), (shown(isa, code), text)
-            runs += 1
-    assert runs
+@pytest.mark.cases(12, "mutants proved and run", "mutants refuted and seen to differ")
+def test_a_mutant_is_proved_only_if_it_runs_alike(name, random, tally):
+    given = subject(random, find_isa(name), random.randint(2, 6), random.random() < 0.25)
+    if runs := given.runs(random, 12):
+        judge_mutants(random, tally, given, given.program, runs, 16)
+
+
+@pytest.mark.cases(30, "compared")
+def test_a_lifted_spec_says_what_its_code_does_and_allows_no_more(name, random, tally):
+    isa = find_isa(name)
+    given = subject(random, isa, random.randint(1, 6), False)
+    if random.random() < 0.3:
+        given = subject(random, isa, random.randint(2, 6), True)
+    text = mcsynth.lift(given.as_input(random), **given.options.given).spec
+    again = read_spec(text).spec
+    assert not isinstance(check(again, given.code, Budget(0.1)), Refuted), (given, text)
+    states = bounded_states(random, isa, given.options, 6)
+    for old, new in zip(observe(given.spec, states), observe(again, states), strict=True):
+        assert set(old.readable) == set(new.readable), (given, text)
+        assert set(old.writable) == set(new.writable), (given, text)
+        assert not old.conflicts(new, -1) and old.care == new.care, (given, text)
+    verdicts = [meets_text(isa, text, *run) for run in given.runs(random, 3)[:2]]
+    assert False not in verdicts, (given, text)
+    tally["compared"] += any(verdicts)

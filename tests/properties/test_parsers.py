@@ -8,13 +8,16 @@ from fuzz import SEEDS
 TOKEN = re.compile(rb"[\w#']+|.", re.DOTALL)
 
 
+@pytest.mark.cases(150)
 @pytest.mark.parametrize("entry", SEEDS)
-def test_damaged_input_is_read_or_refused(entry, draws):
-    seeds = [TOKEN.findall(re.sub(rb"(?m)^;.*\n", b"", seed)) for seed in SEEDS[entry]]
-    for random in draws(150):
-        tokens = list(random.choice(seeds))
-        for _ in range(random.randint(1, 3)):
-            at, donor = random.randrange(len(tokens) + 1), random.choice(seeds)
-            new = random.choices([*donor, random.randbytes(1)], k=random.choice((0, 1, 1)))
-            tokens[at : at + random.choice((0, 1, 1))] = new
-        entry(b"".join(tokens))
+def test_damaged_input_is_read_or_refused(entry, random, tally):
+    tokens = _tokens(random.choice(SEEDS[entry]))
+    for _ in range(random.randint(1, 3)):
+        at, donor = random.randrange(len(tokens) + 1), _tokens(random.choice(SEEDS[entry]))
+        new = random.choices([*donor, random.randbytes(1)], k=random.choice((0, 1, 1)))
+        tokens[at : at + random.choice((0, 1, 1))] = new
+    entry(b"".join(tokens))
+
+
+def _tokens(seed):
+    return TOKEN.findall(re.sub(rb"(?m)^;.*\n", b"", seed))

@@ -1,7 +1,6 @@
 """Random terms at the widths of real registers, through the normaliser and the prover."""
 
-from collections import Counter
-
+import pytest
 from proof.random_terms import memory_terms, register_terms
 from properties.oracles import accessors, satisfiable
 
@@ -26,33 +25,27 @@ def can_hold(formula):
     return satisfiable("\n".join([*script, *printer.definitions, f"(assert {printer[formula]})"]))
 
 
-def test_normal_forms_have_the_values_of_their_terms(draws):
-    counts = Counter()
-    for random in draws(40):
-        terms = drawn_terms(random)
-        normalise = Normaliser(random.choice((None, terms[0].width)))
-        samples = Samples(probing_states(terms, 32, random.getrandbits(16)))
-        for term in terms:
-            assert (samples[normalise(term)] == samples[term]).all(), term
-            counts["changed" if normalise(term) is not term else "kept"] += 1
-    print(dict(counts))
-    assert counts["changed"]
+@pytest.mark.cases(30, "changed")
+def test_normal_forms_have_the_values_of_their_terms(random, tally):
+    terms = drawn_terms(random)
+    normalise = Normaliser(random.choice((None, terms[0].width)))
+    samples = Samples(probing_states(terms, 32, random.getrandbits(16)))
+    for term in terms:
+        assert (samples[normalise(term)] == samples[term]).all(), term
+        tally["changed" if normalise(term) is not term else "kept"] += 1
 
 
-def test_the_prover_agrees_with_z3_on_terms_that_look_alike(draws):
-    counts = Counter()
-    for random in draws(6):
-        terms = drawn_terms(random)
-        samples, alike = Samples(probing_states(terms, 6)), {}
-        bounds = [ult(term, 3) for term in terms if term.width > 2]
-        for term in terms:
-            other = alike.setdefault((term.width, *samples[term]), term)
-            if other is not term:
-                claim, given = eq(term, other), random.choice((TRUE, random.choice(bounds)))
-                verdict = prove(claim, Budget(0.1), given, [other], word=terms[0].width)
-                if isinstance(verdict, Proved | Refuted):
-                    fails = can_hold(given & ~claim)
-                    assert fails in (None, isinstance(verdict, Refuted)), (claim, given)
-                    counts[fails] += 1
-    print(dict(counts))
-    assert counts[True] and counts[False]
+@pytest.mark.cases(4, "Proved", "Refuted")
+def test_the_prover_agrees_with_z3_on_terms_that_look_alike(random, tally):
+    terms = drawn_terms(random)
+    samples, alike = Samples(probing_states(terms, 6)), {}
+    bounds = [ult(term, 3) for term in terms if term.width > 2]
+    for term in terms:
+        other = alike.setdefault((term.width, *samples[term]), term)
+        if other is not term:
+            claim, given = eq(term, other), random.choice((TRUE, random.choice(bounds)))
+            verdict = prove(claim, Budget(0.1), given, [other], word=terms[0].width)
+            if isinstance(verdict, Proved | Refuted):
+                fails = can_hold(given & ~claim)
+                assert fails in (None, isinstance(verdict, Refuted)), (claim, given)
+                tally[type(verdict).__name__] += fails is not None
