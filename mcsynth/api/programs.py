@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # `check` must load nothing of the search
 File = Source | os.PathLike[str] | str
 Read = TypeVar("Read")
 
+_SNIFFED_BYTES = 256  # formats of programs and archives have a zero among so many
 _SHARE_FOR_SCAN = 0.97  # of a scan's time; in the rest, the findings are described
 _SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
 
@@ -102,12 +103,15 @@ def rewrite_file(
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
     inputs = [_source(each).name for each in (source, options.get("profile")) if each]
     check_destinations(inputs, paths)
-    if not is_binary(source.read()) and (certificate or options.get("profile")):
+    is_text = not is_binary(source.read())
+    if is_text and b"\0" in source.read()[:_SNIFFED_BYTES]:
+        raise InputError("this is neither assembly text nor a whole ELF file", source.name)
+    if is_text and (certificate or options.get("profile")):
         raise InputError("only a binary can have a certificate or a profile", source.name)
     try:
-        if is_binary(source.read()):
-            return _rewrite_binary(source, paths, options, budget, start)
-        return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
+        if is_text:
+            return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
+        return _rewrite_binary(source, paths, options, budget, start)
     except TimeoutError as error:
         return RewrittenBinary(source.name, **_too_late(error, start))
 

@@ -1,6 +1,7 @@
 """Telling executable, library and object files apart, and loading them."""
 
 import warnings
+from itertools import pairwise
 
 from ..errors import InputError
 from .image import Binary
@@ -26,7 +27,7 @@ def load_binary(data: bytes, file: str) -> Binary:
         raise InputError(error.cause, file) from None
     if not binary.sections:
         raise InputError("it has no sections of code; it may be cut short", file)
-    for section, following in zip(binary.sections, binary.sections[1:], strict=False):
+    for section, following in pairwise(binary.sections):
         if section.end > following.address:
             raise InputError(f"it is damaged: {section.name} overlaps {following.name}", file)
     if max(each.end for each in binary.sections + binary.data) >> 62:

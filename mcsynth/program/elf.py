@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from io import BytesIO
-from typing import Any, Literal
+from typing import Literal
 
 import lief
 
 from ..errors import InputError
 from ..machine import Isa, isa_where
-from .image import Binary, Field, Function, Section
+from .image import Binary, Field, Function, Section, with_functions
 from .linking import Linked, Reference, Symbol, lay_out, link
+from .parsed import Contents, name_of, number_of
+from .parsed import text_of as text_of
 from .unwind import read_frames
 
 _KINDS: dict[str, Literal["executable", "position-independent", "object"]] = {
@@ -31,14 +33,17 @@ def load_elf(data: bytes, file: str) -> Binary:
     elf = lief.ELF.parse(BytesIO(data))
     if elf is None:
         raise InputError("this ELF file is damaged; it may be cut short")
-    isa, kind = _target(elf), _KINDS.get(_name(elf.header.file_type))
+    isa, kind = _target(elf), _KINDS.get(name_of(elf.header.file_type))
     if kind is None:
         raise InputError("it is no executable, library or object file")
     headers = dict(enumerate(elf.sections))
+    if not elf.header.section_header_offset:
+        raise InputError("it has no table of sections, which is needed to tell code from data")
     if len(headers) != elf.header.numberof_sections and elf.header.numberof_sections:
         raise InputError("its table of sections is damaged; it may be cut short")
+    contents = Contents(data)
     loaded = {
-        index: _section(header, data)
+        index: _section(header, contents)
         for index, header in headers.items()
         if header.flags & _ALLOCATED
         or (header.name == ".debug_frame" and not header.flags & _COMPRESSED)
@@ -75,12 +80,12 @@ def load_elf(data: bytes, file: str) -> Binary:
         file,
         isa,
         kind,
-        tuple(sorted((with_functions(each, sized) for each in code.values()), key=_address)),
+        with_functions(code.values(), sized),
         tuple(
             each
             for index, each in sections.items()
             if index not in code
-            and _name(headers[index].type) in _DATA_TYPES
+            and name_of(headers[index].type) in _DATA_TYPES
             and not each.name.startswith(_WITHOUT_POINTERS)
         ),
         tuple(frames),
@@ -94,49 +99,37 @@ def load_elf(data: bytes, file: str) -> Binary:
     )
 
 
-def with_functions(section: Section, functions: Iterable[Function]) -> Section:
-    own = {each for each in functions if section.address <= each.address < section.end}
-    return replace(section, functions=tuple(sorted(own, key=lambda f: (f.address, f.name))))
-
-
 def _target(elf: lief.ELF.Binary) -> Isa:
     header = elf.header
-    word = 64 if _name(header.identity_class) == "ELF64" else 32
-    order = "big" if _name(header.identity_data) == "MSB" else "little"
+    word = 64 if name_of(header.identity_class) == "ELF64" else 32
+    order = "big" if name_of(header.identity_data) == "MSB" else "little"
     wanted = (number_of(header.machine_type), word, order)
     if isa := isa_where(
         lambda isa: (isa.toolchain.elf_machine, isa.word, isa.byte_order) == wanted
     ):
         return isa
-    processor = f"{_name(header.machine_type)} in {_name(header.identity_class)}"
+    processor = f"{name_of(header.machine_type)} in {name_of(header.identity_class)}"
     raise InputError(f"there is no target for its processor, {processor}")
 
 
-def number_of(constant: Any) -> int:
-    """LIEF gives a plain number where it knows no name."""
-    return int(getattr(constant, "value", constant))
-
-
-def _section(header: lief.ELF.Section, data: bytes) -> Section:
-    name, size = text_of(header.name), 0 if _name(header.type) == "NOBITS" else header.size
-    if size and header.offset + size > len(data):
-        raise InputError(f"its section {name} lies past its end; it may be cut short")
-    content = data[header.offset : header.offset + size]
+def _section(header: lief.ELF.Section, contents: Contents) -> Section:
+    name, size = text_of(header.name), 0 if name_of(header.type) == "NOBITS" else header.size
+    content = contents.section(name, header.offset, size)
     read_only = not header.flags & _WRITABLE or name.startswith(".data.rel.ro")
     section = Section(name, header.virtual_address, content, header.offset)
     return replace(section, holds_stubs=name in _STUBS, read_only=read_only)
 
 
 def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bool) -> Symbol:
-    home, kind = sections.get(symbol.shndx), _name(symbol.type)
+    home, kind = sections.get(symbol.shndx), name_of(symbol.type)
     return Symbol(
         "" if kind == "SECTION" else text_of(symbol.name),
         symbol.value + (home.address if home and is_offset else 0),
         symbol.size,
         symbol.shndx if home else None,
         is_function=kind in ("FUNC", "GNU_IFUNC"),
-        is_local=_name(symbol.binding) == "LOCAL",
-        is_import=not symbol.shndx and _name(symbol.visibility) == "DEFAULT",
+        is_local=name_of(symbol.binding) == "LOCAL",
+        is_import=not symbol.shndx and name_of(symbol.visibility) == "DEFAULT",
     )
 
 
@@ -184,15 +177,3 @@ def _as_linked(
 def _relocation_type(entry: lief.ELF.Relocation) -> int:
     """LIEF keeps the processor in the upper bits of a relocation's type."""
     return number_of(entry.type) & 0xFFFF
-
-
-def _name(value: Any) -> str:
-    return str(getattr(value, "name", value))
-
-
-def _address(section: Section) -> int:
-    return section.address
-
-
-def text_of(name: str | bytes) -> str:
-    return name if isinstance(name, str) else name.decode(errors="replace")

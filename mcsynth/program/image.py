@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..errors import InputError, suggestion
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 # Go, the Linux kernel and LLVM's collectors keep facts about single instructions. A linker may
 # merge Go's table into other data, but leaves its build information apart.
 _FOREIGN = (".gopclntab", ".go.buildinfo", "__ex_table", ".altinstructions", ".llvm_stackmaps")
+_ADDRESS = attrgetter("address")
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,19 @@ class Section:
         return self.data[start : start + function.size]
 
 
+def with_functions(sections: Iterable[Section], found: Iterable[Function]) -> tuple[Section, ...]:
+    """By address, and each with those functions that start in it."""
+    functions = sorted(set(found), key=attrgetter("address", "name", "size"))
+
+    def own(section: Section) -> tuple[Function, ...]:
+        start, end = (
+            bisect_left(functions, at, key=_ADDRESS) for at in (section.address, section.end)
+        )
+        return tuple(functions[start:end])
+
+    return tuple(replace(each, functions=own(each)) for each in sorted(sections, key=_ADDRESS))
+
+
 @dataclass(frozen=True)
 class Binary:
     """An object file is linked by itself: each section and outside symbol gets an address."""
@@ -94,7 +110,10 @@ class Binary:
 
     def section_at(self, address: int) -> Section | None:
         """The section of code that holds an address."""
-        return next((each for each in self.sections if each.address <= address < each.end), None)
+        place = bisect_right(self.sections, address, key=_ADDRESS)
+        return (
+            self.sections[place - 1] if place and address < self.sections[place - 1].end else None
+        )
 
     def code_at(self, address: int, size: int) -> bytes:
         """Fewer bytes, or none, where the code ends."""

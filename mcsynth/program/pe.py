@@ -7,8 +7,8 @@ import lief
 
 from ..errors import InputError
 from ..machine import isa_where
-from .elf import number_of, text_of, with_functions
-from .image import Binary, Field, Function, Section
+from .image import Binary, Field, Function, Section, with_functions
+from .parsed import Contents, name_of, number_of, text_of
 
 _EXECUTABLE = 0x20000000
 _RUNTIME_FUNCTION = 12  # bytes: its start, its end and its unwind information
@@ -20,7 +20,7 @@ def load_pe(data: bytes, file: str) -> Binary:
         raise InputError("this PE file is damaged; it may be cut short")
     machine = number_of(pe.header.machine)
     if not (isa := isa_where(lambda isa: isa.toolchain.pe_machine == machine)):
-        raise InputError(f"there is no target for its processor, {pe.header.machine}")
+        raise InputError(f"there is no target for its processor, {name_of(pe.header.machine)}")
     base = pe.optional_header.imagebase
     fields = {
         base + entry.address: Field(isa.word // 8)
@@ -36,19 +36,18 @@ def load_pe(data: bytes, file: str) -> Binary:
         for start, end, _ in iter_unpack("<III", _exception_table(pe) if isa.word == 64 else b"")
         if start < end
     ]
+    contents = Contents(data)
     code: list[Section] = []
     others: list[Section] = []
     for header in sorted(pe.sections, key=lambda header: header.virtual_address):
         name, address = text_of(header.name), base + header.virtual_address
         size = min(header.sizeof_raw_data, header.virtual_size or header.sizeof_raw_data)
-        if header.offset + size > len(data):
-            raise InputError(f"its section {name} lies past its end; it may be cut short")
         own = {at: field for at, field in fields.items() if 0 <= at - address < size}
-        content = data[header.offset : header.offset + size]
-        section = with_functions(Section(name, address, content, header.offset, (), own), functions)
-        if size:
+        if content := contents.section(name, header.offset, size):
+            section = Section(name, address, content, header.offset, relocated=own)
             (code if header.characteristics & _EXECUTABLE else others).append(section)
-    return Binary(file, isa, "pe", tuple(code), tuple(others), starts=starts, labels=starts)
+    sections = with_functions(code, functions)
+    return Binary(file, isa, "pe", sections, tuple(others), starts=starts, labels=starts)
 
 
 def _exception_table(pe: lief.PE.Binary) -> bytes:
