@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -22,7 +23,6 @@ import typer
 
 import mcsynth
 from mcsynth.files import cache_folder
-from mcsynth.parallel import open_executor
 
 SOURCES = cache_folder() / "sources"
 FLAGS = ["-m32 -Os", "-m32 -O2", "-m64 -Os"]
@@ -138,9 +138,9 @@ def main(
     heads += ["CPU seconds per 20,000", "Output"]
     print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|", flush=True)
     rows = []
-    with open_executor(jobs) as executor:
+    with ProcessPoolExecutor(jobs) as executor:
         for row in executor.map(partial(measure, compiler, seconds), product(names, flags)):
-            rows.append(str(row))
+            rows.append(row)
             print(row, flush=True)
     raise typer.Exit(not all(row.endswith("same |") for row in rows))
 

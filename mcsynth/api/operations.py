@@ -10,10 +10,12 @@ from numbers import Integral, Real
 from typing import Any, Unpack
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError, suggestion
 from ..machine import Code, Cost, Program, split_names
 from ..program import is_binary
-from ..proof import Proved, Refuted, check
+from ..proof import Proved, Refuted, Undecided, Verdict, check
+from ..proof.checker import LONG
 from ..spec import Spec, SpecFile, write_spec
 from ..term import Valuation
 from .code import GivenCode, read_code
@@ -129,7 +131,7 @@ def verify(
         first, second = _functions_of_binaries(first, second)
     if first.holds_spec():
         spec, assumption = spec_of_text(first, options).spec, ""
-        [candidate] = _read_code([second], options | {"isa": spec.isa.name})
+        original, [candidate] = None, _read_code([second], options | {"isa": spec.isa.name})
     else:
         original, candidate = _read_code([first, second], options)
         if original.lands and not candidate.lands:
@@ -138,7 +140,11 @@ def verify(
         spec, assumption = spec_of_code(original, options)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
     listing = _listing(candidate, "length")
-    verdict = check(spec, listing.code, budget)
+    verdict: Verdict = Undecided("neither a proof nor a counterexample was found in the time")
+    with cut_off(budget):
+        is_long = original and len(original.snippet.program) > LONG
+        earlier = check(spec, original.code, budget) if original and is_long else None
+        verdict = check(spec, listing.code, budget, earlier=earlier)
     result = Verified(second.title, "ok", spec.isa.name, candidate=listing, assumed=assumption)
     result = replace(result, seconds=_since(start))
     if isinstance(verdict, Proved):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, total_ordering
+from functools import cached_property, lru_cache, total_ordering
 from typing import TYPE_CHECKING, SupportsFloat, cast
 
 from ..errors import InputError, suggestion
-from .instruction import Instruction, Program
+from ..term import Term, const
+from .instruction import Address, Instruction, Operand, Program
 from .isa import Isa
 
 if TYPE_CHECKING:
@@ -66,11 +67,9 @@ class Cost:
 
     def weight(self, instruction: Instruction) -> float:
         """About what one instruction adds to the price, with the ties as small change."""
-        try:
-            primary, length, size, *_ = self.price((instruction,))
-        except InputError:
-            return math.inf
-        return primary + length / 64 + size / 1024
+        if self.function:
+            return _weight.__wrapped__(self, instruction)
+        return _weight(self, Instruction(instruction.form, tuple(map(_like, instruction.operands))))
 
     def weight_to_beat(self, program: Program) -> float:
         """Programs that weigh this much are unlikely to be cheaper than `program`."""
@@ -81,6 +80,32 @@ class Cost:
         from .timing import speed_model
 
         return speed_model(self.isa, self.cpu)
+
+
+@lru_cache(maxsize=1 << 16)
+def _weight(cost: Cost, instruction: Instruction) -> float:
+    try:
+        primary, length, size, *_ = cost.price((instruction,))
+    except InputError:
+        return math.inf
+    return primary + length / 64 + size / 1024
+
+
+def _like(operand: Operand) -> Operand:
+    """With a number that needs as many bytes, so that few weights have to be worked out."""
+    if isinstance(operand, Address):
+        near = _rounded(operand.displacement)
+        return Address(operand.width, near, operand.base, operand.index, operand.scale)
+    return _rounded(operand) if isinstance(operand, Term) else operand
+
+
+@lru_cache(maxsize=1 << 12)
+def _rounded(term: Term) -> Term:
+    sign = -(term.signed < 0)
+    bits = (term.signed ^ sign).bit_length()
+    if not term.is_const or not 2 < bits < 32:
+        return term
+    return const((4 if bits < 8 else 0x80 if bits < 16 else 0x8000) ^ sign, term.width)
 
 
 @total_ordering

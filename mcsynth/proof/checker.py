@@ -1,8 +1,9 @@
 """The checker at the only exit: a spec and final bytes in, a verdict out.
 
 It trusts the decoder, the instructions' meanings, the rules by which terms are built,
-`obligations` as the statement of what is correct, and `prove` with the solvers behind it. It
-trusts nothing of the search. A refutation needs less: it is confirmed by evaluation.
+`obligations` as the statement of what is correct, and `prove` with the solvers behind it; for long
+programs also liveness. It trusts nothing of the search. A refutation needs less: it is confirmed by
+evaluation.
 """
 
 from ..budget import Budget
@@ -10,9 +11,10 @@ from ..errors import InputError
 from ..machine import Code, Cpu, Program
 from ..machine.blocks import with_forward_jumps
 from ..spec import Spec
-from ..term import TRUE, Samples, Term, Valuation, all_of, leaves
+from ..term import TRUE, Samples, Term, Valuation, all_of, evaluate, leaves
 from .crosscheck import disagreement
 from .obligations import obligations
+from .pieces import is_proved_in_pieces
 from .prover import prove
 from .spills import SpillingCpu
 from .states import relevant_part
@@ -20,10 +22,18 @@ from .verdict import Proved, Refuted, Undecided, Verdict
 
 _SECONDS_A_CHECK = 3e-4
 _SECONDS_AN_INSTRUCTION = 1e-4
+LONG = 32  # instructions, past which an earlier proof of a similar program is worth having
+_MANY_ACCESSES = 24
+_UNCONFIRMED = "a counterexample did not hold"
 
 
-def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
-    """Whether `code`, at `address` in its image, is correct for `spec` wherever `pre` holds."""
+def check(
+    spec: Spec, code: Code, budget: Budget, address: int = 0, earlier: Verdict | None = None
+) -> Verdict:
+    """Whether `code`, at `address` in its image, is correct for `spec` wherever `pre` holds.
+
+    An `earlier` verdict on a similar program for the same spec makes long proofs quick.
+    """
     try:
         snippet = spec.isa.codec.decode(code, address)
     except InputError as error:
@@ -38,26 +48,44 @@ def check(spec: Spec, code: Code, budget: Budget, address: int = 0) -> Verdict:
         return Undecided(f"the code {error.cause}")
     if cpu.exits or cpu.is_midway:
         return Undecided("the code may jump away, which the spec does not describe")
-    verdict = _with_spills_apart(spec, program, budget)
-    if verdict is None or (isinstance(verdict, Refuted) and not _broken(spec, cpu, verdict.state)):
-        verdict = _meets(spec, cpu, budget)
-    if isinstance(verdict, Refuted):
-        return _broken(spec, cpu, verdict.state) or Undecided("a counterexample did not hold")
-    if isinstance(verdict, Proved):
-        live = [location for location, goal in spec.goals.items() if not goal.is_free]
-        compared = live if spec.relation is TRUE else spec.isa.locations
-        alone = cpu if spec.frame is None else Cpu(spec.isa).run(snippet.program)
-        if place := disagreement(code, address, alone, compared):
-            return Undecided(f"Unicorn and the model of the instructions disagree on {place}")
-    return verdict
+    if not _follows(earlier, spec, program, budget):
+        verdict = _with_spills_apart(spec, program, budget) or _meets(spec, cpu, budget)
+        if not isinstance(verdict, Proved):
+            return verdict
+    live = [location for location, goal in spec.goals.items() if not goal.is_free]
+    compared = live if spec.relation is TRUE else spec.isa.locations
+    alone = cpu if spec.frame is None else Cpu(spec.isa).run(snippet.program)
+    if place := disagreement(code, address, alone, compared):
+        return Undecided(f"Unicorn and the model of the instructions disagree on {place}")
+    return Proved(spec, program)
+
+
+def _follows(earlier: Verdict | None, spec: Spec, program: Program, budget: Budget) -> bool:
+    def meets(part: Spec, piece: Program, share: Budget) -> bool:
+        return isinstance(_meets(part, part.cpu().run(piece), share), Proved)
+
+    return (
+        isinstance(earlier, Proved)
+        and earlier.spec is spec
+        and len(earlier.program) > LONG
+        and is_proved_in_pieces(spec, earlier.program, program, meets, budget)
+    )
 
 
 def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
-    claim = all_of(each.claim for each in obligations(spec, cpu)) & also
-    if claim is TRUE:
-        return Proved()
-    reference = [*spec.goal_values, spec.memory]
-    return prove(claim, budget, spec.pre, reference=reference, word=spec.isa.word)
+    """Of many allowed accesses, each access is held only against those that it is seen to touch."""
+    seen = Samples([Valuation()]) if len(spec.allowed) > _MANY_ACCESSES else None
+    while True:
+        claim = all_of(each.claim for each in obligations(spec, cpu, seen)) & also
+        reference = [*spec.goal_values, spec.memory]
+        verdict = prove(claim, budget, spec.pre, reference=reference, word=spec.isa.word)
+        if not isinstance(verdict, Refuted):
+            return verdict
+        if broken := _broken(spec, cpu, verdict.state):
+            return broken
+        if seen is None or budget.exhausted or not evaluate(also, verdict.state):
+            return Undecided(_UNCONFIRMED)
+        seen = Samples([*seen.states, verdict.state])
 
 
 def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict | None:
@@ -67,13 +95,16 @@ def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict 
     if spec.frame is not None:
         return None
     cpu = SpillingCpu(spec.isa, *spec.temporaries)
-    return _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)
+    verdict = _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)
+    if isinstance(verdict, Refuted):
+        return _broken(spec, spec.cpu().run(program), verdict.state)
+    return None if verdict == Undecided(_UNCONFIRMED) else verdict
 
 
 def _broken(spec: Spec, cpu: Cpu, state: Valuation) -> Refuted | None:
     """The first obligation that fails in `state`."""
     samples = Samples([state])
-    for obligation in obligations(spec, cpu):
+    for obligation in obligations(spec, cpu, samples):
         if not samples[obligation.claim][0]:
             shown = relevant_part(state, [obligation.claim, *obligation.shown, spec.pre])
             return Refuted(shown, obligation.explain(samples))

@@ -7,11 +7,7 @@ from heapq import heappop, heappush
 
 from ..budget import Budget
 from ..term import Samples, Term, Valuation, all_of, eq, leaves, memory, substitute, subterms, var
-from ..term.operators import (
-    CONST,
-    LOAD,
-    STORE,
-)
+from ..term.operators import CONST, LOAD, STORE
 from ..term.solver import Unknown, Unsatisfiable
 from .portfolio import NONLINEAR, Outcome, decide
 from .states import probing_states
@@ -23,6 +19,7 @@ GROWTH = 4
 _DEPTHS = (1, 2, 4, 8)
 _SAMPLES = 32
 _SECONDS_TO_SAMPLE = 5e-4
+_SECONDS_AN_ACCESS = 1e-4
 _MOST_TERMS = 100  # at depth 0, and in proportion beyond
 _LARGEST_FACT = 12
 _SECONDS_A_TERM = 3e-5
@@ -69,7 +66,8 @@ class Cuts:
     def _decide_difference(self, formula: Term, effort: float, budget: Budget) -> Outcome:
         if formula not in self._outcomes:
             samples = Samples(probing_states([formula], _SAMPLES, seed=1))
-            budget.spend(_SECONDS_TO_SAMPLE)
+            accesses = sum(term.op in (LOAD, STORE) for term in subterms([formula]))
+            budget.spend(_SECONDS_TO_SAMPLE + accesses * _SECONDS_AN_ACCESS)
             if (holds := samples[formula]).any():
                 self._outcomes[formula] = samples.states[int(holds.argmax())], math.inf
         return self.decide(formula, effort, budget)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeVar
+
+import numpy as np
 
 from ..machine import Access, Cpu, Isa, Location
 from ..spec import Spec
@@ -20,6 +23,7 @@ from ..term import (
     leaves,
     linear_form,
     load,
+    may_overlap,
     offset,
     slt,
     store,
@@ -59,12 +63,15 @@ class _MemoryObligation(Obligation):
         raise AssertionError("the memories are the same")
 
 
-def obligations(spec: Spec, cpu: Cpu) -> list[Obligation]:
-    """What is left to prove of code that ends as `cpu`; the gravest first."""
+def obligations(spec: Spec, cpu: Cpu, seen: Samples | None = None) -> list[Obligation]:
+    """What is left to prove of code that ends as `cpu`; the gravest first.
+
+    With `seen` the claims are smaller: they mean the same in those states, and more in others.
+    """
     found = [
         *_events(spec, cpu),
         *_results(spec, cpu),
-        *_accesses(spec, cpu),
+        *_accesses(spec, cpu, seen),
         *_stack_values(spec, cpu),
     ]
     return [obligation for obligation in found if obligation.claim is not TRUE]
@@ -124,14 +131,34 @@ def _goal(location: Location, wanted: Term, care: Term, got: Term) -> Obligation
     return Obligation(eq(wanted & care, got & care), complaint, (wanted, got, care))
 
 
-def _accesses(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
+def _accesses(spec: Spec, cpu: Cpu, seen: Samples | None) -> Iterator[Obligation]:
     exactly_allowed = set(spec.allowed)
     others = [access for access in dict.fromkeys(cpu.accesses) if access not in exactly_allowed]
     nearby = _by_base(spec.allowed if others else (), lambda grant: grant.address)
+    touched = _touched(spec.allowed, seen) if seen and others and spec.allowed else None
     for access in others:
         near = nearby.get(_base(access.address), [])
+        near = [grant for grant in near if _may_overlap(access, grant)]
         if any(each.claim is not TRUE for each in _legal(access, near, spec.isa)):
-            yield from _legal(access, spec.allowed, spec.isa)
+            grants = [*dict.fromkeys(near + touched(access))] if touched else spec.allowed
+            yield from _legal(access, grants, spec.isa)
+
+
+def _may_overlap(a: Access, b: Access) -> bool:
+    return may_overlap(a.address, a.size, b.address, b.size)
+
+
+def _touched(allowed: Sequence[Access], seen: Samples) -> Callable[[Access], list[Access]]:
+    """For an access, the allowed ones with which it shares a byte in any of the states."""
+    starts = np.array([seen[grant.address] for grant in allowed])
+    sizes = np.array([[min(grant.size, grant.address.ones)] for grant in allowed], np.uint64)
+
+    def touched(access: Access) -> list[Access]:
+        start, ones = seen[access.address], np.uint64(access.address.ones)
+        shares = ((start - starts) & ones <= sizes) | ((starts - start) & ones < access.size)
+        return list(compress(allowed, shares.any(1)))
+
+    return touched
 
 
 def _legal(access: Access, allowed: Sequence[Access], isa: Isa) -> Iterator[Obligation]:

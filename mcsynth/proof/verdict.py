@@ -1,13 +1,18 @@
 """What the checker answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..machine import Program
+from ..spec import Spec
 from ..term import Valuation
 
 
 @dataclass(frozen=True)
 class Proved:
-    pass
+    """From the checker, it says that `program` is correct for `spec`."""
+
+    spec: Spec | None = field(default=None, compare=False, repr=False)
+    program: Program = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def improve(
             schedule.run(replace(job, round=number, deadline=now + (end - now) * _SHARE_OF_A_ROUND))
         if not schedule.fresh and not any(map(schedule.due, rounds)):
             break
-    if schedule.lost:
+    if schedule.lost and not executor.interrupted:
         log.warning("warning: gave up %d windows whose workers died or hung", len(schedule.lost))
     return ((window, list(each.changes)) for window, each in schedule.reached.items())
 

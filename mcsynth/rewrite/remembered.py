@@ -6,7 +6,7 @@ from ..budget import Budget
 from ..machine import Cost, Program
 from ..machine.jumps import has_jumps
 from ..search import Outcome, Settings, search
-from ..search.task import Task, live_out
+from ..search.task import Task
 from ..spec import Spec
 from ..term.warm_up import has_done_without
 from .cache import RuleCache
@@ -19,7 +19,7 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     is_plain = limits == (None, None) and settings.count == 1 and not settings.branches
     if not is_plain or callable(settings.cost) or has_jumps(code):
         return search(spec, settings, code)
-    isa, live = spec.isa, live_out(spec)
+    isa, live = spec.isa, spec.live_bits
     pattern = Pattern(isa, code, live)
     context = ["opt", settings.cost, settings.cpu, sorted(settings.features)]
     similar = [context, pattern.liveness(), pattern.dump(code)]

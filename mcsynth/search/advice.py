@@ -8,25 +8,34 @@ from contextlib import suppress
 from itertools import chain
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..machine import Cost
 from ..spec import Spec
 from ..term import TRUE
 from .examples import examples
 from .guided import QUICK, guided
 from .planner import planned
-from .portfolio import is_short
-from .restate import hints, with_word_accesses
+from .portfolio import explicit_spec, is_short
+from .restate import hints
 from .task import GoodEnough, Task
 from .witness import witness
 
+_WORK, _SECONDS = 0.4, 0.3
 _STACK_BYTES = 64
 
 
-def advice(task: Task, budget: Budget, hopeless: bool) -> str:
-    spec = task.spec
+def advice(task: Task, hopeless: bool) -> str:
     if task.undecided:
         reason = next(iter(task.undecided.values())).verdict.reason
         return f"a candidate passed every test but was not proved ({reason}); allow more time"
+    with cut_off(budget := Budget(_WORK, _SECONDS)):
+        if remedy := _remedy(task, budget):
+            return remedy
+    return "allow more scratch" + ("" if hopeless else " or more time")
+
+
+def _remedy(task: Task, budget: Budget) -> str | None:
+    spec = task.spec
     if _solvable(spec, task, budget):
         too_long = task.max_bytes < math.inf
         return "allow more bytes (--max-bytes)" if too_long else "allow more time"
@@ -37,7 +46,7 @@ def advice(task: Task, budget: Budget, hopeless: bool) -> str:
     for looser, remedy in _looser(spec):
         if not budget.exhausted and _solvable(looser, task, budget):
             return remedy
-    return "allow more scratch" + ("" if hopeless else " or more time")
+    return None
 
 
 def _looser(spec: Spec) -> Iterator[tuple[Spec, str]]:
@@ -62,8 +71,8 @@ def _looser(spec: Spec) -> Iterator[tuple[Spec, str]]:
 
 def _solvable(spec: Spec, like: Task, budget: Budget) -> bool:
     task = Task(spec, like.forms, Cost(spec.isa), examples(spec, budget), good_enough=math.inf)
-    if found := witness(spec, task.tests):
-        explicit, share = with_word_accesses(found), budget.share(budget.work / 8)
+    if explicit := explicit_spec(task):
+        share = budget.share(budget.work / 8)
         passes = QUICK[:3] if is_short(explicit) else ()
         follow = guided(task, share, explicit, lambda: hints(explicit), passes)
         with suppress(GoodEnough):

@@ -17,7 +17,7 @@ from ..spec import Goal, Spec
 from ..spec.conditions import is_impossible
 from ..term import FALSE, TRUE, Samples, Term, const, leaves, substitute, subterms, zext
 from ..term.operators import AND, COMPARISONS, DIVISIONS, ITE, LOAD, NOT, OR
-from .task import Task, live_out
+from .task import Task
 from .windows import window_spec
 
 # The cheapest program found for a part, given one that is known to do.
@@ -60,7 +60,7 @@ def splits(
 def offer_better_blocks(task: Task, budget: Budget, program: Program, solve: Solver) -> None:
     """Keep the jumps of a loop-free program, and search each block between them."""
     isa, blocks = task.spec.isa, blocks_of(task.spec.isa, program)
-    live_in: dict[int, Live] = {END: live_out(task.spec)}
+    live_in: dict[int, Live] = {END: task.spec.live_bits}
     for name in reversed(in_flow_order({at: each.successors for at, each in blocks.items()})):
         block, ahead = blocks[name], [live_in.get(each, {}) for each in blocks[name].successors]
         live: Live = {at: ahead[0].get(at, 0) | ahead[-1].get(at, 0) for at in isa.locations}

@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..machine import Cost, Program
 from ..machine.jumps import has_jumps
 from ..spec import Spec
@@ -15,7 +16,6 @@ from .portfolio import Portfolio
 from .settings import Outcome, Settings, Stop
 from .task import GoodEnough, Task
 
-_ADVICE_WORK = 0.4  # nominal seconds
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
 
 
@@ -31,16 +31,17 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     task.good_enough = -math.inf if settings.max_cost is None else settings.max_cost
     portfolio = Portfolio(task, budget, settings)
     may_jump = bool(isa.branching) and (settings.branches or has_jumps(start or ()))
-    stopped: Stop
+    stopped: Stop = "timeout"
     try:
-        task.tests += examples(spec, budget)
         if start is not None:
             task.offer(start, Budget())
-        if may_jump:
-            _with_jumps(task, budget, settings, start)
-        if task.max_bytes < math.inf and not task.best:
-            _fit_first(task, budget, settings, start)
-        stopped = portfolio.run()
+        with cut_off(budget):
+            task.tests[:0] = examples(spec, budget)
+            if may_jump:
+                _with_jumps(task, budget, settings, start)
+            if task.max_bytes < math.inf and not task.best:
+                _fit_first(task, budget, settings, start)
+            stopped = portfolio.run()
     except GoodEnough:
         stopped = "max-cost"
     except KeyboardInterrupt:
@@ -61,7 +62,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     else:
         message = "no program exists" if status == "none" else "found no program"
         if stopped != "interrupted":
-            message += f": {advice(task, Budget(_ADVICE_WORK, seconds=0.3), status == 'none')}"
+            message += f": {advice(task, status == 'none')}"
     return replace(outcome, status=status, message=message)  # type: ignore[arg-type]
 
 

@@ -21,6 +21,7 @@ from .witness import witness
 _TURN = 0.02
 _TIE_BREAKING = 0.02
 _HEAD_START = 0.4
+_WINDOWS_FIRST = 1.0
 _COUNTING = 0.15  # for the lower bounds that need no search
 
 _EXHAUSTIBLE_LENGTH = 2
@@ -70,13 +71,14 @@ class Portfolio:
     def run(self) -> Stop:
         task, budget = self._task, self._budget
         self._complete = Complete(task)
-        self._add(self._follow_spec, lambda _: 1)
+        after_windows = _WINDOWS_FIRST * task.is_long
+        self._add(self._follow_spec, lambda _: 0.2 if task.is_long else 1, after_windows)
         # The kernels take a while to load, which is wasted where only a long program will do.
         late = _HEAD_START * (self._aim > _ENUMERABLE_LENGTH)
         self._add(self._enumerate, self._share_of_enumeration, delay=0.012 + late)
         if task.spec.allowed:
             self._add(self._enumerate_loaded, self._share_of_enumeration, delay=0.15 + late)
-        self._add(self._complete.steps, self._share_of_bounds, delay=0.06 + late)
+        self._add(self._complete.steps, self._share_of_bounds, 0.06 + late + after_windows)
         soon = _terms(task.spec) > _MOST_GUIDED_TERMS // 5
         self._add(self._plan, lambda _: 0 if task.best else 8, delay=-1 if soon else 0.15)
         self._add(self._prove_harder, lambda _: 3 if task.hopefuls() else 0)
@@ -84,7 +86,8 @@ class Portfolio:
         while not budget.exhausted:
             if task.best and not answered:
                 answered = True
-                self._add(self._improve, lambda _: 1, delay=0.1 + late / 2)
+                delay = 0 if task.is_long else 0.1 + late / 2
+                self._add(self._improve, lambda _: 3 if task.is_long else 1, delay)
                 if self._settings.timeout is None:
                     budget.work = budget.spent + self._settings.work_after_answer
             if task.bound <= self.floor:
@@ -133,14 +136,10 @@ class Portfolio:
             for _ in self._polish(self._budget.share(_TIE_BREAKING), _POLISH[:1]):
                 pass
 
-    def _explicit(self) -> Spec | None:
-        explicit = witness(self._task.spec, self._task.tests)
-        return explicit and with_word_accesses(explicit)
-
     def _witnesses(self) -> Iterator[Spec]:
         """A counterexample may show that the witness of a relation is none; then try another."""
         task, tests = self._task, -1
-        while len(task.tests) > tests and (explicit := self._explicit()):
+        while len(task.tests) > tests and (explicit := explicit_spec(task)):
             tests = len(task.tests)
             yield explicit
             if task.spec.relation is explicit.relation:
@@ -166,7 +165,7 @@ class Portfolio:
     def _polish(self, budget: Budget, passes: tuple[Pass, ...] = _POLISH) -> Iterator[None]:
         """Guided search among the values that the best program computes: it places them anew."""
         task = self._task
-        if task.best and (explicit := self._explicit()) and is_short(explicit):
+        if task.best and (explicit := explicit_spec(task)) and is_short(explicit):
             computed = computed_by(task.spec, task.best.program)
             if len(subterms(computed)) < _MOST_GUIDED_TERMS:
                 yield from guided(task, budget, explicit, lambda: computed, passes)
@@ -190,6 +189,12 @@ class Portfolio:
         from .windows import slide
 
         yield from slide(self._task, budget, self._polish)
+
+
+def explicit_spec(task: Task) -> Spec | None:
+    """Equations, with accesses of at most a word, that imply the task's spec on its tests."""
+    explicit = witness(task.spec, task.tests)
+    return explicit and with_word_accesses(explicit)
 
 
 def _terms(spec: Spec) -> int:

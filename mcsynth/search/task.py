@@ -10,14 +10,15 @@ from typing import NamedTuple
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Cpu, Form, Price, Program
-from ..machine.liveness import Live
+from ..machine.liveness import is_dead, live_before
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
-from ..term import Term, Valuation, leaves
+from ..term import Term, Valuation
 
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
 _FIRST_TRY = 0.3
 _PER_INSTRUCTION = 0.01
+_LONG = 40  # instructions
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,17 @@ class Task:
     best: Answer | None = None
     counts: Counter[str] = field(default_factory=Counter)
     undecided: dict[Program, _Attempt] = field(default_factory=dict)
+    _proof: Proved | None = field(default=None, init=False)  # of `best`
 
     @property
     def bound(self) -> float:
         """The cost to beat."""
         return self.best.price[0] if self.best else math.inf
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the best program gains more from windows than from searches of the whole."""
+        return bool(self.best and len(self.best.program) > _LONG)
 
     def price(self, program: Program) -> Price:
         """Infinite for a program that has no encoding or does not fit."""
@@ -95,11 +102,11 @@ class Task:
         self.counts["proofs"] += 1
         # A candidate may not come round again, so its proof may overdraw a strategy's share.
         allowed = Budget(work, budget.seconds_left)
-        verdict = check(self.spec, code, allowed)
+        verdict = check(self.spec, code, allowed, earlier=self._proof)
         budget.spend(allowed.spent)
         match verdict:
             case Proved():
-                self.best = Answer(program, code, price)
+                self.best, self._proof = Answer(program, code, price), verdict
                 if price[0] <= self.good_enough:
                     raise GoodEnough
             case Refuted(state):
@@ -109,14 +116,14 @@ class Task:
         return verdict
 
 
-def live_out(spec: Spec) -> Live:
-    """The bits that matter when the program ends."""
-    isa, mentioned = spec.isa, leaves([spec.relation])
-    live = {}
-    for location, goal in spec.goals.items():
-        related = location.final in mentioned or location is isa.stack_pointer
-        live[location] = goal.care.value if goal.care.is_const and not related else location.mask
-    return live
+def without_dead_code(spec: Spec, program: Program) -> Program:
+    """For a program with no jumps."""
+    live, kept = spec.live_bits, []
+    for instruction in reversed(program):
+        if spec.events or not is_dead(spec.isa, instruction, live):
+            kept.append(instruction)
+            live = live_before(spec.isa, instruction, live)
+    return tuple(reversed(kept))
 
 
 def computed_by(spec: Spec, program: Program) -> list[Term]:

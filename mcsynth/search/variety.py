@@ -16,6 +16,7 @@ from itertools import combinations
 from random import Random
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from ..machine import Address, Cost, Form, Location, Program
 from ..machine.dataflow import dataflow
@@ -28,7 +29,7 @@ from .guided import QUICK, guided
 from .mutations import Operands, detour, random_number, stand_ins, written_by
 from .restate import hints
 from .settings import Outcome, Settings
-from .task import Answer, Task, live_out
+from .task import Answer, Task
 from .windows import window_spec
 
 _WORK_FOR_EACH, _LEAST_WORK = 0.4, 3.0  # nominal seconds, without a time-out
@@ -56,7 +57,8 @@ def with_variety(outcome: Outcome, spec: Spec, settings: Settings, budget: Budge
         budget = budget.share(max(_LEAST_WORK, count * _WORK_FOR_EACH))
     try:
         if outcome.stopped != "interrupted":
-            variety.run(budget)
+            with cut_off(budget):
+                variety.run(budget)
     except KeyboardInterrupt:
         outcome = replace(outcome, stopped="interrupted")
     answers = variety.answers or outcome.answers
@@ -111,7 +113,7 @@ class _Variety:
                 parent[start + size :],
             )
             breed = random.choice((self._restricted, self._detoured, self._detoured, self._swapped))
-            live = self._live_before(tail, live_out(self._task.spec))
+            live = self._live_before(tail, self._task.spec.live_bits)
             for new in breed(window, live, budget):
                 self._admit(head + new + tail, range(start, start + len(new)), budget)
             fruitless = fruitless + 1 if len(self._by_forms) == known else 0

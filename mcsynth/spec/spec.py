@@ -69,6 +69,15 @@ class Spec:
         """Of the registers and flags that are not scratch."""
         return [goal.value for goal in self.goals.values() if not goal.is_free]
 
+    @property
+    def live_bits(self) -> Mapping[Location, int]:
+        """Of registers and flags, the bits that may matter when the program ends."""
+        mentioned, live = leaves([self.relation]), {}
+        for at, goal in self.goals.items():
+            related = at.final in mentioned or at is self.isa.stack_pointer
+            live[at] = goal.care.value if goal.care.is_const and not related else at.mask
+        return live
+
     def with_scratch(self, scratch: Iterable[Location]) -> Spec:
         """The same, except that the given locations may end with any value."""
         return self._freeing(bits_of(self.isa, scratch))

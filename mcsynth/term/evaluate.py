@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,9 @@ from .operators import CONST, EQ, EXTRACT, ITE, LOAD, MEMORY, STORE, Bits, Op
 # Unsigned 64-bit lanes; Python ints for wider terms, and for a memory the bytes stored to it.
 Vector = NDArray[Any]
 
+_Bytes = dict[int, int] | ChainMap[int, int]
+
+_MOST_BYTES_COPIED = 128
 _WORD = (1 << 64) - 1
 
 
@@ -122,22 +126,27 @@ def _addresses(access: Term, start: int, width: int) -> list[int]:
     return [(start + index) & ones for index in range(width // 8)]
 
 
-def _load(term: Term, state: Valuation, stored: dict[int, int], start: int) -> int:
+def _load(term: Term, state: Valuation, stored: _Bytes, start: int) -> int:
     addresses = _addresses(term, start, term.width)
     data = [stored[address] if address in stored else state.byte(address) for address in addresses]
     return int.from_bytes(data, term.args[0].byte_order)
 
 
-def _store(
-    term: Term, _: Valuation, stored: dict[int, int], start: int, value: int
-) -> dict[int, int]:
+def _store(term: Term, _: Valuation, stored: _Bytes, start: int, value: int) -> _Bytes:
+    """Each memory is kept, so in a long chain of stores they share their older bytes."""
     width = term.args[2].width
     data = value.to_bytes(width // 8, term.byte_order)
-    return stored | dict(zip(_addresses(term, start, width), data, strict=True))
+    new = dict(zip(_addresses(term, start, width), data, strict=True))
+    if not isinstance(stored, ChainMap):
+        return stored | new if len(stored) < _MOST_BYTES_COPIED else ChainMap(new, stored)
+    recent, older = stored.maps
+    if len(recent) < _MOST_BYTES_COPIED:
+        return ChainMap({**recent, **new}, older)
+    return ChainMap(new, {**older, **recent})
 
 
-def _same_memory(_: Term, state: Valuation, a: dict[int, int], b: dict[int, int]) -> bool:
-    return all(a.get(at, state.byte(at)) == b.get(at, state.byte(at)) for at in a | b)
+def _same_memory(_: Term, state: Valuation, a: _Bytes, b: _Bytes) -> bool:
+    return all(a.get(at, state.byte(at)) == b.get(at, state.byte(at)) for at in {*a, *b})
 
 
 _ON_MEMORY: dict[Op, Callable[..., Any]] = {LOAD: _load, STORE: _store, EQ: _same_memory}

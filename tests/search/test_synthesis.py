@@ -154,3 +154,10 @@ def test_a_trick_is_found_for_arguments_on_the_stack():
     )
     spec = lift(ISA, start).with_scratch(ISA.named("ecx edx flags"))
     assert len(synthesized(spec, 3).program) == 3
+
+
+def test_long_code_loses_its_dead_and_needless_instructions():
+    step = "mov eax, [esi+{0}]; lea ecx, [eax+1]; mov edx, eax; mov [edi+{0}], edx"
+    old = program("; ".join(step.format(8 * n) for n in range(15)).replace(";", "\n"))
+    spec = lift(ISA, old).with_scratch(ISA.named("eax ecx edx flags"))
+    assert len(search(spec, Settings(max_cost=30), old).answers[0].program) == 30

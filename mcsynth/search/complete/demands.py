@@ -135,7 +135,7 @@ def observe(spec: Spec, states: Sequence[Valuation]) -> list[Observation]:
             wanted[row],
             care[row],
             states[row],
-            stored=samples[spec.memory][row],
+            stored=dict(samples[spec.memory][row]),
             free=[(at, size) for at, (_, size) in zip(free[row], spec.free_bytes, strict=True)],
             readable=[(at, access.size) for at, access in allowed],
             writable=[(at, access.size) for at, access in allowed if access.writes],

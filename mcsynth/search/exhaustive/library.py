@@ -10,15 +10,13 @@ import atexit
 import pickle
 import zlib
 from collections.abc import Hashable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ...errors import InputError
-from ...files import write_atomically
+from ...caches import keep, recall
 from ...machine import Isa
 from ...term import tape, words
-from ...term.warm_up import beside_kernels
+from ...term.kernel_files import beside_kernels
 
 _WORTH_SAVING = 100  # new shapes
 _SOURCES = (tape.__file__, words.__file__, __file__, Path(__file__).with_name("shapes.py"))
@@ -31,18 +29,14 @@ class Library:
         self.tapes = tape.Tapes(isa.word)
         self.shapes: dict[Hashable, bytes] = {}
         self._path, self._version = path, _version(isa)
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            data = path.read_bytes() if path else b""
-            if data.startswith(self._version):
-                self.tapes, self.shapes = pickle.loads(data.removeprefix(self._version))
+        if path and (data := recall(path)) and data.startswith(self._version):
+            self.tapes, self.shapes = pickle.loads(data.removeprefix(self._version))
         self._saved = len(self.shapes)
 
     def save(self) -> None:
         """Of several processes the last wins; each writes a whole that agrees with itself."""
         if self._path and len(self.shapes) >= self._saved + _WORTH_SAVING:
-            with suppress(InputError):
-                data = pickle.dumps((self.tapes, self.shapes))
-                write_atomically(self._path, self._version + data)
+            keep(self._path, self._version + pickle.dumps((self.tapes, self.shapes)))
 
 
 @cache

@@ -30,7 +30,6 @@ PRUNERS = (
 )
 
 _SECONDS_TO_START = 2e-3
-_PROOF_WORK = 1.0
 _WIDENING_ODDS = 4  # against code that overwrites an input and restores it
 
 
@@ -98,13 +97,7 @@ class Exhaustive:
             if isinstance(event, float):
                 budget.spend(event)
             else:
-                self._prove(event, budget)
-
-    def _prove(self, program: Program, budget: Budget) -> None:
-        # A hit does not come round again, so its proof may overdraw a small share of work.
-        allowed = Budget(_PROOF_WORK / (1 + self._undecided), budget.seconds_left)
-        self._undecided += isinstance(self._task.offer(program, allowed), Undecided)
-        budget.spend(allowed.spent)
+                self._undecided += isinstance(self._task.offer(event, budget), Undecided)
 
     @cached_property
     def _searches(self) -> list[Search]:

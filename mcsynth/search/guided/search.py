@@ -8,11 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ...budget import Budget
-from ...machine import Address, Cost, Instruction, MemoryKind, Operand, Program, RegisterKind
-from ...machine.liveness import is_dead, live_before
+from ...machine import Address, Cost, Instruction, MemoryKind, Operand, RegisterKind
 from ...spec import Spec
 from ...term import Term, const
-from ..task import Task, live_out
+from ..task import Task, without_dead_code
 from .actions import Action
 from .beam import Beam, Weights
 from .problem import Problem
@@ -85,7 +84,9 @@ def guided(
             beam.candidates = 0
             if programs:
                 cheapest = min(programs[:_MOST_PRICED], key=task.price)
-                task.offer(_without_dead_code(task.spec, cheapest), budget)
+                if len(cheapest) >= _SHORTEST_WANDERING:  # it may make values that it later drops
+                    cheapest = without_dead_code(task.spec, cheapest)
+                task.offer(cheapest, budget)
             refuted = len(task.tests) > known
             yield
             if refuted:
@@ -97,18 +98,6 @@ def guided(
                 queue.insert(0, current)
         elif beam.complete and (best is not None or not task.best):
             exhausted.add(current._replace(width=0))
-
-
-def _without_dead_code(spec: Spec, program: Program) -> Program:
-    """A narrow beam may wander, and make values that it later drops."""
-    if len(program) < _SHORTEST_WANDERING or spec.events:
-        return program
-    live, kept = live_out(spec), []
-    for instruction in reversed(program):
-        if not is_dead(spec.isa, instruction, live):
-            kept.append(instruction)
-            live = live_before(spec.isa, instruction, live)
-    return tuple(reversed(kept))
 
 
 def _weights(cost: Cost, problem: Problem) -> Weights:
