@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from ..machine import Address, Instruction, Location, Operand, Program
 from ..machine.dataflow import dataflow
+from ..machine.operands import registers_of
 from ..spec.ordered import OrderedCpu
 from ..term import Term, const, offset, resize
 from .draft import Draft, Step
-from .pattern import registers_of
 
 _MOST_CENTRES = 3  # tried for one run of displacements
 _MOST_HOLDERS = 4

@@ -9,10 +9,9 @@ from itertools import combinations, compress, islice, product
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Instruction, Isa, Location, Program
-from ..machine.dataflow import dataflow
+from ..machine import Isa, Location, Program
+from ..machine.operands import implicit_registers, registers_of
 from ..proof import Proved, Refuted, probing_states
-from ..search.exhaustive.shapes import mapped, same_part, stand_in
 from ..spec import Spec
 from ..term import TRUE, Samples, Valuation, all_of
 from .rule import Rule, Slot, with_slots
@@ -70,21 +69,11 @@ def _example(spec: Spec, before: Program, after: Program) -> Rule:
 
 def _interchangeable(isa: Isa, program: Program) -> tuple[Location, ...]:
     """The registers that are only ever named where others could be."""
-    named: dict[Location, None] = {}
-    fixed = {isa.stack_pointer.initial}
-
-    def hidden(part: Location) -> Location:
-        named[part.whole] = None
-        return same_part(part, stand_in(0, part.whole.width), isa)
-
-    for instruction in program:
-        operands = (
-            operand if len(getattr(kind, "choices", ())) == 1 else mapped([operand], hidden)[0]
-            for kind, operand in zip(instruction.form.kinds, instruction.operands, strict=True)
-        )
-        flow = dataflow(isa, Instruction(instruction.form, tuple(operands)))
-        fixed.update(flow.inputs, flow.outputs)
-    return tuple(at for at in named if at.initial not in fixed and at in isa.registers)
+    named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
+    fixed = {at for each in program for at in implicit_registers(isa, each.form)}
+    return tuple(
+        at for at in named if at in isa.registers and at not in {*fixed, isa.stack_pointer}
+    )
 
 
 def _holds(rule: Rule, budget: Budget, merged: dict[Location, Location] | None = None) -> bool:

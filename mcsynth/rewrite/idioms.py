@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,16 +12,12 @@ from ..machine import (
     Address,
     Cpu,
     Form,
-    ImmediateKind,
     Instruction,
     Isa,
-    Kind,
     Location,
-    MemoryKind,
     Operand,
-    RegisterKind,
 )
-from ..search.exhaustive.shapes import blank_run
+from ..machine.operands import blank_run, fitting
 from ..term import Term, const, offset, resize
 
 
@@ -50,25 +46,25 @@ class Idioms:
             *instruction.operands[position + 1 :],
         )
         forms = self._alike.get(_operation(instruction.form), ())
-        return next(_fitting(forms, operands), None)
+        return next(fitting(forms, operands), None)
 
     def loading_address(self, register: Location, address: Address) -> Iterator[Instruction]:
         if not (address.base or address.index):
             yield from self.loading(register, address.displacement)
-        yield from _fitting(self._address_takers, (register, address))
+        yield from fitting(self._address_takers, (register, address))
 
     def loading(self, register: Location, value: Term) -> Iterator[Instruction]:
         """Ways to put a constant or a symbol in the low bits of a register."""
         for part in (register, *self.isa.parts_of(register)):
             if not part.low and (part.width >= value.width or part.clears_parent):
                 for source in (part, resize(value, part.width)):
-                    for found in _fitting(self._setters[source is part], (part, source)):
+                    for found in fitting(self._setters[source is part], (part, source)):
                         if resize(Cpu(self.isa).run([found]).peek(register), value.width) is value:
                             yield found
 
     def through_stack(self, source: Operand, target: Operand) -> Iterator[tuple[Instruction, ...]]:
-        for push in _fitting(self._stack_forms[True], (source,)):
-            for pop in _fitting(self._stack_forms[False], (target,)):
+        for push in fitting(self._stack_forms[True], (source,)):
+            for pop in fitting(self._stack_forms[False], (target,)):
                 yield push, pop
 
     @cached_property
@@ -103,7 +99,7 @@ class Idioms:
         register = self.isa.registers[0]
         for part in (register, *self.isa.parts_of(register)):
             for source in () if part.low else (part, const(0, part.width), const(-1, part.width)):
-                for each in _fitting(self.forms, (part, source)):
+                for each in fitting(self.forms, (part, source)):
                     if Cpu(self.isa).run([each]).peek(part).is_const:
                         found[source is part].append(each.form)
         return {twice: list(dict.fromkeys(forms)) for twice, forms in found.items()}
@@ -121,22 +117,3 @@ class Idioms:
 
 def _operation(form: Form) -> object:
     return form.mnemonic, *(kind.width for kind in form.kinds)
-
-
-def _fitting(forms: Iterable[Form], operands: tuple[Operand, ...]) -> Iterator[Instruction]:
-    for form in forms:
-        if len(form.kinds) == len(operands) and all(map(_takes, form.kinds, operands)):
-            yield Instruction(form, operands)
-
-
-def _takes(kind: Kind, operand: Operand) -> bool:
-    if kind.width != operand.width:
-        return False
-    if isinstance(operand, Address):
-        parts = isinstance(kind, MemoryKind) and operand.base in kind.bases
-        return parts and isinstance(kind, MemoryKind) and operand.index in kind.indexes
-    if isinstance(operand, Term):
-        return isinstance(kind, ImmediateKind) and (
-            not operand.is_const or kind.fits(operand.value)
-        )
-    return isinstance(kind, RegisterKind) and operand in kind.choices

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from ..machine import Address, Form, Instruction, Isa, Location, Operand, Program, RegisterKind
-from ..machine.dataflow import dataflow
+from ..machine import Address, Form, Instruction, Isa, Location, Operand, Program
 from ..machine.liveness import Live
-from ..search.exhaustive.shapes import same_part
+from ..machine.operands import implicit_registers, registers_of, same_part
 from ..term import Term, const, offset
 
 _NEAR = 8  # accesses this close may overlap or be joined, so their distance is kept
@@ -22,14 +21,15 @@ class Pattern:
 
     def __init__(self, isa: Isa, program: Program, live: Live) -> None:
         self._isa, self._program, self._live = isa, program, live
-        pinned = {isa.stack_pointer, *(at for each in program for at in _implicit(isa, each))}
+        implicit = {at for each in program for at in implicit_registers(isa, each.form)}
+        pinned = {isa.stack_pointer, *implicit}
         named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
         spare = [at for at in isa.registers if not (live.get(at) or at in named or at in pinned)]
         self._registers = [at for at in named if at not in pinned] + spare[
             : min(len(program) - 1, _SPARE_REGISTERS)
         ]
         self._pinned = [at for at in isa.locations if at in pinned or at in isa.flags]
-        self._steps_stack = any(isa.stack_pointer in _implicit(isa, each) for each in program)
+        self._steps_stack = isa.stack_pointer in implicit
         self._constants: list[Term] = []
         for number in (n for each in program for op in each.operands if (n := self._varying(op))):
             if not self._nearest(number, _NEAR):
@@ -119,28 +119,9 @@ class Pattern:
         return None
 
 
-def registers_of(instruction: Instruction) -> Iterator[Location]:
-    """Those that its operands name."""
-    for operand in instruction.operands:
-        if isinstance(operand, Address):
-            yield from filter(None, (operand.base, operand.index))
-        elif isinstance(operand, Location):
-            yield operand
-
-
 def _is_round(number: int) -> bool:
     """A power of two or a mask, or the negative of one."""
     return any((each + (each & -each)).bit_count() <= 1 for each in (abs(number), abs(~number)))
-
-
-def _implicit(isa: Isa, instruction: Instruction) -> list[Location]:
-    flow = dataflow(isa, instruction)
-    free = {at.whole for at in registers_of(instruction)}
-    for kind in instruction.form.kinds:
-        if isinstance(kind, RegisterKind) and len(kind.choices) == 1:
-            free.discard(kind.choices[0].whole)
-    used = (isa.by_name[term.name] for term in (*flow.inputs, *flow.outputs))
-    return [at for at in used if at not in free]
 
 
 @cache

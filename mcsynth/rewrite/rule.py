@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Address, Cpu, ImmediateKind, Instruction, Isa, Location, MemoryKind, Program
+from ..machine.operands import mapped, renaming
 from ..proof import Undecided, Verdict, prove
 from ..proof.obligations import obligations
-from ..search.exhaustive.shapes import mapped, same_part
 from ..spec import Goal, Spec, lift
 from ..term import TRUE, Term, all_of, substitute, var
 from .rule_constants import Expression, fits
@@ -81,19 +81,12 @@ class Rule:
         isa, merged = self.isa, merged or {}
         fillings = {slot.variable: each.term for slot, each in self.filling.items()}
 
-        def register(part: Location) -> Location:
-            return same_part(part, merged[part.whole], isa) if part.whole in merged else part
-
         def filled(program: Program) -> Program:
-            return tuple(
-                Instruction(
-                    each.form, mapped(each.operands, register, lambda t: fillings.get(t, t))
-                )
-                for each in program
-            )
+            register = renaming(isa, merged)
+            return tuple(mapped(each, register, lambda t: fillings.get(t, t)) for each in program)
 
-        renaming = {old.initial: new.initial for old, new in merged.items()}
-        [assumed] = substitute([self.assumed], renaming)
+        initials = {old.initial: new.initial for old, new in merged.items()}
+        [assumed] = substitute([self.assumed], initials)
         before, after = filled(self.before), filled(self.after)
         spec = lift(isa, before, pre=assumed & self.given)
         dead = dict(self.dead)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -16,11 +16,10 @@ from ...machine import (
     ImmediateKind,
     Instruction,
     Isa,
-    Kind,
     Location,
     Operand,
-    RegisterKind,
 )
+from ...machine.operands import blank_run, implicit_registers
 from ...term import (
     FALSE,
     Term,
@@ -96,37 +95,6 @@ def _noise(isa: Isa) -> Term:
     return var("$noise", isa.word)
 
 
-@cache
-def stand_in(number: int, width: int) -> Location:
-    """A register that is no particular one."""
-    return Location(f"${number}", width)
-
-
-@cache
-def same_part(part: Location, whole: Location, isa: Isa) -> Location:
-    """What is to `whole` as `part` is to its own register."""
-    if not part.parent:
-        return whole
-    twins = (p for p in isa.parts if p.parent is whole and p.mask == part.mask)
-    return next(twins, None) or replace(part, name=whole.name, parent=whole)
-
-
-def mapped(
-    operands: Iterable[Operand],
-    register: Callable[[Location], Location],
-    immediate: Callable[[Term], Term] = lambda term: term,
-) -> tuple[Operand, ...]:
-    def convert(operand: Operand) -> Operand:
-        if isinstance(operand, Location):
-            return register(operand)
-        if isinstance(operand, Term):
-            return immediate(operand)
-        base, index = (part and register(part) for part in (operand.base, operand.index))
-        return Address(operand.width, immediate(operand.displacement), base, index, operand.scale)
-
-    return tuple(map(convert, operands))
-
-
 def traits(terms: Iterable[Term]) -> int:
     found = 0
     for term in terms:
@@ -153,23 +121,6 @@ def operand_traits(terms: Iterable[Term], isa: Isa) -> int:
     return found
 
 
-def blank_run(isa: Isa, form: Form) -> Cpu:
-    """The effect of a form on stand-ins for all operands that have a choice."""
-
-    def operand(number: int, kind: Kind) -> Operand:
-        if isinstance(kind, ImmediateKind):
-            return var(f"#{number}", kind.width)
-        if not isinstance(kind, RegisterKind):
-            return Address(kind.width, var("#", kind.displacement.width))
-        first = kind.choices[0]
-        if len(kind.choices) == 1:
-            return first
-        return same_part(first, stand_in(number, first.whole.width), isa)
-
-    operands = tuple(operand(*numbered) for numbered in enumerate(form.kinds))
-    return Cpu(isa).run([Instruction(form, operands)])
-
-
 @cache
 def anatomy(isa: Isa, form: Form) -> Anatomy | None:
     """`None` for forms that touch memory, may fault, or do nothing."""
@@ -177,13 +128,12 @@ def anatomy(isa: Isa, form: Form) -> Anatomy | None:
     if cpu.accesses or cpu.faults is not FALSE or not cpu.written:
         return None
     terms = subterms(cpu.written.values())
-    names = {term.name for term in terms} | {place.name for place in cpu.written}
     steering = {leaf.name for leaf in leaves(t.args[1] for t in terms if t.op in SHIFTS)}
     immediates = [i for i, kind in enumerate(form.kinds) if isinstance(kind, ImmediateKind)]
     data = [index for index in immediates if f"#{index}" not in steering][-1:]
     sources = leaves(value for place, value in cpu.written.items() if place.width > 1)
     return Anatomy(
-        frozenset(register for register in isa.registers if register.name in names),
+        implicit_registers(isa, form),
         tuple(index for index in immediates if index not in data),
         frozenset(flag for flag in isa.flags if flag.initial in sources),
         traits(terms),

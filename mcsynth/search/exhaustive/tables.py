@@ -23,6 +23,7 @@ from ...machine import (
     Operand,
     RegisterKind,
 )
+from ...machine.operands import mapped, renaming, same_part, stand_in
 from ...term import Term, const, extract
 from ...term.tape import Array
 from .shapes import (
@@ -31,10 +32,7 @@ from .shapes import (
     Anatomy,
     anatomy,
     hole,
-    mapped,
-    same_part,
     shape,
-    stand_in,
     tapes_of,
 )
 
@@ -181,7 +179,7 @@ class Table:
 
         for operands in itertools.product(*choices):
             names = {}
-            yield Instruction(form, operands), Instruction(form, mapped(operands, alias)), names
+            yield (instruction := Instruction(form, operands)), mapped(instruction, alias), names
 
     def _operands(self, kind: Kind, count: int | None) -> Sequence[Operand]:
         if isinstance(kind, RegisterKind):
@@ -240,12 +238,10 @@ def _moves(shapes: Array, bind: Array) -> Array:
 def _filled(
     isa: Isa, instruction: Instruction, names: Mapping[Location, Location], value: Term
 ) -> Instruction:
-    operands = mapped(
-        instruction.operands,
-        lambda part: same_part(part, names.get(part.whole, part.whole), isa),
-        lambda term: term if term.is_const else extract(value, 0, term.width),
-    )
-    return Instruction(instruction.form, operands)
+    def immediate(term: Term) -> Term:
+        return term if term.is_const else extract(value, 0, term.width)
+
+    return mapped(instruction, renaming(isa, names), immediate)
 
 
 @cache

@@ -9,6 +9,7 @@ from itertools import combinations
 
 from ...budget import Budget
 from ...machine import Access, Cost, Isa, Location, Program, RegisterKind
+from ...machine.operands import implicit_registers, mapped, renaming, takes
 from ...spec import Goal, Spec
 from ...term import TRUE, Term, eq, leaves, substitute, subterms, symbol, ult
 from ...term.operators import ASHR, LOAD, LSHR, SHL, STORE, UDIV, UREM
@@ -17,7 +18,6 @@ from ..guided import QUICK, Pass, guided
 from ..restate import hints
 from ..task import GoodEnough, Task
 from .allocate import Part
-from .renaming import renamed
 
 _THOROUGH = (*QUICK, Pass(8, True, True, False))
 _MOST_TEMPORARIES = 3
@@ -96,7 +96,7 @@ class PartSolver:
                 places = {home: now[register] for register, home in homes.items()}
                 others = [at for at in self.general if at not in places.values()]
                 places |= zip((at for at in self.general if at not in places), others, strict=True)
-                if (core := renamed(self._isa, code, places, known)) is not None:
+                if (core := _renamed(self._isa, code, places, known)) is not None:
                     pieces = [*map(self.solve, swaps), core, *map(self.solve, reversed(swaps))]
                     return None if None in pieces else sum(filter(None, pieces), ())
         return None
@@ -112,6 +112,17 @@ class PartSolver:
             for _ in guided(task, self._budget, spec, lambda: hints(spec), passes):
                 pass
         return task.best.program if task.best else None
+
+
+def _renamed(
+    isa: Isa, code: Program, places: dict[Location, Location], constants: dict[Term, Term]
+) -> Program | None:
+    """`None` if some instruction cannot take its new operands."""
+    register = renaming(isa, places)
+    new = tuple(mapped(each, register, lambda t: substitute([t], constants)[0]) for each in code)
+    fit = all(all(map(takes, each.form.kinds, each.operands)) for each in new)
+    fixed = (at for each in code for at in implicit_registers(isa, each.form))
+    return new if fit and all(register(at) is at for at in fixed) else None
 
 
 def _plain_constants(part: Part, word: int) -> dict[Term, Term]:
