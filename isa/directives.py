@@ -1,107 +1,129 @@
 """What a source file holds besides instructions: labels, equates, data and directives."""
 
 import re
+from typing import Literal, NamedTuple
 
 from mcsynth.errors import InputError
 
 # A name and a colon; Compiler Explorer shows C++ names demangled.
-_LABEL = re.compile(
-    r'(?:[\w.$@?]+|"[^"]+"|[\w:~<>]+\([^%$]*\)(?: const)?(?: \[[^]]*\])*)::?(?!:)\s*'
-)
+_DEMANGLED = r"(?:[\w:~<>*&]++,? )*+[\w:~<>]++\((?:[^%$()]|\([^%$()]*+\))*+\)(?: ?const)?"
+_LABEL = re.compile(rf'(?:[\w.$@?]++|"[^"]++"|{_DEMANGLED}(?: \[[^]]*+\])*+)::?(?!:)\s*')
 _EQUATES = [
     re.compile(pattern, re.I)
     for pattern in (
-        r"(?P<name>[\w.$@?]+)(?:\s*=|\s+equ\s)\s*(?:(?P<size>\w+\s+ptr)\b)?(?P<value>.+)",
+        r"(?P<name>[\w.$@?]++)(?:\s*+=|\s++equ\s)\s*+(?:(?P<size>\w+\s+ptr)\b)?(?P<value>.+)",
         r"\.(?:equ|set|equiv)\s+(?P<name>[\w.$]+)\s*,(?P<value>.+)",
         r"%define\s+(?P<name>\w+)\s+(?P<literal>.+)",
     )
 ]
 _HARMLESS = re.compile(
-    r"\.(?:globl|global|extern|weak|hidden|local|protected|type|size|file|loc|ident|l?comm|cfi_\w+"
-    r"|(?:p2|b)?align|addrsig\w*|code(?:32|64)|arch|machine|gnu_attribute"
-    r"|def|scl|endef|seh_\w+|build_version|subsections_via_symbols|[3-6]86p?|xmm|mmx|model)\b.*"
-    r"|\[?(?:global|extern|extrn|public|bits|use32|use64|default|align|cpu|title|includelib"
-    r"|option|assume|npad|end)(?:[\s\]].*)?|include listing\.inc|\S+\s+(?:endp|ends)",
+    r"\.(?:extern|weak\w*|hidden|local|protected|internal|private_extern|symver|type|file|loc"
+    r"|ident|l?comm|cfi_\w+|cv_\w+|(?:p2|b)?align|addrsig\w*|code(?:32|64)|arch|machine"
+    r"|gnu_attribute|def|scl|endef|seh_\w+|build_version|subsections_via_symbols|zerofill"
+    r"|[3-6]86p?|xmm|mmx|model|stack)\b.*"
+    r"|\[?(?:extern|extrn|comm|bits|use32|use64|default|align|cpu|title|includelib"
+    r"|option|assume|npad)(?:[\s\]].*)?|include listing\.inc|\S+\s+ends",
     re.I,
 )
-_PROCEDURE = re.compile(r"\S+\s+proc(?:\s+(?:near|public|private|frame))*", re.I)
+_EXPORT = re.compile(r"\[?(?:\.globl|\.?global|public)\s+(.*)", re.I)
+_PROCEDURE = re.compile(r"(.*?\S)\s++proc(?:\s++(?:near|public|private|frame))*+", re.I)
+_END = re.compile(r"\.(?:size|cfi_endproc|seh_endproc)\b.*|.*\sendp|end(?:\s.*)?", re.I)
 _SECTION = re.compile(
-    r"\[?\.?(?:section|segment)\s+(\S+).*|(\.(?:text|code|data|bss|const))|(\S+)\s+segment\b.*",
+    r"\[?\.?(?:section|segment)\s+([^\s,]+(?:,__\w+)?).*|(\.(?:text|code|data|bss|const)\??)"
+    r"|(\S+)\s+segment\b.*",
     re.I,
 )
 _DATA = re.compile(
-    r"\.(?:[248]?byte|short|value|word|int|long|quad|float|double|ascii|asciz|string|zero|space"
-    r"|skip|[su]leb128)\b.*|(?P<name>\S+\s+)?(?:d[bwdq]|res[bwdq])\s.*",
+    r"\.(?:[248]?byte|short|value|word|int|long|quad|octa|float|single|double|ascii|asciz|string\d*"
+    r"|(?:p2|b)?align(?=\s++\w++\s*+,\s*+(?!0x90|144)\w)"  # with a filler that is no no-op
+    r"|zero|space|skip|fill|[su]leb128|secrel32|secidx)\b.*"
+    r"|(?:\S++\s++){0,4}(?:d[bwdq]|res[bwdq])\s++[^\s,+*-].*|(?:\S++\s++)?d[bwdq]\s++-.*",
     re.I,
 )
-_NAME = re.compile(r"(?<![\w.@?%])[A-Za-z_.?][\w.$@?]*")
+_UNSUPPORTED = re.compile(
+    r"[.%]\S*|(?:include|incbin|times|rept|repeat|org|if|ifn?def|local)\b"
+    r"|\S++\s++(?:macro|proc|struct?|textequ)\b",
+    re.I,
+)
+_NAME = re.compile(r"(?<![\w.@?%$])(?:[A-Za-z_.?]|\$(?=T\d))[\w.$@?]*|(?<=\$)[A-Za-z_.][\w.$]*")
 _LONGEST_EXPANSION = 1000
 
+Kind = Literal["instruction", "data", "stored", "end", "other"]
 
-def without_labels(text: str) -> str:
-    position = 0
-    while label := _LABEL.match(text, position):
-        if label[0].strip().lower() in ("cs:", "ds:", "es:", "fs:", "gs:", "ss:"):
+
+class Parts(NamedTuple):
+    """`data` lies amid code, what is `stored` in a section of its own. `end` closes a function."""
+
+    labels: list[str]
+    kind: Kind
+    text: str
+
+
+def split_labels(statement: str) -> tuple[list[str], str]:
+    labels, position = [], 0
+    while ":" in statement and (label := _LABEL.match(statement, position)):
+        name = label[0].strip().rstrip(":")
+        if name.lower() in ("cs", "ds", "es", "fs", "gs", "ss"):
             break
+        labels.append(name)
         position = label.end()
-    return text[position:]
-
-
-def labels_of(statement: str) -> list[str]:
-    front = statement.removesuffix(without_labels(statement))
-    return [label.strip().rstrip(":") for label in _LABEL.findall(front)]
+    return labels, statement[position:]
 
 
 class Directives:
-    """Follows a file statement by statement, and refuses whatever could put bytes in the code."""
+    """Follows a file statement by statement, and refuses whatever could make or hide code."""
 
     def __init__(self) -> None:
         self.syntax = ""  # intel or att, once a directive has chosen
-        self.name = ""  # the first label of the code that is not a local one
+        self.section = ".text"
+        self.exported: set[str] = set()
         self._equates: dict[str, tuple[str, str]] = {}  # a value, and a size for memory
         self._used: set[str] = set()
-        self._in_data_section = False
-        self._has_code = False
-        self._data = ""  # what stands between the last instruction or opening label and here
+        self._by_lower_case: dict[str, str] = {}  # the equates that may be MASM's
 
-    def instruction_in(self, statement: str) -> str:
-        """The statement without its labels if it is an instruction, otherwise nothing."""
-        text = without_labels(statement)
-        labels = labels_of(statement) + text.split()[:1] * bool(_PROCEDURE.fullmatch(text))
-        if labels and not self._has_code:
-            self._data = ""
-            self.name = self.name or next((name for name in labels if name[0] not in ".$"), "")
-        if not text or self._define(text) or _PROCEDURE.fullmatch(text):
-            return ""
-        if syntax := re.fullmatch(r"\.(intel|att)_syntax( \w+)?", " ".join(text.lower().split())):
-            self.syntax = syntax[1]
-        elif section := _SECTION.fullmatch(text):
-            self._in_data_section = not re.search("(?i)text|code", section[section.lastindex or 0])
-        elif _DATA.fullmatch(text):
-            self._data = self._data if self._in_data_section else text
-            self.name = self.name if self._has_code else ""
-        elif not _HARMLESS.fullmatch(text):
-            if text[0] in ".%" or text.lower().split()[0] in ("include", "incbin", "times"):
-                raise InputError(f"the directive {text.split()[0]} is not supported")
-            if self._data:
-                raise InputError(f"data before this instruction would be executed: {self._data}")
-            self._has_code = True
-            return text
-        return ""
-
-    def finish(self, returns: bool) -> None:
-        if self._data and not returns:
-            raise InputError(f"data in the code is not supported: {self._data}")
+    def read(self, statement: str) -> Parts:
+        labels, text = split_labels(statement)
+        if procedure := _PROCEDURE.fullmatch(text):
+            return Parts([*labels, procedure[1]], "other", text)
+        return Parts(labels, self._kind(text) if text else "other", text)
 
     def expand(self, operand: str) -> str:
         """With each equate replaced by its value."""
-        names = _NAME.findall(operand)
-        self._used.update(name for name in names if name not in self._equates)
-        sizes = [self._equates[name][1] for name in names if name in self._equates]
-        operand = _NAME.sub(lambda name: self._equates.get(name[0], (name[0],))[0], operand)
+        if len(operand) <= _LONGEST_EXPANSION:
+            names = _NAME.findall(operand)
+            self._note_uses([name for name in names if name not in self._equates])
+            sizes = [self._equates[name][1] for name in names if name in self._equates]
+            operand = _NAME.sub(lambda name: self._equates.get(name[0], (name[0],))[0], operand)
         if len(operand) > _LONGEST_EXPANSION:
-            raise InputError(f"an operand has more than {_LONGEST_EXPANSION} characters")
+            raise InputError(f"an operand has more than {_LONGEST_EXPANSION:,} characters")
         return f"{max(sizes)} {operand}".strip() if sizes and operand[0] == "[" else operand
+
+    def _note_uses(self, symbols: list[str]) -> None:
+        self._used.update(symbols)
+        for name in symbols:
+            if meant := self._by_lower_case.get(name.lower()):
+                raise InputError(f"some assemblers take {name} for {meant}; spell them alike")
+
+    def _kind(self, text: str) -> Kind:
+        if self._define(text):
+            return "other"
+        if syntax := re.fullmatch(r"(?i)\.(intel|att)_syntax(\s+\w+)?", text):
+            self.syntax = syntax[1].lower()
+        elif section := _SECTION.fullmatch(text):
+            self.section = section[section.lastindex or 0]
+        elif exported := _EXPORT.fullmatch(text):
+            self.exported.update(re.findall(r"[\w.$@?]+", exported[1]))
+        elif _END.fullmatch(text):
+            return "end"
+        elif _DATA.fullmatch(text):
+            return "data" if re.search("(?i)text|code", self.section) else "stored"
+        elif not _HARMLESS.fullmatch(text):
+            if found := _UNSUPPORTED.match(text):
+                word = found[0].split()[-1]
+                advice = "assemble the file, and give the object with --function"
+                raise InputError(f"the directive {word[:40]} is not supported; {advice}")
+            return "instruction"
+        return "other"
 
     def _define(self, text: str) -> bool:
         found = next(filter(None, (pattern.fullmatch(text) for pattern in _EQUATES)), None)
@@ -112,4 +134,6 @@ class Directives:
             value = self.expand((parts.get("literal") or parts["value"]).strip())
             whole = value if "literal" in parts or _NAME.fullmatch(value) else f"({value})"
             self._equates[parts["name"]] = whole, parts.get("size", "")
+            if text[0] not in ".%" and not parts.get("size"):
+                self._by_lower_case[parts["name"].lower()] = parts["name"]
         return bool(found)

@@ -11,7 +11,7 @@ from mcsynth.machine.jumps import jump
 from mcsynth.term import Term, symbol
 from mcsynth.term import offset as distance
 
-from .reachable import Item, reachable, snippet_of
+from .reachable import Item, Return, reachable, require_within_limit, snippet_of
 
 _CHUNK = 4096
 
@@ -30,7 +30,7 @@ class Disassembled(NamedTuple):
 class Decoder(Protocol):
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]: ...
 
-    def is_return(self, piece: Disassembled) -> bool: ...
+    def returned(self, piece: Disassembled) -> Return | None: ...
 
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
@@ -69,8 +69,9 @@ def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = Non
             shown = code.data[offset : offset + 8].hex()
             raise InputError(f"the bytes {shown} at offset {offset} are not a whole instruction")
         offsets.append(offset)
-        if decoder.is_return(piece):
-            items.append("return")
+        require_within_limit(len(offsets))
+        if returned := decoder.returned(piece):
+            items.append(returned)
             is_straight = False
             continue
         while waiting and offset <= waiting[-1].offset <= end - waiting[-1].size:
@@ -90,10 +91,10 @@ def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = Non
     offsets.append(len(code.data))
     items = [_linked(item, index, offsets, address) for index, item in enumerate(items)]
     always = jumps.always if jumps else None
-    reached = reachable(items, always)
-    if (last := reached[-1]) < len(items) - 1 and items[last] == "return":
+    reached = reachable(items.__getitem__, len(items), always)
+    if (last := max(reached)) < len(items) - 1 and isinstance(items[last], Return):
         raise InputError(f"code follows the return at offset {offsets[last]}")
-    return snippet_of(items, reached, always)
+    return snippet_of(reached, len(items), always)
 
 
 def _linked(item: Item, index: int, offsets: list[int], address: int) -> Item:

@@ -104,11 +104,11 @@ class _Reader:
                 raise self.error(f"{closer!r} is missing")
             self.tokens.pop()
             return inner
-        if token[0].isdigit():
+        if token.removeprefix("$")[:1].isdigit():
             return Sum(self.number(token))
         if len(token) == 3 and token[0] == "'" and token.isascii():
             return Sum(ord(token[1]))
-        if token[0].isalpha() or (token[0] in '_.?@"' and len(token) > 1):
+        if token[0].isalpha() or (token[0] in '_.?@"$' and len(token) > 1):
             return Sum(0, ((token, 1),))
         raise self.error(f"unexpected {token!r}")
 

@@ -1,55 +1,36 @@
-"""The lines of a listing, without what objdump, gdb, IDA and the like put around the code."""
+"""The lines of a text, without what disassemblers and assemblers' listings put around the code."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from mcsynth.errors import InputError
 
-_LONGEST_LINE = 100_000
+from .margins import Layout, heading, layout_of, leading_bytes
 
-_SPACED = r"(?:[0-9a-f]{2}[ ])*[0-9a-f]{2}"
-_MARGINS = [
-    re.compile(pattern)
-    for pattern in (
-        # gdb
-        rf"(?:=>)?\s*0x(?P<address>[0-9a-f]{{1,16}})(?:\s*<.*?>)?:\s+(?:(?P<data>{_SPACED})(?:\s+|$))?",
-        # IDA, which cuts its bytes short
-        r"[.\w]+:(?P<address>[0-9A-F]{8,16})(?:\s+|$)(?:[0-9A-F]{2}(?:\s+|[+…]\s*|$))*",
-        # objdump; without bytes, a tab after the address tells it from a label
-        rf"(?P<address>[0-9a-f]{{1,16}}):\s+(?P<data>{_SPACED})(?:\s+|$)",
-        r"(?P<address>\d[0-9a-f]{0,15}|[0-9a-f]{3,16}(?=: *\t)):\s+",
-        # ndisasm, debuggers on Windows
-        rf"(?i)(?P<address>\d[0-9a-f]{{4,15}})\s+(?P<data>{_SPACED}|(?:[0-9a-f]{{2}})+)(?:\s+|$)",
-    )
-]
-# Without an address, as debuggers copy them.
-_BYTES_ALONE = re.compile(
-    r"(?i)(?=.{0,4}\d)(?:[0-9a-f]{2}\s+)++(?=[a-z]{2})(?!equ\b|d[wq]\b|proc\b)"
-)
+_MOST_LINES, _LONGEST_LINE = 500_000, 100_000
+
 # The listings of `as -al` and `nasm -l` number their lines. Their bytes are not yet linked.
+_UNLINKED = r"(?:[0-9A-F\[\]()?-]{2,}+|<re[ps] \w+>)++"
 _NUMBERED = re.compile(
-    r"^ *[1-9]\d*(?P<code> +(?:[0-9a-f]{4}|[0-9A-F]{8}) [0-9A-F\[\]()-]{2,}+(?!\S))?"
-    r"(?: +[0-9A-F]+ *$)?(?!\S)|^\f?(?:GAS LISTING .*|(?:NO )?(?:UN)?DEFINED SYMBOLS[\s\S]*)",
+    rf"^ *+[1-9]\d{{0,5}}(?P<code> ++(?:[0-9a-f?]{{4}}|[0-9A-F]{{8}}) {_UNLINKED}(?!\S))?"
+    r"(?: ++[0-9A-F]++ *+$)?(?!\S)|^\f?(?:GAS LISTING .*|(?:NO )?(?:UN)?DEFINED SYMBOLS[\s\S]*)",
     re.M,
 )
-# The last is a label such as add, which is otherwise taken for an address.
-_NAMED_HEADING = re.compile(
-    r"^ *(?:[0-9a-f]+ <(.*)>|Dump of .* for function (.*)):\s*$|^([a-f][0-9a-f]{2,6}): *\t", re.M
-)
+_WINDBG_HEADING = re.compile(r"^\w++!\w.*:$", re.M)  # its lines may be numbered too
 _TYPOGRAPHY = str.maketrans({"\xa0": " ", "\u2013": "-", "\u2212": "-", "\u200b": None})
-_HEADING = re.compile(
-    r"\S+:\s+file format \S+|Disassembly of section .*|[0-9a-f]+ <.*>:|\.\.\."
-    r"|Dump of assembler code .*|End of assembler dump\.|\(gdb\) .*|```\w*"
-)
+_DECORATION = re.compile(r"\S+:\s+file format \S+|Disassembly of section .*|```\w*")
 _RELOCATION = re.compile(
-    r"\b([0-9a-f]{1,16}): +(R_\w+|IMAGE_REL_\w+|X86_64_RELOC_\w+|dir32|DISP32|secrel32)\s+(\S+)$"
+    r"(?:\b([0-9a-f]{1,16}): +|^)"
+    r"(R_[0-9A-Z]+_\w+|IMAGE_REL_\w+|X86_64_RELOC_\w+|dir32|DISP32|secrel32)\s+(?!=|equ )(\S.*)"
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _BLOCK_COMMENT = re.compile(
     r'("[^"\n]*"|(?:#|//)[^\n]*|;(?![^\n;]*\*/)[^\n;]*)|/\*.*?(?:\*/|\Z)', re.S
 )
-_PIECE = re.compile(r"""((?:"(?:[^"\\]|\\.)*"|'[^']'|/(?!/)|[^;#/])*)(;|#|//|$)""")
+_PROCEDURE = re.compile(r"\sPROC\b")
+_SOME_MARGIN = re.compile(r"(?i)\b[0-9a-f]{8,16}[ |]++[0-9a-f]{2}\b|\b\d[0-9a-f]*+:\t|\+\d++>:")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,72 +48,92 @@ class Row:
     text: str
     address: int | None = None
     data: bytes = b""
+    function: str = ""  # the one that a disassembler says starts here
+    radix: int | None = 10  # of a number with no prefix or suffix
+    is_aside: bool = False  # it has no address amid a disassembly: source code, or a title
     mentions: list[Mention] = field(default_factory=list)
 
 
-def rows(text: str) -> Iterator[Row]:
+@lru_cache(2)  # each target looks at the text
+def rows(text: str) -> tuple[Row, ...]:
     """Each line that is not blank, with its comment still on it."""
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).translate(_TYPOGRAPHY)
-    if any(margin["code"] for margin in _NUMBERED.finditer(text)):
+    if text.count("\n") > _MOST_LINES:
+        raise InputError(f"longer than the limit of {_MOST_LINES:,} lines")
+    text = _COLOUR.sub("", text)
+    raw = _lines(text)
+    if any(each["code"] for each in _NUMBERED.finditer(text)) and not _WINDBG_HEADING.search(text):
         text = _NUMBERED.sub("", text)
-    text, last = _COLOUR.sub("", text), None
-    for number, line in enumerate(_BLOCK_COMMENT.sub(_blank, text).split("\n"), 1):
+    lines = _lines(_BLOCK_COMMENT.sub(_blank, text))
+    layout = layout_of(lines)
+    # Source code between the instructions may open a comment and never close it.
+    has_asides = bool(layout and not layout.is_source and not _PROCEDURE.search(text))
+    if not has_asides:
+        _require_closed_comments(text)
+    found = tuple(_joined(raw if has_asides else lines, layout, has_asides))
+    if bare := next((row for row in found if row.data and not row.text), None):
+        raise InputError("these bytes have no instruction beside them", line=bare.line)
+    return found
+
+
+def _lines(text: str) -> list[str]:
+    lines = [line.strip() for line in text.split("\n")]
+    for number, line in enumerate(lines, 1):
         if len(line) > _LONGEST_LINE:
-            raise InputError(f"the line has more than {_LONGEST_LINE} characters", line=number)
-        line = line.strip()
+            raise InputError(f"the line has more than {_LONGEST_LINE:,} characters", line=number)
+    return lines
+
+
+def _blank(comment: re.Match[str]) -> str:
+    return comment[1] or " " + "\n" * comment[0].count("\n")
+
+
+def _require_closed_comments(text: str) -> None:
+    for comment in _BLOCK_COMMENT.finditer(text):
+        if not comment[1] and not comment[0][2:].endswith("*/"):
+            line = text.count("\n", 0, comment.start()) + 1
+            raise InputError("this comment is never closed", line=line)
+
+
+def _joined(lines: list[str], layout: Layout | None, has_asides: bool) -> Iterator[Row]:
+    """An instruction's further bytes and its relocations come later, and are added to its row."""
+    last = Row(0, "")  # the latest that may be an instruction
+    for number, line in enumerate(lines, 1):
         relocation = _RELOCATION.search(line)
-        row = _row(number, line[: relocation.start()].strip() if relocation else line)
-        if row.text:
-            yield from [last] if last else []
-            last = row
-        elif row.data:  # the rest of a long instruction's bytes
-            if not last or not last.data:
-                raise InputError("these bytes have no instruction beside them", line=number)
+        row = _row(number, line[: relocation.start()].strip() if relocation else line, layout)
+        if has_asides and row.address is None and not (row.data and last.data and not row.text):
+            yield from _aside(row, line, last)
+        elif row.data and (last.data and not last.text):  # MSVC puts the text last
+            last.data, last.text = last.data + row.data, row.text
+        elif row.data and last.data and not row.text and (row.address is None or row.radix == 10):
             last.data += row.data
+        elif row.text or row.data or row.function:
+            yield (last := row)
         if relocation:
-            if not last or last.address is None:
-                raise InputError("this relocation follows no instruction", line=number)
+            if last.address is None or not relocation[1]:
+                cause = "a relocation needs the instruction's address and bytes, as in objdump -dr"
+                raise InputError(cause, line=number)
             offset = int(relocation[1], 16) - last.address
             last.mentions.append(Mention(offset, relocation[2], relocation[3]))
-    yield from [last] if last else []
 
 
-def heading_name(text: str) -> str:
-    """The function that a disassembler's first heading names, if any."""
-    found = _NAMED_HEADING.search(text)
-    return "".join(found.groups("")) if found else ""
+def _aside(row: Row, line: str, last: Row) -> Iterator[Row]:
+    if re.fullmatch(r"-(?:[0-9A-F]{2})+", line) and last.data:  # from ndisasm
+        last.data += bytes.fromhex(line[1:])
+    elif _SOME_MARGIN.search(row.text):
+        raise InputError("this line is not laid out as the rest of the listing is", line=row.line)
+    elif row.text or row.function:
+        is_title = not last.line and re.fullmatch(r"[\w@?$]+:", row.text)
+        name = row.text[:-1] if is_title else row.function
+        yield Row(row.line, row.text, function=name, is_aside=True)
 
 
-def pieces(text: str) -> tuple[list[str], str]:
-    """What stands between a line's semicolons, and its `#` or `//` comment."""
-    found = []
-    for piece in _PIECE.finditer(text):
-        found.append(piece[1].strip())
-        if piece[2] != ";":
-            return found, text[piece.end() :].strip()
-    raise AssertionError("the pattern matches at the end of any text")
-
-
-def split_statement(text: str) -> tuple[str, list[str]]:
-    """The mnemonic in lower case, and the operands."""
-    mnemonic, rest = re.split(r"\s+|(?=[\[%])|$", text, maxsplit=1)
-    operands = re.findall(r"""((?:'.'|"[^"]*"|\([^()]*\)|[^,])*),""", rest + ",") if rest else []
-    return mnemonic.lower(), [operand.strip() for operand in operands]
-
-
-def _blank(match: re.Match[str]) -> str:
-    if not match[1] and not match[0][2:].endswith("*/"):
-        line = match.string.count("\n", 0, match.start()) + 1
-        raise InputError("this comment is never closed", line=line)
-    return match[1] or " " + "\n" * match[0].count("\n")
-
-
-def _row(number: int, line: str) -> Row:
-    if _HEADING.fullmatch(line):
+def _row(number: int, line: str, layout: Layout | None) -> Row:
+    if not line or _DECORATION.fullmatch(line):
         return Row(number, "")
-    for margin in _MARGINS:
-        if found := margin.match(line):
-            data = bytes.fromhex(found.groupdict().get("data") or "")
-            return Row(number, line[found.end() :], int(found["address"], 16), data)
-    listed = _BYTES_ALONE.match(line)
-    return Row(number, line[listed.end() :] if listed else line)
+    if function := heading(line):
+        return Row(number, "", function=function)
+    if layout and (margin := layout.margin(line)):
+        return Row(number, *margin)
+    data, text = leading_bytes(line)
+    return Row(number, text, data=data)

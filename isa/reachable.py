@@ -1,53 +1,75 @@
 """From the instructions of a text or of bytes to a snippet whose only return is at its end."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
 
 from mcsynth.errors import InputError
 from mcsynth.machine import Form, Instruction, Snippet
 from mcsynth.machine.jumps import destination, jump
 
+_MOST_INSTRUCTIONS = 100_000
+
+
+@dataclass(frozen=True)
+class Return:
+    pops: int = 0  # bytes of arguments
+
+
 # What could not be read is an error only if it can be reached.
-Item = Instruction | InputError | Literal["return"]
+Item = Instruction | InputError | Return
+Reached = dict[int, Instruction | Return]
 
 
-def reachable(items: Sequence[Item], always: Form | None) -> list[int]:
-    """The indexes that control gets to, with `len(items)` if it runs off the end."""
-    found, waiting = set(), [0]
+def require_within_limit(instructions: int) -> None:
+    if instructions > _MOST_INSTRUCTIONS:
+        raise InputError(f"longer than the limit of {_MOST_INSTRUCTIONS:,} instructions")
+
+
+def reachable(item_at: Callable[[int], Item], count: int, always: Form | None) -> Reached:
+    """The items that control gets to, in order, with a return at `count` if it runs off the end."""
+    found: Reached = {}
+    waiting = [0]
     while waiting:
-        index = waiting.pop()
+        index = heappop(waiting)
         if index in found:
             continue
-        found.add(index)
-        item = items[index] if index < len(items) else "return"
-        if isinstance(item, Instruction) and (target := destination(item, index)) is not None:
-            waiting.append(target)
-        if item != "return" and not (isinstance(item, Instruction) and item.form is always):
-            waiting.append(index + 1)
-    return sorted(found)
+        item = item_at(index) if index < count else Return()
+        if isinstance(item, InputError):
+            raise item
+        found[index] = item
+        if isinstance(item, Instruction):
+            if (target := destination(item, index)) is not None:
+                heappush(waiting, target)
+            if item.form is not always:
+                heappush(waiting, index + 1)
+    return dict(sorted(found.items()))
 
 
 def snippet_of(
-    items: Sequence[Item], reached: list[int], always: Form | None, lines: Sequence[int] = ()
+    reached: Reached, count: int, always: Form | None, lines: Sequence[int] = ()
 ) -> Snippet:
-    """Only the `reached` items are kept, and an early return becomes a jump to the end."""
-    kept = [index for index in reached if index < len(items)]
-    returns = any(items[index] == "return" for index in kept)
+    """An early return becomes a jump to the end."""
+    kept = [index for index in reached if index < count]
+    returns = {item.pops for index in kept if isinstance(item := reached[index], Return)}
     place = {index: position for position, index in enumerate(reached)}
-    if kept and items[kept[-1]] == "return":
+    if kept and isinstance(reached[kept[-1]], Return):
         kept.pop()
     program = []
     for position, index in enumerate(kept):
-        item = items[index]
-        if isinstance(item, InputError):
-            raise item
-        if not isinstance(item, Instruction):
+        item = reached[index]
+        if isinstance(item, Return):
             assert always
             item = jump(always, len(kept) - position - 1)
         elif (target := destination(item, index)) is not None:
             item = jump(item.form, place[target] - position - 1)
         program.append(item)
-    if returns and reached[-1] == len(items):
-        cause = "one path returns, and another runs off the end of the code"
-        raise InputError(cause, line=lines[-1] if lines else None)
-    return Snippet(tuple(program), returns, tuple(lines[index] for index in kept if lines))
+    last_line = lines[-1] if lines else None
+    if returns and count in reached:
+        raise InputError(
+            "one path returns, and another runs off the end of the code", line=last_line
+        )
+    if len(returns) > 1:
+        raise InputError("its returns pop different numbers of bytes", line=last_line)
+    kept_lines = tuple(lines[index] for index in kept if lines)
+    return Snippet(tuple(program), bool(returns), kept_lines, pops=max(returns, default=0))

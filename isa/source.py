@@ -1,29 +1,21 @@
 """Assembly text to a snippet, for any target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Protocol
 
 from mcsynth.errors import InputError
+from mcsynth.files import printable
 from mcsynth.machine import Form, Instruction, Snippet
 from mcsynth.machine.jumps import jump
 from mcsynth.term import Term
 
-from .directives import Directives, labels_of, without_labels
-from .labels import Labels
-from .listing import Row, heading_name, pieces, rows, split_statement
-from .reachable import Item, reachable, snippet_of
-
-
-@dataclass(frozen=True, slots=True)
-class Written:
-    """One instruction as the text has it."""
-
-    mnemonic: str
-    operands: list[str]
-    row: Row
-    comment: str
-    syntax: str
+from .body import Body, Written, body_of
+from .directives import split_labels
+from .listing import Row, rows
+from .reachable import Item, Return, reachable, require_within_limit, snippet_of
+from .statement import pieces
 
 
 class Reader(Protocol):
@@ -32,75 +24,86 @@ class Reader(Protocol):
     # What `;` means to the assembler that the text is for, if the text shows which that is.
     semicolon_separates: bool | None
 
-    def looks_like_code(self, text: str) -> bool: ...
+    def may_be_code(self, text: str) -> bool:
+        """After a semicolon, where the alternative is prose."""
 
-    def is_return(self, written: Written) -> bool: ...
+    def is_code(self, text: str) -> bool:
+        """Amid a disassembly, where the alternative is another language."""
 
     def is_padding(self, written: Written) -> bool: ...
 
-    def instruction(self, written: Written) -> Instruction: ...
+    def is_landing(self, written: Written) -> bool: ...
+
+    def read(self, written: Written) -> Instruction | Return | tuple[Form, Term | str]:
+        """A jump comes as its form and its target, as text if that may lie within the code."""
 
 
 class Jumps(Protocol):
     always: Form
 
-    def read(self, mnemonic: str, operands: list[str]) -> tuple[Form, str] | None: ...
-
     def outside(self, text: str) -> Term: ...
 
 
-def parse(reader: Reader, text: str, file: str, jumps: Jumps | None = None) -> Snippet:
-    found: list[tuple[Written, str]] = []
-    labels, directives, line = Labels(), Directives(), None
-    always = jumps.always if jumps else None
+def parse(
+    reader: Reader, text: str, file: str, function: str = "", jumps: Jumps | None = None
+) -> Snippet:
     try:
-        for row, statement, comment in _statements(reader, list(rows(text))):
-            line = row.line
-            code = directives.instruction_in(statement)
-            labels.note(row, labels_of(statement), is_instruction=bool(code))
-            if code:
-                mnemonic, operands = split_statement(code)
-                operands = list(map(directives.expand, operands))
-                found.append((Written(mnemonic, operands, row, comment, directives.syntax), code))
-        items = [_item(reader, jumps, labels, index, *each) for index, each in enumerate(found)]
-        reached = reachable(items, always)
-        snippet = snippet_of(items, reached, always, [written.row.line for written, _ in found])
-        for written, _ in found[reached[-1] + 1 :] if snippet.returns else ():
-            if not reader.is_padding(written):
-                cause = "code follows the return, and nothing jumps to it; give one function"
-                raise InputError(cause, line=written.row.line)
-        directives.finish(snippet.returns)
+        return _snippet(reader, jumps, body_of(_statements(reader, rows(text)), function), function)
     except InputError as error:
-        cause = "".join(each if each.isprintable() else "?" for each in error.cause)
-        raise InputError(cause, file, error.line or line) from None
-    return replace(snippet, name=directives.name or heading_name(text))
+        raise InputError(printable(error.cause), file, error.line) from None
 
 
-def statements_in(text: str) -> list[str]:
+@lru_cache(2)
+def statements_in(text: str) -> tuple[str, ...]:
     """For telling a text's dialect: what stands before any comment, without labels."""
     try:
-        found = [pieces(row.text)[0] for row in rows(text)]
+        found = [pieces(row.text)[0] for row in rows(text) if not row.is_aside]
     except InputError:
-        return []
+        return ()
     chosen = found[0] if len(found) == 1 else [each[0] for each in found]
-    return [statement for statement in map(without_labels, chosen) if statement]
+    bare = (" ".join(split_labels(each)[1].split()) for each in chosen)
+    return tuple(dict.fromkeys(filter(None, bare)))
 
 
-def _item(
-    reader: Reader, jumps: Jumps | None, labels: Labels, index: int, written: Written, code: str
-) -> Item:
-    if reader.is_return(written):
-        return "return"
+def _snippet(reader: Reader, jumps: Jumps | None, body: Body, function: str) -> Snippet:
+    steps, always = body.steps, jumps.always if jumps else None
+    lands = bool(steps) and isinstance(steps[0], Written) and reader.is_landing(steps[0])
+    code = steps[lands:]
+    item_at = partial(_item, reader, jumps, body, lands)
+    reached = reachable(item_at, len(code), always)
+    lines = [(each.row.line if isinstance(each, Written) else each.line) or 0 for each in code]
+    if not function:
+        after = [each for each in code[max(reached) + 1 :] if isinstance(each, Written)]
+        extra = next((each.row for each in after if not reader.is_padding(each)), None)
+        ends = isinstance(reached[max(reached)], Return)
+        if row := (extra if ends else None) or body.next_function:
+            cause = f"code follows the return or the function's end; {body.choice()}"
+            raise InputError(cause, line=row.line)
+    snippet = snippet_of(reached, len(code), always, lines)
+    address = code[0].row.address if code and isinstance(code[0], Written) else None
+    return replace(snippet, name=body.name, lands=lands, address=address or 0)
+
+
+def _item(reader: Reader, jumps: Jumps | None, body: Body, first: int, index: int) -> Item:
+    """`index` counts from the step `first`."""
+    written = body.steps[first + index]
+    if isinstance(written, InputError):
+        return written
     try:
-        if not (jumps and (branch := jumps.read(written.mnemonic, written.operands))):
-            return reader.instruction(written)
-        target = labels.resolve(branch[1], index, written.row)
-        return jump(
-            branch[0], jumps.outside(target) if isinstance(target, str) else target - index - 1
-        )
+        require_within_limit(index)
+        if not isinstance(item := reader.read(written), tuple):
+            return item
+        form, target = item
+        if not isinstance(target, str):
+            return jump(form, target)
+        place = body.labels.resolve(target, first + index, written.row)
+        if isinstance(place, int):
+            return jump(form, max(place - first, 0) - index - 1)
+        assert jumps
+        return jump(form, jumps.outside(place))
     except InputError as error:
-        shown = " ".join(code.split())[:80]
-        after_semicolon = 0 <= written.row.text.find(";") < written.row.text.find(code)
+        shown, line = " ".join(written.text.split())[:80], written.row.text
+        after_semicolon = 0 <= line.find(";") < line.find(written.text)
         hint = " (here ; starts an instruction, and # a comment)" if after_semicolon else ""
         return InputError(f"{shown}: {error.cause}{hint}", line=written.row.line)
 
@@ -112,12 +115,16 @@ def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str
     follows, it takes the assembler's own signs, or other comments in the text, to decide.
     """
     split = [(row, *pieces(row.text)) for row in found]
-    tails = [parts for _, parts, _ in split if any(parts[1:])]
+    tails = (parts for _, parts, _ in split if any(parts[1:]))
     has_prose = any(not parts[0] or not _continues(reader, parts) for parts in tails)
     for row, parts, comment in split:
         separates = reader.semicolon_separates
-        is_listed = row.data or (row.address or 0) >= 0x100  # a small address may be a label
-        if not parts[0] or not any(parts[1:]) or is_listed:
+        if row.is_aside:
+            if not row.text.endswith(";") and reader.is_code(split_labels(parts[0])[1]):
+                cause = "this instruction has no address, and the rest of the listing has them"
+                raise InputError(f"{cause}; give every line one, or none", line=row.line)
+            parts, separates = [""], False
+        elif not parts[0] or not any(parts[1:]) or row.data or row.address is not None:
             separates = False
         elif len(found) == 1:
             separates = True
@@ -131,6 +138,6 @@ def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str
 
 
 def _continues(reader: Reader, parts: list[str]) -> bool:
-    tail = next(filter(None, map(without_labels, parts[1:])), "")
+    tail = next(filter(None, (split_labels(part)[1] for part in parts[1:])), "")
     directive = tail[:1] == "." and tail[1:2].isalpha()
-    return bool(tail) and (directive or reader.looks_like_code(tail))
+    return bool(tail) and (directive or reader.may_be_code(tail))

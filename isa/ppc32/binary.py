@@ -11,7 +11,8 @@ from mcsynth.term import Term, const, leaves
 
 from ..assembly import assemble
 from ..disassembly import Disassembled, decode, disassemble
-from ..listing import split_statement
+from ..reachable import Return
+from ..statement import split_statement
 from . import syntax
 from .codec import RETURN
 
@@ -24,8 +25,8 @@ class Decoder:
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         return disassemble(self.engine, data, step=4)
 
-    def is_return(self, piece: Disassembled) -> bool:
-        return piece.data == RETURN
+    def returned(self, piece: Disassembled) -> Return | None:
+        return Return() if piece.data == RETURN else None
 
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()

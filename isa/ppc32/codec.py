@@ -44,11 +44,11 @@ class PowerPcCodec:
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         return disassembly.sweep(self._decoder, data, address)
 
-    def parse(self, text: str, file: str) -> Snippet:
+    def parse(self, text: str, file: str, function: str = "") -> Snippet:
         from ..source import parse
         from .reader import Reader
 
-        return parse(Reader(), text, file)
+        return parse(Reader(), text, file, function)
 
     def recognizes(self, text: str) -> bool:
         from ..source import statements_in

@@ -4,8 +4,9 @@ from mcsynth.errors import InputError
 from mcsynth.machine import Instruction
 from mcsynth.term import const, symbol
 
-from ..listing import split_statement
-from ..source import Written
+from ..body import Written
+from ..reachable import Return
+from ..statement import split_statement
 from . import syntax
 
 _HALVES = {"R_PPC_ADDR16_LO": "@l", "R_PPC_ADDR16_HI": "@h", "R_PPC_ADDR16_HA": "@ha"}
@@ -14,18 +15,23 @@ _HALVES = {"R_PPC_ADDR16_LO": "@l", "R_PPC_ADDR16_HI": "@h", "R_PPC_ADDR16_HA": 
 class Reader:
     semicolon_separates: bool | None = True
 
-    def looks_like_code(self, text: str) -> bool:
+    def may_be_code(self, text: str) -> bool:
         mnemonic, operands = split_statement(text)
         is_word = mnemonic in syntax.MNEMONICS or len(operands) != 1 or operands[0][-1:].isdigit()
         return is_word and not any(" " in each for each in operands)
 
-    def is_return(self, written: Written) -> bool:
-        return written.mnemonic == "blr" and not written.operands
+    def is_code(self, text: str) -> bool:
+        return is_powerpc(text) or split_statement(text)[0] == "nop"
+
+    def is_landing(self, written: Written) -> bool:
+        return False
 
     def is_padding(self, written: Written) -> bool:
         return written.mnemonic == "nop"
 
-    def instruction(self, written: Written) -> Instruction:
+    def read(self, written: Written) -> Instruction | Return:
+        if written.mnemonic == "blr" and not written.operands:
+            return Return()
         instruction, row = syntax.read(written.mnemonic, written.operands), written.row
         for mention in row.mentions:
             if mention.kind not in _HALVES or mention.offset != 2:
@@ -41,7 +47,9 @@ class Reader:
 
 
 def is_powerpc(statement: str) -> bool:
+    mnemonic, operands = split_statement(statement)
     try:
-        return bool(syntax.read(*split_statement(statement)).operands)
+        is_known = mnemonic in syntax.MNEMONICS and bool(syntax.read(mnemonic, operands).operands)
     except InputError:
-        return statement.lower() == "blr"
+        return False
+    return is_known or statement.lower() == "blr"

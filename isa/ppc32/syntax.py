@@ -19,7 +19,7 @@ from mcsynth.term import Term, const, extract, leaves, sext, symbol, to_signed, 
 from mcsynth.term.operators import SYMBOL
 
 from ..expression import read_sum, write_number
-from ..listing import split_statement
+from ..statement import split_statement
 from .registers import FIELDS, GENERAL
 from .table import FIELD, FORMS
 

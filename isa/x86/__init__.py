@@ -3,9 +3,19 @@
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from mcsynth.machine import Debian, Disassembler, Emulator, FlagIdiom, Isa, Toolchain, WideResult
+from mcsynth.machine import (
+    Debian,
+    Disassembler,
+    Emulator,
+    FlagIdiom,
+    Isa,
+    Syntax,
+    Toolchain,
+    WideResult,
+)
 from mcsynth.machine.jumps import Branching
 
+from ..expression import write_number
 from . import meanings, verbatim
 from .codec import X86Codec
 from .operands import Statement, Value
@@ -60,6 +70,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         toolchain=Toolchain(
             return_text="ret",
             return_bytes=b"\xc3",
+            popping_return=_popping_return,
             landing_text=f"endbr{word}",
             landing_bytes=bytes.fromhex("f30f1efa" if word == 64 else "f30f1efb"),
             preamble=(".intel_syntax noprefix",),
@@ -92,6 +103,12 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
             for abi, names in clobbered.items()
         },
         wide_result=WideResult(low, high, arguments=(high,) if word == 64 else ()),
+    )
+
+
+def _popping_return(size: int, syntax: Syntax) -> tuple[str, bytes]:
+    return f"ret {'$' * (syntax == 'att')}{write_number(size)}", b"\xc2" + size.to_bytes(
+        2, "little"
     )
 
 

@@ -59,14 +59,14 @@ class X86Codec:
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         return disassembly.sweep(self.decoder, data, address)
 
-    def parse(self, text: str, file: str) -> Snippet:
+    def parse(self, text: str, file: str, function: str = "") -> Snippet:
         from ..source import parse
         from .reader import Reader
 
-        return parse(Reader(self, text), text, file, self.jumps)
+        return parse(Reader(self, text), text, file, function, self.jumps)
 
     def recognizes(self, text: str) -> bool:
-        from .reader import word_size_shown
+        from .dialect import word_size_shown
 
         return word_size_shown(text) == self.matcher.registers.word
 

@@ -10,13 +10,14 @@ from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Disassembler, Instruction, Operand, Relocation
 
 from ..disassembly import Disassembled, disassemble
+from ..reachable import Return
 from . import intel
 from .matcher import Matcher
 from .operands import Memory, Statement, Value, Written, value_of
 
 _PREFIXES = bytes.fromhex("66 67 f0 f2 f3 26 2e 36 3e 64 65")
 _OPERAND_SIZE, _REPEAT = 0x66, 0xF3
-_RETURNS = (b"\xc3", b"\xf3\xc3")
+_RETURNS, _POPPING_RETURN = (b"\xc3", b"\xf3\xc3"), 0xC2
 _CAPSTONE = intel.Dialect()
 
 
@@ -30,8 +31,10 @@ class Decoder:
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         return disassemble(self.engine, data, step=1)
 
-    def is_return(self, piece: Disassembled) -> bool:
-        return piece.data in _RETURNS
+    def returned(self, piece: Disassembled) -> Return | None:
+        if piece.data[0] == _POPPING_RETURN and piece.mnemonic:
+            return Return(int.from_bytes(piece.data[1:], "little"))
+        return Return() if piece.data in _RETURNS else None
 
     def models(self, piece: Disassembled) -> bool:
         return piece.mnemonic in self._matcher.mnemonics

@@ -1,15 +1,18 @@
 """Instructions in a disassembler's output, whose bytes and relocations say more than the text."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Relocation
+from mcsynth.machine import ORIGIN, Code, Location, Relocation
 from mcsynth.term import symbol
 
 from ..expression import Sum, read_sum
 from ..listing import Mention, Row
-from .operands import Memory, Statement, Value
+from .operands import Memory, Statement, Value, Written, value_of
 
 # The size of each relocation, whether it counts from RIP, and how gas marks its symbol.
 _RELOCATIONS = {
@@ -25,20 +28,55 @@ _RELOCATIONS = {
     "R_X86_64_GOTPCRELX": (4, True, "@GOTPCREL"),
     "R_X86_64_REX_GOTPCRELX": (4, True, "@GOTPCREL"),
 }
-_LOWEST_ADDRESS = 0x1000
+LOWEST_ADDRESS = 0x1000
 _TARGET = re.compile(r"(?:0x)?([0-9a-f]+)(?: <(?:([\w.]+)(?:\+(0x[0-9a-f]+|[1-9]\d{0,18}))?|.*)>)?")
 
 
 def relocation(mention: Mention, row: Row, word: int) -> Relocation:
     if mention.kind not in _RELOCATIONS:
         raise InputError(f"the relocation {mention.kind} is not modelled")
-    if not row.data:
-        raise InputError("a relocation needs the instruction's bytes; list them too")
     size, relative, mark = _RELOCATIONS[mention.kind]
     target = Value.of_sum(read_sum(mention.target))
     in_place = int.from_bytes(row.data[mention.offset :][:size], "little", signed=True)
     addend = target.number + in_place + (len(row.data) - mention.offset if relative else 0)
     return Relocation(mention.offset, size, symbol(target.symbol + mark, word) + addend, relative)
+
+
+def unlisted_bytes(statement: Statement, row: Row, encode: Callable[[Statement], Code]) -> bytes:
+    """Those of the only encoding that has a field for each of the row's relocations."""
+    found, operands = [], statement.operands
+    places = [place for place, each in enumerate(operands) if not isinstance(each, Location)]
+    for chosen in combinations(places, len(row.mentions)):
+        marked = (_marked(each) if place in chosen else each for place, each in enumerate(operands))
+        with suppress(InputError):
+            code = encode(replace(statement, operands=tuple(marked)))
+            if [each.offset for each in code.relocations] == [each.offset for each in row.mentions]:
+                found.append(_with_addends(code))
+    if len(found) != 1:
+        raise InputError("this relocation needs the instruction's bytes; list them too")
+    return found[0]
+
+
+def _marked(operand: Written) -> Written:
+    value = replace(value_of(operand), symbol="field")
+    return replace(operand, displacement=value) if isinstance(operand, Memory) else value
+
+
+def _with_addends(code: Code) -> bytes:
+    data = bytearray(code.data)
+    for each in code.relocations:
+        addend = Value.of_term(each.value).number % (1 << 8 * each.size)
+        data[each.offset : each.offset + each.size] = addend.to_bytes(each.size, "little")
+    return bytes(data)
+
+
+def awaits_linking(code: Code, listed: bytes) -> bool:
+    """Whether an assembler's listing would show `listed` for `code`."""
+    return bool(code.relocations) and listed in (code.data, _with_addends(code))
+
+
+def names_target(comment: str) -> bool:
+    return "<" in comment and bool(_TARGET.fullmatch(comment))
 
 
 def with_target(statement: Statement, comment: str) -> Statement:
@@ -57,6 +95,13 @@ def with_target(statement: Statement, comment: str) -> Statement:
     return replace(statement, operands=tuple(operands))
 
 
+def hidden_symbol() -> InputError:
+    return InputError(
+        "this may be a symbol, which an unlinked object shows as 0; list it with objdump -dr, "
+        "or if it is a number, give only the instructions' text"
+    )
+
+
 def hides_symbol(statement: Statement, row: Row, shortest: int, from_object_file: bool) -> bool:
     """Whether a field looks like one that a linker has yet to fill."""
     match statement.mnemonic, statement.operands:
@@ -64,13 +109,14 @@ def hides_symbol(statement: Statement, row: Row, shortest: int, from_object_file
             return False
         case "lea", (register, Memory(base=base, index=None)) if register is base:
             return False  # padding
-    if bytes(4) in row.data and (from_object_file or len(row.data) >= shortest + 3):
+    has_zeros, has_wide_field = bytes(4) in row.data, len(row.data) >= shortest + 3
+    if has_zeros + has_wide_field + from_object_file >= 2:
         return True
     for operand in statement.operands:
         if isinstance(operand, Memory) and not operand.base:
             value, end = operand.displacement, (row.address or 0) + len(row.data)
             if operand.relative:
                 return value in (Value(0), Value(end, ORIGIN, full=True))
-            if operand.width and not value.symbol and 0 <= value.number < _LOWEST_ADDRESS:
+            if operand.width and not value.symbol and 0 <= value.number < LOWEST_ADDRESS:
                 return True
     return False

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mcsynth.errors import InputError, suggestion
 from mcsynth.machine import Location
@@ -30,6 +31,7 @@ _RESERVED = re.compile(
 class Dialect:
     """What assemblers disagree on; None where the text does not show whose it is."""
 
+    assembler: Literal["", "gas", "nasm", "masm"] = ""
     name_is_memory: bool | None = None  # `mov eax, name`
     leading_zero_radix: int | None = None
     names_are_relative: bool = False  # `[name]` in 64-bit code
@@ -39,11 +41,21 @@ class Dialect:
 def read(registers: Registers, mnemonic: str, texts: list[str], dialect: Dialect) -> Statement:
     operands = tuple(_operand(registers, text.strip(), dialect) for text in texts)
     match mnemonic, operands:
-        case "push", (Value(),) if re.search(r"(?i)\bword\b", texts[0]):
+        case "push", (Value(),) if _size_of(texts[0]) == 16:
             return Statement(mnemonic, operands, width=16)
         case "mov", (Location(width=64), Value()) if dialect.full_addresses:
             return Statement("movabs", operands)
+        case _, (Memory(width=0), Value()) if size := _size_of(texts[1]):
+            return Statement(mnemonic, operands, size)
+        case _, (*others, Value(number)) if number >= 0x80 and _size_of(texts[-1]) == 8:
+            if not any(not isinstance(each, Value) and each.width == 8 for each in others):
+                raise InputError(f"as a byte, {number:#x} may be extended with its sign or without")
     return Statement(mnemonic, operands)
+
+
+def _size_of(text: str) -> int:
+    parts = _OPERAND.fullmatch(text.strip())
+    return _WIDTHS.get(((parts and parts["size"]) or "").lower(), 0)
 
 
 def _operand(registers: Registers, text: str, dialect: Dialect) -> Written:
@@ -52,13 +64,15 @@ def _operand(registers: Registers, text: str, dialect: Dialect) -> Written:
     parts = _OPERAND.fullmatch(text)
     assert parts
     total = read_sum(parts["open"] + parts["rest"], dialect.leading_zero_radix)
-    width, segment = _WIDTHS.get((parts["size"] or "").lower(), 0), parts["segment"] or ""
+    width, segment = _size_of(text), parts["segment"] or ""
     is_memory = not parts["offset"] and bool("[" in text or segment or parts["ptr"])
     if not is_memory or ("[" not in text and not segment):
         if any(find_register(registers, name) for name, _ in total.names):
             raise InputError(f"a register in {text!r} needs brackets around it, or to stand alone")
         if is_memory and not total.names:
             raise InputError(f"{text!r} may be a number or an address; put an address in brackets")
+    if dialect.assembler == "masm" and is_memory and not (total.names or segment):
+        raise InputError(f"MASM takes {text!r} for a number; write an address with ds:")
     if total.names and not is_memory and not parts["offset"]:
         if dialect.name_is_memory is None:
             raise InputError(

@@ -24,7 +24,7 @@ class Jumps:
 
     def __init__(self, registers: Registers) -> None:
         self._registers, self._word = registers, registers.word
-        self._named: dict[str, Form] = {}
+        self.named: dict[str, Form] = {}
         self._opcodes: dict[Form, tuple[bytes, bytes]] = {}  # with 8 and with 32 bits of distance
         counter = registers.by_name["RCX" if self._word == 64 else "ECX"]
 
@@ -55,7 +55,7 @@ class Jumps:
         self, names: list[str], holds: Callable[[Cpu], Term], short: int, near: bytes = b""
     ) -> Form:
         form = Form(names[0], (ImmediateKind(self._word, 32),), partial(_jump, holds), jumps=True)
-        self._named |= dict.fromkeys(names, form)
+        self.named |= dict.fromkeys(names, form)
         self._opcodes[form] = bytes([short]), near
         return form
 
@@ -86,23 +86,19 @@ class Jumps:
             return None
         return Code(opcode + distance.to_bytes(size, "little", signed=True))
 
-    def read(self, mnemonic: str, operands: list[str]) -> tuple[Form, str] | None:
-        """The form of a written jump, and the text of its target."""
-        form = self._named.get(mnemonic)
-        if not form:
-            return None
-        if len(operands) != 1:
-            raise InputError("a jump takes one target")
-        text = re.sub(r"(?i)^(short|near( ptr)?)\s+", "", operands[0])
+    def direct_target(self, operand: str) -> str:
+        text = re.sub(r"(?i)^(short|near( ptr)?)\s+", "", operand)
         bare = text.partition("<")[0].strip()
-        if not bare or re.search(r"[\[(*%]|\bptr\b", bare) or find_register(self._registers, bare):
+        if (
+            not bare
+            or re.search(r"(?i)[\[(*%]|\bptr\b", bare)
+            or find_register(self._registers, bare)
+        ):
             raise InputError("an indirect jump is out of reach: its target is not known")
-        return form, text
+        return text
 
     def outside(self, text: str) -> Term:
         """A target that is no label of the text."""
-        if _LOCAL_LABEL.fullmatch(text):
-            raise InputError(f"there is no label {text[:-1]} in that direction")
         value = Value.of_sum(read_sum(text))
         if value.symbol in (".", "$"):
             raise InputError("a jump cannot count bytes from here; give its target a label")

@@ -45,7 +45,7 @@ def fetch(codec: X86Codec, data: bytes, address: int) -> tuple[int, Instruction]
     back = symbol(ORIGIN, word) + (address + size)
     if direct := codec.jumps.decode(piece.data, address):
         return size, direct
-    if decoder.is_return(piece):
+    if (back_to_caller := decoder.returned(piece)) and not back_to_caller.pops:
         return size, Instruction(RETURN)
     if piece.data[0] == _RETURN_AND_RELEASE:
         released = int.from_bytes(piece.data[1:], "little")

@@ -9,11 +9,14 @@ from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..machine import DEFAULT_ISA, Code, Isa, Snippet, find_isa, targets
-from ..machine.jumps import has_jumps
+from ..machine.jumps import destination, has_jumps
 from ..program import is_binary, load_binary
+from .function_code import function_code
 from .hex_text import hex_bytes, looks_like_hex
 from .sources import Source
 
+_MOST_BYTES = 32_000_000
+_TELLING = 4  # bytes
 _NAME = r"[A-Za-z_][\w.$]*"
 _BYTES = re.compile(r"\.byte (0x[0-9a-f]{2}(?:, 0x[0-9a-f]{2})*)(?=\r?$)", re.MULTILINE)
 
@@ -25,7 +28,7 @@ class GivenCode:
     snippet: Snippet
     label: str = ""  # of a function
     given_bytes: Code | None = None
-    lands: bool = False  # it opens with the target's landing mark, which is left out
+    doubt: str = ""  # what had to be assumed
 
     @property
     def code(self) -> Code:
@@ -43,33 +46,59 @@ def read_code(
     sources: Sequence[Source],
     isa: str | None,
     fits: Callable[[Isa], object],
-    may_land: bool = False,
+    keeps_frame: bool = False,
 ) -> list[GivenCode]:
     """All for one target: the one named, or the first for which they make sense.
 
-    `fits` raises for a target that the other options rule out.
+    `fits` raises for a target that the other options rule out. Only a caller that `keeps_frame`
+    is given code with a landing mark, or with a return that pops arguments.
     """
     contents = [_content(source) for source in sources]
     shown = {name for _, name in contents if name} | ({find_isa(isa).name} if isa else set())
     if len(shown) > 1:
         cause = f"the input and the options name different targets: {' and '.join(sorted(shown))}"
         raise InputError(cause, sources[-1].name)
-    texts = [content for content, _ in contents if isinstance(content, str)]
-    likely = [*map(find_isa, shown)] or _likely_targets(texts, fits)
-    errors, read = [], _read_after_landing if may_land else _read
-    for target in likely if texts else likely[:1]:  # bytes mean something on every target
+    has_text = any(isinstance(content, str) for content, _ in contents)
+    likely = [*map(find_isa, shown)] or _likely_targets([each for each, _ in contents], fits)
+    errors = []
+    for target in likely if has_text else likely[:1]:  # bytes mean something on every target
         try:
-            pairs = zip(sources, contents, strict=True)
-            return [read(source, content, target) for source, (content, _) in pairs]
+            others = [] if has_text else likely[1:]
+            return [
+                replace(
+                    _read(source, content, target, keeps_frame),
+                    doubt=_doubt(content, target, others),
+                )
+                for source, (content, _) in zip(sources, contents, strict=True)
+            ]
         except InputError as error:
             errors.append(error)
     raise max(errors, key=lambda error: error.line or 0)
 
 
-def _likely_targets(texts: list[str], fits: Callable[[Isa], object]) -> list[Isa]:
-    """Of those that fit the options, the ones that the texts show, or else all."""
+def require_same_frame(original: GivenCode, candidate: GivenCode) -> None:
+    """Only the code between the landing mark and the return is proved."""
+    first, second, marks = original.snippet, candidate.snippet, original.isa.toolchain
+    if first.lands and not second.lands:
+        cause = f"it must start with {marks.landing_text}, as the first input does"
+    elif first.pops != second.pops and second.returns:
+        cause = f"its return pops {second.pops} bytes, and the first input's pops {first.pops}"
+    elif second.lands and not first.lands and _depends_on_place(candidate):
+        cause = f"{marks.landing_text} shifts its distances from the program counter; leave it out"
+    else:
+        return
+    raise InputError(cause, candidate.name)
+
+
+def _depends_on_place(given: GivenCode) -> bool:
+    codec, program = given.isa.codec, given.snippet.program
+    return codec.encode(program) != codec.encode(program, 1)
+
+
+def _likely_targets(contents: list[str | Code], fits: Callable[[Isa], object]) -> list[Isa]:
+    """Of those that fit the options, the ones that the contents show, or else all."""
     known = [*map(find_isa, sorted(targets(), key=lambda name: (name != DEFAULT_ISA, name)))]
-    shown = [*{isa: 0 for text in texts for isa in known if isa.codec.recognizes(text)}]
+    shown = [*{isa: 0 for each in contents for isa in known if _shows(each, isa)}]
     errors = {}
     for isa in known:
         try:
@@ -82,6 +111,15 @@ def _likely_targets(texts: list[str], fits: Callable[[Isa], object]) -> list[Isa
     return [isa for isa in shown if isa in fitting] or fitting
 
 
+def _shows(content: str | Code, isa: Isa) -> bool:
+    """Bytes do only by a landing mark or a return that is too long to be chance."""
+    if isinstance(content, str):
+        return isa.codec.recognizes(content)
+    opening, ending = isa.toolchain.landing_bytes, isa.toolchain.return_bytes
+    opens = len(opening) >= _TELLING and content.data.startswith(opening)
+    return opens or (len(ending) >= _TELLING and content.data.endswith(ending))
+
+
 def _content(source: Source) -> tuple[str | Code, str | None]:
     """Assembly text or bytes, and the target if a header names it."""
     source = source.loaded()
@@ -89,19 +127,25 @@ def _content(source: Source) -> tuple[str | Code, str | None]:
         if not source.function:
             raise InputError("this is a binary: choose a function with --function", source.name)
         binary = load_binary(source.read(), source.name)
-        return binary.code_of(source.function), binary.isa.name
-    if source.function:
-        raise InputError("--function needs an ELF file, and this is none", source.name)
+        return function_code(binary, source.function), binary.isa.name
+    if len(source.read()) > _MOST_BYTES:
+        raise InputError(f"longer than the limit of {_MOST_BYTES:,} bytes for code", source.name)
     if source.suffix == ".bin":
-        return Code(source.read()), None
+        return _plain_bytes(source, source.read()), None
     text = source.text()
     if "\0" in text:
         raise InputError("this is not UTF-8 text; for raw code, name the file *.bin", source.name)
     if source.holds_spec():
         raise InputError("this is a spec, and code is wanted here", source.name)
     if source.suffix == ".hex" or looks_like_hex(text):
-        return Code(hex_bytes(text, source.name)), None
+        return _plain_bytes(source, hex_bytes(text, source.name)), None
     return text, source.isa
+
+
+def _plain_bytes(source: Source, data: bytes) -> Code:
+    if source.function:
+        raise InputError("--function needs names, and these are just bytes", source.name)
+    return Code(data)
 
 
 def _without_padding(text: str, isa: Isa) -> str:
@@ -117,44 +161,58 @@ def _without_padding(text: str, isa: Isa) -> str:
     return _BYTES.sub(unless_padding, text)
 
 
-def _read_after_landing(source: Source, content: str | Code, isa: Isa) -> GivenCode:
-    if (rest := _without_landing(content, isa)) is None:
-        return _read(source, content, isa)
-    given, marks = _read(source, rest, isa), isa.toolchain
-    program = given.snippet.program
-    if isa.codec.encode(program) != isa.codec.encode(program, len(marks.landing_bytes)):
-        cause = f"after {marks.landing_text}, a distance from the program counter needs a symbol"
-        raise InputError(f"{cause}; give the assembly or objdump's listing", source.title)
-    return replace(given, lands=True)
-
-
-def _without_landing(content: str | Code, isa: Isa) -> str | Code | None:
-    text, data = isa.toolchain.landing_text, isa.toolchain.landing_bytes
-    if not data:
-        return None
-    if isinstance(content, Code):
-        moved = (replace(each, offset=each.offset - len(data)) for each in content.relocations)
-        rest = Code(content.data[len(data) :], tuple(moved))
-        return rest if content.data.startswith(data) else None
-    margin = rf"[^;#\n]*(?::|\b{data[-1]:02x})[ \t]"  # a listing's address or bytes
-    found = re.search(rf"(?im)^({_NAME}:|)(?:{margin})?[ \t]*{text}\b;?", content)
-    with suppress(InputError):
-        if found and isa.codec.parse(content[: found.start()], "").program == ():
-            return content[: found.end(1)] + content[found.end() :]
-    return None
-
-
-def _read(source: Source, content: str | Code, isa: Isa) -> GivenCode:
+def _read(source: Source, content: str | Code, isa: Isa, keeps_frame: bool) -> GivenCode:
     if isinstance(content, str):
-        snippet = isa.codec.parse(_without_padding(content, isa), source.name)
-        return GivenCode(source.name, isa, snippet, _label(snippet.name, snippet))
-    try:
-        snippet = isa.codec.decode(content)
-    except InputError as error:
-        raise InputError(f"as {isa.name}, {error.cause}", source.title) from None
-    return GivenCode(source.title, isa, snippet, _label(source.function or "", snippet), content)
+        text = _without_padding(content, isa)
+        snippet, code = isa.codec.parse(text, source.name, source.function or ""), None
+    else:
+        code = _without_landing(content, isa)
+        try:
+            snippet = isa.codec.decode(code)
+        except InputError as error:
+            raise InputError(f"as {isa.name}, {error.cause}", source.title) from None
+        snippet = replace(snippet, name=source.function or "", lands=code is not content)
+    if not keeps_frame and (snippet.lands or snippet.pops):
+        what = isa.toolchain.landing_text if snippet.lands else "a return that pops arguments"
+        raise InputError(f"this command cannot keep {what}; leave it out", source.title)
+    if keeps_frame and snippet.address:
+        snippet = _counted_from_start(snippet, isa)
+    return GivenCode(source.title, isa, snippet, _label(snippet), code)
 
 
-def _label(name: str, snippet: Snippet) -> str:
+def _without_landing(code: Code, isa: Isa) -> Code:
+    mark = isa.toolchain.landing_bytes
+    if not mark or not code.data.startswith(mark):
+        return code
+    moved = (replace(each, offset=each.offset - len(mark)) for each in code.relocations)
+    return Code(code.data[len(mark) :], tuple(moved))
+
+
+def _counted_from_start(snippet: Snippet, isa: Isa) -> Snippet:
+    """Answers are encoded for the origin, so a listing's code must be seen to start there."""
+    program = snippet.program
+    if any(each.form.jumps and destination(each, 0) is None for each in program):
+        return snippet  # it leaves, and is refused by the address that the listing shows
+    return replace(
+        snippet, program=isa.codec.decode(isa.codec.encode(program, snippet.address)).program
+    )
+
+
+def _doubt(content: str | Code, isa: Isa, others: list[Isa]) -> str:
+    """`others` are the targets that nothing has ruled out."""
+    if isinstance(content, str):
+        if re.search(r"\.o(bj)?:\s+file format", content) and "R_" not in content:
+            return "no number in this object file stands for a symbol; objdump -dr would show those"
+        return ""
+    for other in others:
+        with suppress(InputError):
+            if len(other.codec.decode(content).program) < len(isa.codec.decode(content).program):
+                return (
+                    f"the bytes are {isa.name} code; with --isa {other.name} they mean other things"
+                )
+    return ""
+
+
+def _label(snippet: Snippet) -> str:
     """Only a function keeps its name, and only one that an assembler takes as it stands."""
-    return name if snippet.returns and re.fullmatch(_NAME, name) else ""
+    return snippet.name if snippet.returns and re.fullmatch(_NAME, snippet.name) else ""

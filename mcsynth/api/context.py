@@ -59,6 +59,7 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
 
 def _doubts(code: GivenCode) -> Iterator[str]:
     """What an assembler takes in silence, though it is mostly an accident."""
+    yield code.doubt
     if not (code.snippet.program or code.snippet.returns):
         yield f"{code.name} is meant to hold no instruction"
     relocations = code.code.relocations

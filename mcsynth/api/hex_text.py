@@ -1,52 +1,97 @@
 """Bytes written in hex: 89 d8, 89d8, 0x89, 0xd8, or a string or array of C or Python."""
 
+import ast
 import re
+import warnings
 from collections.abc import Iterator
 
 from ..errors import InputError
 
-_COMMENT = re.compile(r"#.*|//.*|/\*.*?\*/|;.*")
+_FORMS = r"89 d8, 0x89, 0xd8 or \x89\xd8"
 # What C and Python put around the bytes, and the size that `xxd -i` and we put after them.
-_DECLARATION = re.compile(
-    r"""^[\w \t*]++(?:\[\w*\])? *= *(?=b?["'{[]|$)|^unsigned int \w+ = \d+;|^enum \{.*\};"""
+_WRAPPING = (
+    r"""^[\w \t*]++(?:\[\w*\])? *+\+?= *+(?=b?["'{[(]|byte|\r?$)|\bb(?=["'])"""
+    r"|^unsigned int \w+ = \d+;|^enum \{.*\};|\bbyte(?:s|array)(?:\.fromhex)?\("
 )
-_SEPARATORS = re.compile(r"""\bb(?=["'])|[\s,"'{}\[\]]+|(?=\\x)""")
-_BYTES = re.compile(r"0x([0-9a-f]{1,2})|\\x([0-9a-f]{2})|((?:[0-9a-f]{2})+)", re.IGNORECASE)
+_STRING = (
+    r"""b?(?:"[^"\\\n]*+(?:\\.[^"\\\n]*+)++"|'[^'\\\n]*+(?:\\.[^'\\\n]*+)++')"""  # with escapes
+)
+_TOKEN = re.compile(
+    rf"(?P<string>{_STRING})|{_WRAPPING}|(?:#|//).*|/\*(?s:.*?)(?:\*/|\Z)|;(?! */\*)(?P<tail>.*)"
+    r"""|(?P<word>\\?[^\s,;#/"'{}()\[\]\\]+|[/\\])""",
+    re.M,
+)
+_BYTES = re.compile(r"(?i)0x([0-9a-f]{1,2})|0?([0-9a-f]{2})h|\\x([0-9a-f]{2})|((?:[0-9a-f]{2})++)")
+_HEX_WORD = re.compile(r"(?i)(0x|\\x)?[0-9a-f]++|[0-9a-f]{2,3}h")
+_ONLY_HEX = re.compile(r"(?i)[\s;,\\x0-9a-f]*+")
+_ESCAPES = re.compile(r"""["'](?:\\x[0-9a-fA-F]{2})*+["']""")
+_DECIMAL_LIST = re.compile(r"[\[{]\s*+\d++\s*+(?:,\s*+\d++\s*+)++,?\s*+[\]}]")
 # As in xxd, hexdump and od. Read as bytes, the address would silently become code; a group of
 # bytes for each instruction hardly ever starts as an address does.
-_ADDRESS = re.compile(r"(?i)\s*((?=00|080|\w+:)[0-9a-f]{6,16}):?\s+(?:[0-9a-f]{2}){1,2}(?:\s|$)")
+_ADDRESS = re.compile(
+    r"(?im)^[ \t]*+((?=00|080|40[0-9]{4}\b|\w++:)[0-9a-f]{6,16}|000[0-9a-f]|[0-9a-f]{1,5}(?=:)):?"
+    r"[ \t]++(?:[0-9a-f]{2}){1,2}(?!\S)"
+)
+_NUMBERED_LINE = re.compile(
+    r"(?im)^[ \t]*+([0-9a-f]{4,16})((?:[ \t]++[0-9a-f]{2})++)\s++(?=(\w++))"
+)
 _XXD = re.compile(r"(?m)[0-9a-f]{8}(?:: (?=[a-f]{0,3}\d)[0-9a-f]{4} |  .*\|$)")
 
 
 def looks_like_hex(text: str) -> bool:
     """Some mnemonics, such as `fadd`, are pairs of hex digits too; none of them holds a numeral."""
-    words = [word for _, word in _words(text)]
-    has_numeral = any(char.isdigit() for word in words for char in word)
-    is_hex = all(re.fullmatch(r"(?i)(0x|\\x)?[0-9a-f]+", word) for word in words)
-    return (is_hex and (has_numeral or set(map(len, words)) == {2})) or bool(_XXD.match(text))
+    has_numeral, lengths = False, set()
+    for token in _tokens(text):
+        if token["word"] and not _HEX_WORD.fullmatch(token[0]):
+            return bool(_XXD.match(text))
+        has_numeral |= bool(re.search(r"\d|\\x", token[0]))
+        lengths.add(len(token[0]))
+    return has_numeral or lengths == {2}
 
 
 def hex_bytes(text: str, file: str) -> bytes:
-    for number, line in enumerate(text.splitlines(), 1):
-        if address := _ADDRESS.match(line):
-            cause = f"{address[1]} may be an address; give only the bytes, as xxd -p prints them"
-            raise InputError(cause, file, number)
+    def refusal(cause: str, place: re.Match[str]) -> InputError:
+        return InputError(cause, file, text.count("\n", 0, place.start()) + 1)
+
+    counting = filter(_counts_bytes, _NUMBERED_LINE.finditer(text))
+    if address := _ADDRESS.search(text) or next(counting, None):
+        cause = f"{address[1]} may be an address; give only the bytes, as xxd -p prints them"
+        raise refusal(cause, address)
+    if numbers := _DECIMAL_LIST.search(text):
+        raise refusal("this list may be decimal or hex; write hex with 0x", numbers)
     data = bytearray()
-    for number, word in _words(text, semicolon_may_separate=not file.lower().endswith(".hex")):
-        if not (match := _BYTES.fullmatch(word)):
-            forms = r"89 d8, 0x89, 0xd8 or \x89\xd8"
-            raise InputError(
-                f"{word[:40]!r} is not whole bytes in hex; write {forms}", file, number
-            )
-        data += bytes.fromhex((match[1] or match[2] or match[3]).zfill(2))
+    for token in _tokens(text, has_comments=file.lower().endswith(".hex")):
+        if (found := _string(token[0]) if token["string"] else _word(token[0])) is None:
+            raise refusal(f"{token[0][:40]!r} is not whole bytes in hex; write {_FORMS}", token)
+        data += found
     return bytes(data)
 
 
-def _words(text: str, semicolon_may_separate: bool = True) -> Iterator[tuple[int, str]]:
-    """With their lines. A semicolon separates only if nothing but hex follows it."""
-    for number, line in enumerate(text.splitlines(), 1):
-        line = _DECLARATION.sub(" ", line)
-        if semicolon_may_separate and re.fullmatch(r"(?i)[\s;,\\x0-9a-f]*", line):
-            line = line.replace(";", " ")
-        words = _SEPARATORS.split(_COMMENT.sub(" ", line))
-        yield from ((number, word) for word in words if word)
+def _tokens(text: str, has_comments: bool = False) -> Iterator[re.Match[str]]:
+    """A semicolon separates if only hex follows it, unless the file `has_comments`."""
+    for token in _TOKEN.finditer(text):
+        if token["word"] or token["string"]:
+            yield token
+        elif token["tail"] and not has_comments and _ONLY_HEX.fullmatch(token["tail"]):
+            yield from _TOKEN.finditer(token["tail"].replace(";", " "))
+
+
+def _counts_bytes(line: re.Match[str]) -> bool:
+    """Whether the next line starts with this one's first number plus its count of bytes."""
+    return line[3].lower().lstrip("0") == f"{int(line[1], 16) + len(line[2].split()):x}"
+
+
+def _word(word: str) -> bytes | None:
+    found = _BYTES.fullmatch(word)
+    return bytes.fromhex("".join(found.groups("")).zfill(2)) if found else None
+
+
+def _string(literal: str) -> bytes | None:
+    """Python prints some bytes as characters. In other strings, one may be meant to separate."""
+    if not literal.startswith("b") and not _ESCAPES.fullmatch(literal):
+        return None
+    try:
+        with warnings.catch_warnings(action="error"):
+            return bytes(ast.literal_eval("b" + literal.removeprefix("b")))
+    except (SyntaxError, ValueError):
+        return None

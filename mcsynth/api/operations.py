@@ -13,12 +13,11 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError, suggestion
 from ..machine import Code, Cost, Program, split_names
-from ..program import is_binary
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..proof.checker import LONG
 from ..spec import Spec, SpecFile, write_spec
 from ..term import Valuation
-from .code import GivenCode, read_code
+from .code import GivenCode, read_code, require_same_frame
 from .context import ContextOptions, Names, clobbering, spec_of_code, spec_of_text
 from .results import Lifted, Listing, Optimized, Synthesized, Verified
 from .sources import CodeLike, Source, SpecLike, as_source
@@ -122,21 +121,19 @@ def verify(
     timeout: float | None = None,
     **options: Unpack[ContextOptions],
 ) -> Verified:
-    """May `code` stand for `reference`, which is a spec or code? `function` is for binaries."""
+    """May `code` stand for `reference`, which is a spec or code?"""
     start = time.perf_counter()
     validate(options, ContextOptions)
     validate({"timeout": timeout}, SearchOptions)
     first, second = (as_source(each, function).loaded() for each in (reference, code))
     if function or first.function or second.function:
-        first, second = _functions_of_binaries(first, second)
+        first, second = _with_function_where_found(first, second)
     if first.holds_spec():
         spec, assumption = spec_of_text(first, options).spec, ""
         original, [candidate] = None, _read_code([second], options | {"isa": spec.isa.name})
     else:
         original, candidate = _read_code([first, second], options)
-        if original.lands and not candidate.lands:
-            mark = original.isa.toolchain.landing_text
-            raise InputError(f"it must start with {mark}, as the first input does", second.title)
+        require_same_frame(original, candidate)
         spec, assumption = spec_of_code(original, options)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
     listing = _listing(candidate, "length")
@@ -158,11 +155,11 @@ def verify(
     return replace(result, status="undecided", message=f"{verdict.reason}; {advice}")
 
 
-def _functions_of_binaries(*sources: Source) -> list[Source]:
-    """One of the two may be a binary and the other not."""
-    if not any(is_binary(source.read()) for source in sources):
+def _with_function_where_found(*sources: Source) -> list[Source]:
+    """One of the two may be a whole file, and the other a spec or just the function's code."""
+    if not any(each.may_hold_function() for each in sources):
         return list(sources)
-    return [each if is_binary(each.read()) else replace(each, function=None) for each in sources]
+    return [each if each.may_hold_function() else replace(each, function=None) for each in sources]
 
 
 def validate(options: Mapping[str, Any], kind: type) -> None:
@@ -201,14 +198,15 @@ def _checked(cost: CostLike) -> CostLike:
 
 def _read_code(sources: list[Source], options: ContextOptions) -> list[GivenCode]:
     return read_code(
-        sources, options.get("isa"), lambda isa: clobbering(isa, options), may_land=True
+        sources, options.get("isa"), lambda isa: clobbering(isa, options), keeps_frame=True
     )
 
 
 def _listing(given: GivenCode, cost: CostLike, cpu: str | None = None) -> Listing:
     code, snippet = given.code, given.snippet
     price = len(code.data) if cost == "size" else Cost.of(given.isa, cost, cpu)(snippet.program)
-    return Listing(given.isa, code, price, b"", snippet.returns, given.label, given.lands)
+    frame = snippet.returns, given.label, snippet.lands, snippet.pops
+    return Listing(given.isa, code, price, b"", *frame)
 
 
 def _search(

@@ -34,6 +34,7 @@ class Listing:
     returns: bool = False
     label: str = ""
     lands: bool = False
+    pops: int = 0  # bytes, by the return
 
     @property
     def program(self) -> Program:
@@ -41,8 +42,14 @@ class Listing:
 
     @property
     def data(self) -> builtins.bytes:
-        ending = self.padding + self.isa.toolchain.return_bytes * self.returns
+        ending = self.padding + self._return("intel")[1] * self.returns
         return self._opening + self.code.data + ending
+
+    def _return(self, syntax: Syntax) -> tuple[str, builtins.bytes]:
+        marks = self.isa.toolchain
+        if self.pops and marks.popping_return:
+            return marks.popping_return(self.pops, syntax)
+        return marks.return_text, marks.return_bytes
 
     @property
     def _opening(self) -> builtins.bytes:
@@ -70,7 +77,7 @@ class Listing:
         lines += format_program(self.isa, self.program, syntax, self.label)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
-        return lines + [self.isa.toolchain.return_text] * self.returns
+        return lines + [self._return(syntax)[0]] * self.returns
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""

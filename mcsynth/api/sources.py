@@ -12,6 +12,7 @@ from typing import Protocol
 
 from ..errors import InputError
 from ..files import read_within_limit, reporting
+from ..program import is_binary
 from .results import Lifted, Listing, Synthesized
 
 _CODE_SUFFIXES = {".s", ".asm", ".hex", ".bin", ".txt", ".lst"}
@@ -23,7 +24,7 @@ class Z3Expression(Protocol):
 
 @dataclass(frozen=True)
 class Source:
-    """The file `name`, unless `data` is given. `function` picks one function of a binary."""
+    """The file `name`, unless `data` is given. `function` picks one function of it."""
 
     name: str
     data: bytes | None = None
@@ -50,6 +51,12 @@ class Source:
 
     def text(self) -> str:
         return self.read().decode("utf-8-sig", errors="replace")
+
+    def may_hold_function(self) -> bool:
+        if not self.function or replace(self, function=None).holds_spec():
+            return False
+        name = rf"(?<![\w.$%]){re.escape(self.function)}(?![\w.$])"
+        return is_binary(self.read()) or bool(re.search(name, self.text()))
 
     def holds_spec(self) -> bool:
         if self.suffix in _CODE_SUFFIXES - {".txt"} or self.function:

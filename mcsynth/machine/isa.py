@@ -40,6 +40,9 @@ class Snippet:
     returns: bool = False
     lines: tuple[int, ...] = ()  # of each instruction, for messages
     name: str = ""  # what the text calls the place where it starts
+    pops: int = 0  # bytes of arguments that the return takes off the stack
+    lands: bool = False  # it opened with the target's landing mark, which is left out
+    address: int = 0  # where a listing shows it
 
 
 class Codec(Protocol):
@@ -53,7 +56,8 @@ class Codec(Protocol):
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         """Each instruction's address and size, and the instruction if it is modelled."""
 
-    def parse(self, text: str, file: str) -> Snippet: ...
+    def parse(self, text: str, file: str, function: str = "") -> Snippet:
+        """All of the text, or one function of it."""
 
     def recognizes(self, text: str) -> bool:
         """Whether assembly text shows that it is for this target and not for another."""

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from .isa import Syntax
 
 
 class Disassembler(Protocol):
@@ -30,6 +33,8 @@ class Debian:
 class Toolchain:
     return_text: str = ""
     return_bytes: bytes = b""
+    # The text and bytes of a return that also pops so many bytes.
+    popping_return: Callable[[int, Syntax], tuple[str, bytes]] | None = None
     # What marks the start of a function as a place that indirect calls may reach.
     landing_text: str = ""
     landing_bytes: bytes = b""

@@ -43,29 +43,6 @@ def test_the_users_own_cost_chooses_the_program():
     assert result.cost == shuns_mov(result.best.program) <= 2
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        *("89d840", "89 D8 40\n", r"\x89\xd8\x40", r'b"\x89\xd8\x40"', "{0x89, 0xd8,\n 0x40};"),
-        "89 d8 ; mov eax, ebx\n40 ; inc eax",
-        "unsigned char f[] = {\n  0x89, 0xd8, 0x40\n};\nunsigned int f_len = 3;",
-        'char code[] =\n  "\\x89\\xd8"  /* mov */\n  "\\x40";',
-    ],
-)
-def test_hex_as_people_have_it(text):
-    assert mcsynth.verify(b"\x89\xd8\x40", text).candidate.hex == "89d840"
-
-
-@pytest.mark.parametrize("dump", ["00401000 40 40 40", "00000000: 4040  @@", "000000 40\n000001"])
-def test_an_address_in_front_of_hex_is_not_taken_for_code(dump):
-    with pytest.raises(mcsynth.InputError, match="may be an address"):
-        mcsynth.lift(dump)
-
-
-def test_hex_may_be_grouped_by_instruction():
-    assert mcsynth.verify("8b442404 40 c3", "mov eax, [esp+4]; inc eax; ret")
-
-
 def test_z3py_formulas_keep_their_declarations():
     before, after = mcsynth.variables()
     table, solver = z3.BitVec("table", 32), z3.Solver()
@@ -90,37 +67,6 @@ def test_a_result_is_code_for_its_own_target():
     assert str(result) == "mov eax, ebx"
     assert mcsynth.lift(result).isa == "x64"
     assert mcsynth.verify(result.asm, bytearray(b"\x89\xd8"))
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        "f:\n\tendbr64\n\tmovl %ecx, %eax\n\tmovl %ecx, %eax\n\tret",
-        "f: endbr64; mov eax, ecx; mov eax, ecx; ret",
-        "0000000000001129 <f>:\n 1129:\tf3 0f 1e fa \tendbr64\n 112d:\t89 c8\tmov %ecx,%eax\n"
-        " 112f:\t89 c8\tmov %ecx,%eax\n 1131:\tc3\tret",
-    ],
-)
-def test_a_function_keeps_its_landing_mark(function):
-    result = mcsynth.optimize(function, cost="length", max_cost=1, max_bytes=8, pad=True)
-    assert (result.hex, result.asm[0], result.best.label) == ("f30f1efa89c890c3", "endbr64", "f")
-    assert mcsynth.verify(function, result.best.data)
-    with pytest.raises(mcsynth.InputError, match="must start with endbr64"):
-        mcsynth.verify(function, "mov eax, ecx; ret")
-
-
-def test_a_landing_mark_counts_in_offsets_and_stands_only_first():
-    [record] = mcsynth.optimize("endbr32; inc dword ptr [calls]", timeout=0).records()
-    assert record["relocations"][0]["offset"] == 6
-    for code in ("inc eax\nendbr32", "inc eax; endbr32", "f30f1efa 8b0510000000"):
-        with pytest.raises(mcsynth.InputError, match="endbr"):
-            mcsynth.lift(code, isa="x64" if code[0] == "f" else "ia32")
-
-
-def test_likely_accidents_are_remarked_on():
-    assert "no instruction" in mcsynth.lift("").assumed
-    assert "no slip for ebx" in mcsynth.lift("mov eax, [exb+4]").assumed
-    assert not mcsynth.lift("mov eax, [table+4]").assumed
 
 
 @pytest.mark.parametrize("option", [{"count": 1.5}, {"timeout": "1"}, {"max_bytes": -1}])

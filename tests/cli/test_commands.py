@@ -155,7 +155,7 @@ def test_a_function_is_taken_from_a_binary(run):
     remarks = subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
     assert remarks.startswith("out.o:twice: ia32: lifted") and "leak" not in remarks
     assert "did you mean twice" in run("lift", "out.o", "--function", "twise").err
-    assert "yet to be linked" in run("lift", "out.o", "--function", "linked").err
+    assert run("verify", "out.o", "--function", "linked", "-e", "mov eax, [far]").status == 0
     assert "--function" in run("lift", "out.o").err
     whole = Path("out.o").read_bytes()
     for size in (10, 60, len(whole) // 2):

@@ -1,195 +1,14 @@
 """Assembly as people have it gives the clean text's program, or says why not."""
 
-import shutil
-import subprocess
-
 import pytest
 
 from mcsynth.errors import InputError
 from mcsynth.machine import find_isa, targets
 
-FUNCTION = (
-    "push ebp; mov ebp, esp; mov eax, [ebp+8]; add eax, 10; mov dword ptr [ebp-4], 26; pop ebp"
-)
-
-LISTINGS = {
-    "gcc": """
-        .file "f.c"
-        .section .rodata
-    .LC0:
-        .string "a; b # c /* d"
-        .text
-        .globl f
-        .type f, @function
-    f:
-    .LFB0:
-        .cfi_startproc
-        pushl %ebp  /* the frame,
-                       saved */
-        movl %esp, %ebp; movl 8(%ebp), %eax  # the argument
-        addl $012, %eax
-        movl $26, -4(%ebp)
-        popl %ebp
-        rep ret
-        .size f, .-f
-        .section .note.GNU-stack,"",@progbits
-    """,
-    "Compiler Explorer": """
-    .LC0:
-        .long 5
-    f(int, char const*):   # @f(int, char const*)
-        push    ebp
-        mov     ebp, esp
-        mov     eax, DWORD PTR 8[ebp]
-        add     eax, 10
-        mov     DWORD PTR [ebp-4], 26
-        pop     ebp
-        ret
-    """,
-    "as -al": """GAS LISTING f.s \t\t\tpage 1
-
-   1              \tf:
-   2 0000 55       \t\tpushl %ebp
-   3 0001 89E5     \t\tmovl %esp, %ebp
-   4 0003 8B4508   \t\tmovl 8(%ebp), %eax
-   5 0006 83C00A   \t\taddl $10, %eax
-   6 0009 C745FC1A \t\tmovl $26, -4(%ebp)
-   6      000000
-   7 0010 5D       \t\tpopl %ebp
-   8 0011 C3       \t\tret
-    """,
-    "nasm -l": """
-     1                                  section .text
-     2 00000000 55                      f: push ebp
-     3 00000001 89E5                    mov ebp, esp
-     4 00000003 8B4508                  mov eax, [ebp+8]
-     5 00000006 83C00A                  ADD eax, 1010b
-     6 00000009 C745FC1A000000          mov dword [ebp-4], 26
-     7
-     8 00000010 5D                      pop ebp
-     9 00000011 C3                      ret
-    """,
-    "a book, with bytes and typographic dashes": """
-    a1 equ 10
-    55                    push ebp
-    89 e5                 mov ebp, esp
-    8B 45 08              mov eax, [ebp+8]
-    83 c0 0a              add eax, a1
-    c7 45 fc 1a 00 00 00  mov dword ptr [ebp \u2212 4], 26
-    5d                    pop ebp
-    c3                    ret
-    """,
-    "NASM": """
-    BITS 32
-    %define ARGUMENT ebp+8
-    TEN equ 2*5
-    section .text
-    global f
-    f:  push ebp        ; don't lose it
-        mov ebp, esp    ; mov ebp, 0
-        ; inc eax
-        mov eax, [ARGUMENT]
-        add eax, byte TEN
-        mov dword [ebp - 4], 026
-        pop ebp
-        ret
-    section .data
-    table: dd 1, 2
-    """,
-    "MASM": """
-    .686P
-    include listing.inc
-    .model flat
-    PUBLIC _f
-    _TEXT SEGMENT
-    _b$ = -4      ; size = 4
-    _a$ = 8       ; size = 4
-    _f PROC       ; COMDAT
-    ; Line 3
-        push ebp
-        mov ebp, esp
-        mov eax, DWORD PTR _a$[ebp]
-        add eax, 0Ah
-        mov DWORD PTR _b$[ebp], 26 ; 0000001aH
-    $LN1@f:
-        pop ebp
-        ret 0
-    _f ENDP
-    _TEXT ENDS
-    END
-    """,
-    "objdump": """
-    a.out:     file format elf32-i386
-
-    Disassembly of section .text:
-
-    08049000 <f>:
-     8049000:\t55                   \tpush   %ebp
-     8049001:\t89 e5                \tmov    %esp,%ebp
-     8049003:\t8b 45 08             \tmov    0x8(%ebp),%eax
-     8049006:\t83 c0 0a             \tadd    $0xa,%eax
-     8049009:\tc7 45 fc 1a \tmovl   $0x1a,-0x4(%ebp)
-     804900d:\t00 00 00
-     8049010:\t5d                   \tpop    %ebp
-     8049011:\tc3                   \tret
-     8049012:\t8d b6 00 00 00 00    \tlea    0x0(%esi),%esi
-     8049018:\t66 90                \txchg   %ax,%ax
-    """,
-    "gdb": """
-    (gdb) disassemble f
-    Dump of assembler code for function f:
-       0x08049000 <+0>:\tpush   ebp
-    => 0x08049001 <+1>:\tmov    ebp,esp
-       0x08049003 <+3>:\tmov    eax,DWORD PTR [ebp+0x8]
-       0x08049006 <f+6>:\t83 c0 0a\tadd    eax,0xa
-       0x08049009 <+9>:\tmov    DWORD PTR [ebp-0x4],0x1a
-       0x08049010 <+16>:\tpop    ebp
-       0x08049011 <+17>:\tret
-    End of assembler dump.
-    """,
-    "IDA": """
-    .text:00401000 ; =============== S U B R O U T I N E ===============
-    .text:00401000
-    .text:00401000 sub_401000      proc near     ; CODE XREF: _main+3↓p
-    .text:00401000 var_4           = dword ptr -4
-    .text:00401000 arg_0           = dword ptr  8
-    .text:00401000 55              push    ebp
-    .text:00401001 8B EC           mov     ebp, esp
-    .text:00401003                 mov     eax, [ebp+arg_0]
-    .text:00401006                 add     eax, 0Ah
-    .text:00401009 C7 45 FC 1A 00+ mov     [ebp+var_4], 1Ah
-    .text:00401010                 pop     ebp
-    .text:00401011                 retn
-    .text:00401011 sub_401000      endp
-    """,
-    "ndisasm": """
-    00000000  55                push ebp
-    00000001  89E5              mov ebp,esp
-    00000003  8B4508            mov eax,[ebp+0x8]
-    00000006  83C00A            add eax,byte +0xa
-    00000009  C745FC1A000000    mov dword [ebp-0x4],0x1a
-    00000010  5D                pop ebp
-    00000011  C3                ret
-    """,
-    "capitals": FUNCTION.upper() + "; RET",
-}
-
 
 def read(text, isa="ia32"):
     codec = find_isa(isa).codec
     return "; ".join(map(codec.format, codec.parse(text, "in.s").program))
-
-
-@pytest.mark.parametrize("name", LISTINGS)
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
-def test_every_listing_gives_the_same_function(name, saved):
-    codec = find_isa("ia32").codec
-    snippet = codec.parse(saved(LISTINGS[name]), "in.s")
-    assert snippet.program == codec.parse(FUNCTION, "clean.s").program
-    assert snippet.returns
-    assert [each for each in targets() if find_isa(each).codec.recognizes(LISTINGS[name])] == [
-        "ia32"
-    ]
 
 
 @pytest.mark.parametrize(
@@ -217,6 +36,13 @@ def test_lines_are_those_of_the_file():
     ("isa", "text", "meant"),
     [
         ("ia32", "mov eax, 10", "mov eax, 0xa"),
+        ("ia32", "MOV EAX, DWORD PTR [EBP+8]; INC EAX", "mov eax, dword ptr [ebp+8]; inc eax"),
+        ("ia32", "mov [eax], byte 0xff", "mov byte ptr [eax], -1"),
+        ("ia32", "83 C0 10  add eax,10", "add eax, 0x10"),
+        ("ia32", "8049000:\taddl $10, %eax\n8049003:\tnop", "add eax, 0xa; nop"),
+        ("ia32", "00401000  mov eax,dword ptr [ebp+10h]", "mov eax, dword ptr [ebp+0x10]"),
+        ("ia32", "0:\t40\tinc %eax\n2:\t42\tinc %edx", "inc eax; inc edx"),
+        ("ia32", "/*\n0:\t40\tinc %eax\n*/\ndec eax", "dec eax"),
         (
             "ia32",
             "mov al, 'A'; or al, 1<<4; and al, ~0b11",
@@ -291,12 +117,12 @@ def test_spellings(isa, text, meant):
         ("ia32", "bits 16\nmov ax, 1", 2, "16-bit"),
         ("ia32", "mov eax, fs:[0]", 1, "segment prefix fs"),
         ("ia32", "movl %gs:20, %eax", 1, "segment prefix gs"),
-        ("ia32", "gs: mov eax, [ebx]", 1, "not a modelled"),
+        ("ia32", "gs: mov eax, [ebx]", 1, "prefix gs"),
         ("ia32", "mov eax, cr0", 1, "not modelled"),
         ("ia32", "lock inc dword ptr [eax]", 1, "prefix lock"),
         ("ia32", "lock; incl (%eax)", 1, "prefix lock"),
         ("ia32", "top: dec eax\njmp eax", 2, "indirect jump"),
-        ("ia32", "ret 8", 1, "a plain ret"),
+        ("ia32", "retf", 1, "near returns"),
         ("ia32", "ret\ninc eax", 2, "follows the return"),
         ("ia32", "inc eax; dec ebx\nnop", 1, "comment or another instruction"),
         ("ia32", ".intel_syntax noprefix\ninc eax; icn ebx", 2, "# a comment"),
@@ -305,8 +131,9 @@ def test_spellings(isa, text, meant):
         ("ia32", "movl %eax, %ebx\nmov eax, ebx", 2, "Intel syntax amid"),
         ("ia32", '.include "other.s"', 1, ".include is not supported"),
         ("ia32", '.incbin "other.s"', 1, ".incbin is not supported"),
-        ("ia32", ".fill 1000000000", 1, ".fill is not supported"),
-        ("ia32", "f: .byte 0x40\nnop", 2, "would be executed"),
+        ("ia32", ".fill 1000000000", 1, "data in the code"),
+        ("ia32", ".rept 1000000000\nnop\n.endr", 1, ".rept is not supported"),
+        ("ia32", "f: .byte 0x40\nnop", 1, "would be executed"),
         ("ia32", "nop\ndb 0x40", 2, "data in the code"),
         ("ia32", "nop\n/* nop", 2, "never closed"),
         ("ia32", "mov eax, [ebx+N]\nN equ 4", 2, "used before"),
@@ -318,11 +145,39 @@ def test_spellings(isa, text, meant):
         ("ia32", "0:\ta1 00 00 00 00 \tmov 0x0,%eax", 1, "objdump -dr"),
         ("ia32", "0:\t68 00 00 00 00 \tpush $0x0", 1, "objdump -dr"),
         ("ia32", "mov eax, " + "(" * 5000, 1, "more than"),
+        ("ia32", "00401000  ADD EAX,10", 1, "10 may be hex"),
+        ("ia32", "00401000 | ret 10 |", 1, "10 may be hex"),
+        ("ia32", "shl eax,10\nmov dword ptr ss:[ebp-4],eax", 1, "10 may be hex"),
+        ("ia32", "mov eax,dword ptr ss:[esp+C]", 1, "C may be hex"),
+        ("ia32", "00A21003  mov eax,dword ptr [x]", 1, "name for a local"),
+        ("ia32", "MOV EAX,dword ptr [EBP + param_1]", 1, "param_1 is unknown"),
+        ("ia32", "mov eax, dword [var_4h]", 1, "var_4h is unknown"),
+        ("ia32", "MOV EAX,[LOCAL.1]", 1, "LOCAL.1 is unknown"),
+        ("ia32", "00401000 | 83C0 10 | add eax,20 |", 1, "its bytes say add eax, 0x10"),
+        ("ia32", "0:\t74 00\tjne 2 <f+0x2>", 1, "its bytes say je"),
+        ("ia32", "0:\t40\tinc %eax\ndec %ebx", 2, "has no address"),
+        ("ia32", "0:\t40\tinc %eax\n+1:\t4b\tdec %ebx", 2, "not laid out"),
+        ("ia32", "0:\t40\tinc %eax\n...\n9:\t42\tinc %edx", 2, "leaves code out"),
+        ("ia32", "0x1004 <+4>:\tinc %eax\n0x1002 <+2>:\tnop", 2, "addresses go back"),
+        ("ia32", "f.o: file format elf32-i386\n0:\t68 04 00 00 00\tpush $0x4", 2, "objdump -dr"),
+        ("ia32", "push byte 0xff", 1, "with its sign or without"),
+        ("ia32", ".model flat\nmov eax, [4]", 2, "MASM takes"),
+        ("ia32", ".model flat\nk equ 4\nmov eax, K", 3, "spell them alike"),
+        ("ia32", "f proc uses ebx\nret", 1, "proc is not supported"),
+        ("ia32", "inc eax\n.p2align 4,0xcc\nret", 2, "data in the code"),
+        ("ia32", "00401000 55 push ebp\n00401001 90", 2, "no instruction beside"),
+        ("ia32", "je Done\ninc eax\ndone: ret", 1, "did you mean done"),
+        ("ia32", "jnee done\ndone:", 1, "did you mean jne"),
+        ("ia32", "mvol %eax, %ebx", 1, "did you mean movl"),
+        ("ia32", "je 1f\nret 4\n1: ret", 3, "different numbers"),
+        ("ia32", "inc eax\n.section .text.b\nret", 3, "another function or section"),
+        ("ia32", "f: ret\ng: ret", 2, "--function: f, g"),
+        ("x64", "0:\te9 00 00 00 00\tjmp 5 <g>\n5:\tc3\tret", 1, "objdump -dr"),
         ("x64", "mov ah, sil", 1, "no modelled form"),
         ("x64", "add rax, 0xffffffff", 1, "32 bits with a sign"),
         ("x64", "push eax", 1, "no modelled form"),
         ("x64", "mov eax, [rip+16]", 1, "name a symbol"),
-        ("x64", "endbr64\nret", 1, "only stand first"),
+        ("x64", "nop\nendbr64", 2, "only stand first"),
         ("x64", "0:\t8b 05 00 00 00 00 \tmov 0x0(%rip),%eax # 6 <f+0x6>", 1, "objdump -dr"),
     ],
 )
@@ -358,18 +213,48 @@ def test_text_shows_its_target(text, shown):
     assert [name for name in targets() if find_isa(name).codec.recognizes(text)] == shown
 
 
-SYMBOLIC = {
-    "ia32": "movl x+4, %eax; movl $y-8, z@GOTOFF+2(%ebx,%ecx,4); movl w@GOT(%ebx), %eax",
-    "x64": "movl $7, x+4(%rip); movq y@GOTPCREL(%rip), %rax; movl $z, %eax; movabsq $z+1, %rax;"
-    "movq $z, t(,%rax,8)",
-}
+SEVERAL = """
+global f, g, h
+f:  test eax, eax
+    jz .done
+    inc eax
+.done: ret
+g:  jz .done
+    fsin
+.done: dec ebx
+    ret
+h:  jz .done
+    inc ecx
+.done: inc edx
+last: ret
+"""
 
 
-@pytest.mark.skipif(not shutil.which("objdump"), reason="needs binutils")
-@pytest.mark.parametrize("isa", SYMBOLIC)
-@pytest.mark.parametrize("options", ["-dr", "-drw", "-dr -Mintel"])
-def test_relocation_lines_give_the_symbols_back(isa, options, gas):
-    listing = subprocess.check_output(
-        ["objdump", *options.split(), gas(find_isa(isa), SYMBOLIC[isa])], text=True
-    )
-    assert read(listing, isa) == read(SYMBOLIC[isa], isa)
+@pytest.mark.parametrize(
+    ("text", "function", "meant"),
+    [
+        (SEVERAL, "f", "test eax, eax; jz 1f; inc eax; 1: ret"),
+        (SEVERAL, "h", "jz 1f; inc ecx; 1: inc edx; ret"),
+        ("f(int):\n inc eax\n ret\nint g<int>(int):\n dec eax\n ret", "g<int>", "dec eax; ret"),
+        ("a$ = 4\nf PROC\nret\nf ENDP\na$ = 8\ng PROC\npush a$\nret\ng ENDP", "g", "push 8; ret"),
+        ("0 <f>:\n0:\t40\tinc %eax\n1:\tc3\tret\n0 <g>:\n0:\tc3\tret", "f", "inc eax; ret"),
+    ],
+)
+def test_a_function_is_picked_by_name(text, function, meant):
+    codec = find_isa("ia32").codec
+    assert codec.parse(text, "in.s", function).program == codec.parse(meant, "meant.s").program
+
+
+@pytest.mark.parametrize(
+    ("text", "function", "cause"),
+    [
+        (SEVERAL, "g", "fsin is not a modelled"),
+        (SEVERAL, "lsat", "did you mean last"),
+        ("f(int):\n ret\nf(long):\n ret", "f", r"may be f\(int\) or f\(long\)"),
+        (".data\nt: .long 1\n.text\nf: ret", "t", "is data"),
+        ("global f, g\nf: inc eax\ng: ret", "f", "runs on into another function"),
+    ],
+)
+def test_what_is_no_whole_function_is_refused(text, function, cause):
+    with pytest.raises(InputError, match=cause):
+        find_isa("ia32").codec.parse(text, "in.s", function)

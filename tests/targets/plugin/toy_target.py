@@ -107,7 +107,7 @@ class ToyCodec:
         )
         return f"{instruction.form.mnemonic} {', '.join(operands)}"
 
-    def parse(self, text, file):
+    def parse(self, text, file, function=""):
         lines = [line.strip() for line in re.split("[;\n]", text) if line.strip()]
         return Snippet(tuple(self._statement(line, file) for line in lines))
 

@@ -1,0 +1,140 @@
+"""Which statements of a text are the code: all of them, or those of one function."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mcsynth.errors import InputError, suggestion
+
+from .directives import Directives, Parts
+from .labels import Labels
+from .listing import Row
+from .statement import split_statement
+
+_LOCAL = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
+_NAMES_SHOWN = 5
+_LONGEST_INSTRUCTION = 15  # bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """One instruction as the text has it."""
+
+    text: str
+    mnemonic: str
+    operands: list[str]
+    row: Row
+    comment: str
+    syntax: str
+
+
+@dataclass
+class Body:
+    """A step that is an error stands for something that control must not get to."""
+
+    name: str = ""
+    steps: list[Written | InputError] = field(default_factory=list)
+    labels: Labels = field(default_factory=Labels)
+    others: list[str] = field(default_factory=list)  # names that may be other functions'
+    next_function: Row | None = None  # its first instruction
+
+    def choice(self) -> str:
+        """The end of a message that asks for one function."""
+        names = [*dict.fromkeys(filter(None, [self.name, *self.others]))]
+        shown = ", ".join(names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)
+        return f"choose with --function: {shown}" if len(names) > 1 else "give one function"
+
+
+def body_of(statements: Iterable[tuple[Row, str, str]], function: str) -> Body:
+    """Each statement comes with its row and comment."""
+    cutter = _Cutter(function)
+    for row, statement, comment in statements:
+        try:
+            cutter.take(row, statement, comment)
+        except InputError as error:
+            raise InputError(error.cause, line=row.line) from None
+    body = cutter.body
+    if function and not body.name:
+        raise InputError(f"there is no function {function!r}{suggestion(function, body.others)}")
+    if function and not cutter.last:
+        raise InputError(f"no instruction follows the label {function}")
+    return body
+
+
+class _Cutter:
+    def __init__(self, function: str) -> None:
+        self.body = Body()
+        self.last: Row | None = None  # the body's latest instruction
+        self._function = function
+        self._directives = Directives()
+        self._section = ""  # of the body
+        self._ended = False  # a later instruction belongs to another function
+        self._labelled = False  # since the first instruction
+        self._aside: Row | None = None  # since the last instruction
+
+    def take(self, row: Row, statement: str, comment: str) -> None:
+        parts, body = self._directives.read(statement), self.body
+        names = [each for each in (row.function, *parts.labels) if each]
+        self._note_names(names)
+        if body.next_function or (self._function and not body.name):
+            return
+        self._aside = row if row.is_aside or row.function else self._aside
+        self._ended |= parts.kind == "end" and bool(self.last)
+        if not self._ended and not (self.last and self._directives.section != self._section):
+            body.labels.name(parts.labels, len(body.steps))
+        if parts.kind == "instruction":
+            self._add_instruction(parts, row, comment)
+        elif parts.kind in ("data", "stored") and not self._ended:
+            if parts.kind == "data":
+                cause = f"data in the code would be executed: {parts.text[:80]}"
+                body.steps.append(InputError(cause, line=row.line))
+            if not self.last and self._function:
+                raise InputError(f"{self._function} is data, not a function")
+            body.name = body.name if self.last else ""
+
+    def _note_names(self, names: list[str]) -> None:
+        body, public = self.body, [name for name in names if not _LOCAL.match(name)]
+        if names and not self.last and not self._function and body.steps:
+            body = self.body = Body()  # what came before was data
+        if self._function:
+            wanted = [name for name in names if self._function in (name, _bare(name))]
+            if wanted and self.last and wanted[0] != body.name != self._function:
+                raise InputError(f"{self._function} may be {body.name} or {wanted[0]}; say which")
+            body.name = body.name or next(iter(wanted), "")
+            self._ended |= bool(self.last) and not self._directives.exported.isdisjoint(names)
+        elif not self.last:
+            body.name = body.name or next(iter(public), "")
+        body.others += public
+        self._labelled |= bool(public and self.last)
+
+    def _add_instruction(self, parts: Parts, row: Row, comment: str) -> None:
+        body, directives = self.body, self._directives
+        before = self.last.address if self.last else None
+        goes_back = before is not None and row.address is not None and row.address <= before
+        if goes_back and not self._labelled:
+            raise InputError("the addresses go back here; list the instructions in their order")
+        if self._ended or goes_back or (self.last and directives.section != self._section):
+            cause = "control runs on into another function or section"
+            body.steps.append(InputError(cause, line=row.line))
+            body.next_function = row
+            return
+        if self.last and self._aside and _is_gap(self.last, self._aside, row):
+            body.steps.append(InputError("the listing leaves code out here", line=self._aside.line))
+        mnemonic, operands = split_statement(parts.text)
+        operands = list(map(directives.expand, operands))
+        body.labels.place(row, len(body.steps))
+        body.steps.append(Written(parts.text, mnemonic, operands, row, comment, directives.syntax))
+        self.last, self._section, self._aside = row, directives.section, None
+
+
+def _is_gap(before: Row, aside: Row, after: Row) -> bool:
+    """Lines that were simply deleted leave no trace, and are taken as meant."""
+    if before.data and before.address is not None:
+        return after.address != before.address + len(before.data)
+    distance = (after.address or 0) - (before.address or 0)
+    return aside.text in ("...", "…") or distance > _LONGEST_INSTRUCTION
+
+
+def _bare(name: str) -> str:
+    """Without the types of a demangled name, or a library's version."""
+    return "".join(re.split(r"\(|@@", name)[0].split()[-1:])

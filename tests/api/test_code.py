@@ -1,0 +1,130 @@
+"""Code in the forms that users have it, and what stands around a function."""
+
+import pytest
+
+import mcsynth
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("89d840", "89 D8 40\n", r"\x89\xd8\x40", r'b"\x89\xd8\x40"', "{0x89, 0xd8,\n 0x40};"),
+        *(r"b'\x89\xd8@'", "089h, 0D8h, 40h", 'bytes.fromhex("89d840")', "89d8; 40"),
+        'code = b""\ncode += b"\\x89\\xd8\\x40"; /* two\n lines */',
+        "89 d8 ; mov eax, ebx\n40 ; inc eax",
+        "unsigned char f[] = {\n  0x89, 0xd8, 0x40\n};\nunsigned int f_len = 3;",
+        'char code[] =\n  "\\x89\\xd8"  /* mov */\n  "\\x40";',
+    ],
+)
+def test_hex_as_people_have_it(text):
+    assert mcsynth.verify(b"\x89\xd8\x40", text).candidate.hex == "89d840"
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        "00401000 40 40 40",
+        "00000000: 4040  @@",
+        "000000 40\n000001",
+        "0000 40 40",
+        "1000 40 40\n1002 40",
+    ],
+)
+def test_an_address_in_front_of_hex_is_not_taken_for_code(dump):
+    with pytest.raises(mcsynth.InputError, match="may be an address"):
+        mcsynth.lift(dump)
+
+
+def test_pythons_bytes_may_hold_what_otherwise_separates():
+    data = b"\x04{\x04 \x04,\x04#\x04;\x04\n\x04'"
+    assert mcsynth.verify(data, repr(data)).candidate.data == data
+
+
+@pytest.mark.parametrize("text", ["[80, 88]", r'"\x04 \x40"', r'"\x6a\x4140"', "0x89d8"])
+def test_hex_that_has_two_readings_is_refused(text):
+    with pytest.raises(mcsynth.InputError, match="hex"):
+        mcsynth.lift(text)
+
+
+def test_hex_may_be_grouped_by_instruction():
+    assert mcsynth.verify("8b442404 40 c3", "mov eax, [esp+4]; inc eax; ret")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "f:\n\tendbr64\n\tmovl %ecx, %eax\n\tmovl %ecx, %eax\n\tret",
+        "f: endbr64; mov eax, ecx; mov eax, ecx; ret",
+        "0000000000001129 <f>:\n 1129:\tf3 0f 1e fa \tendbr64\n 112d:\t89 c8\tmov %ecx,%eax\n"
+        " 112f:\t89 c8\tmov %ecx,%eax\n 1131:\tc3\tret",
+    ],
+)
+def test_a_function_keeps_its_landing_mark(function):
+    result = mcsynth.optimize(function, cost="length", max_cost=1, max_bytes=8, pad=True)
+    assert (result.hex, result.asm[0], result.best.label) == ("f30f1efa89c890c3", "endbr64", "f")
+    assert mcsynth.verify(function, result.best.data)
+    with pytest.raises(mcsynth.InputError, match="must start with endbr64"):
+        mcsynth.verify(function, "mov eax, ecx; ret")
+
+
+def test_a_landing_mark_counts_in_offsets_and_stands_only_first():
+    [record] = mcsynth.optimize("endbr32; inc dword ptr [calls]", timeout=0).records()
+    assert record["relocations"][0]["offset"] == 6
+    for code in ("inc eax\nendbr32", "inc eax; endbr32"):
+        with pytest.raises(mcsynth.InputError, match="endbr"):
+            mcsynth.lift(code, isa="ia32")
+
+
+def test_likely_accidents_are_remarked_on():
+    assert "no instruction" in mcsynth.lift("").assumed
+    assert "no slip for ebx" in mcsynth.lift("mov eax, [exb+4]").assumed
+    assert not mcsynth.lift("mov eax, [table+4]").assumed
+
+
+def test_bytes_that_another_target_reads_better_are_remarked_on():
+    assert "--isa x64" in mcsynth.lift("48 89 f8").assumed
+    assert not mcsynth.lift("48 89 f8", isa="ia32").assumed
+    assert not mcsynth.lift("89 f8").assumed
+    assert [mcsynth.lift(code).isa for code in ("f30f1efa c3", "7c632214 4e800020")] == [
+        "x64",
+        "ppc32",
+    ]
+
+
+def test_an_object_files_listing_without_relocations_is_remarked_on():
+    listing = "f.o:  file format elf32-i386\n0:\tb8 10 00 00 00\tmov $0x10,%eax"
+    assert "objdump -dr" in mcsynth.lift(listing).assumed
+
+
+@pytest.mark.parametrize("function", ["f: mov eax, ecx; mov eax, ecx; ret 8", "89c8 89c8 c20800"])
+def test_a_return_keeps_popping_its_arguments(function):
+    result = mcsynth.optimize(function, cost="length", max_cost=1, max_bytes=5)
+    assert (result.hex[-6:], result.asm[-1], result.best.lines("att")[-1]) == (
+        "c20800",
+        "ret 8",
+        "ret $8",
+    )
+    assert mcsynth.verify(function, result)
+    with pytest.raises(mcsynth.InputError, match="pops 0 bytes"):
+        mcsynth.verify(function, "mov eax, ecx; ret")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "f30f1efa 8b0510000000 c3",
+        "1000:\tf3 0f 1e fa\tendbr64\n"
+        "1004:\t8b 05 10 00 00 00\tmov 0x10(%rip),%eax\n100a:\tc3\tret",
+    ],
+)
+def test_a_distance_from_the_program_counter_is_right_where_the_code_stood(function):
+    assert mcsynth.optimize(function, timeout=0).hex == "f30f1efa8b0510000000c3"
+    with pytest.raises(mcsynth.InputError, match="shifts its distances"):
+        mcsynth.verify("8b0510000000 c3", function)
+
+
+def test_a_function_is_picked_from_each_input_that_has_it():
+    whole = "f: inc eax\n ret\ng: dec eax\n ret"
+    assert mcsynth.verify(whole, "sub eax, 1", function="g")
+    assert mcsynth.verify(whole, whole.replace("dec", "not"), function="f")
+    assert not mcsynth.verify(whole, whole.replace("dec", "not"), function="g")
