@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from ..files import check_destinations, write_atomically
-from ..machine import Cost, split_names
+from ..machine import Cost, Isa, split_names
 from ..program.analysis import analyse
 from ..rewrite.patch.apply import patched
 from ..rewrite.patch.behaviour import Behaviour, behaviour_of_snippet, behaviour_of_spec
 from ..rewrite.patch.drafting import Drafter
+from ..rewrite.patch.edits import Edit
 from ..rewrite.patch.elf import ElfFile
 from ..rewrite.patch.sites import When, find_sites
 from ..rewrite.patch.subject import Subject
@@ -38,7 +40,7 @@ class PatchOptions(TypedDict, total=False):
     cost: str
     cpu: str | None
     features: Names | None
-    timeout: float | None  # for all searches together
+    timeout: float | None
     jobs: int
     no_cache: bool
 
@@ -77,20 +79,31 @@ def patch(
     path = None if dry_run or output is None else Path(output)
     check_destinations([source.name, what.name], [path] if path else [])
 
-    subject = _subject(source, options.get("isa"))
-    isa, timeout = subject.isa, options.get("timeout")
-    sites = find_sites(subject, when, places, patterns, _bytes(expect or b""))
-    behaviour = _behaviour(subject, what, {"pre": options.get("pre")})
-    cost = Cost(isa, options.get("cost", "speed"), cpu=options.get("cpu"))
-    features = split_names([*split_names(options.get("features") or ()), behaviour.features])
-    isa.forms_with(features)  # reports an unknown one now
-    settings = Settings(cost.name, cost.cpu, features, jobs=options.get("jobs", 1))
-    drafter = Drafter(subject, settings, Budget() if timeout is None else Budget(seconds=timeout))
-    scratch = bits_of(isa, isa.named(options.get("scratch") or ()))
+    timeout = options.get("timeout")
+    budget = (
+        Budget() if timeout is None else Budget(seconds=timeout - (time.perf_counter() - start))
+    )
+    program = loaded_program(source, options.get("isa"))
+    if program.kind in ("object", "pe"):
+        raise InputError("only a linked ELF program or library can be patched", source.name)
+    isa = program.isa
+
+    def work() -> tuple[bytes, list[Edit]]:
+        with cut_off(budget):
+            analysis = analyse(program, in_place=True, budget=budget)
+            subject = Subject(analysis, ElfFile(source.read(), isa.word))
+            sites = find_sites(subject, when, places, patterns, _bytes(expect or b""))
+            behaviour = _behaviour(subject, what, {"pre": options.get("pre")})
+            drafter = Drafter(subject, _settings(isa, options, behaviour), budget)
+            scratch = bits_of(isa, isa.named(options.get("scratch") or ()))
+            return patched(subject, behaviour, sites, drafter, scratch)
+        raise TimeoutError("the time ran out before all sites were patched")
+
     try:
-        data, edits = patched(subject, behaviour, sites, drafter, scratch)
-    except (NotFound, KeyboardInterrupt) as stop:
+        data, edits = work()
+    except (NotFound, TimeoutError, KeyboardInterrupt) as stop:
         message, seconds = str(stop) or "interrupted", time.perf_counter() - start
+        message += "; give a longer --timeout" * isinstance(stop, TimeoutError)
         return Patched(source.name, "undecided", isa.name, message, seconds, not str(stop))
     if path:
         write_atomically(path, data, mode=file_mode(source))
@@ -98,11 +111,11 @@ def patch(
     return Patched(source.name, "ok", isa.name, seconds=seconds, edits=tuple(edits), output=written)
 
 
-def _subject(source: Source, isa: str | None) -> Subject:
-    program = loaded_program(source, isa)
-    if program.kind in ("object", "pe"):
-        raise InputError("only a linked ELF program or library can be patched", source.name)
-    return Subject(analyse(program, in_place=True), ElfFile(source.read(), program.isa.word))
+def _settings(isa: Isa, options: PatchOptions, behaviour: Behaviour) -> Settings:
+    cost = Cost(isa, options.get("cost", "speed"), cpu=options.get("cpu"))
+    features = split_names([*split_names(options.get("features") or ()), behaviour.features])
+    isa.forms_with(features)  # reports an unknown one now
+    return Settings(cost.name, cost.cpu, features, jobs=options.get("jobs", 1))
 
 
 def _behaviour(subject: Subject, source: Source, context: ContextOptions) -> Behaviour:
