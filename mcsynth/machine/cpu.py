@@ -206,8 +206,12 @@ class BlockCpu(Cpu):
         reads: Sequence[Location | Address],
         writes: Sequence[Location | Address],
         anywhere: bool = False,
+        is_owed: bool = False,
     ) -> None:
-        """It may also use registers that the target leaves out, and all memory if `anywhere`."""
+        """It may also use registers that the target leaves out, and all memory if `anywhere`.
+
+        `is_owed` says that it may change one of those that a function must restore.
+        """
         for place in reads:
             self[place]
         for place in writes:

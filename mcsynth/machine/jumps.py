@@ -6,7 +6,7 @@ back by if negative. Any other target lies outside: a symbol, or `ORIGIN` plus a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -61,3 +61,17 @@ def format_program(isa: Isa, program: Program, syntax: Syntax, name: str = "") -
             instruction = jump(instruction.form, symbol(label, isa.word))
         lines.append(isa.codec.format(instruction, syntax))
     return lines + ([f"{labels[len(program)]}:"] if len(program) in labels else [])
+
+
+def spliced(program: Program, start: int, end: int, new: Program) -> Program:
+    """With straight-line code in place of some instructions. A jump among them leads to it."""
+
+    def moved(index: int) -> int:
+        return index + len(new) - (end - start) if index >= end else min(index, start)
+
+    def kept(indexes: range) -> Iterator[Instruction]:
+        for index in indexes:
+            each, target = program[index], destination(program[index], index)
+            yield each if target is None else jump(each.form, moved(target) - moved(index) - 1)
+
+    return (*kept(range(start)), *new, *kept(range(end, len(program))))

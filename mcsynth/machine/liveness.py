@@ -8,8 +8,9 @@ from functools import lru_cache
 from ..term import Term, subterms
 from ..term.operators import ADD, AND, CONCAT, EXTRACT, ITE, MUL, NOT, OR, SUB, XOR
 from .cpu import BlockCpu, Cpu
-from .instruction import Instruction
+from .instruction import Instruction, Program
 from .isa import Isa
+from .jumps import destination
 from .location import Location
 
 # For each whole register or flag, a mask of its bits that matter.
@@ -65,6 +66,17 @@ def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
     for location, mask in _needs(isa, instruction, tuple(after.get(at, 0) for at in written)):
         live[location] = live.get(location, 0) | mask
     return live
+
+
+def live_at(isa: Isa, program: Program, index: int, at_end: Live) -> Live:
+    """Before an instruction of a program whose jumps lead forward."""
+    live = {len(program): at_end}
+    for at in reversed(range(index, len(program))):
+        after, target = live[at + 1], destination(program[at], at)
+        if target is not None:
+            after = {x: after.get(x, 0) | live[target].get(x, 0) for x in isa.locations}
+        live[at] = live_before(isa, program[at], after)
+    return live[index]
 
 
 @lru_cache(maxsize=1 << 14)

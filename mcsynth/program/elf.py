@@ -13,8 +13,7 @@ from ..errors import InputError
 from ..machine import Isa, isa_where
 from .image import Binary, Field, Function, Section, with_functions
 from .linking import Linked, Reference, Symbol, lay_out, link
-from .parsed import Contents, name_of, number_of
-from .parsed import text_of as text_of
+from .parsed import Contents, name_of, number_of, text_of
 from .unwind import read_frames
 
 _KINDS: dict[str, Literal["executable", "position-independent", "object"]] = {
@@ -130,6 +129,7 @@ def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bo
         is_function=kind in ("FUNC", "GNU_IFUNC"),
         is_local=name_of(symbol.binding) == "LOCAL",
         is_import=not symbol.shndx and name_of(symbol.visibility) == "DEFAULT",
+        is_replaceable=name_of(symbol.binding) == "WEAK" or kind == "GNU_IFUNC",
     )
 
 

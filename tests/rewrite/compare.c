@@ -6,6 +6,7 @@ typedef unsigned u;
 extern u grid[16];
 u total;
 u other(u x) { total ^= x; return x * 9 + 1; }
+u hook(u x) { return x * 2; }
 u (*callback)(u) = other;
 struct five { u a, b, c, d, e; } made(u x) { return (struct five){x, 2, 3, 4, x * 5}; }
 

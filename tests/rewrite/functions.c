@@ -17,6 +17,7 @@ static u calls;
 static u *const to[2] __attribute__((section(".data.rel.ro"))) = {grid, &total};
 APART static u by_way_of(u a) { return other(a + 1); }
 APART u counted(u a) { calls += a; return a * 3; }
+APART __attribute__((weak)) u hook(u a) { return a + 1; }
 
 WIDE(shifted) { return ((unsigned long long)x << 32 | ~x) >> y; }
 WIDE(extended) { return (long long)(int)x * (int)y - 5; }
@@ -27,10 +28,12 @@ NARROW(own_table) { static const u primes[4] = {2, 3, 5, 7}; return primes[x & 3
 NARROW(aliased) { u *p = out + (x & 1), *q = out + (y & 1); *p = x, *q = y + 5; return *p; }
 NARROW(callee_pops) { u k = x * y; struct five f = made(x); return f.e * other(k) + k; }
 NARROW(callee_is_kept) { return counted(x) + counted(y) + x; }
+NARROW(callee_is_weak) { return hook(x) * y; }
 NARROW(tail_call) { out[0] = y; return other(x * y); }
 NARROW(inlined_tail_call) { return by_way_of(x) + y; }
 NARROW(through_pointer) { return callback(x + y) + 1; }
 NARROW(printed) { char text[32]; snprintf(text, 32, "%u-%u", x, y); return strlen(text) + text[1]; }
 NARROW(cleared) { u a[64] = {0}; a[x & 63] = y; return a[3] + a[y]; }
 NARROW(vectorized) { u sum = 0; for (u i = 0; i < 8; i++) sum += grid[i] += x + y; return sum; }
+NARROW(floating) { long double q = (int)(x & 1023); out[0] = (int)(q / (int)(y + 1)); return q > 9; }
 NARROW(checked) { assert(out[2] == 7); out[0] = x; return x + y; }

@@ -25,7 +25,7 @@ FUNCTIONS = re.findall(r"^(NARROW|WIDE)\((\w+)\)", (HERE / "functions.c").read_t
 )
 def test_they_link_in_place_and_do_the_same(target, flags, refused, tmp_path):
     isa, lines, pairs, refusals = find_isa(target), [], [], []
-    compile_c(isa, tmp_path, *flags.split(), "-c", HERE / "functions.c")
+    compile_c(isa, tmp_path, "-m80387", *flags.split(), "-c", HERE / "functions.c")
     known, given = {"ia32": "[esp+8]=3", "x64": "esi=3"}[target], tmp_path / "functions.o"
     for kind, name in FUNCTIONS:
         results = "rax" if target == "x64" else "eax, edx" if kind == "WIDE" else "eax"
@@ -51,7 +51,7 @@ def test_they_link_in_place_and_do_the_same(target, flags, refused, tmp_path):
 
 
 def test_a_library_reaches_its_own_symbols_through_its_tables(tmp_path):
-    compile_c(find_isa("x64"), tmp_path, "-O1", "-shared", "-fPIC", HERE / "functions.c")
+    compile_c(find_isa("x64"), tmp_path, "-O1", "-m80387", "-shared", "-fPIC", HERE / "functions.c")
     text = {
         name: "\n".join(mcsynth.specialize(tmp_path / "a.out", function=name, timeout=0).asm)
         for name in ("before_table", "callee_is_kept")

@@ -61,6 +61,12 @@ def test_a_function_saves_only_the_registers_that_its_slice_changes():
     assert "pop ebx" in result.asm and not any("esi" in line for line in result.asm)
 
 
+def test_a_branch_around_steps_of_the_stack_pointer_goes():
+    text = "f: push edx; mov eax, [esp+8]; jz 1f; push ebx; push ecx; add esp, 8; 1: pop edx; ret"
+    result = sliced(text, to="eax")
+    assert result.asm == ["mov eax, dword ptr [esp+4]", "ret"] and result.instruction_level_size > 6
+
+
 @pytest.mark.parametrize(("abi", "restored"), [("sysv", False), ("win64", True)])
 def test_a_function_restores_what_its_abi_preserves(abi, restored):
     text = "f: push rsi; lea esi, [rcx+rdx]; lea eax, [rsi+rsi]; pop rsi; ret"
@@ -85,7 +91,7 @@ def test_slices_of_generated_snippets_give_the_same_value_on_the_processor(isa):
 def test_slices_of_generated_functions_return_the_same(isa, seed, flags, tmp_path):
     (tmp_path / "f.c").write_text(c_function(seed))
     compile_c(isa, tmp_path, "-c", "f.c", flags)
-    result = mcsynth.slice(tmp_path / "f.o", function="f", to="eax", timeout=0.2)
+    result = mcsynth.slice(tmp_path / "f.o", function="f", to="eax", timeout=0)
     compare_with_f(isa, tmp_path, result.best.source_lines(), y="n / 3", memory=False)
 
 

@@ -75,7 +75,7 @@ class ElfFile:
     def symbols(self) -> dict[str, set[int]]:
         import lief
 
-        from ...program.elf import text_of
+        from ...program.parsed import text_of
 
         elf, found = lief.ELF.parse(BytesIO(self.data)), defaultdict(set)
         kinds = lief.ELF.Symbol.TYPE

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,14 +11,15 @@ from ...machine import Address, Instruction, Location, Operand, Program
 from ...machine.blocks import END, Block, laid_out
 from ...proof import Proved
 from ...search import Settings
-from ...term import Term
+from ...term import Term, offset, symbol
 from .facts import STACK, Unproved, World
 from .graph import Graph, Node
-from .narrow import Needs, narrowed
+from .narrow import Kept, Needs, narrowed
 from .polish import Polisher
-from .prune import Kept, Narrower, Pruned, Slice, prune
+from .prune import Narrower, Pruned, Slice, prune
 from .simulation import simulates
 from .source import Cell, cell_at
+from .stack import stepping, with_fewer_stack_steps
 from .tidy import tidied
 
 _PROOF_WORK = 30.0  # nominal seconds, for one block
@@ -46,9 +47,13 @@ def sliced(graph: Graph, results: Results, narrow: Narrower = narrowed) -> Slice
     bits = {at: mask for at, mask in results.bits.items() if mask}
     bits[isa.stack_pointer] = isa.stack_pointer.mask
     frame = _left_on_stack(graph) if results.memory else frozenset()
+    memory = results.memory
     while True:
-        found = prune(graph, Needs(bits, frame, results.memory), narrow)
+        found = prune(graph, Needs(bits, frame, memory), narrow)
         changed = _changed(found).intersection(results.restored)
+        if not memory and _leaves_debt(graph, found):
+            memory = True
+            continue
         if all(bits.get(at) == at.mask for at in changed):
             return found
         bits = bits | {at: at.mask for at in isa.locations if at in changed}
@@ -58,22 +63,61 @@ def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
     """The `settings` are for all blocks together. Raises `Unproved` if a proof is not found."""
     world, found = graph.world, sliced(graph, results)
     pruned = {node: tidied(world, node, block) for node, block in found.blocks.items()}
-    bodies = {node: tuple(map(_linkable, block.kept)) for node, block in pruned.items()}
-    pieces = [
-        (node, slice(at, at + _PIECE))
-        for node, block in pruned.items()
-        if not node.is_carried
-        for at in reversed(range(0, len(block.kept), _PIECE))
-    ]
+    onward = _used(graph, found)
+    kept = {node: _with_skipped_steps(graph, found, node, pruned[node]) for node in onward}
+    bodies = {node: tuple(map(_linkable, each)) for node, each in kept.items()}
     for node, block in pruned.items():
         _prove(world, node, block, node in found.deciding)
+    pieces = [
+        (node, slice(at, at + _PIECE))
+        for node in kept
+        if not node.is_carried
+        for at in reversed(range(0, len(kept[node]), _PIECE))
+    ]
     polisher = Polisher(world, settings, set(results.restored) - _changed(found), len(pieces))
     for node, part in pieces:
         body = bodies[node]
-        better = polisher.polished(body[part], pruned[node].kept[part])
+        better = polisher.polished(body[part], kept[node][part])
         bodies[node] = body[: part.start] + better + body[part.stop :]
-    program = laid_out(world.isa, dict(enumerate(_blocks(found, bodies))))
-    return Finished(program, found.size, polisher.interrupted)
+    names = {None: END} | {node: index for index, node in enumerate(onward)}
+    blocks = {
+        names[node]: Block(
+            bodies[node],
+            tuple(names[each] for each in successors),
+            node.steps[-1].instruction.form if len(successors) == 2 else None,
+        )
+        for node, successors in onward.items()
+    }
+    size = sum(len(kept[node]) + (node in found.deciding) for node in kept)
+    return Finished(laid_out(world.isa, blocks), size, polisher.interrupted)
+
+
+def _used(graph: Graph, found: Slice) -> dict[Node, list[Node | None]]:
+    """The nodes that the result runs through, the entry first, and what follows each."""
+    onward: dict[Node, list[Node | None]] = {}
+    waiting: list[Node | None] = [graph.nodes[0]]
+    while waiting:
+        if (node := waiting.pop()) and node not in onward:
+            if node in found.deciding:
+                onward[node] = node.successors
+            elif any(each.step.is_last or each.step.is_tail for each in found.blocks[node].kept):
+                onward[node] = []
+            else:
+                onward[node] = [found.onward.get(node, node)]
+            waiting += onward[node]
+    return onward
+
+
+def _with_skipped_steps(graph: Graph, found: Slice, node: Node, block: Pruned) -> list[Kept]:
+    """Each skipped block is proved to move the stack pointer as the facts say."""
+    if not found.skips_stack_steps or node in found.deciding or node not in found.onward:
+        return block.kept
+    stack, following = graph.world.isa.stack_pointer, found.onward[node]
+    wanted = following.facts.value(stack) if following else symbol(STACK, stack.width)
+    if not (distance := offset(wanted or stack.initial, node.final.value(stack) or stack.initial)):
+        return block.kept
+    steps = stepping(node.steps[-1] if node.steps else next(graph.steps), block.after, distance)
+    return block.kept + steps if node.is_carried else with_fewer_stack_steps(block.kept + steps)
 
 
 def _prove(world: World, node: Node, block: Pruned, decides: bool) -> None:
@@ -85,17 +129,6 @@ def _prove(world: World, node: Node, block: Pruned, decides: bool) -> None:
     if not isinstance(verdict, Proved):
         place = world.routine.place(node.steps[0].address) if node.steps else "the entry"
         raise Unproved(f"the block at {place} is not proved: {verdict.reason}")
-
-
-def _blocks(found: Slice, bodies: dict[Node, Program]) -> Iterator[Block]:
-    names = {node: index for index, node in enumerate(bodies)}
-    for node, body in bodies.items():
-        branch = node.branch if node in found.deciding else None
-        successors = node.successors if branch else [found.onward.get(node, node)]
-        if body and (node.steps[0].is_last or node.steps[0].is_tail):
-            successors = []
-        onward = tuple(names[each] if each else END for each in successors)
-        yield Block(body, onward, branch.instruction.form if branch else None)
 
 
 def _linkable(kept: Kept) -> Instruction:
@@ -113,6 +146,12 @@ def _linkable(kept: Kept) -> Instruction:
         raise routine.refusal(kept.step.address, error.cause) from None
     form = branching.always if branching and kept.step.is_tail else kept.instruction.form
     return Instruction(form, operands)
+
+
+def _leaves_debt(graph: Graph, found: Slice) -> bool:
+    """Whether unmodelled registers, which count as memory, might not be restored."""
+    kept = (each.effects for block in found.blocks.values() for each in block.kept)
+    return any(cpu.is_opaque for cpu in kept) and any(step.cpu.is_owed for step in graph.steps)
 
 
 def _changed(found: Slice) -> set[Location]:

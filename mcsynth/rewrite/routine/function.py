@@ -62,6 +62,7 @@ class Function(Routine):
         super().__init__(addresses, f"{binary.file}:{name}", Snippet((), returns=True), label)
         self.entry, self.end = starts[name], -1
         self.inlining, self.has_inlined = Inlining.ALL, False
+        self._called_directly: set[Term] = set()
         self._binary, self._fetch = binary, cache(self._decode)
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
@@ -114,12 +115,16 @@ class Function(Routine):
                 "it is recursive, so the result would call itself and not the original"
             )
         if owner and owner.address == address and not owner.is_local and address != self.entry:
-            if self.inlining > Inlining.ALL:
-                return symbol(owner.name, self.isa.word)
+            if owner.is_replaceable or self.inlining > Inlining.ALL:
+                return self._noted(symbol(owner.name, self.isa.word))
         elif is_call and self.inlining is Inlining.NONE:
-            return unnamed
+            return self._noted(unnamed)
         self.has_inlined = True
         return None
+
+    def _noted(self, callee: Term) -> Term:
+        self._called_directly.add(callee)
+        return callee
 
     def _import_at(self, address: int) -> str:
         """The function that a stub leads to, or that an object file leaves to the linker."""
@@ -137,8 +142,7 @@ class Function(Routine):
         return following not in self._ends and not _NEVER_RETURNS.fullmatch(callee.name)
 
     def may_pass_anything(self, callee: Term) -> bool:
-        cell = self.addresses.cell(callee)
-        return cell is not None and cell.anchor == ORIGIN
+        return callee in self._called_directly
 
     def place(self, address: int) -> str:
         return f"{self._binary.shown(address):#x}"

@@ -9,8 +9,9 @@ from functools import cached_property
 from itertools import pairwise
 
 from ...machine import Instruction, Program
-from .facts import Facts, World
+from .facts import STACK, Facts, World
 from .knowing import KnowingCpu
+from .source import cell_at
 
 _LONGEST = 200  # steps of a node, so that no proof grows with the routine
 
@@ -82,6 +83,14 @@ class Graph:
         goto = self.world.isa.branching.always
         steps = (step for step in self.steps if step.instruction.form is not goto)
         return len({(step.address, step.cpu.facts.returns) for step in steps})
+
+    @cached_property
+    def knows_stack_pointer(self) -> bool:
+        """Throughout a function."""
+        stack, ends = self.world.isa.stack_pointer, self.predecessors[None]
+        known = [node.facts for node in self.nodes] + [node.final for node in ends]
+        tops = (cell_at(facts.value(stack) or stack.initial) for facts in known)
+        return self.world.routine.returns and all(top and top.anchor == STACK for top in tops)
 
     @cached_property
     def predecessors(self) -> dict[Node | None, list[Node]]:

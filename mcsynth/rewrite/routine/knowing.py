@@ -8,6 +8,7 @@ from functools import cache
 from ...errors import InputError
 from ...machine import UNLINKED, Address, Cpu, Instruction, Isa, Location
 from ...machine.cpu import BlockCpu
+from ...machine.flow import Flow
 from ...term import (
     TRUE,
     Term,
@@ -44,6 +45,7 @@ class KnowingCpu(BlockCpu):
         self.exposed: frozenset[str] = frozenset()  # the anchors whose guard it breaks
         self.assigned: dict[Location, None] = {}  # whole registers and flags
         self.is_opaque = False  # it calls a function that is not followed, or is not modelled
+        self.is_owed = False  # see `BlockCpu.unmodelled`
         self.arguments: list[Location] = []  # the registers that it then reads
         self.passed: list[Term] = []  # all that it gets in those and from known addresses
         self._cells, self._is_calling = facts.cells, False
@@ -124,16 +126,28 @@ class KnowingCpu(BlockCpu):
         flow, top = isa.flow(), cell_at(self.peek(stack))
         clobbered = [at for at in isa.registers if at not in (*flow.preserved, stack)]
         unused = () if world.routine.may_pass_anything(target) else flow.unused_by_calls
-        arguments = [at for at in clobbered if at not in unused]
+        arguments = [x for x in clobbered if x not in unused and not self._is_table(self.peek(x))]
         arguments += [at for at in isa.flags if at not in isa.status_flags]
         if top and world.is_private(top):
-            end = ARGUMENT_BYTES if top.offset >= 0 else 0  # a tail call passes the routine's own
-            self.cells_read += map(top.after, range(end - top.offset))
+            cells = map(top.after, range(self._end_of_arguments(top, flow) - top.offset))
+            self.cells_read += (x for x in cells if not self._is_table(self._cells.get(x)))
         else:
             self.exposed |= world.guarded & {STACK}
         self.passed += filter(None, map(self.byte, self.cells_read))
         self.unmodelled(arguments, [*clobbered, *isa.status_flags], anywhere=True)
         self._forget(keep=[each for each in world.guarded if each.startswith(UNLINKED)])
+
+    def _end_of_arguments(self, top: Cell, flow: Flow) -> int:
+        """They lie below the caller's return address and its saved frame pointer."""
+        if top.offset >= 0:  # a tail call passes on the routine's own
+            return ARGUMENT_BYTES
+        end = self.returns[-1][0] if self.returns else Cell(STACK, 0)
+        saved = end.after(-self.isa.word // 8)
+        return (saved if cell_at(self.peek(flow.frame_pointer)) == saved else end).offset
+
+    def _is_table(self, value: Term | None) -> bool:
+        whole = value.args[0] if value and value.op is EXTRACT else value
+        return whole is not None and self.world.routine.addresses.is_table(whole)
 
     def call_through(self, pointer: Location | Address) -> None:
         self.unmodelled([pointer], ())
@@ -144,13 +158,15 @@ class KnowingCpu(BlockCpu):
         reads: Sequence[Location | Address],
         writes: Sequence[Location | Address],
         anywhere: bool = False,
+        is_owed: bool = False,
     ) -> None:
         """Registers that the target leaves out count as memory outside the frame."""
         self.arguments += [each for each in reads if isinstance(each, Location)]
         self.passed += [self[each] for each in reads]
         self.exposed |= self._reached_by(*self.passed)
         self.is_opaque = self.reads_outside = True
-        self.writes_outside |= anywhere or not writes
+        self.writes_outside |= anywhere or is_owed or not writes
+        self.is_owed = is_owed
         if anywhere:
             self._forget(keep=self.world.guarded)
         super().unmodelled((), writes)

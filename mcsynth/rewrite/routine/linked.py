@@ -80,7 +80,7 @@ class LinkedAddresses(Addresses):
         if section.read_only and (owner := self.owner(address)):
             field = section.relocated.get(owner.address)
             is_copied_in = field and self._anchors.get(field.symbol) == owner.address
-            return not is_copied_in
+            return not is_copied_in and not owner.is_replaceable
         return section.read_only
 
     def _filled(self, section: Section, address: int) -> Term | None:
@@ -106,6 +106,9 @@ class LinkedAddresses(Addresses):
         named = symbol(owner.name, self.isa.word)
         short = named if is_address else sext(extract(named, 0, 32), number.width)
         return short + (address - owner.address)
+
+    def is_table(self, value: Term) -> bool:
+        return self._binary.table is not None and value is self._origin + self._binary.table
 
     def owner(self, address: int) -> Symbol | None:
         """An array's end counts as within it."""

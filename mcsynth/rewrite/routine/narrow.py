@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import NamedTuple
 
 from ...machine import (
     Address,
@@ -61,6 +62,19 @@ class Needs:
 
     def stores_of(self, cpu: KnowingCpu) -> bool:
         return (self.memory and cpu.writes_outside) or not self.frame.isdisjoint(cpu.stored)
+
+
+class Kept(NamedTuple):
+    """An instruction of the result, and where it comes from."""
+
+    step: Step
+    instruction: Instruction
+    after: Needs
+    effects: KnowingCpu
+
+    @classmethod
+    def of(cls, step: Step, instruction: Instruction, after: Needs) -> Kept:
+        return cls(step, instruction, after, step.effects(instruction))
 
 
 def narrowed(step: Step, needs: Needs) -> Program:

@@ -11,7 +11,7 @@ from ...machine import Cpu, Location, Program
 from ...search import Settings, search
 from ...search.windows import window_spec
 from .facts import World
-from .prune import Kept
+from .narrow import Kept
 
 GRACE = 0.6  # seconds at the end of a world's clock that are for proofs alone
 _LEAST_WORK, _MOST_WORK = 0.02, 1.0  # nominal seconds, for the search of one piece

@@ -6,24 +6,11 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
-from ...machine import Instruction, Program
+from ...machine import Program
 from .graph import Graph, Node, Step
-from .knowing import KnowingCpu
-from .narrow import Needs, narrowed
-
-
-class Kept(NamedTuple):
-    """An instruction of the result, and where it comes from."""
-
-    step: Step
-    instruction: Instruction
-    after: Needs
-
-    @property
-    def effects(self) -> KnowingCpu:
-        return self.step.effects(self.instruction)
+from .narrow import Kept, Needs, narrowed
+from .stack import stack_distance
 
 
 @dataclass(frozen=True)
@@ -40,6 +27,7 @@ class Slice:
     blocks: dict[Node, Pruned]
     deciding: set[Node]  # those whose branch is kept
     onward: dict[Node, Node | None]  # where the others lead
+    skips_stack_steps: bool  # on the way there, so each node must make up for those that it skips
 
     @property
     def size(self) -> int:
@@ -61,6 +49,7 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
     deciding = {node for node in graph.nodes if node.branch and graph.world.folds}
     blocks = {node: Pruned([], Needs(), Needs()) for node in graph.nodes}
     sources = graph.predecessors
+    skips_steps = narrow is narrowed and graph.knows_stack_pointer
     waiting = dict.fromkeys(graph.nodes)
     while True:
         while waiting:
@@ -73,10 +62,14 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
             blocks[node] = _pruned(node, after, node in deciding, old, narrow)
             if blocks[node].before != old:
                 waiting |= dict.fromkeys(sources[node])
-        busy = [node for node, block in blocks.items() if block.kept]
+        busy = [
+            node
+            for node, block in blocks.items()
+            if any(not skips_steps or stack_distance(each) is None for each in block.kept)
+        ]
         more, onward = decisions(graph, busy, deciding)
         if more == deciding:
-            return Slice(blocks, deciding, onward)
+            return Slice(blocks, deciding, onward, skips_steps)
         waiting, deciding = dict.fromkeys(node for node in blocks if node in more - deciding), more
 
 
@@ -88,8 +81,8 @@ def _pruned(node: Node, after: Needs, decides: bool, known: Needs, narrow: Narro
     for step in reversed(node.steps[:-1] if node.branch else node.steps):
         program = narrow(step, needs)
         for instruction in reversed(program):
-            kept.append(Kept(step, instruction, needs))
-            needs = needs.before(instruction, step.effects(instruction))
+            kept.append(Kept.of(step, instruction, needs))
+            needs = needs.before(instruction, kept[-1].effects)
     return Pruned(kept[::-1], known | needs, after)
 
 

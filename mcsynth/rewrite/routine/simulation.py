@@ -7,21 +7,22 @@ obligations on faults, accesses and the stack. By induction the whole result is 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ...budget import Budget
-from ...machine import Location
+from ...machine import Access, Location
 from ...proof import Verdict
 from ...proof.obligations import obligations
 from ...proof.prover import prove
 from ...spec import Goal, Spec
-from ...term import Term, all_of, const, eq, extract, insert, memory, var
-from .facts import World, unknown
+from ...term import Term, all_of, const, eq, extract, insert, memory, symbol, var
+from .facts import STACK, World, unknown
 from .graph import Node
 from .knowing import KnowingCpu
 from .narrow import Needs
 from .prune import Pruned
-from .source import Cell
+from .source import Cell, cell_at
 
 
 def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Budget) -> Verdict:
@@ -39,7 +40,7 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
         isa,
         goals,
         old.memory if needs.memory else new.memory,
-        allowed=tuple(old.accesses),
+        allowed=(*old.accesses, *_at_any_depth(world, old.accesses)),
         stack_values=tuple(old.stack_values),
     )
     claims = [each.claim for each in obligations(spec, new)]
@@ -53,6 +54,13 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
         claims += [eq(old.peek(at), value) for at, value in facts.registers.items()]
         claims += [eq(_byte(old, cell), value) for cell, value in facts.cells.items()]
     return prove(all_of(claims), budget, ~old.faults, word=isa.word)
+
+
+def _at_any_depth(world: World, accesses: list[Access]) -> Iterator[Access]:
+    """No signal handler overwrites what lies outside the frame, however little of that is made."""
+    for access in accesses if world.private else ():
+        if not world.is_private(cell_at(access.address)):
+            yield replace(access, level=symbol(STACK, world.isa.word))
 
 
 class ForgetfulCpu(KnowingCpu):

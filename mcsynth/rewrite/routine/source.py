@@ -63,6 +63,10 @@ class Addresses:
         """An operand, said so that it means the same when the code is linked anew."""
         return number
 
+    def is_table(self, value: Term) -> bool:
+        """Whether it is the address of the global offset table, which no function is given."""
+        return False
+
     def copy(self, name: str) -> bytes | None:
         """What must stand at a label that `named` has made up."""
         return None

@@ -36,6 +36,8 @@ def advance(world: World, address: int, facts: Facts) -> Advance:
     cpu = _after(world, facts, instruction)
     if len(cpu.returns) > _DEEPEST_CALLS:
         raise InputError(f"calls nest more than {_DEEPEST_CALLS} deep; is it recursive?")
+    if instruction.form.verbatim and cpu.faults is TRUE:
+        return ([Step(address, instruction, cpu, is_last=True)], None) if world.folds else ([], [])
     if not cpu.exits:
         return [Step(address, instruction, cpu)], [following]
     [(when, target)] = cpu.exits

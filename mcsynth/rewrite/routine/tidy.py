@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 
 from ...machine import Address
-from ...machine.dataflow import dataflow
-from ...term import offset
 from .facts import World
-from .forms import stack_step, with_operands
+from .forms import with_operands
 from .graph import Node
-from .narrow import Needs
-from .prune import Kept, Pruned
+from .narrow import Kept, Needs
+from .prune import Pruned
 from .simulation import ForgetfulCpu
+from .stack import with_fewer_stack_steps
 
 
 def tidied(world: World, node: Node, block: Pruned) -> Pruned:
     if not block.kept or node.is_carried:
         return block
     kept = _without_dead(list(_without_reloads(world, node, block)), block.kept[-1].after)
-    return replace(block, kept=list(_with_stack_steps_joined(kept)))
+    return replace(block, kept=with_fewer_stack_steps(kept))
 
 
 def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
@@ -40,7 +38,7 @@ def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
                 if cpu.peek(at) is value
                 for each in with_operands(isa, kept.instruction, (*operands[:-1], at))
             )
-            kept = kept._replace(instruction=next(choices, kept.instruction))
+            kept = Kept.of(kept.step, next(choices, kept.instruction), kept.after)
         before = dict(cpu.written)
         cpu.run([kept.instruction])
         if before != cpu.written or alone.stored_values:
@@ -56,24 +54,3 @@ def _without_dead(kept: list[Kept], needs: Needs) -> list[Kept]:
             found.append(each._replace(after=needs))
             needs = needs.before(each.instruction, cpu)
     return found[::-1]
-
-
-def _with_stack_steps_joined(kept: list[Kept]) -> Iterator[Kept]:
-    """Dead pushes and inlined calls leave many of them in a row."""
-    for is_step, group in groupby(kept, lambda each: _stack_distance(each) is not None):
-        first, *others = run = list(group)
-        distance = sum(filter(None, map(_stack_distance, run))) if is_step else None
-        if distance is None or (distance and not others):
-            yield from run
-        elif distance:
-            yield Kept(first.step, stack_step(first.step.cpu.isa, distance), run[-1].after)
-
-
-def _stack_distance(kept: Kept) -> int | None:
-    """How far the stack pointer moves, if nothing else is needed of the instruction."""
-    cpu, stack = kept.effects, kept.effects.isa.stack_pointer
-    if cpu.accesses or kept.after.registers_of(cpu) != [stack]:
-        return None
-    if cpu.world.may_drift and dataflow(cpu.isa, kept.instruction).inputs != (stack.initial,):
-        return None
-    return offset(cpu.stack_values[-1], cpu.stack_values[0])

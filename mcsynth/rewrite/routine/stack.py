@@ -1,0 +1,82 @@
+"""Steps of the stack pointer, of which dead pushes and dropped or inlined calls leave many."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...machine import Address
+from ...machine.dataflow import dataflow
+from ...term import offset
+from .facts import STACK
+from .forms import stack_step
+from .graph import Step
+from .narrow import Kept, Needs
+from .source import cell_at
+
+
+def stack_distance(kept: Kept) -> int | None:
+    """How far the stack pointer moves, if nothing else is needed of the instruction."""
+    cpu, stack = kept.effects, kept.effects.isa.stack_pointer
+    if cpu.accesses or cpu.is_opaque or kept.after.registers_of(cpu) != [stack]:
+        return None
+    if cpu.world.may_drift and dataflow(cpu.isa, kept.instruction).inputs != (stack.initial,):
+        return None
+    return offset(cpu.stack_values[-1], cpu.stack_values[0])
+
+
+def with_fewer_stack_steps(kept: list[Kept]) -> list[Kept]:
+    return min(kept, list(_delayed(kept)), key=len)
+
+
+def stepping(step: Step, after: Needs, distance: int) -> list[Kept]:
+    return [Kept.of(step, stack_step(step.cpu.isa, distance), after)] if distance else []
+
+
+def _delayed(kept: list[Kept]) -> Iterator[Kept]:
+    """Each step waits until an instruction depends on it, and joins those that it meets."""
+    pending = 0
+    for index, each in enumerate(kept):
+        if (distance := stack_distance(each)) is not None:
+            pending += distance
+        elif pending and (early := _before_step(each, pending)):
+            pending *= each.effects.isa.stack_pointer not in each.effects.assigned
+            yield early
+        else:
+            yield from stepping(each.step, kept[index - 1].after, pending)
+            yield each
+            pending = 0
+    yield from stepping(kept[-1].step, kept[-1].after, pending) if kept else ()
+
+
+def _before_step(kept: Kept, distance: int) -> Kept | None:
+    """The instruction as it must be if the stack pointer has yet to move so far."""
+    cpu, instruction, stack = kept.effects, kept.instruction, kept.effects.isa.stack_pointer
+    if (
+        cpu.accesses
+        and (distance < 0 or stack in cpu.assigned)
+        and not _stays_above(kept, distance)
+    ):
+        return None
+    if stack.initial not in dataflow(cpu.isa, instruction).inputs:
+        return kept
+    if stack in cpu.assigned or any(
+        getattr(x, "whole", None) is stack for x in instruction.operands
+    ):
+        return None
+    operands = (
+        replace(each, displacement=each.displacement + distance)
+        if isinstance(each, Address) and each.base is stack
+        else each
+        for each in instruction.operands
+    )
+    return kept._replace(instruction=replace(instruction, operands=tuple(operands)))
+
+
+def _stays_above(kept: Kept, distance: int) -> bool:
+    """Whether it leaves alone the part of the frame that is yet to be made."""
+    cpu = kept.effects
+    top, cells = cell_at(cpu.stack_values[0]), [*cpu.cells_read, *cpu.stored]
+    if not top or not cpu.world.private:
+        return False
+    return all(cell >= top.after(-distance) for cell in cells if cell.anchor == STACK)
