@@ -1,8 +1,7 @@
 """Runs a command on each of its inputs, delivers the results, and sets the exit status."""
 
-import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -13,7 +12,7 @@ from ..api.attempt import attempt
 from ..errors import InputError
 from ..files import check_destinations, is_stream, write_atomically
 from ..parallel import INTERRUPTED, Lost, open_executor
-from .formats import Formatter, code_formatter
+from .formats import Formatter, code_formatter, json_lines
 from .options import CodeDestination, Destination, Search
 from .remarks import remarks
 from .terminal import write_output
@@ -86,7 +85,3 @@ def _readable_anywhere(source: Source) -> Source:
     """A worker does not have our pipes, such as those of a shell's `<(...)`."""
     is_ours = source.data is None and is_stream(source.name)
     return source.loaded() if is_ours else source
-
-
-def json_lines(records: Iterable[object]) -> bytes:
-    return "".join(json.dumps(record) + "\n" for record in records).encode()

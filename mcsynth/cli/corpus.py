@@ -12,7 +12,7 @@ from ..corpus.run import Plan, find_specs, run_cases, shipped_tier
 from ..errors import InputError
 from ..files import Output, check_destinations, printable, write_together
 from ..machine import DEFAULT_ISA, find_isa
-from .batch import json_lines
+from .formats import json_lines, text_lines
 from .options import (
     ALL_CORES,
     Cost,
@@ -126,8 +126,7 @@ def _table(cases: Sequence[Case]) -> bytes:
         rows.append((case.name, case.got.status, *shown, f"{case.got.seconds:.3f}", note))
     width = max(len(printable(row[0])) for row in rows)
     layout = "{:{width}}  {:9} {:>5} {:>9} {:>9} {:>8}  {}"
-    lines = (layout.format(*map(printable, row), width=width).rstrip() for row in rows)
-    return "".join(line + "\n" for line in lines).encode()
+    return text_lines(layout.format(*map(printable, row), width=width).rstrip() for row in rows)
 
 
 def _summary(cases: Sequence[Case]) -> str:

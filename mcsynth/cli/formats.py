@@ -1,6 +1,7 @@
 """Results as assembly text, hex, raw bytes or C."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain, count
 
@@ -13,6 +14,15 @@ from .options import CodeDestination, FormatName
 Formatter = Callable[[Result], bytes | None]
 
 _BY_SUFFIX: dict[str, FormatName] = {".bin": "bin", ".hex": "hex", ".c": "c", ".h": "c"}
+
+
+def text_lines(lines: Iterable[str]) -> bytes:
+    """Each stays one line, whatever the names in it hold."""
+    return "".join(printable(line) + "\n" for line in lines).encode()
+
+
+def json_lines(records: Iterable[object]) -> bytes:
+    return text_lines(map(json.dumps, records))
 
 
 def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
@@ -39,14 +49,14 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
                     listing = replace(listing, label=next(n for n in names if n not in labels))
                     labels.add(listing.label)
                 lines = [f"# from {title}"] * several + listing.source_lines(form)
-        return "".join(line + "\n" for line in lines).encode()
+        return text_lines(lines)
 
     def formatter(result: Result) -> bytes | None:
         if not (result.ok and isinstance(result, Synthesized)):
             return None
         if isinstance(result, Optimized) and result.rule:
             return (result.rule.smt + "(reset)\n" * several).encode()
-        return b"".join(render(listing, printable(result.input)) for listing in result.answers)
+        return b"".join(render(listing, result.input) for listing in result.answers)
 
     return formatter
 

@@ -8,8 +8,8 @@ import typer
 from .. import api
 from ..api import Patched, Result, Source
 from ..api.sources import as_source
-from ..files import printable
 from .batch import run_each
+from .formats import text_lines
 from .options import (
     Cost,
     Cpu,
@@ -110,7 +110,7 @@ def _difference(result: Result) -> bytes | None:
             lines[-1] += f"; {title}: {' '.join(names)}" * bool(names)
         for sign, rows in ("-", edit.old), ("+", edit.new + edit.added):
             lines += [f"{sign} {row.address:8x}:  {row.hex:20}  {row.asm}" for row in rows]
-    return "".join(printable(line) + "\n" for line in lines).encode()
+    return text_lines(lines)
 
 
 @outcome.register

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from ..api import Checked, Result, RewrittenBinary, Scanned
-from ..files import printable
+from .formats import text_lines
 from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, NoCache, option
 from .remarks import amount, outcome
 
@@ -45,7 +45,7 @@ def table(result: Result) -> bytes | None:
     # One long name must not widen every row.
     widths = [min(max(map(len, column)), 32) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "".join(printable(line) + "\n" for line in lines).encode()
+    return text_lines(lines)
 
 
 @outcome.register

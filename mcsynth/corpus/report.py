@@ -96,10 +96,12 @@ def read_baseline(path: Path) -> dict[str, Record]:
 
 def _recorded(name: str, row: Mapping[str, Any]) -> Record:
     """A status or cost that nothing can be compared with would excuse every loss."""
-    cost = None if row["cost"] is None else float(row["cost"])
-    if row["status"] not in get_args(Status) or not math.isfinite(cost or 0):
-        raise ValueError(f"{name} has the status {row['status']!r} and the cost {cost}")
-    return Record(row["status"], cost, float(row["seconds"]))
+    status, cost, seconds = row["status"], row["cost"], row["seconds"]
+    numbers = (0 if cost is None else cost, seconds)
+    are_finite = all(type(each) in (int, float) and math.isfinite(each) for each in numbers)
+    if status not in get_args(Status) or not are_finite:
+        raise ValueError(f"{name} has the status {status!r}, cost {cost!r} and seconds {seconds!r}")
+    return Record(status, cost, seconds)
 
 
 def baseline_of(cases: Sequence[Case]) -> bytes:

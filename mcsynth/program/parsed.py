@@ -30,4 +30,5 @@ def name_of(constant: Any) -> str:
 
 
 def text_of(name: str | bytes) -> str:
-    return name if isinstance(name, str) else name.decode(errors="replace")
+    """Names that differ stay different."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")

@@ -46,7 +46,7 @@ def read_samples(text: str, file: str) -> Groups:
         raise InputError("this is perf's own data; give the output of `perf script`", file)
     if "\0" in text:
         raise InputError("this is not UTF-8 text, as `perf script` and callgrind write", file)
-    is_callgrind = re.search(r"^events: ", text[: 1 << 16], re.MULTILINE)
+    is_callgrind = any(line.startswith("events: ") for line in text[: 1 << 16].splitlines())
     return _callgrind(text, file) if is_callgrind else _perf(text)
 
 

@@ -67,6 +67,11 @@ def test_a_repeated_scan_needs_no_analysis(run, library, monkeypatch):
     assert run(*scan).out == first and "add rax, 0" in first
 
 
+def test_a_program_s_name_stays_text_in_remarks(run, library):
+    ran = run("scan", library.path.rename("a\x1b[2J\nb"), "--cost", "size", "--jobs", 1)
+    assert ran.err.startswith("a\\x1b[2J\\nb: searching") and "\x1b" not in ran.err
+
+
 def test_no_time_is_no_answer(run, library, tmp_path):
     assert run("rewrite", library.path, "-o", "new", "--timeout", 0).status == 3
     assert not (tmp_path / "new").exists()
@@ -85,6 +90,7 @@ def test_no_time_is_no_answer(run, library, tmp_path):
         (("rewrite", "push.smt2", "--profile", "code", "-o", "code"), "never changed"),
         (("check", "code", "push.smt2", "--certificate", "c", "-o", "code"), "never changed"),
         (("check", "a", "b", "--certificate", "code", "-o", "link"), "never changed"),
+        (("rewrite", "cut.exe", "-o", "new"), "neither assembly text nor"),
         (("scan", "code", "--isa", "ia32"), "it is for x64"),
         (("scan", "push.smt2"), "not an ELF or PE file"),
         (("check", "code", "code", "--certificate", "push.smt2"), "no certificate"),
@@ -92,6 +98,7 @@ def test_no_time_is_no_answer(run, library, tmp_path):
 )
 def test_refusals(run, library, tmp_path, arguments, cause):
     (tmp_path / "link").symlink_to("code")
+    (tmp_path / "cut.exe").write_bytes(b"MZ\x90\0")
     ran = run(*arguments)
     assert ran.status == 2 and cause in ran.err and ran.err.count("\n") == 1
     assert library.path.read_bytes() == library.data

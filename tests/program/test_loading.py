@@ -1,9 +1,10 @@
 """PE files, and files that are cut short or damaged."""
 
 import random
+import struct
 
 import pytest
-from program.building import MODES, SOURCES, Built, tool
+from program.building import MODES, SOURCES, Built, assemble, function, tool
 
 from mcsynth.errors import InputError
 from mcsynth.program import load_binary
@@ -60,3 +61,19 @@ def test_damage_is_refused_or_survived(data):
         except InputError:
             refused += 1
     assert 0 < refused < 60
+
+
+def test_sections_that_share_their_bytes_are_refused(tmp_path):
+    data = bytearray(assemble(tmp_path, function("f", ".fill 999, 1, 0x90"), "x64").data)
+    table, count = int.from_bytes(data[0x28:0x30], "little"), data[0x3C]
+    struct.pack_into("<H", data, 0x3C, count + 2)
+    assert table + 64 * count == len(data)
+    data += 2 * struct.pack("<II4QII2Q", 1, 1, 2, 1 << 20, 0, len(data), 0, 0, 1, 0)
+    with pytest.raises(InputError, match="larger than the file"):
+        load_binary(bytes(data), "given")
+
+
+def test_names_that_are_not_utf8_stay_apart(tmp_path):
+    data = assemble(tmp_path, function("nameA", "ret") + function("nameB", "ret"), "x64").data
+    data = data.replace(b"nameA", b"name\xfe").replace(b"nameB", b"name\xff")
+    assert {"name\\xfe", "name\\xff"} <= set(load_binary(data, "given").starts.values())

@@ -24,6 +24,7 @@ def built(tmp_path_factory):
     [
         (OTHER, "{head}  {loaded:x} f+{offset:#x} (/opt/my dir/code)"),
         (OTHER, "{head}  {loaded:x} [unknown] (/opt/code)"),
+        pytest.param(OTHER, "{head}  {loaded:x} " + "a<b, " * 9999 + "+0x1 (/opt/code)", id="long"),
         (OTHER, "{head}  {loaded:x} n::f<int>(a::b, char (*) [2]) const+{offset:#x} (/opt/code)"),
         (
             f"{HEAD[:31]} PERF_RECORD_MMAP2 2531/2531: [{BIAS + 0x1000:#x}(0x1000) @ 0x1000"
@@ -74,6 +75,8 @@ jump=1 -5 *
     ("text", "cause"),
     [
         ("PERFILE2\0\0", "perf script"),
+        ("events: Ir\nob=/a\0", "not UTF-8 text"),
+        ("PERF_RECORD_MMAP2 1/1: [zz(0x1) @ 0 ]: r-xp /x", "no samples"),
         ("no profile, just words", "no samples"),
         (OTHER, "only of libc.so.6"),
         ("events: Ir\nfn=f\n3 10\n", "--dump-instr=yes"),
