@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mcsynth.errors import InputError
 from mcsynth.machine import Address, Instruction, Operand
-from mcsynth.machine.flow import Flow, RelocationKind, Role, Shape, Step
+from mcsynth.machine.flow import FlagUse, Flow, RelocationKind, Role, Shape, Step
 from mcsynth.term import Term, symbol, to_signed
 
 from ..disassembly import Disassembled
@@ -25,6 +25,12 @@ _IDLE = re.compile(r"(e..), (?:\1|\[\1\])")  # how assemblers pad 32-bit code wi
 _OPENING = re.compile(rb"[\x66\x67\xf0\xf2\xf3\x26\x2e\x36\x3e\x64\x65\x40-\x4f]*(?:\x0f.)?", re.S)
 _LOADS_CANARY = re.compile(rf"\w+, (?:{'|'.join(map(re.escape, CANARY.values()))})")
 _TOUCHES_STACK = re.compile(r"x?or \w+ ptr \[[er]sp[^]]*\], 0")
+_STEPS_A_PAGE = re.compile(r"sub [er]sp, 0x1000")
+_READS_FLAGS = re.compile(r"pushf.?|f?cmov.*|set.*|loopn?e|adcx?|adox|sbb|rc[lr]|into|salc")
+_SETS_FLAGS = re.compile(
+    r"v?u?comis[sd]|fu?com(?:ip?|pi)|v?ptest|v?pcmp[ei]str[im]|popf.?"
+    r"|cmp|test|x?add|sub|and|x?or|neg|cmpxchg|tzcnt"
+)
 _THUNK = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov REGISTER, [esp]; ret
 
 _ROLES = {
@@ -60,6 +66,7 @@ _RELOCATIONS = {
         # GOTTPOFF, GOTPC32, GOTPC32_TLSDESC
         **dict.fromkeys((22, 26, 34), RelocationKind(4, "place", slot=True, suffix=None)),
         24: RelocationKind(8, "place", suffix=None),  # PC64
+        25: RelocationKind(8, "table", suffix=None),  # GOTOFF64
     },
 }
 # By the registers' numbers in instructions: DWARF's order, the preserved, the unused by calls.
@@ -122,6 +129,8 @@ class _Reader:
             immediate = int(found[1], 0)
         if name == "mov" and _LOADS_CANARY.fullmatch(piece.operands):
             return Step(size, _CANARY)
+        if name == "sub" and _STEPS_A_PAGE.fullmatch(f"{name} {piece.operands}"):
+            return Step(size, _BEFORE_PROBE)
         # Capstone's text hides prefixes and hints, so they are part of the key.
         opening = _OPENING.match(piece.data)
         key = piece.mnemonic, _WIDE_NUMBER.sub("#", text), opening and opening[0], size == 1
@@ -138,11 +147,12 @@ class _Reader:
             if role is Role.BRANCH and f"set{name[1:]}" in matcher.mnemonics:
                 byte = matcher.registers.by_name["AL"]
                 test = matcher.instruction(Statement(f"set{name[1:]}", (byte,)))
-            self._shapes[role, name] = Shape(role, test)
+            self._shapes[role, name] = Shape(role, test, flags=_flag_use(name))
         return self._shapes[role, name]
 
     def _shape(self, piece: Disassembled, role: Role) -> Shape:
         accesses = "[" in piece.operands and piece.mnemonic not in ("lea", "nop")
+        barrier = Shape(Role.BARRIER, None, accesses, flags=_flag_use(piece.mnemonic))
         if role is not Role.PLAIN:
             return Shape(role, accesses=accesses)
         if piece.data in (b"\x90", b"\xcc"):  # a tracer may put a probe there
@@ -155,7 +165,7 @@ class _Reader:
         if piece.mnemonic == "tzcnt" or _TOUCHES_STACK.fullmatch(
             f"{piece.mnemonic} {piece.operands}"
         ):
-            return Shape(Role.BARRIER, accesses=accesses)
+            return barrier
         with suppress(InputError):
             instruction = self._codec.decoder.instruction(piece, 0)
             if piece.mnemonic == "nop":
@@ -163,12 +173,21 @@ class _Reader:
             if not instruction.form.synchronizes:
                 operands = tuple(map(_without_constant, instruction.operands))
                 return Shape(role, Instruction(instruction.form, operands), accesses)
-        return Shape(Role.BARRIER, accesses=accesses)
+        return barrier
 
 
 # The stack protector stores its secret, and then wipes it from the register.
 _CANARY = Shape(Role.BARRIER, shields=2)
+# The stack grows by a page, and the next instruction must touch it before it grows again.
+_BEFORE_PROBE = Shape(Role.BARRIER, shields=1, flags=FlagUse.SETS)
 _UNREADABLE = Step(1, Shape(Role.INVALID))
+
+
+def _flag_use(mnemonic: str) -> FlagUse:
+    name = mnemonic.rpartition(" ")[2]
+    if _READS_FLAGS.fullmatch(name):
+        return FlagUse.READS
+    return FlagUse.SETS if _SETS_FLAGS.fullmatch(name) else FlagUse.KEEPS
 
 
 def _signed(number: int) -> int:

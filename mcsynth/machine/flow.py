@@ -25,6 +25,14 @@ class Role(IntEnum):
     INVALID = auto()
 
 
+class FlagUse(IntEnum):
+    """What an instruction that is not modelled does with the status flags."""
+
+    KEEPS = auto()  # perhaps some of them
+    READS = auto()
+    SETS = auto()  # all of them
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
     """What instructions that differ only in their constants have in common.
@@ -37,6 +45,7 @@ class Shape:
     instruction: Instruction | None = None
     accesses: bool = False  # it reads or writes memory at its address operand
     shields: int = 0  # so many instructions after it must stay, though they may look useless
+    flags: FlagUse = FlagUse.KEEPS
 
 
 class Step(NamedTuple):

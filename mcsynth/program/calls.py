@@ -15,10 +15,9 @@ import numpy as np
 from ..machine.flow import Role
 from .effects import Effect, Effects
 from .entries import Entries
-from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing
+from .flags import FlagFlow
+from .listing import NOWHERE, Listing
 from .standard import STANDARD
-
-_FARTHEST = 64  # instructions followed in search of one that reads a flag
 
 
 class Calls:
@@ -30,70 +29,24 @@ class Calls:
         self._target = entries.target.data
         self._callee = listing.starting(entries.target).data
         self._reading = cache(Effect.reading)
-        self._passing_flags: set[int] = set()  # calls
-        self._returning_flags: set[int] = set()  # regions
+        self._imported = cache(self.import_at)
         self._unread: dict[int, int] = {}  # by the callee's address
-        calls = np.flatnonzero(listing.having(*CALLS)).tolist()
-        self._follow_flags([*calls])
-        self._follow_abi(calls)
+        self._flags = FlagFlow(listing, entries, effects, lambda call: bool(self._import_of(call)))
+        self._follow_abi(np.flatnonzero(listing.having(Role.CALL)).tolist())
 
     def effect(self, index: int) -> Effect:
         """That of a call or a return."""
-        if index in self._passing_flags or (
-            self._role[index] == Role.RETURN and self._region[index] in self._returning_flags
-        ):
+        if self._flags.crosses(index):
             return self._effects.barrier
         unread = self._bits.status | self._unread.get(self._target[index], 0)
         return self._reading(self._bits.everything & ~unread)
 
-    def _follow_flags(self, calls: list[int]) -> None:
-        takes_flags = cache(self._reads_flags)
-        self._passing_flags |= {call for call in calls if takes_flags(self._callee[call])}
-        while calls:
-            call = calls.pop()
-            if self._reads_flags(call + 1):
-                self._passing_flags.add(call)
-                calls += self._returns_flags(self._callee[call])
-
-    def _returns_flags(self, callee: int) -> list[int]:
-        """Notes that it does, as do those that it goes on to. Their calls need another look."""
-        calls, waiting = [], [callee]
-        while waiting:
-            index = waiting.pop()
-            if not 0 <= index < len(self._role) or self._region[index] in self._returning_flags:
-                continue
-            self._returning_flags.add(self._region[index])
-            span = self._listing.span(self._region[index])
-            own = range(span.start, span.stop)
-            calls += [each for each in own if self._role[each] in CALLS]
-            waiting += [self._callee[each] for each in own if self._role[each] in JUMPS]
-            waiting += [span.stop] * (self._role[own[-1]] not in (*ENDINGS, *CALLS))
-        return calls
-
-    def _reads_flags(self, index: int) -> bool:
-        """Whether the code from here on is seen to read a status flag that it has not set."""
-        unset = self._bits.status
-        for _ in range(_FARTHEST):
-            if not (unset and 0 <= index < len(self._role)):
-                break
-            role, effect = self._role[index], self._effects[self._shape[index]]
-            if role == Role.RETURN:
-                return self._region[index] in self._returning_flags
-            if role in (*CALLS, Role.INDIRECT_JUMP, Role.TRAP, Role.INVALID):
-                break
-            if effect is not self._effects.barrier:
-                if effect[effect.written & ~self._bits.status] & unset:
-                    return True
-                unset &= effect.kept
-            index = self._callee[index] if role == Role.JUMP else index + 1
-        return False
-
     def _follow_abi(self, calls: list[int]) -> None:
         """A register that any call to an import loads and leaves unread is an argument anyway."""
-        unused, name = self._bits.of(self._listing.flow.unused_by_calls), cache(self.import_at)
+        unused = self._bits.of(self._listing.flow.unused_by_calls)
         for call in calls:
             target = self._target[call]
-            if self._role[call] == Role.CALL and name(target, self._callee[call]) in STANDARD:
+            if self._import_of(call) in STANDARD:
                 unread = self._unread.get(target, unused)
                 self._unread[target] = unread & ~self._loaded_before(call, unread)
 
@@ -107,6 +60,10 @@ class Calls:
             read = self._bits.of(self._bits.unpack(effect[effect.written] & candidates))
             candidates &= ~(effect.written | read)
         return loaded
+
+    def _import_of(self, call: int) -> str:
+        is_direct = self._role[call] == Role.CALL
+        return self._imported(self._target[call], self._callee[call]) if is_direct else ""
 
     def import_at(self, target: int, stub: int) -> str:
         """The name of the other file's function that a call leads to; `stub` is its index."""

@@ -15,8 +15,11 @@ from ..machine.flow import Role
 from .image import Section
 from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
 
-_ENTRY = 4  # bytes, in a table of distances
+# Tables of distances: the bytes in an entry, and whether it counts from itself or from the first.
+_TABLES = ((4, False), (8, False), (4, True))
+_WIDE_CONSTANT = 9  # bytes, at least, in an instruction that holds one of 64 bits
 _LONGEST_SEQUENCE = 4  # instructions that a linker rewrites as one
+_TAKEN = "beside data or a label whose address is taken"
 
 
 class Entries:
@@ -33,6 +36,8 @@ class Entries:
         is_direct = listing.having(Role.CALL, *JUMPS)
         is_known = ~relocated | (self._binary.kind == "object")
         self.target = np.where(is_direct & is_known, listing.target, NOWHERE)
+        jumping = listing.region[listing.having(Role.INDIRECT_JUMP)]
+        self._jumps_anywhere = np.isin(listing.region, jumping)
         taken = np.union1d(self._taken(relocated, is_direct), self._found_from_counter())
 
         sites = [site for frame in self._binary.frames for site in frame.call_sites]
@@ -48,10 +53,10 @@ class Entries:
         self._doubt(held[listing.address[held] != sure], "entered within an instruction")
         entered = listing.marks(listing.starting(sure))
         pointed_at = listing.marks(np.concatenate([*self._pointed_at(taken)]))
-        jumps_anywhere = np.isin(listing.region, listing.region[listing.having(Role.INDIRECT_JUMP)])
-        self._doubt_unexplained(entered | pointed_at & jumps_anywhere)
+        self._doubt_unexplained(entered | pointed_at & self._jumps_anywhere)
         self._doubt_throwing([(site.start, site.end) for site in sites if site.landing])
         edges = [*self._binary.labels, *(edge for site in sites for edge in site[:2])]
+        self.pointed_at = pointed_at
         # Control may come to these in some other way than by a direct jump or call.
         self.announced = listing.marks(listing.starting(_numbers(stated))) | pointed_at
         self.marked = entered | pointed_at | listing.marks(listing.starting(_numbers(edges)))
@@ -113,12 +118,19 @@ class Entries:
             values, holds = listing.displacement + table, listing.displacement != 0
             holds[holds] = listing.holding(values[holds]) == listing.starting(values[holds])
             sources += [(holds, values, listing.accesses)]
+        elif table is not None:  # the large code model adds a constant to the table's address
+            values, holds = listing.immediate + table, listing.immediate != 0
+            holds[holds] = listing.holding(values[holds]) == listing.starting(values[holds])
+            sources += [(holds & (listing.size >= _WIDE_CONSTANT), values, np.zeros_like(holds))]
         # Bytes that are no code would cast doubt at random.
         is_code = np.array([each.is_function for each in listing.regions])[listing.region]
-        taken = []
+        taken, starts = [], np.array([each.start for each in listing.regions])
         for holds, values, accessed in sources:
             taken.append(self._wrapped(values[holds]))
             self._doubt_taken(taken[-1][is_code[holds]], accessed[holds & is_code])
+            takers = np.flatnonzero(holds & self._jumps_anywhere)
+            is_own = values[takers] == starts[listing.region[takers]]
+            self._doubt(takers[is_own], _TAKEN)  # its start may be the base of a computed jump
         return np.concatenate(taken)
 
     def _doubt_taken(self, addresses: Numbers, accessed: Marks) -> None:
@@ -126,7 +138,7 @@ class Entries:
         listing = self._listing
         found = listing.holding(addresses)
         is_start = np.isin(addresses, [each.start for each in listing.regions])
-        self._doubt(found[accessed | ~is_start], "beside data or a label whose address is taken")
+        self._doubt(found[accessed | ~is_start], _TAKEN)
 
     def _found_from_counter(self) -> Numbers:
         """Code that calls to learn its own address adds a distance at once, which must stay."""
@@ -167,22 +179,25 @@ class Entries:
                 offsets = words + np.int32(np.uint32((base - low) % (1 << 32)).view(np.int32))
                 offsets = offsets.view(np.uint32)
                 yield listing.starting(offsets[offsets < high - low].astype(np.int64) + low)
-            yield from self._tables(section, words, taken)
+            for size, from_entry in _TABLES:
+                yield from self._tables(section, words, taken, size, from_entry)
 
-    def _tables(self, section: Section, words: Numbers, taken: Numbers) -> Iterator[Numbers]:
-        """Any of the sorted addresses `taken` may be that of a table of distances from itself."""
+    def _tables(
+        self, section: Section, words: Numbers, taken: Numbers, size: int, from_entry: bool
+    ) -> Iterator[Numbers]:
+        """Any of the sorted addresses `taken` may be that of a table of distances."""
         listing = self._listing
         bases = taken[np.searchsorted(taken, section.address) : np.searchsorted(taken, section.end)]
         places = bases - section.address
         while len(bases := bases[places < len(words)]):
             places = places[places < len(words)]
-            addresses = bases + words[places]
+            addresses = (section.address + places if from_entry else bases) + words[places]
             yield (found := listing.starting(addresses))
             # A case that cannot occur may lead to the very end of the code.
             goes_on = (found != NOWHERE) | np.isin(
                 addresses, [s.end for s in self._binary.sections]
             )
-            bases, places = bases[goes_on], places[goes_on] + _ENTRY
+            bases, places = bases[goes_on], places[goes_on] + size
 
     def _left_code(self) -> Iterator[Section]:
         """Tables may lie between functions too. Mere padding holds none."""

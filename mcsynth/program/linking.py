@@ -26,6 +26,7 @@ class Symbol(NamedTuple):
     is_function: bool = False
     is_local: bool = True
     is_import: bool = False
+    is_replaceable: bool = False  # weak or chosen at load time, so another definition may count
 
 
 class Reference(NamedTuple):

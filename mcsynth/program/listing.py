@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -42,7 +43,10 @@ class Listing:
         if binary.isa.flow is None:
             raise InputError(f"whole {binary.isa.name} programs cannot be analysed", binary.file)
         self.binary, self.flow = binary, binary.isa.flow()
-        self.regions = [each for section in binary.sections for each in _regions(section, starts)]
+        ordered = sorted(starts)
+        self.regions = [
+            r for section in binary.sections for r in _regions(section, starts, ordered)
+        ]
         self.firsts = [0]  # of each region, and one more for the end
         distinct: dict[Step, int] = {}
         numbers = array("i")
@@ -119,7 +123,7 @@ def list_program(binary: Binary, budget: Budget) -> Listing:
     return Listing(binary, guessed | dict(binary.starts), budget)
 
 
-def _regions(section: Section, starts: Mapping[int, str]) -> Iterator[Region]:
+def _regions(section: Section, starts: Mapping[int, str], ordered: list[int]) -> Iterator[Region]:
     """Functions that overlap make one region."""
     functions: list[Region] = []
     for each in section.functions:
@@ -129,7 +133,7 @@ def _regions(section: Section, starts: Mapping[int, str]) -> Iterator[Region]:
         else:
             functions.append(Region(section, each.address, end, each.name, True, True))
     sized = {each.start: each for each in functions}
-    inside = (start for start in starts if section.address <= start < section.end)
+    inside = ordered[bisect_left(ordered, section.address) : bisect_left(ordered, section.end)]
     edges = sorted({section.address, section.end, *inside, *sized, *(f.end for f in functions)})
     reached = section.address
     for start, end in pairwise(edges):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -64,6 +65,7 @@ class Frame:
 def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterator[Frame]:
     """Those of .eh_frame or .debug_frame. The tables of call sites are in `others`."""
     cursor, commons = Cursor(isa, section), {}
+    others = sorted(others, key=lambda s: s.address)
     for_debugger = section.name == ".debug_frame"
     while cursor.position + 4 <= len(section.data):
         start, length, width = cursor.position, cursor.fixed(4), 4
@@ -119,8 +121,10 @@ def _call_sites(
     isa: Isa, sections: Sequence[Section], table: int, start: int
 ) -> Iterator[CallSite]:
     """From the table that gcc's and clang's personality routines read."""
-    section = next((each for each in sections if each.address <= table < each.end), None)
-    if section is None:
+    section = (
+        sections[bisect_right(sections, table, key=lambda s: s.address) - 1] if sections else None
+    )
+    if section is None or not section.address <= table < section.end:
         raise InputError(f"it is damaged: no section holds the exception table at {table:#x}")
     cursor = Cursor(isa, section, table - section.address)
     encoding = cursor.fixed(1)

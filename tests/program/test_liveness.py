@@ -50,6 +50,41 @@ IA32 = {
         function("a", "jmp f") + function("b", "call a; ret") + function("c", "call b; setc al"),
         "",
     ),
+    "past another call": (
+        ".Lhere: ret",
+        function("a", "call f; call callee; setc al") + CALLEE,
+        "",
+    ),
+    "into another call": (
+        ".Lhere: ret",
+        function("a", "call f; call g; ret") + function("g", "adc eax, 0; ret"),
+        "",
+    ),
+    "where a branch is taken": (
+        ".Lhere: ret",
+        function("a", "call f; inc eax; jz 1f; xor eax, eax; 1: setc al; ret"),
+        "",
+    ),
+    "by way of another flag": (".Lhere: ret", function("a", "call f; cmc; setc al; ret"), ""),
+    "by what is not modelled": (".Lhere: ret", function("a", "call f; lock adc [ebx], eax"), ""),
+    "set by what is not modelled": (
+        ".Lhere: ret",
+        function("a", "call f; ucomisd xmm0, xmm1; seta al; ret"),
+        FLAGS,
+    ),
+    "far on": (".Lhere: ret", function("a", "call f; " + "not eax; " * 99 + "setc al"), ""),
+    "a result through a pointer": (
+        ".Lhere: ret",
+        function("a", "call eax; setc al; ret") + ".data; .long f",
+        "",
+    ),
+    "an argument through a pointer": (
+        ".Lhere: call eax; ret",
+        function("g", "adc eax, 0; ret") + ".data; .long g",
+        "",
+    ),
+    "a result for another file": ("stc; pop ebx; .Lhere: ret", ".globl f", ""),
+    "no result for another file": ("add [ebx], eax; .Lhere: ret", ".globl f", FLAGS),
     "an argument in a flag": (".Lhere: call g; ret", function("g", "adc eax, 0; ret"), ""),
     "a frame pointer": ("push ebp; mov ebp, esp; .Lhere: pop ebp; ret", "", FLAGS),
     "what the unwinder reads": (

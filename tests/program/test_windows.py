@@ -33,6 +33,24 @@ def test_every_label_in_a_table_is_an_entry_once_stripped(tmp_path, isa, compile
         assert not any(site.address < case < site.address + site.size for case in cases)
 
 
+@pytest.mark.parametrize("link", ["-shared", "-c"])
+@pytest.mark.parametrize(
+    ("taking", "entry"),
+    [
+        ("lea rax, [rip+.Lt]", ".quad {}-.Lt"),
+        ("lea rax, [rip+.Lt]", ".long {}-."),
+        ("movabs rax, offset .Lt@GOTOFF", ".long {}-.Lt"),
+    ],
+)
+def test_cases_that_others_run_into_are_entries(tmp_path, taking, entry, link):
+    cases = [f".L{number}" for number in range(4)]
+    body = "".join(f"{case}: add eax, 1000;" for case in cases)
+    text = function("f", f"lea rbx, [rip+_GLOBAL_OFFSET_TABLE_]; {taking}; jmp rax; {body} ret")
+    table = "; ".join(map(entry.format, cases))
+    built = assemble(tmp_path, f"{text}.section .rodata; .Lt: {table}", "x64", [link])
+    assert built.texts().count("add eax, 0x3e8") == len(cases)
+
+
 @pytest.mark.parametrize("isa", MODES)
 def test_landing_pads_and_unwinding_agree_with_the_compiler(tmp_path, isa):
     source, program = tmp_path / "code.s", tmp_path / "code"
@@ -69,6 +87,8 @@ def test_landing_pads_and_unwinding_agree_with_the_compiler(tmp_path, isa):
         ("inc eax; ret", '.section .gopclntab, "a"; .long 1', FIXED, []),
         ("inc eax; ret", '.section .go.buildinfo, "a"; .long 1', FIXED, []),
         ("inc eax; or dword ptr [esp+8], 0; xor dword ptr [esp], 0; ret", "", FIXED, ["inc eax"]),
+        ("inc eax; sub esp, 4096; mov dword ptr [esp], 0; ret", "", FIXED, ["inc eax"]),
+        ("inc eax; add eax, offset f; jmp eax", "", FIXED, []),
         ("inc eax; lea esi, [esi]; inc ecx; ret", "", FIXED, ["inc eax", "inc ecx"]),
         (
             "call thunk; add ebx, offset _GLOBAL_OFFSET_TABLE_; inc eax; ret",
