@@ -94,6 +94,11 @@ def test_comments_endings_and_debugging_labels_stay(rewrite):
         [".equ FIVE, 5", "movl $FIVE, %eax"],
         ["1:", "nop", "2:", "movl $2b-1b, %eax"],
         ["jz .+7", "movl $5, %eax", "incl %eax"],
+        ["jnz .+7", "movl $5, %eax", ".L1:", "incl %eax"],
+        [".byte 0x74, 5", "movl $5, %eax", ".L1:", "incl %eax"],
+        ["jz .L1+5", ".L1:", "movl $5, %eax", ".L2:", "incl %eax"],
+        ["jz 1f+5", "1:", "movl $5, %eax", "2:", "incl %eax"],
+        ["jmp *(%ebx)", ".L1:", "movl $5, %eax", ".L2:", ".data", ".long .L1, .L1+5", ".text"],
         [FAR[0], ".L1:", FAR[1], ".L2:", *FAR[2:], ".data", ".long .L2-.L1", ".text"],
     ],
     ids=lambda lines: lines[0],
@@ -116,14 +121,26 @@ def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
 @pytest.mark.parametrize(
     ("lines", "pushes"),
     [
-        (["movl $5, %edi", "call puts"], True),
+        (["movl $5, %edi", "call puts", "popq %rbx"], True),
+        (["movl $5, %edi", "call .L1", ".L1:", "popq %rbx"], False),
+        (["endbr64", "call entry_hook", "movl $5, %edi"], False),
+        (["movl $5, %edi", "call return_hook"], False),
         (
             ["movl $5, %edi", "#APP", "addq $-128, %rsp; call g", "subq $-128, %rsp", "#NO_APP"],
             False,
         ),
         (["movq %rdi, -8(%rsp)", "movl $5, %eax", "addq -8(%rsp), %rax"], False),
         (["movq %rsp, %rcx", "movq %rdi, -8(%rcx)", "movl $5, %eax", "addq -8(%rcx), %rax"], False),
-        (["call puts", "movq %rdi, -8(%rsp)", "movl $5, %eax", "addq -8(%rsp), %rax"], False),
+        (
+            [
+                "incl %eax",
+                "call puts",
+                "movq %rdi, -8(%rsp)",
+                "movl $5, %eax",
+                "addq -8(%rsp), %rax",
+            ],
+            False,
+        ),
     ],
 )
 def test_no_push_overwrites_the_red_zone(rewrite, lines, pushes):

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...budget import Budget
+from ...deadline import cut_off
 from ...errors import InputError
 from ...machine import Address, Cost, Instruction, Isa, Program
 from ...proof import Proved, check
@@ -54,14 +55,21 @@ def rewrite_assembly(
     start, analysis = time.monotonic(), file.analysis
     if not analysis:
         return Rewritten(file, [], Coverage(0, {}, 0, 0))
-    passages = list(file.passages())
+    passages = None
+    with cut_off(budget):
+        passages = list(file.passages())
+    if passages is None:
+        raise TimeoutError("the time ran out before all its code was read")
     counts = Counter(passage.site.window for passage in passages)
     log.info("%s: searching %d distinct windows", file.name, len(counts))
     kept_back = (time.monotonic() - start) * _TIMES_THE_READING
     windows = sorted(counts, key=counts.__getitem__, reverse=True)
     found = dict(scanner.improve(windows, Budget(seconds=budget.seconds_left - kept_back)))
-    editor = _Editor(file, scanner, borrow_stack and scanner.settings.cost == "size")
-    edits = [e for each in passages for e in editor.edits(each, found.get(each.site.window, []))]
+    editor = _Editor(
+        file, scanner, bool(found) and borrow_stack and scanner.settings.cost == "size"
+    )
+    reached = [each for each in passages if each.site.window in found]
+    edits = [edit for each in reached for edit in editor.edits(each, found[each.site.window])]
     while True:
         new, written = _written(file, edits)
         wrong = {edit for edit, number, item in written if not _is_assembled(new, number, item)}

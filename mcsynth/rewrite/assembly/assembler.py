@@ -41,18 +41,20 @@ def assemble(isa: Isa, text: bytes, file: str) -> Object:
 
 def _run(command: tuple[str, ...], text: bytes, file: str) -> bytes:
     with reporting(f"run {command[0]} on it", file), TemporaryDirectory() as folder:
-        output = Path(folder) / "out.o"
+        output, log = Path(folder, "out.o"), Path(folder, "log")
         try:
-            done = subprocess.run(
-                [*command, "-I", str(Path(file).absolute().parent), "-o", str(output), "-"],
-                input=text,
-                capture_output=True,
-                timeout=_MOST_SECONDS,
-            )
+            with log.open("wb") as messages:  # a flood of errors is slow to read from a pipe
+                done = subprocess.run(
+                    [*command, "-I", str(Path(file).absolute().parent), "-o", str(output), "-"],
+                    input=text,
+                    stdout=messages,
+                    stderr=messages,
+                    timeout=_MOST_SECONDS,
+                )
         except subprocess.TimeoutExpired:
             raise InputError(f"{command[0]} does not finish it", file) from None
         if done.returncode:
-            found = _ERROR.search(done.stderr.decode(errors="replace"))
+            found = _ERROR.search(log.read_text(errors="replace"))
             line, cause = found.groups() if found else (None, f"exit status {done.returncode}")
             raise InputError(f"{command[0]} refuses it: {cause}", file, int(line) if line else None)
         return output.read_bytes()

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from ...errors import InputError
 from ...machine import Syntax
 
-_NAME = r"[A-Za-z_.\x80-\U0010ffff][\w.$\x80-\U0010ffff]*"
+NAME = r"[A-Za-z_.\x80-\U0010ffff][\w.$\x80-\U0010ffff]*"
 # A string, a character, a comment to the end of the line, or one in brackets that may go on.
 _OPAQUE = re.compile(r""""(?:\\.|[^"\\])*"|'\\?.|#.*|/\*.*?(?:\*/|$)""")
-_NAMES = re.compile(rf"(?<![\w%@.]){_NAME}|\b\d+[bf]\b")
+_NAMES = re.compile(rf"(?<![\w%@.]){NAME}|\b\d+[bf]\b")
 _LOCAL_LABEL = re.compile(r"\.L[\w.$]*(?=:$)")
 _LABELS = re.compile(r"(?:[^\s:;]+:\s*)*")
 _INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\s+(?P<operands>[^;:=\"']*))?")

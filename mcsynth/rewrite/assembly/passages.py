@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from ...errors import InputError
 from ...machine import Code, Isa, find_isa, targets
@@ -16,6 +17,7 @@ from ...program import load_binary
 from ...program.analysis import Analysis, analyse
 from ...program.windows import Site
 from .assembler import Object, assemble
+from .distances import measured
 from .lines import Line, inert_lines, read_lines
 
 _LONGEST_PASSAGE = 48  # instructions
@@ -79,10 +81,14 @@ class AssemblyFile:
     def passages(self) -> Iterator[Passage]:
         if not self.analysis:
             return
-        inert, counting = list(inert_lines(self.lines)), self._counting_functions(self.analysis)
-        for site in self.sites:
-            if site.symbol in counting:
-                self.left["beside a jump to no label"] += site.instructions
+        inert, listing = list(inert_lines(self.lines)), self.analysis.parts[0]
+        is_measured = np.zeros(len(listing), bool)
+        for span in measured(self.analysis, self.lines, self.spans, self._addresses(self.object)):
+            is_measured[slice(*np.searchsorted(listing.address, (span.start, span.stop)))] = True
+        firsts = listing.starting([site.address for site in self.sites]).tolist()
+        for site, first in zip(self.sites, firsts, strict=True):
+            if is_measured[first : first + site.instructions].any():
+                self.left["within a distance that may be given as a number"] += site.instructions
                 continue
             edges, run = site.window.offsets, list[int]()
             numbers = [self._line_of(site, range(*pair)) for pair in pairwise(edges)]
@@ -111,15 +117,6 @@ class AssemblyFile:
         sections = self.analysis.binary.sections if self.analysis else ()
         places = assembled.places.items() if sections else ()
         return {name: sections[number].address + offset for name, (number, offset) in places}
-
-    def _counting_functions(self, analysis: Analysis) -> set[str]:
-        """Those entered where there is no label, so that some distance is written as a number."""
-        bare = sorted(set(analysis.entries.tolist()) - set(self._addresses(self.object).values()))
-        return {
-            each.name
-            for each in analysis.functions
-            if bisect_left(bare, each.address) < bisect_left(bare, each.address + each.size)
-        }
 
 
 def read_assembly(data: bytes, name: str, isa: str | None = None) -> AssemblyFile:

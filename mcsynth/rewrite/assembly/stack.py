@@ -6,11 +6,15 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache
 
+import numpy as np
+
 from ...budget import Budget
 from ...errors import InputError
 from ...machine import Address, Cpu, Instruction, Isa, Location, Operand, Program
+from ...machine.flow import Role
 from ...program.analysis import Analysis
-from ...program.listing import CALLS
+from ...program.entries import Entries
+from ...program.listing import CALLS, Listing, Marks, Numbers
 from ...program.windows import Site
 from ...proof import Proved, check
 from ...spec import lift
@@ -18,7 +22,7 @@ from ..idioms import Idioms
 
 _PROOF_WORK = 0.3  # nominal seconds
 # Compilers add calls to these after they have chosen to use the red zone.
-_ADDED_CALLS = {"mcount", "_mcount", "__fentry__", "__morestack"}
+_ADDED_CALLS = {"mcount", "_mcount", "__fentry__", "__morestack", "___chkstk_ms"}
 
 
 @cache
@@ -56,7 +60,8 @@ def with_free_stack(analysis: Analysis, sites: Iterable[Site], lines: Iterable[r
     """The functions that keep nothing below the stack pointer.
 
     A call overwrites the red zone, so compilers use it only in functions that make none. They
-    know of no call in inline assembly, so only those on the plain `lines` count.
+    know of no call in inline assembly, so only those on the plain `lines` count; nor do the hooks
+    and thunks that they add before a frame is made or after it is gone.
     """
     binary, isa = analysis.binary, analysis.binary.isa
     if not isa.red_zone:
@@ -64,14 +69,25 @@ def with_free_stack(analysis: Analysis, sites: Iterable[Site], lines: Iterable[r
     if not _ADDED_CALLS.isdisjoint(binary.imports.values()):
         return set()
     bound = {site.symbol for site in sites if _reaches_below(isa, site.window.program)}
-    listing = analysis.parts[0]
+    listing, entries, _ = analysis.parts
     plain = listing.marks(listing.starting([line.start for line in lines if line]))
-    calls = listing.address[plain & listing.having(*CALLS)].tolist()
+    calls = listing.address[plain & _ordinary_calls(listing, entries)].tolist()
     for function in analysis.functions:
         start, end = function.address, function.address + function.size
         if bisect_left(calls, start) == bisect_left(calls, end):
             bound.add(function.name)
     return {function.name for function in analysis.functions} - bound
+
+
+def _ordinary_calls(listing: Listing, entries: Entries) -> Marks:
+    first = np.array(listing.firsts)[listing.region]
+    callee = listing.starting(entries.target)
+    is_inner = (callee > first) & (listing.region[callee] == listing.region)
+    plain: Numbers = np.cumsum(listing.having(Role.PLAIN)) - listing.having(Role.PLAIN)
+    is_opening: Marks = plain == plain[first]
+    is_closing = np.roll(listing.having(Role.RETURN), -1)
+    ordinary: Marks = listing.having(*CALLS) & ~(is_inner | is_opening | is_closing)
+    return ordinary
 
 
 def _reaches_below(isa: Isa, program: Program) -> bool:
