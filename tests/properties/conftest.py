@@ -4,6 +4,7 @@ MCSYNTH_ROUNDS=100 runs a hundred times the cases, MCSYNTH_SEED=7 draws others, 
 runs only the one with that number. Searches get counted work, so a case repeats exactly.
 """
 
+import math
 import os
 import traceback
 from collections import Counter
@@ -59,7 +60,7 @@ def pytest_pyfunc_call(pyfuncitem):
     names = item.function.__code__.co_varnames[: item.function.__code__.co_argcount]
     arguments = {name: item.funcargs[name] for name in names}
     tally, failures, only = arguments["tally"], [], os.getenv("MCSYNTH_CASE")
-    count = max(count, round(count * float(os.getenv("MCSYNTH_ROUNDS", "1"))))
+    count = math.ceil(count * float(os.getenv("MCSYNTH_ROUNDS", "1")))
     start = _cpu_seconds()
     for number in [int(only)] if only else range(count):
         arguments["random"].seed(f"{item.name} {seed} {number}")
