@@ -5,13 +5,19 @@ READY := .venv/.installed
 TARGETS := ia32 x64 ppc32
 RUN_CORPUS := $(BIN)/mcsynth corpus run --isa $$isa --baseline tests/corpus/$$isa.json
 
-.PHONY: example test lint format corpus baseline
+.PHONY: example test test-long lint format corpus baseline
 
 example: $(READY)
 	$(BIN)/mcsynth synth specs/basics/prologue.smt2
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+# Many more random cases, and a count of each kind: make test-long ROUNDS=500 SEED=2
+ROUNDS ?= 50
+SEED ?= 1
+test-long: $(READY)
+	MCSYNTH_ROUNDS=$(ROUNDS) MCSYNTH_SEED=$(SEED) $(BIN)/pytest -q -n auto tests/properties
 
 lint: $(READY)
 	$(BIN)/ruff check .

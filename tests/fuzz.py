@@ -1,12 +1,12 @@
 """Our parsers must turn any bytes into a result or an `InputError`.
 
-With atheris installed: python tests/fuzz.py spec -max_total_time=60
+With the `fuzz` extra installed: python tests/fuzz.py spec -max_total_time=60
 """
 
 import sys
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 if __name__ == "__main__":
     import atheris
@@ -18,13 +18,29 @@ else:
 with instrumenting:
     from mcsynth.api.code import read_code
     from mcsynth.api.sources import Source
+    from mcsynth.budget import Budget
+    from mcsynth.corpus.report import read_baseline
     from mcsynth.errors import InputError
     from mcsynth.machine import find_isa, targets
+    from mcsynth.machine.jumps import format_program
+    from mcsynth.program.analysis import analyse
+    from mcsynth.program.certificate import Claim, certify, confirm, read_certificate
+    from mcsynth.program.image import Binary, Function, Section
+    from mcsynth.program.profile import read_profile
     from mcsynth.spec import read_spec, write_spec
 
     TARGETS = [find_isa(name) for name in targets()]
 
 SPECS = Path(__file__).parents[1] / "specs"
+LISTINGS = Path(__file__).parent / "isa" / "listings"
+
+OLD = bytes.fromhex("b800000000 b902000000 c3")
+TEXT = Section(".text", 0x1000, OLD, 0, (Function("f", 0x1000, len(OLD)),))
+ANALYSIS = analyse(
+    Binary("code", find_isa("x64"), "position-independent", (TEXT,), starts={0x1000: "f"})
+)
+CLAIM = Claim(0x1000, 0, "b800000000", "31c00f1f00", 0, 10)
+NEW, PROOF = certify(find_isa("x64"), OLD, [CLAIM], ["popcnt"])
 
 
 def spec(data):
@@ -38,9 +54,42 @@ def spec(data):
 
 
 def assembly(data):
-    with suppress(InputError):
+    """What is read can be printed, and gives the same bytes when read again."""
+    try:
         [given] = read_code([Source("code.s", data)], None, lambda isa: None)
-        given.isa.codec.decode(given.code)
+        codec = given.isa.codec
+        program = codec.decode(given.code).program
+    except InputError:
+        return
+    text = "\n".join(format_program(given.isa, program, "att"))
+    if not given.code.relocations:  # a symbol may have the name of something else
+        assert codec.encode(codec.parse(text, "").program) == codec.encode(program), text
+
+
+def listing(data):
+    assembly(data)
+
+
+def hex_text(data):
+    with suppress(InputError):
+        read_code([Source("code.hex", data)], "x64", lambda isa: None)
+
+
+def certificate(data):
+    with suppress(InputError):
+        confirm(ANALYSIS, OLD, NEW, read_certificate(data, "proof.json"), Budget(1))
+
+
+def profile(data):
+    with suppress(InputError):
+        heat = read_profile(data.decode(errors="replace"), "profile", ANALYSIS)
+        assert set(heat) <= {0x1000, 0x1005, 0x100A}
+
+
+def baseline(data):
+    with suppress(InputError), NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(data)
+        read_baseline(Path(file.name))
 
 
 def machine_code(data):
@@ -66,8 +115,22 @@ SEEDS = {
         b"leaq -8(%rdi,%rsi,2), %rax # note\nmovl $0x10, cell(%rip)\n.p2align 4\n",
         b"00000000 <f>:\n   0:\t8b 04 24 \tmov    (%esp),%eax\n\t\t\t1: R_386_32\ttable\n",
         b"stwu r7,-4(r1)\nrlwinm. 3,4,1,0,30\nlis r9,table@ha\nblr\n",
-        b"0x89, 0xd8, \\x40 90",
     ],
+    listing: [path.read_bytes() for path in sorted(LISTINGS.iterdir())],
+    hex_text: [
+        b"0x89, 0xd8, \\x40 90 # note",
+        b'static const unsigned char code[] = "\\x89\\xd8"; /* mov */\n',
+        b"unsigned char f[3] = { 0x89, 0xd8,\n 0xc3 };\n",
+    ],
+    certificate: [PROOF.text().encode()],
+    profile: [
+        b"my prog 25 [001] 3500.74: 250000 cpu-clock:ppp:  55550001005 f+0x5 (/opt/code)\n",
+        b"p 25 3500.7: PERF_RECORD_MMAP2 25/25: [0x7001000(0x1000) @ 0 fe:00 2 0]: r-xp /opt/code\n"
+        b"p 25 3500.8: 1 cycles:\n\t 7001005 [unknown] (/opt/code)\n\t 1000 f+0x0 (/opt/code)\n",
+        b"# callgrind format\npositions: instr line\nevents: Ir Dr\nob=(1) /opt/code\nfn=(2) f\n"
+        b"0x1000 3 7 1\n+10 +1 2\ncalls=2 +99 0\n* * 900\njump=1 -5 *\n* *\n-5 * 4\n",
+    ],
+    baseline: [b'{"version": 1, "cases": {"a": {"status": "ok", "cost": 1, "seconds": 0.28}}}'],
     machine_code: [
         bytes.fromhex(text)
         for text in ("89d87402f7d8c3", "488d04bf660fa4d803c4e278f3cb", "94e1fffc5483083d4e800020")

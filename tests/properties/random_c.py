@@ -10,9 +10,10 @@ static unsigned g = 5, words[8]; unsigned long long h; unsigned char bytes[16];
 static __thread unsigned t;
 {functions}
 int main(void) {{
-    static const unsigned edges[] = {{0, 1, 2, 3, 7, 0x80, 0xffff, 0x7fffffff, 1u << 31, -1u, 12345}};
+    static const unsigned edges[] = {{0, 1, 2, 3, 7, 128, 65535, -1u / 2, 1u << 31, -1u, 12345}};
     for (unsigned n = 0; n < 121; n++) {{
-        unsigned result = {last}(edges[n % 11], edges[n / 11], &record, n & 1 ? words : record.pad + 69);
+        unsigned *q = n & 1 ? words : record.pad + 68;
+        unsigned result = {last}(edges[n % 11], edges[n / 11], &record, q);
         printf("%x %x %llx %x %x %llx %x %x\\n", result, g, h, record.x, record.y, record.z,
                words[0] ^ words[1] ^ t, bytes[n & 15]);
     }}

@@ -8,7 +8,7 @@ from fuzz import SEEDS
 TOKEN = re.compile(rb"[\w#']+|.", re.DOTALL)
 
 
-@pytest.mark.cases(150)
+@pytest.mark.cases(100)
 @pytest.mark.parametrize("entry", SEEDS)
 def test_damaged_input_is_read_or_refused(entry, random, tally):
     tokens = _tokens(random.choice(SEEDS[entry]))
