@@ -15,13 +15,14 @@ import pytest
 from mcsynth.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .*-->\n)?```console\n((?s:.*?))^```", re.MULTILINE)
 STEP = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 
 def examples():
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for page in PAGES:
         for number, (left_out, block) in enumerate(BLOCK.findall(page.read_text()), 1):
             if not left_out:
                 yield pytest.param(STEP.findall(block), id=f"{page.stem}-{number}")
@@ -55,6 +56,21 @@ def test_an_example_prints_what_it_shows(steps, tmp_path):
         if shown and "gcc" not in tools:  # each version of it makes other code
             printed = [without_times(text) for text in (done.stdout, done.stderr + done.stdout)]
             assert without_times(shown) in printed, f"{command}\n{done.stderr}{done.stdout}"
+
+
+@pytest.mark.parametrize("page", ["commands", "recipes"])
+def test_the_python_examples_run(page):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+    exec(example, {})
+
+
+def test_links_lead_to_pages_and_their_headings():
+    for page in PAGES:
+        for file, heading in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles]
+            assert not heading or heading in anchors, (page.name, file, heading)
 
 
 def test_the_table_of_commands_is_complete():

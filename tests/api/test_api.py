@@ -1,8 +1,6 @@
 import pickle
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import z3
@@ -149,9 +147,3 @@ def test_the_error_is_that_of_the_target_that_reads_furthest():
 def test_a_misspelt_option_is_not_ignored():
     with pytest.raises(TypeError, match="did you mean scratch"):
         mcsynth.synthesize(COPY, scrach="flags")
-
-
-def test_the_manuals_example_runs():
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    [example] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(example, {})

@@ -1,0 +1,202 @@
+"""Time every command, and the function behind it, on a small and a ten times larger input.
+
+python benchmarks/commands.py [synth opt ...] [--isa x64] [--seed N]
+
+The code is drawn from Debian's programs outside the corpus, anew without --seed. Times are processor
+time. A command is a whole process; its function is called in this one, once all is loaded.
+It needs GNU time and gcc-multilib.
+"""
+
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+from assembly import fetch
+
+import mcsynth
+from mcsynth.corpus.harvest import Harvest
+from mcsynth.corpus.packages import fetch_programs
+from mcsynth.machine import DEFAULT_ISA, Program, find_isa
+from mcsynth.spec import lift, write_spec
+
+FUNCTIONS = {"synth": "synthesize", "opt": "optimize", "rewrite": "rewrite_file"}
+LENGTHS = 10, 100, 1000
+BINARIES = "sed", "bash"
+SEARCH = {"jobs": 1, "no_cache": True}
+
+
+@dataclass(frozen=True)
+class Case:
+    command: str
+    about: str
+    inputs: list[Path]
+    options: dict[str, object] = field(default_factory=dict)
+
+    def by_command(self) -> tuple[float, float]:
+        """Seconds, and megabytes at the peak."""
+        words = [sys.executable, "-m", "mcsynth", self.command, *self.inputs]
+        for name, value in self.options.items():
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        done = subprocess.run(["time", "-f", "\n%U %S %M", *words], capture_output=True)
+        user, system, kilobytes = map(float, done.stderr.split()[-3:])
+        return user + system, kilobytes / 1024
+
+    def by_function(self) -> tuple[object, float]:
+        function = getattr(mcsynth, FUNCTIONS.get(self.command, self.command))
+        start = time.process_time()
+        return (result := function(*self.inputs, **self.options)), time.process_time() - start
+
+
+class Inputs:
+    """Each method yields the cases of the command that it is named for."""
+
+    def __init__(self, isa: str, seed: int, folder: Path) -> None:
+        self.isa, self.seed, self.folder = find_isa(isa), seed, folder
+        self.origins = fetch_programs(isa, outside=True)
+        self.harvest = Harvest(self.isa, self.origins)
+        self.windows = cache(self._windows)
+        self.result = self.isa.registers[0].name.lower()
+
+    def _windows(self, length: int) -> list[Program]:
+        """Real windows of 10 instructions that can be lifted as one."""
+        drawn, kept = self.harvest.draw([10], random.Random(self.seed + length)), []
+        while len(kept) * 10 < length:
+            program = next(drawn).program
+            with suppress(mcsynth.InputError):
+                lift(self.isa, (*chain(*kept[-3:]), *program))
+                kept.append(program)
+        return kept
+
+    def saved(self, name: str, text: str) -> Path:
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+    def code(self, length: int, change: Callable[[Program], Program] = tuple) -> Path:
+        program = chain(*map(change, self.windows(length)))
+        text = "".join(self.isa.codec.format(each) + "\n" for each in program)
+        return self.saved(f"{change.__name__}{length}.s", text)
+
+    def of_code(self, command: str, **options: object) -> Iterator[Case]:
+        for length in LENGTHS:
+            options["isa"] = self.isa.name
+            yield Case(command, f"{length:,} instructions", [self.code(length)], options)
+
+    def binaries(self) -> Iterator[tuple[str, Path]]:
+        for path in (each.path for each in self.origins if each.package in BINARIES):
+            yield f"{path.name}, {path.stat().st_size // 1000:,} kB", path
+
+    def lift(self) -> Iterator[Case]:
+        yield from self.of_code("lift")
+
+    def verify(self) -> Iterator[Case]:
+        def resynthesized(window: Program) -> Program:
+            spec = write_spec(lift(self.isa, window))
+            result = mcsynth.synthesize(spec, max_cost=len(window), timeout=1)
+            return result.best.program if result else window
+
+        for length in LENGTHS:
+            inputs = [self.code(length), self.code(length, resynthesized)]
+            yield Case("verify", f"{length:,} instructions", inputs, {"isa": self.isa.name})
+
+    def synth(self) -> Iterator[Case]:
+        for length in LENGTHS:
+            spec = write_spec(lift(self.isa, tuple(chain(*self.windows(length)))))
+            inputs = [self.saved(f"{length}.smt2", spec)]
+            first = SEARCH | {"max_cost": 10**6, "timeout": 60, "stack_scratch": 4 * length}
+            yield Case("synth", f"first answer, from {length:,} instructions", inputs, first)
+
+    def opt(self) -> Iterator[Case]:
+        yield from self.of_code("opt", **SEARCH, scratch="flags")
+
+    def specialize(self) -> Iterator[Case]:
+        yield from self.of_code("specialize", known=f"{self.result}=5")
+
+    def slice(self) -> Iterator[Case]:
+        yield from self.of_code("slice", to=self.result)
+
+    def scan(self) -> Iterator[Case]:
+        for about, path in self.binaries():
+            yield Case("scan", f"{about}, for 20 s", [path], SEARCH | {"timeout": 20})
+
+    def rewrite(self) -> Iterator[Case]:
+        for about, path in self.binaries():
+            files = {"output": self.folder / path.name, "certificate": self.proof_of(path)}
+            yield Case("rewrite", f"{about}, for 20 s", [path], SEARCH | files | {"timeout": 20})
+        for name in "lz4file", "xxhash":
+            source, path = fetch("lz4") / f"lib/{name}.c", self.folder / f"{name}.s"
+            subprocess.run(["gcc", f"-m{self.isa.word}", "-O2", "-S", source, "-o", path])
+            about = f"{path.name}, {len(path.read_text().splitlines()):,} lines, all rounds"
+            options = SEARCH | {"output": self.folder / "new.s", "cost": "size"}
+            yield Case("rewrite", about, [path], options)
+
+    def proof_of(self, path: Path) -> Path:
+        return self.folder / f"{path.name}.json"
+
+    def check(self) -> Iterator[Case]:
+        for about, path in self.binaries():
+            new, proof = self.folder / path.name, self.proof_of(path)
+            if not proof.exists():
+                mcsynth.rewrite_file(path, new, certificate=proof, timeout=20, **SEARCH)
+            yield Case("check", about, [path, new], {"certificate": proof})
+
+    def patch(self) -> Iterator[Case]:
+        for about, path in self.binaries():
+            options = {"match": "call strlen", "before": f"not {self.result}"}
+            options["output"] = self.folder / "patched"
+            yield Case("patch", f"{about}, each call of strlen", [path], options)
+
+
+COMMANDS = "lift verify synth opt specialize slice scan rewrite check patch"
+
+
+def outcome(result: object) -> str:
+    [record] = islice(result.records(), 1)
+    if not result:
+        return result.status
+    if hasattr(result, "windows"):
+        return f"{result.searched:,} windows, {len(result.findings):,} findings"
+    if hasattr(result, "sites"):
+        return f"{len(result.sites):,} sites"
+    if hasattr(result, "changes"):
+        return f"{result.changes:,} changes"
+    return f"{record['instructions']:,} instructions" if hasattr(result, "answers") else "ok"
+
+
+def main(
+    commands: Annotated[list[str] | None, typer.Argument()] = None,
+    isa: str = DEFAULT_ISA,
+    seed: Annotated[int | None, typer.Option(help="By default, new each time.")] = None,
+    keep: Annotated[Path | None, typer.Option(help="Copy the inputs to this folder.")] = None,
+) -> None:
+    seed = random.randrange(10**6) if seed is None else seed
+    print(f"{isa}, seed {seed}\n\n| Command | Input | Command | Function | Memory | Result |")
+    print("|---" * 6 + "|")
+    with TemporaryDirectory() as folder:
+        inputs = Inputs(isa, seed, Path(folder))
+        mcsynth.optimize(inputs.code(20), isa=isa, **SEARCH)  # loads the search
+        for command in commands or COMMANDS.split():
+            for case in getattr(inputs, command)():
+                whole, megabytes = case.by_command()
+                try:
+                    result, seconds = case.by_function()
+                    cells = f"{seconds:.3g} s | {megabytes:.0f} MB | {outcome(result)}"
+                except mcsynth.InputError as error:
+                    cells = f"| | {error.cause}"
+                print(f"| `{command}` | {case.about} | {whole:.3g} s | {cells} |", flush=True)
+        if keep:
+            shutil.copytree(folder, keep, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
