@@ -63,7 +63,7 @@ def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
 def _scan(source: Source, options: FileOptions, budget: Budget, start: float) -> Scanned:
     from ..rewrite.scan_cache import KeptScan
 
-    program = _in_time(budget, lambda: loaded_program(source, options.get("isa")))
+    program = in_time(budget, lambda: loaded_program(source, options.get("isa")))
     if profile := options.get("profile"):
         options["profile"] = profile = loaded_file(profile)
     inputs = tuple(each.read() for each in (source, profile) if isinstance(each, Source))
@@ -71,8 +71,8 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
         timeout = options.get("timeout")
         kept = KeptScan(scanner, program.isa, inputs, math.inf if timeout is None else timeout)
         if not (survey := kept.recall(budget)):
-            analysis = _in_time(budget, lambda: analyse(program, budget=budget))
-            heat = _in_time(budget, lambda: _heat(analysis, options))
+            analysis = in_time(budget, lambda: analyse(program, budget=budget))
+            heat = in_time(budget, lambda: _heat(analysis, options))
             for_search = Budget(seconds=budget.seconds_left * _SHARE_FOR_SCAN)
             survey = scanner.survey(analysis, heat, for_search)
             if not scanner.executor.interrupted:
@@ -121,7 +121,7 @@ def _rewrite_assembly(
 ) -> RewrittenAssembly:
     from ..rewrite.assembly import read_assembly, rewrite_assembly
 
-    old = _in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
+    old = in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
     with _scanner(old.isa, options, budget, in_place=False) as scanner:
         new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
     write_atomically(path, new.data, mode=file_mode(source))
@@ -140,8 +140,8 @@ def _rewrite_binary(
 ) -> RewrittenBinary:
     from ..rewrite.binary import apply_in_place
 
-    analysis = _in_time(budget, lambda: _analysed_in_place(source, options.get("isa"), budget))
-    program, heat = analysis.binary, _in_time(budget, lambda: _heat(analysis, options))
+    analysis = in_time(budget, lambda: _analysed_in_place(source, options.get("isa"), budget))
+    program, heat = analysis.binary, in_time(budget, lambda: _heat(analysis, options))
     for_search = budget.seconds_left * _SHARE_FOR_SEARCH
     with _scanner(program.isa, options, budget, in_place=True) as scanner:
         survey = scanner.survey(analysis, heat, Budget(seconds=for_search))
@@ -167,7 +167,7 @@ def check(old: File, new: File, certificate: File, *, timeout: float | None = No
     before, after, listed = map(loaded_file, (old, new, certificate))
     claims = read_certificate(listed.read(), listed.name)
     try:
-        analysis = _in_time(budget, lambda: _analysed_in_place(before, None, budget))
+        analysis = in_time(budget, lambda: _analysed_in_place(before, None, budget))
     except TimeoutError as error:
         return Checked(after.name, **_too_late(error, start))
     verdict = confirm(analysis, before.read(), after.read(), claims, budget)
@@ -209,7 +209,7 @@ def loaded_program(source: Source, wanted: str | None) -> Binary:
     return program
 
 
-def _in_time(budget: Budget, reading: Callable[[], Read]) -> Read:
+def in_time(budget: Budget, reading: Callable[[], Read]) -> Read:
     with cut_off(budget):
         return reading()
     raise TimeoutError("the time ran out before all of it was read")

@@ -3,6 +3,8 @@ from functools import partial
 import typer
 
 from .. import api
+from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from .batch import run_each
 from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout, with_groups
@@ -26,7 +28,15 @@ def lift(
     sources = code.sources(call.obj)
     if len(sources) > 1 and not destination.json:
         raise InputError("a file holds one spec; to lift several inputs at once, use --json")
-    run_each(partial(api.lift, **vars(context)), sources, _spec_text, destination, jobs)
+    run_each(partial(_lift, context, timeout), sources, _spec_text, destination, jobs)
+
+
+def _lift(context: Context, timeout: float | None, source: api.Source) -> api.Result:
+    with cut_off(Budget() if timeout is None else Budget(seconds=timeout)):
+        return api.lift(source, **vars(context))
+    return api.Result(
+        source.title, "undecided", message="the time ran out; give a longer --timeout"
+    )
 
 
 def _spec_text(result: api.Result) -> bytes | None:

@@ -128,7 +128,7 @@ class CodeInputs:
         list[str] | None, option("-e", "CODE", "Code given in place, with ; between instructions.")
     ] = None
     function: Annotated[
-        str | None, option("--function", "NAME", "The function to take from a binary.")
+        str | None, option("--function", "NAME", "The function to take from each file.")
     ] = None
 
     def sources(self, command_line: list[str]) -> list[Source]:

@@ -43,6 +43,8 @@ def _search(result: Synthesized, head: str) -> list[str]:
         lines += [f"{head} {result.status}: {result.message} {took}"]
     else:
         lines += [f"{head} {_answer(result)}; proved{', optimal' * result.optimal} {took}"]
+        if result.best.padding:
+            lines += [f"    padded to {amount(result.best.bytes, 'byte')}"]
         lines += [f"    {result.message}"] * bool(result.message)
     gained = result.saving > 0 if isinstance(result, Optimized) else result.ok
     return lines + [f"    searched: {result.searched}"] * (bool(result.searched) and not gained)
@@ -66,7 +68,8 @@ def _answer(result: Synthesized) -> str:
 
 
 def _amounts(listing: Listing, cost_name: str) -> dict[str, float]:
-    amounts: dict[str, float] = {"instruction": listing.instructions, "byte": listing.bytes}
+    size = listing.bytes - len(listing.padding)
+    amounts: dict[str, float] = {"instruction": listing.instructions, "byte": size}
     return amounts | {"cycle": listing.cost} if cost_name == "speed" else amounts
 
 

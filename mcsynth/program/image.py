@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..errors import InputError, suggestion
-from ..machine import Code, Isa
+from ..machine import Isa
 
 if TYPE_CHECKING:
     from .linking import Symbol
@@ -97,16 +96,6 @@ class Binary:
     def foreign_table(self) -> str | None:
         """A section that shows that its run-time system looks instructions up by address."""
         return next((each.name for each in self.data if each.name.endswith(_FOREIGN)), None)
-
-    def code_of(self, name: str) -> Code:
-        known = {f.name: (section, f) for section in self.sections for f in section.functions}
-        if not name or name not in known:
-            raise InputError(f"there is no function {name!r}{suggestion(name, known)}", self.file)
-        section, function = known[name]
-        if any(0 <= address - function.address < function.size for address in section.relocated):
-            cause = f"{name} has bytes that are yet to be linked; give its assembly text instead"
-            raise InputError(cause, self.file)
-        return Code(section.bytes_of(function))
 
     def section_at(self, address: int) -> Section | None:
         """The section of code that holds an address."""

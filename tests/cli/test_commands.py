@@ -118,6 +118,17 @@ def test_opt_shows_before_after_and_saving(run):
     assert "saves 1 instruction" in ran.err
 
 
+def test_padding_is_not_counted_against_the_saving(run):
+    limits = "--cost", "size", "--max-cost", 2, "--max-bytes", 5, "--pad"
+    remarks = run("opt", "-e", "mov eax, 0", "--scratch", "flags", *limits).err
+    assert "saves 3 bytes" in remarks and "padded to 5 bytes" in remarks
+
+
+def test_lift_keeps_to_a_time_out(run):
+    ran = run("lift", "-e", "add eax, ebx\nimul ebx, eax\n" * 20_000, "--timeout", 0)
+    assert (ran.status, ran.out) == (3, "")
+
+
 def test_opt_keeps_code_that_it_cannot_improve(run):
     ran = run("opt", "-e", "8bc3", "--timeout", 0.05, "--format", "hex")
     assert (ran.status, ran.out) == (0, "8bc3\n")
