@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache, lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .node import Term, subterms
-from .operators import CONST, EQ, EXTRACT, ITE, LOAD, MEMORY, STORE, Bits, Op
+from .operators import AND, CONCAT, CONST, EQ, ITE, LOAD, MEMORY, OR, STORE, XOR, Bits, Op
 
 # Unsigned 64-bit lanes; Python ints for wider terms, and for a memory the bytes stored to it.
 Vector = NDArray[Any]
 
+_Item = TypeVar("_Item")
 _Bytes = dict[int, int] | ChainMap[int, int]
 
 _MOST_BYTES_COPIED = 128
@@ -73,7 +75,7 @@ class Samples:
         if term.name:
             rows = (state.value(term) for state in self.states)
         elif term.width and (not term.args or term.args[0].width):
-            return compute(term, args)
+            return _function(term)(*_operands(args))
         else:
             access = _ON_MEMORY[term.op]
             columns = zip(self.states, *(arg.tolist() for arg in args), strict=True)
@@ -87,34 +89,52 @@ def evaluate(term: Term, state: Valuation) -> int:
 
 def broadcast(roots: Sequence[Term], inputs: Mapping[Term, Vector]) -> list[Vector]:
     """The values of memory-free terms over arrays of inputs, which broadcast together."""
-    vectors = dict(inputs)
-    for term in subterms(roots, known=inputs):
-        if term.op is CONST:
-            vectors[term] = np.array([term.value], _lane(term.width))
-        else:
-            vectors[term] = compute(term, [vectors[arg] for arg in term.args])
-    return [vectors[root] for root in roots]
+    constants, steps, results = _schedule(tuple(roots), tuple(inputs))
+    vectors = [*inputs.values(), *constants]
+    for function, first, second, *third in steps:
+        vectors.append(function(vectors[first], vectors[second], *[vectors[at] for at in third]))
+    return [vectors[at] for at in results]
 
 
-def compute(term: Term, args: Sequence[Vector]) -> Vector:
-    """`term`'s operator on arrays of its arguments' values."""
-    width = term.args[-1].width
-    if width <= 64 and term.width <= 64:
-        result: Vector = _apply(term, _ONES[width], *args) & _ONES[term.width]
-        return result
-    ones = term.args[-1].ones
-    each = np.frompyfunc(lambda *ints: _apply(term, ones, *ints) & term.ones, len(args), 1)
-    return np.asarray(each(*args), _lane(term.width))
+@lru_cache(maxsize=1 << 12)
+def _schedule(
+    roots: tuple[Term, ...], inputs: tuple[Term, ...]
+) -> tuple[list[Vector], list[tuple[Any, ...]], list[int]]:
+    """Values are numbered: the inputs, the constants, and then the result of each step."""
+    terms = subterms(roots, known=inputs)
+    constants = [term for term in terms if term.op is CONST]
+    computed = [term for term in terms if term.op is not CONST]
+    place = {term: index for index, term in enumerate((*inputs, *constants, *computed))}
+    return (
+        [np.array([term.value], _lane(term.width)) for term in constants],
+        [(_function(term), *(place[arg] for arg in _operands(term.args))) for term in computed],
+        [place[root] for root in roots],
+    )
 
 
-def _apply(term: Term, ones: Bits, *args: Bits) -> Bits:
-    if term.op is EXTRACT:
-        return args[0] >> term.value
-    assert term.op.compute
-    return term.op.compute(ones, term.args[-1].width, *args)
+def _operands(args: Sequence[_Item]) -> Sequence[_Item]:
+    return args if len(args) > 1 else (args[0], args[0])
 
 
-_ONES = [np.uint64((1 << width) - 1) for width in range(65)]
+def _function(term: Term) -> Callable[..., Vector]:
+    """`term`'s operator on arrays of its arguments' values. A single one is given twice."""
+    return _vectorised(term.op, len(term.args), term.args[-1].width, term.width, term.value)
+
+
+@cache
+def _vectorised(op: Op, count: int, given: int, width: int, low: int) -> Callable[..., Vector]:
+    compute: Callable[..., Bits] = op.compute or (lambda _, __, whole: whole >> low)
+    ones: Bits = (1 << given) - 1
+    mask: Bits = (1 << width) - 1
+    if max(given, width) > 64:
+        each = np.frompyfunc(lambda *ints: compute(ones, given, *ints) & mask, count, 1)
+        return lambda *args: np.asarray(each(*args[:count]), _lane(width))
+    ones, mask = np.array(ones, np.uint64), np.array(mask, np.uint64)
+    if count == 1:
+        return lambda a, _: compute(ones, given, a) & mask
+    if op in (AND, OR, XOR, CONCAT, ITE):
+        return partial(compute, ones, given)
+    return lambda a, b: compute(ones, given, a, b) & mask
 
 
 def _lane(width: int) -> type:

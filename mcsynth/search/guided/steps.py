@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import product
+from itertools import compress, product
 from math import prod
 from typing import NamedTuple
 
@@ -23,11 +23,16 @@ from .wanted import Pool, Slot, Wanted
 _ALL_CHOICES = 12_000
 _NEAR_INPUTS = {1: 12, 2: 10, 3: 6}
 _NEAR_TESTED = 5
-_SCREENING_TESTS = 2
+_SLOT_BITS = 16
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 _FEW_SURVIVORS = 200
 _SPREAD = 4099
 _MOST_INPUTS = 5
 _KIN = tuple(map(frozenset, (DIVISIONS, (MUL,), (SHL, LSHR, ASHR, CONCAT))))
+
+
+# The slots of an operation, whether to try all choices, and if not its kind of operator.
+_Key = tuple[tuple[Slot, ...], bool, frozenset[Op]]
 
 
 class Step(NamedTuple):
@@ -55,7 +60,12 @@ class StepFinder:
             lambda: [find_near(term, wanted, values) for term in wanted.computed]
         )
         self._targets = cache(self._fingerprints)
+        self._sieve = cache(self._marked_slots)
         self._choices = cache(self._choose)
+        self._first_lanes = cache(
+            lambda *key: [values.table()[:2, at] for at in self._choices(*key)]
+        )
+        self._spread = cache(lambda *key: np.broadcast_arrays(*self._choices(*key)))
         self._comparable = cache(self._near_flags)
         self._inputs = cache(self._find_inputs)
         self.tried = 0
@@ -69,7 +79,7 @@ class StepFinder:
             return self.steps(operation, [()])
         if not operation.results:
             return self.steps(operation, self._comparable(slots))
-        if not all(len(self._targets(result.width, None)) > 1 for result in operation.main):
+        if not all(len(self._targets(result.width)) > 1 for result in operation.main):
             return []
         return self.steps(operation, self._inputs(operation.inputs, operation.main, slots))
 
@@ -79,20 +89,22 @@ class StepFinder:
         """Operations that differ only in their side effects share this work."""
         count = prod(len(self._wanted.pool(*slot)) for slot in slots)
         effort, kin = _character(results)
+        key = slots, count * effort <= _ALL_CHOICES, kin
         if any(pool is Pool.POSITIONS for _, pool in slots):
-            choices = self._choices(slots, False, frozenset())
-        else:
-            choices = self._choices(slots, count * effort <= _ALL_CHOICES, kin)
-        for tests in (_SCREENING_TESTS, None):
-            hits = self._hits(dict(zip(inputs, choices, strict=True)), results, tests)
-            self.tried += hits.size
-            if not hits.any():
-                return []
-            choices = [np.broadcast_to(choice, hits.shape)[hits] for choice in choices]
-            if len(choices[0]) > _FEW_SURVIVORS:  # neighbourhoods overlap, so many are the same
-                keys = sum(choice * _SPREAD**place for place, choice in enumerate(choices))
-                firsts = np.sort(np.unique(keys, return_index=True)[1])
-                choices = [choice[firsts] for choice in choices]
+            key = slots, False, frozenset()
+        elif key[1]:
+            key = slots, True, frozenset()
+        hits = self._screened(inputs, results, key)
+        self.tried += hits.size
+        if not hits.any():
+            return []
+        choices = [choice[hits] for choice in self._spread(*key)]
+        if len(choices[0]) > _FEW_SURVIVORS:  # neighbourhoods overlap, so many are the same
+            keys = sum(choice * _SPREAD**place for place, choice in enumerate(choices))
+            firsts = np.sort(np.unique(keys, return_index=True)[1])
+            choices = [choice[firsts] for choice in choices]
+        hits = self._confirmed(dict(zip(inputs, choices, strict=True)), results)
+        choices = [choice[hits] for choice in choices]
         return list(zip(*(choice.tolist() for choice in choices), strict=True))
 
     def _choose(
@@ -117,39 +129,44 @@ class StepFinder:
         pools = ([near.pool(*slot, _NEAR_TESTED) for slot in slots] for near in self._near_tested)
         return [inputs for pool in pools for inputs in product(*pool)]
 
-    def _hits(
-        self, choices: dict[Term, Vector], results: tuple[Term, ...], tests: int | None
-    ) -> Vector:
-        inputs = {term: self._values.table()[:tests, choice] for term, choice in choices.items()}
-        shape = np.broadcast_shapes(*(choice.shape for choice in choices.values()))
-        fixed = {
-            leaf: self._values.samples[leaf][:tests].reshape(-1, *[1] * len(shape))
-            for leaf in _ambient(self._isa, results)
-        }
-        hits = np.zeros(shape, bool)
-        for term, result in zip(results, broadcast(results, inputs | fixed), strict=True):
-            targets, prints = self._targets(term.width, tests), self._print(result)
+    def _screened(self, inputs: tuple[Term, ...], results: tuple[Term, ...], key: _Key) -> Vector:
+        """Which choices may give a wanted value, to judge by the first two tests."""
+        given = dict(zip(inputs, self._first_lanes(*key), strict=True))
+        for leaf in _ambient(self._isa, results):
+            given[leaf] = self._values.samples[leaf][:2].reshape(2, 1, *[1] * len(inputs))
+        hits = np.zeros(self._spread(*key)[0].shape, bool)
+        for term, lanes in zip(results, broadcast(results, given), strict=True):
+            hits |= self._sieve(term.width)[_slot(lanes)]
+        return hits
+
+    def _confirmed(self, choices: dict[Term, Vector], results: tuple[Term, ...]) -> Vector:
+        """Which choices give a wanted value that is none of their inputs, on all tests."""
+        table, mixer = self._values.table(), self._values.mixer
+        given = {term: table[:, choice] for term, choice in choices.items()}
+        old = [(term.width, mixer @ lanes) for term, lanes in given.items()]
+        given |= {at: self._values.samples[at][:, None] for at in _ambient(self._isa, results)}
+        hits = np.zeros(len(old[0][1]), bool)
+        for term, lanes in zip(results, broadcast(results, given), strict=True):
+            targets, prints = self._targets(term.width), (mixer[:, None] * lanes).sum(0)
             hit = targets[targets.searchsorted(prints)] == prints
-            if tests is None:
-                for source, given in inputs.items():
-                    if source.width == term.width:
-                        hit = hit & (self._print(given) != prints)
+            for width, input_prints in old:
+                hit = hit & (input_prints != prints) if width == term.width else hit
             hits |= hit
         return hits
 
-    def _print(self, lanes: Vector) -> Vector:
-        mixer = self._values.mixer[: len(lanes)].reshape(-1, *[1] * (lanes.ndim - 1))
-        summed: Vector = (lanes * mixer).sum(0)
-        return summed
+    def _target_lanes(self, width: int) -> Vector:
+        values, built = self._wanted.by_width.get(width, ()), self._wanted.built_constants
+        chosen = [at for at in values if not self._values.is_constant(at) or at in built]
+        return self._values.table()[:, np.array(chosen, np.intp)]
 
-    def _fingerprints(self, width: int, tests: int | None) -> Vector:
-        values = self._wanted.by_width.get(width, ())
-        built = self._wanted.built_constants
-        chosen = [
-            value for value in values if not self._values.is_constant(value) or value in built
-        ]
-        prints = np.sort(self._print(self._values.table()[:tests, np.array(chosen, np.intp)]))
+    def _fingerprints(self, width: int) -> Vector:
+        prints = np.sort(self._values.mixer @ self._target_lanes(width))
         return np.append(prints, np.uint64(2**64 - 1))
+
+    def _marked_slots(self, width: int) -> Vector:
+        sieve = np.zeros(1 << _SLOT_BITS, bool)
+        sieve[_slot(self._target_lanes(width)[:2])] = True
+        return sieve
 
     def steps(self, operation: Operation, choices: Iterable[tuple[int, ...]]) -> list[Step]:
         """The operation on each choice of inputs, unless it faults."""
@@ -174,22 +191,25 @@ class StepFinder:
         count = len(operation.results)
         after = dict(zip(written, vectors[count + 1 :], strict=True))
         packed = np.zeros(shape, np.uint64)
-        for index, flag in enumerate(flags):
-            packed |= after.get(flag, old) << index
-        *results, faults = (np.broadcast_to(vector, shape)[0] for vector in vectors[: count + 1])
-        return [
-            Step(
-                operation,
-                chosen[row],
-                tuple(
-                    values.number(values.pack(result[row]), term.width)
-                    for term, result in zip(operation.results, results, strict=True)
-                ),
-                values.pack(packed[0, row]),
-                values.pack(packed[1, row]),
-            )
-            for row in np.flatnonzero(~faults.any(1)).tolist()
+        packed[1] = sum(1 << index for index, flag in enumerate(flags) if flag not in after)
+        for flag, lanes in after.items():
+            packed |= lanes << flags.index(flag)
+        blank = np.zeros(shape, np.uint64)
+        *results, faults = ((vector + blank)[0] for vector in vectors[: count + 1])
+        sound = ~faults.any(1)
+        made = [
+            [values.number(lanes, term.width) for lanes in values.pack_rows(result[sound])]
+            for term, result in zip(operation.results, results, strict=True)
         ]
+        cleared, filled = (values.pack_rows(side[sound]) for side in packed)
+        rows = zip(compress(chosen, sound), cleared, filled, *made, strict=True)
+        return [Step(operation, given, tuple(new), low, high) for given, low, high, *new in rows]
+
+
+def _slot(lanes: Vector) -> Vector:
+    """A hash of the values on two tests."""
+    mixed: Vector = lanes[0] * _MIXERS[:1] + lanes[-1] * _MIXERS[1:] >> 64 - _SLOT_BITS
+    return mixed.view(np.int64)
 
 
 @cache

@@ -55,6 +55,11 @@ class Values:
     def pack(vector: Vector) -> int:
         return int.from_bytes(vector.tobytes(), "little")
 
+    @staticmethod
+    def pack_rows(table: Vector) -> list[int]:
+        data, size = table.tobytes(), table.shape[1] * _LANE // 8
+        return [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
+
     def vector(self, value: int) -> Vector:
         data = self.lanes[value].to_bytes(len(self.samples) * _LANE // 8, "little")
         return np.frombuffer(data, np.uint64)
@@ -62,8 +67,10 @@ class Values:
     def table(self) -> Vector:
         """A row for each test and a column for each value so far."""
         if (known := self._table.shape[1]) < len(self.lanes):
-            new = [self.vector(value) for value in range(known, len(self.lanes))]
-            self._table = np.concatenate([self._table, np.array(new).T], 1)
+            size = len(self.samples) * _LANE // 8
+            data = b"".join(lanes.to_bytes(size, "little") for lanes in self.lanes[known:])
+            new = np.frombuffer(data, np.uint64).reshape(-1, len(self.samples))
+            self._table = np.concatenate([self._table, new.T], 1)
         return self._table
 
     def number(self, lanes: int, width: int) -> int:

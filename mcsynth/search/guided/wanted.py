@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from enum import Enum
+from enum import IntEnum
 from functools import cache
 from itertools import permutations
 
@@ -20,7 +20,7 @@ class _Loads:
         return isinstance(term, Term) and (term.op is LOAD or not term.width)
 
 
-class Pool(Enum):
+class Pool(IntEnum):
     VALUES = 1
     CONSTANTS = 2  # values, and further constants as immediates
     POSITIONS = 3  # only numbers of bits, for forms with several immediates
