@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypedDict, Unpack
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from ..machine import Cost, Location, split_names
 from ..program import is_binary
 from ..rewrite import slice as slicing
 from ..rewrite import specialize as specializing
-from ..rewrite.routine.facts import Unproved
+from ..rewrite.routine.facts import TOO_LATE, Unproved
 from ..rewrite.routine.finish import Results, rebuild
 from ..rewrite.routine.function import Function, with_fewest_calls
 from ..rewrite.routine.graph import Graph
@@ -26,7 +28,7 @@ from .code import read_code
 from .context import ContextOptions, Names, clobbering, leeway
 from .operations import CostLike, validate
 from .programs import loaded_program
-from .results import Record, Status, Synthesized
+from .results import Listing, Record, Synthesized
 from .routine_listing import listing_of
 from .sources import CodeLike, Source, as_source
 
@@ -48,6 +50,12 @@ class RoutineOptions(TypedDict, total=False):
 class Rebuilt(Synthesized):
     """Sizes count instructions, but for returns and for jumps that decide nothing."""
 
+    answers: tuple[Listing, ...] = ()
+    cost_name: str = ""
+    optimal: bool = False
+    relation: bool = False
+    searched: str = ""
+    counts: Mapping[str, int] = field(default_factory=dict)
     original_size: int = 0  # of all that can be reached
     size: int = 0  # before the blocks are synthesized anew
     instruction_level_size: int | None = None  # of a slice that keeps instructions whole
@@ -76,18 +84,17 @@ def specialize(
         raise InputError(f"unroll must be at least 0, not {unroll}")
     if isinstance(known, dict):
         known = [f"{place}={value}" for place, value in known.items()]
-    job = _Job(as_source(code, function), cost, options, read_only)
-    routine, facts = job.routine, [known] if isinstance(known, str) else known
+    facts = [known] if isinstance(known, str) else known
 
-    def specialized() -> Rebuilt:
-        graph = specializing.graph_of(routine, facts, unroll, job.clock)
+    def specialized(job: _Job) -> Rebuilt:
+        graph = specializing.graph_of(job.routine, facts, unroll, job.clock)
         notes = (
             f"the loop at {place} has more than {unroll} rounds, so it stays a loop"
-            for place in map(routine.place, graph.rolled)
+            for place in map(job.routine.place, graph.rolled)
         )
         return replace(job.rebuilt(graph, *job.live_results(graph)), message="; ".join(notes))
 
-    return job.run(specialized)
+    return _run(specialized, as_source(code, function), cost, options, read_only)
 
 
 def slice(
@@ -105,10 +112,10 @@ def slice(
     """
     if not to and not source:
         raise InputError("name the results to keep (--to) or the inputs to follow (--from)")
-    job = _Job(as_source(code, function), cost, options)
-    routine, inputs = job.routine, [source] if isinstance(source, str) else source
+    inputs = [source] if isinstance(source, str) else source
 
-    def sliced() -> Rebuilt:
+    def sliced(job: _Job) -> Rebuilt:
+        routine = job.routine
         graph, addresses = slicing.graph_of(routine, job.clock), list[int]()
         results, assumed = job.live_results(graph)
         if to:
@@ -125,18 +132,45 @@ def slice(
             message += f"; the inputs affect {', '.join(affected) or 'nothing'}"
         return replace(result, message=message, instruction_level_size=whole, affected=affected)
 
-    return job.run(sliced)
+    return _run(sliced, as_source(code, function), cost, options)
+
+
+def _run(
+    work: Callable[[_Job], Rebuilt],
+    source: Source,
+    cost: CostLike,
+    options: RoutineOptions,
+    read_only: Names = (),
+) -> Rebuilt:
+    """A time-out of 0 leaves out the search, and sets no limit on the rest."""
+    validate(options, RoutineOptions)
+    start, timeout = time.perf_counter(), options.get("timeout")
+    clock = Budget(seconds=timeout + GRACE if timeout else math.inf)
+    job, result = None, Rebuilt(source.title, "undecided", message=TOO_LATE, stopped="timeout")
+    with cut_off(clock):  # all later work watches the clock
+        job = _Job(source, cost, options, read_only, clock)
+    if job:
+        routine, task = job.routine, partial(work, job)
+        try:
+            result = with_fewest_calls(routine, task) if isinstance(routine, Function) else task()
+        except Unproved as unproved:
+            stopped = "timeout" if clock.exhausted else "work"
+            result = replace(result, isa=routine.isa.name, message=str(unproved), stopped=stopped)
+    return replace(result, seconds=time.perf_counter() - start)
 
 
 class _Job:
-    """One routine with the options for it. A time-out counts from here."""
+    """One routine with the options for it."""
 
     def __init__(
-        self, source: Source, cost: CostLike, options: RoutineOptions, read_only: Names = ()
+        self,
+        source: Source,
+        cost: CostLike,
+        options: RoutineOptions,
+        read_only: Names,
+        clock: Budget,
     ) -> None:
-        validate(options, RoutineOptions)
-        self._start, timeout = time.perf_counter(), options.get("timeout")
-        self.clock = Budget(seconds=timeout + GRACE if timeout else math.inf)
+        self.clock = clock
         self._context = ContextOptions(
             scratch=options.get("scratch"), live_out=options.get("live_out"), abi=options.get("abi")
         )
@@ -146,7 +180,7 @@ class _Job:
             raise InputError(f"jumps are not modelled for {isa.name}", source.name)
         self._cost, features = Cost.of(isa, cost, cpu), split_names(options.get("features") or ())
         isa.forms_with(features)  # reports an unknown one even if nothing is searched
-        self._settings = Settings(cost, cpu, features, timeout=timeout)
+        self._settings = Settings(cost, cpu, features, timeout=options.get("timeout"))
 
     def _read(self, source: Source, isa: str | None, read_only: Names) -> Routine:
         if source.function and is_binary(source.read()):
@@ -185,38 +219,16 @@ class _Job:
 
     def rebuilt(self, graph: Graph, results: Results, assumed: str) -> Rebuilt:
         program, size, interrupted = rebuild(graph, results, self._settings)
-        return replace(
-            self._result("ok"),
+        return Rebuilt(
+            self.routine.name,
+            "ok",
+            self.routine.isa.name,
             interrupted=interrupted,
             assumed=assumed,
             answers=(listing_of(self.routine, program, self._cost(program)),),
+            cost_name=self._cost.name,
             stopped="interrupted" if interrupted else "work",
             counts={"blocks": len(graph.nodes)},
             original_size=graph.size,
             size=size,
-        )
-
-    def run(self, work: Callable[[], Rebuilt]) -> Rebuilt:
-        try:
-            result = (
-                with_fewest_calls(self.routine, work)
-                if isinstance(self.routine, Function)
-                else work()
-            )
-        except Unproved as unproved:
-            result = replace(self._result("undecided"), message=str(unproved))
-        return replace(result, seconds=time.perf_counter() - self._start)
-
-    def _result(self, status: Status) -> Rebuilt:
-        return Rebuilt(
-            self.routine.name,
-            status,
-            self.routine.isa.name,
-            answers=(),
-            cost_name=self._cost.name,
-            optimal=False,
-            relation=False,
-            searched="",
-            stopped="timeout" if self.clock.exhausted else "work",
-            counts={},
         )

@@ -37,10 +37,15 @@ class _Trace(NamedTuple):
     steps: list[Step]
     ends: list[_Point | None]
     facts: Facts
+    rest: _Trace | None = None  # another node's, into which it runs
 
     @property
     def way(self) -> object:
-        return [step.address for step in self.steps], self.ends
+        addresses, last = [step.address for step in self.steps], self
+        while last.rest:
+            addresses += (step.address for step in last.rest.steps)
+            last = last.rest
+        return addresses, last.ends
 
 
 class _TooLong(Exception):
@@ -76,7 +81,9 @@ class _Explorer:
         while self._waiting:
             trace = self._traces[node := self._waiting.popleft()]
             node.steps = list(trace.steps)
-            node.successors = [end and self._version(end, trace.facts) for end in trace.ends]
+            # The target of a jump comes first, so that the code that it skips can run into it.
+            ends = reversed(trace.ends)
+            node.successors = [end and self._version(end, trace.facts) for end in ends][::-1]
         rolled = sorted({point.address for point in self.rolled})
         return Graph(self.world, nodes_from(entry), rolled)
 
@@ -86,7 +93,7 @@ class _Explorer:
         if len(self._versions) > self.world.places:
             cause = f"with its calls inlined, the code has more than {self.world.places} places"
             raise self.world.routine.refusal(point.address, cause)
-        if same := next((node for node in versions if node.facts == facts), None):
+        if same := self._same(point, facts):
             return same
         if versions and self._is_merged(point):
             common = versions[0].facts.meet(facts, self.world)
@@ -94,7 +101,7 @@ class _Explorer:
                 self._start(versions[0], common, self._trace(point, common))
             return versions[0]
         trace = self._trace(point, facts)
-        way = trace.way
+        way = trace.way if versions else None
         alike = [node for node in versions if self._traces[node].way == way]
         alike.sort(key=lambda node: _shared(node.facts, facts))
         for node in reversed(alike[-_MERGES_TRIED:]):
@@ -106,6 +113,9 @@ class _Explorer:
             raise _TooLong(point)
         versions.append(self._start(Node(facts), facts, trace))
         return versions[-1]
+
+    def _same(self, point: _Point, facts: Facts) -> Node | None:
+        return next((x for x in self._versions.get(point, ()) if x.facts == facts), None)
 
     def _start(self, node: Node, facts: Facts, trace: _Trace) -> Node:
         node.facts, self._traces[node] = facts, trace
@@ -129,6 +139,8 @@ class _Explorer:
         while point.address != routine.end:
             if steps and self._is_merged(point):
                 return _Trace(steps, [point], facts)
+            if steps and (same := self._same(point, facts)):
+                return _Trace(steps, [point], facts, self._traces[same])
             try:
                 taken, addresses = self._advance(point.address, facts)
             except InputError as error:

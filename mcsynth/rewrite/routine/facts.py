@@ -21,6 +21,8 @@ STACK = UNLINKED + "stack"
 MOST_PLACES = 4000
 ARGUMENT_BYTES = 256  # a function's frame reaches so far above its return address
 
+TOO_LATE = "the time ran out before the proofs were done; give a longer --timeout"
+
 Place = Location | Cell
 
 
@@ -105,7 +107,7 @@ class World:
 
     def check_clock(self) -> None:
         if self.clock.exhausted:
-            raise Unproved("the time ran out before the proofs were done; raise --timeout")
+            raise Unproved(TOO_LATE)
 
 
 class _NoPointers:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import reduce
 
-from ...term import Term, leaves
+from ...machine.blocks import in_flow_order
+from ...term import Term, leaves, var
 from .facts import unknown
 from .graph import Graph, Node, Step
-from .prune import decisions
+
+_DECISION = var("decision", 1)
 
 
 @dataclass(frozen=True)
@@ -21,22 +24,54 @@ class Influence:
 
 
 def influence(graph: Graph, inputs: Collection[Term]) -> Influence:
-    controllers = {node: decisions(graph, [node])[0] for node in graph.nodes}
+    world, dependants = graph.world, _dependants(graph)
     affected: dict[Node | None, set[Term]] = {node: set() for node in (*graph.nodes, None)}
     affected[graph.nodes[0]] |= set(inputs)
-    steps: set[Step] = set()
-    stores, progress = False, -1
-    while progress != (progress := len(steps) + sum(map(len, affected.values()))):
-        for node in graph.nodes:
-            state = set(affected[node])
-            is_controlled = any(each.branch in steps for each in controllers[node])
-            for step in node.steps:
-                reached = _advance(step, state, is_controlled)
-                steps |= {step} if reached else set()
-                stores |= graph.world.isa.initial_memory in reached
-            for successor in node.successors:
+    steps, controlled, stores = set[Step](), set[Node](), False
+    waiting = dict.fromkeys(reversed(graph.nodes))
+    while waiting:
+        world.check_clock()
+        node, _ = waiting.popitem()
+        state = set(affected[node])
+        for step in node.steps:
+            if reached := _advance(step, state, node in controlled):
+                steps.add(step)
+                stores |= world.isa.initial_memory in reached
+        if node.branch in steps:
+            waiting |= dict.fromkeys(each for each in dependants[node] if each not in controlled)
+            controlled.update(dependants[node])
+        for successor in node.successors:
+            if not state <= affected[successor]:
                 affected[successor] |= state
+                waiting |= {successor: None} if successor else {}
     return Influence(affected[None], steps, stores)
+
+
+def _dependants(graph: Graph) -> dict[Node, list[Node]]:
+    """For each node, those that run if its branch goes one way, and need not otherwise."""
+    nodes: list[Node | None] = [None, *graph.nodes]
+    names = {node: index for index, node in enumerate(nodes)}
+    backward = {names[x]: tuple(names[each] for each in graph.predecessors[x]) for x in nodes}
+    rank = {nodes[name]: index for index, name in enumerate(in_flow_order(backward))}
+    passes: dict[Node | None, Node | None] = {None: None}  # the nearest on every way to the end
+
+    def meeting(a: Node | None, b: Node | None) -> Node | None:
+        while a is not b:
+            a, b = (passes[a], b) if rank[a] > rank[b] else (a, passes[b])
+        return a
+
+    before = None
+    while before != passes:
+        before = dict(passes)
+        for node in filter(None, rank):
+            passes[node] = reduce(meeting, (each for each in node.successors if each in passes))
+    found: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
+    for node in graph.nodes:
+        for each in node.successors if node.branch else ():
+            while each and each is not passes.get(node):
+                found[node].append(each)
+                each = passes.get(each)
+    return found
 
 
 def _advance(step: Step, state: set[Term], is_controlled: bool) -> list[Term]:
@@ -50,12 +85,12 @@ def _advance(step: Step, state: set[Term], is_controlled: bool) -> list[Term]:
         sources = [*cpu.passed, *(each.address for each in cpu.accesses), memory]
         results = dict.fromkeys(results, sources)
     if cpu.exits and step.taken is None:
-        results[cpu.exits[0][0]] = [cpu.exits[0][0]]
+        results[_DECISION] = [cpu.exits[0][0]]
     reached = [
         place
         for place, terms in results.items()
         if is_controlled or not state.isdisjoint(leaves(terms))
     ]
     state -= results.keys() - {memory}
-    state.update(reached)
+    state.update(each for each in reached if each is not _DECISION)
     return reached

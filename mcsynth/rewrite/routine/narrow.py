@@ -37,13 +37,14 @@ class Needs:
 
     def __or__(self, other: Needs) -> Needs:
         bits = {at: self.bits.get(at, 0) | mask for at, mask in other.bits.items() if mask}
-        return Needs({**self.bits, **bits}, self.frame | other.frame, self.memory or other.memory)
+        frame = other.frame if self.frame <= other.frame else self.frame | other.frame
+        return Needs({**self.bits, **bits}, frame, self.memory or other.memory)
 
     def before(self, instruction: Instruction, cpu: KnowingCpu) -> Needs:
         """`cpu` has run just that instruction."""
-        frame = self.frame
-        if cpu.stored or cpu.cells_read:
-            frame = frame.difference(cpu.stored).union(filter(cpu.world.is_private, cpu.cells_read))
+        frame, read = self.frame, set(filter(cpu.world.is_private, cpu.cells_read))
+        if not (read <= frame and frame.isdisjoint(cpu.stored.keys() - read)):
+            frame = frame.difference(cpu.stored).union(read)
         stack = cpu.isa.stack_pointer  # it guards the frame from signal handlers
         bits = {**live_before(cpu.isa, instruction, self._past_call(cpu)), stack: stack.mask}
         for at in cpu.arguments:

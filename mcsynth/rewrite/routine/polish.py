@@ -13,7 +13,7 @@ from ...search.windows import window_spec
 from .facts import World
 from .narrow import Kept
 
-GRACE = 0.6  # seconds at the end of a world's clock that are for proofs alone
+GRACE = 0.5  # seconds at the end of a world's clock that are for proofs alone
 _LEAST_WORK, _MOST_WORK = 0.02, 1.0  # nominal seconds, for the search of one piece
 
 

@@ -67,7 +67,7 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
             for node, block in blocks.items()
             if any(not skips_steps or stack_distance(each) is None for each in block.kept)
         ]
-        more, onward = decisions(graph, busy, deciding)
+        more, onward = _decisions(graph, busy, deciding)
         if more == deciding:
             return Slice(blocks, deciding, onward, skips_steps)
         waiting, deciding = dict.fromkeys(node for node in blocks if node in more - deciding), more
@@ -86,8 +86,8 @@ def _pruned(node: Node, after: Needs, decides: bool, known: Needs, narrow: Narro
     return Pruned(kept[::-1], known | needs, after)
 
 
-def decisions(
-    graph: Graph, busy: Iterable[Node], deciding: Collection[Node] = ()
+def _decisions(
+    graph: Graph, busy: Iterable[Node], deciding: Collection[Node]
 ) -> tuple[set[Node], dict[Node, Node | None]]:
     """The branches that decide which `busy` node comes next, and for all others which that is."""
     sources, deciding, busy = graph.predecessors, set(deciding), set(busy)

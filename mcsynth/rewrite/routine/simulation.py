@@ -44,7 +44,8 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
         stack_values=tuple(old.stack_values),
     )
     claims = [each.claim for each in obligations(spec, new)]
-    claims += [eq(_byte(old, cell), _byte(new, cell)) for cell in needs.frame]
+    untouched = block.before.frame.difference(old.stored, new.stored)  # both hold what they held
+    claims += [eq(_byte(old, cell), _byte(new, cell)) for cell in sorted(needs.frame - untouched)]
     if decides:
         claims.append(eq(old.exits[-1][0], new.exits[-1][0]))
     decided = (step for step in node.steps if step.instruction.form.jumps)
@@ -52,7 +53,7 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
         claims += [] if step.taken is None else [eq(when, int(step.taken))]
     for facts in (each.facts for each in node.successors if each):
         claims += [eq(old.peek(at), value) for at, value in facts.registers.items()]
-        claims += [eq(_byte(old, cell), value) for cell, value in facts.cells.items()]
+        claims += [eq(y, x) for at, x in facts.cells.items() if (y := _byte(old, at)) is not x]
     return prove(all_of(claims), budget, ~old.faults, word=isa.word)
 
 

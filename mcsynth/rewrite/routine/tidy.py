@@ -16,6 +16,7 @@ from .stack import with_fewer_stack_steps
 
 
 def tidied(world: World, node: Node, block: Pruned) -> Pruned:
+    world.check_clock()
     if not block.kept or node.is_carried:
         return block
     kept = _without_dead(list(_without_reloads(world, node, block)), block.kept[-1].after)
