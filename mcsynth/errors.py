@@ -2,7 +2,7 @@
 
 import errno
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(Exception):
@@ -41,11 +41,16 @@ def _lacks_memory(error: BaseException | None) -> bool:
     )
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def choices(name: str, known: Collection[str]) -> str:
+    """The same as `suggestion` for a short list, which is shown unless one name is very near."""
+    return suggestion(name, known, likeness=0.75) or f"; there are {', '.join(known) or 'none'}"
+
+
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """The end of a message about an unknown name: the nearest known one, if any is near."""
     from difflib import get_close_matches
 
     spellings = {other.lower(): other for other in known}
-    near = get_close_matches(name.lower(), spellings, n=5)
+    near = get_close_matches(name.lower(), spellings, n=5, cutoff=likeness)
     near.sort(key=lambda other: sorted(other) != sorted(name.lower()))  # swapped letters first
     return f"; did you mean {spellings[near[0]]}?" if near else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict
 
-from ..errors import InputError
+from ..errors import InputError, choices
 from ..machine import Isa, Location
 from ..spec import Spec, SpecFile, lift, parse_term, read_spec
 from ..spec.names import one_slip_from
@@ -105,7 +105,7 @@ def clobbering(
     if abi is None:
         return free, live
     if abi.lower() not in isa.abis:
-        raise InputError(f"{isa.name} has no ABI {abi!r}; it has {', '.join(isa.abis) or 'none'}")
+        raise InputError(f"{isa.name} has no ABI {abi!r}{choices(abi, isa.abis)}")
     clobbered = isa.abis[abi.lower()]
     if live is None:
         return [*free, *clobbered], None

@@ -64,7 +64,7 @@ class Source:
         return self.suffix == ".smt2" or bool(_OPENS_SPEC.match(self.text()))
 
 
-_OPENS_SPEC = re.compile(r"(?:\s|;.*+)*+\(\s*[a-z-]+[\s)(]")
+_OPENS_SPEC = re.compile(r"(?i)(?:\s|(?:[;#]|//|```)[^\r\n]*+)*+\(\s*+[a-z-]++[\s)(]")
 
 SpecLike = Source | Lifted | os.PathLike[str] | str | Z3Expression | Sequence[Z3Expression]
 CodeLike = Source | Synthesized | Listing | os.PathLike[str] | str | bytes | Sequence[str]

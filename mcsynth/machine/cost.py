@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, total_ordering
 from typing import TYPE_CHECKING, SupportsFloat, cast
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, choices
 from ..term import Term, const
 from .instruction import Address, Instruction, Operand, Program
 from .isa import Isa
@@ -33,7 +33,7 @@ class Cost:
 
     def __post_init__(self) -> None:
         if not self.function and self.name not in COSTS:
-            hint = suggestion(self.name, COSTS) or f"; there are {', '.join(COSTS)}"
+            hint = choices(self.name, COSTS)
             raise InputError(f"unknown cost {self.name!r}{hint}")
         if self.cpu is not None:
             self.speed(())  # reports an unknown core now, not at the first tie

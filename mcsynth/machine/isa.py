@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, choices, suggestion
 from ..term import ByteOrder, Term, memory
 from .instruction import Code, Form, Instruction, Program
 from .location import Location
@@ -184,8 +184,9 @@ class Isa:
         """The forms that may be emitted when the given optional features are present."""
         for name in features:
             if name not in self.features:
-                known = ", ".join(self.features) or "none"
-                raise InputError(f"{self.name} has no feature {name!r}; it has {known}")
+                raise InputError(
+                    f"{self.name} has no feature {name!r}{choices(name, self.features)}"
+                )
         return tuple(form for form in self.forms if not form.feature or form.feature in features)
 
     def __reduce__(self) -> tuple[Callable[[str], Isa], tuple[str]]:
@@ -218,5 +219,5 @@ def find_isa(name: str) -> Isa:
     if name != name.lower():
         return find_isa(name.lower())
     if name not in targets():
-        raise InputError(f"unknown ISA {name!r}; there are {', '.join(sorted(targets()))}")
+        raise InputError(f"unknown ISA {name!r}{choices(name, sorted(targets()))}")
     return targets()[name]()()

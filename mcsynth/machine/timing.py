@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from ..errors import InputError
+from ..errors import InputError, choices
 from ..term import Term
 from .dataflow import Dataflow, Touch, dataflow
 from .instruction import Instruction, Program
@@ -132,5 +132,5 @@ def speed_model(isa: Isa, cpu: str | None = None) -> SpeedModel:
     cores = isa.cores() if isa.cores else {"generic": Core()}
     name = next(iter(cores)) if cpu is None else cpu.lower()
     if name not in cores:
-        raise InputError(f"{isa.name} has no timings for {cpu!r}; it has {', '.join(cores)}")
+        raise InputError(f"{isa.name} has no timings for {cpu!r}{choices(cpu, cores)}")
     return SpeedModel(isa, cores[name])

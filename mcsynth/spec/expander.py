@@ -19,7 +19,7 @@ from .written import Written, application
 
 _LITERAL = re.compile("#(?:x([0-9a-f]+)|b([01]+))")
 _NUMBER = re.compile("-?(?:[0-9]{1,20}|0x[0-9a-f]{1,16})")
-_BEYOND_QF_BV = ("forall", "exists", "lambda", "match", "as")
+_BEYOND_QF_BV = ("forall", "exists", "lambda", "match", "as", "bv2int", "bv2nat", "ubv_to_int")
 
 Scope = dict[str, Written | None]
 
@@ -91,7 +91,7 @@ class Expander:
 
     def _any(self, expression: Expression, within: Group, scope: Scope) -> Call[Written]:
         if isinstance(expression, str):
-            return scope.get(expression) or self._atom(expression, within)
+            return scope.get(expression) or self._atom(expression, within, scope)
         group, name = expression, head(expression)
         if self._depth:
             self._charge(len(group), group)
@@ -103,6 +103,9 @@ class Expander:
             return self._decimal_literal(group)
         if not group or name in _BEYOND_QF_BV or head(group[0]) in _BEYOND_QF_BV:
             raise self.source.error(f"{shown(group)} is not a term of QF_BV", group)
+        built_in = None if name and group[0] in self.functions else self.operators.get(name)
+        if built_in and built_in.indices:
+            raise self.source.error(f"write ((_ {name}{' N' * built_in.indices}) TERM)", group)
         args: list[Written] = []
         for item in group[1:]:
             if not isinstance(item, str):
@@ -110,12 +113,12 @@ class Expander:
             elif name in GRANTS and len(args) == 1 and (size := numeral(item)) is not None:
                 args.append(Written(const(size, size.bit_length() + 1)))
             else:
-                args.append(scope.get(item) or self._atom(item, group))
+                args.append(scope.get(item) or self._atom(item, group, scope))
         if name and (function := self.functions.get(str(group[0]))):
             return (yield self._call(function, args, group))
         return self._built_in(group, args)
 
-    def _atom(self, name: str, within: Group) -> Written:
+    def _atom(self, name: str, within: Group, scope: Scope) -> Written:
         found = self.constants.get(name) or self._predeclared.get(name.upper())
         if found := found or self._known.get(name):
             return found
@@ -129,7 +132,10 @@ class Expander:
             raise self.source.error(cause, within, name)
         if name in self.functions or name.lower() in self.operators:
             raise self.source.error(f"{shown(name)} needs arguments", within, name)
-        hint = suggestion(name, [*self._predeclared, *self.constants])
+        known = [*self._predeclared, *self.constants, *filter(scope.get, scope)]
+        hint = suggestion(re.sub("[`\xb4]", "'", name), known)
+        if name in ("#", "//", "/*", "--"):
+            hint = "; a comment starts with ;"
         line = self.source.line(within, name)
         raise ForeignName(f"unknown name {shown(name)}{hint}", self.source.file, line)
 
@@ -221,6 +227,7 @@ class Expander:
             return f"{name} is not a function: it has a pair of parentheses too many"
         usual = {"+": "bvadd", "-": "bvsub", "*": "bvmul", "<": "bvult", ">": "bvugt", "==": "="}
         usual |= {"<=": "bvule", ">=": "bvuge", "&": "bvand", "^": "bvxor", "!=": "distinct"}
+        usual |= {"load": f"load{self.isa.word}"}
         known = [*self.operators, *self.functions]
         return f"unknown function {name}{suggestion(usual.get(name, name), known)}"
 

@@ -12,7 +12,7 @@ from .written import Written
 # Before a declared name, it says "a symbol, whatever this looks like", and is no part of it.
 SYMBOL_MARK = "&"
 
-_PRIMES = re.compile("['`\u2019\u2032\u00b4]")
+_PRIMES = re.compile("['`\u00b4]")
 # As people spell a prime without one: EAX1, EAX_, CF_next.
 _SAID_OTHERWISE = re.compile(
     r"(.{3,8}?)_?[P\d_]|(.{2,8}?)[_.!@-]?(?:PRIMED?|POST|NEW|NEXT|OUT|AFTER|FINAL)"

@@ -138,6 +138,8 @@ def _preconditions(script: Script, source: Source) -> Iterator[Statement]:
             yield definition
         elif is_condition and _is_meant_as_pre(name.lower()) and source.count(name) == 1:
             raise definition.error(f"{name} is never used; did you mean pre?")
+        elif is_condition and name.lower() == "post" and source.count(name) == 1:
+            raise definition.error(f"{name} is never used; add (assert {name})")
 
 
 def _is_meant_as_pre(name: str) -> bool:

@@ -12,6 +12,13 @@ from .theory import BOOL, GRANTS, MEMORY, SYNONYMS, checked_width, sort_name
 from .written import Written
 
 _SETTINGS = ("isa", "scratch", "live-out", "accesses", "features", "expect-cost", "expect-status")
+# Other keys are passed over, but these would be taken for settings.
+_ELSEWHERE = {
+    **dict.fromkeys(("arch", "target"), "use :isa"),
+    **dict.fromkeys(("clobber", "clobbers", "dead"), "use :scratch"),
+    **dict.fromkeys(("pre", "assume"), "write (define-fun pre () Bool TERM)"),
+    **{key: f"use --{key}" for key in ("abi", "cost", "stack-scratch", "max-bytes", "max-cost")},
+}
 _LISTS = ("scratch", "live-out", "features")
 # These only ask a solver to talk, so leaving them out loses nothing of the spec.
 _SILENT = ("set-info", "set-logic", "check-sat", "echo", "exit")
@@ -51,6 +58,8 @@ def read_info(source: Source) -> dict[str, str]:
         value = " ".join(unquoted(each) if isinstance(each, str) else shown(each) for each in atoms)
         if key not in _SETTINGS and (meant := one_slip_from(key, _SETTINGS)):
             raise source.error(f"unknown key :{shown(key)}; did you mean :{meant}?", command)
+        if key in _ELSEWHERE:
+            raise source.error(f":{key} is no setting; {_ELSEWHERE[key]}", command)
         if key == "accesses" and value not in ("written", "granted"):
             raise source.error(':accesses is "written" or "granted"', command)
         if key in _LISTS and key in info:

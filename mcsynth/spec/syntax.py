@@ -13,6 +13,8 @@ from .limits import MOST_CHARACTERS, MOST_NESTING, MOST_TOKENS
 _TOKEN = re.compile(r'[()]|[^\s()|";]+|\|[^|]*\||;.*|(?:"[^"]*")++|[|"]')
 # Bars mean nothing, unless the name would be taken for a literal or a keyword without them.
 _BARRED_NAME = re.compile(r'\|[^0-9#":|]')
+# What editors and web pages make of plain text.
+_AS_TYPED = str.maketrans({"\ufeff": "", "\u200b": "", "\r": "\n", "\u2019": "'", "\u2032": "'"})
 
 
 class Group(list["Group | str"]):
@@ -32,7 +34,7 @@ class Source:
         self.file = file
         if len(text) > MOST_CHARACTERS:
             raise InputError(f"longer than the limit of {MOST_CHARACTERS:,} characters", file)
-        self._text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+        self._text = text.replace("\r\n", "\n").translate(_AS_TYPED)
         if "\0" in text:
             line = self._line_at(self._text.index("\0"))
             raise InputError("a NUL character: a spec is UTF-8 text", file, line)

@@ -128,3 +128,11 @@ def test_a_function_is_picked_from_each_input_that_has_it():
     assert mcsynth.verify(whole, "sub eax, 1", function="g")
     assert mcsynth.verify(whole, whole.replace("dec", "not"), function="f")
     assert not mcsynth.verify(whole, whole.replace("dec", "not"), function="g")
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["(ASSERT (= eax' ebx))", "(assert (= EAX\u2019 EBX))", "; größer\r(assert (= EAX' EBX))"],
+)
+def test_a_spec_is_told_from_code_however_it_was_typed(spec):
+    assert mcsynth.verify(spec, "mov eax, ebx")
