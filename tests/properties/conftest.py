@@ -4,6 +4,7 @@ MCSYNTH_ROUNDS=100 runs a hundred times the cases, MCSYNTH_SEED=7 draws others, 
 runs only the one with that number. Searches get counted work, so a case repeats exactly.
 """
 
+import gc
 import math
 import os
 import traceback
@@ -22,6 +23,7 @@ _MOST_FAILURES = 10
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cases(count, *needed): each of `needed` must be tallied")
+    gc.set_threshold(100_000)  # as the commands do
 
 
 @pytest.fixture

@@ -53,9 +53,11 @@ def _is_plain_to_see(refuted: Refuted):
 
 @pytest.mark.cases(12, "mutants proved and run", "mutants refuted and seen to differ")
 def test_a_mutant_is_proved_only_if_it_runs_alike(name, random, tally):
-    given = subject(random, find_isa(name), random.randint(2, 6), random.random() < 0.25)
-    if runs := given.runs(random, 12):
-        judge_mutants(random, tally, given, given.program, runs, 16)
+    given = subject(
+        random, find_isa(name), random.choice((2, 2, 2, 3, 3, 4, 6)), random.random() < 0.15
+    )
+    if runs := given.runs(random, 8):
+        judge_mutants(random, tally, given, given.program, runs, 30)
 
 
 @pytest.mark.cases(30, "compared")

@@ -56,6 +56,8 @@ def test_optimized_code_runs_as_the_original(name, random, tally, effort):
     isa = find_isa(name)
     given = subject(random, isa, random.randint(2, 5), random.random() < 0.06)
     search = search_options(random, isa, effort)
+    if random.random() < 0.1:
+        search |= {"max_bytes": len(given.code.data) + random.choice((0, 4, 8)), "pad": True}
     result = mcsynth.optimize(given.as_input(random), **given.options.given, **search)
     assert result.ok and result.saving >= 0, (given, search)
     judge_answer(random, tally, given, result.best, search["features"])
