@@ -3,6 +3,7 @@ interpreter of known targets can follow."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from .codec import X86Codec
 
 _LONGEST = 15
-_CALL, _RETURN_AND_RELEASE = 0xE8, 0xC2
+_CALL = 0xE8
 
 
 def _call(cpu: Cpu, target: Operand, back: Term) -> None:
@@ -45,11 +46,9 @@ def fetch(codec: X86Codec, data: bytes, address: int) -> tuple[int, Instruction]
     back = symbol(ORIGIN, word) + (address + size)
     if direct := codec.jumps.decode(piece.data, address):
         return size, direct
-    if (back_to_caller := decoder.returned(piece)) and not back_to_caller.pops:
-        return size, Instruction(RETURN)
-    if piece.data[0] == _RETURN_AND_RELEASE:
-        released = int.from_bytes(piece.data[1:], "little")
-        return size, Instruction(Form("ret", (), partial(_return, released), jumps=True))
+    if ending := decoder.returned(piece):
+        popping = replace(RETURN, meaning=partial(_return, ending.pops))
+        return size, Instruction(popping if ending.pops else RETURN)
     if mnemonic.startswith("endbr"):
         return size, codec.matcher.instruction(Statement("nop"))
     if mnemonic == "call" and piece.data[0] == _CALL:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from ..budget import Budget
-from ..deadline import cut_off
 from ..errors import InputError
 from ..files import check_destinations, write_atomically
 from ..machine import Cost, Isa, split_names
@@ -28,7 +27,7 @@ from .code import read_code
 from .context import Condition, ContextOptions, Names, assumed, precondition
 from .hex_text import hex_bytes
 from .operations import validate
-from .programs import File, file_mode, loaded_file, loaded_program
+from .programs import File, file_mode, in_time, loaded_file, loaded_program
 from .reports import Patched
 from .sources import CodeLike, Source, SpecLike, as_source
 
@@ -80,35 +79,33 @@ def patch(
     check_destinations([source.name, what.name], [path] if path else [])
 
     timeout = options.get("timeout")
-    budget = (
-        Budget() if timeout is None else Budget(seconds=timeout - (time.perf_counter() - start))
-    )
-    program = loaded_program(source, options.get("isa"))
-    if program.kind in ("object", "pe"):
-        raise InputError("only a linked ELF program or library can be patched", source.name)
-    isa = program.isa
+    budget, target = Budget() if timeout is None else Budget(seconds=timeout), None
 
     def work() -> tuple[bytes, list[Edit]]:
-        with cut_off(budget):
-            analysis = analyse(program, in_place=True, budget=budget)
-            subject = Subject(analysis, ElfFile(source.read(), isa.word))
-            sites = find_sites(subject, when, places, patterns, _bytes(expect or b""))
-            behaviour = _behaviour(subject, what, {"pre": options.get("pre")})
-            drafter = Drafter(subject, _settings(isa, options, behaviour), budget)
-            scratch = bits_of(isa, isa.named(options.get("scratch") or ()))
-            return patched(subject, behaviour, sites, drafter, scratch)
-        raise TimeoutError("the time ran out before all sites were patched")
+        nonlocal target
+        program = loaded_program(source, options.get("isa"))
+        if program.kind in ("object", "pe"):
+            raise InputError("only a linked ELF program or library can be patched", source.name)
+        isa, target = program.isa, program.isa.name
+        analysis = analyse(program, in_place=True, budget=budget)
+        subject = Subject(analysis, ElfFile(source.read(), isa.word))
+        sites = find_sites(subject, when, places, patterns, _bytes(expect or b""))
+        behaviour = _behaviour(subject, what, {"pre": options.get("pre")})
+        drafter = Drafter(subject, _settings(isa, options, behaviour), budget)
+        scratch = bits_of(isa, isa.named(options.get("scratch") or ()))
+        return patched(subject, behaviour, sites, drafter, scratch)
 
     try:
-        data, edits = work()
+        data, edits = in_time(budget, work)
     except (NotFound, TimeoutError, KeyboardInterrupt) as stop:
         message, seconds = str(stop) or "interrupted", time.perf_counter() - start
-        message += "; give a longer --timeout" * isinstance(stop, TimeoutError)
-        return Patched(source.name, "undecided", isa.name, message, seconds, not str(stop))
+        if isinstance(stop, TimeoutError):
+            message = "the time ran out before all sites were patched; give a longer --timeout"
+        return Patched(source.name, "undecided", target, message, seconds, not str(stop))
     if path:
         write_atomically(path, data, mode=file_mode(source))
     seconds, written = time.perf_counter() - start, str(path) if path else None
-    return Patched(source.name, "ok", isa.name, seconds=seconds, edits=tuple(edits), output=written)
+    return Patched(source.name, "ok", target, seconds=seconds, edits=tuple(edits), output=written)
 
 
 def _settings(isa: Isa, options: PatchOptions, behaviour: Behaviour) -> Settings:

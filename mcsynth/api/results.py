@@ -74,10 +74,13 @@ class Listing:
 
     def lines(self, syntax: Syntax) -> list[str]:
         lines = [self.isa.toolchain.landing_text] * self.lands
-        lines += format_program(self.isa, self.program, syntax, self.label)
+        lines += self._code_lines(syntax)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
         return lines + [self._return(syntax)[0]] * self.returns
+
+    def _code_lines(self, syntax: Syntax) -> list[str]:
+        return format_program(self.isa, self.program, syntax, self.label)
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""

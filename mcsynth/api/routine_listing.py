@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
+from ..errors import InputError
 from ..machine import Program, Syntax
 from ..machine.jumps import format_program
 from ..rewrite.routine.source import Routine
@@ -14,6 +15,7 @@ from ..term import leaves
 from .results import Listing, Record
 
 _ALIGNMENT, _PER_LINE = 64, 16  # bytes
+_PLAIN_NAME = re.compile(r"(?![\d$])[\w.$]+(@+[\w.]+)?")
 _LABEL = "_the_label_"  # stands for the label, which may yet be changed
 
 
@@ -27,12 +29,10 @@ class RoutineListing(Listing):
 
     @property
     def instructions(self) -> int:
-        return self.count + self.returns
+        return self.lands + self.count + self.returns
 
-    def lines(self, syntax: Syntax) -> list[str]:
-        name = re.sub(r"\W", "_", self.label, flags=re.ASCII)
-        lines = [line.replace(f".L{_LABEL}", f".L{name}") for line in self.texts[syntax]]
-        return lines + [self.isa.toolchain.return_text] * self.returns
+    def _code_lines(self, syntax: Syntax) -> list[str]:
+        return [line.replace(f".L{_LABEL}", f".L{self.label}") for line in self.texts[syntax]]
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         return [*super().source_lines(syntax), *self._data_lines()]
@@ -56,7 +56,10 @@ class RoutineListing(Listing):
 
 def listing_of(routine: Routine, program: Program, cost: float) -> RoutineListing:
     isa, code = routine.isa, routine.isa.codec.encode(program)
-    names = (leaf.name for leaf in leaves(each.value for each in code.relocations))
+    names = [leaf.name for leaf in leaves(each.value for each in code.relocations)]
+    for name in (routine.label, *names) if routine.follows_abi else ():
+        if not _PLAIN_NAME.fullmatch(name):
+            raise InputError(f"the symbol {name!r} cannot be written in assembly", routine.name)
     label = _LABEL if routine.label else ""
     return RoutineListing(
         isa,
@@ -64,6 +67,8 @@ def listing_of(routine: Routine, program: Program, cost: float) -> RoutineListin
         cost,
         returns=routine.returns,
         label=routine.label,
+        lands=routine.lands,
+        pops=routine.pops or 0,
         texts={each: format_program(isa, program, each, label) for each in get_args(Syntax)},
         count=len(program),
         copies={name: data for name in names if (data := routine.addresses.copy(name))},

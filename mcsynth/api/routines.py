@@ -190,7 +190,9 @@ class _Job:
             return Function(binary, source.function, split_names(read_only))
         if read_only:
             raise InputError("--read-only needs a binary; give contents with --known", source.name)
-        [given] = read_code([source], isa, lambda isa: clobbering(isa, self._context))
+        [given] = read_code(
+            [source], isa, lambda isa: clobbering(isa, self._context), keeps_frame=True
+        )
         return Routine(Addresses(given.isa), given.name, given.snippet, given.label)
 
     @property

@@ -20,6 +20,7 @@ FUNCTIONS = re.findall(r"^(NARROW|WIDE)\((\w+)\)", (HERE / "functions.c").read_t
     [
         ("ia32", "-Os -fno-pic", "sliced_foreign_pointer"),
         ("x64", "-O2 -msse2 -fstack-protector-all", "sliced_foreign_pointer"),
+        ("ia32", "-O0 -fPIC", "sliced_foreign_pointer"),
         ("x64", "-O2 -fno-pic", "sliced_foreign_pointer"),
     ],
 )
@@ -67,3 +68,17 @@ def test_what_the_loader_copies_from_a_library_is_not_taken_for_zero(tmp_path):
     compile_c(find_isa("x64"), tmp_path, "-O1", "a.c")
     result = mcsynth.specialize(tmp_path / "a.out", function="main", timeout=0)
     assert "in6addr_loopback+0xf" in result.asm[0]
+
+
+def test_a_landing_mark_and_a_return_that_pops_stay(tmp_path):
+    (tmp_path / "a.c").write_text("__attribute__((stdcall)) int f(int a, int b) { return a * b; }")
+    compile_c(find_isa("ia32"), tmp_path, "-O1", "-fcf-protection", "-c", "a.c")
+    result = mcsynth.specialize(tmp_path / "a.o", "[esp+8]=3", function="f", timeout=0)
+    assert (result.asm[0], result.asm[-1]) == ("endbr32", "ret 8")
+
+
+def test_a_symbol_cannot_add_statements_to_the_result(tmp_path):
+    (tmp_path / "a.s").write_text('.globl "f;nop"\n.type "f;nop", @function\n"f;nop": ret\n')
+    compile_c(find_isa("x64"), tmp_path, "-c", "a.s")
+    with pytest.raises(mcsynth.InputError, match="cannot be written"):
+        mcsynth.specialize(tmp_path / "a.o", function="f;nop", timeout=0)

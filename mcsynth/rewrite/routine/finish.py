@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...errors import InputError
-from ...machine import Address, Instruction, Location, Operand, Program
+from ...machine import Instruction, Location, Program
 from ...machine.blocks import END, Block, laid_out
+from ...machine.operands import mapped
 from ...proof import Proved
 from ...search import Settings
-from ...term import Term, offset, symbol
+from ...term import offset, symbol
 from .facts import STACK, Unproved, World
 from .graph import Graph, Node
 from .narrow import Kept, Needs, narrowed
@@ -133,19 +134,11 @@ def _prove(world: World, node: Node, block: Pruned, decides: bool) -> None:
 
 def _linkable(kept: Kept) -> Instruction:
     routine, branching = kept.effects.world.routine, kept.effects.isa.branching
-    named = routine.addresses.named
-
-    def linkable(operand: Operand) -> Operand:
-        if isinstance(operand, Address):
-            return replace(operand, displacement=named(operand.displacement))
-        return named(operand) if isinstance(operand, Term) else operand
-
     try:
-        operands = tuple(map(linkable, kept.instruction.operands))
+        named = mapped(kept.instruction, lambda at: at, routine.addresses.named)
     except InputError as error:
         raise routine.refusal(kept.step.address, error.cause) from None
-    form = branching.always if branching and kept.step.is_tail else kept.instruction.form
-    return Instruction(form, operands)
+    return replace(named, form=branching.always) if branching and kept.step.is_tail else named
 
 
 def _leaves_debt(graph: Graph, found: Slice) -> bool:

@@ -16,7 +16,8 @@ from ...machine import (
     Program,
     RegisterKind,
 )
-from ...term import Term, const, var
+from ...machine.operands import fitting
+from ...term import const, var
 
 
 def stack_step(isa: Isa, distance: int) -> Instruction:
@@ -29,10 +30,8 @@ def with_operands(
     isa: Isa, like: Instruction, operands: tuple[Operand, ...]
 ) -> Iterator[Instruction]:
     """The same operation on other operands, in each form that has an encoding."""
-    for form in _forms_named(isa)[like.form.mnemonic]:
-        if len(form.kinds) == len(operands) and all(map(_admits, form.kinds, operands)):
-            instruction = Instruction(form, operands)
-            yield from [instruction] * is_encodable(isa, (instruction,))
+    instructions = fitting(_forms_named(isa)[like.form.mnemonic], operands)
+    return (each for each in instructions if is_encodable(isa, (each,)))
 
 
 def is_encodable(isa: Isa, program: Program) -> bool:
@@ -40,18 +39,6 @@ def is_encodable(isa: Isa, program: Program) -> bool:
         return bool(isa.codec.encode(program))
     except InputError:
         return False
-
-
-def _admits(kind: object, operand: Operand) -> bool:
-    if isinstance(kind, RegisterKind):
-        return operand in kind.choices
-    if isinstance(kind, MemoryKind):
-        return isinstance(operand, Address) and operand.width == kind.width
-    return (
-        isinstance(operand, Term)
-        and isinstance(kind, ImmediateKind)
-        and kind.width == operand.width
-    )
 
 
 @cache

@@ -60,7 +60,9 @@ class Function(Routine):
             else LinkedAddresses(binary, read_only)
         )
         super().__init__(addresses, f"{binary.file}:{name}", Snippet((), returns=True), label)
-        self.entry, self.end = starts[name], -1
+        self.entry, self.end, self.pops = starts[name], -1, None
+        mark = self.isa.toolchain.landing_bytes
+        self.lands = bool(mark) and binary.code_at(self.entry, len(mark)) == mark
         self.inlining, self.has_inlined = Inlining.ALL, False
         self._called_directly: set[Term] = set()
         self._binary, self._fetch = binary, cache(self._decode)

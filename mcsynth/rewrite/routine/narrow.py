@@ -145,7 +145,10 @@ def _setting(step: Step, whole: Location, bits: int) -> Instruction | None:
     value = cpu.peek(whole)
     if value.is_const and whole.width > 1:
         return Instruction(forms[RegisterKind, ImmediateKind, whole.width], (whole, value))
-    if whole.width > 1 and (address := _address(step, value, 0)):
+    inputs = dataflow(cpu.isa, step.instruction).inputs
+    is_loaded = cpu.cells_read and whole is not cpu.isa.stack_pointer
+    sources = [at for at in cpu.isa.registers if at.initial in inputs and not is_loaded]
+    if whole.width > 1 and (address := _address(step, value, 0, sources)):
         return Instruction(forms[RegisterKind, MemoryKind, whole.width], (whole, address))
     for at in whole_and_parts(cpu.isa, whole)[1:]:
         part = cpu.peek(at)
@@ -160,28 +163,23 @@ def _storing(step: Step) -> Instruction | None:
     written = [each for each in step.instruction.operands if isinstance(each, Address)]
     if not is_linked(value) or not written or cpu.isa.stack_pointer in cpu.assigned:
         return None
-    address = _address(step, write.address, value.width) or written[0]
+    address = _address(step, write.address, value.width, []) or written[0]
     return Instruction(movers(cpu.isa)[MemoryKind, ImmediateKind, value.width], (address, value))
 
 
-def _address(step: Step, value: Term, width: int) -> Address | None:
-    """An operand for a value that is known, or is a register plus a number."""
+def _address(step: Step, value: Term, width: int, sources: list[Location]) -> Address | None:
+    """An operand for a value that is known, or is a register plus a number.
+
+    If the stack pointer may drift, that must be one of the `sources` that the value comes from.
+    """
     isa = step.cpu.isa
     if is_linked(value):
         return Address(width, value)
-    for base in _bases(step):
+    for base in sources if step.cpu.world.may_drift else (isa.stack_pointer, *isa.registers):
         distance = offset(value, step.cpu.facts.value(base) or base.initial)
         if distance is not None:
             return Address(width, const(distance, isa.word), base)
     return None
-
-
-def _bases(step: Step) -> list[Location]:
-    """If the stack pointer may drift, no other register can stand in for one that is read."""
-    isa, bases = step.cpu.isa, [step.cpu.isa.stack_pointer, *step.cpu.isa.registers]
-    if not step.cpu.world.may_drift:
-        return bases
-    return [at for at in bases if at.initial in dataflow(isa, step.instruction).inputs]
 
 
 def _with_known_operands(step: Step) -> Iterator[Instruction]:
@@ -209,7 +207,7 @@ def _restated(step: Step, operand: Operand) -> Iterator[Operand]:
     total = before.address(operand)
     is_in_frame = (cell := cell_at(total)) and cell.anchor == STACK
     if (is_linked(total) or (world.folds and is_in_frame)) and (
-        whole := _address(step, total, operand.width)
+        whole := _address(step, total, operand.width, [])
     ):
         yield whole
     if operand.index and (index := facts.value(operand.index)) and index.is_const:

@@ -79,7 +79,8 @@ class Routine:
 
     def __init__(self, addresses: Addresses, name: str, snippet: Snippet, label: str = "") -> None:
         self.isa, self.addresses, self.name, self.label = addresses.isa, addresses, name, label
-        self.returns = snippet.returns
+        self.returns, self.lands = snippet.returns, snippet.lands
+        self.pops: int | None = snippet.pops  # None until a return is seen
         self.entry, self.end = 0, len(snippet.program)
         self._snippet = snippet
 

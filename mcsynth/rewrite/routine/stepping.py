@@ -5,7 +5,7 @@ from dataclasses import replace
 from ...errors import InputError
 from ...machine import Instruction
 from ...machine.jumps import jump
-from ...term import TRUE, Term, symbol
+from ...term import TRUE, Term, offset, symbol
 from .facts import STACK, Facts, World
 from .forms import stack_step
 from .graph import Step
@@ -27,7 +27,7 @@ def advance(world: World, address: int, facts: Facts) -> Advance:
     following, instruction = routine.fetch(address)
     operands, is_call = instruction.operands, len(instruction.operands) == 2
     if instruction.form.jumps and not operands and not facts.returns:
-        _check_return(world, instruction, facts)
+        _note_return(world, instruction, facts)
         return [], None
     if instruction.form.jumps and is_call:
         target = KnowingCpu(world, facts)[operands[0]]
@@ -61,15 +61,15 @@ def _after(world: World, facts: Facts, instruction: Instruction) -> KnowingCpu:
     return cpu
 
 
-def _check_return(world: World, instruction: Instruction, facts: Facts) -> None:
+def _note_return(world: World, instruction: Instruction, facts: Facts) -> None:
     isa, stack = world.isa, world.isa.stack_pointer
     if facts.value(stack) not in (None, symbol(STACK, isa.word)):
         raise InputError("it returns, but not to the caller")
-    if (
-        KnowingCpu(world, Facts()).run([instruction]).peek(stack)
-        is not stack.initial + isa.word // 8
-    ):
-        raise InputError("it pops its arguments as it returns, which is out of reach")
+    released = offset(KnowingCpu(world, Facts()).run([instruction]).peek(stack), stack.initial)
+    pops = (released or 0) - isa.word // 8
+    if world.routine.pops not in (None, pops):
+        raise InputError("its returns pop different numbers of bytes")
+    world.routine.pops = pops
 
 
 def _call(world: World, address: int, facts: Facts, callee: Term, back: int) -> Advance:

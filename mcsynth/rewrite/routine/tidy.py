@@ -36,7 +36,7 @@ def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
             choices = (
                 each
                 for at in holders
-                if cpu.peek(at) is value
+                if cpu.peek(at) is value and at.whole is not isa.stack_pointer
                 for each in with_operands(isa, kept.instruction, (*operands[:-1], at))
             )
             kept = Kept.of(kept.step, next(choices, kept.instruction), kept.after)

@@ -6,17 +6,16 @@ That may lie elsewhere: a compiler turns `table[c - 'a']` into an access at `tab
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 
 from ...errors import InputError
-from ...machine import Address, Instruction, Operand
+from ...machine import Instruction
+from ...machine.operands import mapped
 from ...program import Binary
 from ...program.image import Field, Section
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol, to_signed
 from .linked import LinkedAddresses
-from .source import cell_at
 
 _LARGEST_COPY = 1 << 16  # bytes
 
@@ -27,6 +26,10 @@ class ObjectAddresses(LinkedAddresses):
     def __init__(self, binary: Binary, read_only: Collection[str], function: range) -> None:
         super().__init__(binary, read_only)
         self._function, self._copies = function, dict[str, bytes]()
+        self._table = binary.table or 0
+        # The origin again, for what counts from the table: the usual one would cancel out.
+        self._nameless_origin = symbol(".origin", binary.isa.word)
+        self._anchors[self._nameless_origin.name] = 0
 
     def completed(
         self, instruction: Instruction, section: Section, at: int, end: int
@@ -36,37 +39,33 @@ class ObjectAddresses(LinkedAddresses):
             return super().completed(instruction, section, at, end)
         name, _, mark = field.symbol.partition("@")
         held = to_signed(self._held(section, at, field.size), 8 * field.size)
-        shown, table = held + end * field.relative, self._binary.table or 0
+        shown, from_table = held + end * field.relative, bool(mark) and not field.relative
+        address = shown + self._table * from_table
         if mark and not mark.endswith("OFF"):
-            if not field.relative and not any(
-                isinstance(x, Address) and x.base for x in instruction.operands
-            ):
-                return super().completed(instruction, section, at, end)
-            self.slots[held + (at if field.relative else table) - field.addend] = name
-            return instruction
-        if name:
+            self.slots[address - field.addend - (end - at) * field.relative] = name
+            anchor, addend = self._origin, address
+        elif name:
             addend = field.addend + (end - at) * field.relative
-            anchor, addend = self._anchored(name, addend, shown + table * bool(mark))
+            anchor, addend = self._anchored(name, addend, address)
         elif not field.relative and self._binary.section_at(held):
             anchor, addend = self._origin, held
         else:
             return instruction  # a distance, which counts from where the instruction is
+        if from_table and anchor is self._origin:
+            anchor = self._nameless_origin
 
-        def completed(operand: Operand) -> Operand:
-            if isinstance(operand, Address):
-                return replace(operand, displacement=completed(operand.displacement))  # type: ignore[arg-type]
-            if not isinstance(operand, Term) or operand.width < 32:
-                return operand
-            if (linear_form(operand)[1] - shown) % (1 << 32):
-                return operand
+        def completed(term: Term) -> Term:
+            if term.width < 32 or (linear_form(term)[1] - shown) % (1 << 32):
+                return term
             if field.relative or 8 * field.size == anchor.width:
-                return anchor + addend - (self._origin + table if mark else 0)
-            return sext(extract(anchor, 0, 32), operand.width) + addend
+                return anchor + addend - (self._origin + self._table if from_table else 0)
+            return sext(extract(anchor, 0, 32), term.width) + addend
 
-        operands = tuple(map(completed, instruction.operands))
-        if operands == instruction.operands and anchor is not self._origin:
+        if (
+            linked := mapped(instruction, lambda at: at, completed)
+        ) == instruction and anchor is not self._origin:
             raise InputError("a relocation does not cover one of its operands")
-        return replace(instruction, operands=operands)
+        return linked
 
     def _filled(self, section: Section, address: int) -> Term | None:
         """An address, or in a jump table the distance to some code."""
@@ -85,10 +84,16 @@ class ObjectAddresses(LinkedAddresses):
         return anchor + addend
 
     def named(self, number: Term) -> Term:
-        if self._origin in leaves([number]):
-            cell = cell_at(number)
-            raise self._nameless(cell.offset if cell else self._binary.table or 0)
-        return number
+        """In the result the table lies at 0, so what counts from it becomes an address."""
+        addends, distance = linear_form(number)
+        if self.is_table(number):
+            return const(0, number.width)
+        if addends.get(self._origin) == number.ones and len(addends) == 2:
+            [anchor] = addends.keys() - {self._origin}
+            number = anchor + (distance + self._table)
+        if {self._origin, self._nameless_origin}.isdisjoint(leaves([number])):
+            return number
+        raise self._nameless(linear_form(number)[1])
 
     def copy(self, name: str) -> bytes | None:
         return self._copies.get(name)
