@@ -55,7 +55,7 @@ def ppc32() -> Isa:
             "blr", RETURN, elf_machine=20, disassembler=_disassembler, debian=_CROSS_LIBRARIES
         ),
         emulator=_emulator,
-        recipes=(_summary_overflow(*PREFERRED[:2]),),
+        recipes=(_summary_overflow(*PREFERRED[:2]), _exchange(*PREFERRED[:2])),
         flag_idiom=FlagIdiom(
             place,
             save=(_instruction("subfe", place, place, place),),  # 0 if CA is set, else -1
@@ -79,6 +79,10 @@ def _summary_overflow(result: Location, saved: Location) -> Program:
         _instruction("mtcrf", const(0xFF, 32), saved),
         _instruction("clrlwi", result, result, const(31, 32)),
     )
+
+
+def _exchange(a: Location, b: Location) -> Program:
+    return tuple(_instruction("xor", target, a, b) for target in (a, b, a))
 
 
 def _disassembler() -> Disassembler:

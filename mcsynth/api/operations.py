@@ -24,6 +24,7 @@ from .sources import CodeLike, Source, SpecLike, as_source
 
 CostLike = str | Callable[[Program], float]
 
+_SECONDS_TO_LOAD = 0.3
 _VERIFY_WORK = 60.0  # nominal seconds, without a time-out
 
 
@@ -58,7 +59,7 @@ def synthesize_read(
 ) -> Synthesized:
     """For a spec whose reading began at the time `start`."""
     features = [*split_names(options.get("features") or ()), file.info.get("features", "")]
-    options = options | {"features": features}
+    options = options | {"features": features, "timeout": _left(options.get("timeout"), start)}
     return Synthesized(name, **_search(file.spec, cost, options), seconds=_since(start))
 
 
@@ -79,9 +80,11 @@ def optimize(
     [given] = _read_code([source], options)
     original = _listing(given, _checked(cost), options.get("cpu"))
     spec, assumption = spec_of_code(given, options)
+    timeout = options.get("timeout")
+    options["timeout"] = _left(timeout and timeout / 2 if generalize else timeout, start)
     result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
     if generalize and result.answers and not result.interrupted:
-        result = _with_rule(result, spec, options.get("timeout"))
+        result = _with_rule(result, spec, _left(timeout, start))
     return replace(result, assumed=assumption, seconds=_since(start))
 
 
@@ -135,6 +138,7 @@ def verify(
         original, candidate = _read_code([first, second], options)
         require_same_frame(original, candidate)
         spec, assumption = spec_of_code(original, options)
+    timeout = _left(timeout, start)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
     listing = _listing(candidate, "length")
     verdict: Verdict = Undecided("neither a proof nor a counterexample was found in the time")
@@ -282,6 +286,11 @@ def _inputs(state: Valuation, spec: Spec) -> tuple[tuple[str, int, int], ...]:
     order = {location.initial: index for index, location in enumerate(spec.isa.locations)}
     leaves = sorted(state.values, key=lambda leaf: (order.get(leaf, len(order)), leaf.name))
     return tuple((leaf.name, state.values[leaf], leaf.width) for leaf in leaves)
+
+
+def _left(timeout: float | None, start: float) -> float | None:
+    """A short time-out is not used up by loading the target, but long reading counts."""
+    return timeout and max(0, timeout - max(0, _since(start) - _SECONDS_TO_LOAD))
 
 
 def _since(start: float) -> float:

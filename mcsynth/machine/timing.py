@@ -132,5 +132,5 @@ def speed_model(isa: Isa, cpu: str | None = None) -> SpeedModel:
     cores = isa.cores() if isa.cores else {"generic": Core()}
     name = next(iter(cores)) if cpu is None else cpu.lower()
     if name not in cores:
-        raise InputError(f"{isa.name} has no timings for {cpu!r}{choices(cpu, cores)}")
+        raise InputError(f"{isa.name} has no timings for {cpu!r}{choices(name, cores)}")
     return SpeedModel(isa, cores[name])

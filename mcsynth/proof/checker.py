@@ -23,7 +23,7 @@ from .verdict import Proved, Refuted, Undecided, Verdict
 _SECONDS_A_CHECK = 3e-4
 _SECONDS_AN_INSTRUCTION = 1e-4
 LONG = 32  # instructions, past which an earlier proof of a similar program is worth having
-_MANY_ACCESSES = 24
+_MANY_ACCESSES = 3
 _UNCONFIRMED = "a counterexample did not hold"
 
 

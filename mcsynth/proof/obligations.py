@@ -135,11 +135,13 @@ def _accesses(spec: Spec, cpu: Cpu, seen: Samples | None) -> Iterator[Obligation
     exactly_allowed = set(spec.allowed)
     others = [access for access in dict.fromkeys(cpu.accesses) if access not in exactly_allowed]
     nearby = _by_base(spec.allowed if others else (), lambda grant: grant.address)
-    touched = _touched(spec.allowed, seen) if seen and others and spec.allowed else None
+    touched = None
     for access in others:
         near = nearby.get(_base(access.address), [])
         near = [grant for grant in near if _may_overlap(access, grant)]
         if any(each.claim is not TRUE for each in _legal(access, near, spec.isa)):
+            if seen and spec.allowed:
+                touched = touched or _touched(spec.allowed, seen)
             grants = [*dict.fromkeys(near + touched(access))] if touched else spec.allowed
             yield from _legal(access, grants, spec.isa)
 

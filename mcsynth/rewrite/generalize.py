@@ -29,7 +29,10 @@ def generalize(
     spec: Spec, before: Program, after: Program, seconds: float | None = None
 ) -> Rule | None:
     """`spec` is that of `before` in its context. None if not even the example is proved."""
-    rule, budget = _example(spec, before, after), Budget(_WORK, seconds or math.inf)
+    rule, budget = (
+        _example(spec, before, after),
+        Budget(_WORK, math.inf if seconds is None else seconds),
+    )
     if not isinstance(rule.verdict(Budget(_FIRST_PROOF)), Proved):
         return None
     for plainer in (replace(rule, stack_scratch=0, assumed=TRUE), replace(rule, assumed=TRUE)):

@@ -14,6 +14,7 @@ from ..machine import Cost, Isa
 from ..program.windows import Window
 from ..search import Settings
 from ..search.guided import Pass
+from ..term.warm_up import has_done_without
 from .anchors import anchors
 from .cache import RuleCache
 from .draft import Change, Draft, Step
@@ -63,6 +64,8 @@ class Job:
     def __call__(self, progress: Progress) -> Progress:
         try:
             return self._advance(progress, Budget(seconds=self.deadline - time.time()))
+        except MemoryError:
+            raise
         except Exception:  # one window must not cost a run of hours
             code = progress.window.code.data.hex()
             log.exception("mcsynth has a bug that shows on %s; please report this:", code)
@@ -90,7 +93,8 @@ class Job:
             rounds += not budget.exhausted
         steps = [(each.start, each.end, pattern.dump(each.replacement)) for each in draft.steps]
         if not known or rounds > known.effort or steps:
-            self.cache.put(isa, key, rounds, steps)
+            # Rounds that had to do without the kernels are left for a later run.
+            self.cache.put(isa, key, min(rounds, 1) if has_done_without() else rounds, steps)
         changes = draft.changes(budget) if len(steps) > taken else progress.changes
         return Progress(window, rounds, steps, tuple(changes))
 

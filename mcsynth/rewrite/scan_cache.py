@@ -13,6 +13,7 @@ from ..machine import Code, Isa, Relocation
 from ..program.certificate import stands_for
 from ..program.windows import Window
 from ..proof import Proved
+from ..search.exhaustive import kernel_for
 from ..term import linear_form, symbol
 from .draft import Change
 from .findings import Place
@@ -58,7 +59,8 @@ class KeptScan:
             for window, changes in survey.changes.items()
         ]
         found = [survey.coverage, rows]
-        effort = self.seconds if ran_out or UNREACHED in survey.coverage.left else math.inf
+        is_whole = not ran_out and UNREACHED not in survey.coverage.left
+        effort = math.inf if is_whole and kernel_for(self.isa).is_cached() else self.seconds
         self.scanner.cache.put(self.isa, self._key(), effort, [self._seal(found), found])
 
     def _key(self) -> object:

@@ -94,8 +94,6 @@ def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
     timeout = settings.timeout
     budget = Budget(seconds=math.inf if timeout is None else timeout)
     outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout / 2), start)
-    if outcome.answers and has_jumps(outcome.answers[0].program):
-        return replace(outcome, message="only straight-line code can be varied")
     return with_variety(outcome, spec, settings, budget) if outcome.answers else outcome
 
 

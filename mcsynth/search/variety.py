@@ -20,7 +20,8 @@ from ..deadline import cut_off
 from ..errors import InputError
 from ..machine import Address, Cost, Form, Location, Program
 from ..machine.dataflow import dataflow
-from ..machine.liveness import Live, live_before
+from ..machine.jumps import has_jumps, spliced
+from ..machine.liveness import Live, live_at, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Spec
 from ..term import Term, const
@@ -107,15 +108,12 @@ class _Variety:
             parent = parents[int(len(parents) * random.random() ** 2)] if parents else self._first
             size = min(len(parent), random.randint(1, _LONGEST_WINDOW))
             start = random.randint(0, len(parent) - size)
-            head, window, tail = (
-                parent[:start],
-                parent[start : start + size],
-                parent[start + size :],
-            )
+            window = parent[start : start + size]
             breed = random.choice((self._restricted, self._detoured, self._detoured, self._swapped))
-            live = self._live_before(tail, self._task.spec.live_bits)
-            for new in breed(window, live, budget):
-                self._admit(head + new + tail, range(start, start + len(new)), budget)
+            live = live_at(self._isa, parent, start + size, self._task.spec.live_bits)
+            for new in () if has_jumps(window) else breed(window, live, budget):
+                changed = range(start, start + len(new))
+                self._admit(spliced(parent, start, start + size, new), changed, budget)
             fruitless = fruitless + 1 if len(self._by_forms) == known else 0
             if fruitless > _PATIENCE:
                 return
@@ -127,7 +125,7 @@ class _Variety:
 
     def _detoured(self, window: Program, live: Live, budget: Budget) -> Iterator[Program]:
         isa, forms, comes_first = self._isa, self._task.forms, self._random.random() < 0.5
-        there = self._live_before(window, live) if comes_first else live
+        there = live_at(isa, window, 0, live) if comes_first else live
         keep_flags = any(there.get(flag) for flag in isa.status_flags)
         if not (pair := detour(isa, forms, self._operands(window), keep_flags, self._random)):
             return
@@ -152,11 +150,6 @@ class _Variety:
             budget.spend(_PER_SWAP)
             for instruction in self._random.sample(found, min(len(found), _MOST_STAND_INS)):
                 yield (*window[:-1], instruction)
-
-    def _live_before(self, program: Program, live: Live) -> Live:
-        for instruction in reversed(program):
-            live = live_before(self._isa, instruction, live)
-        return live
 
     def _operands(self, window: Program) -> Operands:
         """Mostly those that the window itself uses."""
@@ -206,7 +199,10 @@ class _Variety:
             return
 
         def without(dropped: Collection[int]) -> Program:
-            return tuple(each for at, each in enumerate(program) if at not in dropped)
+            shorter = program
+            for at in sorted(dropped, reverse=True):
+                shorter = spliced(shorter, at, at + 1, ())
+            return shorter
 
         for position in range(len(program)):
             verdict = self._verdict(shorter := without([position]), budget)

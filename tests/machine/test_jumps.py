@@ -174,3 +174,10 @@ def test_synth_guards_accesses_and_divisions_with_branches(assertion, length):
     cpu = Cpu(IA32).run(result.best.program)
     assert has_jumps(result.best.program) and all(each.guard is not TRUE for each in cpu.accesses)
     assert mcsynth.verify(spec, "\n".join(result.best.source_lines()), scratch="edx flags")
+
+
+def test_a_count_of_programs_that_must_branch():
+    spec = "(assert (= EAX' (ite (= ESI #x00000000) #x00000000 (load32 Mem ESI))))"
+    result = mcsynth.synthesize(spec, scratch="flags", branches=True, count=3, max_cost=6)
+    assert len({each.hex for each in result.answers}) == 3
+    assert all(mcsynth.verify(spec, each.data, scratch="flags") for each in result.answers)

@@ -55,11 +55,18 @@ def test_random_specs(formulas, shape, seed):
         "(assert (and (= ESP' (load32 Mem EBP)) (= Mem' (store32 Mem EAX ESP))))",
         "(assert (= AL' (load8 (store32 Mem EBX ECX) EDX)))",
         "(assert (and DF' (= EAX' (ite OF EBX ECX))))",
+        "(assert (= EAX' ((_ extract 63 32)"
+        " (bvmul ((_ zero_extend 56) (load8 Mem EBX)) #x00000000cccccccd))))",
     ],
-    ids=["cycle", "another-stack", "store-never-made", "flag-input"],
+    ids=["cycle", "another-stack", "store-never-made", "flag-input", "byte-in-a-product"],
 )
 def test_awkward_shapes(assertions):
     assert plan(read_spec(assertions, scratch="esi edi ebp flags").spec)
+
+
+@pytest.mark.parametrize("assertion", ["(= R4' #x00008000)", "(and (= R3' R4) (= R4' R3))"])
+def test_what_powerpc_has_no_instruction_for(assertion):
+    assert plan(read_spec(f"(assert {assertion})", isa="ppc32", scratch="flags").spec)
 
 
 def test_a_chain_of_thousands_of_operations():

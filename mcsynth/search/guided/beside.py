@@ -102,7 +102,8 @@ class Beside:
             return
         if (constant.signed + (1 << reach - 1)) >> reach:
             low = extract(constant, 0, reach)
-            low = sext(low, term.width) if term.op is ADD else zext(low, term.width)
+            is_added = term.op is ADD or (term.is_const and not term.value >> reach)
+            low = sext(low, term.width) if is_added else zext(low, term.width)
             high = constant - low
             yield from (low, ashr(high, reach), high >> reach)
             yield high if term.is_const else rebuild(term, (term.args[0], high))

@@ -168,6 +168,8 @@ class Allocator:
         roomy = len(self._slots) > len(self._spilled) + 2
         self._free(2 if roomy else int(not reusable and term.op is not STORE), operands)
         names = {word: self._term_for(operand) for word, operand in operation.operands.items()}
+        loads = {read: names[word] for word in names if (read := load_in(word))}
+        names |= {read: resize(name, read.width) for read, name in loads.items()}
         self._retire(operands)
         free = self._free(0)
         access = term if term.op is STORE else load_in(term)

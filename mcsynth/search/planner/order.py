@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,10 +23,12 @@ from ...term import (
     substitute,
     subterms,
     var,
+    zext,
 )
 from ...term.operators import ADD, ITE, LOAD, STORE, SYMBOL
 from ...term.words import Words
 from ..guided.cells import store_chain
+from ..guided.estimate import bits
 from ..restate import made_total, without_choice
 
 _MOST_OPERATIONS = 100_000
@@ -129,8 +132,10 @@ class Order:
                     found[inner] = None
                 elif inner.op is STORE:
                     found |= {self.base_of(inner)[0]: None, self.word(inner.args[2]): None}
-                elif inner.op is LOAD:
+                elif inner is load_in(term):
                     found[self.base_of(inner)[0]] = None
+                elif inner.op is LOAD:  # extended straight to a double word, as for a product
+                    found[zext(inner, self.spec.isa.word)] = None
                 else:
                     stack += inner.args
             self._operands[term] = [t for t in found if not t.is_const and t.op is not SYMBOL]
@@ -170,6 +175,11 @@ class Order:
         reads = {term: read for term in self._measures if (read := load_in(term))}
         done: dict[Term, Operation] = {}
         listed: list[Operation] = []
+        endangered = defaultdict[int, list[Term]](list)  # what each store may spoil the way to
+        for root in (*self._chain, *self.goals.values()):
+            last = self._versions.get(root, len(self._chain) + 1) - 2 + self._switches
+            for danger in bits(self._exposure[root][1] & (1 << last + 1) - 1):
+                endangered[danger.bit_length() - 1].append(root)
 
         def compute(root: Term, keep: bool, stores_made: int) -> Operation:
             stack: list[tuple[Term, dict[Term, Operation]]] = [(root, {})]
@@ -201,10 +211,7 @@ class Order:
 
         def rescue(index: int) -> None:
             """What a store may destroy is read before it, and kept or used up."""
-            stack = [
-                *reversed(self.goals.values()),
-                *reversed(self._chain[index + 1 - self._switches :]),
-            ]
+            stack = endangered[index][::-1]
             seen: set[Term] = set()
             while stack:
                 term = stack.pop()
