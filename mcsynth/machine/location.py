@@ -22,7 +22,7 @@ class Location:
     def whole(self) -> Location:
         return self.parent or self
 
-    @property
+    @cached_property
     def mask(self) -> int:
         """The bits of the whole register that this location covers."""
         return ((1 << self.width) - 1) << self.low

@@ -161,8 +161,9 @@ class Successors:
         for number, (location, value) in enumerate(writes):
             register, index = location.whole, self._index[location.whole]
             after[index] = self._values.written(after[index], location, value)
-            if any(at.whole is register and at.mask & location.mask for at, _ in writes[:number]):
-                return None
+            for earlier, _ in writes[:number]:
+                if earlier.whole is register and earlier.mask & location.mask:
+                    return None
             may_change = register in self.writable or location in self.writable
             if not may_change and after[index] != before[index]:
                 return None
