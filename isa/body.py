@@ -9,6 +9,7 @@ from mcsynth.errors import InputError, suggestion
 from .directives import Directives, Parts
 from .labels import Labels
 from .listing import Row
+from .reachable import MOST_INSTRUCTIONS, TOO_LONG
 from .statement import split_statement
 
 _LOCAL = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
@@ -26,6 +27,11 @@ class Written:
     row: Row
     comment: str
     syntax: str
+
+    @property
+    def plain(self) -> str:
+        """In lower case, with no more space than is needed."""
+        return " ".join(f"{self.mnemonic} {','.join(self.operands)}".lower().split())
 
 
 @dataclass
@@ -80,7 +86,7 @@ class _Cutter:
             return
         self._aside = row if row.is_aside or row.function else self._aside
         self._ended |= parts.kind == "end" and bool(self.last)
-        if not self._ended and not (self.last and self._directives.section != self._section):
+        if not self._ended and not self._has_left_section():
             body.labels.name(parts.labels, len(body.steps))
         if parts.kind == "instruction":
             self._add_instruction(parts, row, comment)
@@ -91,6 +97,9 @@ class _Cutter:
             if not self.last and self._function:
                 raise InputError(f"{self._function} is data, not a function")
             body.name = body.name if self.last else ""
+
+    def _has_left_section(self) -> bool:
+        return bool(self.last) and self._directives.section != self._section
 
     def _note_names(self, names: list[str]) -> None:
         body, public = self.body, [name for name in names if not _LOCAL.match(name)]
@@ -113,8 +122,11 @@ class _Cutter:
         goes_back = before is not None and row.address is not None and row.address <= before
         if goes_back and not self._labelled:
             raise InputError("the addresses go back here; list the instructions in their order")
-        if self._ended or goes_back or (self.last and directives.section != self._section):
-            cause = "control runs on into another function or section"
+        is_full = len(body.steps) >= MOST_INSTRUCTIONS
+        if is_full and not self._function:
+            raise InputError(TOO_LONG)
+        if is_full or self._ended or goes_back or self._has_left_section():
+            cause = TOO_LONG if is_full else "control runs on into another function or section"
             body.steps.append(InputError(cause, line=row.line))
             body.next_function = row
             return

@@ -11,7 +11,7 @@ from mcsynth.machine.jumps import jump
 from mcsynth.term import Term, symbol
 from mcsynth.term import offset as distance
 
-from .reachable import Item, Return, reachable, require_within_limit, snippet_of
+from .reachable import MOST_INSTRUCTIONS, TOO_LONG, Item, Return, reachable, snippet_of
 
 _CHUNK = 4096
 
@@ -69,7 +69,8 @@ def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = Non
             shown = code.data[offset : offset + 8].hex()
             raise InputError(f"the bytes {shown} at offset {offset} are not a whole instruction")
         offsets.append(offset)
-        require_within_limit(len(offsets))
+        if len(offsets) > MOST_INSTRUCTIONS:
+            raise InputError(TOO_LONG)
         if returned := decoder.returned(piece):
             items.append(returned)
             is_straight = False

@@ -57,9 +57,9 @@ class Row:
 @lru_cache(2)  # each target looks at the text
 def rows(text: str) -> tuple[Row, ...]:
     """Each line that is not blank, with its comment still on it."""
+    if max(text.count("\n"), text.count("\r")) + text.count(";") > _MOST_LINES:
+        raise InputError(f"longer than the limit of {_MOST_LINES:,} lines and semicolons")
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).translate(_TYPOGRAPHY)
-    if text.count("\n") > _MOST_LINES:
-        raise InputError(f"longer than the limit of {_MOST_LINES:,} lines")
     text = _COLOUR.sub("", text)
     raw = _lines(text)
     if any(each["code"] for each in _NUMBERED.finditer(text)) and not _WINDBG_HEADING.search(text):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 _GROUP = r"(?!(?:fadd|add[ce])\s+[%r\d])(?:[0-9a-f]{2})++(?![^\s:|])"  # and no mnemonic
@@ -76,7 +77,7 @@ _DEBUGGER = Layout(
     _pattern(
         rf"(?:{_ARROWS}*+0x|\d{{1,6}} +(?=[\w`]{{8,17}} +{_GROUP} )|[:.]?(?=[a-f]*\d))"
         r"(?P<address>[0-9a-f]{8}`[0-9a-f]{8}|[0-9a-f]{5,16}|00[0-9a-f]{2})"
-        r"(?::(?=\s+\w\w ))?(?=\s)(?! <.*>:$)"
+        r"(?::(?=\s+\w\w ))?(?=\s)"
         rf"(?:\s*(?:<[^|]*)?(?P<bar>\|)(?=\s)(?!\s+[.$>]))?{_ARROWS}*+"
         rf"(?:(?P<cut>[0-9a-f][0-9a-f :]*+(?:>|\.+\s|…))\s*|{_BYTES})?(?:\|\s*)?"
     ),
@@ -96,14 +97,15 @@ _BYTES_ALONE = _pattern(rf"{_BYTES}(?:$|(?=[a-z]{{2}})(?!equ\b|d[wq]\b|proc\b))"
 
 def layout_of(lines: Sequence[str]) -> Layout | None:
     """The layout that most lines have, unless they could all be labelled lines of a source."""
-    sample = [line for line in lines if line][:_SAMPLE]
+    opening = [*islice(filter(None, lines), _SAMPLE)]
+    sample = [line for line in opening if not heading(line)]
     margins = {each: [*filter(None, map(each.margin, sample))] for each in _LAYOUTS}
     layout = max(margins, key=lambda each: len(margins[each]))
     if layout is not _OBJDUMP:
         return layout if margins[layout] else None
     sure = any(each.data or _TARGET_WITH_PLACE.search(each.text) for each in margins[layout])
     all_long = len(margins[layout]) == sum(bool(re.match(r"\d\w{2,}:", each)) for each in sample)
-    is_headed = any(line.endswith(">:") and heading(line) for line in sample)
+    is_headed = len(sample) < len(opening)
     return layout if sure or all_long or is_headed else None
 
 

@@ -8,7 +8,8 @@ from mcsynth.errors import InputError
 from mcsynth.machine import Form, Instruction, Snippet
 from mcsynth.machine.jumps import destination, jump
 
-_MOST_INSTRUCTIONS = 100_000
+MOST_INSTRUCTIONS = 100_000
+TOO_LONG = f"longer than the limit of {MOST_INSTRUCTIONS:,} instructions"
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,6 @@ class Return:
 # What could not be read is an error only if it can be reached.
 Item = Instruction | InputError | Return
 Reached = dict[int, Instruction | Return]
-
-
-def require_within_limit(instructions: int) -> None:
-    if instructions > _MOST_INSTRUCTIONS:
-        raise InputError(f"longer than the limit of {_MOST_INSTRUCTIONS:,} instructions")
 
 
 def reachable(item_at: Callable[[int], Item], count: int, always: Form | None) -> Reached:

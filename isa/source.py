@@ -14,7 +14,7 @@ from mcsynth.term import Term
 from .body import Body, Written, body_of
 from .directives import split_labels
 from .listing import Row, rows
-from .reachable import Item, Return, reachable, require_within_limit, snippet_of
+from .reachable import Item, Return, reachable, snippet_of
 from .statement import pieces
 
 
@@ -90,7 +90,6 @@ def _item(reader: Reader, jumps: Jumps | None, body: Body, first: int, index: in
     if isinstance(written, InputError):
         return written
     try:
-        require_within_limit(index)
         if not isinstance(item := reader.read(written), tuple):
             return item
         form, target = item

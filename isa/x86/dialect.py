@@ -27,6 +27,7 @@ _SIGNS_OF = {
     r"|[^.].*\b([dq]?word|byte) ?\[.*",
     GAS: r"\.[a-z]\w+.*",
 }
+_SAMPLE = 100_000  # characters
 _ONLY_64 = {"RIP", *NAMES[64], *NAMES[32][8:], *NAMES[16][8:], *NAMES[8][4:]}
 _SIGN_OF_64 = re.compile(
     r"^(?:[=-]>|[.\w]++:)?[ \t]*+(?:(?:0x)?[0-9a-f]{8}`?[0-9a-f]{8}[ :]|retq\b)|\bendbr64\b",
@@ -36,7 +37,7 @@ _SIGN_OF_64 = re.compile(
 
 def dialect_of(text: str) -> Dialect:
     statements = statements_in(text)
-    if any(map(IDA.margin, map(str.strip, text.splitlines()))):
+    if any(map(IDA.margin, map(str.strip, text[:_SAMPLE].splitlines()))):
         return MASM
     for dialect, signs in _SIGNS_OF.items():
         if any(map(re.compile(signs, re.I).fullmatch, statements)):

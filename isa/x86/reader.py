@@ -1,4 +1,4 @@
-"""What each instruction of an x86 text is, by its words and by any bytes beside them."""
+"""What each instruction of an x86 text is, where a listing's bytes and addresses say more."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mcsynth.errors import InputError, suggestion
+from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Code, Form, Instruction
 from mcsynth.term import Term
 
@@ -17,77 +17,33 @@ from ..expression import read_sum
 from ..labels import listed_address
 from ..reachable import Return
 from ..source import statements_in
-from ..statement import split_statement
-from . import att, debuggers, dump, intel
-from .dialect import PREFIXES, REGISTERS, RETURN, dialect_of, is_mnemonic, word_size_declared
+from . import debuggers, dump
+from .dialect import RETURN, word_size_declared
 from .matcher import statement_of
 from .operands import Statement, value_of
 from .shortest import equivalents, shortest
+from .text import TextReader
 
 if TYPE_CHECKING:
     from .codec import X86Codec
 
-_ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$[-~(\w.]", re.I)
-_NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
-_FILLER = re.compile(r"int3|int 3|ud2|xchgw? %?ax,%?ax|(leal?|movl?) .*(%?e[sd]i)\b.*\2.*")
 _NEAR_JUMP = 5  # bytes
 
 
-class Reader:
+class Reader(TextReader):
     def __init__(self, codec: X86Codec, text: str) -> None:
-        self._codec, self._matcher = codec, codec.matcher
-        self._word = codec.matcher.registers.word
-        statements = statements_in(text)
-        self._dialect = dialect_of(text)
-        assembler = self._dialect.assembler
-        instructions = [each for each in statements if each[0] not in ".%"]
-        self._att = assembler in ("", "gas") and any(map(self._shows_att, instructions))
-        self.semicolon_separates = self._att or (assembler == "gas" if assembler else None)
-        self._from_debugger = not assembler and any(map(debuggers.names_usual_segment, statements))
-        self._declared_word = word_size_declared(statements) or self._word
+        super().__init__(codec, text)
+        self._declared_word = word_size_declared(statements_in(text)) or self._word
         self._relocated = bool(re.search(r"\bR_(386|X86_64)_", text))
         self._object_file = bool(re.search(r"\.o(bj)?:\s+file format", text))
-
-    def may_be_code(self, text: str) -> bool:
-        mnemonic, operands = split_statement(text)
-        if self._dialect.assembler == "gas":
-            return True
-        if not is_mnemonic(mnemonic):
-            return self._att and bool(_ATT_OPERAND.search(text)) and len(text.split()) <= 3
-        if mnemonic in PREFIXES:
-            return bool(operands) and is_mnemonic(operands[0].partition(" ")[0].lower())
-        bare = re.sub(r"(?i)\b([dq]?word|byte|ptr|offset|short|near)\b", "", ",".join(operands))
-        return not re.search(r"\w\s+\w|[=!]", bare)
-
-    def is_code(self, text: str) -> bool:
-        mnemonic, operands = split_statement(text)
-        if not mnemonic.isalnum() or mnemonic == "int":
-            return False
-        has_register = any(each.lstrip("%").upper() in REGISTERS for each in operands)
-        return has_register or (is_mnemonic(mnemonic) and self.may_be_code(text))
-
-    def is_padding(self, written: Written) -> bool:
-        return bool(_NOP.fullmatch(_plain(written)) or _FILLER.fullmatch(_plain(written)))
-
-    def is_landing(self, written: Written) -> bool:
-        return _plain(written) == f"endbr{self._word}"
 
     def read(self, written: Written) -> Instruction | Return | tuple[Form, Term | str]:
         if self._declared_word != self._word:
             raise InputError(f"the text declares {self._declared_word}-bit code; is the ISA right?")
         return self._return(written) or self._jump(written) or self._instruction(written)
 
-    def _shows_att(self, statement: str) -> bool:
-        mnemonic = statement.partition(" ")[0].lower()
-        suffixed = att.has_suffix(mnemonic, self._matcher.mnemonics)
-        return bool(_ATT_OPERAND.search(statement)) or (suffixed and "[" not in statement)
-
-    def _radix(self, written: Written) -> int | None:
-        radix = written.row.radix
-        return None if radix == 10 and self._from_debugger else radix
-
     def _return(self, written: Written) -> Return | None:
-        found, data = RETURN.fullmatch(_plain(written)), written.row.data
+        found, data = RETURN.fullmatch(written.plain), written.row.data
         if not found:
             return None
         if data:
@@ -122,9 +78,8 @@ class Reader:
         if row.address is not None and self._may_be_unlinked(row.address):
             distance = (listed_address(target) or 0) - row.address
             may_be_near = form is jumps.always and not row.data
-            if (is_unfilled and distance == len(row.data)) or (
-                may_be_near and distance == _NEAR_JUMP
-            ):
+            size = len(row.data) if is_unfilled else _NEAR_JUMP if may_be_near else None
+            if distance == size:
                 raise dump.hidden_symbol()
         return form, target
 
@@ -161,7 +116,7 @@ class Reader:
         relocations = tuple(dump.relocation(mention, row, self._word) for mention in row.mentions)
         readings = [] if relocations else list(self._readings(written))
         for said in filter(_symbol_in, readings):
-            if row.address is None or dump.awaits_linking(self._encode(said), row.data):
+            if dump.awaits_linking(self._encode(said), row.data):
                 return said
         try:
             program = self._codec.decode(Code(row.data, relocations), row.address or 0).program
@@ -185,53 +140,7 @@ class Reader:
             with suppress(InputError):
                 yield statement_of(self._matcher.instruction(self._from_text(written, radix)))
 
-    def _from_text(self, written: Written, radix: int | None) -> Statement:
-        mnemonic, operands = written.mnemonic, written.operands
-        if _NOP.fullmatch(_plain(written)):
-            return Statement("nop")
-        if re.match(r"rep bsf", _plain(written)):  # how gcc writes tzcnt
-            mnemonic, operands = split_statement("tzcnt" + ",".join(operands)[3:])
-        else:
-            self._require_modelled(written)
-        operands = [debuggers.in_radix(each, radix) for each in operands]
-        if self._is_att(written):
-            return att.read(self._matcher.registers, mnemonic, operands, self._matcher.mnemonics)
-        operands = list(map(debuggers.without_tool_names, operands))
-        if self._word == 64 and self._dialect.assembler == "masm":
-            # IDA's and MSVC's marks for what counts from RIP
-            operands = [each.replace("cs:", "ds:") for each in operands]
-            if mnemonic == "lea":
-                operands = [each.removeprefix("OFFSET ") for each in operands]
-        return intel.read(self._matcher.registers, mnemonic, operands, self._dialect)
-
-    def _is_att(self, written: Written) -> bool:
-        return written.syntax == "att" if written.syntax else self._att
-
-    def _require_modelled(self, written: Written) -> None:
-        mnemonic, known = written.mnemonic, self._matcher.mnemonics
-        if mnemonic in known or (self._is_att(written) and att.has_suffix(mnemonic, known)):
-            return
-        if is_mnemonic(mnemonic) or mnemonic.endswith(":"):
-            raise InputError(_why_not(mnemonic))
-        suffixed = [name + suffix for name in known for suffix in "bwlq" * self._is_att(written)]
-        hint = suggestion(mnemonic, [*known, *suffixed, *self._codec.jumps.named, "ret"])
-        raise InputError(f"{mnemonic} is not an instruction{hint}")
-
 
 def _symbol_in(statement: Statement, with_origin: bool = False) -> str:
     names = (value_of(operand).symbol for operand in statement.operands)
     return next((name for name in names if name and (with_origin or name != ORIGIN)), "")
-
-
-def _plain(written: Written) -> str:
-    return " ".join(f"{written.mnemonic} {','.join(written.operands)}".lower().split())
-
-
-def _why_not(mnemonic: str) -> str:
-    if mnemonic in PREFIXES or mnemonic.endswith(":"):
-        return f"the prefix {mnemonic.rstrip(':')} is not modelled"
-    if mnemonic.startswith(("j", "call", "loop", "ret")):
-        return "only direct jumps and near returns are modelled"
-    if mnemonic.startswith("endbr"):
-        return "it can only stand first, in code of its word size"
-    return f"{mnemonic} is not a modelled instruction"

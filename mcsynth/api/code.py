@@ -1,4 +1,4 @@
-"""Code in any form that users have it, and the target that it shows."""
+"""Code in any form that users have it."""
 
 from __future__ import annotations
 
@@ -8,16 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..errors import InputError
-from ..machine import DEFAULT_ISA, Code, Isa, Snippet, find_isa, targets
+from ..machine import Code, Isa, Snippet, find_isa
 from ..machine.jumps import destination, has_jumps
 from ..program import is_binary, load_binary
+from .code_target import doubt_of_target, likely_targets
 from .function_code import function_code
 from .hex_text import hex_bytes, looks_like_hex
 from .sources import Source
 
 _MOST_BYTES = 32_000_000
-_TELLING = 4  # bytes
 _NAME = r"[A-Za-z_][\w.$]*"
+_OBJECT_HEADER = re.compile(r"\.o(bj)?:\s+file format")
 _BYTES = re.compile(r"\.byte (0x[0-9a-f]{2}(?:, 0x[0-9a-f]{2})*)(?=\r?$)", re.MULTILINE)
 
 
@@ -59,18 +60,13 @@ def read_code(
         cause = f"the input and the options name different targets: {' and '.join(sorted(shown))}"
         raise InputError(cause, sources[-1].name)
     has_text = any(isinstance(content, str) for content, _ in contents)
-    likely = [*map(find_isa, shown)] or _likely_targets([each for each, _ in contents], fits)
+    likely = [*map(find_isa, shown)] or likely_targets([each for each, _ in contents], fits)
     errors = []
     for target in likely if has_text else likely[:1]:  # bytes mean something on every target
         try:
-            others = [] if has_text else likely[1:]
-            return [
-                replace(
-                    _read(source, content, target, keeps_frame),
-                    doubt=_doubt(content, target, others),
-                )
-                for source, (content, _) in zip(sources, contents, strict=True)
-            ]
+            pairs = zip(sources, contents, strict=True)
+            given = [_read(source, content, target, keeps_frame) for source, (content, _) in pairs]
+            return given if has_text else [_doubted(each, likely[1:]) for each in given]
         except InputError as error:
             errors.append(error)
     raise max(errors, key=lambda error: error.line or 0)
@@ -93,31 +89,6 @@ def require_same_frame(original: GivenCode, candidate: GivenCode) -> None:
 def _depends_on_place(given: GivenCode) -> bool:
     codec, program = given.isa.codec, given.snippet.program
     return codec.encode(program) != codec.encode(program, 1)
-
-
-def _likely_targets(contents: list[str | Code], fits: Callable[[Isa], object]) -> list[Isa]:
-    """Of those that fit the options, the ones that the contents show, or else all."""
-    known = [*map(find_isa, sorted(targets(), key=lambda name: (name != DEFAULT_ISA, name)))]
-    shown = [*{isa: 0 for each in contents for isa in known if _shows(each, isa)}]
-    errors = {}
-    for isa in known:
-        try:
-            fits(isa)
-        except InputError as error:
-            errors[isa] = error
-    fitting = [isa for isa in known if isa not in errors]
-    if not fitting:
-        raise errors[(shown or known)[0]]
-    return [isa for isa in shown if isa in fitting] or fitting
-
-
-def _shows(content: str | Code, isa: Isa) -> bool:
-    """Bytes do only by a landing mark or a return that is too long to be chance."""
-    if isinstance(content, str):
-        return isa.codec.recognizes(content)
-    opening, ending = isa.toolchain.landing_bytes, isa.toolchain.return_bytes
-    opens = len(opening) >= _TELLING and content.data.startswith(opening)
-    return opens or (len(ending) >= _TELLING and content.data.endswith(ending))
 
 
 def _content(source: Source) -> tuple[str | Code, str | None]:
@@ -177,7 +148,7 @@ def _read(source: Source, content: str | Code, isa: Isa, keeps_frame: bool) -> G
         raise InputError(f"this command cannot keep {what}; leave it out", source.title)
     if keeps_frame and snippet.address:
         snippet = _counted_from_start(snippet, isa)
-    return GivenCode(source.title, isa, snippet, _label(snippet), code)
+    return GivenCode(source.title, isa, snippet, _label(snippet), code, _doubt(content))
 
 
 def _without_landing(code: Code, isa: Isa) -> Code:
@@ -193,24 +164,19 @@ def _counted_from_start(snippet: Snippet, isa: Isa) -> Snippet:
     program = snippet.program
     if any(each.form.jumps and destination(each, 0) is None for each in program):
         return snippet  # it leaves, and is refused by the address that the listing shows
-    return replace(
-        snippet, program=isa.codec.decode(isa.codec.encode(program, snippet.address)).program
-    )
+    placed = isa.codec.encode(program, snippet.address)
+    return replace(snippet, program=isa.codec.decode(placed).program)
 
 
-def _doubt(content: str | Code, isa: Isa, others: list[Isa]) -> str:
-    """`others` are the targets that nothing has ruled out."""
-    if isinstance(content, str):
-        if re.search(r"\.o(bj)?:\s+file format", content) and "R_" not in content:
-            return "no number in this object file stands for a symbol; objdump -dr would show those"
-        return ""
-    for other in others:
-        with suppress(InputError):
-            if len(other.codec.decode(content).program) < len(isa.codec.decode(content).program):
-                return (
-                    f"the bytes are {isa.name} code; with --isa {other.name} they mean other things"
-                )
+def _doubt(content: str | Code) -> str:
+    if isinstance(content, str) and _OBJECT_HEADER.search(content) and "R_" not in content:
+        return "no number in this object file stands for a symbol; objdump -dr would show those"
     return ""
+
+
+def _doubted(given: GivenCode, others: list[Isa]) -> GivenCode:
+    assert given.given_bytes
+    return replace(given, doubt=doubt_of_target(given.given_bytes, given.isa, others))
 
 
 def _label(snippet: Snippet) -> str:

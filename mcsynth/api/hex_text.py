@@ -4,9 +4,11 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 
 from ..errors import InputError
 
+_MOST_CHARACTERS, _SAMPLE = 2_000_000, 10_000
 _FORMS = r"89 d8, 0x89, 0xd8 or \x89\xd8"
 # What C and Python put around the bytes, and the size that `xxd -i` and we put after them.
 _WRAPPING = (
@@ -41,7 +43,7 @@ _XXD = re.compile(r"(?m)[0-9a-f]{8}(?:: (?=[a-f]{0,3}\d)[0-9a-f]{4} |  .*\|$)")
 def looks_like_hex(text: str) -> bool:
     """Some mnemonics, such as `fadd`, are pairs of hex digits too; none of them holds a numeral."""
     has_numeral, lengths = False, set()
-    for token in _tokens(text):
+    for token in islice(_tokens(text), _SAMPLE):
         if token["word"] and not _HEX_WORD.fullmatch(token[0]):
             return bool(_XXD.match(text))
         has_numeral |= bool(re.search(r"\d|\\x", token[0]))
@@ -53,6 +55,8 @@ def hex_bytes(text: str, file: str) -> bytes:
     def refusal(cause: str, place: re.Match[str]) -> InputError:
         return InputError(cause, file, text.count("\n", 0, place.start()) + 1)
 
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(f"longer than the limit of {_MOST_CHARACTERS:,} characters for hex", file)
     counting = filter(_counts_bytes, _NUMBERED_LINE.finditer(text))
     if address := _ADDRESS.search(text) or next(counting, None):
         cause = f"{address[1]} may be an address; give only the bytes, as xxd -p prints them"

@@ -138,6 +138,8 @@ def verify(
         original, candidate = _read_code([first, second], options)
         require_same_frame(original, candidate)
         spec, assumption = spec_of_code(original, options)
+    if candidate.doubt not in assumption:
+        assumption = "; ".join(filter(None, [assumption, candidate.doubt]))
     timeout = _left(timeout, start)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
     listing = _listing(candidate, "length")

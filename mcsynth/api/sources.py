@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Protocol
 
 from ..errors import InputError
-from ..files import read_within_limit, reporting
+from ..files import read_file
 from ..program import is_binary
 from .results import Lifted, Listing, Synthesized
 
@@ -44,10 +44,7 @@ class Source:
         return replace(self, data=self.read())
 
     def read(self) -> bytes:
-        if self.data is not None:
-            return self.data
-        with reporting("read", self.name), open(self.name, "rb") as file:
-            return read_within_limit(file, self.name)
+        return read_file(self.name) if self.data is None else self.data
 
     def text(self) -> str:
         return self.read().decode("utf-8-sig", errors="replace")

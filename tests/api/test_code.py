@@ -94,6 +94,7 @@ def test_bytes_that_another_target_reads_better_are_remarked_on():
 def test_an_object_files_listing_without_relocations_is_remarked_on():
     listing = "f.o:  file format elf32-i386\n0:\tb8 10 00 00 00\tmov $0x10,%eax"
     assert "objdump -dr" in mcsynth.lift(listing).assumed
+    assert "objdump -dr" in mcsynth.verify("mov eax, 16", listing).assumed
 
 
 @pytest.mark.parametrize("function", ["f: mov eax, ecx; mov eax, ecx; ret 8", "89c8 89c8 c20800"])
@@ -136,3 +137,19 @@ def test_a_function_is_picked_from_each_input_that_has_it():
 )
 def test_a_spec_is_told_from_code_however_it_was_typed(spec):
     assert mcsynth.verify(spec, "mov eax, ebx")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "nop\n" * 500_001,
+        "nop;" * 500_001,
+        "nop" + " " * 100_000 + "x",
+        "90 " * 700_000,
+        b"\x90" * 100_001,
+    ],
+    ids=["lines", "semicolons", "line", "hex", "instructions"],
+)
+def test_code_past_a_limit_is_refused(code):
+    with pytest.raises(mcsynth.InputError, match="00,000"):
+        mcsynth.lift(code, isa="ia32")

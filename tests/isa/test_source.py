@@ -38,6 +38,7 @@ def test_lines_are_those_of_the_file():
         ("ia32", "mov eax, 10", "mov eax, 0xa"),
         ("ia32", "MOV EAX, DWORD PTR [EBP+8]; INC EAX", "mov eax, dword ptr [ebp+8]; inc eax"),
         ("ia32", "mov [eax], byte 0xff", "mov byte ptr [eax], -1"),
+        ("ia32", "8B 45 08  mov eax,dword ptr [x]", "mov eax, dword ptr [ebp+8]"),
         ("ia32", "83 C0 10  add eax,10", "add eax, 0x10"),
         ("ia32", "8049000:\taddl $10, %eax\n8049003:\tnop", "add eax, 0xa; nop"),
         ("ia32", "00401000  mov eax,dword ptr [ebp+10h]", "mov eax, dword ptr [ebp+0x10]"),

@@ -1,0 +1,110 @@
+"""What the words of an x86 instruction mean, in the dialect that its text shows."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from mcsynth.errors import InputError, suggestion
+
+from ..body import Written
+from ..source import statements_in
+from ..statement import split_statement
+from . import att, debuggers, intel
+from .dialect import PREFIXES, REGISTERS, dialect_of, is_mnemonic
+from .operands import Statement
+
+if TYPE_CHECKING:
+    from .codec import X86Codec
+
+_ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$[-~(\w.]", re.I)
+_NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
+_FILLER = re.compile(r"int3|int 3|ud2|xchgw? %?ax,%?ax|(leal?|movl?) .*(%?e[sd]i)\b.*\2.*")
+
+
+class TextReader:
+    def __init__(self, codec: X86Codec, text: str) -> None:
+        self._codec, self._matcher = codec, codec.matcher
+        self._word = codec.matcher.registers.word
+        statements = statements_in(text)
+        self._dialect = dialect_of(text)
+        assembler = self._dialect.assembler
+        instructions = [each for each in statements if each[0] not in ".%"]
+        self._att = assembler in ("", "gas") and any(map(self._shows_att, instructions))
+        self.semicolon_separates = self._att or (assembler == "gas" if assembler else None)
+        self._from_debugger = not assembler and any(map(debuggers.names_usual_segment, statements))
+
+    def may_be_code(self, text: str) -> bool:
+        mnemonic, operands = split_statement(text)
+        if self._dialect.assembler == "gas":
+            return True
+        if not is_mnemonic(mnemonic):
+            return self._att and bool(_ATT_OPERAND.search(text)) and len(text.split()) <= 3
+        if mnemonic in PREFIXES:
+            return bool(operands) and is_mnemonic(operands[0].partition(" ")[0].lower())
+        bare = re.sub(r"(?i)\b([dq]?word|byte|ptr|offset|short|near)\b", "", ",".join(operands))
+        return not re.search(r"\w\s+\w|[=!]", bare)
+
+    def is_code(self, text: str) -> bool:
+        mnemonic, operands = split_statement(text)
+        if not mnemonic.isalnum() or mnemonic == "int":
+            return False
+        has_register = any(each.lstrip("%").upper() in REGISTERS for each in operands)
+        return has_register or (is_mnemonic(mnemonic) and self.may_be_code(text))
+
+    def is_padding(self, written: Written) -> bool:
+        return bool(_NOP.fullmatch(written.plain) or _FILLER.fullmatch(written.plain))
+
+    def is_landing(self, written: Written) -> bool:
+        return written.plain == f"endbr{self._word}"
+
+    def _shows_att(self, statement: str) -> bool:
+        mnemonic = statement.partition(" ")[0].lower()
+        suffixed = att.has_suffix(mnemonic, self._matcher.mnemonics)
+        return bool(_ATT_OPERAND.search(statement)) or (suffixed and "[" not in statement)
+
+    def _radix(self, written: Written) -> int | None:
+        radix = written.row.radix
+        return None if radix == 10 and self._from_debugger else radix
+
+    def _from_text(self, written: Written, radix: int | None) -> Statement:
+        mnemonic, operands = written.mnemonic, written.operands
+        if _NOP.fullmatch(written.plain):
+            return Statement("nop")
+        if written.plain.startswith("rep bsf"):  # how gcc writes tzcnt
+            mnemonic, operands = split_statement("tzcnt" + ",".join(operands)[3:])
+        else:
+            self._require_modelled(written)
+        operands = [debuggers.in_radix(each, radix) for each in operands]
+        if self._is_att(written):
+            return att.read(self._matcher.registers, mnemonic, operands, self._matcher.mnemonics)
+        operands = list(map(debuggers.without_tool_names, operands))
+        if self._word == 64 and self._dialect.assembler == "masm":
+            # IDA's and MSVC's marks for what counts from RIP
+            operands = [each.replace("cs:", "ds:") for each in operands]
+            if mnemonic == "lea":
+                operands = [each.removeprefix("OFFSET ") for each in operands]
+        return intel.read(self._matcher.registers, mnemonic, operands, self._dialect)
+
+    def _is_att(self, written: Written) -> bool:
+        return written.syntax == "att" if written.syntax else self._att
+
+    def _require_modelled(self, written: Written) -> None:
+        mnemonic, known = written.mnemonic, self._matcher.mnemonics
+        if mnemonic in known or (self._is_att(written) and att.has_suffix(mnemonic, known)):
+            return
+        if is_mnemonic(mnemonic) or mnemonic.endswith(":"):
+            raise InputError(_why_not(mnemonic))
+        suffixed = [name + suffix for name in known for suffix in "bwlq" * self._is_att(written)]
+        hint = suggestion(mnemonic, [*known, *suffixed, *self._codec.jumps.named, "ret"])
+        raise InputError(f"{mnemonic} is not an instruction{hint}")
+
+
+def _why_not(mnemonic: str) -> str:
+    if mnemonic in PREFIXES or mnemonic.endswith(":"):
+        return f"the prefix {mnemonic.rstrip(':')} is not modelled"
+    if mnemonic.startswith(("j", "call", "loop", "ret")):
+        return "only direct jumps and near returns are modelled"
+    if mnemonic.startswith("endbr"):
+        return "it can only stand first, in code of its word size"
+    return f"{mnemonic} is not a modelled instruction"
