@@ -138,8 +138,8 @@ class Writer:
     def block(self, depth):
         kinds = [self.choice, self.choice, self.loop, self.switch, self.barrier, self.early_return]
         kinds += [self.call, self.call, self.call, self.saving] * (not self.locals)
-        for _ in range(self.random.randint(1, 2 + depth)):
-            if depth and self.random.random() < 0.45:
+        for _ in range(self.random.randint(1 + depth, 2 + depth)):
+            if depth and self.random.random() < 0.25 * depth:
                 self.random.choice(kinds)(depth - 1)
             else:
                 self.step()
@@ -286,7 +286,7 @@ class Writer:
         .type _start, @function
         _start: {"; ".join(calls)}
         mov eax, [seen]; mov [next], eax; cmp eax, offset seen; jb _start; {leave}
-        .byte 0xd6; .size _start, .-_start  # with a bad byte, so that it is left
+        .byte 0xff, 0xff; .size _start, .-_start  # with bad bytes, so that it is left
         .data; .skip 1024; top: next: {size} states
         states: {size} {", ".join(str(value) for state in states for value in state)}
         seen: .skip 96; cell: .byte {", ".join(map(str, random.randbytes(64)))}

@@ -73,9 +73,12 @@ def rewrite_assembly(
     while True:
         new, written = _written(file, edits)
         wrong = {edit for edit, number, item in written if not _is_assembled(new, number, item)}
+        if wrong:
+            log.warning("warning: left out %d changes that assemble to other code", len(wrong))
+        # An assembler may pass over the shortest encoding, as for `add eax, offset x@GOTOFF`.
+        wrong |= {edit for edit, number, item in written if _is_longer(new, number, item)}
         if not wrong:
             break
-        log.warning("warning: left out %d changes that assemble to other code", len(wrong))
         edits = [edit for edit in edits if edit not in wrong]
     cost = Cost.of(file.isa, scanner.settings.cost, scanner.settings.cpu)
     describer, findings = Describer(analysis.binary, cost, padded=False), []
@@ -215,7 +218,11 @@ def _is_assembled(file: AssemblyFile, number: int, instruction: Instruction) -> 
     """Whether the line gives the proved bytes, or another spelling that is proved the same."""
     isa, got = file.isa, file.code_of(number)
     proved = isa.codec.encode((instruction,))
-    if got is None or len(got.data) != len(proved.data):
+    if got is None:
         return False
     spec = got != proved and lift(isa, (instruction,), frame=())
     return not spec or isinstance(check(spec, got, Budget(1)), Proved)
+
+
+def _is_longer(file: AssemblyFile, number: int, instruction: Instruction) -> bool:
+    return len(file.spans.get(number, ())) > len(file.isa.codec.encode((instruction,)).data)
