@@ -24,6 +24,7 @@ from ..term.operators import (
     SEXT,
     SHL,
     SLT,
+    STORE,
     SUB,
     XOR,
 )
@@ -31,6 +32,7 @@ from ..term.solver import satisfy
 
 _PLAIN = 6  # uniformly random states come first: they tell most values apart
 _MOST_AIMED = 30
+_MOST_STORES = 300  # past this, each test is costly, and only windows are searched
 _REPAIRS = 6
 
 
@@ -39,7 +41,8 @@ def examples(spec: Spec, budget: Budget) -> list[Valuation]:
     goals = [goal for goal in spec.goals.values() if not goal.is_free]
     roots = [term for goal in goals for term in (goal.value, goal.care)]
     terms = subterms([*roots, spec.memory, spec.pre, spec.relation])
-    count = _PLAIN + 18
+    is_huge = sum(term.op is STORE for term in terms) > _MOST_STORES
+    count = _PLAIN + 18 * (not is_huge)
     samples = _Drawn([Valuation(seed=seed) for seed in range(count)], terms, rng)
     for term in terms:
         samples[term]
@@ -47,7 +50,7 @@ def examples(spec: Spec, budget: Budget) -> list[Valuation]:
     comparisons = [term for term in terms if term.op in COMPARISONS and term.args[0].width]
     comparisons.sort(key=lambda term: len(set(samples[term].tolist())))
     edges = [(term, step) for step in (0, -1, 1) for term in comparisons]
-    for comparison, step in edges[:_MOST_AIMED]:
+    for comparison, step in edges[: _MOST_AIMED * (not is_huge)]:
         aim = _Aim(samples, rng.randrange(count), rng)
         aim.sides(comparison, step)
         states.append(aim.state)
