@@ -51,9 +51,11 @@ class Body:
         return f"choose with --function: {shown}" if len(names) > 1 else "give one function"
 
 
-def body_of(statements: Iterable[tuple[Row, str, str]], function: str) -> Body:
+def body_of(
+    statements: Iterable[tuple[Row, str, str]], directives: Directives, function: str
+) -> Body:
     """Each statement comes with its row and comment."""
-    cutter = _Cutter(function)
+    cutter = _Cutter(directives, function)
     for row, statement, comment in statements:
         try:
             cutter.take(row, statement, comment)
@@ -68,11 +70,11 @@ def body_of(statements: Iterable[tuple[Row, str, str]], function: str) -> Body:
 
 
 class _Cutter:
-    def __init__(self, function: str) -> None:
+    def __init__(self, directives: Directives, function: str) -> None:
         self.body = Body()
         self.last: Row | None = None  # the body's latest instruction
         self._function = function
-        self._directives = Directives()
+        self._directives = directives
         self._section = ""  # of the body
         self._ended = False  # a later instruction belongs to another function
         self._labelled = False  # since the first instruction

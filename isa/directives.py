@@ -1,6 +1,7 @@
 """What a source file holds besides instructions: labels, equates, data and directives."""
 
 import re
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from mcsynth.errors import InputError
@@ -45,6 +46,7 @@ _UNSUPPORTED = re.compile(
     r"|\S++\s++(?:macro|proc|struct?|textequ)\b",
     re.I,
 )
+_NAMED_BY_MSVC = re.compile(r"[a-z].*\s(?:PROC$|ENDP$|D[BWDQ]\s)")  # add PROC, int n DD 0
 _NAME = re.compile(r"(?<![\w.@?%$])(?:[A-Za-z_.?]|\$(?=T\d))[\w.$@?]*|(?<=\$)[A-Za-z_.][\w.$]*")
 _LONGEST_EXPANSION = 1000
 
@@ -70,10 +72,16 @@ def split_labels(statement: str) -> tuple[list[str], str]:
     return labels, statement[position:]
 
 
+def is_instruction(text: str, is_mnemonic: Callable[[str], bool]) -> bool:
+    """`jmp ends` and `push endp` are, though `NAME ends` and `NAME endp` are directives."""
+    return is_mnemonic(text.split(maxsplit=1)[0].lower()) and not _NAMED_BY_MSVC.match(text)
+
+
 class Directives:
     """Follows a file statement by statement, and refuses whatever could make or hide code."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_mnemonic: Callable[[str], bool]) -> None:
+        self._is_mnemonic = is_mnemonic
         self.syntax = ""  # intel or att, once a directive has chosen
         self.section = ".text"
         self.exported: set[str] = set()
@@ -83,9 +91,13 @@ class Directives:
 
     def read(self, statement: str) -> Parts:
         labels, text = split_labels(statement)
+        if not text or self._define(text):
+            return Parts(labels, "other", text)
+        if self._is_in_code() and is_instruction(text, self._is_mnemonic):
+            return Parts(labels, "instruction", text)
         if procedure := _PROCEDURE.fullmatch(text):
             return Parts([*labels, procedure[1]], "other", text)
-        return Parts(labels, self._kind(text) if text else "other", text)
+        return Parts(labels, self._kind(text), text)
 
     def expand(self, operand: str) -> str:
         """With each equate replaced by its value."""
@@ -104,9 +116,10 @@ class Directives:
             if meant := self._by_lower_case.get(name.lower()):
                 raise InputError(f"some assemblers take {name} for {meant}; spell them alike")
 
+    def _is_in_code(self) -> bool:
+        return bool(re.search("(?i)text|code", self.section))
+
     def _kind(self, text: str) -> Kind:
-        if self._define(text):
-            return "other"
         if syntax := re.fullmatch(r"(?i)\.(intel|att)_syntax(\s+\w+)?", text):
             self.syntax = syntax[1].lower()
         elif section := _SECTION.fullmatch(text):
@@ -116,7 +129,7 @@ class Directives:
         elif _END.fullmatch(text):
             return "end"
         elif _DATA.fullmatch(text):
-            return "data" if re.search("(?i)text|code", self.section) else "stored"
+            return "data" if self._is_in_code() else "stored"
         elif not _HARMLESS.fullmatch(text):
             if found := _UNSUPPORTED.match(text):
                 word = found[0].split()[-1]

@@ -12,7 +12,7 @@ from mcsynth.machine.jumps import jump
 from mcsynth.term import Term
 
 from .body import Body, Written, body_of
-from .directives import split_labels
+from .directives import Directives, split_labels
 from .listing import Row, rows
 from .reachable import Item, Return, reachable, snippet_of
 from .statement import pieces
@@ -23,6 +23,8 @@ class Reader(Protocol):
 
     # What `;` means to the assembler that the text is for, if the text shows which that is.
     semicolon_separates: bool | None
+
+    def is_mnemonic(self, word: str) -> bool: ...
 
     def may_be_code(self, text: str) -> bool:
         """After a semicolon, where the alternative is prose."""
@@ -48,7 +50,8 @@ def parse(
     reader: Reader, text: str, file: str, function: str = "", jumps: Jumps | None = None
 ) -> Snippet:
     try:
-        return _snippet(reader, jumps, body_of(_statements(reader, rows(text)), function), function)
+        body = body_of(_statements(reader, rows(text)), Directives(reader.is_mnemonic), function)
+        return _snippet(reader, jumps, body, function)
     except InputError as error:
         raise InputError(printable(error.cause), file, error.line) from None
 

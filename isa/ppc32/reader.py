@@ -15,6 +15,9 @@ _HALVES = {"R_PPC_ADDR16_LO": "@l", "R_PPC_ADDR16_HI": "@h", "R_PPC_ADDR16_HA": 
 class Reader:
     semicolon_separates: bool | None = True
 
+    def is_mnemonic(self, word: str) -> bool:
+        return word in syntax.MNEMONICS or word in ("b", "bl")
+
     def may_be_code(self, text: str) -> bool:
         mnemonic, operands = split_statement(text)
         is_word = mnemonic in syntax.MNEMONICS or len(operands) != 1 or operands[0][-1:].isdigit()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 
+from ..directives import is_instruction
 from ..margins import IDA
 from ..source import statements_in
 from ..statement import split_statement
@@ -39,8 +40,10 @@ def dialect_of(text: str) -> Dialect:
     statements = statements_in(text)
     if any(map(IDA.margin, map(str.strip, text[:_SAMPLE].splitlines()))):
         return MASM
+    directives = [each for each in statements if not is_instruction(each, is_mnemonic)]
     for dialect, signs in _SIGNS_OF.items():
-        if any(map(re.compile(signs, re.I).fullmatch, statements)):
+        showing = statements if dialect is NASM else directives
+        if any(map(re.compile(signs, re.I).fullmatch, showing)):
             is_relative = "default rel" in map(str.lower, statements)
             return replace(dialect, names_are_relative=True) if is_relative else dialect
     return Dialect()
@@ -96,6 +99,7 @@ def _all_mnemonics() -> set[str]:
     return names | {*PREFIXES, *att.INTEL_NAMES, "retn"}
 
 
+@lru_cache(1 << 12)
 def is_mnemonic(word: str) -> bool:
     """Of any instruction, modelled or not."""
     stems = word, word[:-1] if word[-1:] in "bwlq" else word

@@ -34,6 +34,9 @@ class TextReader:
         self.semicolon_separates = self._att or (assembler == "gas" if assembler else None)
         self._from_debugger = not assembler and any(map(debuggers.names_usual_segment, statements))
 
+    def is_mnemonic(self, word: str) -> bool:
+        return is_mnemonic(word)
+
     def may_be_code(self, text: str) -> bool:
         mnemonic, operands = split_statement(text)
         if self._dialect.assembler == "gas":
