@@ -38,8 +38,12 @@ def measure(word: int, level: str, folder: Path) -> str:
     first, second = ARGUMENTS[word]
     (folder / "main.c").write_text(MAIN)
     gcc("main.c", EXAMPLES / "power.c", EXAMPLES / "interpreter.c", "-o", "old")
-    power = mcsynth.specialize(folder / "old", {second: 5}, function="power", cost="length")
-    result = mcsynth.specialize(folder / "old", {first: "collatz"}, function="interpret")
+    power = mcsynth.specialize(
+        folder / "old", {second: 5}, function="power", cost="length", live_out="eax"
+    )
+    result = mcsynth.specialize(
+        folder / "old", {first: "collatz"}, function="interpret", live_out="eax"
+    )
     (folder / "new.s").write_text("\n".join(result.best.source_lines()) + "\n")
     gcc("-Dinterpret=unused", "-c", EXAMPLES / "interpreter.c")
     gcc("main.c", "interpreter.o", "new.s", "-o", "new")

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...deadline import cut_off
 from ...errors import InputError
 from ...machine import Instruction, Location, Program
 from ...machine.blocks import END, Block, laid_out
@@ -62,13 +63,16 @@ def sliced(graph: Graph, results: Results, narrow: Narrower = narrowed) -> Slice
 
 def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
     """The `settings` are for all blocks together. Raises `Unproved` if a proof is not found."""
-    world, found = graph.world, sliced(graph, results)
-    pruned = {node: tidied(world, node, block) for node, block in found.blocks.items()}
-    onward = _used(graph, found)
-    kept = {node: _with_skipped_steps(graph, found, node, pruned[node]) for node in onward}
-    bodies = {node: tuple(map(_linkable, each)) for node, each in kept.items()}
-    for node, block in pruned.items():
-        _prove(world, node, block, node in found.deciding)
+    world = graph.world
+    with cut_off(world.clock):
+        found = sliced(graph, results)
+        pruned = {node: tidied(world, node, block) for node, block in found.blocks.items()}
+        onward = _used(graph, found)
+        kept = {node: _with_skipped_steps(graph, found, node, pruned[node]) for node in onward}
+        bodies = {node: tuple(map(_linkable, each)) for node, each in kept.items()}
+        for node, block in pruned.items():
+            _prove(world, node, block, node in found.deciding)
+    world.check_clock()  # which fails if that was cut off
     pieces = [
         (node, slice(at, at + _PIECE))
         for node in kept

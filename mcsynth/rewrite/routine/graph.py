@@ -13,7 +13,7 @@ from .facts import STACK, Facts, World
 from .knowing import KnowingCpu
 from .source import cell_at
 
-_LONGEST = 200  # steps of a node, so that no proof grows with the routine
+_LONGEST = 1000  # steps of a node, so that no proof grows with the routine
 
 
 @dataclass(frozen=True, eq=False)
