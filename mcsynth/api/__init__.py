@@ -10,14 +10,16 @@ _NAMES = {
     "..errors": "InputError",
     "..rewrite.findings": "Finding",
     ".context": "ContextOptions",
-    ".operations": "SearchOptions lift optimize synthesize verify",
+    ".options": "SearchOptions",
     ".patching": "PatchOptions patch",
     ".programs": "FileOptions check rewrite_file scan",
     ".reports": "Checked Patched RewrittenAssembly RewrittenBinary Scanned",
     ".results": "Lifted Listing Optimized Result Synthesized Verified",
     ".routines": "Rebuilt RoutineOptions slice specialize",
     ".sources": "Source",
+    ".synthesis": "optimize synthesize",
     ".variables": "variables",
+    ".verification": "lift verify",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
@@ -25,13 +27,15 @@ if TYPE_CHECKING:
     from ..errors import InputError
     from ..rewrite.findings import Finding
     from .context import ContextOptions
-    from .operations import SearchOptions, lift, optimize, synthesize, verify
+    from .options import SearchOptions
     from .patching import PatchOptions, patch
     from .programs import FileOptions, check, rewrite_file, scan
     from .reports import Checked, Patched, RewrittenAssembly, RewrittenBinary, Scanned
     from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
     from .routines import Rebuilt, RoutineOptions, slice, specialize
     from .sources import Source
+    from .synthesis import optimize, synthesize
+    from .verification import lift, verify
 else:
     __all__ = sorted(_HOMES.keys() - {"slice"})  # which would hide the built-in
 

@@ -26,7 +26,7 @@ from ..spec.spec import bits_of
 from .code import read_code
 from .context import Condition, ContextOptions, Names, assumed, precondition
 from .hex_text import hex_bytes
-from .operations import validate
+from .options import validate
 from .programs import File, file_mode, in_time, loaded_file, loaded_program
 from .reports import Patched
 from .sources import CodeLike, Source, SpecLike, as_source

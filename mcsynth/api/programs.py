@@ -23,7 +23,7 @@ from ..program.profile import read_profile
 from ..proof import Proved, Refuted
 from ..rewrite.findings import Describer, Finding
 from .context import Names
-from .operations import validate
+from .options import validate
 from .reports import Checked, RewrittenAssembly, RewrittenBinary, Scanned
 from .results import Result
 from .sources import Source

@@ -26,7 +26,7 @@ from ..search import Settings
 from ..spec.spec import bits_of, dead_bits
 from .code import read_code
 from .context import ContextOptions, Names, clobbering, leeway
-from .operations import CostLike, validate
+from .options import CostLike, validate
 from .programs import loaded_program
 from .results import Listing, Record, Synthesized
 from .routine_listing import listing_of

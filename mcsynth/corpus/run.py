@@ -16,8 +16,8 @@ from typing import get_args
 from ..api import Result, SearchOptions, Source
 from ..api.attempt import attempt
 from ..api.context import spec_of_text
-from ..api.operations import synthesize_read
 from ..api.results import Status
+from ..api.synthesis import synthesize_read
 from ..errors import InputError
 from ..files import is_stream, reporting
 from ..parallel import INTERRUPTED, Lost, open_executor

@@ -101,7 +101,7 @@ def test_no_home_is_needed(run, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "where", ["mcsynth.api.operations.write_spec", "mcsynth.cli.lift.run_each"]
+    "where", ["mcsynth.api.verification.write_spec", "mcsynth.cli.lift.run_each"]
 )
 def test_a_lack_of_memory_gets_one_line(run, monkeypatch, where):
     monkeypatch.setattr(where, lambda *_: bytearray(1 << 62))

@@ -1,0 +1,76 @@
+"""The options of a search, and the checks that every function makes of its keywords."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from ..errors import InputError, suggestion
+from ..machine import Program
+from .context import ContextOptions, Names
+
+CostLike = str | Callable[[Program], float]
+
+
+_SECONDS_TO_LOAD = 0.3
+_LEAST = {"max_cost": 0, "max_bytes": 0, "count": 1, "timeout": 0, "jobs": 1, "stack_scratch": 0}
+_MOST_PADDING = 1 << 20
+
+
+class SearchOptions(ContextOptions, total=False):
+    features: Names | None
+    cpu: str | None
+    max_cost: float | None
+    max_bytes: int | None
+    pad: bool
+    branches: bool
+    count: int
+    timeout: float | None
+    jobs: int
+    no_cache: bool
+
+
+def validate(options: Mapping[str, Any], kind: type) -> None:
+    for name, value in options.items():
+        if name not in kind.__annotations__:
+            hint = suggestion("pre" if name == "assume" else name, kind.__annotations__)
+            raise TypeError(f"unexpected keyword {name!r}{hint}")
+        if name in _LEAST and value is not None:
+            _require_number(name, value)
+    if options.get("pad") and options.get("max_bytes") is None:
+        raise InputError("--pad needs --max-bytes, the size to fill")
+    if options.get("pad") and options["max_bytes"] > _MOST_PADDING:
+        raise InputError(f"--pad fills at most {_MOST_PADDING} bytes")
+
+
+def _require_number(name: str, value: Any) -> None:
+    is_whole = name not in ("max_cost", "timeout")
+    if not (isinstance(value, Integral if is_whole else Real) and float(value) >= _LEAST[name]):
+        number = "a whole number" if is_whole else "a number"
+        raise InputError(f"{name} must be {number} of at least {_LEAST[name]}, not {value!r}")
+
+
+def checked_cost(cost: CostLike) -> CostLike:
+    """Not an `InputError`, which the search takes for a program that cannot be encoded."""
+    if not callable(cost):
+        return str(cost)
+
+    def checked(program: Program) -> float:
+        value = cost(program)
+        if not isinstance(value, Real) or math.isnan(value):
+            raise TypeError(f"the cost function must return a number, not {value!r}")
+        return value
+
+    return checked
+
+
+def time_left(timeout: float | None, start: float) -> float | None:
+    """A short time-out is not used up by loading the target, but long reading counts."""
+    return timeout and max(0, timeout - max(0, since(start) - _SECONDS_TO_LOAD))
+
+
+def since(start: float) -> float:
+    return time.perf_counter() - start
