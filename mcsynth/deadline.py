@@ -21,7 +21,9 @@ class _Overdue(BaseException):
 def cut_off(budget: Budget) -> Iterator[None]:
     """The block is left, wherever it is, soon after the budget's time has run out.
 
+    What outlives the block, such as a cache, must therefore be right after every statement.
     This needs a signal, so in other threads than the main one the block runs to its end.
+    Of nested blocks only the outermost with a time limit is watched.
     """
     is_main = threading.current_thread() is threading.main_thread()
     is_free = signal.getsignal(signal.SIGVTALRM) is signal.SIG_DFL
@@ -42,6 +44,7 @@ def cut_off(budget: Budget) -> Iterator[None]:
         pass
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, signal.SIG_IGN)  # drops a tick that would now be fatal
         signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
 
 

@@ -1,8 +1,14 @@
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
 
 from mcsynth.budget import Budget
 from mcsynth.deadline import cut_off
+from mcsynth.machine import emulate, find_isa
+from mcsynth.search.complete import shapes
+from mcsynth.term import Valuation
 
 
 def count_as_our_code(budget, most):
@@ -30,3 +36,52 @@ def test_code_of_others_is_not_cut_short():
 def test_in_another_thread_the_work_goes_on():
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(count_as_our_code, Budget(seconds=-1), 10**5).result() == 10**5
+
+
+class Cut(BaseException):
+    pass
+
+
+def left_at_each_line(module, make, work):
+    """What `make` gives, after `work` on it was left at the first line, the second, and so on."""
+    for passed in count():
+        subject, lines = make(), count()
+
+        def trace(frame, event, _, passed=passed, lines=lines):
+            if event == "line" and next(lines) == passed:
+                raise Cut
+            return trace if frame.f_globals is vars(module) else None
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            work(subject)
+            return
+        except Cut:
+            pass
+        finally:
+            sys.settrace(before)
+        yield subject
+
+
+def test_shapes_are_right_after_a_cut():
+    isa = find_isa("ia32")
+    form = isa.codec.parse("add eax, ebx", "").program[0].form
+
+    def dataflow(machine):
+        return [(shape.read, shape.written) for shape in machine.shapes(form)]
+
+    cut = left_at_each_line(shapes, partial(shapes.Machine, isa), dataflow)
+    assert {tuple(dataflow(each)) for each in cut} == {tuple(dataflow(shapes.Machine(isa)))}
+
+
+def test_the_emulator_runs_the_right_code_after_a_cut():
+    isa = find_isa("ia32")
+
+    def result(number):
+        code = isa.codec.encode(isa.codec.parse(f"mov eax, {number}", "").program)
+        return emulate.emulate(isa, code, Valuation()).values[isa.by_name["EAX"]]
+
+    for number in (1, 2):
+        cut = left_at_each_line(emulate, partial(result, 1), lambda _: result(2))
+        assert {result(number) for _ in cut} == {number}

@@ -109,7 +109,7 @@ class _Engine:
         engine.hook_add(unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._access)
         self._fresh = engine.context_save()
         self._registers = list(dict.fromkeys(number for number, _ in self.target.places.values()))
-        self._loaded = (0, b"")
+        self._loaded: tuple[int, bytes | None] = (0, b"")
         self._frames: dict[int, int] = {}
         self._pages: list[int] = []
         self._written: set[int] = set()
@@ -148,12 +148,13 @@ class _Engine:
 
     def _load(self, start: int, code: bytes) -> None:
         if self._pages or start != self._loaded[0]:
-            self._frames, self._pages = {}, []
             self._unicorn.ctl(unicorn.UC_CTL_TLB_FLUSH, unicorn.UC_CTL_IO_WRITE)
+            self._frames, self._pages = {}, []
         if (start, code) != self._loaded:
-            self._loaded = start, code
+            self._loaded = start, None  # a time-out may strike between these lines
             self._ram[start % _PAGE : start % _PAGE + len(code)] = code
             self._unicorn.ctl_remove_cache(start, start + len(code) + 1)
+            self._loaded = start, code
 
     def _physical(self, address: int) -> int:
         page, offset = divmod(address, _PAGE)

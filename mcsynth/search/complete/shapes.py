@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
-from typing import NamedTuple
 
 from ...machine import (
     Address,
@@ -25,20 +24,12 @@ from ...machine import (
     Operand,
     RegisterKind,
 )
+from ...machine.operands import mapped, renaming, same_part, stand_in
 from ...term import Term, const, sext, subterms, var, zext
 
 _OPEN = "open address "
 
 _Choices = tuple[Location | None, ...]
-
-
-class _Style(NamedTuple):
-    """Which part of a register an operand is."""
-
-    whole_width: int
-    width: int
-    low: int
-    clears_parent: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +66,10 @@ class Shape:
 
     def bound(self, binding: Sequence[int]) -> Instruction:
         """With real registers, and still with holes."""
-
-        def real(part: Location) -> Location:
-            number = self.machine.slots[part.whole.initial] - self.machine.first_stand_in
-            return part if number < 0 else self.machine.parts[binding[number], _style(part)]
-
-        def operand(old: Operand) -> Operand:
-            if isinstance(old, Address) and not is_open(old):
-                base, index = (part and real(part) for part in (old.base, old.index))
-                return Address(old.width, old.displacement, base, index, old.scale)
-            return real(old) if isinstance(old, Location) else old
-
-        return Instruction(self.instruction.form, tuple(map(operand, self.instruction.operands)))
+        isa = self.machine.isa
+        chosen = (isa.locations[slot] for slot in binding[: len(self.ranges)])
+        wholes = {stand_in(number, at.width): at for number, at in enumerate(chosen)}
+        return mapped(self.instruction, renaming(isa, wholes))
 
 
 class Machine:
@@ -102,13 +85,8 @@ class Machine:
         self.registers = (1 << len(isa.registers)) - 1
         self.slots = {location.initial: slot for slot, location in enumerate(isa.locations)}
         self.slots[isa.initial_memory] = self.memory
-        self.parts = {
-            (self.slots[part.whole.initial], _style(part)): part
-            for part in isa.locations + isa.parts
-        }
         self.holes: dict[Term, int] = {}  # the number of each one's operand
         self._reads = {leaf: 1 << slot for leaf, slot in self.slots.items()}
-        self._stand_ins: dict[tuple[int, _Style], Location] = {}
         self._updating: set[Form] = set()
         self._general: dict[Form, Shape] = {}
         self._shapes: dict[Form, list[Shape]] = {}
@@ -174,11 +152,13 @@ class Machine:
         return self._shapes[form]
 
     @cache  # noqa: B019 (machines live as long as the process)
-    def styles(self, choices: _Choices) -> dict[_Style, int]:
-        """For each kind of part among `choices`, the locations that have it there."""
-        styles: dict[_Style, int] = {}
+    def styles(self, choices: _Choices) -> dict[Location, int]:
+        """For one of each kind of part among `choices`, the locations that have such a part."""
+        firsts: dict[tuple[int, int], Location] = {}
+        styles: dict[Location, int] = {}
         for part in filter(None, choices):
-            styles[_style(part)] = styles.get(_style(part), 0) | 1 << self.slots[part.whole.initial]
+            first = firsts.setdefault((part.whole.width, part.mask), part)
+            styles[first] = styles.get(first, 0) | 1 << self.slots[part.whole.initial]
         return styles
 
     def _positions(self, form: Form) -> Iterator[_Choices]:
@@ -202,16 +182,11 @@ class Machine:
                     narrowed = (*ranges[:number], common, *ranges[number + 1 :])
                     yield self._stand_in(number, style), narrowed
 
-    def _stand_in(self, number: int, style: _Style) -> Location:
-        if (number, style) not in self._stand_ins:
-            size, name = style.whole_width, f"stand-in {number}"
-            whole = _Style(size, size, 0, False)
-            parent = None if style == whole else self._stand_in(number, whole)
-            part = Location(name, style.width, parent, style.low, style.clears_parent)
-            self._stand_ins[number, style] = part
-            self.slots[part.whole.initial] = slot = self.first_stand_in + number
-            self._reads[part.whole.initial] = 1 << slot
-        return self._stand_ins[number, style]
+    def _stand_in(self, number: int, style: Location) -> Location:
+        whole = stand_in(number, style.whole.width)
+        self.slots[whole.initial] = slot = self.first_stand_in + number
+        self._reads[whole.initial] = 1 << slot
+        return same_part(style, whole, self.isa)
 
     def _instructions(self, form: Form, chosen: Iterable[Location | None]) -> Iterator[Instruction]:
         registers = iter(chosen)
@@ -272,7 +247,3 @@ def is_open(operand: Address) -> bool:
 
 def accessed_kinds(form: Form) -> tuple[MemoryKind, ...]:
     return tuple(kind for kind in form.kinds if isinstance(kind, MemoryKind) and kind.width)
-
-
-def _style(part: Location) -> _Style:
-    return _Style(part.whole.width, part.width, part.low, part.clears_parent)

@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from ...budget import Budget
-from ...term import TRUE, Samples, Term, leaves
+from ...term import FALSE, TRUE, Samples, Term, leaves
 from ...term.operators import SYMBOL
 from ..task import Task
 from . import kernel
@@ -95,7 +95,7 @@ class Sieve:
         writes, roots = list(map(numbered, blurs)), [[-1]] * len(blurs)
         for shape in candidates.shapes:
             writes.append(numbered(shape.writes))
-            fault = -1 if shape.faults.is_const and not shape.faults.value else graph[shape.faults]
+            fault = -1 if shape.faults is FALSE else graph[shape.faults]
             roots.append([fault, *(graph.access(at, size) for at, size, _ in shape.accesses)])
             budget.spend(_SECONDS_A_SHAPE)
             yield None
