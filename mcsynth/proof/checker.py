@@ -106,6 +106,6 @@ def _broken(spec: Spec, cpu: Cpu, state: Valuation) -> Refuted | None:
     samples = Samples([state])
     for obligation in obligations(spec, cpu, samples):
         if not samples[obligation.claim][0]:
-            shown = relevant_part(state, [obligation.claim, *obligation.shown, spec.pre])
+            shown = relevant_part(state, [*obligation.terms, spec.pre])
             return Refuted(shown, obligation.explain(samples))
     return None

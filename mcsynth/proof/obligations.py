@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TypeVar
 
@@ -42,6 +42,13 @@ class Obligation:
     claim: Term
     complaint: str
     shown: tuple[Term, ...] = ()
+    grants: Sequence[Access] = ()  # all that could allow an access; `claim` may name only some
+
+    @property
+    def terms(self) -> list[Term]:
+        """Their leaves decide whether the code is wrong in this way."""
+        places = (term for each in self.grants for term in (each.address, each.level, each.guard))
+        return [self.claim, *self.shown, *places]
 
     def explain(self, state: Samples) -> str:
         text = self.complaint.format(*(_number(term, int(state[term][0])) for term in self.shown))
@@ -143,7 +150,8 @@ def _accesses(spec: Spec, cpu: Cpu, seen: Samples | None) -> Iterator[Obligation
             if seen and spec.allowed:
                 touched = touched or _touched(spec.allowed, seen)
             grants = [*dict.fromkeys(near + touched(access))] if touched else spec.allowed
-            yield from _legal(access, grants, spec.isa)
+            for each in _legal(access, grants, spec.isa):
+                yield replace(each, grants=spec.allowed)
 
 
 def _may_overlap(a: Access, b: Access) -> bool:

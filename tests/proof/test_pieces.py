@@ -52,6 +52,12 @@ def test_among_many_accesses_one_may_be_allowed_only_by_the_precondition():
     assert verdict(old, new, assume="(= EBX EDX)") == Proved()
 
 
+def test_a_counterexample_places_every_allowed_access():
+    old = "; ".join(f"mov eax, [{base}]" for base in ("esi", "edi", "ebp", "ecx"))
+    found = check(specify(old, scratch="eax"), assemble("mov eax, [0]"), Budget(5))
+    assert {leaf.name for leaf in found.state.values} >= {"ESI", "EDI", "EBP", "ECX"}
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_mutants_get_the_same_verdict_as_without_an_earlier_proof(seed):
     random, kinds = Random(seed), set()
