@@ -2,7 +2,8 @@
 
 Each piece must do what its old one does, from any state, in all that the rest of the old program
 depends on. It thus leaves a state from which the old program would go on as before, so by induction
-the new program meets the spec. Samples only choose where to cut.
+the new program meets the spec. Its accesses and stack pointers are held against the old piece's,
+which the spec allows. Samples only choose where to cut.
 """
 
 from __future__ import annotations

@@ -12,9 +12,11 @@ from mcsynth.proof import Proved, Refuted, check
 PADDING = "; ".join(f"mov ecx, [esi+{4 * n}]; mov [edi+{4 * n}], ecx" for n in range(18))
 
 
-def verdict(old, new, work=5, **context):
-    spec = specify(old, **context)
-    return check(spec, assemble(new), Budget(work), earlier=check(spec, assemble(old), Budget()))
+def verdict(old, new, reference=None, work=5, **context):
+    spec = specify(reference or old, **context)
+    earlier = check(spec, assemble(old), Budget())
+    assert earlier == Proved()
+    return check(spec, assemble(new), Budget(work), earlier=earlier)
 
 
 def test_the_work_grows_with_the_length():
@@ -34,11 +36,21 @@ def test_the_work_grows_with_the_length():
         ("{0}; mov ebx, 1", "{0}; mov ebx, 1; mov ebx, 2", "EBX"),
         ("{0}; mov ebx, 1", "{0}", "EBX"),
         ("{0}; pop ebx", "{0}; add esp, 4; mov ebx, [esp-4]", "signal"),
+        ("{0}", "lea esp, [esp-4]; lea esp, [esp+4]; {0}", "stack pointer"),
+        ("shl eax, cl; {0}; setz bl", "shl eax, cl; test eax, eax; {0}; setz bl", "EBX"),
+        ("xor edx, edx; {0}", "xor edx, edx; div ebp; xor edx, edx; {0}", "divide"),
+        ("lea ebx, [first]; {0}", "lea ebx, [second]; {0}", "EBX"),
     ],
 )
 def test_a_change_that_shows_far_away_is_refuted(old, new, reason):
     found = verdict(old.format(PADDING), new.format(PADDING), scratch="eax flags")
     assert isinstance(found, Refuted) and reason in found.reason
+
+
+def test_what_only_a_relation_names_is_live():
+    old, new = (f"lea ebx, [eax+{step}]; " + "not ecx; " * 34 for step in (1, 2))
+    found = verdict(old, new, "(assert (bvult (bvsub EBX' EAX) #x00000002))")
+    assert isinstance(found, Refuted)
 
 
 def test_a_proof_for_another_spec_is_not_used():
