@@ -18,6 +18,7 @@ from ..term import Term, Valuation
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
 _FIRST_TRY = 0.3
 _PER_INSTRUCTION = 0.01
+_MOST_TRIES = 10  # the last may take a day, so only a proof that work cannot help gets that far
 _LONG = 40  # instructions
 
 
@@ -82,7 +83,8 @@ class Task:
 
     def hopefuls(self) -> list[Program]:
         """The undecided programs that would be an improvement."""
-        return [p for p in self.undecided if not self.best or self.price(p) < self.best.price]
+        waiting = (p for p, attempt in self.undecided.items() if attempt.tries < _MOST_TRIES)
+        return [p for p in waiting if not self.best or self.price(p) < self.best.price]
 
     def try_harder(self, budget: Budget) -> None:
         """Try one hopeful again with four times the work; cheaper ones get the larger share."""

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from mcsynth.budget import Budget
-from mcsynth.machine import find_isa
-from mcsynth.proof import Proved, check
+from mcsynth.machine import Cost, find_isa
+from mcsynth.proof import Proved, Undecided, check
 from mcsynth.search import Settings, search
+from mcsynth.search.task import Task
 from mcsynth.spec import lift, read_spec, write_spec
 
 SPECS = Path(__file__).parents[2] / "specs"
@@ -161,3 +162,13 @@ def test_long_code_loses_its_dead_and_needless_instructions():
     old = program("; ".join(step.format(8 * n) for n in range(15)).replace(";", "\n"))
     spec = lift(ISA, old).with_scratch(ISA.named("eax ecx edx flags"))
     assert len(search(spec, Settings(max_cost=30), old).answers[0].program) == 30
+
+
+def test_a_proof_that_work_cannot_help_is_given_up(monkeypatch):
+    monkeypatch.setattr("mcsynth.search.task.check", lambda *_, **__: Undecided("not modelled"))
+    task = Task(lift(ISA, program("inc eax")), ISA.forms, Cost(ISA), [])
+    task.offer(program("inc eax"), Budget())
+    for _ in range(20):
+        if task.hopefuls():
+            task.try_harder(Budget())
+    assert task.undecided and not task.hopefuls()
