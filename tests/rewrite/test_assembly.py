@@ -179,6 +179,14 @@ def test_bad_input_is_named(rewrite, tmp_path, lines, message):
     assert not (tmp_path / "new.s").exists()
 
 
+def test_a_full_disk_is_not_blamed_on_the_text(rewrite, tmp_path, monkeypatch):
+    (tmp_path / "as").write_text('#!/bin/sh\n[ $1 = --32 ] && echo ":5: Error: bad"\nexit 1\n')
+    (tmp_path / "as").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match="temporary folder is full"):
+        rewrite("pushq %rax", isa=None)
+
+
 def test_a_file_without_code_is_copied(tmp_path):
     (tmp_path / "old.s").write_text(".data\n.long 5")
     assert mcsynth.rewrite_file(tmp_path / "old.s", tmp_path / "new.s").ok

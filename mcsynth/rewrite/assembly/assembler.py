@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
 import shutil
 import subprocess
@@ -19,6 +21,10 @@ _ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECA
 _EXECUTABLE = 0x4
 
 
+class Refusal(InputError):
+    """The fault lies in the text, so another assembler or target may take it."""
+
+
 class Object(NamedTuple):
     data: bytes
     names: frozenset[str]  # of all its symbols
@@ -32,11 +38,11 @@ def assemble(isa: Isa, text: bytes, file: str) -> Object:
         if shutil.which(command[0]):
             try:
                 return _read(_run(command, text, file))
-            except InputError as error:
+            except Refusal as error:
                 errors.append(error)
     names = " or ".join(command[0] for command in isa.assemblers)
     missing = f"rewriting it needs {names}" if names else f"{isa.name} files cannot be rewritten"
-    raise errors[0] if errors else InputError(missing, file)
+    raise errors[0] if errors else Refusal(missing, file)
 
 
 def _run(command: tuple[str, ...], text: bytes, file: str) -> bytes:
@@ -54,9 +60,12 @@ def _run(command: tuple[str, ...], text: bytes, file: str) -> bytes:
         except subprocess.TimeoutExpired:
             raise InputError(f"{command[0]} does not finish it", file) from None
         if done.returncode:
-            found = _ERROR.search(log.read_text(errors="replace"))
+            said = log.read_text(errors="replace")
+            if not said or os.strerror(errno.ENOSPC) in said:  # a full disk loses the message too
+                raise OSError("it was killed, or the temporary folder is full")
+            found = _ERROR.search(said)
             line, cause = found.groups() if found else (None, f"exit status {done.returncode}")
-            raise InputError(f"{command[0]} refuses it: {cause}", file, int(line) if line else None)
+            raise Refusal(f"{command[0]} refuses it: {cause}", file, int(line) if line else None)
         return output.read_bytes()
 
 
@@ -66,7 +75,7 @@ def _read(data: bytes) -> Object:
     lief.logging.disable()
     elf = lief.ELF.parse(BytesIO(data))
     if elf is None:
-        raise InputError("the assembler does not write ELF files")
+        raise Refusal("the assembler does not write ELF files")
     code = (at for at, each in enumerate(elf.sections) if each.flags & _EXECUTABLE and each.size)
     numbers = {index: number for number, index in enumerate(code)}
     symbols = [(str(each.name), each.shndx, each.value) for each in elf.symbols]

@@ -16,7 +16,7 @@ from ...machine import Code, Isa, find_isa, targets
 from ...program import load_binary
 from ...program.analysis import Analysis, analyse
 from ...program.windows import Site
-from .assembler import Object, assemble
+from .assembler import Object, Refusal, assemble
 from .distances import measured
 from .lines import Line, inert_lines, read_lines
 
@@ -129,7 +129,7 @@ def read_assembly(data: bytes, name: str, isa: str | None = None) -> AssemblyFil
     for each in candidates:
         try:
             files.append(AssemblyFile(name, lines, each))
-        except InputError as error:
+        except Refusal as error:
             errors.append(error)
     if not files:
         raise max(errors, key=lambda error: error.line or 0)
