@@ -20,7 +20,7 @@ Meaning = TypeVar("Meaning", bound=Callable[..., None])
 ANY_WIDTH, NO_BYTES, WORDS = (32, 64, 8, 16), (32, 64, 16), (32, 64)
 STACK_WIDTH = 0  # stands for the word size
 
-_COMMONEST = "mov lea push add sub pop xor and or cmp test movzx movsx movsxd shl shr sar inc dec"
+_COMMONEST = "mov lea push add xor sub pop and or cmp test movzx movsx movsxd shl shr sar inc dec"
 
 
 @dataclass(frozen=True, slots=True)
