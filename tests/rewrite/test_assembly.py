@@ -160,6 +160,11 @@ def test_a_change_that_assembles_to_other_code_is_left_out(rewrite, monkeypatch)
     assert "movl $5, %eax" in new and "$77, (" not in new
 
 
+def test_a_copy_of_a_register_to_itself_is_not_written(rewrite, caplog):
+    _, new = rewrite(*["leal cell, %eax", "addl 4(%eax), %ebx"] * 2)
+    assert new.count("cell") == 1 and "left out" not in caplog.text
+
+
 def test_an_encoding_that_the_assembler_passes_over_is_no_gain(rewrite, caplog):
     old, new = rewrite("addl $table@GOTOFF, %eax")
     assert old == new and "left out" not in caplog.text

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ...budget import Budget
 from ...deadline import cut_off
 from ...errors import InputError
-from ...machine import Address, Cost, Instruction, Isa, Program
+from ...machine import Address, Cost, Cpu, Instruction, Isa, Program
 from ...proof import Proved, check
 from ...spec import lift
 from ...term import Term, leaves
@@ -110,7 +110,8 @@ class _Editor:
             if not is_changed and len(self._shortened(passage, instruction)) > 1:
                 found[index, index + 1] = (instruction,)
         for (start, end), new in found.items():
-            items = tuple(item for each in new for item in self._shortened(passage, each))
+            needed = (each for each in new if not _is_idle(isa, each))
+            items = tuple(item for each in needed for item in self._shortened(passage, each))
             code = isa.codec.encode(tuple(item for item in items if isinstance(item, Instruction)))
             yield Edit(passage, Change(start, end, code), items)
 
@@ -126,6 +127,12 @@ class _Editor:
             return (instruction,)
         (push, pop), word = new, self._isa.word // 8
         return push, f".cfi_adjust_cfa_offset {word}", pop, f".cfi_adjust_cfa_offset {-word}"
+
+
+def _is_idle(isa: Isa, instruction: Instruction) -> bool:
+    """Such as a copy of a register to itself, which would be read back as padding."""
+    cpu = Cpu(isa).run([instruction])
+    return not cpu.accesses and all(new is at.initial for at, new in cpu.written.items())
 
 
 def _links_alike(isa: Isa, old: Program, new: Program) -> bool:
