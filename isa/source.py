@@ -1,5 +1,6 @@
 """Assembly text to a snippet, for any target."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -16,6 +17,8 @@ from .directives import Directives, split_labels
 from .listing import Row, rows
 from .reachable import Item, Return, reachable, snippet_of
 from .statement import pieces
+
+_PREPROCESSOR = re.compile(r"#(?:if|define|include|\s*ifn?def)\b")
 
 
 class Reader(Protocol):
@@ -126,6 +129,9 @@ def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str
                 cause = "this instruction has no address, and the rest of the listing has them"
                 raise InputError(f"{cause}; give every line one, or none", line=row.line)
             parts, separates = [""], False
+        elif directive := _PREPROCESSOR.match(row.text):
+            cause = f"{directive[0]} may be a comment or for the C preprocessor"
+            raise InputError(f"{cause}; give the output of cpp -P, or remove it", line=row.line)
         elif not parts[0] or not any(parts[1:]) or row.data or row.address is not None:
             separates = False
         elif len(found) == 1:

@@ -27,7 +27,11 @@ _BYTES = re.compile(r"(?i)0x([0-9a-f]{1,2})|0?([0-9a-f]{2})h|\\x([0-9a-f]{2})|((
 _HEX_WORD = re.compile(r"(?i)(0x|\\x)?[0-9a-f]++|[0-9a-f]{2,3}h")
 _ONLY_HEX = re.compile(r"(?i)[\s;,\\x0-9a-f]*+")
 _ESCAPES = re.compile(r"""["'](?:\\x[0-9a-fA-F]{2})*+["']""")
-_DECIMAL_LIST = re.compile(r"[\[{]\s*+\d++\s*+(?:,\s*+\d++\s*+)++,?\s*+[\]}]")
+# A list of C or Python in which some number has no 0x.
+_DECIMAL_LIST = re.compile(
+    r"[\[{](?=[^][{},]*+,)(?:\s*+0[xX]\w++\s*+,)*+\s*+\d++\s*+"
+    r"(?:,\s*+(?:0[xX]\w++|\d++)\s*+)*+,?\s*+[\]}]"
+)
 # As in xxd, hexdump and od. Read as bytes, the address would silently become code; a group of
 # bytes for each instruction hardly ever starts as an address does.
 _ADDRESS = re.compile(

@@ -40,7 +40,9 @@ def test_pythons_bytes_may_hold_what_otherwise_separates():
     assert mcsynth.verify(data, repr(data)).candidate.data == data
 
 
-@pytest.mark.parametrize("text", ["[80, 88]", r'"\x04 \x40"', r'"\x6a\x4140"', "0x89d8"])
+@pytest.mark.parametrize(
+    "text", ["[80, 88]", "{0x50, 88}", r'"\x04 \x40"', r'"\x6a\x4140"', "0x89d8"]
+)
 def test_hex_that_has_two_readings_is_refused(text):
     with pytest.raises(mcsynth.InputError, match="hex"):
         mcsynth.lift(text)
