@@ -40,6 +40,7 @@ _BITS = {
 _MEMORY = re.compile(rf"({'|'.join(_BITS)}) ptr \[[^]]*\]")
 _VECTOR, _NUMBER = re.compile(r"[xy]mm\d+"), re.compile(r"-?(0x[0-9a-f]+|\d+)")
 _SETS_FLAGS = re.compile(r"v?(u?comis[sd]|ptest|testp[sd])")
+_TO_INTEGER = re.compile(r"v?cvtt?s[sd]2si")  # from memory, these name no vector register
 _HIDES_OPERANDS = re.compile(r"cmp[ei]str|mask|gather|scatter|compress|expand|aes.*kl|key")
 _PRESERVED_ON_WINDOWS = re.compile(r"mm([6-9]|1[0-5])\b")
 _X87 = re.compile(r"f(?!.*(save|rstor|env|emms))\w+|wait")
@@ -79,7 +80,8 @@ def carried(codec: X86Codec, piece: Disassembled, address: int) -> Instruction |
         return _x87(codec, piece, address)
     if piece.mnemonic == "vzeroupper":
         return _as_it_is(piece, lambda cpu: cpu.unmodelled((), ()))
-    if any(map(_VECTOR.fullmatch, texts)) and not _HIDES_OPERANDS.search(piece.mnemonic):
+    is_vector = any(map(_VECTOR.fullmatch, texts)) or _TO_INTEGER.fullmatch(piece.mnemonic)
+    if is_vector and not _HIDES_OPERANDS.search(piece.mnemonic):
         return _vector(codec, piece, address)
     return None
 

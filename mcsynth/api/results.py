@@ -88,7 +88,7 @@ class Listing:
         if not self.label:
             return [*preamble, *self.lines(syntax)]
         body = (line if line.endswith(":") else f"    {line}" for line in self.lines(syntax))
-        return [*preamble, f".globl {self.label}", f"{self.label}:", *body]
+        return [*preamble, f".globl {self.label}", f"{self.label}:", *body, *_STACK_NOTE]
 
     def record(self) -> Record:
         record = {name: getattr(self, name) for name in _LISTING_KEYS}
@@ -96,6 +96,8 @@ class Listing:
         return record | {"relocations": relocations}
 
 
+# Without it, linking the function in makes the program's stack executable.
+_STACK_NOTE = ('.section .note.GNU-stack, ""', ".text")
 _LISTING_KEYS = ("asm", "hex", "instructions", "bytes", "cost")
 
 

@@ -26,6 +26,7 @@ class RoutineListing(Listing):
     texts: Mapping[Syntax, list[str]]
     count: int  # of instructions
     copies: Mapping[str, bytes]  # by label
+    optional: tuple[str, ...]  # the weak symbols that it names
 
     @property
     def instructions(self) -> int:
@@ -35,7 +36,8 @@ class RoutineListing(Listing):
         return [line.replace(f".L{_LABEL}", f".L{self.label}") for line in self.texts[syntax]]
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
-        return [*super().source_lines(syntax), *self._data_lines()]
+        weak = (f".weak {name}" for name in self.optional)
+        return [*super().source_lines(syntax), *weak, *self._data_lines()]
 
     def _data_lines(self) -> Iterator[str]:
         """Several results in one file may need the same data."""
@@ -72,4 +74,5 @@ def listing_of(routine: Routine, program: Program, cost: float) -> RoutineListin
         texts={each: format_program(isa, program, each, label) for each in get_args(Syntax)},
         count=len(program),
         copies={name: data for name in names if (data := routine.addresses.copy(name))},
+        optional=tuple(sorted(routine.addresses.optional.intersection(names))),
     )

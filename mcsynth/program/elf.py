@@ -95,6 +95,7 @@ def load_elf(data: bytes, file: str) -> Binary:
         linked.imports,
         linked.table,
         tuple(each for each in symbols if each.name and each.section is not None),
+        frozenset(each.name for each in symbols if each.is_replaceable and each.section is None),
     )
 
 

@@ -91,6 +91,7 @@ class Binary:
     imports: Mapping[int, str] = field(default_factory=dict)  # by their address or their slot's
     table: int | None = None  # the global offset table
     symbols: tuple[Symbol, ...] = ()  # all that it defines, in code or in data
+    optional: frozenset[str] = frozenset()  # weak names that nothing need define
 
     @property
     def foreign_table(self) -> str | None:

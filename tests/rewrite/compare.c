@@ -6,6 +6,8 @@ typedef unsigned u;
 extern u grid[16];
 u total;
 u other(u x) { total ^= x; return x * 9 + 1; }
+__attribute__((regparm(3))) u in_registers(u a, u b, u c) { return a + 3 * b + 5 * c; }
+u err(u x) { return x + 2; }
 u hook(u x) { return x * 2; }
 u (*callback)(u) = other;
 struct five { u a, b, c, d, e; } made(u x) { return (struct five){x, 2, 3, 4, x * 5}; }

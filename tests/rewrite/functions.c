@@ -11,6 +11,8 @@ typedef unsigned u;
 
 extern u total, other(u), (*callback)(u);
 struct five { u a, b, c, d, e; } made(u);
+u in_registers(u, u, u) __attribute__((regparm(3))), err(u);
+extern u absent __attribute__((weak));
 const u table[8] = {3, 1, 4, 1, 5, 9, 2, 6};
 u grid[16];
 static u calls;
@@ -29,6 +31,10 @@ NARROW(aliased) { u *p = out + (x & 1), *q = out + (y & 1); *p = x, *q = y + 5; 
 NARROW(callee_pops) { u k = x * y; struct five f = made(x); return f.e * other(k) + k; }
 NARROW(callee_is_kept) { return counted(x) + counted(y) + x; }
 NARROW(callee_is_weak) { return hook(x) * y; }
+NARROW(callee_is_regparm) { return in_registers(x + 1, y, out[1]) + x; }
+NARROW(callee_is_named_err) { if (x & 1) x += err(y); return out[0] = x; }
+NARROW(weak_is_absent) { return &absent ? absent : x; }
+NARROW(truncated) { volatile double half = (int)x * 0.5; return (int)half + y; }
 NARROW(tail_call) { out[0] = y; return other(x * y); }
 NARROW(inlined_tail_call) { return by_way_of(x) + y; }
 NARROW(through_pointer) { return callback(x + y) + 1; }

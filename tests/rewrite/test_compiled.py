@@ -46,7 +46,10 @@ def test_they_link_in_place_and_do_the_same(target, flags, refused, tmp_path):
     assert refusals == refused.split()
     (tmp_path / "new.s").write_text("\n".join(lines) + "\n")
     (tmp_path / "pairs.h").write_text("\n".join(pairs))
-    compile_c(isa, tmp_path, "-no-pie", "-I.", HERE / "compare.c", given, "new.s", "-o", "compare")
+    strict = "-Wl,--warn-execstack,--fatal-warnings"
+    compile_c(
+        isa, tmp_path, strict, "-no-pie", "-I.", HERE / "compare.c", given, "new.s", "-o", "compare"
+    )
     done = subprocess.run([tmp_path / "compare"], capture_output=True, text=True, timeout=20)
     assert (done.returncode, done.stdout) == (0, "")
 
@@ -75,6 +78,18 @@ def test_a_landing_mark_and_a_return_that_pops_stay(tmp_path):
     compile_c(find_isa("ia32"), tmp_path, "-O1", "-fcf-protection", "-c", "a.c")
     result = mcsynth.specialize(tmp_path / "a.o", "[esp+8]=3", function="f", timeout=0)
     assert (result.asm[0], result.asm[-1]) == ("endbr32", "ret 8")
+
+
+def test_a_callee_that_pops_on_one_path_only_is_not_overlooked(tmp_path):
+    (tmp_path / "a.s").write_text("""
+        .intel_syntax noprefix; .type f, @function
+        f:  inc dword ptr [esp+8]; jle 1f
+            push 7; call pops_four; add eax, [esp+8]
+        1:  ret
+    """)
+    compile_c(find_isa("ia32"), tmp_path, "-c", "a.s")
+    with pytest.raises(mcsynth.InputError, match="a callee pops"):
+        mcsynth.slice(tmp_path / "a.o", function="f", to="eax", timeout=0)
 
 
 def test_a_symbol_cannot_add_statements_to_the_result(tmp_path):

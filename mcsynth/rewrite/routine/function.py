@@ -11,6 +11,7 @@ from typing import TypeVar
 from ...errors import InputError, suggestion
 from ...machine import ORIGIN, Address, Instruction, Snippet
 from ...program import Binary
+from ...program.standard import STANDARD
 from ...term import Term, linear_form, symbol
 from .linked import LinkedAddresses
 from .source import Routine, is_linked
@@ -20,8 +21,9 @@ _Made = TypeVar("_Made")
 
 _LONGEST_INSTRUCTION = 16
 _IRREGULAR = re.compile(r"_*((sig)?setjmp|vfork|(get|swap)context|mcount|fentry__|tls_get_addr)")
+# Not `err`, which many programs define for themselves.
 _NEVER_RETURNS = re.compile(
-    r"_*(abort|exit|Exit|quick_exit|pthread_exit|v?errx?|(sig)?longjmp(_chk)?|assert_fail"
+    r"_*(abort|exit|Exit|quick_exit|pthread_exit|verr|v?errx|(sig)?longjmp(_chk)?|assert_fail"
     r"|stack_chk_fail(_local)?|cxa_(re)?throw|Unwind_Resume|ZSt\d+(__throw_\w+|terminatev))"
 )
 
@@ -64,7 +66,7 @@ class Function(Routine):
         mark = self.isa.toolchain.landing_bytes
         self.lands = bool(mark) and binary.code_at(self.entry, len(mark)) == mark
         self.inlining, self.has_inlined = Inlining.ALL, False
-        self._called_directly: set[Term] = set()
+        self._standard = {symbol(each, self.isa.word) for each in STANDARD - starts.keys()}
         self._binary, self._fetch = binary, cache(self._decode)
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
@@ -118,15 +120,11 @@ class Function(Routine):
             )
         if owner and owner.address == address and not owner.is_local and address != self.entry:
             if owner.is_replaceable or self.inlining > Inlining.ALL:
-                return self._noted(symbol(owner.name, self.isa.word))
+                return symbol(owner.name, self.isa.word)
         elif is_call and self.inlining is Inlining.NONE:
-            return self._noted(unnamed)
+            return unnamed
         self.has_inlined = True
         return None
-
-    def _noted(self, callee: Term) -> Term:
-        self._called_directly.add(callee)
-        return callee
 
     def _import_at(self, address: int) -> str:
         """The function that a stub leads to, or that an object file leaves to the linker."""
@@ -144,7 +142,7 @@ class Function(Routine):
         return following not in self._ends and not _NEVER_RETURNS.fullmatch(callee.name)
 
     def may_pass_anything(self, callee: Term) -> bool:
-        return callee in self._called_directly
+        return callee not in self._standard
 
     def place(self, address: int) -> str:
         return f"{self._binary.shown(address):#x}"

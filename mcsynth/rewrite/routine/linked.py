@@ -22,6 +22,7 @@ class LinkedAddresses(Addresses):
         self._binary, self._origin = binary, symbol(ORIGIN, binary.isa.word)
         self._is_placed = binary.kind in ("executable", "pe")
         self.numeric_anchors = ("", ORIGIN) if self._is_placed else ("",)
+        self.optional = binary.optional
         self._sections = binary.sections + binary.data
         unversioned = (each for each in binary.symbols if "@" not in each.name)
         self._by_address = sorted(unversioned, key=lambda x: (x.address, x.size, not x.is_local))

@@ -45,6 +45,7 @@ class Addresses:
     """What numbers and symbols stand for in a snippet: nothing but themselves."""
 
     numeric_anchors: tuple[str, ...] = ("",)  # of the cells that a plain number can point to
+    optional: frozenset[str] = frozenset()  # weak symbols, which may stay undefined
 
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
@@ -101,7 +102,7 @@ class Routine:
         return True
 
     def may_pass_anything(self, callee: Term) -> bool:
-        """A compiler that has seen the callee may keep values in registers that calls clobber."""
+        """Only the C library is known to follow the ABI; others may be `regparm` or `fastcall`."""
         return False
 
     def place(self, address: int) -> str:

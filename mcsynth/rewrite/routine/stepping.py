@@ -63,8 +63,10 @@ def _after(world: World, facts: Facts, instruction: Instruction) -> KnowingCpu:
 
 def _note_return(world: World, instruction: Instruction, facts: Facts) -> None:
     isa, stack = world.isa, world.isa.stack_pointer
-    if facts.value(stack) not in (None, symbol(STACK, isa.word)):
-        raise InputError("it returns, but not to the caller")
+    top = facts.value(stack)
+    if top is not symbol(STACK, isa.word) and (top or (world.may_drift and world.private)):
+        hint = ", or a callee pops arguments; then compile it with -fno-omit-frame-pointer"
+        raise InputError("it returns, but not to the caller" + hint * world.may_drift)
     released = offset(KnowingCpu(world, Facts()).run([instruction]).peek(stack), stack.initial)
     pops = (released or 0) - isa.word // 8
     if world.routine.pops not in (None, pops):
