@@ -15,6 +15,7 @@ from .options import (
     Cpu,
     Features,
     Isa,
+    Jobs,
     LiveOut,
     NoCache,
     Scratch,
@@ -32,6 +33,7 @@ class Rebuilding:
     features: Features = None
     cpu: Cpu = None
     timeout: Timeout = None
+    jobs: Jobs = 1
     no_cache: NoCache = False
 
 
@@ -39,4 +41,5 @@ def rebuild_each(
     call: Callable[..., Result], sources: list[Source], destination: CodeDestination, **options: Any
 ) -> NoReturn:
     formatter = code_formatter(destination, several=len(sources) > 1)
-    run_each(partial(call, **options), sources, formatter, destination)
+    jobs = options.pop("jobs")
+    run_each(partial(call, **options), sources, formatter, destination, jobs)

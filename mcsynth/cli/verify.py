@@ -23,7 +23,10 @@ def verify(
     jobs: Jobs = 1,
     no_cache: NoCache = False,
 ) -> None:
-    """May code stand for the first input, a spec or code? If not, show a counterexample."""
+    """May code stand for the first input, a spec or code? If not, show a counterexample.
+
+    The first input may be a spec's file; each later one is code to check against it.
+    """
     reference, *candidates = code.sources(call.obj)
     if not candidates:
         raise InputError("verify needs two inputs: a spec or code, then the code to check")

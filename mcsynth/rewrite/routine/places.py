@@ -61,7 +61,7 @@ def read_place(
     elif base:
         raise InputError(f"{name} is too narrow for an address")
     else:
-        start = routine.addresses.of(name) if name else const(0, isa.word)
+        start = routine.address_of(name) if name else const(0, isa.word)
     cell = routine.addresses.cell(start + number)
     assert cell
     return cell, _WIDTHS.get((memory[1] or "").lower(), isa.word) // 8
@@ -73,12 +73,14 @@ def _value(routine: Routine, text: str, width: int) -> Term:
         raise InputError(f"a value is a number or a symbol, not the register {name}", "--known")
     if (name and width != routine.isa.word) or not -1 << width - 1 <= number < 1 << width:
         raise InputError(f"{text.strip()} does not fit in {width} bits", "--known")
-    return routine.addresses.of(name) + number if name else const(number, width)
+    return routine.address_of(name) + number if name else const(number, width)
 
 
 def _sum(text: str) -> tuple[str, int]:
     parts = _SUM.fullmatch(text.strip())
     if not parts or not text.strip() or (parts[1] and parts[3] and not parts[2]):
-        raise InputError(f"{text.strip()!r} is not a number, a name, or a name plus a number")
+        raise InputError(f"{text.strip()!r} is not a number (10 or 0xa), a name, or their sum")
     name, sign, digits = parts.groups("")
+    if re.fullmatch(r"0+[1-9]\d+", digits):
+        raise InputError(f"{digits} may be octal, decimal or hex; write it with 0x, or with no 0")
     return name, int(sign + (digits or "0"), 16 if "x" in digits.lower() else 10)

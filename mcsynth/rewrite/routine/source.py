@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
 from ...errors import InputError
 from ...machine import UNLINKED, Instruction, Isa, Snippet
-from ...term import Term, linear_form, symbol, to_signed
+from ...spec.names import one_slip_from
+from ...term import Term, leaves, linear_form, symbol, to_signed
 from ...term.operators import EXTRACT, SEXT, SYMBOL
 
 
@@ -88,6 +90,18 @@ class Routine:
     def fetch(self, address: int) -> tuple[int, Instruction]:
         """The next address, and the instruction."""
         return address + 1, self._snippet.program[address]
+
+    def address_of(self, name: str) -> Term:
+        """Any name can be a symbol, so a slip would silently become one."""
+        address, code = self.addresses.of(name), self.isa.codec.encode(self._snippet.program)
+        if self.follows_abi or address in leaves(each.value for each in code.relocations):
+            return address
+        meant = one_slip_from(name.upper(), (at for at in self.isa.by_name if len(at) > 2))
+        if digits := re.fullmatch(r"(?i)([a-f][0-9a-f]+)h?", name):
+            meant = f"0x{digits[1]}"
+        if meant:
+            raise InputError(f"the code has no symbol {name}; did you mean {meant.lower()}?")
+        return address
 
     def destination(self, target: Term, following: int) -> int:
         if not target.is_const:
