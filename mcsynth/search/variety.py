@@ -37,7 +37,7 @@ _WORK_FOR_EACH, _LEAST_WORK = 0.4, 3.0  # nominal seconds, without a time-out
 _PER_ATTEMPT, _PER_SWAP, _WINDOW_WORK, _PROOF_WORK = 3e-3, 5e-3, 0.04, 1.0
 _LONGEST_WINDOW, _MOST_STAND_INS = 3, 8
 _SHORT = 8  # instructions; in a longer program, idle pairs are sought only near a change
-_SPARE = 1.5  # find this many times as many as are wanted, and keep the cheapest
+_SPARE = 1.2  # find this many times as many as are wanted, and keep the cheapest
 _PATIENCE = 200  # attempts in a row that find no new set of forms
 
 
@@ -82,6 +82,8 @@ class _Variety:
         self._max_cost = math.inf if settings.max_cost is None else settings.max_cost
         self._count = settings.count
         self._seen: set[Hashable] = set()
+        self._solutions: dict[Hashable, list[Program]] = {}
+        self._verdicts: dict[Program, Verdict] = {}
         self._by_forms: dict[Hashable, list[Answer]] = {}
         self.padded: list[Answer] = []  # no instruction could be dropped alone, but several could
 
@@ -175,6 +177,13 @@ class _Variety:
     def _synthesized(
         self, window: Program, live: Live, forms: tuple[Form, ...], budget: Budget
     ) -> list[Program]:
+        if (key := (window, frozenset(live.items()), forms)) not in self._solutions:
+            self._solutions[key] = self._search(window, live, forms, budget)
+        return self._solutions[key]
+
+    def _search(
+        self, window: Program, live: Live, forms: tuple[Form, ...], budget: Budget
+    ) -> list[Program]:
         try:
             spec = window_spec(self._isa, window, live)
         except InputError:
@@ -218,7 +227,10 @@ class _Variety:
             insort(self.padded, Answer(program, code, price), key=_price)
 
     def _verdict(self, program: Program, budget: Budget) -> Verdict:
-        return check(self._task.spec, self._isa.codec.encode(program), budget.share(_PROOF_WORK))
+        if program not in self._verdicts:
+            code = self._isa.codec.encode(program)
+            self._verdicts[program] = check(self._task.spec, code, budget.share(_PROOF_WORK))
+        return self._verdicts[program]
 
 
 def _price(answer: Answer) -> tuple[float, ...]:

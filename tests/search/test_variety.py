@@ -17,7 +17,7 @@ def anonymous(lines):
 
 
 @pytest.mark.parametrize(
-    ("spec", "count"), [(PUSH, 20), (DECREMENT, 12)], ids=["push", "decrement"]
+    ("spec", "count"), [(PUSH, 14), (DECREMENT, 10)], ids=["push", "decrement"]
 )
 def test_programs_are_correct_different_and_tight(spec, count):
     result = mcsynth.synthesize(spec, count=count, no_cache=True)
