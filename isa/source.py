@@ -110,6 +110,7 @@ def _item(reader: Reader, jumps: Jumps | None, body: Body, first: int, index: in
         shown, line = " ".join(written.text.split())[:80], written.row.text
         after_semicolon = 0 <= line.find(";") < line.find(written.text)
         hint = " (here ; starts an instruction, and # a comment)" if after_semicolon else ""
+        hint = hint or " (list it without demangling)" * ("::" in written.text)
         return InputError(f"{shown}: {error.cause}{hint}", line=written.row.line)
 
 

@@ -137,6 +137,7 @@ def test_spellings(isa, text, meant):
         ("ia32", '.include "other.s"', 1, ".include is not supported"),
         ("ia32", "nop\n#if 0\ninc eax\n#endif", 2, "#if may be a comment or for the C"),
         ("ia32", "#define N 4\nadd $N, %eax", 1, "#define may be"),
+        ("x64", "mov eax, DWORD PTR ns::g[rip]", 1, "without demangling"),
         ("ia32", '.incbin "other.s"', 1, ".incbin is not supported"),
         ("ia32", ".fill 1000000000", 1, "data in the code"),
         ("ia32", ".rept 1000000000\nnop\n.endr", 1, ".rept is not supported"),
