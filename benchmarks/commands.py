@@ -2,9 +2,9 @@
 
 python benchmarks/commands.py [synth opt ...] [--isa x64] [--seed N]
 
-The code is drawn from Debian's programs outside the corpus, anew without --seed. Times are processor
-time. A command is a whole process; its function is called in this one, once all is loaded.
-It needs GNU time and gcc-multilib.
+The code is drawn from Debian's programs outside the corpus, anew without --seed. Times are
+processor time. A command is a whole process; its function is called in this one, once all is
+loaded. It needs GNU time and gcc-multilib.
 """
 
 import random
@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -42,20 +42,28 @@ class Case:
     about: str
     inputs: list[Path]
     options: dict[str, object] = field(default_factory=dict)
+    variables: tuple[str, ...] = ()  # of the environment
 
-    def by_command(self) -> tuple[float, float]:
-        """Seconds, and megabytes at the peak."""
-        words = [sys.executable, "-m", "mcsynth", self.command, *self.inputs]
+    def by_command(self) -> tuple[float, float, int]:
+        """Seconds, megabytes at the peak, and the exit status."""
+        words = [sys.executable, "-m", "mcsynth", *self.command.split(), *self.inputs]
         for name, value in self.options.items():
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-        done = subprocess.run(["time", "-f", "\n%U %S %M", *words], capture_output=True)
+        timed = ["time", "-f", "\n%U %S %M", "env", *self.variables, *words]
+        done = subprocess.run(timed, capture_output=True)
         user, system, kilobytes = map(float, done.stderr.split()[-3:])
-        return user + system, kilobytes / 1024
+        return user + system, kilobytes / 1024, done.returncode
 
-    def by_function(self) -> tuple[object, float]:
-        function = getattr(mcsynth, FUNCTIONS.get(self.command, self.command))
+    def by_function(self) -> tuple[str, str]:
+        """The time, and what came of it."""
+        if not (function := getattr(mcsynth, FUNCTIONS.get(self.command, self.command), None)):
+            return "", ""
         start = time.process_time()
-        return (result := function(*self.inputs, **self.options)), time.process_time() - start
+        try:
+            result = function(*self.inputs, **self.options)
+        except mcsynth.InputError as error:
+            return "", error.cause
+        return f"{time.process_time() - start:.3f} s", outcome(result)
 
 
 class Inputs:
@@ -93,7 +101,7 @@ class Inputs:
             yield Case(command, f"{length:,} instructions", [self.code(length)], options)
 
     def binaries(self) -> Iterator[tuple[str, Path]]:
-        for path in (each.path for each in self.origins if each.package in BINARIES):
+        for path in (o.path for name in BINARIES for o in self.origins if o.package == name):
             yield f"{path.name}, {path.stat().st_size // 1000:,} kB", path
 
     def lift(self) -> Iterator[Case]:
@@ -115,9 +123,14 @@ class Inputs:
             inputs = [self.saved(f"{length}.smt2", spec)]
             first = SEARCH | {"max_cost": 10**6, "timeout": 60, "stack_scratch": 4 * length}
             yield Case("synth", f"first answer, from {length:,} instructions", inputs, first)
+        yield Case(
+            "synth", "`--count 10`, from 10", [self.folder / "10.smt2"], SEARCH | {"count": 10}
+        )
 
     def opt(self) -> Iterator[Case]:
         yield from self.of_code("opt", **SEARCH, scratch="flags")
+        rule = SEARCH | {"isa": self.isa.name, "live_out": self.result, "generalize": True}
+        yield Case("opt", "`--generalize`, 10 instructions", [self.code(10)], rule)
 
     def specialize(self) -> Iterator[Case]:
         yield from self.of_code("specialize", known=f"{self.result}=5")
@@ -133,7 +146,7 @@ class Inputs:
         for about, path in self.binaries():
             files = {"output": self.folder / path.name, "certificate": self.proof_of(path)}
             yield Case("rewrite", f"{about}, for 20 s", [path], SEARCH | files | {"timeout": 20})
-        for name in "lz4file", "xxhash":
+        for name in "lz4file", "lz4frame":
             source, path = fetch("lz4") / f"lib/{name}.c", self.folder / f"{name}.s"
             subprocess.run(["gcc", f"-m{self.isa.word}", "-O2", "-S", source, "-o", path])
             about = f"{path.name}, {len(path.read_text().splitlines()):,} lines, all rounds"
@@ -156,12 +169,26 @@ class Inputs:
             options["output"] = self.folder / "patched"
             yield Case("patch", f"{about}, each call of strlen", [path], options)
 
+    def corpus(self) -> Iterator[Case]:
+        for count in 10, 100:
+            (self.folder / f"cases{count}").mkdir()
+            for number, window in enumerate(self.windows(10 * count)):
+                text = f"(set-info :expect-cost 100)\n{write_spec(lift(self.isa, window))}"
+                self.saved(f"cases{count}/{number}.smt2", text)
+            inputs = [self.folder / f"cases{count}"]
+            yield Case("corpus run", f"{count} specs, first answers", inputs, {"jobs": 1})
+        options = {"isa": self.isa.name, "output": self.folder / "corpus"}
+        yield Case("corpus build", "programs fetched and surveyed before", [], options)
 
-COMMANDS = "lift verify synth opt specialize slice scan rewrite check patch"
+    def warm_up(self) -> Iterator[Case]:
+        empty = (f"NUMBA_CACHE_DIR={self.folder / 'kernels'}",)
+        yield Case("warm-up", "nothing compiled yet", [], {"isa": self.isa.name}, empty)
+
+
+COMMANDS = "lift verify synth opt specialize slice scan rewrite check patch corpus warm_up"
 
 
 def outcome(result: object) -> str:
-    [record] = islice(result.records(), 1)
     if not result:
         return result.status
     if hasattr(result, "windows"):
@@ -170,7 +197,10 @@ def outcome(result: object) -> str:
         return f"{len(result.sites):,} sites"
     if hasattr(result, "changes"):
         return f"{result.changes:,} changes"
-    return f"{record['instructions']:,} instructions" if hasattr(result, "answers") else "ok"
+    if hasattr(result, "answers"):
+        count = len(result.answers)
+        return f"{count} programs" if count > 1 else f"length {result.instructions:,}"
+    return ""
 
 
 def main(
@@ -187,13 +217,10 @@ def main(
         mcsynth.optimize(inputs.code(20), isa=isa, **SEARCH)  # loads the search
         for command in commands or COMMANDS.split():
             for case in getattr(inputs, command)():
-                whole, megabytes = case.by_command()
-                try:
-                    result, seconds = case.by_function()
-                    cells = f"{seconds:.3g} s | {megabytes:.0f} MB | {outcome(result)}"
-                except mcsynth.InputError as error:
-                    cells = f"| | {error.cause}"
-                print(f"| `{command}` | {case.about} | {whole:.3g} s | {cells} |", flush=True)
+                (whole, megabytes, status), (part, result) = case.by_command(), case.by_function()
+                cells = f"`{case.command}`", case.about, f"{whole:.1f} s", part
+                cells += f"{megabytes:.0f} MB", f"exit {status} {result}" if status else result
+                print(f"| {' | '.join(cells)} |", flush=True)
         if keep:
             shutil.copytree(folder, keep, dirs_exist_ok=True)
 
