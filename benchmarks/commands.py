@@ -176,7 +176,9 @@ class Inputs:
                 text = f"(set-info :expect-cost 100)\n{write_spec(lift(self.isa, window))}"
                 self.saved(f"cases{count}/{number}.smt2", text)
             inputs = [self.folder / f"cases{count}"]
-            yield Case("corpus run", f"{count} specs, first answers", inputs, {"jobs": 1})
+            yield Case(
+                "corpus run", f"{count} specs, first answers", inputs, {"jobs": 1, "timeout": 1}
+            )
         options = {"isa": self.isa.name, "output": self.folder / "corpus"}
         yield Case("corpus build", "programs fetched and surveyed before", [], options)
 

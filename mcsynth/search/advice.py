@@ -29,16 +29,18 @@ def advice(task: Task, hopeless: bool) -> str:
         reason = next(iter(task.undecided.values())).verdict.reason
         return f"a candidate passed every test but was not proved ({reason}); allow more time"
     with cut_off(budget := Budget(_WORK, _SECONDS)):
-        if remedy := _remedy(task, budget):
+        if remedy := _remedy(task, budget, hopeless):
             return remedy
     return "allow more scratch" + ("" if hopeless else " or more time")
 
 
-def _remedy(task: Task, budget: Budget) -> str | None:
+def _remedy(task: Task, budget: Budget, hopeless: bool) -> str | None:
     spec = task.spec
     if _solvable(spec, task, budget):
-        too_long = task.max_bytes < math.inf
-        return "allow more bytes (--max-bytes)" if too_long else "allow more time"
+        limits = {"--max-bytes": task.max_bytes, "--max-cost": task.good_enough}
+        given = " or ".join(name for name, limit in limits.items() if math.isfinite(limit))
+        remedies = [f"a larger {given}"] * bool(given) + ["more time"] * (not hopeless or not given)
+        return f"allow {', or '.join(remedies)}"
     if not witness(spec, task.tests):
         return "the assertions may have no solution for some inputs; exclude those with `pre`"
     if any(access.guard is not TRUE for access in spec.allowed):

@@ -92,6 +92,19 @@ def test_a_callee_that_pops_on_one_path_only_is_not_overlooked(tmp_path):
         mcsynth.slice(tmp_path / "a.o", function="f", to="eax", timeout=0)
 
 
+def test_a_callee_that_may_pop_before_an_exit_is_not_overlooked(tmp_path):
+    text = """
+        .intel_syntax noprefix; .type f, @function
+        f:  push 7; call {}; push dword ptr [esp+8]; call exit
+    """
+    for callee in "pops_four", "puts":
+        (tmp_path / f"{callee}.s").write_text(text.format(callee))
+        compile_c(find_isa("ia32"), tmp_path, "-c", f"{callee}.s")
+    with pytest.raises(mcsynth.InputError, match="may have popped"):
+        mcsynth.specialize(tmp_path / "pops_four.o", "[esp+4]=3", function="f", timeout=0)
+    assert "push 3" in mcsynth.specialize(tmp_path / "puts.o", "[esp+4]=3", function="f").asm
+
+
 def test_a_symbol_cannot_add_statements_to_the_result(tmp_path):
     (tmp_path / "a.s").write_text('.globl "f;nop"\n.type "f;nop", @function\n"f;nop": ret\n')
     compile_c(find_isa("x64"), tmp_path, "-c", "a.s")

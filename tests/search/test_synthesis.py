@@ -147,6 +147,7 @@ def test_zero_is_found_by_size_beside_memory():
 def test_lack_of_time_is_not_blamed_on_scratch():
     spec = read_spec((SPECS / "basics/prologue.smt2").read_text()).spec
     assert search(spec, Settings(timeout=0)).message.endswith("allow more time")
+    assert search(spec, Settings(max_cost=0)).message.endswith("allow a larger --max-cost")
 
 
 def test_a_trick_is_found_for_arguments_on_the_stack():

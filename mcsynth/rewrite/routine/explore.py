@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ...errors import InputError
 from ...machine.dataflow import dataflow
 from ...term import Term, symbol
+from .drift import require_known_frame
 from .facts import STACK, Facts, Place, World, unknown
 from .graph import Graph, Node, Step, nodes_from
 from .source import Cell
@@ -60,7 +61,8 @@ def explore(world: World, facts: Facts, unroll: int) -> Graph:
     explorer = _Explorer(replace(world, guarded=world.guarded | given), unroll)
     while True:
         try:
-            return explorer.run(facts)
+            require_known_frame(graph := explorer.run(facts))
+            return graph
         except _TooLong as long:
             explorer.rolled.add(long.args[0])
         except Reconsider as change:
