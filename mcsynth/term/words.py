@@ -1,9 +1,9 @@
 """Terms of any width, said in operations on machine words."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import reduce
 
-from .build import ashr, binary, eq, extract, ite, load, slt, ult, zext
+from .build import ashr, binary, concat, eq, extract, ite, load, slt, ult, zext
 from .node import Term, const, subterms
 from .operators import (
     ADD,
@@ -41,16 +41,25 @@ def multiply_high(a: Term, b: Term) -> Term:
     return extract(zext(a, 2 * a.width) * zext(b, 2 * a.width), a.width, a.width)
 
 
+def quotient_fits(term: Term, word: int) -> Term | None:
+    """For an unsigned division of two words by one, when its quotient is a single word."""
+    if term.op not in (UDIV, UREM) or term.width != 2 * word:
+        return None
+    dividend, divisor = term.args
+    low = extract(divisor, 0, word)
+    return ult(extract(dividend, word, word), low) if divisor is zext(low, term.width) else None
+
+
 class Words:
     """Any term as limbs padded with zeros, each subterm lowered once.
 
     Limbs hold only word-wide arithmetic, logic, shifts and divisions, `multiply_high`,
     comparisons of words under `zext` or `ite`, and `zext` of leaves and of loads. A load's
-    address stays as it was written.
+    address stays as it was written. So does a division whose `quotient_fits` is among `given`.
     """
 
-    def __init__(self, word: int) -> None:
-        self.word = word
+    def __init__(self, word: int, given: Container[Term | None] = ()) -> None:
+        self.word, self._given = word, given
         self._zero = const(0, word)
         self._limbs: dict[Term, tuple[Term, ...]] = {}
 
@@ -80,6 +89,10 @@ class Words:
         return [limb for part in parts for limb in self[part]]
 
     def _lower(self, term: Term) -> Limbs:
+        if quotient_fits(term, self.word) in self._given:
+            dividend, (divisor, _) = (self[arg] for arg in term.args)
+            wide = binary(term.op, concat(*reversed(dividend)), zext(divisor, term.width))
+            return [extract(wide, 0, self.word), self._zero]
         """The limbs, with anything in the padding."""
         op, width = term.op, term.args[-1].width
         a: Limbs = self[term.args[0]]

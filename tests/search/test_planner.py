@@ -6,12 +6,12 @@ import pytest
 from formulas import BINARY, DIVISIONS, Formulas
 
 from mcsynth.budget import Budget
-from mcsynth.machine import Cost
+from mcsynth.machine import Cost, find_isa
 from mcsynth.search.examples import examples
 from mcsynth.search.planner import planned
 from mcsynth.search.restate import hints, with_word_accesses
 from mcsynth.search.task import Task
-from mcsynth.spec import read_spec
+from mcsynth.spec import lift, read_spec
 from mcsynth.term import subterms
 
 SCRATCH = "ecx ebx esi edi ebp"
@@ -67,6 +67,13 @@ def test_awkward_shapes(assertions):
 @pytest.mark.parametrize("assertion", ["(= R4' #x00008000)", "(and (= R3' R4) (= R4' R3))"])
 def test_what_powerpc_has_no_instruction_for(assertion):
     assert plan(read_spec(f"(assert {assertion})", isa="ppc32", scratch="flags").spec)
+
+
+def test_a_wide_division_that_cannot_overflow_is_one_instruction():
+    isa = find_isa("ia32")
+    code = isa.codec.parse("add edx, [esi]\nxor eax, edi\ndiv ecx\nlea ebx, [eax+edx]", "").program
+    answer = plan(lift(isa, code).with_scratch(isa.named("flags")).with_stack_scratch(32))
+    assert len(answer.program) < 50
 
 
 def test_a_chain_of_thousands_of_operations():

@@ -64,7 +64,7 @@ class Order:
             at for at, term in self.goals.items() if term is at.initial and at not in general
         ]
         self.goals = {at: term for at, term in self.goals.items() if at not in self.kept}
-        self._words, self._total = Words(isa.word), dict[Term, Term]()
+        self._words, self._total = Words(isa.word, set(subterms([spec.pre]))), dict[Term, Term]()
         self._chosen: dict[Term, Term] = {}
         readable = [] if self._switches else store_chain(memory)
         *values, memory = _read_through([*self.goals.values(), memory], readable)

@@ -12,7 +12,8 @@ from ...machine import Access, Cost, Isa, Location, Program, RegisterKind
 from ...machine.operands import implicit_registers, mapped, renaming, takes
 from ...spec import Goal, Spec
 from ...term import TRUE, Term, eq, leaves, substitute, subterms, symbol, ult
-from ...term.operators import ASHR, LOAD, LSHR, SHL, STORE, UDIV, UREM
+from ...term.operators import ASHR, EXTRACT, LOAD, LSHR, SHL, STORE, UDIV, UREM
+from ...term.words import quotient_fits
 from ..examples import examples
 from ..guided import QUICK, Pass, guided
 from ..restate import hints
@@ -150,7 +151,9 @@ def _spec_of(isa: Isa, part: Part) -> Spec:
 
 
 def _guarantee(term: Term) -> Term:
-    """What `made_total` has arranged for this operation's second operand."""
+    """What `made_total`, or the precondition, has arranged for this operation's operands."""
+    if term.op is EXTRACT and (fits := quotient_fits(term.args[0], term.width)):
+        return fits
     if term.op in (SHL, LSHR, ASHR) and not term.args[1].is_const:
         return ult(term.args[1], term.width)
     return ~eq(term.args[1], 0) if term.op in (UDIV, UREM) else TRUE
