@@ -212,7 +212,8 @@ def main(
     keep: Annotated[Path | None, typer.Option(help="Copy the inputs to this folder.")] = None,
 ) -> None:
     seed = random.randrange(10**6) if seed is None else seed
-    print(f"{isa}, seed {seed}\n\n| Command | Input | Command | Function | Memory | Result |")
+    print(f"{isa}, seed {seed}\n")
+    print("| Command | Input | As a command | As a function | Memory | Result |")
     print("|---" * 6 + "|")
     with TemporaryDirectory() as folder:
         inputs = Inputs(isa, seed, Path(folder))

@@ -57,7 +57,10 @@ def test_a_program_shrinks_and_does_the_same(command, searches, tmp_path, monkey
         tool(*command.replace("-masm=intel", "").split(), source, "-o", tmp_path / "run")
         outputs.append(tool(tmp_path / "run"))
     assert outputs[0] == outputs[1] and result.bytes_after < result.bytes_before
-    assert result.isa == ("x64" if "-m64" in command else "ia32") and "left out" not in caplog.text
+    assert (
+        result.isa == ("x64" if "-m64" in command else "ia32")
+        and "left as it is" not in caplog.text
+    )
 
     def others(path):
         lines = path.read_text().splitlines()
@@ -162,12 +165,12 @@ def test_a_change_that_assembles_to_other_code_is_left_out(rewrite, monkeypatch)
 
 def test_a_copy_of_a_register_to_itself_is_not_written(rewrite, caplog):
     _, new = rewrite(*["leal cell, %eax", "addl 4(%eax), %ebx"] * 2)
-    assert new.count("cell") == 1 and "left out" not in caplog.text
+    assert new.count("cell") == 1 and "left as it is" not in caplog.text
 
 
 def test_an_encoding_that_the_assembler_passes_over_is_no_gain(rewrite, caplog):
     old, new = rewrite("addl $table@GOTOFF, %eax")
-    assert old == new and "left out" not in caplog.text
+    assert old == new and "left as it is" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -72,9 +72,15 @@ def rewrite_assembly(
     edits = [edit for each in reached for edit in editor.edits(each, found[each.site.window])]
     while True:
         new, written = _written(file, edits)
-        wrong = {edit for edit, number, item in written if not _is_assembled(new, number, item)}
-        if wrong:
-            log.warning("warning: left out %d changes that assemble to other code", len(wrong))
+        wrong = set()
+        for edit, number, item in written:
+            if not _is_assembled(new, number, item):
+                wrong.add(edit)
+                place = file.name, edit.passage.lines[edit.change.start] + 1
+                text = file.isa.codec.format(item)
+                log.warning(
+                    "%s:%d: left as it is, since `%s` assembles to other code", *place, text
+                )
         # An assembler may pass over the shortest encoding, as for `add eax, offset x@GOTOFF`.
         wrong |= {edit for edit, number, item in written if _is_longer(new, number, item)}
         if not wrong:
