@@ -72,15 +72,7 @@ def rewrite_assembly(
     edits = [edit for each in reached for edit in editor.edits(each, found[each.site.window])]
     while True:
         new, written = _written(file, edits)
-        wrong = set()
-        for edit, number, item in written:
-            if not _is_assembled(new, number, item):
-                wrong.add(edit)
-                place = file.name, edit.passage.lines[edit.change.start] + 1
-                text = file.isa.codec.format(item)
-                log.warning(
-                    "%s:%d: left as it is, since `%s` assembles to other code", *place, text
-                )
+        wrong = set(_misassembled(new, written))
         # An assembler may pass over the shortest encoding, as for `add eax, offset x@GOTOFF`.
         wrong |= {edit for edit, number, item in written if _is_longer(new, number, item)}
         if not wrong:
@@ -225,6 +217,17 @@ def _like(line: Line, statement: str) -> str:
     """With the line's indentation and ending."""
     indentation = line.text[: len(line.text) - len(line.text.lstrip())]
     return indentation + statement + ("\r\n" if line.text.endswith("\r\n") else "\n")
+
+
+def _misassembled(
+    file: AssemblyFile, written: list[tuple[Edit, int, Instruction]]
+) -> Iterator[Edit]:
+    for edit, number, instruction in written:
+        if not _is_assembled(file, number, instruction):
+            line, text = edit.passage.lines[edit.change.start], file.isa.codec.format(instruction)
+            message = "%s:%d: left as it is, since `%s` assembles to other code"
+            log.warning(message, file.name, line + 1, text)
+            yield edit
 
 
 def _is_assembled(file: AssemblyFile, number: int, instruction: Instruction) -> bool:
