@@ -43,6 +43,7 @@ def test_reaches_the_best_known_length(path, length):
     "code",
     [
         "leave",
+        "mov cl, dl; mov ch, dl; add edx, esi; mov [eax-3], cx",
         "push dword ptr [esp+8]; push dword ptr [esp+8]; push 0",
         "add esp, 0x1c; xor eax, eax; pop ebx; pop esi; pop edi; pop ebp",
         "mov eax, [esp+8]; sub eax, esi; push eax; push esi",

@@ -68,6 +68,8 @@ class Beside:
                     part = extract(term, low, width)
                     if not part.is_const and part.op is not EXTRACT:
                         yield part
+                if low and low + width < term.width and not self._fields:
+                    yield from _before_its_inner_part(term, low, width)
             if args[0] is const(0, args[0].width) and args[1].width >= self._narrowest:
                 # The low part may be worked on in place, in a register that is already extended.
                 narrow = [args[1]]
@@ -134,6 +136,13 @@ def _field_by_field(goal: Term, fields: list[Location]) -> Iterator[Term]:
     for count in range(1, len(changed)) if len(changed) < len(fields) else ():
         for done in islice(combinations(changed, count), _MOST_ORDERS):
             yield concat(*(at.part_of(goal) if at in done else at.initial for at in fields))
+
+
+def _before_its_inner_part(word: Term, low: int, width: int) -> Iterator[Term]:
+    """If `word` is another with new low bits: what it was when only those below `low` were new."""
+    top = extract(word, low + width, word.width - low - width)
+    if top.op is EXTRACT and (top.value, top.args[0].width) == (low + width, word.width):
+        yield concat(extract(top.args[0], low, word.width - low), extract(word, 0, low))
 
 
 def _carrying(comparison: Term) -> Iterator[Term]:
