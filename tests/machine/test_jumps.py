@@ -153,6 +153,12 @@ def test_generated_code_meets_its_lifted_spec(isa):
         assert mcsynth.verify(mcsynth.lift(text, isa=isa.name), text)
 
 
+def test_a_branch_that_is_smallest_as_it_is_stays():
+    code = "test eax, eax; jns 1f; neg ebx; 1:"
+    result = mcsynth.optimize(code, scratch="flags", cost="size", no_cache=True)
+    assert result.ok and result.bytes <= 6
+
+
 def test_opt_removes_a_branch_but_not_one_that_guards_a_load():
     assert not has_jumps(mcsynth.optimize(MAXIMUM, cost="length", max_cost=2).best.program)
     wasteful = "test esi, esi; jz 1f; mov ecx, [esi]; mov eax, ecx; 1:"

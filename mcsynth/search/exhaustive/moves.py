@@ -60,8 +60,10 @@ class Pricing:
 
     def to_beat(self, program: Program) -> int:
         """What the sum for a cheaper program must stay below."""
+        if self.adds_up:  # a jump has no size by itself
+            return round(self.cost(program))
         each = [self(instruction) for instruction in program]
-        return sum(each) + (0 if self.adds_up or not each else min(each) + 1)
+        return sum(each) + (min(each) + 1 if each else 0)
 
 
 class Moves:
