@@ -41,6 +41,10 @@ def x64() -> Isa:
     return _target("x64", 64, clobbered={"sysv": f"{both} RSI RDI", "win64": both})
 
 
+# Unicorn counts an address from RIP before the immediate of the last three, and not after it.
+_MISTAKEN_IF_WIDE = ("pdep", "bsf", "bsr", "rorx", "shld", "shrd")
+
+
 def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
     registers = Registers(word)
     forms = build_forms(registers)
@@ -149,5 +153,5 @@ def _emulator(registers: Registers) -> Emulator:
         model=x86_const.UC_CPU_X86_BROADWELL,
         program_counter=x86_const.UC_X86_REG_RIP if wide else x86_const.UC_X86_REG_EIP,
         places=places | {flag: (x86_const.UC_X86_REG_EFLAGS, at) for flag, at in FLAG_BITS.items()},
-        mistaken=("blsi", "bzhi", "bextr", *(["pdep", "bsf", "bsr"] if wide else [])),
+        mistaken=("blsi", "bzhi", "bextr", *(_MISTAKEN_IF_WIDE if wide else ())),
     )

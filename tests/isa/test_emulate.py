@@ -2,6 +2,7 @@
 
 import pytest
 
+import mcsynth
 from mcsynth.machine import ORIGIN, Code, find_isa
 from mcsynth.machine.emulate import emulate
 from mcsynth.term import Valuation, symbol
@@ -49,3 +50,9 @@ def test_code_runs_at_its_origin():
     state = Valuation({symbol(ORIGIN, 64): 0x7FFF00000FFD})
     result = emulate(isa, Code(bytes.fromhex("488d05 10000000")), state)
     assert value(result, "RAX") == 0x7FFF00000FFD + 0x17
+
+
+@pytest.mark.parametrize("text", ["rorx eax, {}, 5", "shld {}, eax, 5", "shrd {}, eax, 5"])
+def test_unicorns_wrong_address_does_not_stop_a_proof(text):
+    code = text.format("dword ptr [rip+cell]")
+    assert mcsynth.verify(code, code)
