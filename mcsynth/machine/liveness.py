@@ -68,6 +68,17 @@ def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
     return live
 
 
+def live_throughout(
+    isa: Isa, program: Program, at_end: Live, kept: Iterable[Location]
+) -> list[Live]:
+    """Before each instruction of a program with no jumps, and at its end. `kept` always matter."""
+    always = {at: at.mask for at in kept}
+    live: list[Live] = [{**at_end, **always}]
+    for instruction in reversed(program):
+        live.append({**live_before(isa, instruction, live[-1]), **always})
+    return live[::-1]
+
+
 def live_at(isa: Isa, program: Program, index: int, at_end: Live) -> Live:
     """Before an instruction of a program whose jumps lead forward."""
     live = {len(program): at_end}

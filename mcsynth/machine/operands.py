@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
+from ..errors import InputError
 from ..term import Term, leaves, var
 from .cpu import BlockCpu, Cpu
 from .instruction import (
@@ -16,6 +17,7 @@ from .instruction import (
     Kind,
     MemoryKind,
     Operand,
+    Program,
     RegisterKind,
 )
 from .isa import Isa
@@ -39,6 +41,14 @@ def fitting(forms: Iterable[Form], operands: tuple[Operand, ...]) -> Iterator[In
     for form in forms:
         if len(form.kinds) == len(operands) and all(map(takes, form.kinds, operands)):
             yield Instruction(form, operands)
+
+
+def is_encodable(isa: Isa, program: Program) -> bool:
+    try:
+        isa.codec.encode(program)
+    except InputError:
+        return False
+    return True
 
 
 def registers_of(instruction: Instruction) -> Iterator[Location]:

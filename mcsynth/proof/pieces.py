@@ -10,14 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Cpu, Isa, Location, Program
 from ..machine.jumps import has_jumps
-from ..machine.liveness import Live, live_before
+from ..machine.liveness import live_throughout
 from ..spec import Spec, lift
 from ..term import Samples, Valuation, Vector
 
@@ -46,7 +46,10 @@ class _Pieces:
         self, spec: Spec, old: Program, new: Program, meets: Meets, budget: Budget
     ) -> None:
         self._isa, self._old, self._new, self._meets = spec.isa, old, new, meets
-        self._old_live, self._new_live = (_liveness(spec, each) for each in (old, new))
+        self._old_live, self._new_live = (
+            live_throughout(spec.isa, each, spec.live_bits, [spec.isa.stack_pointer])
+            for each in (old, new)
+        )
         self._budget = budget
 
     def run(self) -> bool:
@@ -135,13 +138,3 @@ class _Run:
                 for at in range(each.size)
             },
         )
-
-
-def _liveness(spec: Spec, program: Program) -> list[Live]:
-    """What matters before each instruction, and at the end."""
-    pointer = spec.isa.stack_pointer
-
-    def before(after: Live, index: int) -> Live:
-        return {**live_before(spec.isa, program[index], after), pointer: pointer.mask}
-
-    return list(accumulate(reversed(range(len(program))), before, initial=spec.live_bits))[::-1]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Isa, Program
 from ..machine.dataflow import dataflow
-from ..machine.liveness import Live, live_before
+from ..machine.liveness import live_throughout
 from ..program.windows import Window, named_bits, window_spec
 from ..proof import Proved, check
 from .idioms import Idioms
@@ -104,14 +103,8 @@ class Draft:
     def _become(self, program: Program) -> None:
         isa = self.isa
         # A dead stack pointer still guards the frame from signal handlers.
-        kept = {at: at.mask for at in (isa.stack_pointer, *isa.named(self.window.keeps))}
-
-        def before(after: Live, index: int) -> Live:
-            return {**live_before(isa, program[index], after), **kept}
-
-        last: Live = {**self.window.live, **kept}
-        self.program = program
-        self.live = list(accumulate(reversed(range(len(program))), before, initial=last))[::-1]
+        kept = isa.stack_pointer, *isa.named(self.window.keeps)
+        self.program, self.live = program, live_throughout(isa, program, self.window.live, kept)
 
     def _merged(self, step: Step) -> tuple[Step, list[Step]]:
         """The step joined with the edits that it touches or relies on, and the other edits."""

@@ -39,8 +39,9 @@ def _remedy(task: Task, budget: Budget, hopeless: bool) -> str | None:
     if _solvable(spec, task, budget):
         limits = {"--max-bytes": task.max_bytes, "--max-cost": task.good_enough}
         given = " or ".join(name for name, limit in limits.items() if math.isfinite(limit))
-        remedies = [f"a larger {given}"] * bool(given) + ["more time"] * (not hopeless or not given)
-        return f"allow {', or '.join(remedies)}"
+        if not given:
+            return "allow more time"
+        return f"allow a larger {given}" + ("" if hopeless else ", or more time")
     if not witness(spec, task.tests):
         return "the assertions may have no solution for some inputs; exclude those with `pre`"
     if any(access.guard is not TRUE for access in spec.allowed):

@@ -3,7 +3,7 @@
 from ...machine import Address
 from ...machine.dataflow import dataflow
 from ...term import Term
-from .graph import Graph, Node, Step
+from .graph import Graph, Node, Step, reached
 
 
 def require_known_frame(graph: Graph) -> None:
@@ -11,24 +11,16 @@ def require_known_frame(graph: Graph) -> None:
     world = graph.world
     if not (world.may_drift and world.private):
         return
-    returning = [
-        end for end in graph.predecessors[None] if not (end.steps and end.steps[-1].is_last)
-    ]
-    checked = set(returning)
-    for node in returning:
-        returning += (each for each in graph.predecessors[node] if each not in checked)
-        checked.update(graph.predecessors[node])
-    doubted = [node for node in graph.nodes if node not in checked and _may_pop(node)]
-    seen = set[Node | None]([None])
-    for node in doubted:
-        for later in filter(None, set(node.successors) - seen):
-            seen.add(later)
-            doubted.append(later)
-            if step := next(filter(_finds_the_frame, later.steps), None):
-                cause = (
-                    "a callee may have popped arguments; compile it with -fno-omit-frame-pointer"
-                )
-                raise world.routine.refusal(step.address, cause)
+    ends = graph.predecessors[None]
+    returns = (end for end in ends if not (end.steps and end.steps[-1].is_last))
+    checked = set(reached(returns, graph.predecessors.__getitem__))
+    doubted = (node for node in graph.nodes if node not in checked and _may_pop(node))
+    later = reached(successor for node in doubted for successor in node.successors)
+    if step := next(
+        (step for node in later for step in node.steps if _finds_the_frame(step)), None
+    ):
+        cause = "a callee may have popped arguments; compile it with -fno-omit-frame-pointer"
+        raise world.routine.refusal(step.address, cause)
 
 
 def _may_pop(node: Node) -> bool:

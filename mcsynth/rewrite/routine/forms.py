@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cache
 
-from ...errors import InputError
 from ...machine import (
     Address,
     Cpu,
@@ -13,10 +12,9 @@ from ...machine import (
     Isa,
     MemoryKind,
     Operand,
-    Program,
     RegisterKind,
 )
-from ...machine.operands import fitting
+from ...machine.operands import fitting, is_encodable
 from ...term import const, var
 
 
@@ -32,13 +30,6 @@ def with_operands(
     """The same operation on other operands, in each form that has an encoding."""
     instructions = fitting(_forms_named(isa)[like.form.mnemonic], operands)
     return (each for each in instructions if is_encodable(isa, (each,)))
-
-
-def is_encodable(isa: Isa, program: Program) -> bool:
-    try:
-        return bool(isa.codec.encode(program))
-    except InputError:
-        return False
 
 
 @cache

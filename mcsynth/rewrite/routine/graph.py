@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -103,16 +103,21 @@ class Graph:
 
 def nodes_from(entry: Node) -> list[Node]:
     """As long as they may be."""
-    return [piece for node in _chained(_reached(entry)) for piece in _split(node)]
+    return [piece for node in _chained(reached([entry])) for piece in _split(node)]
 
 
-def _reached(entry: Node) -> list[Node]:
-    nodes, seen = [entry], {entry, None}
+def reached(
+    starts: Iterable[Node | None],
+    edges: Callable[[Node], Iterable[Node | None]] = lambda node: node.successors,
+) -> list[Node]:
+    """The nodes among `starts`, and all that they lead to, the nearest first."""
+    nodes = list(dict.fromkeys(filter(None, starts)))
+    seen = set(nodes)
     for node in nodes:
-        for successor in node.successors:
-            if successor and successor not in seen:
-                seen.add(successor)
-                nodes.append(successor)
+        for other in filter(None, edges(node)):
+            if other not in seen:
+                seen.add(other)
+                nodes.append(other)
     return nodes
 
 

@@ -19,9 +19,10 @@ from ...machine import (
 )
 from ...machine.dataflow import dataflow
 from ...machine.liveness import live_before
+from ...machine.operands import is_encodable
 from ...term import Term, const, extract, insert, offset
 from .facts import STACK
-from .forms import is_encodable, movers, with_operands
+from .forms import movers, with_operands
 from .graph import Step
 from .knowing import KnowingCpu, whole_and_parts
 from .source import Cell, cell_at, is_linked

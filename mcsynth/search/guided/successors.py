@@ -7,9 +7,9 @@ from functools import reduce
 from itertools import product
 from operator import or_
 
-from ...errors import InputError
 from ...machine import Address, Instruction, Location, MemoryKind, Operand
 from ...machine.cpu import lower_of
+from ...machine.operands import is_encodable
 from ...term import TRUE
 from .actions import Action
 from .estimate import Plan
@@ -144,15 +144,10 @@ class Successors:
                         operands[position] = register
                 if None not in operands:
                     instruction = Instruction(form, tuple(operands))  # type: ignore[arg-type]
-                    if not any(map(_is_exotic, operands)) or self._is_encodable(instruction):
+                    if not any(map(_is_exotic, operands)) or is_encodable(
+                        self._isa, (instruction,)
+                    ):
                         yield instruction, (registers, flags, state[2] | action.stores)
-
-    def _is_encodable(self, instruction: Instruction) -> bool:
-        try:
-            self._isa.codec.encode((instruction,))
-        except InputError:
-            return False
-        return True
 
     def _write(
         self, before: tuple[int, ...], writes: list[tuple[Location, int]]
