@@ -12,7 +12,6 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID, uuid4
@@ -22,6 +21,10 @@ from ..files import cache_folder
 from ..machine import Isa
 
 FORMAT = 1
+# Keys hold the release that fixed the format, and the forms that each target had then. Entries name
+# forms by number, so a new form goes at the end of its target's table.
+_FORMAT_RELEASE = "0.1.0"
+_FORMS_IN_KEY = {"ia32": 530, "x64": 824, "ppc32": 136}
 
 Found = TypeVar("Found")
 
@@ -126,5 +129,6 @@ def _digest(isa: Isa, key: object) -> bytes:
 
 @cache
 def _edition(isa: Isa) -> bytes:
-    """Entries number the forms, and a later release may find what an earlier one did not."""
-    return hashlib.blake2b(repr((version("mcsynth"), isa, isa.forms)).encode()).digest()
+    """A hash of the target's numbering of forms, which is the same in every release."""
+    forms = isa.forms[: _FORMS_IN_KEY.get(isa.name)]
+    return hashlib.blake2b(repr((_FORMAT_RELEASE, isa, forms)).encode()).digest()
