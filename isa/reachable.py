@@ -68,4 +68,6 @@ def snippet_of(
     if len(returns) > 1:
         raise InputError("its returns pop different numbers of bytes", line=last_line)
     kept_lines = tuple(lines[index] for index in kept if lines)
-    return Snippet(tuple(program), bool(returns), kept_lines, pops=max(returns, default=0))
+    early = frozenset(place[index] for index in kept if isinstance(reached[index], Return))
+    pops = max(returns, default=0)
+    return Snippet(tuple(program), bool(returns), kept_lines, pops=pops, early_returns=early)

@@ -8,6 +8,7 @@ from mcsynth.machine import (
     Disassembler,
     Emulator,
     FlagIdiom,
+    Instruction,
     Isa,
     Syntax,
     Toolchain,
@@ -94,6 +95,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
             codec.fetch,
             partial(verbatim.indirect_call, word),
             callee_may_pop=word == 32,
+            returning=_returning,
         ),
         patching=cache(partial(_patching, codec)),
         assemblers=(
@@ -114,6 +116,11 @@ def _popping_return(size: int, syntax: Syntax) -> tuple[str, bytes]:
     return f"ret {'$' * (syntax == 'att')}{write_number(size)}", b"\xc2" + size.to_bytes(
         2, "little"
     )
+
+
+def _returning(pops: int) -> Instruction:
+    text, data = _popping_return(pops, "intel") if pops else ("ret", b"\xc3")
+    return Instruction(verbatim.Verbatim(text, (), lambda _: None, data=data))
 
 
 def _disassembler(codec: X86Codec) -> Disassembler:

@@ -99,6 +99,8 @@ class Jumps:
 
     def outside(self, text: str) -> Term:
         """A target that is no label of the text."""
+        if "::" in text:
+            raise InputError("it leaves the code, for a name that no linker knows")
         value = Value.of_sum(read_sum(text))
         if value.symbol in (".", "$"):
             raise InputError("a jump cannot count bytes from here; give its target a label")

@@ -17,7 +17,7 @@ from .operands import Statement
 if TYPE_CHECKING:
     from .codec import X86Codec
 
-_ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$[-~(\w.]", re.I)
+_ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$(?!\w++::)[-~(\w.]", re.I)
 _NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
 _FILLER = re.compile(r"int3|int 3|ud2|xchgw? %?ax,%?ax|(leal?|movl?) .*(%?e[sd]i)\b.*\2.*")
 

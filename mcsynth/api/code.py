@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..machine import Code, Isa, Snippet, find_isa
-from ..machine.jumps import destination, has_jumps
+from ..machine.jumps import destination
 from ..program import is_binary, load_binary
 from .code_target import doubt_of_target, likely_targets
+from .convention import Origin, origin_of_binary, origin_of_text
+from .foreign_text import refuse_foreign_text
 from .function_code import function_code
 from .hex_text import hex_bytes, looks_like_hex
 from .sources import Source
@@ -30,17 +33,24 @@ class GivenCode:
     label: str = ""  # of a function
     given_bytes: Code | None = None
     doubt: str = ""  # what had to be assumed
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def code(self) -> Code:
-        """Without the return. Given bytes stay as they are, even if shorter ones say the same."""
+        """The bytes that are proved: without the final return, and with jumps for early ones."""
         codec, code = self.isa.codec, self.given_bytes
-        if code is None or (self.snippet.returns and has_jumps(self.snippet.program)):
+        if code is None or self.snippet.early_returns:
             return codec.encode(self.snippet.program)
         if not self.snippet.returns:
             return code
         *_, (last, _, _) = codec.sweep(code.data)
         return Code(code.data[:last], code.relocations)
+
+
+class _Content(NamedTuple):
+    code: str | Code  # assembly text or bytes
+    isa: str | None = None  # if a header names it
+    origin: Origin = Origin()  # of a function of a binary
 
 
 def read_code(
@@ -55,20 +65,22 @@ def read_code(
     is given code with a landing mark, or with a return that pops arguments.
     """
     contents = [_content(source) for source in sources]
-    shown = {name for _, name in contents if name} | ({find_isa(isa).name} if isa else set())
+    shown = {each.isa for each in contents if each.isa} | ({find_isa(isa).name} if isa else set())
     if len(shown) > 1:
         cause = f"the input and the options name different targets: {' and '.join(sorted(shown))}"
         raise InputError(cause, sources[-1].name)
-    has_text = any(isinstance(content, str) for content, _ in contents)
-    likely = [*map(find_isa, shown)] or likely_targets([each for each, _ in contents], fits)
-    errors = []
+    has_text = any(isinstance(each.code, str) for each in contents)
+    likely = [*map(find_isa, shown)] or likely_targets([each.code for each in contents], fits)
+    errors, pairs = [], list(zip(sources, contents, strict=True))
     for target in likely if has_text else likely[:1]:  # bytes mean something on every target
         try:
-            pairs = zip(sources, contents, strict=True)
-            given = [_read(source, content, target, keeps_frame) for source, (content, _) in pairs]
+            given = [_read(source, content, target, keeps_frame) for source, content in pairs]
             return given if has_text else [_doubted(each, likely[1:]) for each in given]
         except InputError as error:
             errors.append(error)
+    for source, content in pairs:
+        if isinstance(content.code, str):
+            refuse_foreign_text(content.code, source.name)
     raise max(errors, key=lambda error: error.line or 0)
 
 
@@ -91,26 +103,28 @@ def _depends_on_place(given: GivenCode) -> bool:
     return codec.encode(program) != codec.encode(program, 1)
 
 
-def _content(source: Source) -> tuple[str | Code, str | None]:
-    """Assembly text or bytes, and the target if a header names it."""
+def _content(source: Source) -> _Content:
     source = source.loaded()
     if is_binary(source.read()):
         if not source.function:
             raise InputError("this is a binary: choose a function with --function", source.name)
         binary = load_binary(source.read(), source.name)
-        return function_code(binary, source.function), binary.isa.name
+        code = function_code(binary, source.function)
+        return _Content(code, binary.isa.name, origin_of_binary(binary, source.function))
     if len(source.read()) > _MOST_BYTES:
         raise InputError(f"longer than the limit of {_MOST_BYTES:,} bytes for code", source.name)
     if source.suffix == ".bin":
-        return _plain_bytes(source, source.read()), None
+        return _Content(_plain_bytes(source, source.read()))
     text = source.text()
     if "\0" in text:
+        if source.suffix in (".o", ".obj"):
+            raise InputError("only ELF object files are read; give its assembly", source.name)
         raise InputError("this is not UTF-8 text; for raw code, name the file *.bin", source.name)
     if source.holds_spec():
         raise InputError("this is a spec, and code is wanted here", source.name)
     if source.suffix == ".hex" or looks_like_hex(text):
-        return _plain_bytes(source, hex_bytes(text, source.name)), None
-    return text, source.isa
+        return _Content(_plain_bytes(source, hex_bytes(text, source.name)))
+    return _Content(text, source.isa)
 
 
 def _plain_bytes(source: Source, data: bytes) -> Code:
@@ -132,10 +146,12 @@ def _without_padding(text: str, isa: Isa) -> str:
     return _BYTES.sub(unless_padding, text)
 
 
-def _read(source: Source, content: str | Code, isa: Isa, keeps_frame: bool) -> GivenCode:
+def _read(source: Source, found: _Content, isa: Isa, keeps_frame: bool) -> GivenCode:
+    content, _, origin = found
     if isinstance(content, str):
         text = _without_padding(content, isa)
         snippet, code = isa.codec.parse(text, source.name, source.function or ""), None
+        origin = origin_of_text(text, snippet.name)
     else:
         code = _without_landing(content, isa)
         try:
@@ -148,7 +164,7 @@ def _read(source: Source, content: str | Code, isa: Isa, keeps_frame: bool) -> G
         raise InputError(f"this command cannot keep {what}; leave it out", source.title)
     if keeps_frame and snippet.address:
         snippet = _counted_from_start(snippet, isa)
-    return GivenCode(source.title, isa, snippet, _label(snippet), code, _doubt(content))
+    return GivenCode(source.title, isa, snippet, _label(snippet), code, _doubt(content), origin)
 
 
 def _without_landing(code: Code, isa: Isa) -> Code:

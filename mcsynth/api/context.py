@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import TypedDict
 
 from ..errors import InputError, choices
@@ -11,6 +13,13 @@ from ..spec import Spec, SpecFile, lift, parse_term, read_spec
 from ..spec.names import one_slip_from
 from ..term import Term, all_of, linear_form
 from .code import GivenCode
+from .convention import (
+    WINDOWS_ABI,
+    implied_abi,
+    relied_on_by_callers,
+    takes_register_arguments,
+    uses_red_zone,
+)
 from .sources import Source, Z3Expression, z3_text
 
 Names = str | Sequence[str]  # "eax, flags" or ["eax", "flags"]
@@ -37,10 +46,11 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
         )
 
     file = read(options.get("isa"), scratch, live_out)
-    if options.get("abi"):  # its names are known only now that the target is
-        free, live = clobbering(file.spec.isa, options)
+    free, live = clobbering(file.spec.isa, options)  # names are known only now that the target is
+    if abi := options.get("abi"):
         file = read(file.spec.isa.name, _names(free), None if live is None else _names(live))
-    return SpecFile(file.spec.with_stack_scratch(options.get("stack_scratch") or 0), file.info)
+    spec = replace(file.spec, has_red_zone=False) if _is_windows(abi) else file.spec
+    return SpecFile(spec.with_stack_scratch(options.get("stack_scratch") or 0), file.info)
 
 
 def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
@@ -48,13 +58,32 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
     isa, snippet = code.isa, code.snippet
     pre = precondition(isa, options)
     spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=pre)
-    free, live, assumption = leeway(
-        isa, options, snippet.returns, lambda at: spec.goals[at].value is not at.initial
-    )
+    program, origin = snippet.program, code.origin
+    has_arguments = snippet.returns and takes_register_arguments(isa, program)
+
+    def may_hold_result(at: Location) -> bool:
+        return has_arguments or spec.goals[at].value is not at.initial
+
+    is_implied = snippet.returns and not options.get("abi")
+    abi = implied_abi(isa, program, origin) if is_implied else None
+    kept = list(relied_on_by_callers(isa, program)) if abi and origin.has_callers else []
+    free, live, assumption = leeway(isa, options, bool(abi), may_hold_result, abi, kept)
     if live is not None:
         spec = spec.with_live_out(live)
+    spec = replace(spec, has_red_zone=_has_red_zone(code, spec, options.get("abi")))
     assumption = "; ".join(filter(None, [assumption, *_doubts(code)]))
     return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch") or 0), assumption
+
+
+def _has_red_zone(code: GivenCode, spec: Spec, abi: str | None) -> bool:
+    """Windows and kernels have none, so a function must use the red zone to show that it exists."""
+    if abi:
+        return not _is_windows(abi)
+    return uses_red_zone(spec) or not (code.snippet.returns or code.origin.windows)
+
+
+def _is_windows(abi: str | None) -> bool:
+    return (abi or "").lower() == WINDOWS_ABI
 
 
 def _doubts(code: GivenCode) -> Iterator[str]:
@@ -77,18 +106,34 @@ def precondition(isa: Isa, options: ContextOptions) -> Term:
 
 
 def leeway(
-    isa: Isa, options: ContextOptions, returns: bool, changes: Callable[[Location], bool]
+    isa: Isa,
+    options: ContextOptions,
+    returns: bool,
+    changes: Callable[[Location], bool],
+    implied: str | None = None,
+    kept: Collection[Location] = (),
 ) -> tuple[list[Location], list[Location] | None, str]:
-    """`clobbering` for code that `changes` some registers, and what its return is taken for."""
-    free, live = clobbering(isa, options, returns)
+    """`clobbering` for code that `changes` some registers, and what its return is taken for.
+
+    A return stands for the `implied` ABI, or else the usual one, but frees nothing that is `kept`.
+    """
     if not returns or not isa.abis or options.get("abi"):
-        return free, live, ""
-    abi, wide = next(iter(isa.abis)), isa.wide_result
+        return *clobbering(isa, options), ""
+    usual, wide = next(iter(isa.abis)), isa.wide_result
+    abi, named = implied or usual, isa.named(options.get("scratch") or ())
+    free, live = clobbering(isa, options | {"abi": abi})
     assumption = f"a function of the {abi} ABI"
-    is_open = wide and live is None and wide.second not in isa.named(options.get("scratch") or ())
+    is_open = wide and live is None and wide.second not in named
     if wide and is_open and wide.is_possible(changes):
         free.remove(wide.second)
         assumption += f" whose result may include {wide.second}; if not, --abi {abi} frees it"
+    if abi != usual:
+        assumption += f"; if it follows {usual}, --abi {usual} frees more registers"
+    if relied_on := [at for at in isa.abis[abi] if at.whole in kept and at not in named]:
+        free = [at for at in free if at not in relied_on]
+        live = None if live is None else live + relied_on
+        names = ", ".join(_names(relied_on))
+        assumption += f"; callers in its file may rely on {names}, which --abi {abi} would free"
     return free, live, assumption
 
 
@@ -101,6 +146,10 @@ def clobbering(
     """
     free, named = isa.named(options.get("scratch") or ()), options.get("live_out")
     live = None if named is None else isa.named(named)
+    for wanted, spare in product(live or (), free):
+        if wanted.whole is spare.whole and wanted.mask & spare.mask:
+            cause = f"--live-out {wanted.name.lower()} and --scratch {spare.name.lower()} overlap"
+            raise InputError(f"{cause}; a value cannot be both a result and free to clobber")
     abi = options.get("abi") or (next(iter(isa.abis), None) if returns else None)
     if abi is None:
         return free, live

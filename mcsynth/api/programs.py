@@ -23,6 +23,7 @@ from ..program.profile import read_profile
 from ..proof import Proved, Refuted
 from ..rewrite.findings import Describer, Finding
 from .context import Names
+from .foreign_text import refuse_foreign_text
 from .options import validate
 from .reports import Checked, RewrittenAssembly, RewrittenBinary, Scanned
 from .results import Result
@@ -112,6 +113,10 @@ def rewrite_file(
         if is_text:
             return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
         return _rewrite_binary(source, paths, options, budget, start)
+    except InputError:
+        if is_text:
+            refuse_foreign_text(source.text(), source.name)
+        raise
     except TimeoutError as error:
         return RewrittenBinary(source.name, **_too_late(error, start))
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from ..machine import Code, Isa, Program, Relocation, Syntax
+from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
 from ..machine.jumps import format_program
 from ..term import linear_form, to_signed
 
@@ -24,7 +24,7 @@ Record = dict[str, object]
 class Listing:
     """A program as it is handed out: any landing mark, its `code`, any padding, then any return.
 
-    `cost` is that of `code` alone.
+    `code` holds a function's early returns, and `cost` is that of `code` without the last return.
     """
 
     isa: Isa
@@ -35,15 +35,23 @@ class Listing:
     label: str = ""
     lands: bool = False
     pops: int = 0  # bytes, by the return
+    ends_in_return: bool = True  # false for a function whose returns all lie within `code`
 
     @property
     def program(self) -> Program:
-        return self.isa.codec.decode(self.code).program
+        """Without the final return. An early return is a jump to the end."""
+        return self._decoded().program
+
+    def _decoded(self) -> Snippet:
+        return self.isa.codec.decode(replace(self.code, data=self.code.data + self._ending))
 
     @property
     def data(self) -> builtins.bytes:
-        ending = self.padding + self._return("intel")[1] * self.returns
-        return self._opening + self.code.data + ending
+        return self._opening + self.code.data + self.padding + self._ending
+
+    @property
+    def _ending(self) -> builtins.bytes:
+        return self._return("intel")[1] * (self.returns and self.ends_in_return)
 
     def _return(self, syntax: Syntax) -> tuple[str, builtins.bytes]:
         marks = self.isa.toolchain
@@ -66,7 +74,7 @@ class Listing:
     @property
     def instructions(self) -> int:
         """Padding is not counted."""
-        return self.lands + len(self.program) + self.returns
+        return self.lands + len(self.program) + bool(self._ending)
 
     @property
     def asm(self) -> list[str]:
@@ -77,10 +85,12 @@ class Listing:
         lines += self._code_lines(syntax)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
-        return lines + [self._return(syntax)[0]] * self.returns
+        return lines + [self._return(syntax)[0]] * bool(self._ending)
 
     def _code_lines(self, syntax: Syntax) -> list[str]:
-        return format_program(self.isa, self.program, syntax, self.label)
+        snippet = self._decoded()
+        returns = dict.fromkeys(snippet.early_returns, self._return(syntax)[0])
+        return format_program(self.isa, snippet.program, syntax, self.label, returns)
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""

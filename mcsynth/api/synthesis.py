@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..machine import Code, split_names
 from ..spec import Spec, SpecFile
 from .context import spec_of_code, spec_of_text
-from .given import listing_of, read_given
+from .given import answer_in, listing_of, read_given
 from .options import CostLike, SearchOptions, checked_cost, since, time_left, validate
 from .results import Listing, Optimized, Synthesized
 from .sources import CodeLike, SpecLike, as_source
@@ -85,7 +85,7 @@ def _search(
     frame = original or Listing(spec.isa, Code(b""), 0)
     room, max_cost = options.get("max_bytes"), options.get("max_cost")
     if room is not None:
-        room -= frame.bytes - len(frame.code.data)
+        room -= replace(frame, code=Code(b""), ends_in_return=True).bytes
         if room < 0:
             raise InputError(f"an empty function needs more than {options['max_bytes']} bytes")
     settings = Settings(
@@ -106,11 +106,15 @@ def _search(
         outcome = remembered_search(spec, settings, original.program, open_cache())
     else:
         outcome = search(spec, settings, original.program if original else None)
-    answers = [replace(frame, code=each.code, cost=each.price[0]) for each in outcome.answers]
-    if original and _stays(original, answers, room, max_cost):
+    answers = [
+        answer_in(frame, each.code, each.price[0], settings.cost, settings.cpu)
+        for each in outcome.answers
+    ]
+    answers.sort(key=lambda answer: answer.cost)
+    if original and _stays(original, answers, options.get("max_bytes"), max_cost):
         answers, outcome = [original], replace(outcome, status="ok", message="")
-    if room is not None and options.get("pad"):
-        answers = [_padded(answer, room) for answer in answers]
+    if (size := options.get("max_bytes")) is not None and options.get("pad"):
+        answers = [_padded(answer, size) for answer in answers]
     return {
         "status": outcome.status,
         "isa": spec.isa.name,
@@ -127,10 +131,10 @@ def _search(
 
 
 def _stays(
-    original: Listing, answers: list[Listing], room: int | None, max_cost: float | None
+    original: Listing, answers: list[Listing], max_bytes: int | None, max_cost: float | None
 ) -> bool:
     """Code that meets the limits is changed only for a gain."""
-    fits = len(original.code.data) <= (math.inf if room is None else room)
+    fits = original.bytes <= (math.inf if max_bytes is None else max_bytes)
     cheap = max_cost is None or original.cost <= max_cost
     gains = (_price(answer) < _price(original) for answer in answers)
     return fits and cheap and len(answers) <= 1 and not any(gains)
@@ -141,4 +145,4 @@ def _price(listing: Listing) -> tuple[float, int, int]:
 
 
 def _padded(answer: Listing, size: int) -> Listing:
-    return replace(answer, padding=answer.isa.codec.padding(size - len(answer.code.data)))
+    return replace(answer, padding=answer.isa.codec.padding(size - answer.bytes))

@@ -65,7 +65,7 @@ def verify(
     with cut_off(budget):
         is_long = original and len(original.snippet.program) > LONG
         earlier = check(spec, original.code, budget) if original and is_long else None
-        verdict = check(spec, listing.code, budget, earlier=earlier)
+        verdict = check(spec, candidate.code, budget, earlier=earlier)
     result = Verified(second.title, "ok", spec.isa.name, candidate=listing, assumed=assumption)
     result = replace(result, seconds=since(start))
     if isinstance(verdict, Proved):

@@ -43,6 +43,7 @@ class Snippet:
     pops: int = 0  # bytes of arguments that the return takes off the stack
     lands: bool = False  # it opened with the target's landing mark, which is left out
     address: int = 0  # where a listing shows it
+    early_returns: frozenset[int] = frozenset()  # the jumps in `program` that stand for returns
 
 
 class Codec(Protocol):

@@ -30,6 +30,7 @@ class Branching:
     fetch: Callable[[bytes, int], tuple[int, Instruction]]
     indirect_call: Callable[[Operand], Instruction]  # like `call`, of what the operand points to
     callee_may_pop: bool  # some functions remove their arguments, and a call does not show which
+    returning: Callable[[int], Instruction]  # a return that pops so many bytes, only to be encoded
 
 
 def has_jumps(program: Program) -> bool:
@@ -48,9 +49,19 @@ def destination(instruction: Instruction, index: int) -> int | None:
     return index + 1 + target.signed if isinstance(target, Term) and target.is_const else None
 
 
-def format_program(isa: Isa, program: Program, syntax: Syntax, name: str = "") -> list[str]:
-    """Labels carry the `name`; without one they are numbers, which a file may hold twice."""
-    targets = [destination(instruction, index) for index, instruction in enumerate(program)]
+def format_program(
+    isa: Isa,
+    program: Program,
+    syntax: Syntax,
+    name: str = "",
+    texts: Mapping[int, str] | None = None,
+) -> list[str]:
+    """Labels carry the `name`; without one they are numbers, which a file may hold twice.
+
+    `texts` stand in place of the instructions at their indexes.
+    """
+    texts = texts or {}
+    targets = [None if at in texts else destination(each, at) for at, each in enumerate(program)]
     places = sorted({target for target in targets if target is not None})
     labels = {at: f".L{name}_{n}" if name else str(n) for n, at in enumerate(places, 1)}
     lines = []
@@ -59,7 +70,7 @@ def format_program(isa: Isa, program: Program, syntax: Syntax, name: str = "") -
         if target is not None:
             label = labels[target] + ("" if name else "f" if target > index else "b")
             instruction = jump(instruction.form, symbol(label, isa.word))
-        lines.append(isa.codec.format(instruction, syntax))
+        lines.append(texts.get(index) or isa.codec.format(instruction, syntax))
     return lines + ([f"{labels[len(program)]}:"] if len(program) in labels else [])
 
 

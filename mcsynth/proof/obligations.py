@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..machine import Access, Cpu, Isa, Location
+from ..machine import Access, Cpu, Location
 from ..spec import Spec
 from ..spec.ordered import Event, OrderedCpu
 from ..term import (
@@ -146,11 +146,11 @@ def _accesses(spec: Spec, cpu: Cpu, seen: Samples | None) -> Iterator[Obligation
     for access in others:
         near = nearby.get(_base(access.address), [])
         near = [grant for grant in near if _may_overlap(access, grant)]
-        if any(each.claim is not TRUE for each in _legal(access, near, spec.isa)):
+        if any(each.claim is not TRUE for each in _legal(access, near, spec.red_zone)):
             if seen and spec.allowed:
                 touched = touched or _touched(spec.allowed, seen)
             grants = [*dict.fromkeys(near + touched(access))] if touched else spec.allowed
-            for each in _legal(access, grants, spec.isa):
+            for each in _legal(access, grants, spec.red_zone):
                 yield replace(each, grants=spec.allowed)
 
 
@@ -171,10 +171,10 @@ def _touched(allowed: Sequence[Access], seen: Samples) -> Callable[[Access], lis
     return touched
 
 
-def _legal(access: Access, allowed: Sequence[Access], isa: Isa) -> Iterator[Obligation]:
+def _legal(access: Access, allowed: Sequence[Access], red_zone: int) -> Iterator[Obligation]:
     """Points 3 and 4: each byte lies in an allowed access, at whose level it is safe."""
     grants = [grant for grant in allowed if grant.writes or not access.writes]
-    above = _at_least(access.address + isa.red_zone, access.level)
+    above = _at_least(access.address + red_zone, access.level)
     covered, safe = TRUE, TRUE
     for index in range(access.size):
         address = access.address + index

@@ -50,7 +50,7 @@ class _Pieces:
             live_throughout(spec.isa, each, spec.live_bits, [spec.isa.stack_pointer])
             for each in (old, new)
         )
-        self._budget = budget
+        self._budget, self._has_red_zone = budget, spec.has_red_zone
 
     def run(self) -> bool:
         old, new, cuts = self._old, self._new, [(0, 0)]
@@ -80,7 +80,8 @@ class _Pieces:
         except InputError:
             return False
         # Later pieces may read what this one releases.
-        spec = replace(spec, free_bytes=()).with_live_bits(self._old_live[end[0]])
+        spec = replace(spec, free_bytes=(), has_red_zone=self._has_red_zone)
+        spec = spec.with_live_bits(self._old_live[end[0]])
         return self._meets(spec, self._new[start[1] : end[1]], self._budget.share(_WORK_A_PIECE))
 
     def _agreeing(self, start: _Cut, past: _Cut, reach: int) -> Iterator[_Cut]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..machine import DEFAULT_ISA, Isa, Location, find_isa, targets
@@ -45,7 +45,8 @@ def read_spec(
 
     def read_for(target: Isa) -> SpecFile:
         free = _scratch_bits(target, source, info, scratch, live_out)
-        return SpecFile(_read(target, source, free, assume, only_granted), info)
+        spec = _read(target, source, free, assume, only_granted)
+        return SpecFile(replace(spec, has_red_zone=info.get("red-zone") != "false"), info)
 
     if isa:
         return read_for(find_isa(isa) if isinstance(isa, str) else isa)

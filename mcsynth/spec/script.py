@@ -11,7 +11,16 @@ from .syntax import Expression, Group, Source, head, keyword, numeral, shown, un
 from .theory import BOOL, GRANTS, MEMORY, SYNONYMS, checked_width, sort_name
 from .written import Written
 
-_SETTINGS = ("isa", "scratch", "live-out", "accesses", "features", "expect-cost", "expect-status")
+_SETTINGS = (
+    "isa",
+    "scratch",
+    "live-out",
+    "accesses",
+    "features",
+    "red-zone",
+    "expect-cost",
+    "expect-status",
+)
 # Other keys are passed over, but these would be taken for settings.
 _ELSEWHERE = {
     **dict.fromkeys(("arch", "target"), "use :isa"),
@@ -62,6 +71,8 @@ def read_info(source: Source) -> dict[str, str]:
             raise source.error(f":{key} is no setting; {_ELSEWHERE[key]}", command)
         if key == "accesses" and value not in ("written", "granted"):
             raise source.error(':accesses is "written" or "granted"', command)
+        if key == "red-zone" and value not in ("true", "false"):
+            raise source.error(":red-zone is true or false", command)
         if key in _LISTS and key in info:
             value = f"{info[key]} {value}"
         elif key in _SETTINGS and info.get(key, value) != value:

@@ -55,6 +55,12 @@ class Spec:
     # In an ordered spec: the registers that point into the frame, and all that must happen.
     frame: frozenset[Location] | None = None
     events: tuple[Event, ...] = ()
+    has_red_zone: bool = True  # false where the target has one, but the code's system may not
+
+    @property
+    def red_zone(self) -> int:
+        """The bytes below the stack pointer that signal handlers leave alone."""
+        return self.isa.red_zone * self.has_red_zone
 
     def cpu(self) -> Cpu:
         """A machine in its initial state, of the kind that code is judged on."""
@@ -109,7 +115,7 @@ class Spec:
             return self
         lowest = _lowest([self.isa.stack_pointer.initial, *self.stack_values])
         level = lowest - size
-        start = level - self.isa.red_zone * past_red_zone
+        start = level - self.red_zone * past_red_zone
         pre = self.pre & all_avoid(self.allowed, (start, size))
         if is_impossible(pre):
             raise InputError("the spec itself uses the bytes that stack scratch would grant")

@@ -30,6 +30,8 @@ def write_spec(spec: Spec) -> str:
     text = [f'(set-info :isa "{isa.name}")']
     if scratch := " ".join(_scratch(spec)):
         text.append(f'(set-info :scratch "{scratch}")')
+    if spec.red_zone < isa.red_zone and spec.allowed:
+        text.append("(set-info :red-zone false)")
     # Terms forget the case distinctions that their loads stood in, so only the grants may count.
     if any(access.guard is not TRUE for access in spec.allowed):
         text.append('(set-info :accesses "granted")')

@@ -155,3 +155,66 @@ def test_a_spec_is_told_from_code_however_it_was_typed(spec):
 def test_code_past_a_limit_is_refused(code):
     with pytest.raises(mcsynth.InputError, match="00,000"):
         mcsynth.lift(code, isa="ia32")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("TEXT main.f(SB) f.go\n  f.go:4\t0x47e000\t4801d8\tADDQ BX, AX", "Go's own"),
+        ("main.f STEXT nosplit size=4\n\t0x0000 00000 (f.go:4)\tADDQ\tBX, AX", "Go's own"),
+        ('#include "textflag.h"\nTEXT ·f(SB),NOSPLIT,$0-24\n\tRET', "Go's own"),
+        ("f:\n\tadd w8, w0, w0, lsl #1\n\tret", "AArch64"),
+        ("ldr x0, [x1, #8]", "AArch64"),
+        ("f:\n\tadd r0, r0, #1\n\tbx lr", "32-bit Arm"),
+        ("f:\n\taddw a0, a0, a1\n\tret", "RISC-V"),
+        ("f:\n\tadd edi, 1\n\tjmp $crate::g", r"3: jmp .*leaves the code.*without demangling"),
+    ],
+)
+def test_text_that_cannot_be_read_gets_its_real_cause(text, cause):
+    with pytest.raises(mcsynth.InputError, match=cause):
+        mcsynth.lift(text)
+
+
+def test_a_demangled_name_elsewhere_does_not_change_the_syntax():
+    assert mcsynth.verify("f: inc eax\n ret\ng: jmp $crate::h", "add eax, 1", function="f")
+
+
+@pytest.mark.parametrize("scan", ["bsf", "bsr"])
+def test_a_32_bit_scan_of_zero_may_clear_the_upper_half(scan):
+    zero = {"isa": "x64", "scratch": "flags", "pre": "(= EBX #x00000000)"}
+    assert mcsynth.verify("nop", f"{scan} eax, ebx", **zero).status == "refuted"
+    assert mcsynth.verify("mov eax, eax", f"{scan} eax, ebx", **zero).status == "refuted"
+    assert mcsynth.verify("nop", f"{scan} rax, rbx", **zero | {"pre": "(= RBX (_ bv0 64))"})
+    assert mcsynth.verify("mov eax, 32", f"mov eax, 32; {scan} eax, ebx", **zero)
+    assert not mcsynth.verify(f"mov eax, 32; {scan} eax, ebx", "mov rax, 0x100000020", **zero)
+
+
+TWO_RETURNS = "f: test edi, edi; je 1f; mov eax, [rsi]; ret; 1: mov eax, [rdx]; ret"
+
+
+@pytest.mark.parametrize(
+    ("function", "data"),
+    [
+        (TWO_RETURNS, "85ff74038b06c38b02c3"),
+        ("85ff74038b06c38b02c3", "85ff74038b06c38b02c3"),
+        ("85ff0f8403000000 8b06c38b02c3", "85ff0f84030000008b06c38b02c3"),
+        ("f: test edi, edi; je 2f; 1: mov eax, [rsi]; ret; 2: inc dword ptr [rdx]; jmp 1b",
+         "85ff74038b06c3ff02ebf9"),
+        ("f: test edi, edi; je 1f; mov eax, [rsi]; jmp 2f; 1: mov eax, [rdx]; 2: ret",
+         "85ff74048b06eb028b02c3"),
+        (TWO_RETURNS.replace("ret", "ret 8"), "85ff74058b06c208008b02c20800"),
+    ],
+)  # fmt: skip
+def test_returns_are_counted_as_given_and_no_answer_is_larger(function, data):
+    result = mcsynth.optimize(function, isa="x64", cost="size", timeout=0.2)
+    assert result.original.hex == data and result.bytes <= len(data) // 2
+    assert result.saving == len(data) // 2 - result.bytes
+    for answer in result.best.asm, result.best.data:
+        assert mcsynth.verify(function, answer, isa="x64").candidate.bytes <= result.bytes
+
+
+def test_a_changed_function_keeps_its_early_returns():
+    slow = TWO_RETURNS.replace("test edi, edi", "cmp edi, 0")
+    result = mcsynth.optimize(slow, cost="size", max_cost=10, max_bytes=12, pad=True)
+    assert result.asm.count("ret") == 2 and result.bytes == 12 and result.cost == 9
+    assert mcsynth.verify(slow, result)

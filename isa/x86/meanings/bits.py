@@ -61,6 +61,9 @@ def btc(cpu: Cpu, base: Operand, offset: Operand) -> None:
 def _scan(cpu: Cpu, dst: Location, value: Term, index: Callable[[Term], Term]) -> None:
     cpu[ZF] = empty = eq(value, 0)
     cpu.write(dst, index(value), when=~empty)
+    if dst.clears_parent:  # some processors clear the upper half even then, and others keep it
+        upper = Location(f"upper half of {dst.whole.name}", 32, dst.whole, low=32)
+        cpu.undefine(upper, when=empty & ~eq(cpu.peek(upper), 0))
     cpu.undefine(CF, OF, SF, AF, PF)
 
 

@@ -188,7 +188,7 @@ class Cells:
         """Whether a signal handler cannot interfere while the stack pointer is at `level`."""
         values = self._values
         height = values.distance(values.of(cell.address), level)
-        if height is not None and height >= -self._spec.isa.red_zone:
+        if height is not None and height >= -self._spec.red_zone:
             return True
         depths = (values.distance(values.of(access.level), level) for _, access in cell.permits)
         deep_enough = (depth is not None and depth >= 0 for depth in depths)

@@ -69,7 +69,7 @@ class Allocator:
         self._entered = set(self._holds.values())
         self._pointer = inputs.get(isa.stack_pointer.initial)
         levels = (access.level for access in order.spec.allowed)
-        lowest = order.spec.temporaries and order.spec.temporaries[0] + isa.red_zone
+        lowest = order.spec.temporaries and order.spec.temporaries[0] + order.spec.red_zone
         depths = (offset(at, self._stack) or 0 for at in levels if self._slots or at is not lowest)
         self._move_stack(self._stack + min((0, *depths)))
         if self._pointer:
