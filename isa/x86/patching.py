@@ -99,6 +99,8 @@ class X86Patching:
             program += self._program(f"mov {base}, [esp]", f"lea {base}, [{base}-{back}]")
         elif base:
             program += self._program(f"lea {base}, [rip+{ORIGIN}]")
+        origin = base or f"rip+{ORIGIN}"
+        program += self._program(*(f"mov {each}, [{origin}+{at}]" for each, at in shelter.loaded))
         if shelter.saves_flags:
             program += self._program("push eax") + self._idiom.save
             program += self._program("push eax", f"mov eax, [esp+{self._slot}]")

@@ -18,6 +18,7 @@ class Shelter:
     saved: tuple[Location, ...] = ()
     saves_flags: bool = False
     base: Location | None = None  # it gets the value of `ORIGIN`
+    loaded: tuple[tuple[Location, int], ...] = ()  # each gets the word at an address
 
 
 class Patching(Protocol):

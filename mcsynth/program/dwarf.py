@@ -40,13 +40,17 @@ class Cursor:
                 return number - (0x80 << shift) * (signed and byte >= 0x40)
         raise self.damaged()
 
+    def size_of(self, encoding: int) -> int:
+        """The bytes in a number of an encoding other than LEB128."""
+        return _SIZES.get(encoding & _FORMAT, self.isa.word // 8)
+
     def number(self, encoding: int) -> int:
         form, signed = encoding & _FORMAT, bool(encoding & _SIGNED)
         if form > max(_SIZES):
             raise self.damaged()
         if form == 1:
             return self.varying(signed)
-        return self.fixed(_SIZES.get(form, self.isa.word // 8), signed)
+        return self.fixed(self.size_of(encoding), signed)
 
     def pointer(self, encoding: int) -> int:
         """Zero stays zero, whatever it counts from."""

@@ -19,6 +19,7 @@ class CallSite(NamedTuple):
     start: int
     end: int
     landing: int
+    action: int = 0  # the address of the first record that says what is caught there
 
 
 class Row(NamedTuple):
@@ -32,14 +33,27 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Common:
+class Common:
     """What a group of frames shares: DWARF's CIE."""
 
     step: int
+    data_step: int
+    return_column: int
+    augmentation: str
     encoding: int
     table_encoding: int
-    is_augmented: bool
+    personality_encoding: int
+    personality: int
     program: range
+
+
+class ExceptionTable(NamedTuple):
+    """A function's LSDA. Its types lie before the address `types`, and its lists of them after."""
+
+    section: Section
+    type_encoding: int
+    types: int
+    call_sites: tuple[CallSite, ...]
 
 
 @dataclass(frozen=True)
@@ -48,18 +62,30 @@ class Frame:
 
     address: int
     size: int
-    call_sites: tuple[CallSite, ...]
+    exceptions: ExceptionTable | None
     section: Section
-    common: _Common
+    common: Common
     program: range
+
+    @property
+    def call_sites(self) -> tuple[CallSite, ...]:
+        return self.exceptions.call_sites if self.exceptions else ()
 
     def rows(self, isa: Isa) -> list[Row]:
         """One for each address at which anything changes."""
+        state = self._run(isa)
+        return [*state.rows, state.row()]
+
+    def instructions_at(self, isa: Isa, address: int) -> bytes:
+        """The call frame instructions that lead from the CIE's initial row to an address's row."""
+        return b"".join(data for start, data in self._run(isa).changes if start <= address)
+
+    def _run(self, isa: Isa) -> _State:
         state = _State(self.address, self.common)
         state.run(Cursor(isa, self.section), self.common.program)
-        state.initial = dict(state.rules)
+        state.initial, state.changes = dict(state.rules), []
         state.run(Cursor(isa, self.section), self.program)
-        return [*state.rows, state.row()]
+        return state
 
 
 def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterator[Frame]:
@@ -85,42 +111,43 @@ def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterat
                 cursor.number(common.encoding),
                 0,
             )
-            if common.is_augmented:
+            if common.augmentation:
                 after = cursor.varying() + cursor.position
                 if common.table_encoding != OMITTED:
                     table = cursor.pointer(common.table_encoding)
                 cursor.position = after
-            sites = tuple(_call_sites(isa, others, table, address)) if table else ()
-            yield Frame(address, max(size, 0), sites, section, common, range(cursor.position, end))
+            exceptions = _exception_table(isa, others, table, address) if table else None
+            program = range(cursor.position, end)
+            yield Frame(address, max(size, 0), exceptions, section, common, program)
         else:
             raise cursor.damaged()
         cursor.position = end
 
 
-def _common(cursor: Cursor, end: int) -> _Common:
+def _common(cursor: Cursor, end: int) -> Common:
     version, letters = cursor.fixed(1), cursor.text().decode("latin-1")
     if version not in (1, 3, 4) or letters[:1] not in ("", "z"):
         raise cursor.damaged()
     cursor.take(2 if version == 4 else 0)
-    step = cursor.varying()
-    cursor.varying()  # the step of data
-    cursor.number(1) if version > 1 else cursor.take(1)  # the return address's column
-    encodings = {"R": 0, "L": OMITTED}
+    step, data_step = cursor.varying(), cursor.varying(signed=True)
+    column = cursor.varying() if version > 1 else cursor.fixed(1)
+    encodings, personality = {"R": 0, "L": OMITTED, "P": OMITTED}, 0
     if letters:
         after = cursor.varying() + cursor.position
         for letter in letters:
-            if letter == "P":
-                cursor.number(cursor.fixed(1))
-            elif letter in encodings:
+            if letter in encodings:
                 encodings[letter] = cursor.fixed(1)
+            if letter == "P":
+                personality = cursor.pointer(encodings["P"])
         cursor.position = after
-    return _Common(step, encodings["R"], encodings["L"], bool(letters), range(cursor.position, end))
+    pointers = encodings["R"], encodings["L"], encodings["P"], personality
+    return Common(step, data_step, column, letters, *pointers, range(cursor.position, end))
 
 
-def _call_sites(
+def _exception_table(
     isa: Isa, sections: Sequence[Section], table: int, start: int
-) -> Iterator[CallSite]:
-    """From the table that gcc's and clang's personality routines read."""
+) -> ExceptionTable:
+    """The table that gcc's and clang's personality routines read."""
     section = (
         sections[bisect_right(sections, table, key=lambda s: s.address) - 1] if sections else None
     )
@@ -129,14 +156,16 @@ def _call_sites(
     cursor = Cursor(isa, section, table - section.address)
     encoding = cursor.fixed(1)
     landings = start if encoding == OMITTED else cursor.pointer(encoding)
-    if cursor.fixed(1) != OMITTED:
-        cursor.varying()  # the way to the types
+    type_encoding, sites = cursor.fixed(1), []
+    types = 0 if type_encoding == OMITTED else cursor.varying() + cursor.position + section.address
     encoding = cursor.fixed(1)
     end = cursor.varying() + cursor.position
     while cursor.position < end:
         offset, size, landing = (cursor.number(encoding) for _ in range(3))
-        cursor.varying()  # the action
-        yield CallSite(start + offset, start + offset + size, landing and landings + landing)
+        action, first = cursor.varying(), start + offset
+        action = action and section.address + end + action - 1
+        sites.append(CallSite(first, first + size, landing and landings + landing, action))
+    return ExceptionTable(section, type_encoding, types, tuple(sites))
 
 
 _ADVANCE, _OFFSET, _RESTORE, _LOW_BITS = 0x40, 0x80, 0xC0, 0x3F
@@ -147,13 +176,14 @@ _NONE: frozenset[int] = frozenset()
 class _State:
     """Runs call frame instructions. Of each rule it keeps only the registers that it reads."""
 
-    def __init__(self, address: int, common: _Common) -> None:
+    def __init__(self, address: int, common: Common) -> None:
         self.address, self.common, self.base = address, common, _NONE
         self.rules: dict[int, frozenset[int]] = {}
         self.initial: dict[int, frozenset[int]] = {}
         self.remembered: list[tuple[frozenset[int], int | None, dict[int, frozenset[int]]]] = []
         self.rows: list[Row] = []
         self.height: int | None = None
+        self.changes: list[tuple[int, bytes]] = []  # instructions, by the address they apply from
 
     def row(self) -> Row:
         holders = _NONE.union(*self.rules.values())
@@ -162,8 +192,10 @@ class _State:
     def run(self, cursor: Cursor, program: range) -> None:
         cursor.position = program.start
         while cursor.position < program.stop:
-            [code] = cursor.take(1)
+            start, rows, [code] = cursor.position, len(self.rows), cursor.take(1)
             self._execute(cursor, code if code < _ADVANCE else code & ~_LOW_BITS, code & _LOW_BITS)
+            if code and len(self.rows) == rows:
+                self.changes.append((self.address, cursor.section.data[start : cursor.position]))
 
     def _execute(self, cursor: Cursor, code: int, low: int) -> None:
         match code:

@@ -16,10 +16,11 @@ from .edits import Edit, Listed
 from .exits import NEXT, address_of, choices, place, stack_heights
 from .layout import Span, lay_out
 from .needs import needs
+from .segment import ADDED_CODE, ADDED_EXCEPTIONS, ADDED_FRAMES, ADDED_INDEX, NewSegment
 from .sites import Site
 from .subject import Line, Subject
 from .synthesis import NotFound
-from .unwinding import Stand, frame_index, frame_table
+from .unwinding import Origin, rules_at, unwind_tables
 
 
 def patched(
@@ -40,7 +41,7 @@ def patched(
 
 def _fits(subject: Subject, site: Site, draft: Draft) -> bool:
     """Foreign tables give the stack's depth at each address, so then the patch must not move it."""
-    if site.when != "instead" or any(map(subject.is_relocated, site.lines)):
+    if site.when != "instead":
         return False
     if subject.binary.foreign_table and any(stack_heights(subject.isa, draft.program(site.start))):
         return False
@@ -51,6 +52,11 @@ def _check_movable(subject: Subject, line: Line) -> None:
     binary = subject.binary
     if binary.foreign_table and (line.role in CALLS or line.shape.accesses):
         raise InputError(f"{binary.foreign_table} shows that calls and faults are known by address")
+    if line.role in CALLS and subject.pinned.lists_return_of(line.address):
+        raise InputError("a table in the program's data holds its return address")
+    frame = subject.frame_at(line.address) if line.role in CALLS else None
+    if frame and frame.section.name != ".debug_frame" and not rules_at(subject, line.address):
+        raise InputError("its unwind rules hold only at its own address")
     is_thunk = line.role in CALLS and line.target != line.end and subject.finds_table(line)
     if is_thunk and not subject.flow.is_thunk(binary.code_at(line.target, 16)):
         raise InputError("it learns its own address in an unknown way")
@@ -60,11 +66,11 @@ class _Writer:
     def __init__(self, subject: Subject, drafts: Mapping[Site, tuple[Draft, Behaviour]]) -> None:
         self._subject, self._patching, self._drafts = subject, subject.patching, drafts
         self._data, self._added = bytearray(subject.file.data), bytearray()
-        self._stands: list[Stand] = []
+        self._segment, self._origins = NewSegment(subject.file), list[Origin]()
 
     @property
     def _here(self) -> int:
-        return self._subject.file.address + len(self._added)
+        return self._segment.address + len(self._added)
 
     def write(self, spans: Sequence[Span]) -> list[Edit]:
         heads, islands, added = {}, {}, {}
@@ -109,12 +115,11 @@ class _Writer:
     def file(self) -> bytes:
         if not self._added:
             return bytes(self._data)
-        isa, file = self._subject.isa, self._subject.file
-        self._added += isa.codec.padding(-len(self._added) % 8)
-        frames, entry = frame_table(isa, self._stands, self._here, self._here)
-        added = file.address, entry
-        index = frame_index(file.frame_index, self._here, added, self._here + len(frames))
-        return file.with_segment(bytes(self._data), bytes(self._added), frames, index)
+        self._added += self._subject.isa.codec.padding(-len(self._added) % 8)
+        tables = unwind_tables(self._subject, self._origins, self._here)
+        names = ADDED_CODE, ADDED_EXCEPTIONS, ADDED_FRAMES, ADDED_INDEX
+        parts = list(zip(names, (bytes(self._added), *tables), strict=True))
+        return self._segment.added_to(bytes(self._data), parts)
 
     def _add_detour(self, span: Span) -> None:
         """The old instructions that stay and the patches between them, then the way back."""
@@ -125,8 +130,12 @@ class _Writer:
             elif goes_on:
                 goes_on = self._add_moved(part)
         if goes_on:
-            self._stands.append(Stand(self._here, self._here, span.end))
-            self._added += self._jump(span.end)
+            self._add(self._jump(span.end), span.end)
+
+    def _add(self, data: bytes, old: int, depth: int = 0) -> None:
+        """Add code that stands for the address `old`, with `depth` more bytes on the stack."""
+        self._origins.append(Origin(self._here, self._here + len(data), old, depth))
+        self._added += data
 
     def _parts(self, span: Span) -> Iterator[Site | Line]:
         position = span.start
@@ -140,9 +149,8 @@ class _Writer:
         isa, start = self._subject.isa, self._here
         data = self._proved(site, start)
         heights = stack_heights(isa, read_back(isa, self._patching, data, start))
-        for address, height in zip(self._starts(data, start), heights, strict=False):
-            self._stands += [Stand(address, address, site.start, -(height or 0))]
-        self._added += data
+        for (first, end), height in zip(pairwise(self._starts(data, 0)), heights, strict=False):
+            self._add(data[first:end], site.start, -(height or 0))
         return place(isa, NEXT) in choices(self._drafts[site][1].whereto)
 
     def _add_moved(self, line: Line) -> bool:
@@ -153,12 +161,13 @@ class _Writer:
         except InputError as error:
             cause = f"`{self._subject.text(line)}` would have to move, but {error.cause}"
             raise self._subject.refusal(line.address, cause) from None
-        _, end, *_ = starts = self._starts(data, start)
-        self._stands.append(Stand(start, start, line.address))
-        if line.role in CALLS:  # its return address is looked up less one
-            self._stands.append(Stand(start + 1, end, line.end - 1))
-        self._stands += [Stand(address, address, line.end) for address in starts[1:-1]]
-        self._added += data
+        size = self._starts(data, 0)[1]
+        self._add(data[:size], line.address)
+        following = self._subject.lines(line.end, line.end + 1) if line.role in CALLS else []
+        if following and self._patching.is_landing_mark(following[0].data):
+            data += following[0].data  # `longjmp` comes back by an indirect jump
+        if data[size:]:
+            self._add(data[size:], line.end)
         return line.goes_on
 
     def _proved(self, site: Site, address: int) -> bytes:

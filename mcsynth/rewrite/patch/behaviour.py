@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ...errors import InputError
-from ...machine import Access, Address, Cpu, Instruction, Operand, Program, Snippet
+from ...machine import Access, Address, Cpu, Instruction, Isa, Operand, Program, Snippet
 from ...machine.blocks import with_forward_jumps
 from ...machine.jumps import jump
 from ...spec import Goal, Spec, lift, read_spec
@@ -21,6 +21,7 @@ from ...term import (
     extract,
     ite,
     leaves,
+    load,
     rebuild,
     sext,
     substitute,
@@ -50,15 +51,20 @@ class Behaviour:
     snippet: Program | None = None
     features: str = ""
     cautions: tuple[str, ...] = ()
+    slots: tuple[int, ...] = ()  # of the global offset table, from which it reads addresses
 
     @property
     def inputs(self) -> set[Term]:
         """The initial values and symbols on which its results and decisions depend."""
+        return set(leaves(self.terms))
+
+    @property
+    def terms(self) -> list[Term]:
         spec = self.spec
         terms = [*decisions(self.whereto), spec.memory, spec.relation]
         terms += [term for each in spec.allowed for term in (each.address, each.guard)]
         terms += [goal.value for at, goal in spec.goals.items() if goal.value is not at.initial]
-        return set(leaves(terms))
+        return terms
 
 
 def behaviour_of_spec(subject: Subject, text: str, file: str, pre: Sequence[str]) -> Behaviour:
@@ -167,6 +173,8 @@ def _resolver(subject: Subject) -> Callable[[Term], Term]:
                 if name.width != word:
                     raise InputError(f"the symbol {name.name} must have {word} bits")
                 value = in_image(const(subject.address_of(name.name), word))
+                if name.name in subject.file.preemptible:
+                    value = _variable(subject, name.name)
                 values |= {name: value, sext(extract(name, 0, 32), word): value}
         [root], new = substitute([root], values), dict[Term, Term]()
         for term in subterms([root]):
@@ -177,6 +185,30 @@ def _resolver(subject: Subject) -> Callable[[Term], Term]:
         return new[root]
 
     return resolved
+
+
+def _variable(subject: Subject, name: str) -> Term:
+    """A copy relocation may move a library's variable, so its address is read from its slot."""
+    if (slot := subject.file.preemptible[name]) is None:
+        cause = f"an executable may have its own copy of {name}, and the library has no slot for it"
+        hint = f"write {subject.address_of(name):#x} to mean the library's copy"
+        raise InputError(f"{cause}; {hint}", subject.binary.file)
+    return slot_content(subject.isa, slot)
+
+
+def slot_content(isa: Isa, slot: int) -> Term:
+    return load(Cpu(isa).memory, place(isa, slot), isa.word)
+
+
+def _with_slots(subject: Subject, behaviour: Behaviour) -> Behaviour:
+    """With the slots that it reads, and the right to read them."""
+    isa, spec, used = subject.isa, behaviour.spec, set(subterms(behaviour.terms))
+    known = sorted(set(filter(None, subject.file.preemptible.values())))
+    slots = tuple(each for each in known if slot_content(isa, each) in used)
+    reads = [
+        Access(place(isa, at), isa.word // 8, False, isa.stack_pointer.initial) for at in slots
+    ]
+    return replace(behaviour, spec=replace(spec, allowed=(*reads, *spec.allowed)), slots=slots)
 
 
 def _checked(subject: Subject, behaviour: Behaviour, file: str) -> Behaviour:
@@ -199,4 +231,5 @@ def _checked(subject: Subject, behaviour: Behaviour, file: str) -> Behaviour:
         "the proof holds only where the precondition does": behaviour.spec.pre is not TRUE,
         "the spec is a relation: the patch picks one final state": behaviour.spec.is_relation,
     }
-    return replace(behaviour, cautions=tuple(text for text, holds in cautions.items() if holds))
+    held = tuple(text for text, holds in cautions.items() if holds)
+    return _with_slots(subject, replace(behaviour, cautions=held))

@@ -13,8 +13,8 @@ from ...machine.patching import Shelter
 from ...proof import Proved
 from ...search import Settings
 from ...spec import Goal, lift
-from ...term import Term, const, substitute
-from .behaviour import Behaviour, mapped
+from ...term import Term, const, offset, substitute
+from .behaviour import Behaviour, mapped, slot_content
 from .draft import Draft
 from .exits import CALLER, address_of, choices, closed, exits_of, place, stack_heights
 from .exits import whereto as whereto_of
@@ -94,8 +94,9 @@ class Drafter:
         ]
         idle.sort(key=lambda at: not goals[at].is_free)
         base = base and bool(idle) and self._origin in inputs
-        saved = tuple(at for at in idle[: base + borrowed] if not goals[at].is_free)
-        return self._past_red_zone(Shelter(0, saved, flags, idle[0] if base else None))
+        loaded = tuple(zip(idle[base:], need.slots, strict=False))
+        saved = tuple(at for at in idle[: base + len(loaded) + borrowed] if not goals[at].is_free)
+        return self._past_red_zone(Shelter(0, saved, flags, idle[0] if base else None, loaded))
 
     def _past_red_zone(self, shelter: Shelter, pushes: bool = False) -> Shelter:
         uses_stack = pushes or self._patching.depth(replace(shelter, skipped=0))
@@ -128,7 +129,7 @@ class Drafter:
         depth = self._patching.depth(shelter)
         if depth and self._pushes(need):
             need = self._lowered(need, snippet, depth)
-        body = self._shifted(snippet, depth, shelter.base)
+        body = self._shifted(snippet, depth, shelter)
         return Draft(isa, self._patching, shelter, body), need
 
     def _lowered(self, need: Behaviour, snippet: Program, depth: int) -> Behaviour:
@@ -140,7 +141,7 @@ class Drafter:
             for each in snippet
         ):
             raise InputError("it copies the stack pointer")
-        plain = Draft(isa, self._patching, Shelter(depth), self._shifted(snippet, depth, None))
+        plain = Draft(isa, self._patching, Shelter(depth), self._shifted(snippet, depth))
         program = plain.program(0)
         spec = lift(isa, closed(isa, program, exits_of(program)), pre=need.spec.pre)
         goals = dict(spec.goals)
@@ -148,10 +149,12 @@ class Drafter:
             if goal.value is at.initial and (goal.is_free or at in isa.flags):
                 goals[at] = goal
         whereto = whereto_of(Cpu(isa).run(program))
-        return replace(need, spec=replace(spec, goals=goals), whereto=whereto)
+        allowed = (*need.spec.allowed[: len(need.slots)], *spec.allowed)
+        return replace(need, spec=replace(spec, goals=goals, allowed=allowed), whereto=whereto)
 
-    def _shifted(self, snippet: Program, depth: int, base: Location | None) -> Program:
-        """For a stack pointer that is `depth` lower, and with `base` in place of `ORIGIN`."""
+    def _shifted(self, snippet: Program, depth: int, shelter: Shelter | None = None) -> Program:
+        """For a stack pointer that is `depth` lower, and with the shelter's base registers."""
+        bases = self._bases(shelter) if shelter else {}
 
         def operand(given: Operand, height: int | None) -> Operand:
             if not isinstance(given, Address):
@@ -160,10 +163,11 @@ class Drafter:
             if given.base is self._isa.stack_pointer and depth:
                 is_own = start.is_const and 0 <= start.signed < -(height or 0)
                 return given if is_own else replace(given, displacement=start + depth)
-            if not base or (address := address_of(start)) is None or (given.base and given.index):
-                return given
-            start = const(address, start.width)
-            return Address(given.width, start, base, given.index or given.base, given.scale)
+            for value, base in bases.items() if not (given.base and given.index) else ():
+                if (distance := offset(start, value)) is not None:
+                    start = const(distance, start.width)
+                    return Address(given.width, start, base, given.index or given.base, given.scale)
+            return given
 
         heights = stack_heights(self._isa, snippet)
         return tuple(
@@ -171,14 +175,19 @@ class Drafter:
             for each, height in zip(snippet, heights, strict=True)
         )
 
+    def _bases(self, shelter: Shelter) -> dict[Term, Location]:
+        """The addresses that a shelter puts in registers."""
+        bases = {slot_content(self._isa, slot): register for register, slot in shelter.loaded}
+        return bases | ({self._origin: shelter.base} if shelter.base else {})
+
     def _searched(
         self, need: Behaviour, shelter: Shelter, work: float, smallest: bool = False
     ) -> Iterator[Draft]:
         """The same code twice: first without saving what it turned out not to touch."""
         isa, stack, depth = self._isa, self._isa.stack_pointer, self._patching.depth(shelter)
-        inside = {stack.initial: stack.initial + depth}
-        if shelter.base:
-            inside[self._origin] = shelter.base.initial
+        bases = self._bases(shelter)
+        inside = {value: register.initial for value, register in bases.items()}
+        inside[stack.initial] = stack.initial + depth
 
         def restated(term: Term) -> Term:
             return substitute([term], inside)[0]
@@ -195,10 +204,10 @@ class Drafter:
         body = self._synthesizer.program(spec, need.whereto, restated, work, smallest)
         if body is None:
             return
-        written = {at for each in body for at in Cpu(isa).run([each]).written} | {shelter.base}
+        written = {at for each in body for at in Cpu(isa).run([each]).written} | {*bases.values()}
         saved = tuple(at for at in shelter.saved if at in written)
         flags = shelter.saves_flags and not written.isdisjoint(isa.status_flags)
         trimmed = self._past_red_zone(replace(shelter, saved=saved, saves_flags=flags))
-        shifted = self._shifted(body, self._patching.depth(trimmed) - depth, None)
+        shifted = self._shifted(body, self._patching.depth(trimmed) - depth)
         yield Draft(isa, self._patching, trimmed, shifted)
         yield Draft(isa, self._patching, shelter, body)

@@ -57,8 +57,9 @@ def lay_out(
 
 
 def _no_room(subject: Subject, site: Site) -> str:
-    if any(map(subject.is_relocated, site.lines)):
-        return "the loader writes into this instruction"
+    if reason := next(filter(None, map(subject.why_pinned, site.lines)), None):
+        is_passed = site.when == "after" and subject.patching.is_landing_mark(site.lines[0].data)
+        return f"{reason}, and there is no room for a jump after it" if is_passed else reason
     if doubt := subject.analysis.doubt_at(site.lines[0].address):
         return f"the instruction is too short for a jump, and the code around it is {doubt}"
     return "there is no room for a jump between the places where control enters the code"
@@ -88,7 +89,7 @@ def _span(subject: Subject, site: Site, size: int, entries: Collection[int]) -> 
         if subject.entry_within(low, high, entries, replaced) is not None:
             continue
         lines = subject.lines(start, end)
-        if not any(map(subject.is_relocated, lines)):
+        if not any(map(subject.why_pinned, lines)):
             calls = sum(line.role in CALLS and line.address not in replaced for line in lines)
             found.append(((calls, end - start, -start), Span(start, end, [site])))
     return min(found, key=lambda each: each[0])[1] if found else None
@@ -100,7 +101,7 @@ def _neighbours(subject: Subject, site: Site, forward: bool) -> Iterator[Line]:
     ended = site.when == "instead" and not site.lines[-1].goes_on
     for _ in range(0 if subject.analysis.doubt_at(site.lines[0].address) else _MOST_NEIGHBOURS):
         line = subject.line_around(edge if forward else edge - 1)
-        if not line or subject.patching.is_landing_mark(line.data):
+        if not line or subject.why_pinned(line):
             return
         is_inside = line.region.start == region.start
         if forward and (ended or not is_inside):
@@ -129,7 +130,7 @@ def _idle_padding(
     """Nearby, and such that control never gets to it."""
     start = None
     for line in subject.lines(span.start - _REACH, span.start + _REACH):
-        is_free = _is_free(line.address, line.end, taken)
+        is_free = _is_free(line.address, line.end, taken) and not subject.why_pinned(line)
         if line.role is not Role.PADDING or not is_free or _is_entered(subject, line, entries):
             is_end = is_free and not line.goes_on and not subject.analysis.doubt_at(line.address)
             start = line.end if is_end else None
@@ -152,8 +153,7 @@ def _host(
             and _is_free(start, end, taken)
             and not subject.analysis.doubt_at(start)
             and all(line.goes_on for line in run[:-1])
-            and not any(subject.patching.is_landing_mark(line.data) for line in run)
-            and not any(map(subject.is_relocated, run))
+            and not any(map(subject.why_pinned, run))
             and subject.entry_within(start, end, entries) is None
         ):
             calls = sum(line.role in CALLS for line in run)

@@ -43,6 +43,8 @@ def needs(
         own = _returning(isa, behaviour) if site.is_function else behaviour
         own = replace(own, cautions=own.cautions + tuple(check_stack(subject, own, site)))
         live: list[Live] = [always]
+        if subject.pinned.is_in_region(site.lines[0].region.start):
+            live.append({at: at.mask for at in isa.registers})  # a probe or a handler may read any
         targets = choices(own.whereto)
         if place(isa, NEXT) in targets:
             live.append(live_before(site.end))

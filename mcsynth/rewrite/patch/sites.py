@@ -6,13 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from ...errors import InputError
 from ...machine.flow import Role
-from ...program.listing import JUMPS
-from .elf import ADDED_CODE
+from ...program.listing import CALLS, JUMPS
 from .subject import Line, Subject
 
 When = Literal["before", "after", "instead"]
@@ -65,23 +64,14 @@ def _refuse_doubtful(subject: Subject, site: Site) -> None:
     start, region = site.lines[0].address, site.lines[0].region
     if not (doubt := subject.analysis.doubt_at(start)):
         return
-    if region.section.name == ADDED_CODE and any(each.call_sites for each in subject.binary.frames):
-        raise subject.refusal(start, "exceptions would not get through a patch within a patch")
     is_garbled = any(line.role is Role.INVALID for line in subject.lines(region.start, start + 1))
     if region.section.holds_stubs or is_garbled or len(site.lines) > 1:
         raise subject.refusal(start, f"the code is {doubt}, so jumps to it may be unknown")
 
 
 def _sites(subject: Subject, when: When, lines: list[Line], is_function: bool) -> Iterator[Site]:
-    if subject.patching.is_landing_mark(lines[0].data):  # it must stay first
-        if len(lines) == 1 and when == "instead":
-            raise subject.refusal(lines[0].address, "indirect jumps and calls need this mark")
-        if when == "before":
-            when, lines, is_function = "after", lines[:1], False
-        lines = lines[1:] or lines
-    start, end = lines[0].address, lines[-1].end
     if when == "before":
-        yield Site(when, (lines[0],))
+        yield _before(subject, lines[0])
     elif when == "after" and is_function:
         yield from (Site("before", (line,)) for line in _returns(subject, lines))
     elif when == "after":
@@ -89,11 +79,43 @@ def _sites(subject: Subject, when: When, lines: list[Line], is_function: bool) -
             raise subject.refusal(lines[-1].address, "control never goes on after this instruction")
         yield Site(when, (lines[-1],))
     else:
+        lines = lines[len(_preamble(subject, lines[0])) :] or lines
+        start, end = lines[0].address, lines[-1].end
+        if pinned := next(filter(subject.why_pinned, lines), None):
+            if not is_function or pinned is lines[0]:
+                raise subject.refusal(pinned.address, subject.why_pinned(pinned) or "")
+            end = pinned.address
         while entry := subject.entry_within(start, end, ignoring=range(start, end)):
             if not is_function:
                 raise subject.refusal(start, f"control may enter the range at {entry:#x}")
             end = entry  # the rest of the function stays for whatever leads there
         yield Site(when, tuple(line for line in lines if line.address < end), is_function)
+
+
+def _preamble(subject: Subject, first: Line) -> list[Line]:
+    """The landing mark and the tracers' hooks that start at an instruction, and must stay first."""
+    is_start = first.address == first.region.start
+
+    def belongs(line: Line) -> bool:
+        if subject.patching.is_landing_mark(line.data):
+            return True
+        is_hook = line.role is Role.PADDING or (is_start and line.role in (Role.JUMP, *CALLS))
+        return is_hook and bool(subject.pinned.reason_at(line.address))
+
+    if not belongs(first) or not (is_start or subject.patching.is_landing_mark(first.data)):
+        return []
+    return list(takewhile(belongs, subject.lines(first.address, first.region.end)))
+
+
+def _before(subject: Subject, line: Line) -> Site:
+    """A patch runs after a preamble, and only for control that came through it."""
+    if not (preamble := _preamble(subject, line)):
+        return Site("before", (line,))
+    passed = range(line.address, preamble[-1].end)
+    body = subject.lines(passed.stop, min(passed.stop + 1, line.region.end))
+    if body and subject.entry_within(passed.stop - 1, passed.stop + 1, ignoring=passed) is None:
+        return Site("before", (body[0],))
+    return Site("after", (preamble[-1],))
 
 
 def _returns(subject: Subject, lines: list[Line]) -> list[Line]:

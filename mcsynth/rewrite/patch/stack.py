@@ -13,7 +13,6 @@ from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_heig
 from .sites import Site
 from .subject import Line, Subject
 
-_NEEDS_NO_CALLER = "abort"  # it takes no argument and never returns
 _ALIGNMENT = 16  # of the stack at a call
 
 
@@ -45,7 +44,7 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> Iterator[
                 yield f"nothing confirms that {name} finds the stack as it expects"
             continue
         more = there.height - here.height if here and here.base == there.base else None
-        if more is not None and address and subject.stubs.get(address) == _NEEDS_NO_CALLER:
+        if more is not None and address and _is_abort(subject, address):
             more, is_call = more % _ALIGNMENT, False
         if more == 0 or (more is None and target is onward):
             continue
@@ -56,6 +55,11 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> Iterator[
         else:
             cause = "another stack frame"
         raise subject.refusal(site.start, f"the patch leaves to {name}, which expects {cause}")
+
+
+def _is_abort(subject: Subject, address: int) -> bool:
+    """The C library's `abort` takes no argument and never returns, so it needs no caller."""
+    return subject.stubs.get(address) == "abort" and subject.file.is_from_c_library("abort")
 
 
 def _rises(subject: Subject, behaviour: Behaviour) -> Iterator[tuple[Term, int | None]]:

@@ -13,9 +13,12 @@ from ...errors import InputError, suggestion
 from ...machine import ORIGIN
 from ...machine.flow import Role, Shape
 from ...program.analysis import Analysis
+from ...program.image import Section
 from ...program.listing import ENDINGS, NOWHERE, Region
-from ...program.unwind import Row
+from ...program.unwind import Frame, Row, read_frames
 from .elf import ElfFile
+from .pinned import Pinned
+from .segment import ADDED_EXCEPTIONS, ADDED_FRAMES
 
 
 class Line(NamedTuple):
@@ -47,10 +50,20 @@ class Subject:
             raise InputError(f"{self.isa.name} programs cannot be patched", self.binary.file)
         self.patching = self.isa.patching()
         self.is_movable = self.binary.kind == "position-independent"
-        self._frames = sorted(self.binary.frames, key=lambda frame: (frame.address, frame.size))
+        self.pinned = Pinned(self._listing, self._entries, file)
+        frames = [*self.binary.frames, *self._frames_of_patches()]
+        self._frames = sorted(frames, key=lambda frame: (frame.address, frame.size))
         self._rows = cache(lambda index: self._frames[index].rows(self.isa))
         order = np.argsort(self._entries.target)
         self._targets, self._sources = self._entries.target[order], self._listing.address[order]
+
+    def _frames_of_patches(self) -> Iterator[Frame]:
+        file = self.file
+        tables, exceptions = (
+            [Section(name, each.address, file.content(each)) for each in file.named(name)]
+            for name in (ADDED_FRAMES, ADDED_EXCEPTIONS)
+        )
+        return (frame for table in tables for frame in read_frames(self.isa, table, exceptions))
 
     @cached_property
     def _gaps(self) -> set[int]:
@@ -113,16 +126,29 @@ class Subject:
         distance = int(self._listing.immediate[after]) if after != NOWHERE else 0
         return call.end + distance == self.binary.table and self.flow.counts_from_table
 
-    def is_relocated(self, line: Line) -> bool:
-        """Whether the loader writes into it."""
-        return any(at in line.region.section.relocated for at in range(line.address, line.end))
+    def why_pinned(self, line: Line) -> str | None:
+        """Why an instruction must stay at its address as it is, if it must."""
+        if any(at in line.region.section.relocated for at in range(line.address, line.end)):
+            return "the loader writes into this instruction"
+        if self.patching.is_landing_mark(line.data):
+            return "indirect jumps and calls need this mark"
+        reason = self.pinned.reason_at(line.address)
+        return reason and f"this instruction is known by its address, as part of {reason}"
+
+    def frame_at(self, address: int) -> Frame | None:
+        index = self._frame_index(address)
+        return None if index is None else self._frames[index]
 
     def row_at(self, address: int) -> Row | None:
-        last = bisect_right(self._frames, address, key=lambda frame: frame.address) - 1
-        if last < 0 or address >= self._frames[last].address + self._frames[last].size:
+        if (index := self._frame_index(address)) is None:
             return None
-        rows = self._rows(last)
+        rows = self._rows(index)
         return rows[bisect_right(rows, address, key=lambda row: row.address) - 1]
+
+    def _frame_index(self, address: int) -> int | None:
+        last = bisect_right(self._frames, address, key=lambda frame: frame.address) - 1
+        is_inside = last >= 0 and address < self._frames[last].address + self._frames[last].size
+        return last if is_inside else None
 
     @cached_property
     def symbols(self) -> dict[str, set[int]]:

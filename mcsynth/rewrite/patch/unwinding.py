@@ -1,59 +1,197 @@
 """Tables with which exceptions and backtraces get through the new code.
 
-Each instruction there is described as a frame that has interrupted the old function at the
-address that it stands for. The unwinder then goes on with that function's own tables, so its
-landing pads are found too.
+Each new instruction gets the unwind rules, the landing pad and the catch clauses of the old address
+that it stands for. It must not be described as a frame of its own, because unwinders pop one entry
+of the shadow stack for each frame.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from struct import iter_unpack, pack, unpack_from
 from typing import NamedTuple
 
 from ...errors import InputError
 from ...machine import Isa
+from ...program.dwarf import OMITTED, Cursor
+from ...program.unwind import CallSite, ExceptionTable, Frame
+from .subject import Subject
 
-_SET_DISTANCE, _DEFINE_FRAME, _VALUE_EXPRESSION, _REGISTER_PLUS = 0x04, 0x0C, 0x16, 0x70
-_FROM_PLACE, _COUNT, _FROM_INDEX = 0x1B, 0x03, 0x3B  # encodings, each of four bytes
-_INDEX_HEADER = bytes([1, _FROM_PLACE, _COUNT, _FROM_INDEX])
+_DEFINE_CFA_OFFSET = 0x0E
+_LEB128, _UNSIGNED_4, _RELATIVE_4, _RELATIVE_8, _FROM_INDEX = 0x01, 0x03, 0x1B, 0x1C, 0x3B
+_INDIRECT = 0x80
+_INDEX_HEADER = bytes([1, _RELATIVE_4, _UNSIGNED_4, _FROM_INDEX])
 
 
-class Stand(NamedTuple):
-    """From `address` on, the program counter `at` stands for `old`, with a stack `depth` deeper."""
+class Origin(NamedTuple):
+    """The new code from `start` to `end` stands for `old`, with `depth` more bytes on the stack."""
 
-    address: int
-    at: int
+    start: int
+    end: int
     old: int
     depth: int = 0
 
 
-def frame_table(isa: Isa, stands: Sequence[Stand], end: int, address: int) -> tuple[bytes, int]:
-    """A table for `address` with one frame, and the address of that frame's entry."""
-    assert isa.flow
-    numbered = isa.flow().numbered
-    stack, counter = numbered.index(isa.stack_pointer), len(numbered)
-    # As a signal's frame, it is told apart from the next one, which has the same stack pointer.
-    common = (
-        bytes(4) + b"\x01zRS\0\x01" + _signed(-isa.word // 8) + bytes([counter, 1, _FROM_PLACE])
-    )
-    common = _entry(common)
-    start = reached = stands[0].address
-    frame = pack("<IiI", len(common) + 4, start - (address + len(common) + 8), end - start) + b"\0"
-    for stand in stands:
-        expression = bytes([_REGISTER_PLUS + counter]) + _signed(stand.old - stand.at)
-        frame += pack("<BI", _SET_DISTANCE, stand.address - reached)
-        frame += bytes([_DEFINE_FRAME, stack]) + _signed(max(stand.depth, 0))
-        frame += bytes([_VALUE_EXPRESSION, counter, len(expression)]) + expression
-        reached = stand.address
-    return common + _entry(frame) + bytes(4), address + len(common)
+class Rules(NamedTuple):
+    """All that an unwinder learns about one address."""
+
+    frame: Frame
+    instructions: bytes
+    call_site: CallSite | None
 
 
-def frame_index(
-    old: tuple[int, bytes] | None, table: int, added: tuple[int, int], at: int
+class UnwindTables(NamedTuple):
+    """The contents of three sections, which lie one after another."""
+
+    exceptions: bytes
+    frames: bytes
+    frame_index: bytes
+
+
+def rules_at(subject: Subject, address: int, depth: int = 0) -> Rules | None:
+    """The rules of an old address, if it has any and they hold at another address too."""
+    frame, row = subject.frame_at(address), subject.row_at(address)
+    if not frame or not row or frame.section.name == ".debug_frame":
+        return None
+    stack, read = subject.flow.numbered.index(subject.isa.stack_pointer), row.base | row.holders
+    tables = [frame.section, *([frame.exceptions.section] if frame.exceptions else [])]
+    if frame.common.return_column in read or any(each.relocated for each in tables):
+        return None
+    instructions = frame.instructions_at(subject.isa, address)
+    if depth and stack in read:
+        if stack in row.holders or row.height is None or row.height + depth <= 0:
+            return None
+        instructions += bytes([_DEFINE_CFA_OFFSET]) + _leb128(row.height + depth)
+    site = next((each for each in frame.call_sites if each.start <= address < each.end), None)
+    return Rules(frame, instructions, site)
+
+
+def unwind_tables(subject: Subject, origins: Sequence[Origin], address: int) -> UnwindTables:
+    """The tables for `address`, with an index of the old frames and the new."""
+    exceptions, described = _Table(subject.isa, address), []
+    for rules, group in groupby(origins, lambda each: rules_at(subject, each.old, each.depth)):
+        run = list(group)
+        if rules:
+            code = range(run[0].start, run[-1].end)
+            described.append((code, rules, _add_exception_table(exceptions, rules, len(code))))
+    exceptions.align()
+    frames = _Table(subject.isa, exceptions.end)
+    pairs = [(code.start, _add_frame(frames, code, rules, at)) for code, rules, at in described]
+    frames.data += bytes(4)
+    index = _frame_index(subject.file.frame_index, frames.address, pairs, frames.end)
+    return UnwindTables(bytes(exceptions.data), bytes(frames.data), index)
+
+
+class _Table:
+    """A section that is being written. Its pointers are words that count from their own place."""
+
+    def __init__(self, isa: Isa, address: int) -> None:
+        self.isa, self.address, self.data = isa, address, bytearray()
+        self.word = isa.word // 8
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+    def encoding(self, old: int = 0) -> bytes:
+        """The encoding of its pointers, which is indirect if the encoding `old` is."""
+        return bytes([(_RELATIVE_8 if self.word == 8 else _RELATIVE_4) | old & _INDIRECT])
+
+    def add_pointer(self, target: int) -> None:
+        distance = (target - self.end) % (1 << self.isa.word) if target else 0
+        self.data += distance.to_bytes(self.word, "little")
+
+    def align(self) -> None:
+        self.data += bytes(-self.end % self.word)
+
+    def close_entry(self, start: int) -> None:
+        """Fill in the length of the CIE or FDE at the address `start`."""
+        self.align()
+        offset = start - self.address
+        self.data[offset : offset + 4] = pack("<I", self.end - start - 4)
+
+
+def _add_frame(table: _Table, code: range, rules: Rules, exceptions: int) -> int:
+    """Add a CIE and an FDE, and return the address of the FDE."""
+    common, start = rules.frame.common, table.end
+    letters = "zR" + "PL" * bool(common.personality) + "S" * ("S" in common.augmentation)
+    table.data += bytes(8) + b"\x01" + letters.encode() + b"\0\x01" + _leb128(common.data_step)
+    table.data += bytes([common.return_column, 1 + (2 + table.word) * bool(common.personality)])
+    table.data.append(_RELATIVE_4)
+    if common.personality:
+        table.data += table.encoding(common.personality_encoding)
+        table.add_pointer(common.personality)
+        table.data += table.encoding()
+    table.data += rules.frame.section.data[common.program.start : common.program.stop]
+    table.close_entry(start)
+    entry = table.end
+    table.data += pack("<IIiI", 0, entry + 4 - start, code.start - (entry + 8), len(code))
+    table.data.append(table.word * bool(common.personality))
+    if common.personality:
+        table.add_pointer(exceptions)
+    table.data += rules.instructions
+    table.close_entry(entry)
+    return entry
+
+
+def _add_exception_table(table: _Table, rules: Rules, size: int) -> int:
+    """Add an LSDA with the one call site, and return its address, or 0 if the frame has none."""
+    old, site, start = rules.frame.exceptions, rules.call_site, table.end
+    if not old:
+        return 0
+    filters = _filters(table.isa, old, site.action) if site else []
+    # The landing pad is given as 1 past a base, since the distance 0 means that there is none.
+    landing = site.landing if site else 0
+    record = b"\0" + _leb128(size) + bytes([bool(landing), bool(filters)]) if site else b""
+    body = bytes([_LEB128, len(record)]) + record
+    for count, each in enumerate(filters, 1):
+        body += _leb128(each) + bytes([count < len(filters)])
+    table.data += table.encoding()
+    table.add_pointer(landing - 1 if landing else rules.frame.address)
+    if old.type_encoding == OMITTED:
+        table.data += bytes([OMITTED]) + body
+        return start
+    types, lists = _types(table.isa, old, filters)
+    table.data += table.encoding(old.type_encoding) + _leb128(len(body) + table.word * len(types))
+    table.data += body
+    for each in reversed(types):
+        table.add_pointer(each)
+    table.data += lists
+    return start
+
+
+def _filters(isa: Isa, table: ExceptionTable, action: int) -> list[int]:
+    """The numbers in a chain of actions. Landing pads test them, so they must stay the same."""
+    filters: dict[int, int] = {}
+    while action:
+        cursor = Cursor(isa, table.section, action - table.section.address)
+        if action in filters:
+            raise cursor.damaged()
+        filters[action] = cursor.varying(signed=True)
+        place, step = table.section.address + cursor.position, cursor.varying(signed=True)
+        action = step and place + step
+    return list(filters.values())
+
+
+def _types(isa: Isa, table: ExceptionTable, filters: list[int]) -> tuple[list[int], bytes]:
+    """The types from number 1 up to the last that is used, and the exception specifications."""
+    base = table.types - table.section.address
+    cursor, count, end = Cursor(isa, table.section), max([0, *filters]), base
+    for each in (each for each in filters if each < 0):
+        cursor.position = base - each - 1
+        count = max([count, *iter(cursor.varying, 0)])
+        end = max(end, cursor.position)
+    cursor.position = base - count * cursor.size_of(table.type_encoding)
+    types = [cursor.pointer(table.type_encoding) for _ in range(count)]
+    return types[::-1], table.section.data[base:end]
+
+
+def _frame_index(
+    old: tuple[int, bytes] | None, table: int, added: list[tuple[int, int]], at: int
 ) -> bytes:
-    """The sorted index that unwinders search, for the address `at`, with one more frame."""
-    pairs = [added]
+    """The sorted index that unwinders search, for the address `at`."""
+    pairs = list(added)
     if old:
         address, data = old
         if not data.startswith(_INDEX_HEADER) or len(data) < 12:
@@ -65,13 +203,8 @@ def frame_index(
     return index + b"".join(pack("<ii", start - at, frame - at) for start, frame in sorted(pairs))
 
 
-def _entry(content: bytes) -> bytes:
-    content += bytes(-(len(content) + 4) % 8)
-    return pack("<I", len(content)) + content
-
-
-def _signed(number: int) -> bytes:
-    """In LEB128. One that is not negative reads the same as an unsigned one."""
+def _leb128(number: int) -> bytes:
+    """A signed number. One that is not negative reads the same as an unsigned one."""
     if -0x40 <= number < 0x40:
         return bytes([number & 0x7F])
-    return bytes([number & 0x7F | 0x80]) + _signed(number >> 7)
+    return bytes([number & 0x7F | 0x80]) + _leb128(number >> 7)

@@ -9,6 +9,7 @@ import pytest
 from program.building import MODES, tool
 
 import mcsynth
+from mcsynth.program import load_binary
 
 HERE = Path(__file__).parent
 FLAGS = {"pie": ["-pie", "-fPIE"], "fixed": ["-no-pie", "-fno-pie"]}
@@ -40,21 +41,37 @@ class Program:
         rows = (line.split() for line in tool("nm", self.path).splitlines())
         return next(int(row[0], 16) for row in rows if row[-1] == name)
 
-    def stripped(self):
-        tool("strip", self.path, "-o", output := self.path.with_suffix(".stripped"))
+    def code(self, place, size):
+        """The bytes at a symbol or an address."""
+        address = self.address(place) if isinstance(place, str) else place
+        return load_binary(self.path.read_bytes(), "").code_at(address, size)
+
+    def stripped(self, command="strip"):
+        tool(command, self.path, "-o", output := self.path.with_suffix(".stripped"))
         return Program(output)
 
 
 @pytest.fixture(scope="session")
 def compiled(tmp_path_factory):
     @cache
-    def compiled(isa, kind="pie", *more, source="lookup.c"):
+    def compiled(isa, kind="pie", *more, source="lookup.c", compiler=None):
         output = tmp_path_factory.mktemp("patch") / "program"
-        compiler = "g++" if source.endswith(".cpp") else "gcc"
+        compiler = compiler or ("g++" if source.endswith(".cpp") else "gcc")
         tool(compiler, MODES[isa], "-O2", *FLAGS.get(kind, ()), HERE / source, *more, "-o", output)
         return Program(output)
 
     return compiled
+
+
+@pytest.fixture
+def written(compiled, tmp_path):
+    """A program compiled from the given text."""
+
+    def written(text, isa="x64", kind="pie", *more, suffix=".c", compiler=None):
+        (source := tmp_path / f"source{next(Program.serials)}{suffix}").write_text(text)
+        return compiled(isa, kind, *more, source=str(source), compiler=compiler)
+
+    return written
 
 
 @pytest.fixture

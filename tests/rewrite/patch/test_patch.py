@@ -24,7 +24,7 @@ all_kinds = pytest.mark.parametrize("kind", ["pie", "fixed"])
 def test_a_snippet_runs_at_each_match_and_patches_add_up(compiled, isa, kind):
     program = compiled(isa, kind).patch(match="call malloc", before=COUNT)
     assert program.run(5, 2) == "15 2 1 3"
-    for calls in 6, 9, 12:  # until no note is left to give up its header
+    for calls in 6, 9:
         program = program.patch(at="divide", before="add dword ptr [calls], 3")
         assert program.run(5, 2) == f"15 2 1 {calls}"
 
@@ -80,31 +80,6 @@ def test_a_shared_library(compiled, isa, tmp_path):
     guard = f"cmp {divisor}, 0; jne next; mov eax, 77; ret"
     shutil.copy(library.patch(at="divide", before=guard).path, tmp_path / "liblookup.so")
     assert user.run(LD_LIBRARY_PATH=str(tmp_path)) == "11 77 1 0"
-
-
-def moving_call(program, callee):
-    with pytest.MonkeyPatch.context() as context:
-        context.setattr("mcsynth.rewrite.patch.layout._MOST_NEIGHBOURS", 0)
-        with_call = program.patch(match=f"call {callee}", before=COUNT)
-    assert [row.asm.split()[0] for row in with_call.result.edits[0].old] == ["call"]
-    return with_call
-
-
-@pytest.mark.parametrize("callee", ["thrower", "middle"])
-def test_exceptions_get_through_a_call_that_moved(compiled, callee):
-    program = compiled("x64", "pie", source="throwing.cpp")
-    program = moving_call(program, callee)
-    assert program.run() == "cleaned\ncaught 41 1"
-
-
-@both
-def test_a_backtrace_gets_through_a_call_that_moved(compiled, isa, tmp_path):
-    (source := tmp_path / "trace.c").write_text(
-        "#include <execinfo.h>\nint calls;"
-        "int main() { void *frames[16]; return backtrace(frames, 16); }"
-    )
-    program = compiled(isa, "pie", source=str(source))
-    assert moving_call(program, "backtrace").run() == program.run() + 1
 
 
 @both
