@@ -175,5 +175,6 @@ class Pinned:
 
 def _distances(section: Section) -> Numbers:
     """Where each 32 bits of a section lead, as a distance from their own address."""
-    places = np.arange(section.address, section.end - 3, 4, np.int64)
-    return places + np.frombuffer(section.data, "<i4", len(places))
+    places = np.arange(section.address, section.end - 3, 4, dtype=np.int64)
+    places += np.frombuffer(section.data, "<i4", len(places))
+    return places
