@@ -3,9 +3,11 @@
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import NamedTuple
 
 from .budget import Budget
 
@@ -13,39 +15,56 @@ _GRACE = 0.25  # seconds, in which work that watches its budget ends by itself
 _TICK = 0.02
 
 
+class _Block(NamedTuple):
+    budget: Budget
+    owner: FrameType
+    safe_until: float  # in CPU time
+
+
 class _Overdue(BaseException):
-    pass
+    """Its argument is the block to leave."""
+
+
+_blocks: list[_Block] = []  # the outermost first
 
 
 @contextmanager
-def cut_off(budget: Budget) -> Iterator[None]:
+def cut_off(budget: Budget, least_cpu_seconds: float = 0) -> Iterator[None]:
     """The block is left, wherever it is, soon after the budget's time has run out.
 
     What outlives the block, such as a cache, must therefore be right after every statement.
     This needs a signal, so in other threads than the main one the block runs to its end.
-    Of nested blocks only the outermost with a time limit is watched.
+    Blocks may nest. Each first gets `least_cpu_seconds`, however busy the machine is.
     """
     is_main = threading.current_thread() is threading.main_thread()
-    is_free = signal.getsignal(signal.SIGVTALRM) is signal.SIG_DFL
+    is_free = signal.getsignal(signal.SIGVTALRM) in (signal.SIG_DFL, _tick)
     if not (is_main and is_free and budget.seconds_left < float("inf")):
         yield
         return
-    owner = sys._getframe(2)
-
-    def tick(_: int, frame: FrameType | None) -> None:
-        if budget.seconds_left < -_GRACE and _is_all_ours(frame, owner):
-            raise _Overdue
-
-    signal.signal(signal.SIGVTALRM, tick)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
+    block = _Block(budget, sys._getframe(2), time.process_time() + least_cpu_seconds)
+    depth = len(_blocks)
     try:
+        _blocks.append(block)
+        if not depth:
+            signal.signal(signal.SIGVTALRM, _tick)
+            signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
         yield
-    except _Overdue:
-        pass
+    except _Overdue as overdue:
+        if overdue.args[0] is not block:
+            raise
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, signal.SIG_IGN)  # drops a tick that would now be fatal
-        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+        del _blocks[depth:]
+        if not depth:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, signal.SIG_IGN)  # drops a tick that would now be fatal
+            signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+
+
+def _tick(_: int, frame: FrameType | None) -> None:
+    for block in _blocks:
+        is_late = block.budget.seconds_left < -_GRACE and time.process_time() >= block.safe_until
+        if is_late and _is_all_ours(frame, block.owner):
+            raise _Overdue(block)
 
 
 def _is_all_ours(frame: FrameType | None, owner: FrameType) -> bool:

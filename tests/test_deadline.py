@@ -4,7 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 
+import pytest
+
+import mcsynth
 from mcsynth.budget import Budget
+from mcsynth.cli.remarks import remarks
 from mcsynth.deadline import cut_off
 from mcsynth.machine import emulate, find_isa
 from mcsynth.search.complete import shapes
@@ -85,3 +89,49 @@ def test_the_emulator_runs_the_right_code_after_a_cut():
     for number in (1, 2):
         cut = left_at_each_line(emulate, partial(result, 1), lambda _: result(2))
         assert {result(number) for _ in cut} == {number}
+
+
+def test_an_inner_block_is_left_at_its_own_time():
+    names = {"__name__": "mcsynth.example", "cut_off": cut_off, "Budget": Budget, "left": []}
+    source = """
+with cut_off(Budget(seconds=1000)):
+    with cut_off(Budget(seconds=-1)):
+        while True: pass
+    left.append("inner")
+    with cut_off(Budget(seconds=-1)):
+        with cut_off(Budget(seconds=1000)):
+            while True: pass
+        left.append("the wrong one")
+    left.append("outer")
+"""
+    exec(source, names)
+    assert names["left"] == ["inner", "outer"]
+    assert signal.getsignal(signal.SIGVTALRM) is signal.SIG_DFL
+
+
+def endless_step():
+    names = {"__name__": "mcsynth.example"}
+    exec("def step(*_, **__):\n while True: pass", names)
+    return names["step"]
+
+
+@pytest.mark.parametrize(
+    ("step", "run", "status"),
+    [
+        ("api.context.read_spec", partial(mcsynth.synthesize, "(assert ZF')"), "undecided"),
+        ("api.context.lift", partial(mcsynth.optimize, "inc eax"), "undecided"),
+        ("api.context.lift", partial(mcsynth.verify, "inc eax", "inc eax"), "undecided"),
+        ("api.verification.check", partial(mcsynth.verify, "inc eax", "inc eax"), "undecided"),
+        ("rewrite.remembered.Pattern", partial(mcsynth.optimize, "inc eax"), "ok"),
+        ("search.task.check", partial(mcsynth.optimize, "inc eax", no_cache=True), "ok"),
+    ],
+)
+def test_no_step_of_a_command_outlasts_the_time_out(monkeypatch, step, run, status):
+    if status != "ok":
+        monkeypatch.setattr("mcsynth.api.options._LEAST_CPU_SECONDS", 0)
+    monkeypatch.setattr("mcsynth.api.synthesis._SECONDS_TO_FINISH", 0)
+    monkeypatch.setattr(f"mcsynth.{step}", endless_step())
+    result = run(timeout=0.01)
+    [record] = result.records()
+    assert record["status"] == status and remarks(result)
+    assert status != "ok" or record["asm"] == ["inc eax"]

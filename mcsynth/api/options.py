@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from numbers import Integral, Real
 from typing import Any
 
+from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError, suggestion
 from ..machine import Program
 from .context import ContextOptions, Names
@@ -15,7 +18,9 @@ from .context import ContextOptions, Names
 CostLike = str | Callable[[Program], float]
 
 
-_SECONDS_TO_LOAD = 0.3
+UNREAD = "the time ran out before the input was read; give a longer --timeout"
+
+_SECONDS_TO_LOAD, _LEAST_CPU_SECONDS = 0.3, 1.0
 _LEAST = {"max_cost": 0, "max_bytes": 0, "count": 1, "timeout": 0, "jobs": 1, "stack_scratch": 0}
 _MOST_PADDING = 1 << 20
 
@@ -70,6 +75,15 @@ def checked_cost(cost: CostLike) -> CostLike:
 def time_left(timeout: float | None, start: float) -> float | None:
     """A short time-out is not used up by loading the target, but long reading counts."""
     return timeout and max(0, timeout - max(0, since(start) - _SECONDS_TO_LOAD))
+
+
+def until(timeout: float | None, start: float, extra: float = 0) -> AbstractContextManager[None]:
+    """Leave the block once the time-out and `extra` seconds have passed.
+
+    A time-out of 0 only leaves out the search. Ordinary inputs are read under any time-out.
+    """
+    seconds = (time_left(timeout, start) or 0) + extra if timeout else math.inf
+    return cut_off(Budget(seconds=seconds), _LEAST_CPU_SECONDS)
 
 
 def since(start: float) -> float:

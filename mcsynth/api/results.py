@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
@@ -43,7 +44,7 @@ class Listing:
         return self._decoded().program
 
     def _decoded(self) -> Snippet:
-        return self.isa.codec.decode(replace(self.code, data=self.code.data + self._ending))
+        return _decode(self.isa, replace(self.code, data=self.code.data + self._ending))
 
     @property
     def data(self) -> builtins.bytes:
@@ -88,9 +89,7 @@ class Listing:
         return lines + [self._return(syntax)[0]] * bool(self._ending)
 
     def _code_lines(self, syntax: Syntax) -> list[str]:
-        snippet = self._decoded()
-        returns = dict.fromkeys(snippet.early_returns, self._return(syntax)[0])
-        return format_program(self.isa, snippet.program, syntax, self.label, returns)
+        return _format(self.isa, self._decoded(), syntax, self.label, self._return(syntax)[0])
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""
@@ -104,6 +103,18 @@ class Listing:
         record = {name: getattr(self, name) for name in _LISTING_KEYS}
         relocations = [_relocation(each, len(self._opening)) for each in self.code.relocations]
         return record | {"relocations": relocations}
+
+
+# A result is shown in several ways, and each would take seconds for long code.
+@lru_cache(4)
+def _decode(isa: Isa, code: Code) -> Snippet:
+    return isa.codec.decode(code)
+
+
+@lru_cache(4)
+def _format(isa: Isa, snippet: Snippet, syntax: Syntax, label: str, ret: str) -> list[str]:
+    returns = dict.fromkeys(snippet.early_returns, ret)
+    return format_program(isa, snippet.program, syntax, label, returns)
 
 
 # Without it, linking the function in makes the program's stack executable.
@@ -164,13 +175,13 @@ class Result:
 class Synthesized(Result):
     """Every answer is proved, and the cheapest comes first. `optimal` is a separate claim."""
 
-    answers: tuple[Listing, ...]
-    cost_name: str
-    optimal: bool
-    relation: bool  # the spec allows several final states
-    searched: str
-    stopped: str
-    counts: Mapping[str, int]
+    answers: tuple[Listing, ...] = ()
+    cost_name: str = ""
+    optimal: bool = False
+    relation: bool = False  # the spec allows several final states
+    searched: str = ""
+    stopped: str = "timeout"
+    counts: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def best(self) -> Listing:
@@ -213,20 +224,23 @@ class Synthesized(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Optimized(Synthesized):
-    original: Listing
+    original: Listing | None = None  # none if the time ran out before it was read
     rule: Generalized | None = None
 
     @property
     def saving(self) -> float:
         """In the chosen cost."""
-        return self.original.cost - self.best.cost if self.answers else 0
+        return self.original.cost - self.best.cost if self.original and self.answers else 0
 
     def _record(self) -> Record:
         rule = self.rule and asdict(self.rule)
-        return super()._record() | {"before": self.original.record(), "rule": rule}
+        return super()._record() | {
+            "before": self.original and self.original.record(),
+            "rule": rule,
+        }
 
     def _answer_record(self, answer: Listing) -> Record:
-        saving = round(self.original.cost - answer.cost, 4)
+        saving = round(self.saving + self.best.cost - answer.cost, 4)
         return super()._answer_record(answer) | {"saving": saving}
 
 
@@ -234,7 +248,7 @@ class Optimized(Synthesized):
 class Verified(Result):
     """If refuted, `message` says what goes wrong when the code starts from the counterexample."""
 
-    candidate: Listing
+    candidate: Listing | None = None  # none if the time ran out before it was read
     inputs: tuple[tuple[str, int, int], ...] = ()  # name, initial value and width
     memory: Mapping[int, int] = field(default_factory=dict)  # initial bytes, by address
 
@@ -246,7 +260,8 @@ class Verified(Result):
         return values | {f"Mem[{address:#x}]": byte for address, byte in self.memory.items()}
 
     def _record(self) -> Record:
-        return super()._record() | self.candidate.record() | {"counterexample": self.counterexample}
+        listing = self.candidate.record() if self.candidate else {}
+        return super()._record() | listing | {"counterexample": self.counterexample}
 
 
 @dataclass(frozen=True, kw_only=True)

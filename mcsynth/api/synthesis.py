@@ -5,16 +5,33 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
+from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from ..machine import Code, split_names
+from ..machine.jumps import has_jumps
 from ..spec import Spec, SpecFile
 from .context import spec_of_code, spec_of_text
 from .given import answer_in, listing_of, read_given
-from .options import CostLike, SearchOptions, checked_cost, since, time_left, validate
+from .options import (
+    UNREAD,
+    CostLike,
+    SearchOptions,
+    checked_cost,
+    since,
+    time_left,
+    until,
+    validate,
+)
 from .results import Listing, Optimized, Synthesized
 from .sources import CodeLike, SpecLike, as_source
+
+if TYPE_CHECKING:
+    from ..search import Outcome, Settings
+
+_SECONDS_TO_FINISH = 0.75  # for work that watches the clock to hand over its best so far
 
 
 def synthesize(
@@ -23,7 +40,12 @@ def synthesize(
     """The cheapest code found that is proved to meet `spec`: a path, text or z3py expression."""
     start, source = time.perf_counter(), as_source(spec)
     validate(options, SearchOptions)
-    return synthesize_read(source.title, spec_of_text(source, options), cost, options, start)
+    file = None
+    with until(options.get("timeout"), start):
+        file = spec_of_text(source, options)
+    if not file:
+        return Synthesized(source.title, "undecided", message=UNREAD, seconds=since(start))
+    return synthesize_read(source.title, file, cost, options, start)
 
 
 def synthesize_read(
@@ -49,38 +71,46 @@ def optimize(
     """
     start, source = time.perf_counter(), as_source(code, function)
     validate(options, SearchOptions)
-    [given] = read_given([source], options)
-    original = listing_of(given, checked_cost(cost), options.get("cpu"))
-    spec, assumption = spec_of_code(given, options)
-    timeout = options.get("timeout")
+    timeout, spec = options.get("timeout"), None
+    with until(timeout, start):
+        [given] = read_given([source], options)
+        original = listing_of(given, checked_cost(cost), options.get("cpu"))
+        original.lines("intel")  # done now, so that printing a long input counts in the time
+        spec, assumption = spec_of_code(given, options)
+    if not spec:
+        return Optimized(source.title, "undecided", message=UNREAD, seconds=since(start))
     options["timeout"] = time_left(timeout and timeout / 2 if generalize else timeout, start)
     result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
     if generalize and result.answers and not result.interrupted:
-        result = _with_rule(result, spec, time_left(timeout, start))
+        result = _with_rule(result, original, spec, timeout, start)
     return replace(result, assumed=assumption, seconds=since(start))
 
 
-def _with_rule(result: Optimized, spec: Spec, timeout: float | None) -> Optimized:
+def _with_rule(
+    result: Optimized, original: Listing, spec: Spec, timeout: float | None, start: float
+) -> Optimized:
     from ..rewrite.generalize import generalize
     from ..rewrite.rule_text import describe
 
-    example = result.original.program, result.best.program
-    if result.best.code == result.original.code:
+    example = original.program, result.best.program
+    if result.best.code == original.code:
         return replace(result, message="there is no rewrite to generalize")
+    if any(map(has_jumps, example)):
+        return replace(result, message="only code without jumps is generalized")
     try:
-        rule = generalize(spec, *example, timeout)
+        with until(timeout, start, _SECONDS_TO_FINISH):
+            if rule := generalize(spec, *example, time_left(timeout, start)):
+                return replace(result, rule=describe(rule, example))
     except KeyboardInterrupt:
         return replace(result, interrupted=True)
-    if not rule:
-        return replace(result, message="no rule could be proved in the time")
-    return replace(result, rule=describe(rule, example))
+    return replace(result, message="no rule could be proved in the time")
 
 
 def _search(
     spec: Spec, cost: CostLike, options: SearchOptions, original: Listing | None = None
 ) -> dict[str, Any]:
     """The fields of a `Synthesized`. Answers get the label and return of the `original`."""
-    from ..search import Settings, search  # it takes a while, and bad input is refused sooner
+    from ..search import Settings  # it takes a while, and bad input is refused sooner
 
     frame = original or Listing(spec.isa, Code(b""), 0)
     room, max_cost = options.get("max_bytes"), options.get("max_cost")
@@ -99,13 +129,7 @@ def _search(
         branches=options.get("branches", False),
         jobs=options.get("jobs") or 1,
     )
-    if original and not options.get("no_cache"):
-        from ..rewrite.cache import open_cache
-        from ..rewrite.remembered import remembered_search
-
-        outcome = remembered_search(spec, settings, original.program, open_cache())
-    else:
-        outcome = search(spec, settings, original.program if original else None)
+    outcome = _outcome(spec, settings, original, bool(options.get("no_cache")))
     answers = [
         answer_in(frame, each.code, each.price[0], settings.cost, settings.cpu)
         for each in outcome.answers
@@ -128,6 +152,24 @@ def _search(
         "stopped": outcome.stopped,
         "counts": outcome.counts,
     }
+
+
+def _outcome(spec: Spec, settings: Settings, original: Listing | None, no_cache: bool) -> Outcome:
+    from ..search import Outcome, search
+
+    if not original:
+        return search(spec, settings)
+    from ..rewrite.cache import open_cache
+    from ..rewrite.remembered import remembered_search
+
+    # The search stops by itself, but only after it has proved the code that it starts from.
+    seconds = math.inf if settings.timeout is None else settings.timeout + _SECONDS_TO_FINISH
+    with cut_off(Budget(seconds=seconds), _SECONDS_TO_FINISH):
+        if no_cache:
+            return search(spec, settings, original.program)
+        return remembered_search(spec, settings, original.program, open_cache())
+    cause = "the time ran out before the search began"
+    return Outcome("undecided", message=cause, searched=f"nothing, as {cause}", stopped="timeout")
 
 
 def _stays(

@@ -12,10 +12,10 @@ from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..proof.checker import LONG
 from ..spec import Spec, write_spec
 from ..term import Valuation
-from .code import require_same_frame
+from .code import GivenCode, require_same_frame
 from .context import ContextOptions, spec_of_code, spec_of_text
 from .given import listing_of, read_given
-from .options import SearchOptions, since, time_left, validate
+from .options import UNREAD, SearchOptions, since, time_left, until, validate
 from .results import Lifted, Verified
 from .sources import CodeLike, Source, SpecLike, as_source
 
@@ -47,20 +47,16 @@ def verify(
     validate(options, ContextOptions)
     validate({"timeout": timeout}, SearchOptions)
     first, second = (as_source(each, function).loaded() for each in (reference, code))
-    if function or first.function or second.function:
-        first, second = _with_function_where_found(first, second)
-    if first.holds_spec():
-        spec, assumption = spec_of_text(first, options).spec, ""
-        original, [candidate] = None, read_given([second], options | {"isa": spec.isa.name})
-    else:
-        original, candidate = read_given([first, second], options)
-        require_same_frame(original, candidate)
-        spec, assumption = spec_of_code(original, options)
-    if candidate.doubt not in assumption:
-        assumption = "; ".join(filter(None, [assumption, candidate.doubt]))
+    listing = None
+    with until(timeout, start):
+        if function or first.function or second.function:
+            first, second = _with_function_where_found(first, second)
+        spec, assumption, original, candidate = _read_pair(first, second, options)
+        listing = listing_of(candidate, "length")
+    if not listing:
+        return Verified(second.title, "undecided", message=UNREAD, seconds=since(start))
     timeout = time_left(timeout, start)
     budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
-    listing = listing_of(candidate, "length")
     verdict: Verdict = Undecided("neither a proof nor a counterexample was found in the time")
     with cut_off(budget):
         is_long = original and len(original.snippet.program) > LONG
@@ -77,6 +73,22 @@ def verify(
         )
     advice = "a longer --timeout, or more that is scratch or assumed, may help"
     return replace(result, status="undecided", message=f"{verdict.reason}; {advice}")
+
+
+def _read_pair(
+    first: Source, second: Source, options: ContextOptions
+) -> tuple[Spec, str, GivenCode | None, GivenCode]:
+    """Return the spec, what was assumed, the first input if it is code, and the second."""
+    if first.holds_spec():
+        spec, assumption = spec_of_text(first, options).spec, ""
+        original, [candidate] = None, read_given([second], options | {"isa": spec.isa.name})
+    else:
+        original, candidate = read_given([first, second], options)
+        require_same_frame(original, candidate)
+        spec, assumption = spec_of_code(original, options)
+    if candidate.doubt not in assumption:
+        assumption = "; ".join(filter(None, [assumption, candidate.doubt]))
+    return spec, assumption, original, candidate
 
 
 def _with_function_where_found(*sources: Source) -> list[Source]:

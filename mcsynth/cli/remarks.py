@@ -35,7 +35,7 @@ def _search(result: Synthesized, head: str) -> list[str]:
     lines = []
     if result.relation:
         lines += [f"{head} the spec is a relation: the answer picks one of its final states"]
-    if isinstance(result, Optimized):
+    if isinstance(result, Optimized) and result.original:
         lines += [f"{head} before: {_measures(result.original, result.cost_name)}"]
         lines += [f"    {line}" for line in result.original.asm]
     took = f"({result.seconds:.2f} s{', interrupted' * result.interrupted})"
@@ -55,7 +55,7 @@ def _answer(result: Synthesized) -> str:
     measures = _measures(best, result.cost_name)
     if len(result.answers) > 1:
         measures += f" (the cheapest of {len(result.answers)})"
-    if not isinstance(result, Optimized):
+    if not (isinstance(result, Optimized) and result.original):
         return measures
     if best.code == result.original.code:
         return "nothing cheaper was found, so the code stays as it is"

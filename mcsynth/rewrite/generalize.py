@@ -39,6 +39,8 @@ def generalize(
         if plainer != rule and _holds(plainer, budget):
             rule = plainer
             break
+    if rule.has_red_zone and _holds(without := replace(rule, has_red_zone=False), budget):
+        rule = without
     old, for_constants = rule.slots[: len(_slots_of(before))], budget.share(_WORK * 2 / 3)
     # Solvers know that a product with `1 << n` is a shift, but not one with any power of two.
     powers = {slot.example.value for slot in old if slot.kind.signed and not slot.is_displacement}
@@ -67,6 +69,7 @@ def _example(spec: Spec, before: Program, after: Program) -> Rule:
         registers=_interchangeable(spec.isa, before + after),
         assumed=spec.pre,
         stack_scratch=spec.temporaries[1] if spec.temporaries else 0,
+        has_red_zone=spec.red_zone > 0,
     )
 
 

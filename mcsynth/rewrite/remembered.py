@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..budget import Budget
 from ..machine import Cost, Program
 from ..machine.jumps import has_jumps
@@ -12,14 +14,17 @@ from ..term.warm_up import has_done_without
 from .cache import RuleCache
 from .pattern import Pattern
 
+_LONGEST = 1000  # instructions; the time to make a key grows with the square of their number
+
 
 def remembered_search(spec: Spec, settings: Settings, code: Program, cache: RuleCache) -> Outcome:
     """Starts from what was found for similar code. The very same search is not made again."""
     limits = settings.max_cost, settings.max_bytes
     is_plain = limits == (None, None) and settings.count == 1 and not settings.branches
-    if not is_plain or callable(settings.cost) or has_jumps(code):
+    if not is_plain or callable(settings.cost) or has_jumps(code) or len(code) > _LONGEST:
         return search(spec, settings, code)
     isa, live = spec.isa, spec.live_bits
+    clock = Budget(seconds=settings.timeout or 0)
     pattern = Pattern(isa, code, live)
     context = ["opt", settings.cost, settings.cpu, sorted(settings.features)]
     similar = [context, pattern.liveness(), pattern.dump(code)]
@@ -35,6 +40,7 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
         searched = "nothing anew, as the cache has the result of this search; --no-cache repeats it"
         return Outcome("ok", (task.best,), searched=searched, stopped="work")
     is_better = task.best and task.best.price < task.price(code)
+    settings = replace(settings, timeout=settings.timeout and max(0, clock.seconds_left))
     outcome = search(spec, settings, task.best.program if task.best and is_better else code)
     for answer in outcome.answers:
         # A claim to be optimal is never taken from the cache, so such a search is made again.

@@ -59,16 +59,21 @@ class Rule:
     conditions: tuple[Expression, ...] = ()
     assumed: Term = TRUE
     stack_scratch: int = 0
+    has_red_zone: bool = True
 
     @property
     def free(self) -> list[Slot]:
         return [slot for slot in self.slots if self.filling[slot].term is slot.variable]
 
     @property
+    def constraints(self) -> list[Expression]:
+        """All that is asked of the constants: that each fits its field, and the `conditions`."""
+        ranges = (fits(slot.kind, slot.variable) for slot in self.free)
+        return [*(each for each in ranges if each.term is not TRUE), *self.conditions]
+
+    @property
     def given(self) -> Term:
-        """All that is asked of the constants; the old code is taken to have an encoding."""
-        encodable = all_of(fits(slot.kind, slot.variable).term for slot in self.free)
-        return encodable & all_of(condition.term for condition in self.conditions)
+        return all_of(each.term for each in self.constraints)
 
     def unencodable(self) -> list[Expression]:
         """The conditions that keep each computed constant within its field."""
@@ -93,7 +98,8 @@ class Rule:
         for old, new in merged.items():
             dead[new] = dead.get(new, 0) & dead.get(old, 0)
         goals = {at: Goal(g.value, g.care & ~dead.get(at, 0)) for at, g in spec.goals.items()}
-        spec = replace(spec, goals=goals).with_stack_scratch(self.stack_scratch)
+        spec = replace(spec, goals=goals, has_red_zone=self.has_red_zone)
+        spec = spec.with_stack_scratch(self.stack_scratch)
         return Case(before, after, spec, Cpu(isa).run(after))
 
     def mergings(self) -> Iterator[dict[Location, Location]]:

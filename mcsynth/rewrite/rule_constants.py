@@ -103,7 +103,7 @@ def fits(kind: ImmediateKind, value: Expression | Term) -> Expression:
     if kind.signed:
         pattern = f"{{}} fits {kind.bits} signed bits"
         return Expression(ult(value.term + limit // 2, limit), pattern, (value,))
-    return Expression(ult(value.term, limit), f"{{}} <u {limit}", (value,))
+    return Expression(ult(value.term, limit), f"0 <= {{}} < {limit}", (value,))
 
 
 def conditions(constants: Sequence[Expression]) -> list[Expression]:

@@ -18,7 +18,7 @@ from ..machine import (
 )
 from ..proof.obligations import obligations
 from ..spec import Goal
-from ..term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
+from ..term import FALSE, TRUE, Term, const, leaves, linear_form, subterms, to_signed
 from ..term.node import node
 from ..term.operators import LOAD, STORE
 from ..term.smtlib import Printer, quoted
@@ -63,6 +63,11 @@ def _choices(program: Program, register: Location) -> list[set[Location]]:
             elif isinstance(kind, MemoryKind) and isinstance(operand, Address):
                 places += (operand.base, kind.bases), (operand.index, kind.indexes)
     return [{at.whole for at in choices if at} for named, choices in places if named is register]
+
+
+def _sequence(cpu: Cpu) -> list[tuple[Term, int, bool]]:
+    """The accesses in their order."""
+    return [(each.address, each.size, each.writes) for each in cpu.accesses]
 
 
 def _symbolic(address: Term) -> str:
@@ -126,7 +131,7 @@ class _Writer:
 
     def conditions(self) -> Iterator[str]:
         rule = self._rule
-        yield from (condition.text(self._names) for condition in rule.conditions)
+        yield from (condition.text(self._names) for condition in rule.constraints)
         pairs = list(combinations(rule.registers, 2))
         apart = [pair for pair in pairs if frozenset(pair) not in rule.may_coincide]
         for group in [rule.registers] if apart and apart == pairs else apart:
@@ -148,10 +153,18 @@ class _Writer:
                 yield f"the bits {mask:#x} of {self._location(at)} are dead afterwards"
         if rule.assumed is not TRUE:
             yield f"beforehand, {self._formula(rule.assumed)}"
-        if (spec := rule.case().spec).relation is TRUE and {*spec.free_bytes} - {spec.temporaries}:
+        case = rule.case()
+        spec, original = case.spec, Cpu(rule.isa).run(case.before)
+        if original.faults is not FALSE:
+            yield "the old code raises no divide fault"
+        if _sequence(original) != _sequence(case.cpu):
+            yield "the memory is not volatile, and no other thread uses it"
+        if rule.has_red_zone and spec.allowed:
+            yield f"the {spec.red_zone} bytes below the stack pointer are safe from signal handlers"
+        if spec.relation is TRUE and {*spec.free_bytes} - {spec.temporaries}:
             yield "the stack bytes that the old code releases are dead afterwards"
         if rule.stack_scratch:
-            yield f"{rule.stack_scratch} bytes below the stack are free for temporaries"
+            yield f"{rule.stack_scratch} bytes below the stack are free, and no access reaches them"
 
     def _concrete_registers(self) -> list[str]:
         rule, case = self._rule, self._rule.case()

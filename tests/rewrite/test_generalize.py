@@ -110,3 +110,25 @@ def test_the_command_prints_the_proof(capsysbinary):
 def test_unchanged_code_has_no_rule():
     result = mcsynth.optimize("neg eax", cost="length", max_cost=1, generalize=True)
     assert result.ok and result.rule is None and "no rewrite" in result.message
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "scratch", "isa", "condition"),
+    [
+        ("shr eax, 11; shl eax, 11", "and eax, -2048", "flags", "ia32", "0 <= C1 < 32"),
+        ("mov rax, rbx; add rax, 7", "lea rax, [rbx+7]", "flags", "x64", "C1 fits 32 signed bits"),
+        ("div ecx; mov ecx, ecx", "div ecx", "", "ia32", "the old code raises no divide fault"),
+        ("mov eax, [esi]; mov eax, [esi+4]; mov eax, 1", "mov eax, 1", "", "ia32",
+         "the memory is not volatile, and no other thread uses it"),
+        ("push rax; pop rbx", "mov [rsp-8], rax; mov rbx, rax", "", "x64",
+         "the 128 bytes below the stack pointer are safe from signal handlers"),
+    ],
+)  # fmt: skip
+def test_each_assumption_of_the_proof_is_a_condition(before, after, scratch, isa, condition):
+    rule = rule_for(before, after, scratch, isa)
+    assert condition in rule.conditions and f";     {condition}" in rule.smt
+
+
+def test_a_rule_that_needs_no_red_zone_does_not_ask_for_one():
+    rule = rule_for("mov rax, [rbx]; mov rcx, rax", "mov rcx, [rbx]", "rax", "x64")
+    assert not [each for each in rule.conditions if "signal" in each or "volatile" in each]
