@@ -103,6 +103,7 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
             ("clang", f"-m{word}", "-c", "-x", "assembler", "-Wa,-L"),
         ),
         red_zone=128 if word == 64 else 0,
+        fallbacks={"tzcnt": "bsf"},
         frees_released_stack=word == 32,
         abis={
             abi: (*(named[each] for each in names.split()), *STATUS_FLAGS)

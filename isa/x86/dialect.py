@@ -31,7 +31,8 @@ _SIGNS_OF = {
 _SAMPLE = 100_000  # characters
 _ONLY_64 = {"RIP", *NAMES[64], *NAMES[32][8:], *NAMES[16][8:], *NAMES[8][4:]}
 _SIGN_OF_64 = re.compile(
-    r"^(?:[=-]>|[.\w]++:)?[ \t]*+(?:(?:0x)?[0-9a-f]{8}`?[0-9a-f]{8}[ :]|retq\b)|\bendbr64\b",
+    r"^(?:[=-]>|[.\w]++:)?[ \t]*+(?:(?:0x)?[0-9a-f]{8}`?[0-9a-f]{8}[ :]|retq\b)|\bendbr64\b"
+    r"|\.seh_proc\b",
     re.M | re.I,
 )
 

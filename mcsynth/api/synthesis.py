@@ -13,8 +13,10 @@ from ..errors import InputError
 from ..machine import Code, split_names
 from ..machine.jumps import has_jumps
 from ..spec import Spec, SpecFile
+from .code import GivenCode
 from .context import spec_of_code, spec_of_text
 from .given import answer_in, listing_of, read_given
+from .hazards import is_atomic, needed_feature
 from .options import (
     UNREAD,
     CostLike,
@@ -80,10 +82,33 @@ def optimize(
     if not spec:
         return Optimized(source.title, "undecided", message=UNREAD, seconds=since(start))
     options["timeout"] = time_left(timeout and timeout / 2 if generalize else timeout, start)
+    if is_atomic(given):
+        options["timeout"] = 0
     result = Optimized(source.title, **_search(spec, cost, options, original), original=original)
+    result = _without_hazards(result, given, original, options)
     if generalize and result.answers and not result.interrupted:
         result = _with_rule(result, original, spec, timeout, start)
     return replace(result, assumed=assumption, seconds=since(start))
+
+
+def _without_hazards(
+    result: Optimized, given: GivenCode, original: Listing, options: SearchOptions
+) -> Optimized:
+    """Give the input back if an answer meets the spec, but may still not stand for the input."""
+    features = [name.lower() for name in split_names(options.get("features") or ())]
+    changed = [each.program for each in result.answers if each.code != original.code]
+    needed = (needed_feature(given, each, features, options) for each in changed)
+    if is_atomic(given):
+        cause = "the function makes an atomic access, and the proof knows no other threads"
+    elif feature := next(filter(None, needed), None):
+        cause = f"the cheaper code that was found needs --features {feature}"
+    else:
+        return result
+    size, result = options.get("max_bytes"), replace(result, message=cause, optimal=False)
+    if not _stays(original, [], size, options.get("max_cost")):
+        return replace(result, status="undecided", answers=())
+    kept = _padded(original, size) if size is not None and options.get("pad") else original
+    return replace(result, status="ok", answers=(kept,))
 
 
 def _with_rule(

@@ -134,6 +134,8 @@ class Isa:
     # Commands that turn a whole file into an ELF object with all its labels; the usual one first.
     assemblers: tuple[tuple[str, ...], ...] = ()
     red_zone: int = 0
+    # By mnemonic, what a processor without an instruction's feature runs in its place.
+    fallbacks: Mapping[str, str] = field(default_factory=dict)
     frees_released_stack: bool = False
     # What each calling convention lets a function clobber; the first is the usual one.
     abis: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)

@@ -130,3 +130,21 @@ def test_a_result_cannot_be_scratch(live_out, scratch):
         with pytest.raises(mcsynth.InputError, match="overlap"):
             run(given, **options)
     assert mcsynth.lift("lea eax, [ebx+1]", live_out="al", scratch="ah")
+
+
+def test_rep_bsf_must_still_work_where_it_runs_as_bsf():
+    function = "mov eax, 32; rep bsf eax, edi; ret"
+    kept = mcsynth.optimize(function, cost="length", max_cost=1)
+    assert kept.status == "undecided" and "--features bmi1" in kept.message
+    assert mcsynth.optimize(function, cost="length", max_cost=1, features="bmi1").cost == 1
+    assert mcsynth.optimize("nop; rep bsf eax, edi; ret", cost="length", max_cost=1).ok
+
+
+def test_an_atomic_store_stays_atomic():
+    result = mcsynth.optimize("xchg [rdi], esi; ret")
+    assert result.ok and not result.saving and "atomic" in result.message
+    assert mcsynth.optimize("xchg [rdi], esi; ret", max_cost=1).status == "undecided"
+
+
+def test_unwind_directives_of_windows_show_x64():
+    assert mcsynth.lift(".seh_proc f\nf: mov eax, ecx\nret\n.seh_endproc").isa == "x64"
