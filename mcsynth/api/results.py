@@ -96,8 +96,11 @@ class Listing:
         preamble = self.isa.toolchain.preamble if syntax == "intel" else ()
         if not self.label:
             return [*preamble, *self.lines(syntax)]
-        body = (line if line.endswith(":") else f"    {line}" for line in self.lines(syntax))
+        body = (line if line.endswith(":") else f"    {line}" for line in self._body_lines(syntax))
         return [*preamble, f".globl {self.label}", f"{self.label}:", *body, *_STACK_NOTE]
+
+    def _body_lines(self, syntax: Syntax) -> list[str]:
+        return self.lines(syntax)
 
     def record(self) -> Record:
         record = {name: getattr(self, name) for name in _LISTING_KEYS}

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ..errors import InputError
-from ..machine import Program, Syntax
+from ..machine import Syntax
 from ..machine.jumps import format_program
+from ..rewrite.routine.call_frames import Directives
+from ..rewrite.routine.finish import Finished
 from ..rewrite.routine.source import Routine
 from ..term import leaves
 from .results import Listing, Record
@@ -27,6 +29,7 @@ class RoutineListing(Listing):
     count: int  # of instructions
     copies: Mapping[str, bytes]  # by label
     optional: tuple[str, ...]  # the weak symbols that it names
+    call_frames: Directives | None  # None if it needs no unwind table
 
     @property
     def instructions(self) -> int:
@@ -38,6 +41,17 @@ class RoutineListing(Listing):
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         weak = (f".weak {name}" for name in self.optional)
         return [*super().source_lines(syntax), *weak, *self._data_lines()]
+
+    def _body_lines(self, syntax: Syntax) -> list[str]:
+        if self.call_frames is None:
+            return self.lines(syntax)
+        lines, index = [".cfi_startproc"], -self.lands
+        for line in self.lines(syntax):
+            if not line.endswith(":"):
+                lines += self.call_frames.get(index, ())
+                index += 1
+            lines.append(line)
+        return [*lines, ".cfi_endproc"]
 
     def _data_lines(self) -> Iterator[str]:
         """Several results in one file may need the same data."""
@@ -56,7 +70,8 @@ class RoutineListing(Listing):
         return super().record() | {"data": {name: x.hex() for name, x in self.copies.items()}}
 
 
-def listing_of(routine: Routine, program: Program, cost: float) -> RoutineListing:
+def listing_of(routine: Routine, finished: Finished, cost: float) -> RoutineListing:
+    program = finished.program
     isa, code = routine.isa, routine.isa.codec.encode(program)
     names = [leaf.name for leaf in leaves(each.value for each in code.relocations)]
     for name in (routine.label, *names) if routine.follows_abi else ():
@@ -74,5 +89,6 @@ def listing_of(routine: Routine, program: Program, cost: float) -> RoutineListin
         texts={each: format_program(isa, program, each, label) for each in get_args(Syntax)},
         count=len(program),
         copies={name: data for name in names if (data := routine.addresses.copy(name))},
-        optional=tuple(sorted(routine.addresses.optional.intersection(names))),
+        optional=tuple(sorted(routine.addresses.optional & {x.partition("@")[0] for x in names})),
+        call_frames=finished.call_frames,
     )

@@ -21,6 +21,7 @@ from ..rewrite.routine.finish import Results, rebuild
 from ..rewrite.routine.function import Function, with_fewest_calls
 from ..rewrite.routine.graph import Graph
 from ..rewrite.routine.polish import GRACE
+from ..rewrite.routine.saves import spared
 from ..rewrite.routine.source import Addresses, Routine
 from ..search import Settings
 from ..spec.spec import bits_of, dead_bits
@@ -43,6 +44,7 @@ class RoutineOptions(TypedDict, total=False):
     features: Names | None
     cpu: str | None
     timeout: float | None
+    jobs: int
     no_cache: bool
 
 
@@ -118,10 +120,11 @@ def slice(
         routine = job.routine
         graph, addresses = slicing.graph_of(routine, job.clock), list[int]()
         results, assumed = job.live_results(graph)
+        preserved = {*job.preserved, *results.restored}
         if to:
-            results, assumed = slicing.named_results(routine, split_names(to), job.preserved), ""
+            results, assumed = slicing.named_results(routine, split_names(to), preserved), ""
         if inputs:
-            results, addresses = slicing.affected_results(graph, inputs, results, job.preserved)
+            results, addresses = slicing.affected_results(graph, inputs, results, preserved)
         affected = tuple(map(routine.place, addresses))
         whole = slicing.instruction_level_size(graph, results)
         result = job.rebuilt(graph, results, assumed)
@@ -180,7 +183,9 @@ class _Job:
             raise InputError(f"jumps are not modelled for {isa.name}", source.name)
         self._cost, features = Cost.of(isa, cost, cpu), split_names(options.get("features") or ())
         isa.forms_with(features)  # reports an unknown one even if nothing is searched
-        self._settings = Settings(cost, cpu, features, timeout=options.get("timeout"))
+        self._settings = Settings(
+            cost, cpu, features, timeout=options.get("timeout"), jobs=options.get("jobs") or 1
+        )
 
     def _read(self, source: Source, isa: str | None, read_only: Names) -> Routine:
         if source.function and is_binary(source.read()):
@@ -197,7 +202,7 @@ class _Job:
 
     @property
     def preserved(self) -> list[Location]:
-        """What the routine's callers expect it to restore."""
+        """What the ABI has the routine restore."""
         isa, abi = self.routine.isa, self._context["abi"]
         if not self.routine.returns or not isa.wide_result:
             return []
@@ -208,6 +213,14 @@ class _Job:
             if at not in (*free, isa.wide_result.first, isa.stack_pointer)
         ]
 
+    def _spared(self, graph: Graph) -> list[Location]:
+        """Unless the options say what is free, callers may rely on all that the code spares."""
+        isa, context = self.routine.isa, self._context
+        if context["abi"] or context["live_out"] is not None or not self.routine.returns:
+            return []
+        scratch = {at.whole for at in clobbering(isa, context)[0]}
+        return [at for at in spared(graph) if at not in scratch]
+
     def live_results(self, graph: Graph) -> tuple[Results, str]:
         """All that the options leave live. A compiled function is trusted to restore registers."""
         routine, isa = self.routine, self.routine.isa
@@ -216,21 +229,23 @@ class _Job:
         dead, scratch = dead_bits(isa, isa.locations if live is None else live), bits_of(isa, free)
         bits = {at: at.mask & ~dead[at] & ~scratch[at] for at in isa.locations}
         restored = [at for at in self.preserved if routine.follows_abi and bits[at]]
+        restored += (at for at in self._spared(graph) if not bits[at])
         bits = {at: mask for at, mask in bits.items() if at not in restored}
         return Results(bits, True, restored), assumed
 
     def rebuilt(self, graph: Graph, results: Results, assumed: str) -> Rebuilt:
-        program, size, interrupted = rebuild(graph, results, self._settings)
+        finished = rebuild(graph, results, self._settings)
+        interrupted = finished.interrupted
         return Rebuilt(
             self.routine.name,
             "ok",
             self.routine.isa.name,
             interrupted=interrupted,
             assumed=assumed,
-            answers=(listing_of(self.routine, program, self._cost(program)),),
+            answers=(listing_of(self.routine, finished, self._cost(finished.program)),),
             cost_name=self._cost.name,
             stopped="interrupted" if interrupted else "work",
             counts={"blocks": len(graph.nodes)},
             original_size=graph.size,
-            size=size,
+            size=finished.size,
         )

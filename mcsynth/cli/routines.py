@@ -41,5 +41,6 @@ def rebuild_each(
     call: Callable[..., Result], sources: list[Source], destination: CodeDestination, **options: Any
 ) -> NoReturn:
     formatter = code_formatter(destination, several=len(sources) > 1)
-    jobs = options.pop("jobs")
+    jobs = options["jobs"]
+    options["jobs"] = max(1, jobs // len(sources))
     run_each(partial(call, **options), sources, formatter, destination, jobs)

@@ -26,6 +26,7 @@ _FRAME_TABLES = (".eh_frame", ".debug_frame")
 _WITHOUT_POINTERS = (*_FRAME_TABLES, ".eh_frame_hdr", ".gcc_except_table")
 _DATA_TYPES = ("PROGBITS", "INIT_ARRAY", "FINI_ARRAY", "PREINIT_ARRAY", "DYNAMIC")
 _WRITABLE, _ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x1, 0x2, 0x4, 0x800
+_DF_1_PIE = 0x0800_0000
 
 
 def load_elf(data: bytes, file: str) -> Binary:
@@ -42,7 +43,7 @@ def load_elf(data: bytes, file: str) -> Binary:
         raise InputError("its table of sections is damaged; it may be cut short")
     contents = Contents(data)
     loaded = {
-        index: _section(header, contents)
+        index: _section(header, contents, _is_read_only(elf, header))
         for index, header in headers.items()
         if header.flags & _ALLOCATED
         or (header.name == ".debug_frame" and not header.flags & _COMPRESSED)
@@ -50,6 +51,8 @@ def load_elf(data: bytes, file: str) -> Binary:
     if kind == "object":
         loaded = lay_out(loaded, {index: headers[index].size for index in loaded})
     symbols = [_symbol(each, loaded, kind == "object") for each in elf.symbols]
+    if _is_executable(elf):  # its own definitions come first in every lookup
+        symbols = [each._replace(is_preemptible=False) for each in symbols]
     if kind == "object":
         linked = link(isa, loaded, symbols, _references(elf, headers, loaded))
     else:
@@ -112,12 +115,35 @@ def _target(elf: lief.ELF.Binary) -> Isa:
     raise InputError(f"there is no target for its processor, {processor}")
 
 
-def _section(header: lief.ELF.Section, contents: Contents) -> Section:
+def _section(header: lief.ELF.Section, contents: Contents, read_only: bool) -> Section:
     name, size = text_of(header.name), 0 if name_of(header.type) == "NOBITS" else header.size
     content = contents.section(name, header.offset, size)
-    read_only = not header.flags & _WRITABLE or name.startswith(".data.rel.ro")
     section = Section(name, header.virtual_address, content, header.offset)
     return replace(section, holds_stubs=name in _STUBS, read_only=read_only)
+
+
+def _is_read_only(elf: lief.ELF.Binary, header: lief.ELF.Section) -> bool:
+    """Whether nothing writes to the section once the file's code runs.
+
+    A file without imports relocates itself, and fills variables in RELRO before it protects them.
+    """
+    if not header.flags & _WRITABLE:
+        return True
+    if not f"{text_of(header.name)}.".startswith(".data.rel.ro."):  # as linkers match the name
+        return False
+    if name_of(elf.header.file_type) == "REL":
+        return True
+    relro = elf.get(lief.ELF.Segment.TYPE.GNU_RELRO)
+    return (
+        relro is not None
+        and 0 <= header.virtual_address - relro.virtual_address <= relro.virtual_size - header.size
+        and any(each.name and not each.shndx for each in elf.dynamic_symbols)
+    )
+
+
+def _is_executable(elf: lief.ELF.Binary) -> bool:
+    flags = elf.get(lief.ELF.DynamicEntry.TAG.FLAGS_1)
+    return name_of(elf.header.file_type) == "EXEC" or bool(flags and flags.value & _DF_1_PIE)
 
 
 def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bool) -> Symbol:
@@ -125,12 +151,14 @@ def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bo
     return Symbol(
         "" if kind == "SECTION" else text_of(symbol.name),
         symbol.value + (home.address if home and is_offset else 0),
-        symbol.size,
+        0 if kind == "TLS" else symbol.size,  # its value is no address
         symbol.shndx if home else None,
         is_function=kind in ("FUNC", "GNU_IFUNC"),
         is_local=name_of(symbol.binding) == "LOCAL",
         is_import=not symbol.shndx and name_of(symbol.visibility) == "DEFAULT",
         is_replaceable=name_of(symbol.binding) == "WEAK" or kind == "GNU_IFUNC",
+        is_preemptible=name_of(symbol.binding) != "LOCAL"
+        and name_of(symbol.visibility) == "DEFAULT",
     )
 
 

@@ -39,6 +39,7 @@ class Field(NamedTuple):
     addend: int = 0
     relative: bool = False
     opens: bool = False
+    target: str = ""  # with no `symbol`: what the relocation names, such as the callee of a call
 
 
 @dataclass(frozen=True)

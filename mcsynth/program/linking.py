@@ -27,6 +27,7 @@ class Symbol(NamedTuple):
     is_local: bool = True
     is_import: bool = False
     is_replaceable: bool = False  # weak or chosen at load time, so another definition may count
+    is_preemptible: bool = False  # in a library, the loader may bind its name to another file's
 
 
 class Reference(NamedTuple):
@@ -112,7 +113,7 @@ class _Names:
     def field(self, kind: RelocationKind, symbol: Symbol, addend: int) -> Field:
         relative = kind.base == "place"
         if kind.suffix is None or symbol.name == _TABLE_SYMBOL:
-            return Field(kind.size, opens=kind.opens_sequence)
+            return Field(kind.size, opens=kind.opens_sequence, target=symbol.name)
         name = symbol.name
         if not name and symbol.section is not None:
             meant = symbol.address + addend + kind.size * relative

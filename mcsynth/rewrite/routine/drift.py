@@ -29,7 +29,8 @@ def _may_pop(node: Node) -> bool:
     if not step or not step.instruction.form.jumps:
         return False
     target = step.instruction.operands[0] if step.instruction.operands else None
-    return not isinstance(target, Term) or step.cpu.world.routine.may_pass_anything(target)
+    callee = target if isinstance(target, Term) else None
+    return step.cpu.world.routine.may_pop(callee, step.address)
 
 
 def _finds_the_frame(step: Step) -> bool:

@@ -58,7 +58,8 @@ def explore(world: World, facts: Facts, unroll: int) -> Graph:
     stack = {world.isa.stack_pointer: symbol(STACK, world.isa.word)}
     facts = replace(facts, registers={**facts.registers, **stack})
     given = {cell.anchor for cell in facts.cells} - set(world.routine.addresses.numeric_anchors)
-    explorer = _Explorer(replace(world, guarded=world.guarded | given), unroll)
+    world = replace(world, guarded=world.guarded | given, given=frozenset(facts.cells))
+    explorer = _Explorer(world, unroll)
     while True:
         try:
             require_known_frame(graph := explorer.run(facts))

@@ -37,6 +37,7 @@ class Facts:
     # For each unknown that may point into guarded memory, the anchors of that memory.
     pointers: Mapping[Term, frozenset[str]] = field(default_factory=dict)
     returns: tuple[tuple[Cell, Term], ...] = ()  # of the calls that are being followed
+    escaped: bool = False  # other threads and signal handlers may have an address in the frame
 
     def meet(self, other: Facts, world: World) -> Facts:
         """What both know."""
@@ -56,7 +57,7 @@ class Facts:
             for pointer, anchors in *facts.pointers.items(), *forgotten:
                 if anchors:
                     pointers[pointer] = anchors.union(pointers.get(pointer, ()))
-        return Facts(registers, cells, pointers, self.returns)
+        return Facts(registers, cells, pointers, self.returns, self.escaped or other.escaped)
 
     def items(self) -> list[tuple[Place, Term]]:
         return [*self.registers.items(), *self.cells.items()]
@@ -78,6 +79,7 @@ class World:
     guarded: frozenset[str] = frozenset([STACK])
     # A callee may have popped its arguments, so the stack pointer may not be where it seems to be.
     may_drift: bool = False
+    given: frozenset[Cell] = frozenset()  # the memory whose contents are known at the entry
 
     @property
     def isa(self) -> Isa:
@@ -86,6 +88,11 @@ class World:
     @property
     def private(self) -> bool:
         return STACK in self.guarded
+
+    @property
+    def is_ordered(self) -> bool:
+        """In a function, any access outside a private frame may be volatile or atomic."""
+        return self.routine.returns
 
     def in_frame(self, cell: Cell) -> bool:
         """A function owns its arguments too."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from ...deadline import cut_off
 from ...errors import InputError
 from ...machine import Instruction, Location, Program
 from ...machine.blocks import END, Block, laid_out
-from ...machine.operands import mapped
 from ...proof import Proved
 from ...search import Settings
 from ...term import offset, symbol
+from .call_frames import Directives, call_frames
+from .code_model import named, through_table
 from .facts import STACK, Unproved, World
 from .graph import Graph, Node
 from .narrow import Kept, Needs, narrowed
@@ -41,6 +42,7 @@ class Finished(NamedTuple):
     program: Program
     size: int  # of the slice
     interrupted: bool
+    call_frames: Directives | None
 
 
 def sliced(graph: Graph, results: Results, narrow: Narrower = narrowed) -> Slice:
@@ -49,15 +51,17 @@ def sliced(graph: Graph, results: Results, narrow: Narrower = narrowed) -> Slice
     bits = {at: mask for at, mask in results.bits.items() if mask}
     bits[isa.stack_pointer] = isa.stack_pointer.mask
     frame = _left_on_stack(graph) if results.memory else frozenset()
-    memory = results.memory
+    memory, wiped = results.memory, _wiped(graph) if results.memory else frozenset()
     while True:
         found = prune(graph, Needs(bits, frame, memory), narrow)
         changed = _changed(found).intersection(results.restored)
         if not memory and _leaves_debt(graph, found):
             memory = True
             continue
-        if all(bits.get(at) == at.mask for at in changed):
+        written = wiped & {cell for each in _kept(found) for cell in each.effects.stored}
+        if all(bits.get(at) == at.mask for at in changed) and written <= frame:
             return found
+        frame |= written
         bits = bits | {at: at.mask for at in isa.locations if at in changed}
 
 
@@ -87,14 +91,18 @@ def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
     names = {None: END} | {node: index for index, node in enumerate(onward)}
     blocks = {
         names[node]: Block(
-            bodies[node],
+            tuple(through_table(world.routine.addresses, each) for each in bodies[node]),
             tuple(names[each] for each in successors),
             node.steps[-1].instruction.form if len(successors) == 2 else None,
         )
         for node, successors in onward.items()
     }
     size = sum(len(kept[node]) + (node in found.deciding) for node in kept)
-    return Finished(laid_out(world.isa, blocks), size, polisher.interrupted)
+    program = laid_out(world.isa, blocks)
+    origins = {id(bodies[x][0]): x.steps[0] for x in kept if x.is_carried and bodies[x]}
+    carried = {index: origins[id(x)] for index, x in enumerate(program) if id(x) in origins}
+    calls = {index: step for index, step in carried.items() if step.is_call or step.is_last}
+    return Finished(program, size, polisher.interrupted, call_frames(world, program, calls))
 
 
 def _used(graph: Graph, found: Slice) -> dict[Node, list[Node | None]]:
@@ -139,21 +147,55 @@ def _prove(world: World, node: Node, block: Pruned, decides: bool) -> None:
 def _linkable(kept: Kept) -> Instruction:
     routine, branching = kept.effects.world.routine, kept.effects.isa.branching
     try:
-        named = mapped(kept.instruction, lambda at: at, routine.addresses.named)
+        written = named(routine.addresses, kept.instruction)
     except InputError as error:
         raise routine.refusal(kept.step.address, error.cause) from None
-    return replace(named, form=branching.always) if branching and kept.step.is_tail else named
+    return replace(written, form=branching.always) if branching and kept.step.is_tail else written
 
 
 def _leaves_debt(graph: Graph, found: Slice) -> bool:
     """Whether unmodelled registers, which count as memory, might not be restored."""
-    kept = (each.effects for block in found.blocks.values() for each in block.kept)
-    return any(cpu.is_opaque for cpu in kept) and any(step.cpu.is_owed for step in graph.steps)
+    return any(x.effects.is_opaque for x in _kept(found)) and any(
+        step.cpu.is_owed for step in graph.steps
+    )
 
 
 def _changed(found: Slice) -> set[Location]:
-    kept = (each for block in found.blocks.values() for each in block.kept)
-    return {at for each in kept for at in each.effects.assigned}
+    """Not by calls, which spare what they spared in the original."""
+    return {at for x in _kept(found) if not x.effects.calls for at in x.effects.assigned}
+
+
+def _kept(found: Slice) -> Iterator[Kept]:
+    return (each for block in found.blocks.values() for each in block.kept)
+
+
+def _wiped(graph: Graph) -> frozenset[Cell]:
+    """The bytes of a function's private frame that it writes last of all, and never reads again.
+
+    A compiler keeps such a store only if it is told to, as for the wipe of a secret.
+    """
+    world = graph.world
+    if not (world.is_ordered and world.private):
+        return frozenset()
+    reads: dict[Node | None, set[Cell]] = {node: set() for node in (*graph.nodes, None)}
+    waiting = dict.fromkeys(graph.nodes)
+
+    def later(node: Node) -> set[Cell]:
+        return set().union(*(reads[each] for each in node.successors))
+
+    while waiting:
+        world.check_clock()
+        node, _ = waiting.popitem()
+        if (cells := later(node).union(*(x.cpu.cells_read for x in node.steps))) != reads[node]:
+            reads[node] = cells
+            waiting |= dict.fromkeys(graph.predecessors[node])
+    wiped: set[Cell] = set()
+    for node in graph.nodes:
+        read = later(node)
+        for step in reversed(node.steps):
+            wiped |= step.cpu.stored.keys() - read
+            read.update(step.cpu.cells_read)
+    return frozenset(filter(world.is_private, wiped))
 
 
 def _left_on_stack(graph: Graph) -> frozenset[Cell]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from enum import IntEnum, auto
 from functools import cache
 from typing import TypeVar
@@ -11,20 +11,24 @@ from typing import TypeVar
 from ...errors import InputError, suggestion
 from ...machine import ORIGIN, Address, Instruction, Snippet
 from ...program import Binary
+from ...program.linking import Symbol
 from ...program.standard import STANDARD
 from ...term import Term, linear_form, symbol
 from .linked import LinkedAddresses
 from .source import Routine, is_linked
 from .unlinked import ObjectAddresses
+from .unwinding import Unwinding
 
 _Made = TypeVar("_Made")
 
 _LONGEST_INSTRUCTION = 16
-_IRREGULAR = re.compile(r"_*((sig)?setjmp|vfork|(get|swap)context|mcount|fentry__|tls_get_addr)")
-# Not `err`, which many programs define for themselves.
+# Compilers too know by name which functions return twice, or are called by rules of their own.
+_IRREGULAR = re.compile(
+    r"\w*setjmp\w*|_*(savectx|vfork|(get|swap)context|mcount|fentry__|tls_get_addr|morestack)"
+)
+# The ABIs reserve these names and say that they do not return, so no program can mean otherwise.
 _NEVER_RETURNS = re.compile(
-    r"_*(abort|exit|Exit|quick_exit|pthread_exit|verr|v?errx|(sig)?longjmp(_chk)?|assert_fail"
-    r"|stack_chk_fail(_local)?|cxa_(re)?throw|Unwind_Resume|ZSt\d+(__throw_\w+|terminatev))"
+    r"__(assert_fail|stack_chk_fail(_local)?|cxa_(re)?throw)|_Unwind_Resume"
 )
 
 
@@ -68,6 +72,7 @@ class Function(Routine):
         self.inlining, self.has_inlined = Inlining.ALL, False
         self._standard = {symbol(each, self.isa.word) for each in STANDARD - starts.keys()}
         self._binary, self._fetch = binary, cache(self._decode)
+        self._unwinding = Unwinding(binary)
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
         return self._fetch(address)
@@ -88,6 +93,8 @@ class Function(Routine):
         if cell is None:
             raise InputError("an indirect jump whose target is not known is out of reach")
         section = self._binary.section_at(cell.offset) if cell.anchor == ORIGIN else None
+        if section and section.holds_stubs and self._import_at(cell.offset) == self.label:
+            return self.entry
         if not section or section.holds_stubs:
             raise InputError("it leaves for code that has no name")
         return cell.offset
@@ -97,8 +104,13 @@ class Function(Routine):
         if not cell:
             return target if is_call else None
         name = self._import_at(cell.offset) if cell.anchor == ORIGIN else cell.anchor
-        if _IRREGULAR.fullmatch(name):
-            raise InputError(f"{name} does not follow the ABI's rules for calls")
+        name = target.name if target.name in self.addresses.preemptible else name
+        aliases = self.addresses.symbols_at(cell.offset) if cell.anchor == ORIGIN else []
+        for each in name, *(each.name for each in aliases):
+            if _IRREGULAR.fullmatch(each):
+                raise InputError(f"{each} does not follow the ABI's rules for calls")
+        if any(each.name == name for each in self.addresses.symbols_at(self.entry)):
+            return self._own_callee(self.entry, is_call)
         if name:
             return symbol(name, self.isa.word) + (0 if cell.anchor == ORIGIN else cell.offset)
         return self._own_callee(cell.offset, is_call) if cell.anchor else None
@@ -113,18 +125,27 @@ class Function(Routine):
             return None
         if self.isa.flow().is_thunk(self._binary.code_at(address, _LONGEST_INSTRUCTION)):
             return None
-        owner = self.addresses.owner(address)
         if address == self.entry and self.inlining > Inlining.ALL:
             raise InputError(
                 "it is recursive, so the result would call itself and not the original"
             )
-        if owner and owner.address == address and not owner.is_local and address != self.entry:
+        if address != self.entry and (owner := self._linkable_symbol(address)):
             if owner.is_replaceable or self.inlining > Inlining.ALL:
                 return symbol(owner.name, self.isa.word)
         elif is_call and self.inlining is Inlining.NONE:
             return unnamed
         self.has_inlined = True
         return None
+
+    def _linkable_symbol(self, address: int) -> Symbol | None:
+        """A name for a call that is bound within the file, unless the loader could rebind it."""
+        aliases = [each for each in self.addresses.symbols_at(address) if each.size]
+        if not aliases or aliases[-1].is_local:
+            return None
+        # An assembler resolves a jump by itself only in code that is not for a library.
+        is_resolved = self._binary.kind == "object" and not any(x.is_local for x in aliases)
+        is_bound = aliases[-1].name not in self.addresses.preemptible or is_resolved
+        return aliases[-1] if is_bound else None
 
     def _import_at(self, address: int) -> str:
         """The function that a stub leads to, or that an object file leaves to the linker."""
@@ -139,10 +160,34 @@ class Function(Routine):
         return ""
 
     def comes_back(self, callee: Term, following: int) -> bool:
-        return following not in self._ends and not _NEVER_RETURNS.fullmatch(callee.name)
+        """A call is taken to return unless the file shows otherwise, whatever it is named."""
+        binary = self._binary
+        if following in self._ends or following in binary.starts:
+            return False
+        if _NEVER_RETURNS.fullmatch(callee.name):
+            return False
+        mark = self.isa.toolchain.landing_bytes
+        if mark and binary.code_at(following, len(mark)) == mark:
+            if not self._unwinding.is_landing_pad(following):
+                raise InputError("the call may return twice, since a landing mark follows it")
+            return False
+        assert self.isa.branching
+        may_pop = self.isa.branching.callee_may_pop and callee not in self._standard
+        release = self._unwinding.release_at(following) or 0
+        is_other_block = release < 0 or (release > 0 and not may_pop)
+        return bool(binary.section_at(following)) and not is_other_block
 
-    def may_pass_anything(self, callee: Term) -> bool:
-        return callee not in self._standard
+    def may_pop(self, callee: Term | None, address: int) -> bool:
+        release = self._unwinding.release_at(self.fetch(address)[0])
+        is_call = len(self.fetch(address)[1].operands) == 2
+        return release != 0 if is_call and release is not None else callee not in self._standard
+
+    def is_own(self, callee: Term) -> bool:
+        cell = self.addresses.cell(callee)
+        return bool(cell and cell.anchor == ORIGIN and self._binary.section_at(cell.offset))
+
+    def lets_exceptions_pass(self, calls: Iterable[int]) -> bool:
+        return all([*map(self._unwinding.lets_pass, calls)])  # each may refuse
 
     def place(self, address: int) -> str:
         return f"{self._binary.shown(address):#x}"

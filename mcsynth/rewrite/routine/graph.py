@@ -26,6 +26,7 @@ class Step:
     taken: bool | None = None
     is_last: bool = False  # a call that does not return
     is_tail: bool = False  # a call that is made by a jump, and returns to the routine's caller
+    unwinds: bool = False  # a call from which an exception goes on to the routine's caller
     narrowings: dict[Hashable, Program] = field(default_factory=dict)
     _effects: dict[Instruction, KnowingCpu] = field(default_factory=dict)
 
@@ -33,6 +34,11 @@ class Step:
     def is_carried(self) -> bool:
         """It is kept as it is, or not at all."""
         return self.cpu.is_opaque or self.instruction.form.verbatim
+
+    @property
+    def is_call(self) -> bool:
+        """Of a function that is not followed, and not by a tail call."""
+        return self.cpu.calls and not self.is_tail
 
     def effects(self, instruction: Instruction) -> KnowingCpu:
         """Of an instruction that stands for the step, or for a part of it."""

@@ -9,7 +9,7 @@ from functools import reduce
 from ...machine.blocks import in_flow_order
 from ...term import Term, leaves, var
 from .facts import unknown
-from .graph import Graph, Node, Step
+from .graph import Graph, Node, Step, reached
 
 _DECISION = var("decision", 1)
 
@@ -45,6 +45,26 @@ def influence(graph: Graph, inputs: Collection[Term]) -> Influence:
                 affected[successor] |= state
                 waiting |= {successor: None} if successor else {}
     return Influence(affected[None], steps, stores)
+
+
+def waiting_loops(graph: Graph) -> set[Node]:
+    """The nodes of a function whose branch may wait for another thread, which later loads need.
+
+    Such a branch depends on memory, and leaves a loop that reads it.
+    """
+    world = graph.world
+    if world.folds or not world.is_ordered:
+        return set()
+    affected, found = influence(graph, [world.isa.initial_memory]).steps, set[Node]()
+    unseen = {node for node in graph.nodes if node.branch in affected}
+    while unseen:
+        world.check_clock()
+        node = unseen.pop()
+        loop = set(reached(node.successors)) & set(reached([node], graph.predecessors.__getitem__))
+        unseen -= loop
+        if any(step.cpu.reads_outside for each in loop for step in each.steps):
+            found |= {x for x in loop if x.branch in affected and not loop.issuperset(x.successors)}
+    return found
 
 
 def _dependants(graph: Graph) -> dict[Node, list[Node]]:

@@ -25,6 +25,8 @@ from ...term.operators import ADD, EQ, EXTRACT, SUB, SYMBOL, ULT
 from .facts import ARGUMENT_BYTES, STACK, Facts, Place, World, bytes_of, unknown
 from .source import Cell, cell_at
 
+_PAGE = 4096
+
 
 @cache
 def whole_and_parts(isa: Isa, whole: Location) -> list[Location]:
@@ -42,13 +44,18 @@ class KnowingCpu(BlockCpu):
         self.constants_read: list[Cell] = []
         self.cells_read: list[Cell] = []  # the others with known addresses
         self.reads_outside = self.writes_outside = False
+        # The address, width and direction of each access that another thread or a device may see.
+        self.shared: list[tuple[Term, int, bool]] = []
+        self.is_pinned = False  # it is there for more than its results: an atomic, a stack probe
         self.exposed: frozenset[str] = frozenset()  # the anchors whose guard it breaks
         self.assigned: dict[Location, None] = {}  # whole registers and flags
         self.is_opaque = False  # it calls a function that is not followed, or is not modelled
+        self.calls = False  # the former
         self.is_owed = False  # see `BlockCpu.unmodelled`
         self.arguments: list[Location] = []  # the registers that it then reads
         self.passed: list[Term] = []  # all that it gets in those and from known addresses
         self._cells, self._is_calling = facts.cells, False
+        self._escapes = False  # it may hand out an address in a frame that is not private
         self._simple: dict[Term, Term] = {}
         for at, value in facts.registers.items():
             self.written[at.whole] = insert(self.peek(at.whole), value, at.low)
@@ -57,7 +64,10 @@ class KnowingCpu(BlockCpu):
     def run(self, program: Iterable[Instruction]) -> Cpu:
         for instruction in program:
             self._is_calling = instruction.form.jumps  # if it stores
+            self.is_pinned |= instruction.form.synchronizes and self.world.is_ordered
             super().run([instruction])
+            if self.isa.stack_pointer in self.assigned and not self.stored_values:
+                self.shared.clear()  # what is popped is no variable
             if self.returns and (top := cell_at(self.peek(self.isa.stack_pointer))):
                 self.returns = tuple(each for each in self.returns if each[0] >= top)
         return self
@@ -91,6 +101,7 @@ class KnowingCpu(BlockCpu):
         self.reads_outside |= not (cells and self.world.is_private(cells[0]))
         known = [byte for cell in cells if (byte := self.byte(cell))]
         if not cells or len(known) < len(cells):
+            self.shared += [(address, width, False)] * self.world.is_ordered
             return loaded
         return concat(*known[:: -1 if self.isa.byte_order == "little" else 1])
 
@@ -107,10 +118,14 @@ class KnowingCpu(BlockCpu):
                 raise InputError("it calls where the stack pointer is not known")
             self.memory, self.returns = before, (*self.returns, (cells[0], value))
             return
+        self.is_pinned |= bool(cells) and self._is_probe(cells)
         if cells and world.is_private(cells[0]):
             self.memory = before
         else:
             self.writes_outside = True
+            self.shared += [(address, value.width, True)] * world.is_ordered
+            is_own = bool(cells) and world.in_frame(cells[0])
+            self._escapes |= not is_own and not value.is_const and value.width >= self.isa.word
             self.exposed |= self._reached_by(value)
         if not cells:
             self.exposed |= self._reached_by(address)
@@ -119,14 +134,22 @@ class KnowingCpu(BlockCpu):
             if world.in_frame(cell) or cell in self._cells:
                 self.stored[cell] = byte
 
+    def _is_probe(self, cells: list[Cell]) -> bool:
+        """A function touches each new page of a large frame, so as not to skip the guard page."""
+        top, stack = cell_at(self.stack_values[-1]), self.isa.stack_pointer
+        if not (self.world.is_ordered and top and top.anchor == STACK and top.offset <= -_PAGE):
+            return False
+        is_at_top = cells[0] == top and stack not in self.assigned
+        return is_at_top or (self.world.in_frame(cells[0]) and self.cells_read == cells)
+
     def call(self, target: Term) -> None:
-        """The function may read its argument registers, the stack, and any other memory."""
+        """The function may read or keep any register that it may clobber, and read the stack."""
         isa, world, stack = self.isa, self.world, self.isa.stack_pointer
         assert isa.flow
         flow, top = isa.flow(), cell_at(self.peek(stack))
         clobbered = [at for at in isa.registers if at not in (*flow.preserved, stack)]
-        unused = () if world.routine.may_pass_anything(target) else flow.unused_by_calls
-        arguments = [x for x in clobbered if x not in unused and not self._is_table(self.peek(x))]
+        self.calls, is_own = True, world.routine.is_own(target)
+        arguments = [x for x in clobbered if is_own or not self._is_table(self.peek(x))]
         arguments += [at for at in isa.flags if at not in isa.status_flags]
         if top and world.is_private(top):
             cells = map(top.after, range(self._end_of_arguments(top, flow) - top.offset))
@@ -136,6 +159,12 @@ class KnowingCpu(BlockCpu):
         self.passed += filter(None, map(self.byte, self.cells_read))
         self.unmodelled(arguments, [*clobbered, *isa.status_flags], anywhere=True)
         self._forget(keep=[each for each in world.guarded if each.startswith(UNLINKED)])
+
+    def unwind(self) -> None:
+        """After a call that may throw: the unwinder reads the saved registers in the frame."""
+        if top := cell_at(self.peek(self.isa.stack_pointer)):
+            cells = map(top.after, range(-top.offset))
+            self.cells_read += (cell for cell in cells if cell not in self.facts.cells)
 
     def _end_of_arguments(self, top: Cell, flow: Flow) -> int:
         """They lie below the caller's return address and its saved frame pointer."""
@@ -167,6 +196,7 @@ class KnowingCpu(BlockCpu):
         self.is_opaque = self.reads_outside = True
         self.writes_outside |= anywhere or is_owed or not writes
         self.is_owed = is_owed
+        self._escapes |= anywhere
         if anywhere:
             self._forget(keep=self.world.guarded)
         super().unmodelled((), writes)
@@ -190,6 +220,9 @@ class KnowingCpu(BlockCpu):
         if self.stored:
             cells = {at: x for at, x in cells.items() if at not in self.stored}
             cells |= {at: x for at, x in self.stored.items() if self._is_known_byte(x)}
+        escaped = self.facts.escaped or (self._escapes and not self.world.private)
+        if escaped and self.world.is_ordered:
+            cells = {at: x for at, x in cells.items() if at.anchor != STACK or self._is_saved(at)}
         changed: dict[Place, Term] = {at: self.peek(at) for at in self.assigned if at.width > 1}
         changed |= self.stored.items()
         pointers = self.facts.pointers
@@ -199,7 +232,13 @@ class KnowingCpu(BlockCpu):
         for place, value in changed.items():
             if place not in registers and place not in cells and (to := self._reached_by(value)):
                 pointers = {**pointers, unknown(place): to}
-        return Facts(registers, cells, pointers, self.returns)
+        return Facts(registers, cells, pointers, self.returns, escaped)
+
+    def _is_saved(self, cell: Cell) -> bool:
+        """Whether a byte of an escaped frame holds what was pushed, and so is no variable's."""
+        if cell in self.stored:
+            return self.isa.stack_pointer in self.assigned
+        return self.facts.escaped
 
     def _is_known(self, value: Term, may_be_address: bool) -> bool:
         return self.world.folds if value.is_const else may_be_address and bool(cell_at(value))
@@ -223,13 +262,31 @@ class KnowingCpu(BlockCpu):
     def _simplified(self, root: Term) -> Term:
         simple = self._simple
         for term in subterms([root], known=simple):
-            simple[term] = _folded(rebuild(term, [simple[x] for x in term.args]))
+            simple[term] = self._ordered(_folded(rebuild(term, [simple[x] for x in term.args])))
             simple.setdefault(simple[term], simple[term])
         return simple[root]
 
+    def _ordered(self, term: Term) -> Term:
+        """Addresses within one object compare as their offsets do. Other sums may wrap around."""
+        if term.op is not ULT or (distance := offset(*term.args)) is None:
+            return term
+        first, second = map(cell_at, term.args)
+        if not (first and second):
+            return term
+        is_real = self._exists(first) and self._exists(second)
+        is_safe = is_real or self.world.routine.addresses.in_one_object(*term.args)
+        return const(distance < 0, 1) if is_safe else term
+
+    def _exists(self, cell: Cell) -> bool:
+        """Whether the byte, or the one before it, lies in the frame or in given memory."""
+        top, given = cell_at(self.stack_values[-1]), self.world.given
+        if top and top.anchor == STACK and self.world.in_frame(cell.after(-1)):
+            return cell >= top.after(-self.isa.red_zone)
+        return cell in given or cell.after(-1) in given
+
 
 def _folded(term: Term) -> Term:
-    """Addresses from one symbol compare as their offsets do: no object wraps around memory."""
+    """With sums of known addresses worked out."""
     if term.op in (ADD, SUB):
         addends, number = linear_form(term)
         match list(addends.items()):
@@ -242,8 +299,8 @@ def _folded(term: Term) -> Term:
         lows = [extract(addend, 0, term.width) * factor for addend, factor in addends.items()]
         if all(low.is_const for low in lows):
             return const(number + sum(low.value for low in lows), term.width)
-    elif term.op in (EQ, ULT) and term.args[0].width > 1 and cell_at(term.args[0]):
+    elif term.op is EQ and term.args[0].width > 1 and cell_at(term.args[0]):
         distance = offset(*term.args)
         if distance is not None:
-            return const(distance == 0 if term.op is EQ else distance < 0, 1)
+            return const(distance == 0, 1)
     return term

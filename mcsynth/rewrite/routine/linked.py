@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection
+from functools import cached_property
+from operator import attrgetter
 
 from ...errors import InputError, suggestion
 from ...machine import ORIGIN, Instruction
@@ -11,9 +13,11 @@ from ...program import Binary
 from ...program.image import Section
 from ...program.linking import Symbol
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol
-from .source import Addresses, Cell, cell_at
+from .source import Addresses, Cell, Use, cell_at
 
 _NESTED_SYMBOLS = 8  # so many that start before an address are asked whether they hold it
+SLOT = "@GOTPCREL"  # after a symbol, it names the slot that holds the symbol's address
+_ADDRESS = attrgetter("address")
 
 
 class LinkedAddresses(Addresses):
@@ -25,11 +29,10 @@ class LinkedAddresses(Addresses):
         self.optional = binary.optional
         self._sections = binary.sections + binary.data
         unversioned = (each for each in binary.symbols if "@" not in each.name)
-        self._by_address = sorted(unversioned, key=lambda x: (x.address, x.size, not x.is_local))
+        self._by_address = sorted(unversioned, key=_preference)
         self._symbols = {x.name: x for x in sorted(self._by_address, key=lambda x: not x.is_local)}
         self._frozen = [self._symbol(name) for name in read_only]
         self._anchors = {x.name: x.address for x in self._by_address if not x.is_local}
-        self._names_locals = any(each.is_local for each in self._by_address)
         last = max((each.address + each.size for each in self._by_address[-1:]), default=0)
         self._image = range(
             min(each.address for each in self._sections),
@@ -42,6 +45,9 @@ class LinkedAddresses(Addresses):
             for address, field in each.relocated.items()
             if (name := field.symbol or binary.imports.get(address))
         }
+        self.is_position_independent &= not self._is_placed
+        self.preemptible = frozenset(x.name for x in self._by_address if x.is_preemptible)
+        self.through_table = self.preemptible.union(binary.imports.values(), binary.optional)
 
     def completed(
         self, instruction: Instruction, section: Section, at: int, end: int
@@ -81,8 +87,25 @@ class LinkedAddresses(Addresses):
         if section.read_only and (owner := self.owner(address)):
             field = section.relocated.get(owner.address)
             is_copied_in = field and self._anchors.get(field.symbol) == owner.address
-            return not is_copied_in and not owner.is_replaceable
+            return not (is_copied_in or owner.is_replaceable or owner.address in self._looked_up)
         return section.read_only
+
+    @cached_property
+    def _looked_up(self) -> set[int]:
+        """The addresses of symbols that the file leaves to the loader, which may find others."""
+        fields = (field for each in self._sections for field in each.relocated.values())
+        names = {field.symbol.partition("@")[0] for field in fields}
+        return {self._anchors[name] for name in names & self.preemptible}
+
+    def in_one_object(self, a: Term, b: Term) -> bool:
+        first, second = self.cell(a), self.cell(b)
+        if not (first and second and first.anchor == ORIGIN):
+            return False
+        low, high = sorted((first.offset, second.offset))
+        if owner := self.owner(low):
+            return high <= owner.address + owner.size
+        section = self._section_with(low)  # of literals, which have no symbols
+        return section is not None and section.read_only and high <= section.end
 
     def _filled(self, section: Section, address: int) -> Term | None:
         """What the loader puts in a field."""
@@ -94,34 +117,55 @@ class LinkedAddresses(Addresses):
 
     def of(self, name: str) -> Term:
         address = self._symbol(name).address
-        return const(address, self.isa.word) if self._is_placed else self._origin + address
+        return symbol(name, self.isa.word) if name in self.preemptible else self._origin + address
 
-    def named(self, number: Term) -> Term:
+    def named(self, number: Term, use: Use) -> Term:
         is_address, address = self._origin in leaves([number]), linear_form(number)[1]
         is_wide = number.is_const and number.width >= 32
         if not is_address and not (self._is_placed and is_wide and address in self._image):
             return number
+        if slot := self._slot(address):
+            return slot
         owner = None if address == self._binary.table else self.owner(address)
-        if not owner or owner.is_local or not self._is_certainly_in(owner, address):
+        if not owner or owner.is_local or address == owner.address + owner.size:
             raise self._nameless(address)
+        if owner.is_preemptible:
+            raise InputError(f"it is bound to this file's {owner.name}, and by name would not be")
+        if not is_address and use is Use.OTHER:
+            raise _doubt(f"{address:#x} may be a number or an address in {owner.name}")
+        if use is not Use.ACCESSED and (other := self._rival(owner, address)):
+            raise _doubt(f"{address:#x} may count from {owner.name} or from {other}")
         named = symbol(owner.name, self.isa.word)
         short = named if is_address else sext(extract(named, 0, 32), number.width)
         return short + (address - owner.address)
+
+    def _slot(self, address: int) -> Term | None:
+        name = self.slots.get(address) if self.is_position_independent else None
+        return symbol(name + SLOT, self.isa.word) if name else None
+
+    def _rival(self, owner: Symbol, address: int) -> str:
+        """Another array that the address may count from, as its end or `table-4` does."""
+        if address != owner.address:
+            return "what lies beside it"
+        word = self.isa.word // 8
+        near = self.owner(address - 1), self.owner(address + word), self.owner(address + word // 2)
+        arrays = (x for x in near if x and x.size > word and not x.is_function)
+        touching = (x for x in arrays if x.address != address <= x.address + x.size)
+        return "" if owner.is_function else next((x.name for x in touching), "")
+
+    def symbols_at(self, address: int) -> list[Symbol]:
+        """Those that start there, with the best to link by last."""
+        start = bisect_left(self._by_address, address, key=_ADDRESS)
+        return self._by_address[start : bisect_right(self._by_address, address, key=_ADDRESS)]
 
     def is_table(self, value: Term) -> bool:
         return self._binary.table is not None and value is self._origin + self._binary.table
 
     def owner(self, address: int) -> Symbol | None:
         """An array's end counts as within it."""
-        end = bisect_right(self._by_address, address, key=lambda each: each.address)
+        end = bisect_right(self._by_address, address, key=_ADDRESS)
         before = reversed(self._by_address[max(0, end - _NESTED_SYMBOLS) : end])
         return next((x for x in before if x.size and address <= x.address + x.size), None)
-
-    def _is_certainly_in(self, owner: Symbol, address: int) -> bool:
-        """Right after a symbol may lie a literal, or in a stripped file a local variable."""
-        section = self._section_with(owner.address)
-        all_is_named = self._names_locals and not (section and section.read_only)
-        return address < owner.address + owner.size or all_is_named
 
     def _nameless(self, address: int) -> InputError:
         owner = self.owner(address)
@@ -145,3 +189,11 @@ class LinkedAddresses(Addresses):
     def _held(self, section: Section, address: int, size: int) -> int:
         start = address - section.address
         return int.from_bytes(section.data[start : start + size], self.isa.byte_order)
+
+
+def _preference(each: Symbol) -> tuple[int, int, bool, bool]:
+    return each.address, each.size, not each.is_local, not each.is_preemptible
+
+
+def _doubt(cause: str) -> InputError:
+    return InputError(f"{cause}; give the object file, whose relocations say which")

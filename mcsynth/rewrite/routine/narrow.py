@@ -21,6 +21,7 @@ from ...machine.dataflow import dataflow
 from ...machine.liveness import live_before
 from ...machine.operands import is_encodable
 from ...term import Term, const, extract, insert, offset
+from .code_model import fits_code_model
 from .facts import STACK
 from .forms import movers, with_operands
 from .graph import Step
@@ -63,6 +64,9 @@ class Needs:
         return [at for at in cpu.assigned if self.bits.get(at)]
 
     def stores_of(self, cpu: KnowingCpu) -> bool:
+        """Whether its accesses are needed. Only a slice drops a load that others may see."""
+        if cpu.is_pinned or (cpu.world.folds and cpu.shared):
+            return True
         return (self.memory and cpu.writes_outside) or not self.frame.isdisjoint(cpu.stored)
 
 
@@ -93,23 +97,31 @@ def narrowed(step: Step, needs: Needs) -> Program:
 
 def _carried(step: Step) -> Instruction:
     """As it is, but for an address that is known."""
-    instruction, isa = step.instruction, step.cpu.isa
+    instruction = step.instruction
     addresses = [each for each in instruction.operands if isinstance(each, Address)]
     variants = (
         replace(instruction, operands=(x,)) for at in addresses for x in _restated(step, at)
     )
-    return next((each for each in variants if is_encodable(isa, (each,))), instruction)
+    return next((each for each in variants if _can_write(step, (each,))), instruction)
+
+
+def _can_write(step: Step, program: Program) -> bool:
+    addresses = step.cpu.world.routine.addresses
+    fits = all(fits_code_model(addresses, each) for each in program)
+    return fits and is_encodable(addresses.isa, program)
 
 
 def _narrowed(step: Step, live: Mapping[Location, int], stores: bool) -> Program:
     cpu, instruction, stack = step.cpu, step.instruction, step.cpu.isa.stack_pointer
+    if cpu.is_pinned:
+        return (instruction,)
     drops = (cpu.stored_values and not stores) or instruction.form.jumps
     drops = drops or any(at.width > 1 and at not in live for at in cpu.assigned)
     results = [cpu.peek(at) for at in live if at is not stack] + cpu.stored_values * stores
     is_address = any(is_linked(value) and not value.is_const for value in results)
     if drops or is_address or (cpu.world.folds and any(map(_is_partly_known, results))):
         parts = [_setting(step, at, live[at]) for at in sorted(live, key=lambda at: at is stack)]
-        parts = [_storing(step), *parts] if stores else parts
+        parts = [_storing(step), *parts] if stores and cpu.stored_values else parts
         program = tuple(filter(None, parts))
         if None not in parts and _does(program, step, live, stores):
             return program
@@ -125,13 +137,14 @@ def _is_partly_known(value: Term) -> bool:
 
 def _does(program: Program, step: Step, live: Mapping[Location, int], stores: bool) -> bool:
     wanted, got = step.cpu, KnowingCpu(step.cpu.world, step.cpu.facts)
-    if not is_encodable(wanted.isa, program):
+    if not _can_write(step, program):
         return False
     got.run(program)
     return (
         all(_agree(wanted, got, at, bits) for at, bits in live.items())
         and set(got.assigned) <= set(wanted.assigned)
         and (not stores or (got.memory, got.stored) == (wanted.memory, wanted.stored))
+        and (not stores or got.shared == wanted.shared)
     )
 
 

@@ -9,6 +9,7 @@ from functools import reduce
 
 from ...machine import Program
 from .graph import Graph, Node, Step
+from .influence import waiting_loops
 from .narrow import Kept, Needs, narrowed
 from .stack import stack_distance
 
@@ -48,7 +49,7 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
     """When specializing, every branch stays, so that the result ends only if the original does."""
     deciding = {node for node in graph.nodes if node.branch and graph.world.folds}
     blocks = {node: Pruned([], Needs(), Needs()) for node in graph.nodes}
-    sources = graph.predecessors
+    sources, waits = graph.predecessors, waiting_loops(graph)
     skips_steps = narrow is narrowed and graph.knows_stack_pointer
     waiting = dict.fromkeys(graph.nodes)
     while True:
@@ -57,7 +58,9 @@ def prune(graph: Graph, results: Needs, narrow: Narrower = narrowed) -> Slice:
             node, _ = waiting.popitem()
             ahead = (blocks[each].before if each else results for each in node.successors)
             after, old = reduce(Needs.__or__, ahead, Needs()), blocks[node].before
-            if node.branch and after.registers_of(node.branch.cpu):
+            if node.branch and (
+                after.registers_of(node.branch.cpu) or (after.memory and node in waits)
+            ):
                 deciding.add(node)
             blocks[node] = _pruned(node, after, node in deciding, old, narrow)
             if blocks[node].before != old:

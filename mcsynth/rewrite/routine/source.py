@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,11 +32,17 @@ def cell_at(address: Term) -> Cell | None:
     if not addends:
         return Cell("", number)
     (anchor, factor), *others = addends.items()
-    if anchor.op is SEXT and anchor.args[0].op is EXTRACT:  # as a short field holds a symbol
+    if anchor.op is SEXT and _is_short_field(anchor.args[0]):
         anchor = anchor.args[0].args[0]
     if others or factor != 1 or anchor.op is not SYMBOL:
         return None
     return Cell(anchor.name, to_signed(number, address.width))
+
+
+def _is_short_field(term: Term) -> bool:
+    """Whether it is the low 32 bits of a symbol, which a linker checks to be all of it."""
+    is_low_half = term.op is EXTRACT and (term.value, term.width) == (0, 32)
+    return is_low_half and not term.args[0].name.startswith(UNLINKED)
 
 
 def is_linked(value: Term) -> bool:
@@ -43,14 +51,25 @@ def is_linked(value: Term) -> bool:
     return cell is not None and not cell.anchor.startswith(UNLINKED)
 
 
+class Use(Enum):
+    """What an instruction shows of a number in it."""
+
+    ACCESSED = auto()  # memory is read or written exactly there
+    INDEXED = auto()  # it is an address, and an index is added to it
+    OTHER = auto()
+
+
 class Addresses:
     """What numbers and symbols stand for in a snippet: nothing but themselves."""
 
     numeric_anchors: tuple[str, ...] = ("",)  # of the cells that a plain number can point to
     optional: frozenset[str] = frozenset()  # weak symbols, which may stay undefined
+    through_table: frozenset[str] = frozenset()  # symbols that only the global offset table reaches
 
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
+        # Whether the result must hold no absolute address. That takes relative operands.
+        self.is_position_independent = bool(isa.flow and not isa.flow().counts_from_table)
 
     def cell(self, address: Term) -> Cell | None:
         return cell_at(address)
@@ -59,10 +78,14 @@ class Addresses:
         """What read-only memory holds."""
         return None
 
+    def in_one_object(self, a: Term, b: Term) -> bool:
+        """Whether both addresses are known to lie within one variable, or at its end."""
+        return False
+
     def of(self, name: str) -> Term:
         return symbol(name, self.isa.word)
 
-    def named(self, number: Term) -> Term:
+    def named(self, number: Term, use: Use) -> Term:
         """An operand, said so that it means the same when the code is linked anew."""
         return number
 
@@ -115,8 +138,16 @@ class Routine:
     def comes_back(self, callee: Term, following: int) -> bool:
         return True
 
-    def may_pass_anything(self, callee: Term) -> bool:
-        """Only the C library is known to follow the ABI; others may be `regparm` or `fastcall`."""
+    def may_pop(self, callee: Term | None, address: int) -> bool:
+        """Whether the call at an address may remove arguments from the stack."""
+        return False
+
+    def is_own(self, callee: Term) -> bool:
+        """Whether the compiler saw the callee, and may keep values in registers that it spares."""
+        return False
+
+    def lets_exceptions_pass(self, calls: Iterable[int]) -> bool:
+        """Whether an exception gets through nested calls, each given by an address within it."""
         return False
 
     def place(self, address: int) -> str:

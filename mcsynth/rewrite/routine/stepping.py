@@ -33,6 +33,8 @@ def advance(world: World, address: int, facts: Facts) -> Advance:
         target = KnowingCpu(world, facts)[operands[0]]
         if callee := routine.callee(target, is_call=True):
             return _call(world, address, facts, callee, following)
+    if world.is_ordered and instruction.form.mnemonic == "xchg" and len(set(operands)) == 1:
+        raise InputError("an exchange that does nothing is a request to an emulator, like Valgrind")
     cpu = _after(world, facts, instruction)
     if len(cpu.returns) > _DEEPEST_CALLS:
         raise InputError(f"calls nest more than {_DEEPEST_CALLS} deep; is it recursive?")
@@ -78,6 +80,8 @@ def _call(world: World, address: int, facts: Facts, callee: Term, back: int) -> 
     """A slice is for runs that return, so it has no use for a call that does not."""
     branching, routine = world.isa.branching, world.routine
     assert branching
+    callers = (routine.destination(each, 0) for _, each in facts.returns)
+    unwinds = routine.lets_exceptions_pass(each - 1 for each in (*callers, back))
     returns = routine.comes_back(callee, back)
     if not returns and not world.folds:
         return [], []
@@ -87,7 +91,10 @@ def _call(world: World, address: int, facts: Facts, callee: Term, back: int) -> 
         instruction = jump(branching.call, callee)
     else:
         instruction = branching.indirect_call(routine.fetch(address)[1].operands[0])
-    step = Step(address, instruction, _after(world, facts, instruction), is_last=not returns)
+    cpu = _after(world, facts, instruction)
+    if unwinds and not returns:
+        cpu.unwind()
+    step = Step(address, instruction, cpu, is_last=not returns, unwinds=unwinds)
     return [step], [back] if returns else None
 
 

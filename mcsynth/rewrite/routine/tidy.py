@@ -42,7 +42,7 @@ def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
             kept = Kept.of(kept.step, next(choices, kept.instruction), kept.after)
         before = dict(cpu.written)
         cpu.run([kept.instruction])
-        if before != cpu.written or alone.stored_values:
+        if before != cpu.written or alone.stored_values or alone.shared:
             yield kept
 
 

@@ -10,14 +10,16 @@ from functools import cached_property
 from hashlib import sha256
 
 from ...errors import InputError
-from ...machine import Instruction
+from ...machine import ORIGIN, Instruction
 from ...machine.operands import mapped
 from ...program import Binary
 from ...program.image import Field, Section
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol, to_signed
 from .linked import LinkedAddresses
+from .source import Use
 
 _LARGEST_COPY = 1 << 16  # bytes
+_NAMELESS = ".origin_"
 
 
 class ObjectAddresses(LinkedAddresses):
@@ -27,9 +29,16 @@ class ObjectAddresses(LinkedAddresses):
         super().__init__(binary, read_only)
         self._function, self._copies = function, dict[str, bytes]()
         self._table = binary.table or 0
-        # The origin again, for what counts from the table: the usual one would cancel out.
-        self._nameless_origin = symbol(".origin", binary.isa.word)
-        self._anchors[self._nameless_origin.name] = 0
+        fields = [field for each in binary.sections for field in each.relocated.values()]
+        direct = {x.symbol.removesuffix("@GOTOFF") for x in fields}
+        is_absolute = any(
+            x.size == 4 and x.symbol and not x.relative and "@" not in x.symbol for x in fields
+        )
+        if is_absolute or not self.preemptible.isdisjoint(direct):  # so it is not for a library
+            self.through_table -= self.preemptible
+            self.preemptible = frozenset()
+        self.through_table -= direct
+        self.is_position_independent &= not is_absolute
 
     def completed(
         self, instruction: Instruction, section: Section, at: int, end: int
@@ -47,12 +56,15 @@ class ObjectAddresses(LinkedAddresses):
         elif name:
             addend = field.addend + (end - at) * field.relative
             anchor, addend = self._anchored(name, addend, address)
+        elif field.target in self.preemptible and instruction.form.jumps:
+            target = self.of(field.target) + (held + end - self._anchors[field.target])
+            return Instruction(instruction.form, (target, *instruction.operands[1:]))
         elif not field.relative and self._binary.section_at(held):
             anchor, addend = self._origin, held
         else:
             return instruction  # a distance, which counts from where the instruction is
-        if from_table and anchor is self._origin:
-            anchor = self._nameless_origin
+        if from_table and anchor is self._origin:  # which would cancel out
+            anchor = self._nameless_anchor(0)
 
         def completed(term: Term) -> Term:
             if term.width < 32 or (linear_form(term)[1] - shown) % (1 << 32):
@@ -83,7 +95,7 @@ class ObjectAddresses(LinkedAddresses):
         anchor, addend = self._anchored(name, 0, self._symbol(name).address)
         return anchor + addend
 
-    def named(self, number: Term) -> Term:
+    def named(self, number: Term, use: Use) -> Term:
         """In the result the table lies at 0, so what counts from it becomes an address."""
         addends, distance = linear_form(number)
         if self.is_table(number):
@@ -91,9 +103,19 @@ class ObjectAddresses(LinkedAddresses):
         if addends.get(self._origin) == number.ones and len(addends) == 2:
             [anchor] = addends.keys() - {self._origin}
             number = anchor + (distance + self._table)
-        if {self._origin, self._nameless_origin}.isdisjoint(leaves([number])):
+        names = (each.name for each in leaves([number]))
+        anchor_name = next((x for x in names if x == ORIGIN or x.startswith(_NAMELESS)), None)
+        if anchor_name is None:
             return number
-        raise self._nameless(linear_form(number)[1])
+        address = self._anchors.get(anchor_name, 0) + linear_form(number)[1]
+        if slot := self._slot(address):
+            return slot
+        raise self._nameless(address)
+
+    def _nameless_anchor(self, address: int) -> Term:
+        """Each section has its own, since only the linker knows how far apart they lie."""
+        self._anchors[name := f"{_NAMELESS}{address:x}"] = address
+        return symbol(name, self.isa.word)
 
     def copy(self, name: str) -> bytes | None:
         return self._copies.get(name)
@@ -104,12 +126,15 @@ class ObjectAddresses(LinkedAddresses):
         if not (known.is_local if known else name.startswith(".")):
             return symbol(name, word), addend
         section = self._section_with(address - addend)
+        if self._binary.section_at(address - addend):
+            return self._origin, address
         if (
             not section
             or not self._may_copy(section)
             or (self._is_in(name, addend) and name in self._shared)
         ):
-            return self._origin, address
+            start = section.address if section else address - addend
+            return self._nameless_anchor(start), address - start
         start, data = 0, section.data
         if section.name.startswith(".rodata.str1."):  # a linker may part these strings too
             first, last = sorted(max(0, at - section.address) for at in (address, address - addend))

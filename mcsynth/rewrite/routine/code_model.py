@@ -1,0 +1,75 @@
+"""Operands as the result will have them: by name, and in a way that links as the original does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...machine import (
+    Address,
+    ImmediateKind,
+    Instruction,
+    Location,
+    MemoryKind,
+    Operand,
+    RegisterKind,
+)
+from ...term import Term, leaves, symbol
+from .forms import movers, with_operands
+from .linked import SLOT
+from .source import Addresses, Use
+
+
+def named(addresses: Addresses, instruction: Instruction) -> Instruction:
+    """With a symbol in place of each address of the original file."""
+
+    def with_name(operand: Operand) -> Operand:
+        if isinstance(operand, Location):
+            return operand
+        if isinstance(operand, Term):
+            return addresses.named(operand, Use.OTHER)
+        use = Use.INDEXED if operand.index else Use.ACCESSED
+        if operand.base or not (operand.width or instruction.form.verbatim):
+            use = Use.OTHER
+        return replace(operand, displacement=addresses.named(operand.displacement, use))
+
+    return replace(instruction, operands=tuple(map(with_name, instruction.operands)))
+
+
+def fits_code_model(addresses: Addresses, instruction: Instruction) -> bool:
+    """Whether a new instruction links wherever the original does, after `through_table`."""
+    if not addresses.is_position_independent or _table_symbol(addresses, instruction):
+        return True
+    for operand in instruction.operands:
+        if isinstance(operand, Term) and leaves([operand]):
+            return False
+        if isinstance(operand, Address) and (symbols := leaves([operand.displacement])):
+            is_slot = any(each.name.endswith(SLOT) for each in symbols)
+            if operand.base or operand.index or (is_slot and operand.displacement not in symbols):
+                return False
+            if any(each.name in addresses.through_table for each in symbols):
+                return False
+    return True
+
+
+def through_table(addresses: Addresses, instruction: Instruction) -> Instruction:
+    """An instruction that takes the address of another file's symbol loads it from its slot."""
+    if not (name := _table_symbol(addresses, instruction)):
+        return instruction
+    isa, register = addresses.isa, instruction.operands[0]
+    move = Instruction(movers(isa)[RegisterKind, ImmediateKind, isa.word])
+    return next(
+        with_operands(isa, move, (register, Address(isa.word, symbol(name + SLOT, isa.word))))
+    )
+
+
+def _table_symbol(addresses: Addresses, instruction: Instruction) -> str:
+    """The symbol whose address the instruction takes, if only the table holds that address."""
+    isa = addresses.isa
+    if not addresses.is_position_independent:
+        return ""
+    if instruction.form is not movers(isa)[RegisterKind, MemoryKind, isa.word]:
+        return ""
+    source = instruction.operands[1]
+    assert isinstance(source, Address)
+    name = "" if source.base or source.index else source.displacement.name
+    return name if name in addresses.through_table else ""
