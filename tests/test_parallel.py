@@ -50,6 +50,25 @@ def test_a_cluster_loses_one_job_and_improves_windows(cluster):
     assert change.code.data == b""
 
 
+def test_a_lost_scheduler_costs_one_line_and_no_result_so_far(caplog, monkeypatch):
+    monkeypatch.setattr("mcsynth.parallel.cluster._SECONDS_TO_CONNECT", 3)
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with (
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=1, protocol="tcp", **options
+        ) as own,
+        open_executor(scheduler=own.scheduler_address) as executor,
+    ):
+        results = executor.map(abs, range(-1000, 0))
+        assert next(results) == 1000
+        own.close()
+        assert len(list(results)) < 999 and executor.disconnected
+        assert not list(executor.map(abs, [1]))
+    [said] = (each.message for each in caplog.records if each.name == "mcsynth")
+    assert "lost the Dask scheduler" in said
+
+
 def test_a_bad_address_is_bad_input():
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="no Dask scheduler"), open_executor(scheduler="no://way"):

@@ -18,6 +18,7 @@ from ..files import Output, check_destinations, reporting, write_atomically, wri
 from ..machine import Cost, Isa, split_names
 from ..program import Binary, is_binary, load_binary
 from ..program.analysis import Analysis, analyse
+from ..program.binary import LTO_SECTIONS, LTO_WITHOUT_CODE
 from ..program.certificate import certify, confirm, read_certificate
 from ..program.profile import read_profile
 from ..proof import Proved, Refuted
@@ -76,7 +77,7 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
             heat = in_time(budget, lambda: _heat(analysis, options))
             for_search = Budget(seconds=budget.seconds_left * _SHARE_FOR_SCAN)
             survey = scanner.survey(analysis, heat, for_search)
-            if not scanner.executor.interrupted:
+            if not scanner.executor.has_stopped:
                 kept.keep(survey, ran_out=for_search.exhausted)
     describer = Describer(program, _cost(program.isa, options), padded=False)
     findings = [
@@ -124,16 +125,21 @@ def rewrite_file(
 def _rewrite_assembly(
     source: Source, path: Path, options: FileOptions, budget: Budget, start: float, keep_stack: bool
 ) -> RewrittenAssembly:
-    from ..rewrite.assembly import read_assembly, rewrite_assembly
+    from ..rewrite.assembly.apply import rewrite_assembly
+    from ..rewrite.assembly.passages import read_assembly
 
     old = in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
     with _scanner(old.isa, options, budget, in_place=False) as scanner:
         new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
     write_atomically(path, new.data, mode=file_mode(source))
+    message = f"its code had {old.size} bytes and now has {new.size}"
+    if LTO_SECTIONS in old.object.data:
+        discarded = f"{message}, but a link with -flto makes new code in its place"
+        message = discarded if old.size else LTO_WITHOUT_CODE
     return RewrittenAssembly(
         source.name,
         output=str(path),
-        message=f"its code had {old.size} bytes and now has {new.size}",
+        message=message,
         bytes_before=old.size,
         bytes_after=new.size,
         **_report(old.isa, coverage, findings, scanner, start),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from ..term import Term, subterms
+from ..term import FALSE, Term, subterms
 from ..term.operators import ADD, AND, CONCAT, EXTRACT, ITE, MUL, NOT, OR, SUB, XOR
 from .cpu import BlockCpu, Cpu
 from .instruction import Instruction, Program
@@ -48,6 +48,13 @@ def is_dead(isa: Isa, instruction: Instruction, after: Live) -> bool:
     """Whether it stores nothing, and writes no register or flag that matters."""
     cpu = _effects(isa, instruction)
     return cpu.memory is isa.initial_memory and not any(after.get(at) for at in cpu.written)
+
+
+def is_idle(isa: Isa, instruction: Instruction) -> bool:
+    """Whether it does nothing at all, as a copy of a register to itself."""
+    cpu = _effects(isa, instruction)
+    is_inert = not cpu.accesses and not cpu.exits and cpu.faults is FALSE
+    return is_inert and all(new is at.initial for at, new in cpu.written.items())
 
 
 def inputs_of(isa: Isa, instruction: Instruction) -> Live:

@@ -1,5 +1,6 @@
 """Jobs on a Dask cluster."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
@@ -8,6 +9,8 @@ from ..budget import Budget
 from ..errors import InputError
 from .executor import Done, Lost
 from .workers import Workers
+
+log = logging.getLogger("mcsynth")
 
 _SECONDS_TO_CONNECT = 10
 
@@ -19,12 +22,14 @@ class Cluster(Workers):
             import distributed
         except ImportError:
             raise InputError("--scheduler needs Dask: pip install 'mcsynth[dask]'") from None
+        # It logs a lost scheduler with tracebacks, and `_result` says that in one line.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         seconds = min(_SECONDS_TO_CONNECT, max(budget.seconds_left, 1))
         try:
             self._client = distributed.Client(address, timeout=seconds, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers there: {error}", address) from None
-        self._death = distributed.KilledWorker
+        self._address, self._death = address, distributed.KilledWorker
         self._pool = self._client.get_executor(pure=False)
         if not (workers := len(self._client.nthreads())):
             self._client.close()
@@ -32,7 +37,11 @@ class Cluster(Workers):
         self.capacity = 2 * workers  # one job is on its way while another runs
 
     def _submit(self, job: Callable[[], Done]) -> Future[Done]:
-        future: Future[Done] = self._pool.submit(job)
+        future: Future[Done] = Future()
+        try:
+            future = self._pool.submit(job)
+        except Exception as error:
+            future.set_exception(error)
         return future
 
     def _wait(self, running: list[Future[Any]], seconds: float) -> None:
@@ -42,7 +51,15 @@ class Cluster(Workers):
         return False
 
     def _result(self, future: Future[Done]) -> Done | Lost:
-        return Lost() if isinstance(future.exception(), self._death) else future.result()
+        if not future.cancelled() and not future.exception():
+            return future.result()
+        if not future.cancelled() and self._client.status == "running":
+            return Lost() if isinstance(future.exception(), self._death) else future.result()
+        if not self.disconnected:
+            message = "warning: lost the Dask scheduler at %s, so the search ends early"
+            log.warning(message, self._address)
+        self.disconnected = True
+        return Lost("the Dask scheduler was lost")
 
     def close(self) -> None:
         self._pool.shutdown(wait=False)

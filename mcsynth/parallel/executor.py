@@ -27,6 +27,12 @@ class Executor:
 
     def __init__(self, budget: Budget | None = None) -> None:
         self.interrupted, self._budget = False, budget or Budget()
+        self.disconnected = False  # from its workers, for good
+
+    @property
+    def has_stopped(self) -> bool:
+        """Whether it starts no more jobs."""
+        return self.interrupted or self.disconnected
 
     def map(
         self,

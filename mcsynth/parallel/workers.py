@@ -36,7 +36,7 @@ class Workers(Executor, ABC):
         while True:
             try:
                 running = [each for each in running if not each.done()]
-                free = 0 if self.interrupted else self.capacity - len(running)
+                free = 0 if self.has_stopped else self.capacity - len(running)
                 for item in islice(waiting, free):
                     with uninterrupted():
                         started.append(self._submit(partial(_watched, work, item, patience)))

@@ -25,23 +25,29 @@ from .windows import Site, Window, named_bits
 _DISTANCE = 4  # bytes, in an operand that counts from the program counter
 
 
-def analyse(binary: Binary, *, in_place: bool = False, budget: Budget | None = None) -> Analysis:
+def analyse(
+    binary: Binary,
+    *,
+    in_place: bool = False,
+    budget: Budget | None = None,
+    transparent: Sequence[int] | None = None,
+) -> Analysis:
     """An object file's windows hold relocations, unless its bytes are to change `in_place`.
 
+    With `transparent`, instructions at any other address are opaque: they read everything.
     Nothing is known until all the code is read, so a budget that ends before raises `TimeoutError`.
     """
-    return Analysis(
-        list_program(binary, budget or Budget()), binary.kind == "object" and not in_place
-    )
+    listing = list_program(binary, budget or Budget())
+    return Analysis(listing, binary.kind == "object" and not in_place, transparent)
 
 
 class Analysis:
     """Entries and calls are found at once, and a function's liveness when it is asked for."""
 
-    def __init__(self, listing: Listing, symbolic: bool) -> None:
+    def __init__(self, listing: Listing, symbolic: bool, transparent: Sequence[int] | None) -> None:
         self._listing, self._symbolic = listing, symbolic
         self.binary = binary = listing.binary
-        self._entries = Entries(listing, symbolic)
+        self._entries = Entries(listing, symbolic, transparent)
         self._effects = Effects(binary.isa, listing.shapes)
         self._calls = Calls(listing, self._entries, self._effects)
         self._frames: dict[int, list[Frame]] = defaultdict(list)
@@ -84,10 +90,12 @@ class Analysis:
             counts[reason] += int(sizes[region])
         understood = real & ~np.isin(listing.region, list(doubts))
         plain, unknown = listing.having(Role.PLAIN), listing.having(Role.BARRIER)
+        pinned, opaque = self._entries.pinned, self._entries.opaque
         for reason, marks in (
             ("jumps, calls and returns", ~plain & ~unknown),
             ("not modelled", unknown),
-            ("needed as they are by linking or hardening", plain & self._entries.pinned),
+            ("needed as they are by linking or hardening", plain & pinned),
+            ("in inline assembly, markers or reach of a landing pad", plain & opaque & ~pinned),
         ):
             counts[reason] = int(np.count_nonzero(marks & understood))
         return dict((+counts).most_common())
@@ -104,6 +112,11 @@ class Analysis:
         """The bits that may matter at an instruction; all of them, where nothing is known."""
         bits, found = self._effects.bits, self._locate(address)
         return bits.unpack(found[0].live[found[1]] if found else bits.everything)
+
+    def may_push(self, address: int) -> bool:
+        """Whether the word below the stack pointer is dead, from here to the end of the run."""
+        found = self._locate(address)
+        return bool(found and found[0].may_push(found[1]))
 
     def sites(self, max_instructions: int, first: Sequence[int] = ()) -> Iterator[Site]:
         """By address and with no overlap, but the functions around the addresses `first` lead.

@@ -6,6 +6,11 @@ from itertools import pairwise
 from ..errors import InputError
 from .image import Binary
 
+LTO_SECTIONS = b".gnu.lto_"  # how the names of those start that hold gcc's intermediate code
+LTO_WITHOUT_CODE = (
+    "it was compiled with -flto and holds no machine code; use -fno-lto, or give the linked program"
+)
+
 
 def is_binary(data: bytes) -> bool:
     return data.startswith(b"\x7fELF") or _is_pe(data)
@@ -25,6 +30,8 @@ def load_binary(data: bytes, file: str) -> Binary:
             binary = (load_pe if _is_pe(data) else load_elf)(data, file)
     except InputError as error:
         raise InputError(error.cause, file) from None
+    if not binary.sections and LTO_SECTIONS in data:
+        raise InputError(LTO_WITHOUT_CODE, file)
     if not binary.sections:
         raise InputError("it has no sections of code; it may be cut short", file)
     for section, following in pairwise(binary.sections):

@@ -5,14 +5,15 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
-from ..machine import Cpu, Instruction, Isa
+from ..machine import Code, Cpu, Instruction, Isa
 from ..machine.flow import Flow, Role
 from .calls import Calls
 from .effects import Bits, Effects
 from .entries import Entries
 from .listing import CALLS, ENDINGS, JUMPS, Listing
+from .stack_frame import copies_of, may_address_below_stack, may_read_below_stack
 from .unwind import Frame
 
 
@@ -36,17 +37,23 @@ class Body:
         self._shapes: list[int] = listing.shape[span].tolist()
         self._effects = [effects[shape] for shape in self._shapes]
         for place, role in enumerate(self._roles):
-            if role in CALLS or role == Role.RETURN:
+            if entries.opaque[span.start + place]:
+                self._roles[place] = Role.BARRIER if role == Role.PLAIN else role
+                self._effects[place] = effects.barrier
+            elif role in CALLS or role == Role.RETURN:
                 self._effects[place] = calls.effect(span.start + place)
             elif role == Role.PLAIN and entries.pinned[span.start + place]:
                 self._roles[place], self._effects[place] = Role.BARRIER, effects.barrier
         self._cuts: list[bool] = [*entries.marked[span].tolist(), True]
         self.keeps = [0] * len(self._roles)  # what an unwinder reads
-        self.frame = [effects.bits.stack_pointer] * len(self._roles)  # what points into the frame
+        # What points into the frame, if that is private: none of its addresses escapes.
+        self.frame = [effects.bits.stack_pointer] * len(self._roles)
         self._frame_pointer = effects.bits.of([listing.flow.frame_pointer])
         self._keep_frame_pointer(is_described=bool(frames))
         for frame in frames:
             self._keep_unwinding(frame)
+        if region not in entries.with_own_frame or self._frame_may_escape():
+            self.frame = [0] * len(self._roles)
         self.live = self._liveness(entries.target[span].tolist())  # before each, and at the end
 
     def runs(self) -> Iterator[range]:
@@ -64,6 +71,50 @@ class Body:
         return self._roles[start] == Role.PLAIN and not any(
             map(self._ends_run, range(start, end - 1))
         )
+
+    def may_push(self, place: int) -> bool:
+        """Whether the word below the stack pointer is dead, from here to the end of the run.
+
+        It is if nothing can address it, or if a call overwrites it before anything may read it.
+        """
+        isa = self._bits.isa
+        if not isa.red_zone or self._leaves_red_zone_alone:
+            return True
+        while place < len(self._roles) and self._roles[place] == Role.PLAIN:
+            moves_stack = self._effects[place].written & self._bits.stack_pointer
+            if moves_stack or may_read_below_stack(isa, self._instruction(place)):
+                return False
+            place += 1
+        return self._roles[place : place + 1] == [Role.CALL]
+
+    @cached_property
+    def _leaves_red_zone_alone(self) -> bool:
+        plain = (place for place, role in enumerate(self._roles) if role == Role.PLAIN)
+        return set(self.frame) == {self._bits.stack_pointer} and not any(
+            may_address_below_stack(self._bits.isa, self._instruction(place)) for place in plain
+        )
+
+    def _instruction(self, place: int) -> Instruction:
+        """A plain instruction with its own constants, which its shape lacks."""
+        start, end = self.addresses[place : place + 2]
+        code = Code(self._listing.binary.code_at(start, end - start))
+        return self._bits.isa.codec.decode(code).program[0]
+
+    def _frame_may_escape(self) -> bool:
+        """Whether an address in the frame may get to memory or to another register."""
+        if Role.BARRIER in self._roles:
+            return True
+        listing, bits, holders = self._listing, self._bits, 0
+        for place, shape in enumerate(self._shapes):
+            holders |= self.frame[place]  # until it is set up, a frame pointer is the caller's
+            instruction = listing.shapes[shape].instruction
+            for register in (bits.isa.stack_pointer, listing.flow.frame_pointer):
+                if instruction and holders & bits.of([register]):
+                    known = self.frame[min(place + 1, len(self.frame) - 1)]
+                    copies = copies_of(bits.isa, instruction, register)
+                    if any(at is None or bits.of([at]) & ~known for at in copies):
+                        return True
+        return False
 
     def _ends_run(self, place: int) -> bool:
         return (

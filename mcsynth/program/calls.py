@@ -2,7 +2,7 @@
 
 A compiler may pass anything in any register to a function that it can see, and keep any register
 across the call, so these keep all registers alive. So does a call to another file, whose header may
-name any convention; only the C library is known to follow the ABI.
+name any convention. Only what the file binds to the C library is known to follow the ABI.
 Status flags are dead at both, unless code on the other side is seen to read them.
 """
 
@@ -44,9 +44,10 @@ class Calls:
     def _follow_abi(self, calls: list[int]) -> None:
         """A register that any call to an import loads and leaves unread is an argument anyway."""
         unused = self._bits.of(self._listing.flow.unused_by_calls)
+        standard = STANDARD & self._listing.binary.from_c_library
         for call in calls:
             target = self._target[call]
-            if self._import_of(call) in STANDARD:
+            if self._import_of(call) in standard:
                 unread = self._unread.get(target, unused)
                 self._unread[target] = unread & ~self._loaded_before(call, unread)
 

@@ -134,7 +134,9 @@ def stands_for(window: Window, code: Code, address: int, features: tuple[str, ..
     if needed := _features(snippet.program) - _features(window.program) - set(features):
         return _refuted(f"it needs {min(needed)}, which the certificate does not list")
     if snippet.returns or not window.admits(snippet.program):
-        return _refuted("it returns, or changes a register that unwinding relies on")
+        return _refuted(
+            "it returns, needs a new kind of relocation, or changes a register for unwinding"
+        )
     return check(spec, code, Budget(_PROOF_WORK), address)
 
 

@@ -99,7 +99,13 @@ def load_elf(data: bytes, file: str) -> Binary:
         linked.table,
         tuple(each for each in symbols if each.name and each.section is not None),
         frozenset(each.name for each in symbols if each.is_replaceable and each.section is None),
+        from_c_library=frozenset(text_of(e.name) for e in elf.imported_symbols if _is_of_glibc(e)),
     )
+
+
+def _is_of_glibc(symbol: lief.ELF.Symbol) -> bool:
+    version = symbol.symbol_version and symbol.symbol_version.symbol_version_auxiliary
+    return bool(version and text_of(version.name).startswith("GLIBC_"))
 
 
 def _target(elf: lief.ELF.Binary) -> Isa:

@@ -7,11 +7,14 @@ window. If code remains that no entry explains, its whole function is left.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ..machine.flow import Role
+from ..machine import Cpu, Isa
+from ..machine.flow import Role, Shape
+from ..machine.liveness import is_idle
+from ..term import FALSE
 from .image import Section
 from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
 
@@ -19,13 +22,17 @@ from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
 _TABLES = ((4, False), (8, False), (4, True))
 _WIDE_CONSTANT = 9  # bytes, at least, in an instruction that holds one of 64 bits
 _LONGEST_SEQUENCE = 4  # instructions that a linker rewrites as one
+_LONGEST_PREAMBLE = 4  # instructions before a marker, as the rotations of Valgrind's requests
 _TAKEN = "beside data or a label whose address is taken"
 
 
 class Entries:
-    """`marked` and `pinned` go by instruction; `doubts` says why a region is left."""
+    """`marked`, `pinned` and `opaque` go by instruction; `doubts` says why a region is left.
 
-    def __init__(self, listing: Listing, symbolic: bool) -> None:
+    An opaque instruction may mean more than the manual says, so it stays and reads everything.
+    """
+
+    def __init__(self, listing: Listing, symbolic: bool, transparent: Sequence[int] | None) -> None:
         """If `symbolic`, instructions may move whose relocations can be written as symbols."""
         self._listing, self._binary = listing, listing.binary
         self.doubts: dict[int, str] = {}
@@ -54,7 +61,13 @@ class Entries:
         entered = listing.marks(listing.starting(sure))
         pointed_at = listing.marks(np.concatenate([*self._pointed_at(taken)]))
         self._doubt_unexplained(entered | pointed_at & self._jumps_anywhere)
-        self._doubt_throwing([(site.start, site.end) for site in sites if site.landing])
+        caught = [(site.start, site.end) for site in sites if site.landing]
+        self._doubt_throwing(caught)
+        self.opaque = self._markers() | self._may_throw(caught)
+        if transparent is not None:
+            is_named = listing.marks(listing.starting(transparent))
+            self.opaque |= ~is_named & ~listing.having(Role.PADDING)
+        self.with_own_frame = self._with_own_frame()
         edges = [*self._binary.labels, *(edge for site in sites for edge in site[:2])]
         self.pointed_at = pointed_at
         # Control may come to these in some other way than by a direct jump or call.
@@ -226,9 +239,49 @@ class Entries:
         is_bare = np.searchsorted(calls, starts) == np.searchsorted(calls, ends)
         self._doubt(listing.holding(starts[is_bare]), "where a fault throws an exception")
 
+    def _may_throw(self, spans: list[tuple[int, int]]) -> Marks:
+        """Compilers join neighbouring call sites, so one with a call may cover faults as well."""
+        listing, covered = self._listing, np.zeros(len(self._listing), bool)
+        for span in spans:
+            covered[slice(*np.searchsorted(listing.address, _numbers(span)))] = True
+        if not covered.any():
+            return covered
+        may_fault = np.array([_may_fault(self._binary.isa, shape) for shape in listing.shapes])
+        throws: Marks = covered & may_fault[listing.shape]
+        return throws
+
+    def _markers(self) -> Marks:
+        """An instruction that does nothing, and is no padding, ends a signal to an emulator."""
+        listing, isa = self._listing, self._binary.isa
+        is_marker = [
+            bool(each.role == Role.PLAIN and each.instruction and is_idle(isa, each.instruction))
+            for each in listing.shapes
+        ]
+        marked = np.zeros(len(listing), bool)
+        for index in np.flatnonzero(np.array(is_marker)[listing.shape]).tolist():
+            marked[max(0, index - _LONGEST_PREAMBLE) : index + 1] = True
+        return marked
+
+    def _with_own_frame(self) -> set[int]:
+        """The regions that are seen to be entered by calls alone, unlike a function's cold part."""
+        listing = self._listing
+        targets = listing.holding(self.target)
+        is_known = targets != NOWHERE
+        exported = listing.holding(_numbers(self._binary.exported))
+        called = np.append(targets[is_known & listing.having(Role.CALL)], exported)
+        leaves = is_known & listing.having(*JUMPS) & (listing.region[targets] != listing.region)
+        regions = listing.region[called[called != NOWHERE]], listing.region[targets[leaves]]
+        return set(np.setdiff1d(*regions).tolist())
+
     def _wrapped(self, addresses: Numbers) -> Numbers:
         word = self._binary.isa.word
         return addresses % (1 << word) if word < 64 else addresses
+
+
+def _may_fault(isa: Isa, shape: Shape) -> bool:
+    if shape.role != Role.PLAIN or not shape.instruction:
+        return False
+    return shape.accesses or Cpu(isa).run([shape.instruction]).faults is not FALSE
 
 
 def _words(section: Section) -> Numbers:

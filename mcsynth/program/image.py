@@ -93,6 +93,7 @@ class Binary:
     table: int | None = None  # the global offset table
     symbols: tuple[Symbol, ...] = ()  # all that it defines, in code or in data
     optional: frozenset[str] = frozenset()  # weak names that nothing need define
+    from_c_library: frozenset[str] = frozenset()  # the imports that symbol versions bind to it
 
     @property
     def foreign_table(self) -> str | None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ..machine import Code, Cpu, Isa, Location, Program, find_isa
 from ..machine.liveness import Live, live_before
+from ..machine.references import Reference, links_like, references
 from ..spec import Spec, lift
 
 
@@ -21,7 +23,7 @@ class Window:
     isa: str
     code: Code
     live_out: tuple[tuple[str, int], ...]  # whole registers and flags, each with its live bits
-    frame: tuple[str, ...] = ()  # the registers that point into the function's frame at the start
+    frame: tuple[str, ...] = ()  # the registers that point into a private frame at the start
     # The registers that an unwinder reads. Only the last instruction may change them, here and
     # in a replacement, whose padding then goes in front.
     keeps: tuple[str, ...] = ()
@@ -70,8 +72,10 @@ class Window:
         )
 
     def admits(self, replacement: Program) -> bool:
-        """Whether unwinding works at each of its instructions, which no spec can say."""
-        return not self.disturbs_unwinding(replacement[:-1])
+        """Whether it links, and unwinding works at each of its instructions: no proof says so."""
+        known = _references(self.target, self.code)
+        links = links_like(self.target, replacement, known)
+        return links and not self.disturbs_unwinding(replacement[:-1])
 
     def disturbs_unwinding(self, program: Program) -> bool:
         return any(not _changed(self.target, (each,)).isdisjoint(self.keeps) for each in program)
@@ -99,6 +103,11 @@ def window_spec(window: Window) -> Spec:
 def named_bits(isa: Isa, live: Mapping[Location, int]) -> tuple[tuple[str, int], ...]:
     """Liveness as a window holds it."""
     return tuple((at.name, live[at]) for at in isa.locations if live.get(at))
+
+
+@lru_cache(maxsize=1 << 10)
+def _references(isa: Isa, code: Code) -> frozenset[Reference]:
+    return references(isa, isa.codec.decode(code).program)
 
 
 def _changed(isa: Isa, program: Program) -> set[str]:

@@ -85,7 +85,7 @@ def obligations(spec: Spec, cpu: Cpu, seen: Samples | None = None) -> list[Oblig
 
 
 def _events(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
-    """No fault; or for an ordered spec, the same faults and accesses outside the frame."""
+    """No fault; or for an ordered spec, the same faults, stores and shared loads."""
     if spec.frame is None:
         yield Obligation(~cpu.faults, "the code raises a divide fault")
         return

@@ -82,22 +82,19 @@ class Draft:
         return True
 
     def retake(self, step: Step) -> None:
-        """For a step that this run has already proved."""
+        """For a step that this run has already proved. `changes` does not rely on that."""
         edit, others = self._merged(step)
         self.steps.append(step)
         self._edits = sorted([edit, *others], key=lambda each: each.start)
         self._become(step.applied(self.program))
 
     def changes(self, budget: Budget) -> list[Change]:
-        """In place, each is proved at one go, as whoever checks a certificate will do it."""
+        """Each is proved at one go, against the window's own code and not the steps between."""
         return [
             Change(edit.start, edit.end, self.isa.codec.encode(edit.replacement))
             for edit in self._edits
-            if not self.in_place
-            or (
-                self._gains_after_padding(edit)
-                and _proved(self.window.part(edit.start, edit.end), edit.replacement, budget)
-            )
+            if (not self.in_place or self._gains_after_padding(edit))
+            and _proved(self.window.part(edit.start, edit.end), edit.replacement, budget)
         ]
 
     def _become(self, program: Program) -> None:

@@ -42,13 +42,13 @@ def improve(
     job = Job(settings, in_place, RuleCache() if callable(settings.cost) else cache)
     schedule = _Schedule(iter(windows), executor)
     rounds = range(len(job.rounds))
-    while time.time() < end - _LEAST_SECONDS and not executor.interrupted:
+    while time.time() < end - _LEAST_SECONDS and not executor.has_stopped:
         for number in rounds:
             now = time.time()
             schedule.run(replace(job, round=number, deadline=now + (end - now) * _SHARE_OF_A_ROUND))
         if not schedule.fresh and not any(map(schedule.due, rounds)):
             break
-    if schedule.lost and not executor.interrupted:
+    if schedule.lost and not executor.has_stopped:
         log.warning("warning: gave up %d windows whose workers died or hung", len(schedule.lost))
     return ((window, list(each.changes)) for window, each in schedule.reached.items())
 

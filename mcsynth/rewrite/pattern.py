@@ -97,7 +97,9 @@ class Pattern:
         number = operand.displacement if isinstance(operand, Address) else operand
         reach = math.inf if isinstance(operand, Address) or not number.is_const else _NEAR
         nearest = self._varying(operand) and self._nearest(number, reach)
-        value = ["near", *nearest] if nearest else ["number", number.value, number.width]
+        # A symbol that the pattern lacks has no dump, and `load` refuses what stands for it.
+        plain = ["number", number.value, number.width] if number.is_const else ["unknown"]
+        value = ["near", *nearest] if nearest else plain
         if isinstance(operand, Term):
             return value
         parts = map(self._dump, (operand.base, operand.index))
@@ -116,7 +118,9 @@ class Pattern:
                 return const(value, min(width, isa.word))
             case ["address", width, number, base, index, scale]:
                 return Address(width, *map(self._load, (number, base, index)), scale)  # type: ignore[call-arg]
-        return None
+            case None:
+                return None
+        raise ValueError(f"{row!r} is no operand")
 
 
 def _is_round(number: int) -> bool:

@@ -19,7 +19,7 @@ from .draft import Change
 from .findings import Place
 from .scan import UNREACHED, Coverage, Scanner, Survey
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)

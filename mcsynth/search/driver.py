@@ -14,7 +14,7 @@ from .advice import advice
 from .examples import examples
 from .portfolio import Portfolio
 from .settings import Outcome, Settings, Stop
-from .task import GoodEnough, Task
+from .task import UNLINKABLE, GoodEnough, Task
 
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
 
@@ -48,6 +48,8 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         stopped = "interrupted"
     # The lower bounds speak of straight-line code, and it takes two instructions to branch.
     floor = min(portfolio.floor, cost.least(2)) if may_jump else portfolio.floor
+    if task.counts[UNLINKABLE]:  # such a program may have stood for an equal one that links
+        floor = min(floor, cost.least(1))
     stopped = "exhausted" if stopped == "optimal" and task.bound > floor else stopped
     outcome = Outcome("undecided", searched=portfolio.searched, stopped=stopped)
     outcome = replace(outcome, counts=dict(task.counts))

@@ -11,9 +11,12 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Cpu, Form, Price, Program
 from ..machine.liveness import is_dead, live_before
+from ..machine.references import links_like
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
 from ..term import Term, Valuation
+
+UNLINKABLE = "unlinkable"  # counts programs that are passed over for their relocations
 
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
 _FIRST_TRY = 0.3
@@ -66,7 +69,11 @@ class Task:
         return bool(self.best and len(self.best.program) > _LONG)
 
     def price(self, program: Program) -> Price:
-        """Infinite for a program that has no encoding or does not fit."""
+        """Infinite for a program that has no encoding, does not fit or might not link."""
+        known = self.spec.references
+        if known and not links_like(self.spec.isa, program, known):
+            self.counts[UNLINKABLE] += 1
+            return (math.inf,)
         try:
             if self.max_bytes == math.inf or self.cost.size(program) <= self.max_bytes:
                 return self.cost.price(program)

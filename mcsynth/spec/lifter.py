@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..machine import Access, Cpu, Isa, Location, Program
 from ..machine.blocks import with_forward_jumps
 from ..machine.jumps import destination, has_jumps
+from ..machine.references import references
 from ..term import (
     FALSE,
     TRUE,
@@ -39,8 +40,8 @@ def lift(
 ) -> Spec:
     """`lines` has each instruction's line in `file`, for messages.
 
-    Given `frame`, the registers known to point into the function's own frame, the spec is ordered:
-    all other accesses keep their number, order, width and stored values, each such read may return
+    Given `frame`, the registers known to point into a private frame, the spec is ordered: all
+    stores and all other loads keep their number, order, width and values, each such load may return
     a value that another thread wrote, and a divide that may fault stays.
     """
     if (forward := with_forward_jumps(isa, program)) is not program:
@@ -68,7 +69,7 @@ def lift(
         if not is_impossible(pre & defined.unless(value)):
             raise refusal(index, "may leave the stack pointer undefined")
 
-    free_bytes, relation = list(_released_stack(cpu)), TRUE
+    free_bytes, relation = list(_released_stack(cpu) if frame is None else ()), TRUE
     for position, value in _stored_values(cpu):
         undefined = defined.unless(value)
         if not is_impossible(pre & cpu.accesses[position].guard & undefined):
@@ -100,6 +101,7 @@ def lift(
         defined(relation),
         allowed=tuple(dict.fromkeys(allowed)),
         stack_values=tuple(dict.fromkeys(map(defined, cpu.stack_values))),
+        references=references(isa, program),
     ).assuming(pre)
     if isinstance(cpu, OrderedCpu):
         events = (

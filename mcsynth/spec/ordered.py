@@ -8,12 +8,12 @@ from typing import Literal
 
 from ..errors import InputError
 from ..machine import Cpu, Isa, Location
-from ..term import FALSE, TRUE, Term, const, linear_form, var
+from ..term import FALSE, TRUE, Term, const, linear_form, offset, var
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """An access outside the function's own frame, or a fault that happens if `value` holds.
+    """A store, a load from outside a private frame, or a fault that happens if `value` holds.
 
     Otherwise `value` is what is stored, or what this thread last left where it reads.
     """
@@ -26,23 +26,29 @@ class Event:
 
 
 class OrderedCpu(Cpu):
-    """Keeps a trace of events. `frame` has the registers that point into the frame at first."""
+    """Keeps a trace of events. Code does not show what is volatile, atomic or the wipe of a secret.
 
-    def __init__(self, isa: Isa, frame: Collection[Location]) -> None:
+    `frame` has the registers that at first point into a frame none of whose addresses escapes.
+    Accesses to `temporaries`, an address and a size, are no events.
+    """
+
+    def __init__(
+        self, isa: Isa, frame: Collection[Location], temporaries: tuple[Term, int] | None = None
+    ) -> None:
         super().__init__(isa)
-        self.frame = frame
+        self.frame, self._temporaries = frame, temporaries
         self.events: list[Event] = []
 
     def load(self, address: Term, width: int) -> Term:
         result = left = super().load(address, width)
-        if not in_frame(address, self.frame):
+        if not in_frame(address, self.frame) and not self._is_temporary(address, width):
             if self.events:  # until then memory is as arbitrary as a fresh value
                 result = var(f"read {len(self.events)}", width)
             self.events.append(Event("read", address, left, result, self.memory))
         return result
 
     def store(self, address: Term, value: Term) -> None:
-        if not in_frame(address, self.frame):
+        if not self._is_temporary(address, value.width):
             self.events.append(Event("write", address, value, value, self.memory))
         super().store(address, value)
 
@@ -54,6 +60,13 @@ class OrderedCpu(Cpu):
         if condition is not FALSE:
             nowhere = const(0, self.isa.word)
             self.events.append(Event("fault", nowhere, condition, condition, self.memory))
+
+    def _is_temporary(self, address: Term, width: int) -> bool:
+        if not self._temporaries:
+            return False
+        start, size = self._temporaries
+        distance = offset(address, start)
+        return distance is not None and 0 <= distance <= size - width // 8
 
 
 def in_frame(address: Term, frame: Collection[Location]) -> bool:

@@ -9,6 +9,7 @@ from functools import reduce
 from ..errors import InputError
 from ..machine import Access, Cpu, Isa, Location
 from ..machine.cpu import lower_of
+from ..machine.references import Reference
 from ..term import FALSE, TRUE, Term, all_of, const, leaves, offset, ult
 from ..term.operators import ITE
 from .conditions import is_impossible
@@ -52,9 +53,10 @@ class Spec:
     temporaries: tuple[Term, int] | None = None
     # The names, unprimed, of what is mentioned but given by no equation, and is not scratch.
     undetermined: tuple[str, ...] = ()
-    # In an ordered spec: the registers that point into the frame, and all that must happen.
+    # In an ordered spec: the registers that point into a private frame, and all that must happen.
     frame: frozenset[Location] | None = None
     events: tuple[Event, ...] = ()
+    references: frozenset[Reference] | None = None  # to symbols, in the code that it is lifted from
     has_red_zone: bool = True  # false where the target has one, but the code's system may not
 
     @property
@@ -64,7 +66,9 @@ class Spec:
 
     def cpu(self) -> Cpu:
         """A machine in its initial state, of the kind that code is judged on."""
-        return Cpu(self.isa) if self.frame is None else OrderedCpu(self.isa, self.frame)
+        if self.frame is None:
+            return Cpu(self.isa)
+        return OrderedCpu(self.isa, self.frame, self.temporaries)
 
     @property
     def is_relation(self) -> bool:

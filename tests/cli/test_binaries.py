@@ -18,7 +18,7 @@ PROGRAMS = {
 
 @pytest.fixture
 def library(tmp_path):
-    others = "".join(function(name, "call f; mov rsi, rsi; ret") for name in "gh")
+    others = "".join(function(name, "call f; cmp rsi, rdi; ret") for name in "gh")
     return assemble(tmp_path, function("f", "add rax, 0; ret") + others, "x64")
 
 
@@ -45,8 +45,8 @@ def test_scan_lists_the_hottest_first_and_else_the_most_frequent(run, library, t
     [record] = run(*scan, "--json").records
     found = [(f["symbol"], f["before"], f["after"], f["saving"]) for f in record["findings"]]
     assert found == [
-        ("g", ["mov rsi, rsi"], [], 3),
-        ("h", ["mov rsi, rsi"], [], 3),
+        ("g", ["cmp rsi, rdi"], [], 3),
+        ("h", ["cmp rsi, rdi"], [], 3),
         ("f", ["add rax, 0"], [], 4),
     ]
     (tmp_path / "profile").write_text(f"{library.address('f'):x}\n")

@@ -22,7 +22,7 @@ def function(name, body):
     return f".text; .type {name}, @function; {name}: {body}; .size {name}, . - {name}\n"
 
 
-def assemble(folder, text, isa="ia32", link=("-shared",)):
+def assemble(folder, text, isa="ia32", link=("-shared", "-Wl,--no-as-needed", "-lc")):
     source, output = folder / "code.s", folder / "code"
     source.write_text(f'.intel_syntax noprefix\n{text}\n.section .note.GNU-stack, ""\n')
     tool(

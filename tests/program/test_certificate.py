@@ -53,6 +53,7 @@ def described(code):
 
 
 ZERO = marked("mov eax, 0")
+TWO_LOADS = marked("mov eax, [esp]; mov eax, [esp]")
 PUSH = described(marked("mov eax, 5; push eax") + ".cfi_def_cfa_offset 8; pop eax; ret")
 
 
@@ -72,7 +73,11 @@ PUSH = described(marked("mov eax, 5; push eax") + ".cfi_def_cfa_offset 8; pop ea
         (f"{ZERO} ret", b"\x31\xc0\x90\x90\xb8", "straight-line"),
         (f"{ZERO} ret", b"\x31\xc0\x90\x90\xcc", "int3"),
         (marked("mov eax, [ecx]; mov eax, [ecx]") + "ret", "mov eax, [ecx]", "other threads"),
-        (marked("mov eax, [esp]; mov eax, [esp]") + "ret", "mov eax, [esp]", None),
+        (f".globl f; {TWO_LOADS} ret", "mov eax, [esp]", None),
+        (f".globl f; lea ecx, [esp+4]; {TWO_LOADS} ret", "mov eax, [esp]", "other threads"),
+        (marked("mov [esp+4], eax; mov [esp+4], ecx") + "ret", "mov [esp+4], ecx", "other threads"),
+        (marked("mov [esp], eax; add esp, 4") + "ret", "add esp, 4", "other threads"),
+        (marked("rol edi, 13; rol edi, 19") + "xchg ebx, ebx; ret", "nop", "barrier"),
         (marked("div ecx; mov eax, 0; mov edx, 0") + "ret", "xor eax, eax; cdq", "divide"),
         (PUSH, b"\x0f\x1f\x40\x00\x6a\x05", None),
         (PUSH, "push 5", "unwinding"),

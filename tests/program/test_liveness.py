@@ -108,10 +108,10 @@ def test_dead(tmp_path, isa, name):
     assert built.dead(".Lhere") == set(dead.split())
 
 
-def test_an_object_calls_undefined_functions_by_the_abi(tmp_path):
-    text = function("f", ".Lopen: call open; .Lhidden: call close; ret") + ".hidden close"
-    built = assemble(tmp_path, text, link=["-c"])
-    assert built.dead(".Lopen") - built.dead(".Lhidden") == {"EAX", "ECX", "EDX"}
+@pytest.mark.parametrize("link", ["-c", "-shared"])
+def test_a_name_alone_does_not_show_that_a_callee_follows_the_abi(tmp_path, link):
+    built = assemble(tmp_path, function("f", ".Lhere: call open@PLT; ret"), link=[link])
+    assert built.dead(".Lhere") == set(FLAGS.split())
 
 
 @pytest.mark.parametrize(

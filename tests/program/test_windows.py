@@ -170,6 +170,16 @@ def test_a_function_is_left_if_its_faults_throw(tmp_path):
     assert "throws" in built.analysis.doubt_at(built.address("_Z1fPi"))
 
 
+def test_a_fault_between_two_calls_may_throw(tmp_path):
+    source = tmp_path / "code.cpp"
+    source.write_text(
+        "void g(); int f(int *p) { try { g(); *p = 77; g(); } catch (...) {} return 1; }"
+    )
+    tool("g++", "-O2", "-c", "-fnon-call-exceptions", source, "-o", tmp_path / "code.o")
+    texts = Built(tmp_path / "code.o").texts()
+    assert texts and not any("0x4d" in each for each in texts)
+
+
 def test_windows_hold_no_address(tmp_path):
     body = "mov eax, [rip + counter]; add dword ptr [rip + counter + 4], 1; ret"
     text = function("f", body) + function("g", body) + ".data; counter: .quad 0"
@@ -208,14 +218,22 @@ def test_sequences_that_the_linker_relaxes_stay(tmp_path):
     ("body", "frame"),
     [
         ("push ebp; mov ebp, esp; inc eax; call g; inc ecx; leave; ret", ("EBP", "ESP")),
-        ("push ebp; mov ebp, esp; mov ebp, eax; call g; inc ecx; pop ebp; ret", ("ESP",)),
-        ("jz 1f; mov ebp, esp; 1: call g; inc ecx; ret", ("ESP",)),
-        (".cfi_startproc; mov ebp, esp; call g; inc ecx; ret; .cfi_endproc", ("ESP",)),
+        ("push ebp; mov ebp, esp; mov ebp, eax; call g; inc ecx; pop ebp; ret", ()),
+        ("jz 1f; mov ebp, esp; 1: call g; inc ecx; ret", ()),
+        ("push eax; mov ecx, [esp+8]; call g; pop ecx; ret", ("ESP",)),
+        ("lea eax, [esp+4]; call g; inc ecx; ret", ()),
+        ("push esp; call g; pop ecx; ret", ()),
+        ("movd xmm0, esp; inc ecx; ret", ()),
+        ("push ebp; mov ebp, esp; push ebp; call g; leave; ret", ()),
+        ("1: inc ecx; ret; .size f, . - f; .type cold, @function; cold: jmp 1b", ()),
+        (".cfi_startproc; mov ebp, esp; call g; inc ecx; ret; .cfi_endproc", ()),
         (
             ".cfi_startproc; mov ebp, esp; .cfi_def_cfa_register ebp; inc ecx; ret; .cfi_endproc",
             ("EBP", "ESP"),
         ),
     ],
 )
-def test_which_registers_point_into_the_frame(tmp_path, body, frame):
-    assert assemble(tmp_path, function("f", body), link=["-c"]).windows()[-1].frame == frame
+def test_which_registers_point_into_a_private_frame(tmp_path, body, frame):
+    body, _, cold = body.partition(".size f, . - f;")
+    built = assemble(tmp_path, f".globl f; {function('f', body)}{cold}", link=["-c"])
+    assert built.windows()[-1].frame == frame

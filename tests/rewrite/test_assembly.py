@@ -8,11 +8,14 @@ import pytest
 
 import mcsynth
 from mcsynth.errors import InputError
+from mcsynth.machine import find_isa
 from mcsynth.rewrite import rounds
 from mcsynth.rewrite.assembly import apply
+from mcsynth.rewrite.draft import Draft
 
 SAMPLE = Path(__file__).with_name("sample.c")
 FAR = ["movl %eax, 1000(%ebx)", "movl %eax, 1004(%ebx)", "movl %eax, 1008(%ebx)", "xorl %ecx, %ecx"]
+BELOW_FRAME_POINTER = ["movq %rdi, -8(%rbp)", "movl $5, %eax", "addq -8(%rbp), %rax"]
 
 
 @pytest.fixture(autouse=True)
@@ -125,9 +128,12 @@ def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
     ("lines", "pushes"),
     [
         (["movl $5, %edi", "call puts", "popq %rbx"], True),
-        (["movl $5, %edi", "call .L1", ".L1:", "popq %rbx"], False),
+        (["movq %rdi, 8(%rsp)", "movl $5, %eax"], True),
+        (["movq %rsp, %rsi", "movl $5, %edi", "movq 8(%rsp), %rdx", "call g"], True),
+        (["movq %rsp, %rsi", "movl $5, %edi", "movq (%rbx), %rdx", "call g"], False),
+        (["movups %xmm0, -16(%rsp)", "movl $5, %eax", "movups -16(%rsp), %xmm1"], False),
+        (["pushq %rbp", "movq %rsp, %rbp", "call hook", *BELOW_FRAME_POINTER, "popq %rbp"], False),
         (["endbr64", "call entry_hook", "movl $5, %edi"], False),
-        (["movl $5, %edi", "call return_hook"], False),
         (
             ["movl $5, %edi", "#APP", "addq $-128, %rsp; call g", "subq $-128, %rsp", "#NO_APP"],
             False,
@@ -147,13 +153,57 @@ def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
     ],
 )
 def test_no_push_overwrites_the_red_zone(rewrite, lines, pushes):
-    assert ("push" in rewrite(*lines, isa="x64")[1]) == pushes
+    assert ("pushq $5" in rewrite(*lines, isa="x64")[1]) == pushes
 
 
-@pytest.mark.parametrize(("callee", "changes"), [("puts", True), ("takes_registers", False)])
-def test_arguments_may_pass_through_in_registers(rewrite, callee, changes):
+@pytest.mark.parametrize("callee", ["puts", "takes_registers"])
+def test_arguments_may_pass_through_in_registers(rewrite, callee):
     _, new = rewrite(*FAR[:3], f"call {callee}", keep_stack=True)
-    assert ("%ecx" in new or "%edx" in new) == changes
+    assert "%ecx" not in new and "%edx" not in new
+
+
+@pytest.mark.parametrize("inline", [[], ["# a note"], ["incl %edx"]])
+def test_inline_assembly_reads_everything(rewrite, inline):
+    before, after = ["movl %eax, %ecx"], ["xorl %ecx, %ecx"]
+    assert before[0] not in rewrite(*before, *inline, *after)[1]
+    assert before[0] in rewrite(*before, "#APP", *inline, "#NO_APP", *after)[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "corrupted"),
+    [
+        ("leal cell+4, %eax", "mov eax, 4"),
+        ("leal cell+4, %eax", "mov eax, offset cell+8"),
+        ("leal cell+4, %eax", "mov eax, offset other+4"),
+        ("movl %eax, 4(%esp)", ""),
+        ("leal cell(%rip), %eax", "mov eax, offset cell"),
+    ],
+)
+def test_a_step_that_is_corrupted_after_its_proof_is_stopped(
+    rewrite, monkeypatch, caplog, old, corrupted
+):
+    isa = find_isa("x64" if "%rip" in old else "ia32")
+    code = isa.codec.encode(isa.codec.parse(corrupted, "test").program if corrupted else ())
+    monkeypatch.setattr(Draft, "changes", lambda *_: [apply.Change(0, 1, code)])
+    before, after = rewrite(old, "cmpl %ecx, %edx", "incl %edx", isa=isa.name, keep_stack=True)
+    assert before == after and "the final check of a change fails" in caplog.text
+
+
+def test_a_push_that_the_unwinder_is_not_told_of_is_stopped(rewrite, monkeypatch, caplog):
+    spelled = apply._spelled
+    monkeypatch.setattr(apply, "_spelled", lambda *given: spelled(*given).replace(" -4", " 0"))
+    old, new = rewrite(".cfi_startproc", "movl $5, %eax", "nop", ".cfi_endproc")
+    assert old == new and "unwind tables" in caplog.text
+
+
+def test_a_difference_outside_the_changes_is_stopped(rewrite, monkeypatch, tmp_path):
+    read = apply.read_lines
+    monkeypatch.setattr(
+        apply, "read_lines", lambda text, name: read(text.replace("77", "78"), name)
+    )
+    with pytest.raises(InputError, match="differs outside the changes"):
+        rewrite("movl $5, %eax", ".data", ".long 77", ".text")
+    assert not (tmp_path / "new.s").exists()
 
 
 def test_a_change_that_assembles_to_other_code_is_left_out(rewrite, monkeypatch):
@@ -199,3 +249,13 @@ def test_a_file_without_code_is_copied(tmp_path):
     (tmp_path / "old.s").write_text(".data\n.long 5")
     assert mcsynth.rewrite_file(tmp_path / "old.s", tmp_path / "new.s").ok
     assert (tmp_path / "new.s").read_text() == ".data\n.long 5"
+
+
+def test_code_for_link_time_optimization_gets_its_reason(tmp_path):
+    old, new = tmp_path / "old.s", tmp_path / "new.s"
+    tool("gcc", "-O2", "-flto", "-S", SAMPLE, "-o", old)
+    assert "-flto and holds no machine code" in mcsynth.rewrite_file(old, new).message
+    for compiler, step in ("clang", "-S"), ("gcc", "-c"):
+        tool(compiler, "-O2", "-flto", step, SAMPLE, "-o", old)
+        with pytest.raises(InputError, match="-fno-lto"):
+            mcsynth.rewrite_file(old, new)

@@ -37,6 +37,9 @@ def verdict(old: str, new: str, ordered: bool = True) -> type:
         ("mov dword ptr [ebx], 0", "and dword ptr [ebx], 0"),
         ("mov eax, [ebx]; and eax, 255", "movzx eax, byte ptr [ebx]"),
         ("mov [ebx], al; mov [ebx+1], ah", "mov [ebx], ax"),
+        ("mov [ebp-4], esi; mov [ebp-4], edi", "mov [ebp-4], edi"),
+        ("mov [ebp-4], esi; mov [ebp-8], edi", "mov [ebp-8], edi; mov [ebp-4], esi"),
+        ("mov dword ptr [esp], 0; add esp, 4", "add esp, 4"),
         ("push eax; xor edx, edx; div ecx; pop eax", "nop"),
     ],
 )

@@ -17,6 +17,7 @@ _LOCAL_LABEL = re.compile(r"\.L[\w.$]*(?=:$)")
 _LABELS = re.compile(r"(?:[^\s:;]+:\s*)*")
 _INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\s+(?P<operands>[^;:=\"']*))?")
 _PREPROCESSOR = re.compile(r"#\s*(include\s*[<\"]|define\s+\w|ifn?def\s+\w+\s*$|endif\s*$)")
+_LLVM_IR = re.compile(r'^target triple = "', re.MULTILINE)
 _SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".data", ".bss")
 _OPENS, _CLOSES = (".macro", ".rept", ".irp", ".if"), (".endm", ".endr", ".endif")
 _SYNTAXES: dict[str, Syntax] = {
@@ -38,6 +39,8 @@ class Line:
 
 def read_lines(text: str, file: str) -> list[Line]:
     reader = _Reader()
+    if _LLVM_IR.search(text):
+        raise InputError("this is LLVM IR, as -flto makes it; compile with -fno-lto", file)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     for number, line in enumerate(lines, 1):
         if _PREPROCESSOR.match(line):
@@ -61,7 +64,7 @@ class _Reader:
         self._macros: set[str] = set()
         self._depth = 0  # of macros, repeats and conditions
         self._in_comment = self._inline = self._debugging = self._described = False
-        self._other_mode = False
+        self._other_mode = self._after_inline = False
 
     def read(self, text: str) -> Line:
         body = "/*" * self._in_comment + text.rstrip("\r\n")
@@ -74,7 +77,10 @@ class _Reader:
         for each in statement.split(";") if "." in statement else ():
             self._follow(_LABELS.sub("", each.strip(), count=1).split())
         found = _INSTRUCTION.fullmatch(statement)
-        is_fixed = self._depth or self._inline or self._other_mode or "/*" in body
+        # Inline assembly may be empty, so the instruction after it reads everything in its place.
+        is_inline = self._inline or self._after_inline
+        self._after_inline = self._inline or (self._after_inline and not found)
+        is_fixed = self._depth or is_inline or self._other_mode or "/*" in body
         is_free = found and not is_fixed and statement.split()[0].lower() not in self._macros
         used = found["operands"] or "" if found else _LABELS.sub("", statement, count=1)
         return Line(

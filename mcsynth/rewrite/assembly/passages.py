@@ -7,14 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import InputError
 from ...machine import Code, Isa, find_isa, targets
-from ...program import load_binary
+from ...program import Binary, load_binary
 from ...program.analysis import Analysis, analyse
+from ...program.unwind import Row
 from ...program.windows import Site
 from .assembler import Object, Refusal, assemble
 from .distances import measured
@@ -43,10 +45,24 @@ class AssemblyFile:
         return _joined(line.text for line in self.lines)
 
     @cached_property
-    def analysis(self) -> Analysis | None:
+    def binary(self) -> Binary | None:
         """`None` if the file has no code."""
-        has_code = self.object.places
-        return analyse(load_binary(self.object.data, self.name)) if has_code else None
+        return load_binary(self.object.data, self.name) if self.object.places else None
+
+    @cached_property
+    def analysis(self) -> Analysis | None:
+        """All that is not on a plain line, such as inline assembly, reads everything."""
+        if not self.binary:
+            return None
+        return analyse(
+            self.binary, transparent=[each.start for each in self.spans.values() if each]
+        )
+
+    @cached_property
+    def unwind_rows(self) -> list[Row]:
+        """Those of all functions, by address."""
+        frames = sorted(self.binary.frames if self.binary else (), key=attrgetter("address"))
+        return sorted((r for f in frames for r in f.rows(self.isa)), key=attrgetter("address"))
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -55,7 +71,7 @@ class AssemblyFile:
     @property
     def size(self) -> int:
         """Of all its sections of code."""
-        return sum(len(each.data) for each in self.analysis.binary.sections) if self.analysis else 0
+        return sum(len(each.data) for each in self.binary.sections) if self.binary else 0
 
     @cached_property
     def spans(self) -> dict[int, range]:
@@ -78,7 +94,11 @@ class AssemblyFile:
         site = self.analysis.site(span.start, len(span)) if self.analysis and span else None
         return site.window.code if site else None
 
-    def passages(self) -> Iterator[Passage]:
+    @cached_property
+    def passages(self) -> list[Passage]:
+        return list(self._passages())
+
+    def _passages(self) -> Iterator[Passage]:
         if not self.analysis:
             return
         inert, listing = list(inert_lines(self.lines)), self.analysis.parts[0]
@@ -94,7 +114,7 @@ class AssemblyFile:
             numbers = [self._line_of(site, range(*pair)) for pair in pairwise(edges)]
             for end, (this, later) in enumerate(pairwise([*numbers, None]), 1):
                 if this is None:
-                    self.left["in inline assembly, macros or symbolic expressions"] += 1
+                    self.left["in symbolic expressions"] += 1
                     continue
                 run.append(this)
                 if later is None or later < this or not all(inert[this + 1 : later]):
@@ -114,7 +134,7 @@ class AssemblyFile:
         return number if len(symbols) <= len(relocations) else None
 
     def _addresses(self, assembled: Object) -> dict[str, int]:
-        sections = self.analysis.binary.sections if self.analysis else ()
+        sections = self.binary.sections if self.binary else ()
         places = assembled.places.items() if sections else ()
         return {name: sections[number].address + offset for name, (number, offset) in places}
 

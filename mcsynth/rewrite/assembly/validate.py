@@ -1,0 +1,176 @@
+"""Translation validation of a rewritten assembly file, from the two texts and their objects.
+
+A `Region` only says where to look. Outside the regions the texts must be the same. Each region's
+new code, as the assembler made it and with its relocations, is proved against the old object's
+code and liveness, as a certificate's change is. Nothing of the search or the cache is used.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from ...budget import Budget
+from ...errors import InputError
+from ...machine import Code, Cpu, Instruction, Isa, Program
+from ...machine.operands import fitting
+from ...program.certificate import stands_for
+from ...program.windows import Window
+from ...proof import Proved, check
+from ...spec import lift
+from ...term import offset
+from .lines import inert_lines
+from .passages import AssemblyFile
+
+CFA_ADJUSTMENT = ".cfi_adjust_cfa_offset"
+
+_PROOF_WORK = 0.3  # nominal seconds
+
+
+class Region(NamedTuple):
+    """The `new` lines take the place of the `old` ones. Both count from 0."""
+
+    old: range
+    new: range
+
+
+def flaws(
+    old: AssemblyFile, new: AssemblyFile, regions: Sequence[Region], features: tuple[str, ...]
+) -> dict[Region, str]:
+    """Return the regions that are not proved, each with the reason.
+
+    If anything else differs, no region is to blame, and `InputError` is raised.
+    """
+    if _outside(old, [each.old for each in regions]) != _outside(new, [e.new for e in regions]):
+        raise InputError("the new text differs outside the changes; nothing is written", old.name)
+    validator = _Validator(old, new, features)
+    return {region: flaw for region in regions if (flaw := validator.flaw(region))}
+
+
+@cache
+def is_move_through_stack(isa: Isa, move: Instruction, pair: Program) -> bool:
+    """Whether `pair` is proved to differ from `move` only in the word below the stack pointer."""
+    try:
+        spec = lift(isa, (move,), frame=()).with_stack_scratch(isa.word // 8, past_red_zone=False)
+        return isinstance(check(spec, isa.codec.encode(pair), Budget(_PROOF_WORK)), Proved)
+    except InputError:
+        return False
+
+
+def _outside(file: AssemblyFile, spans: list[range]) -> list[list[str]]:
+    """The text before, between and after the spans."""
+    starts, stops = [0, *(s.stop for s in spans)], [*(s.start for s in spans), len(file.lines)]
+    if any(start > stop for start, stop in zip(starts, stops, strict=True)):
+        raise InputError("the changes overlap; nothing is written", file.name)
+    return [[line.text for line in file.lines[a:b]] for a, b in zip(starts, stops, strict=True)]
+
+
+class _Validator:
+    def __init__(self, old: AssemblyFile, new: AssemblyFile, features: tuple[str, ...]) -> None:
+        self._old, self._new, self._isa, self._features = old, new, old.isa, features
+        self._passages = {
+            number: (passage, index)
+            for passage in old.passages
+            for index, number in enumerate(passage.lines)
+        }
+        self._is_inert = list(inert_lines(new.lines))
+
+    def flaw(self, region: Region) -> str | None:
+        old, new = self._old, self._new
+        first, last = (self._passages.get(n) for n in (region.old.start, region.old.stop - 1))
+        if not first or not last or first[0] is not last[0]:
+            return "it is not within one straight-line region"
+        window = first[0].site.window.part(first[1], last[1] + 1)
+        address = old.spans[region.old.start].start
+
+        numbers = [n for n in region.new if new.lines[n].syntax]
+        others = [n for n in region.new if not new.lines[n].syntax and new.lines[n].statement]
+        adjustments = [n for n in others if new.lines[n].statement.split()[0] == CFA_ADJUSTMENT]
+        kept = [n for n in others if n not in adjustments]
+        wanted = [line.statement for n in region.old if not (line := old.lines[n]).syntax]
+        if [new.lines[n].statement for n in kept] != [*filter(None, wanted)] or not all(
+            self._is_inert[n] for n in kept
+        ):
+            return "its labels or directives differ"
+        codes = [code for code in map(new.code_of, numbers) if code]
+        if len(codes) != len(numbers):
+            return "it does not assemble to straight-line, modelled code"
+
+        verdict = stands_for(window, _joined(codes), 0, self._features)
+        if isinstance(verdict, Proved):
+            return "it changes the unwind tables" if adjustments else None
+        folded, pushes = self._without_pushes(codes)
+        if pushes:
+            assert old.analysis
+            if not old.analysis.may_push(address):
+                return "its push may overwrite the red zone"
+            if not self._unwinds(window, address, [numbers[each] for each in pushes], adjustments):
+                return "the unwind tables do not describe its push"
+            verdict = stands_for(window, _joined(folded), 0, self._features)
+        return None if isinstance(verdict, Proved) else verdict.reason
+
+    def _without_pushes(self, codes: list[Code]) -> tuple[list[Code], list[int]]:
+        """The code with a move for each push and pop that is one, and the indexes of the pushes."""
+        codec, folded, pushes = self._isa.codec, list(codes), list[int]()
+        for index in range(len(codes) - 1):
+            pair = codec.decode(_joined(codes[index : index + 2])).program
+            if index - 1 not in pushes and (move := _move_for(self._isa, pair)):
+                folded[index : index + 2] = codec.encode((move,)), Code(b"")
+                pushes.append(index)
+        return folded, pushes
+
+    def _unwinds(
+        self, window: Window, address: int, pushes: list[int], adjustments: list[int]
+    ) -> bool:
+        """Whether the frame is a word further away just between each push and its pop."""
+        old, new, word = self._old, self._new, self._isa.word // 8
+        if self._isa.stack_pointer.name not in window.keeps:
+            return not adjustments
+        steps = [new.lines[number].statement.split()[1:] for number in adjustments]
+        if steps != [[str(word)], [str(-word)]] * len(pushes):
+            return False
+        height = _frame_height(old, address)
+        return height is not None and all(
+            _frame_height(new, at) == height + word * is_pushed
+            for push in pushes
+            for at, is_pushed in _around_push(new, push)
+        )
+
+
+def _around_push(file: AssemblyFile, push: int) -> Iterator[tuple[int, bool]]:
+    """The addresses of a push, of its pop and of what follows, and whether the word is pushed."""
+    pop = next(n for n in range(push + 1, len(file.lines)) if file.lines[n].syntax)
+    yield file.spans[push].start, False
+    yield file.spans[pop].start, True
+    yield file.spans[pop].stop, False
+
+
+def _frame_height(file: AssemblyFile, address: int) -> int | None:
+    """How far the unwind tables put the frame above its base register."""
+    rows = file.unwind_rows
+    place = bisect_right(rows, address, key=lambda row: row.address)
+    return rows[place - 1].height if place else None
+
+
+@cache
+def _move_for(isa: Isa, pair: Program) -> Instruction | None:
+    """The instruction that copies what a push and a pop copy."""
+    stack = isa.stack_pointer
+    if [len(each.operands) for each in pair] != [1, 1]:
+        return None
+    if offset(Cpu(isa).run(pair[:1]).peek(stack), stack.initial) != -(isa.word // 8):
+        return None
+    moves = fitting(isa.forms_with(()), pair[1].operands + pair[0].operands)
+    plain = (each for each in moves if Cpu(isa).run([each]).written.keys().isdisjoint(isa.flags))
+    return next((each for each in plain if is_move_through_stack(isa, each, pair)), None)
+
+
+def _joined(codes: Sequence[Code]) -> Code:
+    data, relocations = b"", []
+    for code in codes:
+        relocations += [replace(each, offset=each.offset + len(data)) for each in code.relocations]
+        data += code.data
+    return Code(data, tuple(relocations))

@@ -1,0 +1,59 @@
+"""Compilers' output that means more than its instructions show still works once it is rewritten."""
+
+import re
+from pathlib import Path
+
+import pytest
+from program.building import tool
+
+import mcsynth
+from mcsynth.rewrite import rounds
+
+SOURCES = Path(__file__).with_name("faults")
+# For each program, how it is compiled and what it prints.
+PROGRAMS = {
+    "symbol-low-bits": ("clang", "0 1 4095"),
+    "symbol-product": ("gcc", "1"),
+    "pie-two-globals": ("gcc", "1"),
+    "pie-immediate": ("gcc", ""),
+    "volatile-local": ("gcc", "failed at stage 2"),
+    "atomic-local": ("gcc -pthread", "torn 0"),
+    "wipe": ("gcc -m32", "key words left on stack: 0 0"),
+    "valgrind": ("gcc", "on valgrind: 1"),
+}
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    monkeypatch.setattr(rounds, "SEARCHES", rounds.SEARCHES[:3])
+
+
+@pytest.mark.parametrize("kind", ["assembly", "binary"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_prints_the_same(name, kind, tmp_path, caplog):
+    compiler, wanted = PROGRAMS[name]
+    link = [*compiler.split(), "-pie", "-Wl,-z,text", "-o"]
+    source, old, new = tmp_path / "old.s", tmp_path / "old", tmp_path / "new"
+    tool(*compiler.split(), "-O2", "-fPIE", "-S", SOURCES / f"{name}.c", "-o", source)
+    tool(*link, old, source)
+    if kind == "assembly":
+        assert mcsynth.rewrite_file(source, tmp_path / "new.s").ok
+        tool(*link, new, tmp_path / "new.s")
+    else:
+        assert mcsynth.rewrite_file(old, new, certificate=tmp_path / "certificate").ok
+        assert mcsynth.check(old, new, tmp_path / "certificate").ok
+    runner = ["valgrind", "-q", "--tool=none"] * (name == "valgrind")
+    assert tool(*runner, new).strip() == wanted and not caplog.text
+    if name == "atomic-local":  # a race need not show in one run
+        loads = [re.findall(r"mov +\w+\(%rsp\),", tool("objdump", "-d", at)) for at in (old, new)]
+        assert loads[0] == loads[1] != []
+
+
+@pytest.mark.parametrize(
+    "code", ["lea rax, [rip+a]; lea rdx, [rip+b]", "lea rax, [rip+a]; xor eax, edi"]
+)
+@pytest.mark.parametrize("cost", ["speed", "length"])
+def test_opt_keeps_code_position_independent(code, cost):
+    result = mcsynth.optimize(code, isa="x64", cost=cost, scratch="flags", timeout=0.5)
+    relocations = result.best.code.relocations
+    assert relocations and all(each.relative for each in relocations)
