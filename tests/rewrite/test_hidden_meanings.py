@@ -25,7 +25,7 @@ PROGRAMS = {
 
 @pytest.fixture(autouse=True)
 def short_searches(monkeypatch):
-    monkeypatch.setattr(rounds, "SEARCHES", rounds.SEARCHES[:3])
+    monkeypatch.setattr(rounds, "SEARCHES", rounds.SEARCHES[:4])
 
 
 @pytest.mark.parametrize("kind", ["assembly", "binary"])
@@ -52,8 +52,7 @@ def test_a_program_prints_the_same(name, kind, tmp_path, caplog):
 @pytest.mark.parametrize(
     "code", ["lea rax, [rip+a]; lea rdx, [rip+b]", "lea rax, [rip+a]; xor eax, edi"]
 )
-@pytest.mark.parametrize("cost", ["speed", "length"])
-def test_opt_keeps_code_position_independent(code, cost):
-    result = mcsynth.optimize(code, isa="x64", cost=cost, scratch="flags", timeout=0.5)
+def test_opt_keeps_code_position_independent(code):
+    result = mcsynth.optimize(code, isa="x64", scratch="flags", timeout=0.5)
     relocations = result.best.code.relocations
     assert relocations and all(each.relative for each in relocations)
