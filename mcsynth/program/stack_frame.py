@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ..machine import Address, Cpu, Instruction, Isa, Location
 from ..term import Term, offset
@@ -16,6 +16,7 @@ def copies_of(isa: Isa, instruction: Instruction, register: Location) -> set[Loc
     What is loaded through the register is not computed from it.
     """
 
+    @cache
     def is_derived(value: Term) -> bool:
         return value is register.initial or (
             value.op is not LOAD and any(map(is_derived, value.args))

@@ -222,6 +222,7 @@ def test_sequences_that_the_linker_relaxes_stay(tmp_path):
         ("jz 1f; mov ebp, esp; 1: call g; inc ecx; ret", ()),
         ("push eax; mov ecx, [esp+8]; call g; pop ecx; ret", ("ESP",)),
         ("lea eax, [esp+4]; call g; inc ecx; ret", ()),
+        ("pdep eax, ecx, edx; pext eax, ecx, edx; ret", ("ESP",)),
         ("push esp; call g; pop ecx; ret", ()),
         ("movd xmm0, esp; inc ecx; ret", ()),
         ("push ebp; mov ebp, esp; push ebp; call g; leave; ret", ()),
