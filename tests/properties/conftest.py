@@ -1,7 +1,8 @@
 """A test marked `cases(N)` runs N times, each time with another seed in its `random`.
 
 MCSYNTH_ROUNDS=100 runs a hundred times the cases, MCSYNTH_SEED=7 draws others, and MCSYNTH_CASE=31
-runs only the one with that number. Searches get counted work, so a case repeats exactly.
+runs only the one with that number. Searches get counted work, so a case repeats exactly. A test
+stops after ten failures, or after MCSYNTH_FAILURES.
 """
 
 import gc
@@ -17,8 +18,6 @@ import pytest
 import mcsynth.search
 from mcsynth.search import driver
 from mcsynth.search.exhaustive import Exhaustive
-
-_MOST_FAILURES = 10
 
 
 def pytest_configure(config):
@@ -63,7 +62,7 @@ def pytest_pyfunc_call(pyfuncitem):
     arguments = {name: item.funcargs[name] for name in names}
     tally, failures, only = arguments["tally"], [], os.getenv("MCSYNTH_CASE")
     count = math.ceil(count * float(os.getenv("MCSYNTH_ROUNDS", "1")))
-    start = _cpu_seconds()
+    most_failures, start = int(os.getenv("MCSYNTH_FAILURES", "10")), _cpu_seconds()
     for number in [int(only)] if only else range(count):
         arguments["random"].seed(f"{item.name} {seed} {number}")
         tally["cases"] += 1
@@ -72,7 +71,7 @@ def pytest_pyfunc_call(pyfuncitem):
         except Exception:
             again = f"MCSYNTH_SEED={seed} MCSYNTH_CASE={number} pytest '{item.nodeid}'"
             failures.append(f"{again}\n{traceback.format_exc(-4)}")
-            if len(failures) == _MOST_FAILURES:
+            if len(failures) == most_failures:
                 break
     tally["CPU seconds"] = round(_cpu_seconds() - start)
     item.user_properties.append(("tally", dict(tally)))

@@ -3,11 +3,14 @@
 _TYPES = ("unsigned char", "unsigned short", "unsigned", "unsigned", "unsigned long long")
 _PLACES = ("a", "b", "c", "d", "g", "h", "bytes[a & 15]", "p->x", "p->y", "p->z", "*q", "q[1]", "t")
 
-_PROGRAM = """\
+DECLARATIONS = """\
 int printf(const char *, ...), memcmp(const void *, const void *, __SIZE_TYPE__);
-struct record {{ unsigned pad[70], x; unsigned short y; unsigned long long z; }} record;
+struct record { unsigned pad[70], x; unsigned short y; unsigned long long z; } record;
 static unsigned g = 5, words[8]; unsigned long long h; unsigned char bytes[16];
 static __thread unsigned t;
+"""
+
+_PROGRAM = """\
 {functions}
 int main(void) {{
     static const unsigned edges[] = {{0, 1, 2, 3, 7, 128, 65535, -1u / 2, 1u << 31, -1u, 12345}};
@@ -37,16 +40,20 @@ def compiler(random, word):
 
 
 class Writer:
+    computed_gotos = True
+
     def __init__(self, random):
         self.random, self.callees, self.labels = random, [], 0
 
     def text(self):
         functions = [self.function(f"f{number}") for number in range(self.random.randint(1, 2))]
-        return _PROGRAM.format(functions="\n".join(functions), last=self.callees[-1])
+        return DECLARATIONS + _PROGRAM.format(functions="\n".join(functions), last=self.callees[-1])
+
+    def body(self):
+        return " ".join(self.statement(2) for _ in range(self.random.randint(2, 3)))
 
     def function(self, name):
-        random = self.random
-        body = " ".join(self.statement(2) for _ in range(random.randint(2, 3)))
+        random, body = self.random, self.body()
         self.callees.append(name)
         return (
             f"__attribute__((noinline)) {random.choice(('static', ''))} unsigned {name}"
@@ -89,7 +96,7 @@ class Writer:
                 ending = random.choice(("", "break;"))
                 cases = (f"case {n}: {self.statement(0)} {ending}" for n in range(6))
                 return f"switch ({test} % 7) {{ {' '.join(cases)} }}"
-            case 3:
+            case 3 if self.computed_gotos:
                 table = (
                     f"static void *{name}[] = {{&&{name}a, &&{name}b}}; goto *{name}[{test} & 1];"
                 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from program.building import MODES, tool
-from properties import programs, random_assembly, random_c
+from properties import observer, programs, random_assembly, random_c, random_hazards
 
 import mcsynth
 from mcsynth.errors import InputError
@@ -21,17 +21,21 @@ from mcsynth.rewrite import rounds
 pytestmark = pytest.mark.parametrize("name", MODES)
 
 SEARCHES = rounds.SEARCHES
+LIGHT_EFFORTS = (), (), (), SEARCHES[:1], SEARCHES[:1], SEARCHES[1:2]
+# A change is stored and loaded again between two rounds.
+HEAVIER_EFFORTS = (), SEARCHES[:2], SEARCHES[1:3], SEARCHES[1:3], SEARCHES[1:3]
 
 
 @dataclass
 class Source:
     path: Path
     linker: list[str]
+    libraries: tuple = ()
 
     def built(self, path=None):
         path = path or self.path
         program = path.with_suffix(".elf")
-        tool(*self.linker, path, "-o", program)
+        tool(*self.linker, path, *self.libraries, "-o", program)
         return program
 
 
@@ -42,13 +46,25 @@ def written_by_hand(random, isa, folder):
     return Source(path, ["gcc", MODES[isa.name], "-nostdlib", "-static", "-Wl,-Tdata=0x9000000"])
 
 
-def compiled(random, isa, folder):
+def compiled(random, isa, folder, text=None, options=()):
     command, path = random_c.compiler(random, isa.word), folder / "old.s"
-    (folder / "old.c").write_text(random_c.Writer(random).text())
+    (folder / "old.c").write_text(text or random_c.Writer(random).text())
     # clang cannot read all that it writes in Intel syntax.
     syntax = ["-masm=intel"] * (command[0] == "gcc" and random.random() < 0.4)
-    tool(*command, *syntax, "-S", folder / "old.c", "-o", path)
+    tool(*command, *syntax, *options, "-S", folder / "old.c", "-o", path)
     return Source(path, [each for each in command if each != "-g"])
+
+
+def with_hazards(random, isa, folder, tally):
+    writer = random_hazards.Writer(random)
+    source = compiled(random, isa, folder, writer.text(), ["-x", writer.language])
+    tally.update(writer.used)
+    # lld 14 mishandles the calls to __tls_get_addr that these options give.
+    needs_bfd = "-fPIC" in source.linker and {"-fno-plt", "-mcmodel=large"} & {*source.linker}
+    linker = "bfd" if needs_bfd else random.choice(("bfd", "lld"))
+    command = [*source.linker, f"-fuse-ld={linker}", "-Wl,-z,text"]
+    libraries = [observer.library(isa.word, folder), *["-lstdc++"] * (writer.language == "c++")]
+    return Source(source.path, command, tuple(libraries))
 
 
 def behaviour(program):
@@ -58,13 +74,16 @@ def behaviour(program):
 
 @pytest.fixture
 def rewrite(random, tally, monkeypatch, caplog):
-    def rewrite(old, new, costs, **options):
-        searches = random.choice(((), (), (), SEARCHES[:1], SEARCHES[:1], SEARCHES[1:2]))
+    def rewrite(old, new, costs, efforts=LIGHT_EFFORTS, **options):
+        searches = random.choice(efforts)
         searches = SEARCHES[:4] if random.random() < 0.02 else searches
         monkeypatch.setattr(rounds, "SEARCHES", searches or ((),))
         caplog.clear()
         result = mcsynth.rewrite_file(old, new, cost=random.choice(costs), no_cache=True, **options)
-        assert result.ok and not caplog.text, caplog.text
+        # A stated limit: an address just outside a local variable may be left, with a warning.
+        warnings = [each for each in caplog.messages if "left as it is" not in each]
+        assert result.ok and not warnings, caplog.text
+        tally.update("left by the final check" for _ in caplog.messages)
         tally["changed"] += bool(result.findings)
         tally["changes"] += len(result.findings)
         return [(each.before, each.after) for each in result.findings]
@@ -160,3 +179,35 @@ def test_compiled_assembly_runs_as_before(name, random, tally, rewrite, tmp_path
 @pytest.mark.cases(0.25, "forgeries refused")
 def test_a_compiled_binary_runs_as_before(name, random, tally, rewrite, tmp_path):
     rewritten_in_place(compiled(random, find_isa(name), tmp_path), random, tally, rewrite)
+
+
+@pytest.mark.cases(3, "changed")
+def test_assembly_with_hazards_is_observed_as_before(name, random, tally, rewrite, tmp_path):
+    source, new = with_hazards(random, find_isa(name), tmp_path, tally), tmp_path / "new.s"
+    wanted = observer.observe(source.built())
+    assert wanted["status"] == ["0"] and wanted["stores"] and not wanted["addresses"], source
+    changes = rewrite(
+        source.path, new, ("size", "length", "speed", "speed"), HEAVIER_EFFORTS, isa=name
+    )
+    try:
+        if "-fPIC" in source.linker:
+            tool(*source.linker, "-shared", new, "-o", tmp_path / "new.so")
+        broken = observer.differences(wanted, observer.observe(source.built(new)))
+    except subprocess.CalledProcessError as error:
+        broken, changes = ["linking"], error.stderr
+    tally.update(f"FAILED {oracle}" for oracle in broken)
+    assert not broken, (source, changes)
+
+
+@pytest.mark.cases(2)
+def test_a_binary_with_hazards_is_observed_as_before(name, random, tally, rewrite, tmp_path):
+    source = with_hazards(random, find_isa(name), tmp_path, tally)
+    old, new, certificate = source.built(), tmp_path / "new", tmp_path / "proof.json"
+    changes = rewrite(old, new, ("length", "speed"), HEAVIER_EFFORTS, certificate=certificate)
+    assert mcsynth.check(old, new, certificate).ok
+    wanted, got = observer.observe(old), observer.observe(new)
+    assert wanted["status"] == ["0"] and wanted["stores"], source
+    # A binary does not show which instructions were inline assembly.
+    broken = [oracle for oracle in observer.differences(wanted, got) if oracle != "registers"]
+    tally.update(f"FAILED {oracle}" for oracle in broken)
+    assert not broken, (source, changes)
