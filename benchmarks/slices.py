@@ -28,7 +28,7 @@ COLUMNS = "tried", "sliced", "unproved", "original", "whole", "finer", "synthesi
 def sizes(function: Function, work: float) -> dict[str, int]:
     """Without plain jumps, which depend on the layout alone."""
     isa, graph = function.isa, slicing.graph_of(function, Budget(), LARGEST)
-    results = slicing.named_results(function, ["eax"], isa.flow().preserved)
+    results = slicing.named_results(function, ["eax"], isa.convention().preserved)
     whole = slicing.instruction_level_size(graph, results)
     program, size, *_ = rebuild(graph, results, Settings("length", work_after_answer=work))
     synthesized = sum(each.form is not isa.branching.always for each in program)

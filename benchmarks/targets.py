@@ -64,7 +64,7 @@ def moved(text: str, suite: Suite) -> str:
     text = re.sub(r"\bE[A-D]X\b'?", lambda match: names[match[0]], text)
     isa = find_isa(suite.isa)
     result = isa.by_name[suite.result].whole
-    scratch = " ".join(at.name for at in (*isa.abis["sysv"], result))
+    scratch = " ".join(at.name for at in (*isa.convention("sysv").scratch, result))
     return f'(set-info :scratch "{scratch}")\n{widened(text) if suite.width == 64 else text}'
 
 

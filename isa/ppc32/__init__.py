@@ -3,6 +3,7 @@
 from functools import cache
 
 from mcsynth.machine import (
+    Convention,
     Debian,
     Disassembler,
     Emulator,
@@ -13,13 +14,12 @@ from mcsynth.machine import (
     Operand,
     Program,
     Toolchain,
-    WideResult,
 )
 from mcsynth.term import const
 
 from . import arithmetic, logic, transfers
 from .codec import RETURN, PowerPcCodec
-from .registers import CA, CR, FIELDS, GENERAL, PREFERRED, SO
+from .registers import CA, CR, FIELDS, GENERAL, LR, PREFERRED, SO
 from .table import FORMS
 
 _COMMONEST = "mr li lwz stw addi add subf lis stwu slwi srwi or and xor"
@@ -32,6 +32,17 @@ _CROSS_LIBRARIES = Debian(
         "libstdc++6-powerpc-cross": "libstdc++.so.*",
         "libgomp1-powerpc-cross": "libgomp.so.*",
     },
+)
+
+
+_SYSTEM_V = Convention(
+    "sysv",
+    arguments=GENERAL[3:11],
+    results=GENERAL[3:5],
+    clobbered=(*GENERAL[3:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA),
+    preserved=(GENERAL[2], *GENERAL[13:], *FIELDS[2:5]),
+    stack_alignment=16,
+    link_register=LR,
 )
 
 
@@ -61,8 +72,8 @@ def ppc32() -> Isa:
             save=(_instruction("subfe", place, place, place),),  # 0 if CA is set, else -1
             restore=(_instruction("subfic", place, place, const(0, 32)),),
         ),
-        abis={"sysv": (*GENERAL[4:13], GENERAL[0], *FIELDS[:2], *FIELDS[5:], CA)},
-        wide_result=WideResult(GENERAL[3], GENERAL[4], arguments=(GENERAL[3], GENERAL[4])),
+        conventions=(_SYSTEM_V,),
+        opaque_locations=(LR,),
     )
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mcsynth.errors import InputError
-from mcsynth.machine import Code, Instruction, Program, Snippet, Syntax
+from mcsynth.machine import Code, Instruction, Program, Relocation, Snippet, Syntax
 
 from .. import disassembly
 from . import syntax as text_form
@@ -40,6 +40,14 @@ class PowerPcCodec:
 
     def decode(self, code: Code, address: int = 0) -> Snippet:
         return disassembly.decode(self._decoder, code, address)
+
+    def decode_one(
+        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+    ) -> tuple[int, Instruction]:
+        """There are no opaque instructions, so it refuses what is not modelled."""
+        _, piece = next(self._decoder.split(data[:4]))
+        own = [each for each in relocations if 0 <= each.offset < 4]
+        return 4, self._decoder.instruction(piece, address, own)
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         return disassembly.sweep(self._decoder, data, address)

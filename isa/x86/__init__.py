@@ -8,17 +8,14 @@ from mcsynth.machine import (
     Disassembler,
     Emulator,
     FlagIdiom,
-    Instruction,
     Isa,
-    Syntax,
     Toolchain,
-    WideResult,
 )
 from mcsynth.machine.jumps import Branching
 
-from ..expression import write_number
-from . import meanings, verbatim
+from . import jumps, meanings
 from .codec import X86Codec
+from .conventions import conventions
 from .operands import Statement, Value
 from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
 from .table import build_forms
@@ -33,25 +30,23 @@ FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
 
 @cache
 def ia32() -> Isa:
-    return _target("ia32", 32, clobbered={"cdecl": "ECX EDX"})
+    return _target("ia32", 32)
 
 
 @cache
 def x64() -> Isa:
-    both = "RCX RDX R8 R9 R10 R11"
-    return _target("x64", 64, clobbered={"sysv": f"{both} RSI RDI", "win64": both})
+    return _target("x64", 64)
 
 
 # Unicorn counts an address from RIP before the immediate of the last three, and not after it.
 _MISTAKEN_IF_WIDE = ("pdep", "bsf", "bsr", "rorx", "shld", "shrd")
 
 
-def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
+def _target(name: str, word: int) -> Isa:
     registers = Registers(word)
     forms = build_forms(registers)
     codec = X86Codec(registers, forms)
     named = registers.by_name
-    low, high = named["EAX"].whole, named["EDX"].whole
     lahf, seto, add, sahf = map(
         codec.matcher.instruction,
         [
@@ -75,7 +70,6 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         toolchain=Toolchain(
             return_text="ret",
             return_bytes=b"\xc3",
-            popping_return=_popping_return,
             landing_text=f"endbr{word}",
             landing_bytes=bytes.fromhex("f30f1efa" if word == 64 else "f30f1efb"),
             preamble=(".intel_syntax noprefix",),
@@ -91,37 +85,20 @@ def _target(name: str, word: int, clobbered: dict[str, str]) -> Isa:
         branching=Branching(
             codec.jumps.always,
             codec.jumps.call,
+            jumps.returning,
             codec.jumps.opposites,
-            codec.fetch,
-            partial(verbatim.indirect_call, word),
-            callee_may_pop=word == 32,
-            returning=_returning,
+            jumps.step_into,
         ),
         patching=cache(partial(_patching, codec)),
         assemblers=(
             ("as", f"--{word}", "-L"),
             ("clang", f"-m{word}", "-c", "-x", "assembler", "-Wa,-L"),
         ),
-        red_zone=128 if word == 64 else 0,
         fallbacks={"tzcnt": "bsf"},
         frees_released_stack=word == 32,
-        abis={
-            abi: (*(named[each] for each in names.split()), *STATUS_FLAGS)
-            for abi, names in clobbered.items()
-        },
-        wide_result=WideResult(low, high, arguments=(high,) if word == 64 else ()),
+        conventions=conventions(registers),
+        opaque_locations=registers.opaque,
     )
-
-
-def _popping_return(size: int, syntax: Syntax) -> tuple[str, bytes]:
-    return f"ret {'$' * (syntax == 'att')}{write_number(size)}", b"\xc2" + size.to_bytes(
-        2, "little"
-    )
-
-
-def _returning(pops: int) -> Instruction:
-    text, data = _popping_return(pops, "intel") if pops else ("ret", b"\xc3")
-    return Instruction(verbatim.Verbatim(text, (), lambda _: None, data=data))
 
 
 def _disassembler(codec: X86Codec) -> Disassembler:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from mcsynth.machine import Code, Form, Instruction, Program, Snippet, Syntax
+from mcsynth.machine import Code, Control, Form, Instruction, Program, Relocation, Snippet, Syntax
 
 from .. import disassembly
-from . import att, intel, jumps, verbatim
+from . import att, intel, jumps
 from .matcher import Matcher, statement_of
 from .registers import Registers
 from .shortest import shortest
@@ -37,7 +37,7 @@ class X86Codec:
     def decoder(self) -> Decoder:
         from .decoder import Decoder
 
-        return Decoder(self.matcher)
+        return Decoder(self.matcher, self.jumps)
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -51,10 +51,10 @@ class X86Codec:
     def decode(self, code: Code, address: int = 0) -> Snippet:
         return disassembly.decode(self.decoder, code, address, self.jumps)
 
-    def fetch(self, data: bytes, address: int) -> tuple[int, Instruction]:
-        from .transfers import fetch
-
-        return fetch(self, data, address)
+    def decode_one(
+        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+    ) -> tuple[int, Instruction]:
+        return self.decoder.decode_one(data, address, relocations)
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         return disassembly.sweep(self.decoder, data, address)
@@ -73,8 +73,10 @@ class X86Codec:
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
         if instruction.form.jumps:
             return jumps.write(instruction)
-        if instruction.form.verbatim:
-            return verbatim.write(instruction, syntax)
+        if instruction.form.control is Control.RETURN:
+            return jumps.write_return(instruction, syntax)
+        if instruction.form.opaque or instruction.form.transfers:
+            return self.decoder.opaque.format(instruction, syntax)
         registers = self.matcher.registers
         statement = shortest(statement_of(instruction), registers)
         if syntax == "intel" and intel.can_write(statement):

@@ -1,76 +1,142 @@
-"""Bytes to instructions. Of Capstone only the text is used, and checked against the prefixes."""
+"""Bytes to instructions. Modelled ones are built from Capstone's structured operands."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import capstone
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Disassembler, Instruction, Operand, Relocation
+from mcsynth.machine import ORIGIN, Address, Disassembler, Form, Instruction, Location, Relocation
+from mcsynth.machine.jumps import popped_bytes
 
 from ..disassembly import Disassembled, disassemble
 from ..reachable import Return
-from . import intel
+from .jumps import Jumps
 from .matcher import Matcher
 from .operands import Memory, Statement, Value, Written, value_of
 
+if TYPE_CHECKING:
+    from .opaque import OpaqueCodec
+
+LONGEST_INSTRUCTION = 15
 _PREFIXES = bytes.fromhex("66 67 f0 f2 f3 26 2e 36 3e 64 65")
 _OPERAND_SIZE, _REPEAT = 0x66, 0xF3
-_RETURNS, _POPPING_RETURN = (b"\xc3", b"\xf3\xc3"), 0xC2
-_CAPSTONE = intel.Dialect()
+
+_Read = Callable[[bytes], tuple[Form, Statement]]
 
 
 class Decoder:
-    def __init__(self, matcher: Matcher) -> None:
-        self._matcher = matcher
+    def __init__(self, matcher: Matcher, jumps: Jumps) -> None:
+        self._matcher, self._jumps = matcher, jumps
         mode = capstone.CS_MODE_64 if matcher.registers.word == 64 else capstone.CS_MODE_32
         self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_X86, mode)
-        self._anywhere = lru_cache(1 << 16)(self._unplaced)
+        self._detailed = capstone.Cs(capstone.CS_ARCH_X86, mode)
+        self._detailed.detail = True
+        self._at_origin = lru_cache(1 << 16)(self._instruction)
+
+    @cached_property
+    def opaque(self) -> OpaqueCodec:
+        from .opaque import OpaqueCodec
+
+        return OpaqueCodec(self._matcher)
 
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         return disassemble(self.engine, data, step=1)
 
     def returned(self, piece: Disassembled) -> Return | None:
-        if piece.data[0] == _POPPING_RETURN and piece.mnemonic:
-            return Return(int.from_bytes(piece.data[1:], "little"))
-        return Return() if piece.data in _RETURNS else None
-
-    def models(self, piece: Disassembled) -> bool:
-        return piece.mnemonic in self._matcher.mnemonics
+        found = piece.mnemonic and self._jumps.decode_return(piece.data)
+        return Return(popped_bytes(found)) if found else None
 
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
     ) -> Instruction:
-        """`relocations` count from the start of the piece."""
-        if not relocations and "rip" not in piece.operands:
-            return self._anywhere(piece)
-        statement = self._relocated(piece, relocations) if relocations else self._statement(piece)
-        operands = [_from_origin(each, address + len(piece.data)) for each in statement.operands]
-        return self._checked(piece, replace(statement, operands=tuple(operands)))
+        return self.modelled(piece.data, address, relocations)
 
-    def operands(self, piece: Disassembled, address: int, like: str) -> tuple[Operand, ...]:
-        """Those of an instruction that has no form, but takes what the mnemonic `like` does."""
-        written = self._statement(piece._replace(mnemonic=like)).operands
-        placed = tuple(_from_origin(each, address + len(piece.data)) for each in written)
-        return self._matcher.instruction(Statement(like, placed)).operands
+    def decode_one(
+        self, data: bytes, address: int, relocations: Sequence[Relocation]
+    ) -> tuple[int, Instruction]:
+        data = bytes(data[:LONGEST_INSTRUCTION])
+        sizes = (size for _, size, _, _ in self._detailed.disasm_lite(data, 0, 1))
+        if size := next(sizes, 0):
+            own = tuple(each for each in relocations if 0 <= each.offset < size)
+            with suppress(InputError):
+                transfer = self._jumps.transfer(data[:size], address, own)
+                return size, transfer or self.modelled(data[:size], address, own)
+        return self.from_template(data, address, relocations)
 
-    def _unplaced(self, piece: Disassembled) -> Instruction:
-        return self._checked(piece, self._statement(piece))
+    def from_template(
+        self, data: bytes, address: int, relocations: Sequence[Relocation]
+    ) -> tuple[int, Instruction]:
+        """Like `decode_one`, but the instruction does not get a form of the table."""
+        if not (size := self.opaque.size(data)):
+            raise InputError(f"the bytes {data[:8].hex()} are not a whole instruction")
+        own = tuple(each for each in relocations if 0 <= each.offset < size)
+        return size, self._placed(self.opaque.read, data[:size], address, own)
 
-    def _statement(self, piece: Disassembled) -> Statement:
-        if not self.models(piece):
+    def modelled(
+        self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
+    ) -> Instruction:
+        """The instruction that is all of `data`, if its form is in the table."""
+        return self._placed(self._read, data, address, tuple(relocations))
+
+    def _placed(
+        self, read: _Read, data: bytes, address: int, relocations: tuple[Relocation, ...]
+    ) -> Instruction:
+        if relocations:
+            return self._instruction(read, data, address, relocations)
+        instruction = self._at_origin(read, data)
+        values = (x.displacement if isinstance(x, Address) else x for x in instruction.operands)
+        if not address or all(isinstance(x, Location) or x.is_const for x in values):
+            return instruction
+        return self._instruction(read, data, address)
+
+    def _instruction(
+        self, read: _Read, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+    ) -> Instruction:
+        form, statement = _relocated(read, data, relocations) if relocations else read(data)
+        operands = (_from_origin(each, address + len(data)) for each in statement.operands)
+        return self._matcher.fitted(form, tuple(operands))
+
+    def _read(self, data: bytes) -> tuple[Form, Statement]:
+        decoded = next(self._detailed.disasm(data, 0, 1), None)
+        if not decoded or (mnemonic := decoded.insn_name()) not in self._matcher.mnemonics:
             raise InputError("it is not a modelled instruction")
-        if piece.mnemonic == "nop":
-            return Statement("nop")
-        texts = piece.operands.split(",") if piece.operands else []
-        return intel.read(self._matcher.registers, piece.mnemonic, texts, _CAPSTONE)
+        if decoded.size != len(data):
+            raise InputError(f"{data.hex()} is not one instruction")
+        operands = () if mnemonic == "nop" else tuple(map(self._operand, decoded.operands))
+        form, statement = self._matcher.match(Statement(mnemonic, operands))
+        self._check_prefixes(data, form)
+        return form, statement
 
-    def _checked(self, piece: Disassembled, statement: Statement) -> Instruction:
-        """Capstone's text hides some prefixes, so each must be one that the form calls for."""
-        instruction = self._matcher.instruction(statement)
-        form, opcode = instruction.form, piece.data.lstrip(_PREFIXES)
-        prefixes = set(piece.data[: -len(opcode)])
+    def _operand(self, operand: Any) -> Written:
+        if operand.type == capstone.CS_OP_IMM:
+            return Value(operand.imm)
+        if operand.type == capstone.CS_OP_REG:
+            return self._register(operand.reg)
+        parts, nothing = operand.mem, (0, capstone.x86.X86_REG_EIZ, capstone.x86.X86_REG_RIZ)
+        is_relative = parts.base == capstone.x86.X86_REG_RIP
+        base = None if is_relative or parts.base in nothing else self._register(parts.base)
+        index = None if parts.index in nothing else self._register(parts.index)
+        scale = parts.scale if index else 1
+        if index and not base and scale == 1:
+            base, index = index, None
+        return Memory(8 * operand.size, Value(parts.disp), base, index, scale, is_relative)
+
+    def _register(self, number: int) -> Location:
+        name = self._detailed.reg_name(number)
+        if not (register := self._matcher.registers.by_name.get(name.upper())):
+            raise InputError(f"the register {name} is not modelled")
+        return register
+
+    def _check_prefixes(self, data: bytes, form: Form) -> None:
+        """Capstone passes over some prefixes, so each must be one that the form calls for."""
+        opcode = data.lstrip(_PREFIXES)
+        prefixes = set(data[: -len(opcode)])
         wanted = {_REPEAT} if form.mnemonic in ("popcnt", "lzcnt", "tzcnt") else set()
         if form.mnemonic in ("cbw", "cwd") or (form.kinds and form.kinds[0].width == 16):
             wanted.add(_OPERAND_SIZE)
@@ -84,34 +150,35 @@ class Decoder:
                 raise InputError("it is a hint, which processors may act on")
         if prefixes != wanted:
             raise InputError(f"its prefix {min(prefixes ^ wanted):#x} is not modelled")
-        return instruction
 
-    def _relocated(self, piece: Disassembled, relocations: Sequence[Relocation]) -> Statement:
-        """A relocation belongs to the operand that follows what is put in its bytes."""
-        trials = [self._filled(piece, relocations, trial) for trial in (0, 1)]
-        waiting = {
-            (_filler(relocation, 0), _filler(relocation, 1)): relocation
-            for relocation in relocations
-        }
-        operands = []
-        for first, second in zip(trials[0].operands, trials[1].operands, strict=False):
-            relocation = waiting.pop((value_of(first).number, value_of(second).number), None)
-            operands.append(_with_symbol(first, relocation) if relocation else first)
-        if waiting or len(set(relocations)) != len({each.offset for each in relocations}):
-            raise InputError("a relocation does not cover one of its operands")
-        return Statement(trials[0].mnemonic, tuple(operands))
 
-    def _filled(
-        self, piece: Disassembled, relocations: Sequence[Relocation], trial: int
-    ) -> Statement:
-        data = bytearray(piece.data)
-        for relocation in relocations:
-            filler = _filler(relocation, trial).to_bytes(relocation.size, "little")
-            data[relocation.offset : relocation.offset + relocation.size] = filler
-        _, filled = next(self.split(bytes(data)))
-        if len(filled.data) != len(piece.data) or not {r.size for r in relocations} <= {4, 8}:
-            raise InputError("a relocation does not cover one of its operands")
-        return self._statement(filled)
+def _relocated(
+    read: _Read, data: bytes, relocations: Sequence[Relocation]
+) -> tuple[Form, Statement]:
+    """A relocation belongs to the operand that follows what is put in its bytes."""
+    misplaced = InputError("a relocation does not cover one of its operands")
+    if any(each.size not in (4, 8) or each.offset + each.size > len(data) for each in relocations):
+        raise misplaced
+    try:
+        (form, first), (_, second) = (read(_filled(data, relocations, trial)) for trial in (0, 1))
+    except InputError:
+        read(data)  # which may have a better reason
+        raise misplaced from None
+    waiting = {(_filler(each, 0), _filler(each, 1)): each for each in relocations}
+    operands = []
+    for one, other in zip(first.operands, second.operands, strict=False):
+        relocation = waiting.pop((value_of(one).number, value_of(other).number), None)
+        operands.append(_with_symbol(one, relocation) if relocation else one)
+    if waiting or len(set(relocations)) != len({each.offset for each in relocations}):
+        raise misplaced
+    return form, replace(first, operands=tuple(operands))
+
+
+def _filled(data: bytes, relocations: Sequence[Relocation], trial: int) -> bytes:
+    filled = bytearray(data)
+    for each in relocations:
+        filled[each.offset : each.offset + each.size] = _filler(each, trial).to_bytes(each.size)
+    return bytes(filled)
 
 
 def _filler(relocation: Relocation, trial: int) -> int:

@@ -5,14 +5,12 @@ wide numbers and knows no relocations, so it gets a marker for each wide field, 
 overwritten. Capstone must read the result as what was meant.
 """
 
-import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Code, Instruction, Program, Relocation
+from mcsynth.machine import ORIGIN, Code, Control, Instruction, Program, Relocation
 from mcsynth.machine.jumps import destination, has_jumps
 from mcsynth.term import Term, symbol, to_signed
 
@@ -20,11 +18,10 @@ from ..assembly import assemble
 from ..disassembly import decode
 from . import intel
 from .decoder import Decoder
-from .jumps import Jumps, write
+from .jumps import Jumps, encode_return, write
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
 from .shortest import equivalents, shortest
-from .verbatim import Verbatim
 
 _DISPLACEMENT_MARKER, _IMMEDIATE_MARKER = 0x7A5B3C1D, 0x6E4F2D1C
 _FULL_MARKER = 0x1122334455667788
@@ -82,9 +79,11 @@ class Encoder:
         return to_signed(value.number - starts[index] & target.ones, target.width)
 
     def _checked_encoding(self, instruction: Instruction) -> Code:
+        if instruction.form.control is Control.RETURN:
+            return encode_return(instruction)
+        if instruction.form.opaque or instruction.form.transfers:
+            return self._checked_template(instruction)
         given = statement_of(instruction)
-        if isinstance(instruction.form, Verbatim):
-            return self._carried(instruction.form, given)
         try:
             if statement_of(self._matcher.instruction(given)) != given:
                 raise InputError("an operand does not fit its field")
@@ -98,29 +97,16 @@ class Encoder:
             raise InputError(f"{text} cannot be encoded: {error.cause}") from None
         return code
 
-    def _carried(self, form: Verbatim, statement: Statement) -> Code:
-        """Its old bytes, unless it has an address, which may be a new one."""
-        if form.data and not statement.operands:
-            return Code(form.data)
-        for memory in statement.operands:
-            self._matcher.instruction(
-                Statement("lea", (self._matcher.registers.stack_pointer, memory))
-            )
-        code = self._fill(statement, form.text)
-        old, new = (
-            [
-                (piece.mnemonic, re.sub(r"\[.*\]", "", piece.operands))
-                for _, piece in self._decoder.split(data)
-            ]
-            for data in (form.data or code.data, code.data)
-        )
-        if old != new:
-            raise InputError(f"{form.text(statement)} cannot be encoded")
+    def _checked_template(self, instruction: Instruction) -> Code:
+        code = self._decoder.opaque.encode(instruction)
+        size, decoded = self._decoder.from_template(code.data, 0, code.relocations)
+        if (size, statement_of(decoded)) != (len(code.data), statement_of(instruction)):
+            raise InputError(f"iced gives {code.data.hex()}, which means something else")
         return code
 
-    def _fill(self, statement: Statement, spell: Callable[[Statement], str] = intel.write) -> Code:
+    def _fill(self, statement: Statement) -> Code:
         marked = tuple(self._marked(operand, statement) for operand in statement.operands)
-        text = spell(Statement(statement.mnemonic, marked))
+        text = intel.write(Statement(statement.mnemonic, marked))
         pattern = assemble("X86", (str(self._word),), text)
         data, relocations = bytearray(pattern), []
         for operand, stand_in in zip(statement.operands, marked, strict=True):

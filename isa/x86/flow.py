@@ -14,8 +14,8 @@ from ..disassembly import Disassembled
 from .codec import X86Codec
 from .operands import Statement
 from .registers import NAMES
-from .verbatim import CANARY
 
+CANARY = {32: "dword ptr gs:[0x14]", 64: "qword ptr fs:[0x28]"}
 _NUMBER = r"0x[0-9a-f]+|\d+"
 _DISPLACEMENT = re.compile(rf"(\[|[-+] )({_NUMBER})\]")
 _IMMEDIATE = re.compile(rf"(?:^|, )(-?(?:{_NUMBER}))$")
@@ -69,26 +69,17 @@ _RELOCATIONS = {
         25: RelocationKind(8, "table", suffix=None),  # GOTOFF64
     },
 }
-# By the registers' numbers in instructions: DWARF's order, the preserved, the unused by calls.
-_CONVENTIONS = {
-    32: (range(8), (3, 5, 6, 7), (0, 1, 2)),
-    64: ((0, 2, 1, 3, 6, 7, 5, 4, *range(8, 16)), (3, 5, 12, 13, 14, 15), (10, 11)),
-}
+_DWARF_ORDER = {32: range(8), 64: (0, 2, 1, 3, 6, 7, 5, 4, *range(8, 16))}
 
 
 def flow(codec: X86Codec) -> Flow:
     registers = codec.matcher.registers
     wholes = [registers.by_name[at] for at in NAMES[registers.word] if at in registers.by_name]
-    numbered, preserved, unused = (
-        tuple(wholes[number] for number in numbers) for numbers in _CONVENTIONS[registers.word]
-    )
     return Flow(
         steps=_Reader(codec).steps,
         is_thunk=lambda data: bool(_THUNK.match(data)),
         frame_pointer=wholes[5],
-        numbered=numbered,
-        preserved=preserved,
-        unused_by_calls=unused,
+        numbered=tuple(wholes[number] for number in _DWARF_ORDER[registers.word]),
         relocations=_RELOCATIONS[registers.word],
         counts_from_table=registers.word == 32,
     )

@@ -2,21 +2,67 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Code, Cpu, Form, ImmediateKind, Instruction, Operand, Relocation
-from mcsynth.machine.jumps import jump
-from mcsynth.term import TRUE, Term, eq, symbol
+from mcsynth.machine import (
+    ORIGIN,
+    Code,
+    Control,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Operand,
+    Relocation,
+    Syntax,
+)
+from mcsynth.machine.jumps import jump, popped_bytes
+from mcsynth.term import TRUE, Term, const, eq, symbol
 
-from ..expression import read_sum
+from ..expression import read_sum, write_number
 from .meanings.conditions import CONDITIONS
+from .meanings.moves import push
 from .operands import Value, find_register
-from .registers import Registers
+from .registers import ZF, Registers
 
 _BY_CODE = "o no b ae e ne be a s ns p np l ge le g"
 _ALWAYS, _LOOP, _IF_COUNTER_ZERO, _CONDITIONAL = 0xEB, 0xE2, 0xE3, 0x70
 _LOCAL_LABEL = re.compile(r"\d+[fb]")
+_RETURN, _POPPING_RETURN = b"\xc3", b"\xc2"
+_HINTS = b"\x2e\x3e\xf2"  # prefixes that leave the meaning of a jump as it is
+_PADDED_CALL = re.compile(rb"(\x67|\x66\x66\x48)(?=\xe8)")  # as linkers and compilers write it
+
+
+def _return(cpu: Cpu, popped: Term | None = None) -> None:
+    top = cpu[cpu.isa.stack_pointer]
+    cpu[cpu.isa.stack_pointer] = top + (top.width // 8 + (popped.value if popped else 0))
+    cpu.jump(cpu.load(top, top.width))
+
+
+def _push_and_jump(cpu: Cpu, target: Operand, return_address: Term) -> None:
+    address = cpu[target]
+    push(cpu, return_address)
+    cpu.jump(address)
+
+
+RETURN = Form("ret", (), _return, control=Control.RETURN)
+_RETURN_AND_POP = replace(RETURN, kinds=(ImmediateKind(16, 16, signed=False),))
+_STEP_INTO = Form("call", (), _push_and_jump, control=Control.CALL)
+
+
+def returning(popped: int) -> Instruction:
+    return Instruction(_RETURN_AND_POP, (const(popped, 16),)) if popped else Instruction(RETURN)
+
+
+def step_into(call: Instruction, return_address: Term) -> Instruction:
+    return Instruction(_STEP_INTO, (*call.operands, return_address))
+
+
+def encode_return(instruction: Instruction) -> Code:
+    popped = popped_bytes(instruction).to_bytes(2, "little")
+    return Code(_POPPING_RETURN + popped if instruction.operands else _RETURN)
 
 
 class Jumps:
@@ -34,6 +80,8 @@ class Jumps:
 
         self.always = self._declare(["jmp", "jmpq", "jmpl"], lambda _: TRUE, _ALWAYS, b"\xe9")
         self._declare(["loop"], count_down, _LOOP)
+        self._declare(["loope", "loopz"], lambda cpu: count_down(cpu) & cpu[ZF], _LOOP - 1)
+        self._declare(["loopne", "loopnz"], lambda cpu: count_down(cpu) & ~cpu[ZF], _LOOP - 2)
         name = f"j{counter.name.lower()}z"
         self._declare([name], lambda cpu: eq(cpu[counter], 0), _IF_COUNTER_ZERO)
         tests = []
@@ -42,7 +90,7 @@ class Jumps:
             names, near = [f"j{each}" for each in spellings], bytes([0x0F, 0x80 + code])
             tests.append(self._declare(names, holds, _CONDITIONAL + code, near))
         self.opposites = {form: tests[code ^ 1] for code, form in enumerate(tests)}
-        self.call = Form("call", self.always.kinds, lambda cpu, to: cpu.call(to), jumps=True)
+        self.call = replace(self.always, mnemonic="call", meaning=_call, control=Control.CALL)
         self._opcodes[self.call] = b"", b"\xe8"
         self._by_opcode = {
             (opcode, len(opcode) + size): form
@@ -54,18 +102,40 @@ class Jumps:
     def _declare(
         self, names: list[str], holds: Callable[[Cpu], Term], short: int, near: bytes = b""
     ) -> Form:
-        form = Form(names[0], (ImmediateKind(self._word, 32),), partial(_jump, holds), jumps=True)
+        control = Control.JUMP if short == _ALWAYS else Control.BRANCH
+        kinds = (ImmediateKind(self._word, 32),)
+        form = Form(names[0], kinds, partial(_jump, holds), control=control)
         self.named |= dict.fromkeys(names, form)
         self._opcodes[form] = bytes([short]), near
         return form
 
+    def transfer(
+        self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
+    ) -> Instruction | None:
+        """The direct jump, direct call or return that `data` is, less any idle prefixes."""
+        padding = _PADDED_CALL.match(data)
+        skipped = padding.end() if padding else len(data) - len(data.lstrip(_HINTS))
+        moved = [replace(each, offset=each.offset - skipped) for each in relocations]
+        bare = data[skipped:]
+        return self.decode_return(bare) or self._direct(bare, address + skipped, moved)
+
+    def decode_return(self, data: bytes) -> Instruction | None:
+        if data.startswith(_POPPING_RETURN):
+            return returning(int.from_bytes(data[1:], "little"))
+        return Instruction(RETURN) if data.removeprefix(b"\xf3") == _RETURN else None
+
     def decode(
         self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
     ) -> Instruction | None:
-        """The jump that `data` is, if any. Its target is an address or a symbol."""
+        """The jump that `data` is, if any, or the call of a symbol."""
+        found = self._direct(data, address, relocations)
+        return None if found and found.form is self.call and not relocations else found
+
+    def _direct(
+        self, data: bytes, address: int, relocations: Sequence[Relocation]
+    ) -> Instruction | None:
         split = 2 if data[0] == 0x0F else 1
-        form = self._by_opcode.get((data[:split], len(data)))
-        if not form or (form is self.call and not relocations):
+        if not (form := self._by_opcode.get((data[:split], len(data)))):
             return None
         match relocations:
             case []:
@@ -107,8 +177,17 @@ class Jumps:
         return symbol(value.symbol or ORIGIN, self._word) + value.number
 
 
+def _call(cpu: Cpu, target: Term) -> None:
+    cpu.call(target)
+
+
 def _jump(holds: Callable[[Cpu], Term], cpu: Cpu, target: Term) -> None:
     cpu.jump(target, holds(cpu))
+
+
+def write_return(instruction: Instruction, syntax: Syntax) -> str:
+    popped = "$" * (syntax == "att") + write_number(popped_bytes(instruction))
+    return f"ret {popped}" if instruction.operands else "ret"
 
 
 def write(instruction: Instruction) -> str:

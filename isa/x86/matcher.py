@@ -42,6 +42,14 @@ class Matcher:
             raise InputError(f"{mnemonic} is not a modelled instruction{hint}")
 
     def instruction(self, statement: Statement) -> Instruction:
+        form, statement = self.match(statement)
+        return self.fitted(form, statement.operands)
+
+    def fitted(self, form: Form, operands: Sequence[Written]) -> Instruction:
+        return Instruction(form, tuple(map(self._operand, form.kinds, operands)))
+
+    def match(self, statement: Statement) -> tuple[Form, Statement]:
+        """The statement's form, and the statement with all of that form's operands."""
         self.require(statement.mnemonic)
         statement = self._spelled_out(statement)
         shape = (statement.mnemonic, *(_KIND_OF[type(each)] for each in statement.operands))
@@ -51,8 +59,7 @@ class Matcher:
         sizes = {tuple(kind.width for kind in form.kinds) for form in forms}
         if len(sizes) > 1 and statement.mnemonic not in ("push", "pop"):
             raise InputError("the size of the memory operand is not given")
-        operands = map(self._operand, forms[0].kinds, statement.operands)
-        return Instruction(forms[0], tuple(operands))
+        return forms[0], statement
 
     def _spelled_out(self, statement: Statement) -> Statement:
         """With the canonical mnemonic, and the operands that assemblers let one leave out."""
@@ -94,7 +101,8 @@ class Matcher:
             displacement = replace(value, full=True).symbol_term(64, 64)
         else:
             displacement = self._immediate(kind.displacement, value)
-        return Address(kind.width, displacement, written.base, written.index, written.scale)
+        parts = written.base, written.index, written.scale, kind.segment
+        return Address(kind.width, displacement, *parts)
 
     def _immediate(self, kind: ImmediateKind, value: Value) -> Term:
         if not -1 << kind.width - 1 <= value.number < 1 << kind.width:

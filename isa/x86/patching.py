@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Code, Instruction, Isa, Location, Program, Relocation
+from mcsynth.machine import ORIGIN, Code, Control, Instruction, Isa, Location, Program, Relocation
 from mcsynth.machine.flow import Role, Step
 from mcsynth.machine.jumps import jump
 from mcsynth.machine.patching import Shelter
 from mcsynth.term import symbol
 
 from .codec import X86Codec
+from .jumps import RETURN, step_into
 from .operands import Statement, Value
 from .registers import NAMES
-from .transfers import RETURN
 
 _CALL, _JUMP, _SHORT_JUMP, _PUSH = b"\xe8", b"\xe9", b"\xeb", b"\x68"
 _CALL_NEXT = _CALL + bytes(4)  # it only pushes its own end
@@ -128,7 +128,10 @@ class X86Patching:
     def fetch(self, data: bytes, address: int) -> tuple[int, Instruction | None]:
         if self._word == 32 and data.startswith(_CALL_NEXT):
             return len(_CALL_NEXT), self._pushing(address + len(_CALL_NEXT))
-        size, instruction = self._codec.fetch(data, address)
+        size, instruction = self._codec.decode_one(data, address)
+        if instruction.form.control is Control.CALL:
+            back = symbol(ORIGIN, self._word) + (address + size)
+            return size, step_into(instruction, back)
         return size, None if instruction.form is RETURN else instruction
 
     def _calls_for_base(self, shelter: Shelter) -> bool:

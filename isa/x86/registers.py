@@ -1,10 +1,17 @@
-"""The general-purpose registers and the flags."""
+"""The registers and the flags."""
 
-from mcsynth.machine import Cpu, Location
+from functools import partial
 
-CF, PF, AF, ZF, SF, OF = (Location(f"{letter}F", 1) for letter in "CPAZSO")
-DF = Location("DF", 1)
+from mcsynth.machine import Cpu, Location, RegisterClass
+
+CF, PF, AF, ZF, SF, OF, DF = (
+    Location(f"{letter}F", 1, register_class=RegisterClass.FLAG) for letter in "CPAZSOD"
+)
 STATUS_FLAGS = (CF, PF, AF, ZF, SF, OF)
+
+# Each stands for more state than it has bits: the x87 and MMX registers, and all the rest, such as
+# MXCSR, the time-stamp counter and the system's registers.
+X87, STATE = (Location(name, 64, register_class=RegisterClass.HIDDEN) for name in ("X87", "STATE"))
 
 _LEGACY = ("AX", "CX", "DX", "BX", "SP", "BP", "SI", "DI")
 _ADDED = tuple(f"R{number}" for number in range(8, 16))
@@ -26,7 +33,10 @@ _PREFERENCE = {
 
 
 class Registers:
-    """The register file at one word size. `of_width` leaves out the `high_bytes`."""
+    """The register file at one word size. `of_width` leaves out the `high_bytes`.
+
+    `by_name` has the general registers, and `every` also those that only opaque instructions use.
+    """
 
     def __init__(self, word: int) -> None:
         self.word = word
@@ -45,6 +55,26 @@ class Registers:
         self.parts = every[len(wholes) :]
         self.by_name = {location.name: location for location in every}
         self.stack_pointer = wholes[4]
+
+        count = 32 if word == 64 else 8
+        vector = partial(Location, register_class=RegisterClass.VECTOR)
+        self.vectors = tuple(vector(f"ZMM{number}", 512) for number in range(count))
+        halves = [
+            vector(letter + whole.name[1:], width, whole)
+            for whole in self.vectors
+            for letter, width in (("X", 128), ("Y", 256))
+        ]
+        self.masks = tuple(
+            Location(f"K{number}", 64, register_class=RegisterClass.MASK) for number in range(8)
+        )
+        self.segments = tuple(
+            Location(name, word, register_class=RegisterClass.HIDDEN) for name in ("FS", "GS")
+        )
+        self.opaque = (*self.vectors, *self.masks, *self.segments, X87, STATE)
+        self.every = self.by_name | {at.name: at for at in (*self.opaque, *halves)}
+
+    def named(self, names: str) -> tuple[Location, ...]:
+        return tuple(self.every[name] for name in names.split())
 
 
 def needs_rex(register: Location) -> bool:

@@ -79,11 +79,7 @@ def _kinds(registers: Registers, token: str, width: int) -> list[Kind]:
             high = registers.high_bytes if (width, registers.word) == (8, 32) else ()
             return [RegisterKind(registers.of_width[width] + high)]
         case "m" | "address":
-            bases = (*registers.of_width[registers.word], None)
-            indexes = (None, *(base for base in bases[:-1] if base is not registers.stack_pointer))
-            displacement = ImmediateKind(registers.word, 32)
-            accessed = width if letters == "m" else 0
-            return [MemoryKind(accessed, bases, indexes, (1, 2, 4, 8), displacement)]
+            return [memory_kind(registers, width if letters == "m" else 0)]
         case "cl":
             return [RegisterKind((registers.by_name["CL"],))]
         case "imm" | "full":
@@ -91,6 +87,12 @@ def _kinds(registers: Registers, token: str, width: int) -> list[Kind]:
     assert letters in ("count", "bit")
     limit = max(width, 32) if letters == "count" else width
     return [ImmediateKind(8, limit.bit_length() - 1, signed=False)]
+
+
+def memory_kind(registers: Registers, width: int) -> MemoryKind:
+    bases = (*registers.of_width[registers.word], None)
+    indexes = (None, *(base for base in bases[:-1] if base is not registers.stack_pointer))
+    return MemoryKind(width, bases, indexes, (1, 2, 4, 8), ImmediateKind(registers.word, 32))
 
 
 def _high_byte_forms(registers: Registers, forms: Sequence[Form]) -> Iterator[Form]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import TypedDict
 
-from ..errors import InputError, choices
+from ..errors import InputError
 from ..machine import Isa, Location
 from ..spec import Spec, SpecFile, lift, parse_term, read_spec
 from ..spec.names import one_slip_from
@@ -117,19 +117,20 @@ def leeway(
 
     A return stands for the `implied` ABI, or else the usual one, but frees nothing that is `kept`.
     """
-    if not returns or not isa.abis or options.get("abi"):
+    if not returns or not isa.conventions or options.get("abi"):
         return *clobbering(isa, options), ""
-    usual, wide = next(iter(isa.abis)), isa.wide_result
+    usual, upper = isa.convention().name, isa.convention().upper_result(changes)
     abi, named = implied or usual, isa.named(options.get("scratch") or ())
     free, live = clobbering(isa, options | {"abi": abi})
     assumption = f"a function of the {abi} ABI"
-    is_open = wide and live is None and wide.second not in named
-    if wide and is_open and wide.is_possible(changes):
-        free.remove(wide.second)
-        assumption += f" whose result may include {wide.second}; if not, --abi {abi} frees it"
+    if upper and live is None and upper not in named:
+        free.remove(upper)
+        assumption += f" whose result may include {upper}; if not, --abi {abi} frees it"
     if abi != usual:
         assumption += f"; if it follows {usual}, --abi {usual} frees more registers"
-    if relied_on := [at for at in isa.abis[abi] if at.whole in kept and at not in named]:
+    if relied_on := [
+        at for at in isa.convention(abi).scratch if at.whole in kept and at not in named
+    ]:
         free = [at for at in free if at not in relied_on]
         live = None if live is None else live + relied_on
         names = ", ".join(_names(relied_on))
@@ -150,12 +151,9 @@ def clobbering(
         if wanted.whole is spare.whole and wanted.mask & spare.mask:
             cause = f"--live-out {wanted.name.lower()} and --scratch {spare.name.lower()} overlap"
             raise InputError(f"{cause}; a value cannot be both a result and free to clobber")
-    abi = options.get("abi") or (next(iter(isa.abis), None) if returns else None)
-    if abi is None:
+    if not options.get("abi") and not (returns and isa.conventions):
         return free, live
-    if abi.lower() not in isa.abis:
-        raise InputError(f"{isa.name} has no ABI {abi!r}{choices(abi, isa.abis)}")
-    clobbered = isa.abis[abi.lower()]
+    clobbered = isa.convention(options.get("abi")).scratch
     if live is None:
         return [*free, *clobbered], None
     return free, live + [location for location in isa.locations if location not in clobbered]

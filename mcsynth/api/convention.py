@@ -67,13 +67,14 @@ def _is_target(binary: Binary, function: str) -> bool:
 
 def implied_abi(isa: Isa, instructions: Iterable[Instruction], origin: Origin) -> str | None:
     """Return the ABI of a function: the one that frees the least, unless the code rules it out."""
-    if origin.own_convention or not isa.abis:
+    if origin.own_convention or not isa.conventions:
         return None
-    usual, strictest = next(iter(isa.abis)), min(isa.abis, key=lambda name: len(isa.abis[name]))
-    if origin.windows and WINDOWS_ABI in isa.abis:
+    scratch = {each.name: set(each.scratch) for each in isa.conventions}
+    usual, strictest = isa.convention().name, min(scratch, key=lambda name: len(scratch[name]))
+    if origin.windows and WINDOWS_ABI in scratch:
         return WINDOWS_ABI
     program = tuple(instructions)
-    disputed = set(isa.abis[usual]) - set(isa.abis[strictest])
+    disputed = scratch[usual] - scratch[strictest]
     return usual if any(_is_used_freely(isa, program, at) for at in disputed) else strictest
 
 
@@ -111,8 +112,7 @@ def relied_on_by_callers(isa: Isa, program: Program) -> Iterator[Location]:
 
 def takes_register_arguments(isa: Isa, program: Program) -> bool:
     """Whether the code reads either word of a wide result before it writes it."""
-    wide = isa.wide_result
-    unwritten = {wide.first.initial, wide.second.initial} if wide else set()
+    unwritten = {at.initial for abi in isa.conventions[:1] for at in abi.results[:2]}
     for each in program:
         flow = dataflow(isa, each)
         if not flow.waits_idly and not unwritten.isdisjoint(flow.inputs):

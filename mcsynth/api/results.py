@@ -55,10 +55,11 @@ class Listing:
         return self._return("intel")[1] * (self.returns and self.ends_in_return)
 
     def _return(self, syntax: Syntax) -> tuple[str, builtins.bytes]:
-        marks = self.isa.toolchain
-        if self.pops and marks.popping_return:
-            return marks.popping_return(self.pops, syntax)
-        return marks.return_text, marks.return_bytes
+        isa = self.isa
+        if self.pops and isa.branching:
+            leave = isa.branching.returning(self.pops)
+            return isa.codec.format(leave, syntax), isa.codec.encode((leave,)).data
+        return isa.toolchain.return_text, isa.toolchain.return_bytes
 
     @property
     def _opening(self) -> builtins.bytes:

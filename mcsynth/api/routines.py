@@ -190,7 +190,7 @@ class _Job:
     def _read(self, source: Source, isa: str | None, read_only: Names) -> Routine:
         if source.function and is_binary(source.read()):
             binary = loaded_program(source, isa)
-            if binary.kind == "pe" and "win64" in binary.isa.abis:
+            if binary.kind == "pe" and any(each.name == "win64" for each in binary.isa.conventions):
                 self._context["abi"] = self._context["abi"] or "win64"
             return Function(binary, source.function, split_names(read_only))
         if read_only:
@@ -204,14 +204,8 @@ class _Job:
     def preserved(self) -> list[Location]:
         """What the ABI has the routine restore."""
         isa, abi = self.routine.isa, self._context["abi"]
-        if not self.routine.returns or not isa.wide_result:
-            return []
-        free = clobbering(isa, ContextOptions(abi=abi), returns=True)[0]
-        return [
-            at
-            for at in isa.registers
-            if at not in (*free, isa.wide_result.first, isa.stack_pointer)
-        ]
+        kept = isa.convention(abi).preserved if self.routine.returns else ()
+        return [at for at in isa.registers if at in kept]
 
     def _spared(self, graph: Graph) -> list[Location]:
         """Unless the options say what is free, callers may rely on all that the code spares."""

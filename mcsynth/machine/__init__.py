@@ -1,10 +1,12 @@
 """What any ISA is made of: locations, forms, instructions, symbolic state and costs."""
 
+from .convention import Convention
 from .cost import Cost, Price
-from .cpu import Access, Cpu
+from .cpu import Access, Cpu, OpaqueEffect
 from .instruction import (
     Address,
     Code,
+    Control,
     Form,
     ImmediateKind,
     Instruction,
@@ -25,11 +27,10 @@ from .isa import (
     Isa,
     Snippet,
     Syntax,
-    WideResult,
     find_isa,
     isa_where,
     split_names,
     targets,
 )
-from .location import Location
+from .location import Location, RegisterClass
 from .toolchain import Debian, Disassembler, Toolchain

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -28,6 +28,21 @@ class Access:
     writes: bool
     level: Term
     guard: Term = TRUE
+
+
+@dataclass(frozen=True, slots=True)
+class OpaqueEffect:
+    """An unknown function from `reads` to `writes`, whose order is fixed by the `name`.
+
+    The name is the same for one operation, whichever registers and addresses it is given. A place
+    that is written only sometimes is also read. An access may leave out some of its bytes.
+    """
+
+    name: str
+    reads: tuple[Operand, ...]
+    writes: tuple[Location | Address, ...]
+    any_memory: bool = False  # it may also read and write all memory
+    ordered: bool = False  # it must be executed, and in its place among accesses and calls
 
 
 class Cpu:
@@ -98,6 +113,12 @@ class Cpu:
     def call(self, target: Term) -> None:
         raise InputError("calls a function, whose effects are not known")
 
+    def call_through(self, pointer: Location | Address) -> None:
+        self.call(self[pointer])
+
+    def opaque(self, effect: OpaqueEffect) -> None:
+        raise InputError("has an instruction that is not modelled")
+
     def peek(self, location: Location) -> Term:
         """The value of a location, without the program reading it."""
         whole = self.written.get(location.whole)
@@ -143,6 +164,8 @@ class Cpu:
         total = self[operand.base] if operand.base else const(0, operand.displacement.width)
         if operand.index:
             total += self[operand.index] * operand.scale
+        if operand.segment:
+            total += self[operand.segment]
         return total + operand.displacement
 
     def load(self, address: Term, width: int) -> Term:
@@ -198,24 +221,13 @@ class BlockCpu(Cpu):
     def call(self, target: Term) -> None:
         """What the function does is left out."""
 
-    def call_through(self, pointer: Location | Address) -> None:
-        self.call(self[pointer])
-
-    def unmodelled(
-        self,
-        reads: Sequence[Location | Address],
-        writes: Sequence[Location | Address],
-        anywhere: bool = False,
-        is_owed: bool = False,
-    ) -> None:
-        """It may also use registers that the target leaves out, and all memory if `anywhere`.
-
-        `is_owed` says that it may change one of those that a function must restore.
-        """
-        for place in reads:
+    def opaque(self, effect: OpaqueEffect) -> None:
+        """Gives each place that it writes an arbitrary value. Other memory is left as it is."""
+        for place in effect.reads:
             self[place]
-        for place in writes:
-            self[place] = self.arbitrary(place)
+        # Stores come first, since their addresses may use a register that is written.
+        for written in sorted(effect.writes, key=lambda place: isinstance(place, Location)):
+            self[written] = self.arbitrary(written)
 
 
 def _merge(location: Location, whole: Term, value: Term, when: Term) -> Term:

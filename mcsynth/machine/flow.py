@@ -76,7 +76,5 @@ class Flow:
     is_thunk: Callable[[bytes], bool]
     frame_pointer: Location
     numbered: tuple[Location, ...]  # the registers in DWARF's order
-    preserved: tuple[Location, ...]  # the registers that the ABI has a function restore
-    unused_by_calls: tuple[Location, ...]  # those in which it neither passes nor keeps anything
     relocations: Mapping[int, RelocationKind]  # those of object files, by ELF's numbers
     counts_from_table: bool  # position-independent code counts from the global offset table

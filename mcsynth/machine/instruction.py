@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 
 from ..term import Term, to_signed
 from .location import Location
@@ -19,10 +21,16 @@ class RegisterKind:
     def width(self) -> int:
         return self.choices[0].width
 
+    def accepts(self, operand: Operand) -> bool:
+        return operand in self.choices
+
 
 @dataclass(frozen=True)
 class ImmediateKind:
-    """A constant of `width` bits, of which `bits` are encoded and the rest extended."""
+    """A constant of `width` bits, of which `bits` are encoded and the rest extended.
+
+    A target whose constants are encoded otherwise overrides `fits`.
+    """
 
     width: int
     bits: int
@@ -31,6 +39,11 @@ class ImmediateKind:
     def fits(self, value: int) -> bool:
         number = to_signed(value, self.width) + (1 << self.bits >> 1) if self.signed else value
         return 0 <= number < 1 << self.bits
+
+    def accepts(self, operand: Operand) -> bool:
+        if not isinstance(operand, Term) or operand.width != self.width:
+            return False
+        return not operand.is_const or self.fits(operand.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +58,17 @@ class MemoryKind:
     indexes: tuple[Location | None, ...]
     scales: tuple[int, ...]
     displacement: ImmediateKind
+    segment: Location | None = None
+
+    def accepts(self, operand: Operand) -> bool:
+        return (
+            isinstance(operand, Address)
+            and (operand.width, operand.segment) == (self.width, self.segment)
+            and operand.base in self.bases
+            and operand.index in self.indexes
+            and (not operand.index or operand.scale in self.scales)
+            and self.displacement.accepts(operand.displacement)
+        )
 
 
 Kind = RegisterKind | ImmediateKind | MemoryKind
@@ -52,17 +76,30 @@ Kind = RegisterKind | ImmediateKind | MemoryKind
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """A memory operand: `width` bits at base + index * scale + displacement."""
+    """A memory operand: `width` bits at segment + base + index * scale + displacement."""
 
     width: int
     displacement: Term
     base: Location | None = None
     index: Location | None = None
     scale: int = 1
+    segment: Location | None = None  # holds the address at which the segment starts
 
 
 # An immediate is a term: a constant, a symbol plus a constant, or in a sketch a hole.
 Operand = Location | Address | Term
+
+
+class Control(Enum):
+    """How control leaves an instruction. Where there is a target, it is the first operand."""
+
+    NEXT = auto()
+    BRANCH = auto()  # to its target or to the next instruction
+    JUMP = auto()
+    INDIRECT_JUMP = auto()
+    CALL = auto()  # direct or indirect
+    RETURN = auto()
+    TRAP = auto()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,9 +110,25 @@ class Form:
     kinds: tuple[Kind, ...]
     meaning: Callable[..., None]
     feature: str | None = None
-    synchronizes: bool = False  # an atomic access: in a whole file it is a barrier
-    jumps: bool = False  # see `jumps`
-    verbatim: bool = False  # it is only ever carried through, and only a `BlockCpu` runs it
+    synchronizes: bool = False  # it must keep its place among accesses, as an atomic one must
+    control: Control = Control.NEXT
+    opaque: bool = False  # only what it reads and writes is known; see `Cpu.opaque`
+
+    @cached_property
+    def transfers(self) -> bool:
+        """Whether it is any jump, call or return."""
+        return self.control not in (Control.NEXT, Control.TRAP)
+
+    @cached_property
+    def jumps(self) -> bool:
+        """Whether it is a jump or a call with a direct target."""
+        is_direct = bool(self.kinds) and isinstance(self.kinds[0], ImmediateKind)
+        return is_direct and self.control in (Control.BRANCH, Control.JUMP, Control.CALL)
+
+    def accepts(self, operands: tuple[Operand, ...]) -> bool:
+        """Whether each operand suits its kind. The encoder says whether they go together."""
+        pairs = zip(self.kinds, operands, strict=False)
+        return len(operands) == len(self.kinds) and all(kind.accepts(x) for kind, x in pairs)
 
     def __repr__(self) -> str:
         kinds = (f"{type(kind).__name__[0].lower()}{kind.width}" for kind in self.kinds)

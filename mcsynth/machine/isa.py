@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from ..errors import InputError, choices, suggestion
 from ..term import ByteOrder, Term, memory
-from .instruction import Code, Form, Instruction, Program
+from .convention import Convention
+from .instruction import Code, Form, Instruction, Program, Relocation
 from .location import Location
 from .toolchain import Toolchain
 
@@ -52,7 +53,17 @@ class Codec(Protocol):
     def encode(self, program: Program, address: int = 0) -> Code:
         """The shortest encoding, for code that starts `address` bytes after `ORIGIN`."""
 
-    def decode(self, code: Code, address: int = 0) -> Snippet: ...
+    def decode(self, code: Code, address: int = 0) -> Snippet:
+        """Code that is modelled throughout."""
+
+    def decode_one(
+        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+    ) -> tuple[int, Instruction]:
+        """The size of the first instruction, and the instruction, which may be opaque.
+
+        A direct target is a symbol or counts from `ORIGIN`. Relocations count from the start of
+        `data`. Only a target with `branching` needs this method.
+        """
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         """Each instruction's address and size, and the instruction if it is modelled."""
@@ -93,22 +104,6 @@ class FlagIdiom:
     restore: Program
 
 
-@dataclass(frozen=True)
-class WideResult:
-    """Where the usual convention returns two words; `second` is otherwise free to clobber."""
-
-    first: Location
-    second: Location
-    arguments: tuple[Location, ...] = ()  # those of the two in which arguments arrive
-
-    def is_possible(self, changes: Callable[[Location], bool]) -> bool:
-        """Code does not show its type: `x ^ x >> 32` on 64 bits looks like `a ^ b` on 32.
-
-        So a result may have two words unless one of them can hold only what the caller left there.
-        """
-        return all(changes(at) or at in self.arguments for at in (self.first, self.second))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Isa:
     name: str
@@ -133,17 +128,26 @@ class Isa:
     patching: Callable[[], Patching] | None = None  # without it, programs cannot be patched
     # Commands that turn a whole file into an ELF object with all its labels; the usual one first.
     assemblers: tuple[tuple[str, ...], ...] = ()
-    red_zone: int = 0
     # By mnemonic, what a processor without an instruction's feature runs in its place.
     fallbacks: Mapping[str, str] = field(default_factory=dict)
     frees_released_stack: bool = False
-    # What each calling convention lets a function clobber; the first is the usual one.
-    abis: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)
-    wide_result: WideResult | None = None
+    conventions: tuple[Convention, ...] = ()  # the first is the usual one
+    opaque_locations: tuple[Location, ...] = ()  # whole ones that only opaque instructions use
+
+    @cached_property
+    def red_zone(self) -> int:
+        return self.conventions[0].red_zone if self.conventions else 0
+
+    def convention(self, name: str | None = None) -> Convention:
+        """The calling convention of that name, or the usual one."""
+        named = {each.name: each for each in self.conventions}
+        if (key := (name or next(iter(named), "")).lower()) not in named:
+            raise InputError(f"{self.name} has no ABI {name!r}{choices(key, named)}")
+        return named[key]
 
     @cached_property
     def locations(self) -> tuple[Location, ...]:
-        """The whole state but memory."""
+        """The whole state of a spec but memory."""
         return self.registers + self.flags
 
     @cached_property

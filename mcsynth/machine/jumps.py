@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..term import Term, const, symbol
-from .instruction import Form, Instruction, Operand, Program
+from .instruction import Form, Instruction, Program
 
 if TYPE_CHECKING:
     from .isa import Isa, Syntax
@@ -23,14 +23,15 @@ class Branching:
 
     always: Form
     call: Form  # of a symbol, whose function follows the ABI and is not looked into
+    returning: Callable[[int], Instruction]  # a return that pops so many bytes of arguments
     opposites: Mapping[Form, Form]  # each jump that only tests flags, and the one that negates it
-    # The size and meaning of the instruction that starts some bytes at an address, even if it is
-    # a call, a return or an indirect jump. All its targets are addresses. A call's second operand
-    # is its way back.
-    fetch: Callable[[bytes, int], tuple[int, Instruction]]
-    indirect_call: Callable[[Operand], Instruction]  # like `call`, of what the operand points to
-    callee_may_pop: bool  # some functions remove their arguments, and a call does not show which
-    returning: Callable[[int], Instruction]  # a return that pops so many bytes, only to be encoded
+    # A call as the processor does it, given its return address: it notes that address and jumps.
+    step_into: Callable[[Instruction, Term], Instruction]
+
+
+def popped_bytes(instruction: Instruction) -> int:
+    """The bytes of arguments that a return takes off the stack."""
+    return sum(each.value for each in instruction.operands if isinstance(each, Term))
 
 
 def has_jumps(program: Program) -> bool:

@@ -3,9 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 from ..term import Term, extract, var
+
+
+class RegisterClass(Enum):
+    GENERAL = auto()
+    FLAG = auto()
+    VECTOR = auto()
+    MASK = auto()
+    HIDDEN = auto()  # state that no operand names, such as the floating-point environment
+
+    @property
+    def is_in_specs(self) -> bool:
+        """Only opaque instructions use the other classes."""
+        return self in (RegisterClass.GENERAL, RegisterClass.FLAG)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,6 +31,7 @@ class Location:
     parent: Location | None = None
     low: int = 0
     clears_parent: bool = False  # writing this part zeroes the rest of the register
+    register_class: RegisterClass = RegisterClass.GENERAL
 
     @cached_property
     def whole(self) -> Location:

@@ -18,28 +18,14 @@ from .instruction import (
     MemoryKind,
     Operand,
     Program,
-    RegisterKind,
 )
 from .isa import Isa
 from .location import Location
 
 
-def takes(kind: Kind, operand: Operand) -> bool:
-    """Whether the operands of an instruction go together is for the encoder to say."""
-    match kind, operand:
-        case RegisterKind(choices), Location():
-            return operand in choices
-        case ImmediateKind(width), Term():
-            return width == operand.width and (not operand.is_const or kind.fits(operand.value))
-        case MemoryKind(width, bases, indexes, _, displacement), Address():
-            parts = operand.base in bases and operand.index in indexes
-            return parts and width == operand.width and takes(displacement, operand.displacement)
-    return False
-
-
 def fitting(forms: Iterable[Form], operands: tuple[Operand, ...]) -> Iterator[Instruction]:
     for form in forms:
-        if len(form.kinds) == len(operands) and all(map(takes, form.kinds, operands)):
+        if form.accepts(operands):
             yield Instruction(form, operands)
 
 
@@ -73,7 +59,9 @@ def mapped(
         if isinstance(operand, Term):
             return immediate(operand)
         base, index = (part and register(part) for part in (operand.base, operand.index))
-        return Address(operand.width, immediate(operand.displacement), base, index, operand.scale)
+        return replace(
+            operand, displacement=immediate(operand.displacement), base=base, index=index
+        )
 
     return Instruction(instruction.form, tuple(map(convert, instruction.operands)))
 

@@ -79,9 +79,9 @@ class SpeedModel:
 
     def _describe(self, instruction: Instruction) -> tuple[Dataflow, Timing, float]:
         flow = dataflow(self._isa, instruction)
-        if instruction.form.jumps:
+        if instruction.form.transfers:
             timing = Timing(latency=0, stall=self._core.branch if flow.inputs else 1)
-        elif instruction.form.verbatim:
+        elif instruction.form.opaque:
             timing = Timing(latency=1)
         else:
             timing = self._core.timing(instruction)

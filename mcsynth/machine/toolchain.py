@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
-
-if TYPE_CHECKING:
-    from .isa import Syntax
+from typing import Protocol
 
 
 class Disassembler(Protocol):
@@ -33,8 +30,6 @@ class Debian:
 class Toolchain:
     return_text: str = ""
     return_bytes: bytes = b""
-    # The text and bytes of a return that also pops so many bytes.
-    popping_return: Callable[[int, Syntax], tuple[str, bytes]] | None = None
     # What marks the start of a function as a place that indirect calls may reach.
     landing_text: str = ""
     landing_bytes: bytes = b""

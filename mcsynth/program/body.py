@@ -200,4 +200,4 @@ def _read_by(flow: Flow, bits: Bits, rules: tuple[frozenset[int], ...]) -> tuple
     base, elsewhere, holders = (
         bits.of(at for number, at in enumerate(flow.numbered) if number in each) for each in rules
     )
-    return base, base | holders | bits.of(flow.preserved) & ~elsewhere
+    return base, base | holders | bits.of(bits.isa.convention().preserved) & ~elsewhere

@@ -43,7 +43,7 @@ class Calls:
 
     def _follow_abi(self, calls: list[int]) -> None:
         """A register that any call to an import loads and leaves unread is an argument anyway."""
-        unused = self._bits.of(self._listing.flow.unused_by_calls)
+        unused = self._bits.of(self._bits.isa.convention().unused_by_calls)
         standard = STANDARD & self._listing.binary.from_c_library
         for call in calls:
             target = self._target[call]

@@ -101,8 +101,8 @@ def test_a_result_of_two_words_is_kept_unless_the_options_free_it(isa, function,
     refusal = mcsynth.verify(function, one_word, isa=isa)
     assert refusal.status == "refuted" and "may include" in refusal.assumed
     target = refusal.candidate.isa
-    first, second = target.wide_result.first.name, target.wide_result.second.name
-    for option in {"abi": next(iter(target.abis))}, {"live_out": first}, {"scratch": second}:
+    first, second = (at.name for at in target.convention().results[:2])
+    for option in {"abi": target.convention().name}, {"live_out": first}, {"scratch": second}:
         assert mcsynth.verify(function, one_word, isa=isa, **option)
 
 

@@ -11,9 +11,9 @@ def gas(tmp_path):
     if not shutil.which("as") or (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         pytest.skip("needs GNU as for x86")
 
-    def assemble(isa, text):
+    def assemble(isa, text, warnings="--fatal-warnings"):
         path = tmp_path / "code.o"
-        command = ["as", f"--{isa.word}", "--fatal-warnings", "-o", path]
+        command = ["as", f"--{isa.word}", warnings, "-o", path]
         subprocess.run(command, input=text + "\n", text=True, check=True)
         return path
 

@@ -33,8 +33,8 @@ def options(random, isa):
     drawn, names = Options({"isa": isa.name}), [each.name.lower() for each in some]
     match random.randrange(6):
         case 0:
-            abi = drawn.given["abi"] = random.choice(list(isa.abis))
-            drawn.free = list(isa.abis[abi])
+            abi = drawn.given["abi"] = random.choice([each.name for each in isa.conventions])
+            drawn.free = list(isa.convention(abi).scratch)
         case 1:
             drawn.given["live_out"] = [*names, *(each.name for each in pointers)]
             live = {each.whole for each in (*some, *pointers)}

@@ -38,8 +38,8 @@ def call_frames(world: World, program: Program, calls: Mapping[int, Step]) -> Di
 
 
 def _saves(isa: Isa, program: Program, last: Collection[int]) -> dict[int, Saves]:
-    assert isa.flow and isa.branching
-    always, kept = isa.branching.always, (*isa.flow().preserved, isa.stack_pointer)
+    assert isa.branching
+    always, kept = isa.branching.always, (*isa.convention().preserved, isa.stack_pointer)
 
     def code(index: int) -> tuple[list[Instruction], list[int]]:
         if index == len(program):
@@ -63,6 +63,7 @@ def _rules(world: World, saves: Saves) -> dict[int, str] | None:
     assert isa.flow
     flow, word = isa.flow(), isa.word // 8
     number = flow.numbered.index
+    preserved = [at for at in isa.convention().preserved if at in isa.registers]
 
     def frame_rules() -> Iterator[str]:
         # After a callee that pops, only the frame pointer is where it seems to be.
@@ -76,10 +77,10 @@ def _rules(world: World, saves: Saves) -> dict[int, str] | None:
             yield f".cfi_restore {number(register)}"
         if slots := [at for at in homes if isinstance(at, int)]:
             yield f".cfi_offset {number(register)}, {max(slots) - word}"
-        for other in (at for at in flow.preserved if at in homes):
+        for other in (at for at in preserved if at in homes):
             yield f".cfi_register {number(register)}, {number(other)}"
 
-    rules = {number(at): next(register_rules(at), "") for at in flow.preserved}
+    rules = {number(at): next(register_rules(at), "") for at in preserved}
     rules[_FRAME] = next(frame_rules(), "")
     rules[_return_column(isa)] = f".cfi_restore {_return_column(isa)}"
     return rules if all(rules.values()) else None

@@ -28,7 +28,7 @@ def named(addresses: Addresses, instruction: Instruction) -> Instruction:
         if isinstance(operand, Term):
             return addresses.named(operand, Use.OTHER)
         use = Use.INDEXED if operand.index else Use.ACCESSED
-        if operand.base or not (operand.width or instruction.form.verbatim):
+        if operand.base or not (operand.width or instruction.form.opaque):
             use = Use.OTHER
         return replace(operand, displacement=addresses.named(operand.displacement, use))
 

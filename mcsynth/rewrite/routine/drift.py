@@ -26,7 +26,7 @@ def require_known_frame(graph: Graph) -> None:
 def _may_pop(node: Node) -> bool:
     """A call is a node by itself."""
     step = node.steps[0] if node.is_carried else None
-    if not step or not step.instruction.form.jumps:
+    if not step or not step.instruction.form.transfers:
         return False
     target = step.instruction.operands[0] if step.instruction.operands else None
     callee = target if isinstance(target, Term) else None
@@ -41,6 +41,6 @@ def _finds_the_frame(step: Step) -> bool:
         isinstance(at, Address) and at.base is stack for at in operands
     ):
         return True
-    is_plain = not step.is_carried and not instruction.form.jumps
+    is_plain = not step.is_carried and not instruction.form.transfers
     loads = dataflow(isa, instruction).loads if is_plain else ()
     return any(stack.initial in load.registers for load in loads)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TypeVar
 
 from ...errors import InputError, suggestion
-from ...machine import ORIGIN, Address, Instruction, Snippet
+from ...machine import ORIGIN, Address, Control, Instruction, Snippet
 from ...program import Binary
 from ...program.linking import Symbol
 from ...program.standard import STANDARD
@@ -82,7 +82,11 @@ class Function(Routine):
         if not section or not self.isa.branching:
             raise InputError("there is no code here that can be followed")
         data = self._binary.code_at(address, _LONGEST_INSTRUCTION)
-        size, instruction = self.isa.branching.fetch(data, address)
+        size, instruction = self.isa.codec.decode_one(data, address)
+        if instruction.form.opaque and instruction.form.transfers:
+            raise InputError(f"{instruction.form.mnemonic} is an unusual kind of jump")
+        if instruction.form.mnemonic == self.isa.toolchain.landing_text:
+            _, instruction = self.isa.codec.decode_one(self.isa.codec.padding(size))
         for at in range(address, address + size):
             if at in section.relocated:
                 instruction = self.addresses.completed(instruction, section, at, address + size)
@@ -153,7 +157,7 @@ class Function(Routine):
         if not (section := binary.section_at(address)) or not section.holds_stubs:
             return binary.imports.get(address, "") if binary.kind == "object" else ""
         following, first = self.fetch(address)
-        leap = first if first.form.jumps else self.fetch(following)[1]
+        leap = first if first.form.transfers else self.fetch(following)[1]
         for slot in (each for each in leap.operands if isinstance(each, Address)):
             table = (binary.table or 0) if slot.base else 0  # which a stub's base register holds
             return self.addresses.slots.get(linear_form(slot.displacement + table)[1], "")
@@ -171,15 +175,14 @@ class Function(Routine):
             if not self._unwinding.is_landing_pad(following):
                 raise InputError("the call may return twice, since a landing mark follows it")
             return False
-        assert self.isa.branching
-        may_pop = self.isa.branching.callee_may_pop and callee not in self._standard
+        may_pop = self.isa.convention().callee_may_pop and callee not in self._standard
         release = self._unwinding.release_at(following) or 0
         is_other_block = release < 0 or (release > 0 and not may_pop)
         return bool(binary.section_at(following)) and not is_other_block
 
     def may_pop(self, callee: Term | None, address: int) -> bool:
         release = self._unwinding.release_at(self.fetch(address)[0])
-        is_call = len(self.fetch(address)[1].operands) == 2
+        is_call = self.fetch(address)[1].form.control is Control.CALL
         return release != 0 if is_call and release is not None else callee not in self._standard
 
     def is_own(self, callee: Term) -> bool:

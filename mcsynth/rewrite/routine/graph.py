@@ -33,7 +33,7 @@ class Step:
     @property
     def is_carried(self) -> bool:
         """It is kept as it is, or not at all."""
-        return self.cpu.is_opaque or self.instruction.form.verbatim
+        return self.cpu.is_opaque or self.instruction.form.opaque
 
     @property
     def is_call(self) -> bool:

@@ -6,7 +6,17 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from ...errors import InputError
-from ...machine import UNLINKED, Address, Cpu, Instruction, Isa, Location
+from ...machine import (
+    UNLINKED,
+    Address,
+    Cpu,
+    Instruction,
+    Isa,
+    Location,
+    OpaqueEffect,
+    Operand,
+    RegisterClass,
+)
 from ...machine.cpu import BlockCpu
 from ...machine.flow import Flow
 from ...term import (
@@ -51,7 +61,7 @@ class KnowingCpu(BlockCpu):
         self.assigned: dict[Location, None] = {}  # whole registers and flags
         self.is_opaque = False  # it calls a function that is not followed, or is not modelled
         self.calls = False  # the former
-        self.is_owed = False  # see `BlockCpu.unmodelled`
+        self.is_owed = False  # it may change a register outside specs that must be restored
         self.arguments: list[Location] = []  # the registers that it then reads
         self.passed: list[Term] = []  # all that it gets in those and from known addresses
         self._cells, self._is_calling = facts.cells, False
@@ -63,7 +73,7 @@ class KnowingCpu(BlockCpu):
 
     def run(self, program: Iterable[Instruction]) -> Cpu:
         for instruction in program:
-            self._is_calling = instruction.form.jumps  # if it stores
+            self._is_calling = instruction.form.transfers  # if it stores
             self.is_pinned |= instruction.form.synchronizes and self.world.is_ordered
             super().run([instruction])
             if self.isa.stack_pointer in self.assigned and not self.stored_values:
@@ -147,7 +157,7 @@ class KnowingCpu(BlockCpu):
         isa, world, stack = self.isa, self.world, self.isa.stack_pointer
         assert isa.flow
         flow, top = isa.flow(), cell_at(self.peek(stack))
-        clobbered = [at for at in isa.registers if at not in (*flow.preserved, stack)]
+        clobbered = [at for at in isa.registers if at not in (*isa.convention().preserved, stack)]
         self.calls, is_own = True, world.routine.is_own(target)
         arguments = [x for x in clobbered if is_own or not self._is_table(self.peek(x))]
         arguments += [at for at in isa.flags if at not in isa.status_flags]
@@ -157,7 +167,7 @@ class KnowingCpu(BlockCpu):
         else:
             self.exposed |= world.guarded & {STACK}
         self.passed += filter(None, map(self.byte, self.cells_read))
-        self.unmodelled(arguments, [*clobbered, *isa.status_flags], anywhere=True)
+        self._unmodelled(arguments, [*clobbered, *isa.status_flags], anywhere=True)
         self._forget(keep=[each for each in world.guarded if each.startswith(UNLINKED)])
 
     def unwind(self) -> None:
@@ -179,12 +189,27 @@ class KnowingCpu(BlockCpu):
         return whole is not None and self.world.routine.addresses.is_table(whole)
 
     def call_through(self, pointer: Location | Address) -> None:
-        self.unmodelled([pointer], ())
+        self._unmodelled([pointer], ())
         self.call(self.passed[-1])
 
-    def unmodelled(
+    def opaque(self, effect: OpaqueEffect) -> None:
+        def is_followed(place: Operand) -> bool:
+            return not isinstance(place, Location) or place.register_class.is_in_specs
+
+        if effect.ordered and not all(map(is_followed, effect.reads)):
+            raise InputError(f"{effect.name.split()[0].lower()} is not a modelled instruction")
+        owed = {at.whole for abi in self.isa.conventions for at in abi.preserved}
+        owed |= {
+            at for at in self.isa.convention().results if at.register_class is RegisterClass.HIDDEN
+        }
+        others = [at for at in effect.writes if isinstance(at, Location) and not is_followed(at)]
+        reads, writes = [*filter(is_followed, effect.reads)], [*filter(is_followed, effect.writes)]
+        self._unmodelled(reads, writes, effect.any_memory, any(x.whole in owed for x in others))
+        self.writes_outside |= effect.ordered or bool(others)
+
+    def _unmodelled(
         self,
-        reads: Sequence[Location | Address],
+        reads: Sequence[Operand],
         writes: Sequence[Location | Address],
         anywhere: bool = False,
         is_owed: bool = False,
@@ -199,7 +224,7 @@ class KnowingCpu(BlockCpu):
         self._escapes |= anywhere
         if anywhere:
             self._forget(keep=self.world.guarded)
-        super().unmodelled((), writes)
+        super().opaque(OpaqueEffect("", (), tuple(writes)))
 
     def _forget(self, keep: Collection[str]) -> None:
         """All memory but that of some anchors."""

@@ -100,7 +100,9 @@ def _carried(step: Step) -> Instruction:
     instruction = step.instruction
     addresses = [each for each in instruction.operands if isinstance(each, Address)]
     variants = (
-        replace(instruction, operands=(x,)) for at in addresses for x in _restated(step, at)
+        replace(instruction, operands=tuple(new if x is old else x for x in instruction.operands))
+        for old in addresses
+        for new in _restated(step, old)
     )
     return next((each for each in variants if _can_write(step, (each,))), instruction)
 
@@ -115,7 +117,7 @@ def _narrowed(step: Step, live: Mapping[Location, int], stores: bool) -> Program
     cpu, instruction, stack = step.cpu, step.instruction, step.cpu.isa.stack_pointer
     if cpu.is_pinned:
         return (instruction,)
-    drops = (cpu.stored_values and not stores) or instruction.form.jumps
+    drops = (cpu.stored_values and not stores) or instruction.form.transfers
     drops = drops or any(at.width > 1 and at not in live for at in cpu.assigned)
     results = [cpu.peek(at) for at in live if at is not stack] + cpu.stored_values * stores
     is_address = any(is_linked(value) and not value.is_const for value in results)
@@ -125,7 +127,7 @@ def _narrowed(step: Step, live: Mapping[Location, int], stores: bool) -> Program
         program = tuple(filter(None, parts))
         if None not in parts and _does(program, step, live, stores):
             return program
-    if instruction.form.jumps:
+    if instruction.form.transfers:
         raise cpu.world.routine.refusal(step.address, "what this jump changes cannot be kept")
     variants = (each for each in _with_known_operands(step) if _does((each,), step, live, stores))
     return (next(variants, instruction),)

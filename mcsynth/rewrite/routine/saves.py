@@ -93,7 +93,7 @@ def spared(graph: Graph) -> list[Location]:
         return [step.instruction for step in node.steps], node.successors
 
     entry: Node | None = graph.nodes[0]
-    results = (isa.wide_result.first, isa.wide_result.second) if isa.wide_result else ()
+    results = [at for at in isa.convention().results if at in isa.registers]
     final = saves_before(isa, entry, code, results).get(None, {})
     return [
         at for at in isa.registers if final.get(at) is at.initial and at is not isa.stack_pointer

@@ -48,7 +48,7 @@ def simulates(world: World, node: Node, block: Pruned, decides: bool, budget: Bu
     claims += [eq(_byte(old, cell), _byte(new, cell)) for cell in sorted(needs.frame - untouched)]
     if decides:
         claims.append(eq(old.exits[-1][0], new.exits[-1][0]))
-    decided = (step for step in node.steps if step.instruction.form.jumps)
+    decided = (step for step in node.steps if step.instruction.form.transfers)
     for step, (when, _) in zip(decided, old.exits, strict=True):
         claims += [] if step.taken is None else [eq(when, int(step.taken))]
     for facts in (each.facts for each in node.successors if each):

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ...errors import InputError
-from ...machine import Instruction
-from ...machine.jumps import jump
-from ...term import TRUE, Term, offset, symbol
+from ...machine import ORIGIN, Control, Instruction
+from ...machine.jumps import jump, popped_bytes
+from ...term import TRUE, Term, symbol
 from .facts import STACK, Facts, World
 from .forms import stack_step
 from .graph import Step
@@ -25,27 +25,31 @@ class Reconsider(Exception):
 def advance(world: World, address: int, facts: Facts) -> Advance:
     routine = world.routine
     following, instruction = routine.fetch(address)
-    operands, is_call = instruction.operands, len(instruction.operands) == 2
-    if instruction.form.jumps and not operands and not facts.returns:
+    operands, is_call = instruction.operands, instruction.form.control is Control.CALL
+    if instruction.form.control is Control.RETURN and not facts.returns:
         _note_return(world, instruction, facts)
         return [], None
-    if instruction.form.jumps and is_call:
+    if is_call:
         target = KnowingCpu(world, facts)[operands[0]]
         if callee := routine.callee(target, is_call=True):
             return _call(world, address, facts, callee, following)
+        assert world.isa.branching
+        back = symbol(ORIGIN, world.isa.word) + following
+        instruction = world.isa.branching.step_into(instruction, back)
     if world.is_ordered and instruction.form.mnemonic == "xchg" and len(set(operands)) == 1:
         raise InputError("an exchange that does nothing is a request to an emulator, like Valgrind")
     cpu = _after(world, facts, instruction)
     if len(cpu.returns) > _DEEPEST_CALLS:
         raise InputError(f"calls nest more than {_DEEPEST_CALLS} deep; is it recursive?")
-    if instruction.form.verbatim and cpu.faults is TRUE:
+    if instruction.form.control is Control.TRAP:
         return ([Step(address, instruction, cpu, is_last=True)], None) if world.folds else ([], [])
     if not cpu.exits:
         return [Step(address, instruction, cpu)], [following]
     [(when, target)] = cpu.exits
     if when.is_const and when is not TRUE:
         return [Step(address, instruction, cpu, False)], [following]
-    if operands and not is_call and (callee := routine.callee(target, is_call=False)):
+    is_jump = instruction.form.control not in (Control.CALL, Control.RETURN)
+    if is_jump and (callee := routine.callee(target, is_call=False)):
         if when is not TRUE:
             raise InputError("a conditional jump to another function is out of reach")
         return _tail_call(world, address, facts, callee)
@@ -69,8 +73,7 @@ def _note_return(world: World, instruction: Instruction, facts: Facts) -> None:
     if top is not symbol(STACK, isa.word) and (top or (world.may_drift and world.private)):
         hint = ", or a callee pops arguments; then compile it with -fno-omit-frame-pointer"
         raise InputError("it returns, but not to the caller" + hint * world.may_drift)
-    released = offset(KnowingCpu(world, Facts()).run([instruction]).peek(stack), stack.initial)
-    pops = (released or 0) - isa.word // 8
+    pops = popped_bytes(instruction)
     if world.routine.pops not in (None, pops):
         raise InputError("its returns pop different numbers of bytes")
     world.routine.pops = pops
@@ -85,12 +88,9 @@ def _call(world: World, address: int, facts: Facts, callee: Term, back: int) -> 
     returns = routine.comes_back(callee, back)
     if not returns and not world.folds:
         return [], []
-    if returns and branching.callee_may_pop and not world.may_drift:
+    if returns and world.isa.convention().callee_may_pop and not world.may_drift:
         raise Reconsider(replace(world, may_drift=True))
-    if is_linked(callee):
-        instruction = jump(branching.call, callee)
-    else:
-        instruction = branching.indirect_call(routine.fetch(address)[1].operands[0])
+    instruction = jump(branching.call, callee) if is_linked(callee) else routine.fetch(address)[1]
     cpu = _after(world, facts, instruction)
     if unwinds and not returns:
         cpu.unwind()

@@ -9,7 +9,7 @@ from itertools import combinations
 
 from ...budget import Budget
 from ...machine import Access, Cost, Isa, Location, Program, RegisterKind
-from ...machine.operands import implicit_registers, mapped, renaming, takes
+from ...machine.operands import implicit_registers, mapped, renaming
 from ...spec import Goal, Spec
 from ...term import TRUE, Term, eq, leaves, substitute, subterms, symbol, ult
 from ...term.operators import ASHR, EXTRACT, LOAD, LSHR, SHL, STORE, UDIV, UREM
@@ -121,7 +121,7 @@ def _renamed(
     """`None` if some instruction cannot take its new operands."""
     register = renaming(isa, places)
     new = tuple(mapped(each, register, lambda t: substitute([t], constants)[0]) for each in code)
-    fit = all(all(map(takes, each.form.kinds, each.operands)) for each in new)
+    fit = all(each.form.accepts(each.operands) for each in new)
     fixed = (at for each in code for at in implicit_registers(isa, each.form))
     return new if fit and all(register(at) is at for at in fixed) else None
 
