@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import TypeVar
 
-from ...machine import Instruction, Isa, Location
+from ...machine import Instruction, Isa, Location, OpaqueEffect
 from ...machine.cpu import BlockCpu
 from ...term import Term, offset, var
 from .graph import Graph, Node
@@ -38,7 +38,7 @@ class _SavingCpu(BlockCpu):
             self.slots[place] = value
 
     def call(self, target: Term) -> None:
-        self.unmodelled((), list(self._clobbered))
+        self.opaque(OpaqueEffect("call", (), tuple(self._clobbered)))
 
     def saves(self) -> Saves:
         stack, initial = self.isa.stack_pointer, {at.initial for at in self.isa.registers}
