@@ -1,4 +1,4 @@
-"""What an instruction without a meaning reads and writes, from iced-x86's tables.
+"""The effects of an instruction that has no meaning, from iced-x86's tables.
 
 The tables leave out the floating-point environment and whatever the operating system does. So an
 instruction is taken to use all hidden state and any memory unless it is known not to.
@@ -12,7 +12,8 @@ from types import ModuleType
 import iced_x86 as iced
 from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt, RflagsBits
 
-from mcsynth.machine import Address, Cpu, Location, OpaqueEffect, Operand, RegisterClass
+from mcsynth.machine import Address, Control, Cpu, Location, OpaqueEffect, Operand, RegisterClass
+from mcsynth.machine.flow import FlagUse
 
 from .registers import DF, STATE, STATUS_FLAGS, X87, Registers
 
@@ -44,7 +45,38 @@ _BIT_STRINGS = ("bt", "bts", "btr", "btc")
 _COUNTED = ("shl", "sal", "shr", "sar", "rol", "ror", "rcl", "rcr", "shld", "shrd")
 _SYSTEM = (FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.INTERRUPT, FlowControl.RETURN)
 
+NEAR_TARGETS = (OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64)
+_CONTROLS = {
+    FlowControl.UNCONDITIONAL_BRANCH: Control.INDIRECT_JUMP,  # to another segment, or cut short
+    FlowControl.INDIRECT_BRANCH: Control.INDIRECT_JUMP,
+    FlowControl.RETURN: Control.INDIRECT_JUMP,
+    FlowControl.CONDITIONAL_BRANCH: Control.BRANCH,
+    FlowControl.INDIRECT_CALL: Control.CALL,
+    FlowControl.EXCEPTION: Control.TRAP,
+}
+_CONTROLS_BY_NAME = {"hlt": Control.TRAP, "call": Control.CALL, "xbegin": Control.BRANCH}
+_STATUS = sum(getattr(RflagsBits, flag.name) for flag in STATUS_FLAGS)
+
 _INFO = iced.InstructionInfoFactory()
+
+
+def control_of(decoded: iced.Instruction) -> Control:
+    by_flow = _CONTROLS.get(decoded.flow_control, Control.NEXT)
+    return _CONTROLS_BY_NAME.get(MNEMONICS[decoded.mnemonic], by_flow)
+
+
+def flag_use(decoded: iced.Instruction) -> FlagUse:
+    """What the instruction itself does with the status flags; a system call only saves them."""
+    if decoded.flow_control in _SYSTEM:
+        return FlagUse.KEEPS
+    if decoded.rflags_read & _STATUS:
+        return FlagUse.READS
+    sets_all = decoded.rflags_modified & _STATUS == _STATUS and not _may_keep_flags(decoded)
+    return FlagUse.SETS if sets_all else FlagUse.KEEPS
+
+
+def _may_keep_flags(decoded: iced.Instruction) -> bool:
+    return MNEMONICS[decoded.mnemonic] in _COUNTED or decoded.is_string_instruction
 
 
 @dataclass
@@ -99,7 +131,7 @@ def effects_of(
             _add_register(effects, used, registers)
     fixed_address = map(REGISTER_NAMES.get, (sample.memory_base, sample.memory_index))
     effects.reads += [registers.by_name[at] for at in fixed_address if at in registers.by_name]
-    _add_flags(effects, sample, mnemonic)
+    _add_flags(effects, sample)
     _add_memory(effects, sample, mnemonic, operands, info.used_memory())
     _add_hidden_state(effects, sample, mnemonic, registers, mnemonic in modelled)
     # `pxor xmm0, xmm0` reads nothing, so it is another function than `pxor xmm0, xmm1`.
@@ -123,9 +155,8 @@ def _add_register(effects: Effects, used: iced.UsedRegister, registers: Register
         _use_environment(effects, registers)
 
 
-def _add_flags(effects: Effects, sample: iced.Instruction, mnemonic: str) -> None:
-    may_keep = mnemonic in _COUNTED or sample.is_string_instruction
-    read = sample.rflags_read | sample.rflags_modified * may_keep
+def _add_flags(effects: Effects, sample: iced.Instruction) -> None:
+    read = sample.rflags_read | sample.rflags_modified * _may_keep_flags(sample)
     for flag in (*STATUS_FLAGS, DF):
         bit = getattr(RflagsBits, flag.name)
         effects.reads += [flag] if read & bit else []

@@ -13,7 +13,7 @@ from functools import cache, partial
 from typing import Any
 
 import iced_x86 as iced
-from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt
+from iced_x86 import OpAccess, OpKind, Register, RegisterExt
 from iced_x86 import OpCodeOperandKind as Field
 
 from mcsynth.errors import InputError
@@ -36,7 +36,15 @@ from mcsynth.machine import (
 from mcsynth.term import TRUE, const, symbol, to_signed
 
 from . import intel
-from .effects import MNEMONICS, REGISTER_NAMES, Effects, effects_of, names_in
+from .effects import (
+    MNEMONICS,
+    NEAR_TARGETS,
+    REGISTER_NAMES,
+    Effects,
+    control_of,
+    effects_of,
+    names_in,
+)
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
 from .registers import NAMES
@@ -50,7 +58,6 @@ _WIDE_IMMEDIATES = {
     OpKind.IMMEDIATE32TO64: ImmediateKind(64, 32),
     OpKind.IMMEDIATE64: ImmediateKind(64, 64),
 }
-_NEAR_TARGETS = (OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64)
 # No instruction with a free choice of registers uses these by itself.
 _NEUTRAL = {8: (3, 2), 16: (5, 6, 7), 32: (5, 6, 7), 64: (5, 6, 7)}
 _UNNAMED_PREFETCHES = [code for code, name in _CODES.items() if "PREFETCHRESERVED" in name]
@@ -58,26 +65,11 @@ _WIDEST_ACCESS = 512
 _MARKERS = {Memory: 0x7A5B3C1D, Value: 0x6E4F2D1C}  # numbers that stand in for symbols
 _CANARIES = {32: ("GS", 0x14), 64: ("FS", 0x28)}  # where the stack protector's secret is
 
-_CONTROLS = {
-    FlowControl.UNCONDITIONAL_BRANCH: Control.INDIRECT_JUMP,  # to another segment, or cut short
-    FlowControl.INDIRECT_BRANCH: Control.INDIRECT_JUMP,
-    FlowControl.RETURN: Control.INDIRECT_JUMP,
-    FlowControl.CONDITIONAL_BRANCH: Control.BRANCH,
-    FlowControl.INDIRECT_CALL: Control.CALL,
-    FlowControl.EXCEPTION: Control.TRAP,
-}
-_CONTROLS_BY_NAME = {"hlt": Control.TRAP, "call": Control.CALL, "xbegin": Control.BRANCH}
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TemplateForm(Form):
     template: iced.Instruction
     positions: tuple[int, ...]  # of its operands among the template's
-
-
-def control_of(decoded: iced.Instruction) -> Control:
-    by_flow = _CONTROLS.get(decoded.flow_control, Control.NEXT)
-    return _CONTROLS_BY_NAME.get(MNEMONICS[decoded.mnemonic], by_flow)
 
 
 class OpaqueCodec:
@@ -87,7 +79,12 @@ class OpaqueCodec:
         self._forms: dict[tuple[object, ...], TemplateForm] = {}
         segment, offset = _CANARIES[self._word]
         place = self._registers.every[segment]
-        self.canary = Address(self._word, const(offset, self._word), segment=place)
+        self._canary = Address(self._word, const(offset, self._word), segment=place)
+
+    def is_canary(self, decoded: iced.Instruction) -> bool:
+        """Whether the instruction's address is that of the stack protector's secret."""
+        place = REGISTER_NAMES[decoded.segment_prefix], decoded.memory_displacement
+        return place == _CANARIES[self._word] and not (decoded.memory_base or decoded.memory_index)
 
     def size(self, data: bytes) -> int:
         """The length of the instruction that starts `data`, or 0 if it is not valid."""
@@ -196,7 +193,7 @@ class OpaqueCodec:
         name = MNEMONICS[mnemonic]
         if control is Control.TRAP:
             cpu.fault_if(TRUE)
-        elif operands[1:] == (self.canary,) and name in ("mov", "sub", "xor", "cmp"):
+        elif operands[1:] == (self._canary,) and name in ("mov", "sub", "xor", "cmp"):
             # The secret never changes, so its uses have the meaning of the plain instruction.
             plain, _ = self._matcher.match(Statement(name, (self._registers.stack_pointer,) * 2))
             plain.meaning(cpu, operands[0], symbol(UNLINKED + "canary", self._word))
@@ -229,7 +226,7 @@ class OpaqueCodec:
     def _instance(self, instruction: Instruction) -> tuple[iced.Instruction, tuple[Written, ...]]:
         form, operands = instruction.form, statement_of(instruction).operands
         assert isinstance(form, TemplateForm)
-        if form.template.op0_kind in _NEAR_TARGETS:
+        if form.template.op0_kind in NEAR_TARGETS:
             raise InputError(f"{form.mnemonic} is an unusual kind of jump, which cannot be moved")
         if not form.accepts(instruction.operands):
             raise InputError(f"{form.mnemonic} cannot be encoded with these operands")

@@ -3,22 +3,20 @@
 import re
 from collections.abc import Callable
 
+import iced_x86 as iced
+
 from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Code, Control, Instruction, Isa, Location, Program, Relocation
 from mcsynth.machine.flow import Role, Step
-from mcsynth.machine.jumps import jump
 from mcsynth.machine.patching import Shelter
 from mcsynth.term import symbol
 
 from .codec import X86Codec
 from .jumps import RETURN, step_into
 from .operands import Statement, Value
-from .registers import NAMES
 
 _CALL, _JUMP, _SHORT_JUMP, _PUSH = b"\xe8", b"\xe9", b"\xeb", b"\x68"
 _CALL_NEXT = _CALL + bytes(4)  # it only pushes its own end
-_HINTS = b"\x2e\x3e\xf2"
-_ONLY_SHORT = range(0xE0, 0xE4)  # the loops, and the jump if the counter is zero
 _LANDING_MARKS = (b"\xf3\x0f\x1e\xfa", b"\xf3\x0f\x1e\xfb")
 
 
@@ -46,31 +44,28 @@ class X86Patching:
         return _relative(_SHORT_JUMP if short else _JUMP, address, target, 1 if short else 4)
 
     def moved(self, data: bytes, old: int, new: int, code_at: Callable[[int, int], bytes]) -> bytes:
-        step = self._step(data)
+        size, instruction = self._codec.decode_one(data, old)
+        form, step = instruction.form, self._step(data)
         if step.distance is None:
-            if "[eip" in self.text(data, old):
-                raise InputError("its address counts from the low half of the program counter")
             return data
-        target, role = old + len(data) + step.distance, step.shape.role
-        if role is Role.CALL:
-            return self._call(target, old + len(data), new, code_at(target, 16))
-        if role in (Role.JUMP, Role.BRANCH):
-            return self._jump(data.lstrip(_HINTS), target, new)
-        field = step.distance.to_bytes(4, "little", signed=True)
-        distance = _relative(b"", new + len(data) - 4, target)
-        for offset in (at for at in range(2, len(data)) if data.startswith(field, at)):
-            moved = data[:offset] + distance + data[offset + 4 :]
-            if self.text(moved, new) == self.text(data, old):
-                return moved
-        raise InputError("its distance from the program counter cannot be found")
-
-    def _jump(self, data: bytes, target: int, new: int) -> bytes:
-        if len(data) == 2 and data[0] in _ONLY_SHORT:
-            return data[:1] + b"\x02" + _SHORT_JUMP + b"\x05" + self.detour(new + 4, target)
-        if not (decoded := self._codec.jumps.decode(data, 0)):
+        target = old + size + step.distance
+        if step.shape.role is Role.CALL:
+            return self._call(target, old + size, new, code_at(target, 16))
+        if form.opaque and form.transfers:
             raise InputError("it is an unusual kind of jump")
-        moved = jump(decoded.form, symbol(ORIGIN, self._word) + target)
-        return self._codec.encode((moved,), new).data
+        if form.jumps:
+            return self._jump(instruction, target, new)
+        decoder = iced.Decoder(self._word, data)
+        offset = decoder.get_constant_offsets(decoder.decode()).displacement_offset
+        return data[:offset] + _relative(b"", new + size - 4, target) + data[offset + 4 :]
+
+    def _jump(self, instruction: Instruction, target: int, new: int) -> bytes:
+        if instruction.form in (self._codec.jumps.always, *self._codec.jumps.opposites):
+            return self._codec.encode((instruction,), new).data
+        # The loops and the jump if the counter is zero reach only a byte far.
+        start = self._codec.jumps.encode(instruction.form, 4, near=False)
+        assert start
+        return start.data + _SHORT_JUMP + b"\x05" + self.detour(new + 4, target)
 
     def _call(self, target: int, back: int, new: int, callee: bytes) -> bytes:
         """Code that calls to learn its own address must still learn the old one."""
@@ -80,8 +75,7 @@ class X86Patching:
             fix += f"; mov [esp+{self._slot}], eax; pop eax"
             return _CALL_NEXT + self._codec.encode(self._program(fix)).data
         call = _relative(_CALL, new, target)
-        if self._word == 32 and self._flow.is_thunk(callee):
-            holder = NAMES[32][callee[1] >> 3]
+        if holder := self._flow.thunk_register(callee):
             call += self._codec.encode(self._program(f"lea {holder}, [{holder}{shift:+}]")).data
         return call
 

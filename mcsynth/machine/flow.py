@@ -37,8 +37,8 @@ class FlagUse(IntEnum):
 class Shape:
     """What instructions that differ only in their constants have in common.
 
-    `instruction` reads and writes what they do, with symbols for those constants. That of a
-    branch reads its condition. Without one they may read anything.
+    `instruction` reads and writes what they do, with symbols for those constants.
+    Without one they may read anything.
     """
 
     role: Role
@@ -72,9 +72,12 @@ class RelocationKind:
 @dataclass(frozen=True, eq=False)
 class Flow:
     steps: Callable[[bytes], Iterator[Step]]  # they cover all the bytes
-    # Whether a function that starts with these bytes only returns its return address.
-    is_thunk: Callable[[bytes], bool]
+    # Where a function that starts with these bytes returns its return address, if it only does so.
+    thunk_register: Callable[[bytes], Location | None]
     frame_pointer: Location
     numbered: tuple[Location, ...]  # the registers in DWARF's order
     relocations: Mapping[int, RelocationKind]  # those of object files, by ELF's numbers
     counts_from_table: bool  # position-independent code counts from the global offset table
+
+    def is_thunk(self, data: bytes) -> bool:
+        return self.thunk_register(data) is not None

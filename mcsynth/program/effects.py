@@ -74,9 +74,9 @@ class Effects(dict[int, Effect]):
             return Effect.reading(0, kept=bits.everything)
         if instruction is None:
             return self.barrier
-        written = bits.of(Cpu(bits.isa).run([instruction]).written)
         if shape.role is Role.BRANCH:
-            return Effect.reading(self._needs(instruction, written) & bits.status, bits.everything)
+            return Effect.reading(self._needs(instruction, 0), bits.everything)
+        written = bits.of(Cpu(bits.isa).run([instruction]).written)
         return Effect(~written, written, lambda live: self._needs(instruction, live))
 
     def _needs(self, instruction: Instruction, live: int) -> int:
