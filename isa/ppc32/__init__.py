@@ -18,9 +18,9 @@ from mcsynth.machine import (
 from mcsynth.term import const
 
 from . import arithmetic, logic, transfers
-from .codec import RETURN, PowerPcCodec
+from .codec import PowerPcCodec
 from .registers import CA, CR, FIELDS, GENERAL, LR, PREFERRED, SO
-from .table import FORMS
+from .table import FORMS, RETURN_BYTES
 
 _COMMONEST = "mr li lwz stw addi add subf lis stwu slwi srwi or and xor"
 
@@ -63,7 +63,7 @@ def ppc32() -> Isa:
         forms=tuple(dict.fromkeys(first + others)),
         codec=PowerPcCodec(),
         toolchain=Toolchain(
-            "blr", RETURN, elf_machine=20, disassembler=_disassembler, debian=_CROSS_LIBRARIES
+            "blr", RETURN_BYTES, elf_machine=20, disassembler=_disassembler, debian=_CROSS_LIBRARIES
         ),
         emulator=_emulator,
         recipes=(_summary_overflow(*PREFERRED[:2]), _exchange(*PREFERRED[:2])),
@@ -97,9 +97,9 @@ def _exchange(a: Location, b: Location) -> Program:
 
 
 def _disassembler() -> Disassembler:
-    from .binary import Decoder
+    from .binary import PowerPcDecoder
 
-    return Decoder().engine
+    return PowerPcDecoder().engine
 
 
 def _emulator() -> Emulator:

@@ -6,18 +6,17 @@ from functools import lru_cache
 import capstone
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembler import assemble
+from mcsynth.formats.assembly.statement import split_statement
+from mcsynth.formats.disassembly import Disassembled, decode, disassemble
 from mcsynth.machine import Address, Code, Disassembler, Instruction, Relocation
 from mcsynth.term import Term, const, leaves
 
-from ..assembly import assemble
-from ..disassembly import Disassembled, decode, disassemble
-from ..reachable import Return
-from ..statement import split_statement
 from . import syntax
-from .codec import RETURN
+from .table import RETURN, RETURN_BYTES
 
 
-class Decoder:
+class PowerPcDecoder:
     def __init__(self) -> None:
         mode = capstone.CS_MODE_32 | capstone.CS_MODE_BIG_ENDIAN
         self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_PPC, mode)
@@ -25,15 +24,12 @@ class Decoder:
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         return disassemble(self.engine, data, step=4)
 
-    def returned(self, piece: Disassembled) -> Return | None:
-        return Return() if piece.data == RETURN else None
-
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
     ) -> Instruction:
         match relocations:
             case []:
-                return _decoded(piece)
+                return RETURN if piece.data == RETURN_BYTES else _decoded(piece)
             case [Relocation(2, 2, value, False)]:
                 # A set bit keeps an instruction such as ori from being read as another.
                 _, filled = next(self.split(piece.data[:2] + b"\0\1"))
@@ -56,7 +52,9 @@ def _word(instruction: Instruction) -> bytes:
 
 
 @lru_cache(1 << 16)
-def encode(decoder: Decoder, instruction: Instruction) -> Code:
+def encode(decoder: PowerPcDecoder, instruction: Instruction) -> Code:
+    if instruction == RETURN:
+        return Code(RETURN_BYTES)
     last = instruction.operands[-1] if instruction.operands else None
     field = last.displacement if isinstance(last, Address) else last
     linked = leaves([field]) if isinstance(field, Term) else []

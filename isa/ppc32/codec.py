@@ -8,24 +8,23 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mcsynth.errors import InputError
+from mcsynth.formats import disassembly
 from mcsynth.machine import Code, Instruction, Program, Relocation, Snippet, Syntax
 
-from .. import disassembly
 from . import syntax as text_form
 
 if TYPE_CHECKING:
-    from .binary import Decoder
+    from .binary import PowerPcDecoder
 
-RETURN = bytes.fromhex("4e800020")
 _NOP = bytes.fromhex("60000000")
 
 
 class PowerPcCodec:
     @cached_property
-    def _decoder(self) -> Decoder:
-        from .binary import Decoder
+    def _decoder(self) -> PowerPcDecoder:
+        from .binary import PowerPcDecoder
 
-        return Decoder()
+        return PowerPcDecoder()
 
     def encode(self, program: Program, address: int = 0) -> Code:
         from .binary import encode
@@ -53,13 +52,15 @@ class PowerPcCodec:
         return disassembly.sweep(self._decoder, data, address)
 
     def parse(self, text: str, file: str, function: str = "") -> Snippet:
-        from ..source import parse
-        from .reader import Reader
+        from mcsynth.formats.assembly.source import parse
 
-        return parse(Reader(), text, file, function)
+        from .reader import PowerPcReader
+
+        return parse(PowerPcReader(), text, file, function)
 
     def recognizes(self, text: str) -> bool:
-        from ..source import statements_in
+        from mcsynth.formats.assembly.source import statements_in
+
         from .reader import is_powerpc
 
         return any(map(is_powerpc, statements_in(text)))

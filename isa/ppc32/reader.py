@@ -1,18 +1,18 @@
 """PowerPC assembly as gas and objdump write it."""
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembly.body import SourceInstruction
+from mcsynth.formats.assembly.statement import split_statement
 from mcsynth.machine import Instruction
 from mcsynth.term import const, symbol
 
-from ..body import Written
-from ..reachable import Return
-from ..statement import split_statement
 from . import syntax
+from .table import RETURN
 
 _HALVES = {"R_PPC_ADDR16_LO": "@l", "R_PPC_ADDR16_HI": "@h", "R_PPC_ADDR16_HA": "@ha"}
 
 
-class Reader:
+class PowerPcReader:
     semicolon_separates: bool | None = True
 
     def is_mnemonic(self, word: str) -> bool:
@@ -26,15 +26,15 @@ class Reader:
     def is_code(self, text: str) -> bool:
         return is_powerpc(text) or split_statement(text)[0] == "nop"
 
-    def is_landing(self, written: Written) -> bool:
+    def is_landing(self, written: SourceInstruction) -> bool:
         return False
 
-    def is_padding(self, written: Written) -> bool:
+    def is_padding(self, written: SourceInstruction) -> bool:
         return written.mnemonic == "nop"
 
-    def read(self, written: Written) -> Instruction | Return:
+    def read(self, written: SourceInstruction) -> Instruction:
         if written.mnemonic == "blr" and not written.operands:
-            return Return()
+            return RETURN
         instruction, row = syntax.read(written.mnemonic, written.operands), written.row
         for mention in row.mentions:
             if mention.kind not in _HALVES or mention.offset != 2:

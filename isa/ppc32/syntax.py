@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mcsynth.errors import InputError, suggestion
+from mcsynth.formats.assembly.expression import read_sum, write_number
+from mcsynth.formats.assembly.statement import split_statement
 from mcsynth.machine import (
     Address,
     ImmediateKind,
@@ -18,8 +20,6 @@ from mcsynth.machine import (
 from mcsynth.term import Term, const, extract, leaves, sext, symbol, to_signed, zext
 from mcsynth.term.operators import SYMBOL
 
-from ..expression import read_sum, write_number
-from ..statement import split_statement
 from .registers import FIELDS, GENERAL
 from .table import FIELD, FORMS
 

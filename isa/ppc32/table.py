@@ -4,10 +4,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from mcsynth.machine import Cpu, Form, ImmediateKind, Kind, MemoryKind, Operand, RegisterKind
+from mcsynth.machine import (
+    Control,
+    Cpu,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Kind,
+    MemoryKind,
+    Operand,
+    RegisterKind,
+)
 from mcsynth.term import Term, concat, const, eq, slt
 
-from .registers import FIELDS, GENERAL, PREFERRED, SO
+from .registers import FIELDS, GENERAL, LR, PREFERRED, SO
 
 Meaning = TypeVar("Meaning", bound=Callable[..., None])
 
@@ -18,6 +28,9 @@ SIGNED, UNSIGNED = ImmediateKind(32, 16), ImmediateKind(32, 16, signed=False)
 BIT, FIELD_MASK = ImmediateKind(32, 5, signed=False), ImmediateKind(32, 8, signed=False)
 
 FORMS: dict[str, Form] = {}
+
+RETURN = Instruction(Form("blr", (), lambda cpu: cpu.jump(cpu[LR]), control=Control.RETURN))
+RETURN_BYTES = bytes.fromhex("4e800020")
 
 
 def memory(width: int, indexed: bool, updates: bool = False) -> MemoryKind:

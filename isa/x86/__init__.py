@@ -4,6 +4,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from mcsynth.machine import (
+    Branching,
     Debian,
     Disassembler,
     Emulator,
@@ -11,7 +12,6 @@ from mcsynth.machine import (
     Isa,
     Toolchain,
 )
-from mcsynth.machine.jumps import Branching
 
 from . import jumps, meanings
 from .codec import X86Codec
@@ -21,9 +21,9 @@ from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
 from .table import build_forms
 
 if TYPE_CHECKING:
+    from mcsynth.machine.core import Core
     from mcsynth.machine.flow import Flow
     from mcsynth.machine.patching import Patching
-    from mcsynth.machine.timing import Core
 
 FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
 

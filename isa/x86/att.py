@@ -5,9 +5,9 @@ from collections.abc import Container
 from dataclasses import replace
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembly.expression import read_sum
 from mcsynth.machine import Location
 
-from ..expression import read_sum
 from .operands import Memory, Statement, Value, Written, check_segment, find_register
 from .registers import Registers
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mcsynth.formats import disassembly
 from mcsynth.machine import Code, Control, Form, Instruction, Program, Relocation, Snippet, Syntax
 
-from .. import disassembly
 from . import att, intel, jumps
 from .matcher import Matcher, statement_of
 from .registers import Registers
 from .shortest import shortest
 
 if TYPE_CHECKING:
-    from .decoder import Decoder
+    from .decoder import X86Decoder
     from .encoder import Encoder
 
 # Intel's recommended no-ops, by length.
@@ -34,10 +34,10 @@ class X86Codec:
         self.jumps = jumps.Jumps(registers)
 
     @cached_property
-    def decoder(self) -> Decoder:
-        from .decoder import Decoder
+    def decoder(self) -> X86Decoder:
+        from .decoder import X86Decoder
 
-        return Decoder(self.matcher, self.jumps)
+        return X86Decoder(self.matcher, self.jumps)
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -49,7 +49,7 @@ class X86Codec:
         return self._encoder.encode(program, address)
 
     def decode(self, code: Code, address: int = 0) -> Snippet:
-        return disassembly.decode(self.decoder, code, address, self.jumps)
+        return disassembly.decode(self.decoder, code, address, self.jumps.always)
 
     def decode_one(
         self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
@@ -60,10 +60,13 @@ class X86Codec:
         return disassembly.sweep(self.decoder, data, address)
 
     def parse(self, text: str, file: str, function: str = "") -> Snippet:
-        from ..source import parse
-        from .reader import Reader
+        from mcsynth.formats.assembly.source import parse
 
-        return parse(Reader(self, text), text, file, function, self.jumps)
+        from .reader import X86Reader
+
+        return parse(
+            X86Reader(self, self.matcher, self.jumps, text), text, file, function, self.jumps
+        )
 
     def recognizes(self, text: str) -> bool:
         from .dialect import word_size_shown

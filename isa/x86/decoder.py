@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any
 import capstone
 
 from mcsynth.errors import InputError
+from mcsynth.formats.disassembly import Disassembled, disassemble
 from mcsynth.machine import ORIGIN, Address, Disassembler, Form, Instruction, Location, Relocation
-from mcsynth.machine.jumps import popped_bytes
 
-from ..disassembly import Disassembled, disassemble
-from ..reachable import Return
 from .jumps import Jumps
 from .matcher import Matcher
 from .operands import Memory, Statement, Value, Written, value_of
@@ -30,7 +28,7 @@ _OPERAND_SIZE, _REPEAT = 0x66, 0xF3
 _Read = Callable[[bytes], tuple[Form, Statement]]
 
 
-class Decoder:
+class X86Decoder:
     def __init__(self, matcher: Matcher, jumps: Jumps) -> None:
         self._matcher, self._jumps = matcher, jumps
         mode = capstone.CS_MODE_64 if matcher.registers.word == 64 else capstone.CS_MODE_32
@@ -48,14 +46,11 @@ class Decoder:
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         return disassemble(self.engine, data, step=1)
 
-    def returned(self, piece: Disassembled) -> Return | None:
-        found = piece.mnemonic and self._jumps.decode_return(piece.data)
-        return Return(popped_bytes(found)) if found else None
-
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
     ) -> Instruction:
-        return self.modelled(piece.data, address, relocations)
+        transfer = self._jumps.decode(piece.data, address, relocations)
+        return transfer or self.modelled(piece.data, address, relocations)
 
     def decode_one(
         self, data: bytes, address: int, relocations: Sequence[Relocation]

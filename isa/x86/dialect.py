@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 
-from ..directives import is_instruction
-from ..margins import IDA
-from ..source import statements_in
-from ..statement import split_statement
+from mcsynth.formats.assembly.directives import is_instruction
+from mcsynth.formats.assembly.margins import IDA
+from mcsynth.formats.assembly.source import statements_in
+from mcsynth.formats.assembly.statement import split_statement
+
 from . import att
 from .intel import Dialect
 from .registers import HIGH_BYTES, NAMES

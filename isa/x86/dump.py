@@ -7,42 +7,32 @@ from dataclasses import replace
 from itertools import combinations
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembly.expression import Sum, read_sum
+from mcsynth.formats.assembly.listing import ListingRow, Mention
 from mcsynth.machine import ORIGIN, Code, Location, Relocation
 from mcsynth.term import symbol
 
-from ..expression import Sum, read_sum
-from ..listing import Mention, Row
+from . import relocations
 from .operands import Memory, Statement, Value, Written, value_of
 
-# The size of each relocation, whether it counts from RIP, and how gas marks its symbol.
-_RELOCATIONS = {
-    "R_386_32": (4, False, ""),
-    "R_386_GOTOFF": (4, False, "@GOTOFF"),
-    "R_386_GOT32": (4, False, "@GOT"),
-    "R_386_GOT32X": (4, False, "@GOT"),
-    "R_X86_64_64": (8, False, ""),
-    "R_X86_64_32": (4, False, ""),
-    "R_X86_64_32S": (4, False, ""),
-    "R_X86_64_PC32": (4, True, ""),
-    "R_X86_64_GOTPCREL": (4, True, "@GOTPCREL"),
-    "R_X86_64_GOTPCRELX": (4, True, "@GOTPCREL"),
-    "R_X86_64_REX_GOTPCRELX": (4, True, "@GOTPCREL"),
-}
 LOWEST_ADDRESS = 0x1000
 _TARGET = re.compile(r"(?:0x)?([0-9a-f]+)(?: <(?:([\w.]+)(?:\+(0x[0-9a-f]+|[1-9]\d{0,18}))?|.*)>)?")
 
 
-def relocation(mention: Mention, row: Row, word: int) -> Relocation:
-    if mention.kind not in _RELOCATIONS:
+def relocation(mention: Mention, row: ListingRow, word: int) -> Relocation:
+    kind = relocations.BY_NAME.get(mention.kind)
+    if not kind or kind.suffix is None:
         raise InputError(f"the relocation {mention.kind} is not modelled")
-    size, relative, mark = _RELOCATIONS[mention.kind]
+    size, relative, mark = kind.size, kind.base == "place", kind.suffix
     target = Value.of_sum(read_sum(mention.target))
     in_place = int.from_bytes(row.data[mention.offset :][:size], "little", signed=True)
     addend = target.number + in_place + (len(row.data) - mention.offset if relative else 0)
     return Relocation(mention.offset, size, symbol(target.symbol + mark, word) + addend, relative)
 
 
-def unlisted_bytes(statement: Statement, row: Row, encode: Callable[[Statement], Code]) -> bytes:
+def unlisted_bytes(
+    statement: Statement, row: ListingRow, encode: Callable[[Statement], Code]
+) -> bytes:
     """Those of the only encoding that has a field for each of the row's relocations."""
     found, operands = [], statement.operands
     places = [place for place, each in enumerate(operands) if not isinstance(each, Location)]
@@ -102,7 +92,9 @@ def hidden_symbol() -> InputError:
     )
 
 
-def hides_symbol(statement: Statement, row: Row, shortest: int, from_object_file: bool) -> bool:
+def hides_symbol(
+    statement: Statement, row: ListingRow, shortest: int, from_object_file: bool
+) -> bool:
     """Whether a field looks like one that a linker has yet to fill."""
     match statement.mnemonic, statement.operands:
         case "nop", _:

@@ -80,7 +80,7 @@ def _may_keep_flags(decoded: iced.Instruction) -> bool:
 
 
 @dataclass
-class Effects:
+class OpaqueMeaning:
     """The effects of a form. `accesses` has one of iced's `OpAccess` values for each operand."""
 
     name: str
@@ -112,19 +112,19 @@ class Effects:
         self.writes += locations if access in _WRITES else ()
 
 
-def effects_of(
+def opaque_meaning(
     sample: iced.Instruction,
     name: str,
     operands: Mapping[int, int],
     registers: Registers,
     modelled: Container[str],
-) -> Effects:
+) -> OpaqueMeaning:
     """`operands` maps the positions of the form's operands to their widths.
 
     In the `sample` they name no register that the instruction also uses by itself.
     """
     info, mnemonic = _INFO.info(sample), MNEMONICS[sample.mnemonic]
-    effects = Effects(name, [info.op_access(position) for position in operands])
+    effects = OpaqueMeaning(name, [info.op_access(position) for position in operands])
     named = {RegisterExt.full_register(sample.op_register(position)) for position in operands}
     for used in info.used_registers():
         if RegisterExt.full_register(used.register) not in named:
@@ -139,7 +139,7 @@ def effects_of(
     return effects
 
 
-def _add_register(effects: Effects, used: iced.UsedRegister, registers: Registers) -> None:
+def _add_register(effects: OpaqueMeaning, used: iced.UsedRegister, registers: Registers) -> None:
     register = used.register
     if RegisterExt.is_segment_register(register):
         if register in (Register.FS, Register.GS):
@@ -155,7 +155,7 @@ def _add_register(effects: Effects, used: iced.UsedRegister, registers: Register
         _use_environment(effects, registers)
 
 
-def _add_flags(effects: Effects, sample: iced.Instruction) -> None:
+def _add_flags(effects: OpaqueMeaning, sample: iced.Instruction) -> None:
     read = sample.rflags_read | sample.rflags_modified * _may_keep_flags(sample)
     for flag in (*STATUS_FLAGS, DF):
         bit = getattr(RflagsBits, flag.name)
@@ -164,7 +164,7 @@ def _add_flags(effects: Effects, sample: iced.Instruction) -> None:
 
 
 def _add_memory(
-    effects: Effects,
+    effects: OpaqueMeaning,
     sample: iced.Instruction,
     mnemonic: str,
     operands: Mapping[int, int],
@@ -178,7 +178,11 @@ def _add_memory(
 
 
 def _add_hidden_state(
-    effects: Effects, sample: iced.Instruction, mnemonic: str, registers: Registers, is_known: bool
+    effects: OpaqueMeaning,
+    sample: iced.Instruction,
+    mnemonic: str,
+    registers: Registers,
+    is_known: bool,
 ) -> None:
     features = [_FEATURES[each] for each in sample.cpuid_features()]
     classes = {at.register_class for at in effects.reads + effects.writes}
@@ -198,6 +202,6 @@ def _add_hidden_state(
         _use_environment(effects, registers)
 
 
-def _use_environment(effects: Effects, registers: Registers) -> None:
+def _use_environment(effects: OpaqueMeaning, registers: Registers) -> None:
     effects.use(*(at for at in (STATE, *registers.segments) if at not in effects.writes))
     effects.any_memory = effects.ordered = True

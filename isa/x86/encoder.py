@@ -10,14 +10,14 @@ from functools import lru_cache
 from itertools import accumulate
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembler import assemble
+from mcsynth.formats.disassembly import decode
 from mcsynth.machine import ORIGIN, Code, Control, Instruction, Program, Relocation
 from mcsynth.machine.jumps import destination, has_jumps
 from mcsynth.term import Term, symbol, to_signed
 
-from ..assembly import assemble
-from ..disassembly import decode
 from . import intel
-from .decoder import Decoder
+from .decoder import X86Decoder
 from .jumps import Jumps, encode_return, write
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
@@ -30,7 +30,7 @@ _SHORT_JUMP = 2  # bytes
 
 
 class Encoder:
-    def __init__(self, matcher: Matcher, decoder: Decoder, jumps: Jumps) -> None:
+    def __init__(self, matcher: Matcher, decoder: X86Decoder, jumps: Jumps) -> None:
         self._jumps = jumps
         self._matcher, self._decoder, self._word = matcher, decoder, matcher.registers.word
         self._encoding = lru_cache(1 << 16)(self._checked_encoding)

@@ -13,16 +13,16 @@ from iced_x86 import Mnemonic, OpKind, Register
 
 from mcsynth.errors import InputError
 from mcsynth.machine import Address, Control, Instruction, Location, Operand
-from mcsynth.machine.flow import FlagUse, Flow, Role, Shape, Step
+from mcsynth.machine.flow import FlagUse, Flow, IndexEntry, Role, Shape
 from mcsynth.machine.jumps import jump
 from mcsynth.term import Term, const, symbol, to_signed
 
+from . import relocations
 from .codec import X86Codec
 from .effects import NEAR_TARGETS, control_of, flag_use
 from .jumps import returning
 from .operands import Statement
 from .registers import NAMES
-from .relocations import RELOCATIONS
 
 _DWARF_ORDER = {32: range(8), 64: (0, 2, 1, 3, 6, 7, 5, 4, *range(8, 16))}
 _PAGE = 0x1000
@@ -43,7 +43,7 @@ _shared = cache(Shape)
 _CANARY = Shape(Role.BARRIER, shields=2)
 # The stack grows by a page, and the next instruction must touch it before it grows again.
 _BEFORE_PROBE = Shape(Role.BARRIER, shields=1, flags=FlagUse.SETS)
-_UNREADABLE = Step(1, Shape(Role.INVALID))
+_UNREADABLE = IndexEntry(1, Shape(Role.INVALID))
 
 
 def flow(codec: X86Codec) -> Flow:
@@ -54,7 +54,7 @@ def flow(codec: X86Codec) -> Flow:
         thunk_register=partial(_thunk_register, codec),
         frame_pointer=wholes[5],
         numbered=tuple(wholes[number] for number in _DWARF_ORDER[registers.word]),
-        relocations=RELOCATIONS[registers.word],
+        relocations=relocations.BY_NUMBER[registers.word],
         counts_from_table=registers.word == 32,
     )
 
@@ -75,10 +75,10 @@ class _Sweeper:
 
     def __init__(self, codec: X86Codec) -> None:
         self._codec, self._word = codec, codec.matcher.registers.word
-        self._steps: dict[bytes, Step] = {}
+        self._steps: dict[bytes, IndexEntry] = {}
         self._shapes: dict[tuple[object, ...], Shape] = {}
 
-    def steps(self, data: bytes) -> Iterator[Step]:
+    def steps(self, data: bytes) -> Iterator[IndexEntry]:
         known, data = self._steps, bytes(data)
         if len(known) > 1 << 20:
             known.clear()
@@ -94,7 +94,7 @@ class _Sweeper:
             start += step.size
             yield step
 
-    def _step(self, data: bytes, decoded: iced.Instruction, decoder: iced.Decoder) -> Step:
+    def _step(self, data: bytes, decoded: iced.Instruction, decoder: iced.Decoder) -> IndexEntry:
         fields = decoder.get_constant_offsets(decoded)
         distance, displacement, immediate = None, 0, 0
         last = max(decoded.op_count - 1, 0)
@@ -118,7 +118,7 @@ class _Sweeper:
             self._shapes[key] = self._shape(data, decoded)
         if decoded.memory_base in _STACK_POINTERS or self._shapes[key] is _CANARY:
             displacement = 0
-        return Step(len(data), self._shapes[key], distance, displacement, immediate)
+        return IndexEntry(len(data), self._shapes[key], distance, displacement, immediate)
 
     def _shape(self, data: bytes, decoded: iced.Instruction) -> Shape:
         control = control_of(decoded)

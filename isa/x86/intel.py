@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from mcsynth.errors import InputError, suggestion
+from mcsynth.formats.assembly.expression import Sum, read_sum
 from mcsynth.machine import Location
 
-from ..expression import Sum, read_sum
 from .operands import Memory, Statement, Value, Written, check_segment, find_register, value_of
 from .registers import Registers
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembly.expression import read_sum, write_number
 from mcsynth.machine import (
     ORIGIN,
     Code,
@@ -21,7 +22,6 @@ from mcsynth.machine import (
 from mcsynth.machine.jumps import jump, popped_bytes
 from mcsynth.term import TRUE, Term, const, eq, symbol
 
-from ..expression import read_sum, write_number
 from .meanings.conditions import CONDITIONS
 from .meanings.moves import push
 from .operands import Value, find_register
@@ -116,24 +116,22 @@ class Jumps:
         padding = _PADDED_CALL.match(data)
         skipped = padding.end() if padding else len(data) - len(data.lstrip(_HINTS))
         moved = [replace(each, offset=each.offset - skipped) for each in relocations]
-        bare = data[skipped:]
-        return self.decode_return(bare) or self._direct(bare, address + skipped, moved)
-
-    def decode_return(self, data: bytes) -> Instruction | None:
-        if data.startswith(_POPPING_RETURN):
-            return returning(int.from_bytes(data[1:], "little"))
-        return Instruction(RETURN) if data.removeprefix(b"\xf3") == _RETURN else None
+        return self._unprefixed(data[skipped:], address + skipped, moved)
 
     def decode(
         self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
     ) -> Instruction | None:
-        """The jump that `data` is, if any, or the call of a symbol."""
-        found = self._direct(data, address, relocations)
+        """The jump, return or call of a symbol that `data` is, if it has no prefixes."""
+        found = self._unprefixed(data, address, relocations)
         return None if found and found.form is self.call and not relocations else found
 
-    def _direct(
+    def _unprefixed(
         self, data: bytes, address: int, relocations: Sequence[Relocation]
     ) -> Instruction | None:
+        if not relocations and data.removeprefix(b"\xf3") == _RETURN:
+            return returning(0)
+        if not relocations and data.startswith(_POPPING_RETURN) and len(data) == 3:
+            return returning(int.from_bytes(data[1:], "little"))
         split = 2 if data[0] == 0x0F else 1
         if not (form := self._by_opcode.get((data[:split], len(data)))):
             return None

@@ -40,10 +40,10 @@ from .effects import (
     MNEMONICS,
     NEAR_TARGETS,
     REGISTER_NAMES,
-    Effects,
+    OpaqueMeaning,
     control_of,
-    effects_of,
     names_in,
+    opaque_meaning,
 )
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
@@ -150,7 +150,7 @@ class OpaqueCodec:
         kinds = {at: self._kind(sample, at, operand) for at, operand in operands.items()}
         widths = {at: kind.width for at, kind in kinds.items()}
         name, control = _operation(sample), control_of(sample)
-        effects = effects_of(sample, name, widths, self._registers, self._matcher.mnemonics)
+        effects = opaque_meaning(sample, name, widths, self._registers, self._matcher.mnemonics)
         is_indirect = sample.is_call_near_indirect or sample.is_jmp_near_indirect
         is_understood = is_indirect and [*widths.values()] == [self._word]
         meaning: Callable[..., None] = partial(self._unknown, effects, sample.mnemonic, control)
@@ -188,7 +188,7 @@ class OpaqueCodec:
         return kind
 
     def _unknown(
-        self, effects: Effects, mnemonic: int, control: Control, cpu: Cpu, *operands: Operand
+        self, effects: OpaqueMeaning, mnemonic: int, control: Control, cpu: Cpu, *operands: Operand
     ) -> None:
         name = MNEMONICS[mnemonic]
         if control is Control.TRAP:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mcsynth.errors import InputError
+from mcsynth.formats.assembly.expression import Sum, write_number
 from mcsynth.machine import Location
 from mcsynth.term import Term, extract, linear_form, sext, symbol, to_signed
 from mcsynth.term.operators import EXTRACT, SEXT, SYMBOL
 
-from ..expression import Sum, write_number
 from .registers import NAMES, Registers
 
 # The linker rewrites the code around these, or gives them a value that depends on their place.

@@ -7,7 +7,7 @@ import iced_x86 as iced
 
 from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Code, Control, Instruction, Isa, Location, Program, Relocation
-from mcsynth.machine.flow import Role, Step
+from mcsynth.machine.flow import IndexEntry, Role
 from mcsynth.machine.patching import Shelter
 from mcsynth.term import symbol
 
@@ -143,7 +143,7 @@ class X86Patching:
         text = re.sub(r"\be(ax|sp)\b", r"r\1", text) if self._word == 64 else text
         return self._codec.parse(text, "<patch>").program if text else ()
 
-    def _step(self, data: bytes) -> Step:
+    def _step(self, data: bytes) -> IndexEntry:
         return next(self._flow.steps(data))
 
 

@@ -6,59 +6,57 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Code, Form, Instruction
+from mcsynth.formats.assembly.body import SourceInstruction
+from mcsynth.formats.assembly.expression import read_sum
+from mcsynth.formats.assembly.labels import listed_address
+from mcsynth.formats.assembly.source import statements_in
+from mcsynth.machine import ORIGIN, Code, Codec, Control, Form, Instruction
 from mcsynth.term import Term
 
-from ..body import Written
-from ..expression import read_sum
-from ..labels import listed_address
-from ..reachable import Return
-from ..source import statements_in
 from . import debuggers, dump
 from .dialect import RETURN, word_size_declared
-from .matcher import statement_of
+from .jumps import Jumps, returning
+from .matcher import Matcher, statement_of
 from .operands import Statement, value_of
 from .shortest import equivalents, shortest
 from .text import TextReader
 
-if TYPE_CHECKING:
-    from .codec import X86Codec
-
 _NEAR_JUMP = 5  # bytes
 
 
-class Reader(TextReader):
-    def __init__(self, codec: X86Codec, text: str) -> None:
-        super().__init__(codec, text)
+class X86Reader(TextReader):
+    def __init__(self, codec: Codec, matcher: Matcher, jumps: Jumps, text: str) -> None:
+        super().__init__(matcher, jumps, text)
+        self._codec = codec
         self._declared_word = word_size_declared(statements_in(text)) or self._word
         self._relocated = bool(re.search(r"\bR_(386|X86_64)_", text))
         self._object_file = bool(re.search(r"\.o(bj)?:\s+file format", text))
 
-    def read(self, written: Written) -> Instruction | Return | tuple[Form, Term | str]:
+    def read(self, written: SourceInstruction) -> Instruction | tuple[Form, Term | str]:
         if self._declared_word != self._word:
             raise InputError(f"the text declares {self._declared_word}-bit code; is the ISA right?")
         return self._return(written) or self._jump(written) or self._instruction(written)
 
-    def _return(self, written: Written) -> Return | None:
+    def _return(self, written: SourceInstruction) -> Instruction | None:
         found, data = RETURN.fullmatch(written.plain), written.row.data
         if not found:
             return None
         if data:
-            _, piece = next(self._codec.decoder.split(data))
-            if not (decoded := self._codec.decoder.returned(piece)) or piece.data != data:
-                raise InputError(f"its bytes say {piece}")
+            decoded = self._jumps.decode(data, 0)
+            if not decoded or decoded.form.control is not Control.RETURN:
+                _, other = self._codec.decode_one(data)
+                raise InputError(f"its bytes say {self._codec.format(other)} ({data.hex()})")
             return decoded
         count = debuggers.in_radix((found[1] or "0").upper().lstrip("$"), self._radix(written))
         total = read_sum(count, 8 if self._att else self._dialect.leading_zero_radix)
         if total.names or not 0 <= total.number < 1 << 16:
             raise InputError("a return pops from 0 to 65535 bytes")
-        return Return(total.number)
+        return returning(total.number)
 
-    def _jump(self, written: Written) -> tuple[Form, Term | str] | None:
-        jumps, row = self._codec.jumps, written.row
+    def _jump(self, written: SourceInstruction) -> tuple[Form, Term | str] | None:
+        jumps, row = self._jumps, written.row
         if not (form := jumps.named.get(written.mnemonic)):
             return None
         text = ",".join(written.operands)
@@ -86,7 +84,7 @@ class Reader(TextReader):
     def _may_be_unlinked(self, address: int) -> bool:
         return not self._relocated and (self._object_file or address < dump.LOWEST_ADDRESS)
 
-    def _instruction(self, written: Written) -> Instruction:
+    def _instruction(self, written: SourceInstruction) -> Instruction:
         row = written.row
         if row.mentions and not row.data:
             said = self._from_text(written, self._radix(written))
@@ -111,7 +109,7 @@ class Reader(TextReader):
     def _encode(self, statement: Statement) -> Code:
         return self._codec.encode((self._matcher.instruction(statement),))
 
-    def _from_bytes(self, written: Written) -> Statement:
+    def _from_bytes(self, written: SourceInstruction) -> Statement:
         row = written.row
         relocations = tuple(dump.relocation(mention, row, self._word) for mention in row.mentions)
         readings = [] if relocations else list(self._readings(written))
@@ -134,7 +132,7 @@ class Reader(TextReader):
             raise InputError(f"its bytes say {self._codec.format(program[0])}")
         return decoded
 
-    def _readings(self, written: Written) -> Iterator[Statement]:
+    def _readings(self, written: SourceInstruction) -> Iterator[Statement]:
         """What the text beside some bytes may mean, as far as it can be read."""
         for radix in 10, 16:
             with suppress(InputError):

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from mcsynth.errors import InputError, suggestion
+from mcsynth.formats.assembly.body import SourceInstruction
+from mcsynth.formats.assembly.source import statements_in
+from mcsynth.formats.assembly.statement import split_statement
 
-from ..body import Written
-from ..source import statements_in
-from ..statement import split_statement
 from . import att, debuggers, intel
 from .dialect import PREFIXES, REGISTERS, dialect_of, is_mnemonic
+from .jumps import Jumps
+from .matcher import Matcher
 from .operands import Statement
-
-if TYPE_CHECKING:
-    from .codec import X86Codec
 
 _ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$(?!\w++::)[-~(\w.]", re.I)
 _NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
@@ -23,9 +21,9 @@ _FILLER = re.compile(r"int3|int 3|ud2|xchgw? %?ax,%?ax|(leal?|movl?) .*(%?e[sd]i
 
 
 class TextReader:
-    def __init__(self, codec: X86Codec, text: str) -> None:
-        self._codec, self._matcher = codec, codec.matcher
-        self._word = codec.matcher.registers.word
+    def __init__(self, matcher: Matcher, jumps: Jumps, text: str) -> None:
+        self._matcher, self._jumps = matcher, jumps
+        self._word = matcher.registers.word
         statements = statements_in(text)
         self._dialect = dialect_of(text)
         assembler = self._dialect.assembler
@@ -55,10 +53,10 @@ class TextReader:
         has_register = any(each.lstrip("%").upper() in REGISTERS for each in operands)
         return has_register or (is_mnemonic(mnemonic) and self.may_be_code(text))
 
-    def is_padding(self, written: Written) -> bool:
+    def is_padding(self, written: SourceInstruction) -> bool:
         return bool(_NOP.fullmatch(written.plain) or _FILLER.fullmatch(written.plain))
 
-    def is_landing(self, written: Written) -> bool:
+    def is_landing(self, written: SourceInstruction) -> bool:
         return written.plain == f"endbr{self._word}"
 
     def _shows_att(self, statement: str) -> bool:
@@ -66,11 +64,11 @@ class TextReader:
         suffixed = att.has_suffix(mnemonic, self._matcher.mnemonics)
         return bool(_ATT_OPERAND.search(statement)) or (suffixed and "[" not in statement)
 
-    def _radix(self, written: Written) -> int | None:
+    def _radix(self, written: SourceInstruction) -> int | None:
         radix = written.row.radix
         return None if radix == 10 and self._from_debugger else radix
 
-    def _from_text(self, written: Written, radix: int | None) -> Statement:
+    def _from_text(self, written: SourceInstruction, radix: int | None) -> Statement:
         mnemonic, operands = written.mnemonic, written.operands
         if _NOP.fullmatch(written.plain):
             return Statement("nop")
@@ -89,17 +87,17 @@ class TextReader:
                 operands = [each.removeprefix("OFFSET ") for each in operands]
         return intel.read(self._matcher.registers, mnemonic, operands, self._dialect)
 
-    def _is_att(self, written: Written) -> bool:
+    def _is_att(self, written: SourceInstruction) -> bool:
         return written.syntax == "att" if written.syntax else self._att
 
-    def _require_modelled(self, written: Written) -> None:
+    def _require_modelled(self, written: SourceInstruction) -> None:
         mnemonic, known = written.mnemonic, self._matcher.mnemonics
         if mnemonic in known or (self._is_att(written) and att.has_suffix(mnemonic, known)):
             return
         if is_mnemonic(mnemonic) or mnemonic.endswith(":"):
             raise InputError(_why_not(mnemonic))
         suffixed = [name + suffix for name in known for suffix in "bwlq" * self._is_att(written)]
-        hint = suggestion(mnemonic, [*known, *suffixed, *self._codec.jumps.named, "ret"])
+        hint = suggestion(mnemonic, [*known, *suffixed, *self._jumps.named, "ret"])
         raise InputError(f"{mnemonic} is not an instruction{hint}")
 
 

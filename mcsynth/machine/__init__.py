@@ -21,6 +21,7 @@ from .isa import (
     DEFAULT_ISA,
     ORIGIN,
     UNLINKED,
+    Branching,
     Codec,
     Emulator,
     FlagIdiom,

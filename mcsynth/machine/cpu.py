@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..term import FALSE, TRUE, Term, all_of, const, eq, insert, ite, load, offset, slt, store, zext
 from ..term.node import node
 from ..term.operators import UNDEFINED
 from .instruction import Address, Instruction, Operand
+from .isa import Isa
 from .location import Location
 from .paths import Path, load_on_each_path, merged
-
-if TYPE_CHECKING:
-    from .isa import Isa
 
 
 @dataclass(frozen=True, slots=True)

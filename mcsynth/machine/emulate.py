@@ -22,7 +22,7 @@ _USUAL_START = 0x10000
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class Emulation:
     """Where the manual leaves a result undefined, `values` and `written` hold Unicorn's choice."""
 
     values: dict[Location, int]  # of every whole register and flag
@@ -36,7 +36,7 @@ def emulates(isa: Isa, form: Form) -> bool:
     return isa.emulator is not None and form.mnemonic not in _engine(isa).target.mistaken
 
 
-def emulate(isa: Isa, code: Code, valuation: Valuation) -> Run | None:
+def emulate(isa: Isa, code: Code, valuation: Valuation) -> Emulation | None:
     """What `code` does from one initial state; None if Unicorn cannot tell.
 
     That is so for a form that it gets wrong, and for symbols that no linker could fill in.
@@ -116,7 +116,7 @@ class _Engine:
         self._accesses: list[tuple[int, int, bool]] = []
         self._valuation = Valuation()
 
-    def run(self, start: int, code: bytes, valuation: Valuation) -> Run | None:
+    def run(self, start: int, code: bytes, valuation: Valuation) -> Emulation | None:
         engine, target = self._unicorn, self.target
         start, code = start - len(target.prologue), target.prologue + code + target.epilogue
         end = start + len(code)
@@ -144,7 +144,7 @@ class _Engine:
             for location, (number, low) in target.places.items()
         }
         written = {address: self._ram[self._physical(address)] for address in sorted(self._written)}
-        return Run(values, written, tuple(self._accesses), faulted)
+        return Emulation(values, written, tuple(self._accesses), faulted)
 
     def _load(self, start: int, code: bytes) -> None:
         if self._pages or start != self._loaded[0]:

@@ -48,7 +48,7 @@ class Shape:
     flags: FlagUse = FlagUse.KEEPS
 
 
-class Step(NamedTuple):
+class IndexEntry(NamedTuple):
     """An instruction's shape, and each number in it that could be an address, or else 0."""
 
     size: int
@@ -71,7 +71,7 @@ class RelocationKind:
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    steps: Callable[[bytes], Iterator[Step]]  # they cover all the bytes
+    steps: Callable[[bytes], Iterator[IndexEntry]]  # they cover all the bytes
     # Where a function that starts with these bytes returns its return address, if it only does so.
     thunk_register: Callable[[bytes], Location | None]
     frame_pointer: Location

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from ..errors import InputError, choices, suggestion
 from ..term import ByteOrder, Term, memory
 from .convention import Convention
+from .core import Core
 from .instruction import Code, Form, Instruction, Program, Relocation
 from .location import Location
 from .toolchain import Toolchain
 
 if TYPE_CHECKING:
     from .flow import Flow
-    from .jumps import Branching
     from .patching import Patching
-    from .timing import Core
 
 Syntax = Literal["intel", "att"]
 
@@ -93,6 +92,18 @@ class Emulator:
     # Code around every run, for state that Unicorn gives no access to.
     prologue: bytes = b""
     epilogue: bytes = b""
+
+
+@dataclass(frozen=True)
+class Branching:
+    """A target's jumps, which are not among its `forms`."""
+
+    always: Form
+    call: Form  # of a symbol, whose function follows the ABI and is not looked into
+    returning: Callable[[int], Instruction]  # a return that pops so many bytes of arguments
+    opposites: Mapping[Form, Form]  # each jump that only tests flags, and the one that negates it
+    # A call as the processor does it, given its return address: it notes that address and jumps.
+    step_into: Callable[[Instruction, Term], Instruction]
 
 
 @dataclass(frozen=True)

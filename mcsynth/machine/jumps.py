@@ -6,27 +6,11 @@ back by if negative. Any other target lies outside: a symbol, or `ORIGIN` plus a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
 
 from ..term import Term, const, symbol
 from .instruction import Form, Instruction, Program
-
-if TYPE_CHECKING:
-    from .isa import Isa, Syntax
-
-
-@dataclass(frozen=True)
-class Branching:
-    """A target's jumps, which are not among its `forms`."""
-
-    always: Form
-    call: Form  # of a symbol, whose function follows the ABI and is not looked into
-    returning: Callable[[int], Instruction]  # a return that pops so many bytes of arguments
-    opposites: Mapping[Form, Form]  # each jump that only tests flags, and the one that negates it
-    # A call as the processor does it, given its return address: it notes that address and jumps.
-    step_into: Callable[[Instruction, Term], Instruction]
+from .isa import Isa, Syntax
 
 
 def popped_bytes(instruction: Instruction) -> int:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from ..errors import InputError, choices
 from ..term import Term
+from .core import Core, Timing
 from .dataflow import Dataflow, Touch, dataflow
 from .instruction import Instruction, Program
 from .isa import Isa
@@ -16,29 +15,6 @@ from .isa import Isa
 _EXPOSED_LATENCY = 0.5
 _SLOTS_PER_ACCESS = 0.5
 _SLOTS_PER_IDLE_WAIT = 2  # a guess at how late a value from outside the peephole comes
-
-
-@dataclass(frozen=True, slots=True)
-class Timing:
-    """One instruction on one core, in cycles."""
-
-    latency: float = 1  # from its inputs to its outputs, without the time for a load
-    slots: float = 1  # of the core's issue width; at least 1
-    busy: tuple[tuple[str, float], ...] = ()  # for how long it occupies each group of units
-    stall: float = 0  # in which nothing is issued
-    independent: bool = False  # the core knows the result without waiting for the inputs
-
-
-@dataclass(frozen=True, eq=False)
-class Core:
-    """The defaults are the plain model, for a target that has no tables."""
-
-    timing: Callable[[Instruction], Timing] = lambda _: Timing()
-    width: int = 2
-    load_latency: float = 3
-    failed_forwarding: float = 10  # more, for a load that an earlier store covers only in part
-    flag_merge: float = 0  # more, to test flags that different instructions wrote
-    branch: float = 4  # lost on a conditional jump: one in four is mispredicted, at 16 cycles
 
 
 class SpeedModel:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine.flow import Role, Shape, Step
+from ..machine.flow import IndexEntry, Role, Shape
 from .image import Binary, Section
 
 Numbers = NDArray[np.int64]
@@ -48,7 +48,7 @@ class Listing:
             r for section in binary.sections for r in _regions(section, starts, ordered)
         ]
         self.firsts = [0]  # of each region, and one more for the end
-        distinct: dict[Step, int] = {}
+        distinct: dict[IndexEntry, int] = {}
         numbers = array("i")
         for region in self.regions:
             if budget.exhausted:

@@ -1,18 +1,5 @@
 """Bit-vector and memory terms: interned, simplified as built, and evaluated."""
 
-from .node import (  # isort: skip
-    FALSE,
-    TRUE,
-    ByteOrder,
-    Term,
-    const,
-    leaves,
-    memory,
-    subterms,
-    symbol,
-    to_signed,
-    var,
-)
 from .bits import (
     bit,
     insert,
@@ -28,7 +15,6 @@ from .build import (
     all_of,
     any_of,
     ashr,
-    binary,
     concat,
     eq,
     extract,
@@ -44,3 +30,17 @@ from .build import (
 )
 from .evaluate import Samples, Valuation, Vector, broadcast, evaluate
 from .linear import linear_form, may_overlap, offset
+from .node import (
+    FALSE,
+    TRUE,
+    ByteOrder,
+    Term,
+    binary,
+    const,
+    leaves,
+    memory,
+    subterms,
+    symbol,
+    to_signed,
+    var,
+)

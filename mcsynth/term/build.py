@@ -8,80 +8,22 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 from .linear import offset
-from .node import FALSE, TRUE, Term, const, node, subterms
+from .node import FALSE, TRUE, Term, binary, const, node, subterms
 from .operators import (
-    ADD,
-    AND,
     ASHR,
-    COMPARISONS,
     CONCAT,
     CONST,
     EQ,
     EXTRACT,
     ITE,
     LOAD,
-    LSHR,
-    MUL,
     NOT,
-    OR,
     SEXT,
-    SHL,
     SLT,
     STORE,
-    SUB,
     ULT,
-    XOR,
     Op,
 )
-
-
-def binary(op: Op, a: Term, b: Term | int) -> Term:
-    if not isinstance(b, Term):
-        b = const(b, a.width)
-    assert a.width == b.width, f"{op.name} of {a.width} and {b.width} bits"
-    width = 1 if op in COMPARISONS else a.width
-    if a.op is CONST and b.op is CONST:
-        assert op.compute
-        return const(int(op.compute(a.ones, a.width, a.value, b.value)), width)
-    if op.commutes and (a.op is CONST or (b.op is not CONST and a.rank > b.rank)):
-        a, b = b, a
-    simpler = _with_constant(op, a, b.value) if b.op is CONST else _with_itself(op, a, b)
-    return simpler or node(op, (a, b), width)
-
-
-def _with_constant(op: Op, a: Term, value: int) -> Term | None:
-    if op is SUB:
-        return a + -value
-    if op.commutes and op is not EQ and a.op is op and a.args[1].op is CONST:
-        return binary(op, a.args[0], binary(op, a.args[1], value))
-    if op is EQ and a.width == 1:
-        return a if value else ~a
-    if value == 0:
-        if op in (ADD, OR, XOR, SHL, LSHR, ASHR):
-            return a
-        if op in (AND, MUL):
-            return const(0, a.width)
-        if op is ULT:
-            return FALSE
-    if (op is MUL and value == 1) or (op is AND and value == a.ones):
-        return a
-    if op is OR and value == a.ones:
-        return const(value, a.width)
-    if op is XOR and value == a.ones:
-        return ~a
-    if op in (SHL, LSHR) and value >= a.width:
-        return const(0, a.width)
-    return None
-
-
-def _with_itself(op: Op, a: Term, b: Term) -> Term | None:
-    if a is not b:
-        return None
-    if op in (AND, OR):
-        return a
-    if op in (SUB, XOR):
-        return const(0, a.width)
-    return const(op is EQ, 1) if op in COMPARISONS else None
 
 
 def eq(a: Term, b: Term | int) -> Term:

@@ -1,4 +1,4 @@
-"""The term type. Equal terms are one object, so `is` and `==` compare structure."""
+"""The term type and its arithmetic. Equal terms are one object, so `is` compares structure."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from typing import Any, Literal
 from .operators import (
     ADD,
     AND,
+    ASHR,
+    COMPARISONS,
     CONST,
+    EQ,
     LSHR,
     MEMORY,
     MUL,
@@ -20,6 +23,7 @@ from .operators import (
     SHL,
     SUB,
     SYMBOL,
+    ULT,
     VAR,
     XOR,
     Op,
@@ -63,32 +67,32 @@ class Term:
         return "big" if self.value else "little"
 
     def __add__(self, other: Term | int) -> Term:
-        return build.binary(ADD, self, other)
+        return binary(ADD, self, other)
 
     def __sub__(self, other: Term | int) -> Term:
-        return build.binary(SUB, self, other)
+        return binary(SUB, self, other)
 
     def __rsub__(self, other: int) -> Term:
-        return build.binary(SUB, const(other, self.width), self)
+        return binary(SUB, const(other, self.width), self)
 
     def __mul__(self, other: Term | int) -> Term:
-        return build.binary(MUL, self, other)
+        return binary(MUL, self, other)
 
     def __and__(self, other: Term | int) -> Term:
-        return build.binary(AND, self, other)
+        return binary(AND, self, other)
 
     def __or__(self, other: Term | int) -> Term:
-        return build.binary(OR, self, other)
+        return binary(OR, self, other)
 
     def __xor__(self, other: Term | int) -> Term:
-        return build.binary(XOR, self, other)
+        return binary(XOR, self, other)
 
     def __lshift__(self, count: Term | int) -> Term:
-        return build.binary(SHL, self, count)
+        return binary(SHL, self, count)
 
     def __rshift__(self, count: Term | int) -> Term:
         """The logical shift; `ashr` is the signed one."""
-        return build.binary(LSHR, self, count)
+        return binary(LSHR, self, count)
 
     def __neg__(self) -> Term:
         return 0 - self
@@ -144,6 +148,55 @@ def memory(name: str, byte_order: ByteOrder) -> Term:
     return node(MEMORY, (), 0, int(byte_order == "big"), name)
 
 
+def binary(op: Op, a: Term, b: Term | int) -> Term:
+    if not isinstance(b, Term):
+        b = const(b, a.width)
+    assert a.width == b.width, f"{op.name} of {a.width} and {b.width} bits"
+    width = 1 if op in COMPARISONS else a.width
+    if a.op is CONST and b.op is CONST:
+        assert op.compute
+        return const(int(op.compute(a.ones, a.width, a.value, b.value)), width)
+    if op.commutes and (a.op is CONST or (b.op is not CONST and a.rank > b.rank)):
+        a, b = b, a
+    simpler = _with_constant(op, a, b.value) if b.op is CONST else _with_itself(op, a, b)
+    return simpler or node(op, (a, b), width)
+
+
+def _with_constant(op: Op, a: Term, value: int) -> Term | None:
+    if op is SUB:
+        return a + -value
+    if op.commutes and op is not EQ and a.op is op and a.args[1].op is CONST:
+        return binary(op, a.args[0], binary(op, a.args[1], value))
+    if op is EQ and a.width == 1:
+        return a if value else ~a
+    if value == 0:
+        if op in (ADD, OR, XOR, SHL, LSHR, ASHR):
+            return a
+        if op in (AND, MUL):
+            return const(0, a.width)
+        if op is ULT:
+            return FALSE
+    if (op is MUL and value == 1) or (op is AND and value == a.ones):
+        return a
+    if op is OR and value == a.ones:
+        return const(value, a.width)
+    if op is XOR and value == a.ones:
+        return ~a
+    if op in (SHL, LSHR) and value >= a.width:
+        return const(0, a.width)
+    return None
+
+
+def _with_itself(op: Op, a: Term, b: Term) -> Term | None:
+    if a is not b:
+        return None
+    if op in (AND, OR):
+        return a
+    if op in (SUB, XOR):
+        return const(0, a.width)
+    return const(op is EQ, 1) if op in COMPARISONS else None
+
+
 def to_signed(value: int, width: int) -> int:
     return value - (value >> (width - 1) << width)
 
@@ -185,6 +238,3 @@ def _sketch(term: Term, depth: int) -> str:
 
 
 TRUE, FALSE = const(1, 1), const(0, 1)
-
-# Python's operators on terms need the builders, which need the type.
-from . import build  # noqa: E402

@@ -3,8 +3,8 @@
 from collections.abc import Container, Sequence
 from functools import reduce
 
-from .build import ashr, binary, concat, eq, extract, ite, load, slt, ult, zext
-from .node import Term, const, subterms
+from .build import ashr, concat, eq, extract, ite, load, slt, ult, zext
+from .node import Term, binary, const, subterms
 from .operators import (
     ADD,
     AND,
@@ -89,11 +89,11 @@ class Words:
         return [limb for part in parts for limb in self[part]]
 
     def _lower(self, term: Term) -> Limbs:
+        """The limbs, with anything in the padding."""
         if quotient_fits(term, self.word) in self._given:
             dividend, (divisor, _) = (self[arg] for arg in term.args)
             wide = binary(term.op, concat(*reversed(dividend)), zext(divisor, term.width))
             return [extract(wide, 0, self.word), self._zero]
-        """The limbs, with anything in the padding."""
         op, width = term.op, term.args[-1].width
         a: Limbs = self[term.args[0]]
         b: Limbs = self[term.args[-1]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from mcsynth.machine import Address, Instruction, Location
-from mcsynth.machine.timing import Core, Timing
+from mcsynth.machine.core import Core, Timing
 from mcsynth.term import Term, const
 
 from ..registers import HIGH_BYTES

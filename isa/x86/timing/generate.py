@@ -11,7 +11,7 @@ from mcsynth.machine import Address, Form, Instruction, Isa, MemoryKind, Operand
 from mcsynth.term import const
 
 from .. import ia32, x64
-from .table import PATH, Row, shape_of
+from .table import PATH, TimingRow, shape_of
 
 CORES = ("skylake", "znver3")
 
@@ -20,7 +20,7 @@ def table_text(tool: str = "llvm-mca") -> str:
     version = re.search(r"LLVM version \S+", _run(tool, "--version"))
     assert version
     cores = ",\n".join(f'"{core}": [\n{_lines(_measure(tool, core))}\n]' for core in CORES)
-    columns = json.dumps([*Row._fields, "instructions"])
+    columns = json.dumps([*TimingRow._fields, "instructions"])
     return f'{{"source": "{version[0]}",\n"columns": {columns},\n"cores": {{\n{cores}\n}}}}\n'
 
 
@@ -42,8 +42,8 @@ def _samples(isa: Isa, form: Form) -> Iterator[Instruction]:
         yield Instruction(form, tuple(operands))
 
 
-def _measure(tool: str, core: str) -> dict[str, dict[int, Row]]:
-    rows: dict[str, dict[int, Row]] = defaultdict(dict)
+def _measure(tool: str, core: str) -> dict[str, dict[int, TimingRow]]:
+    rows: dict[str, dict[int, TimingRow]] = defaultdict(dict)
     for isa, triple in ((x64(), "x86_64"), (ia32(), "i686")):
         samples = list(dict.fromkeys(each for form in isa.forms for each in _samples(isa, form)))
         source = "".join(f"{isa.codec.format(each, 'att')}\n" for each in samples)
@@ -55,7 +55,7 @@ def _measure(tool: str, core: str) -> dict[str, dict[int, Row]]:
     return rows
 
 
-def _parse(report: str) -> Iterator[Row]:
+def _parse(report: str) -> Iterator[TimingRow]:
     figures, pressures = (
         part.split("\n\n")[0].strip("\n").splitlines() for part in report.split("Instructions:")[1:]
     )
@@ -66,12 +66,12 @@ def _parse(report: str) -> Iterator[Row]:
         busiest = sorted({unit for unit, n in zip(units, loads, strict=True) if n == max(loads)})
         stem = busiest[0].rstrip("0123456789")
         name = stem + "/".join(unit.removeprefix(stem) for unit in busiest)
-        yield Row(int(operations), int(latency), name if max(loads) else "", max(loads))
+        yield TimingRow(int(operations), int(latency), name if max(loads) else "", max(loads))
 
 
-def _lines(rows: dict[str, dict[int, Row]]) -> str:
+def _lines(rows: dict[str, dict[int, TimingRow]]) -> str:
     """One line for all the instructions that have the same figures."""
-    groups: dict[Row, list[str]] = defaultdict(list)
+    groups: dict[TimingRow, list[str]] = defaultdict(list)
     for name, widths in sorted(rows.items()):
         if "1" in name and widths.items() <= rows[name.replace("1", "i")].items():
             continue

@@ -10,7 +10,7 @@ from mcsynth.machine import Address, Instruction, Location, Operand
 PATH = Path(__file__).with_name("table.json")
 
 
-class Row(NamedTuple):
+class TimingRow(NamedTuple):
     operations: int
     latency: int
     unit: str  # the execution units that limit its throughput
@@ -32,7 +32,7 @@ def _letter(operand: Operand) -> str:
     return "1" if operand.width == 8 and operand.is_const and operand.value == 1 else "i"
 
 
-def look_up(core: str, mnemonic: str, letters: str, width: int) -> Row | None:
+def look_up(core: str, mnemonic: str, letters: str, width: int) -> TimingRow | None:
     """A width, or an immediate of 1, has its own entry only where it makes a difference."""
     rows = _rows()[core]
     for name in (f"{mnemonic}.{letters}", f"{mnemonic}.{letters.replace('1', 'i')}"):
@@ -42,8 +42,8 @@ def look_up(core: str, mnemonic: str, letters: str, width: int) -> Row | None:
 
 
 @cache
-def _rows() -> dict[str, dict[str, Row]]:
+def _rows() -> dict[str, dict[str, TimingRow]]:
     return {
-        core: {name: Row(*row) for *row, names in groups for name in names.split()}
+        core: {name: TimingRow(*row) for *row, names in groups for name in names.split()}
         for core, groups in json.loads(PATH.read_text())["cores"].items()
     }

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from mcsynth.errors import InputError, suggestion
-
+from ...errors import InputError, suggestion
+from ..reachable import MOST_INSTRUCTIONS, TOO_LONG
 from .directives import Directives, Parts
 from .labels import Labels
-from .listing import Row
-from .reachable import MOST_INSTRUCTIONS, TOO_LONG
+from .listing import ListingRow
 from .statement import split_statement
 
 _LOCAL = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
@@ -18,13 +17,13 @@ _LONGEST_INSTRUCTION = 15  # bytes
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class SourceInstruction:
     """One instruction as the text has it."""
 
     text: str
     mnemonic: str
     operands: list[str]
-    row: Row
+    row: ListingRow
     comment: str
     syntax: str
 
@@ -35,14 +34,14 @@ class Written:
 
 
 @dataclass
-class Body:
+class SourceBody:
     """A step that is an error stands for something that control must not get to."""
 
     name: str = ""
-    steps: list[Written | InputError] = field(default_factory=list)
+    steps: list[SourceInstruction | InputError] = field(default_factory=list)
     labels: Labels = field(default_factory=Labels)
     others: list[str] = field(default_factory=list)  # names that may be other functions'
-    next_function: Row | None = None  # its first instruction
+    next_function: ListingRow | None = None  # its first instruction
 
     def choice(self) -> str:
         """The end of a message that asks for one function."""
@@ -52,8 +51,8 @@ class Body:
 
 
 def body_of(
-    statements: Iterable[tuple[Row, str, str]], directives: Directives, function: str
-) -> Body:
+    statements: Iterable[tuple[ListingRow, str, str]], directives: Directives, function: str
+) -> SourceBody:
     """Each statement comes with its row and comment."""
     cutter = _Cutter(directives, function)
     for row, statement, comment in statements:
@@ -71,16 +70,16 @@ def body_of(
 
 class _Cutter:
     def __init__(self, directives: Directives, function: str) -> None:
-        self.body = Body()
-        self.last: Row | None = None  # the body's latest instruction
+        self.body = SourceBody()
+        self.last: ListingRow | None = None  # the body's latest instruction
         self._function = function
         self._directives = directives
         self._section = ""  # of the body
         self._ended = False  # a later instruction belongs to another function
         self._labelled = False  # since the first instruction
-        self._aside: Row | None = None  # since the last instruction
+        self._aside: ListingRow | None = None  # since the last instruction
 
-    def take(self, row: Row, statement: str, comment: str) -> None:
+    def take(self, row: ListingRow, statement: str, comment: str) -> None:
         parts, body = self._directives.read(statement), self.body
         names = [each for each in (row.function, *parts.labels) if each]
         self._note_names(names)
@@ -106,7 +105,7 @@ class _Cutter:
     def _note_names(self, names: list[str]) -> None:
         body, public = self.body, [name for name in names if not _LOCAL.match(name)]
         if names and not self.last and not self._function and body.steps:
-            body = self.body = Body()  # what came before was data
+            body = self.body = SourceBody()  # what came before was data
         if self._function:
             wanted = [name for name in names if self._function in (name, _bare(name))]
             if wanted and self.last and wanted[0] != body.name != self._function:
@@ -118,7 +117,7 @@ class _Cutter:
         body.others += public
         self._labelled |= bool(public and self.last)
 
-    def _add_instruction(self, parts: Parts, row: Row, comment: str) -> None:
+    def _add_instruction(self, parts: Parts, row: ListingRow, comment: str) -> None:
         body, directives = self.body, self._directives
         before = self.last.address if self.last else None
         goes_back = before is not None and row.address is not None and row.address <= before
@@ -137,11 +136,13 @@ class _Cutter:
         mnemonic, operands = split_statement(parts.text)
         operands = list(map(directives.expand, operands))
         body.labels.place(row, len(body.steps))
-        body.steps.append(Written(parts.text, mnemonic, operands, row, comment, directives.syntax))
+        body.steps.append(
+            SourceInstruction(parts.text, mnemonic, operands, row, comment, directives.syntax)
+        )
         self.last, self._section, self._aside = row, directives.section, None
 
 
-def _is_gap(before: Row, aside: Row, after: Row) -> bool:
+def _is_gap(before: ListingRow, aside: ListingRow, after: ListingRow) -> bool:
     """Lines that were simply deleted leave no trace, and are taken as meant."""
     if before.data and before.address is not None:
         return after.address != before.address + len(before.data)

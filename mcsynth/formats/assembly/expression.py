@@ -6,7 +6,7 @@ import operator
 import re
 from dataclasses import dataclass
 
-from mcsynth.errors import InputError
+from ...errors import InputError
 
 _TOKEN = re.compile(r"""\s*("[^"]+"|'[^']'|[\w.$?@]+|<<|>>|\S)""")
 # With fewer digits, 10b may be the label 10.
@@ -42,7 +42,7 @@ def read_sum(text: str, leading_zero_radix: int | None = 8) -> Sum:
     tokens = _TOKEN.findall(text)
     if len(tokens) > _MOST_TOKENS:
         raise InputError(f"an operand has more than {_MOST_TOKENS} parts")
-    reader = _Reader(text.strip(), tokens[::-1], leading_zero_radix)
+    reader = _ExpressionParser(text.strip(), tokens[::-1], leading_zero_radix)
     total = reader.group()
     if reader.tokens:
         raise reader.error(f"unexpected {reader.tokens[-1]!r}")
@@ -50,7 +50,7 @@ def read_sum(text: str, leading_zero_radix: int | None = 8) -> Sum:
 
 
 @dataclass(slots=True)
-class _Reader:
+class _ExpressionParser:
     text: str
     tokens: list[str]  # the next one last
     leading_zero_radix: int | None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from mcsynth.errors import InputError
+from ...errors import InputError
 
 # A name and a colon; Compiler Explorer shows C++ names demangled.
 _DEMANGLED = r"(?:[\w:~<>*&]++,? )*+[\w:~<>]++\((?:[^%$()]|\([^%$()]*+\))*+\)(?: ?const)?"

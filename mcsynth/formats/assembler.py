@@ -7,7 +7,7 @@ at a time and never a user's text, so it reads no files.
 from functools import cache, lru_cache
 from typing import Any
 
-from mcsynth.errors import InputError
+from ..errors import InputError
 
 
 @lru_cache(1 << 16)

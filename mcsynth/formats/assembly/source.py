@@ -6,16 +6,15 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Protocol
 
-from mcsynth.errors import InputError
-from mcsynth.files import printable
-from mcsynth.machine import Form, Instruction, Snippet
-from mcsynth.machine.jumps import jump
-from mcsynth.term import Term
-
-from .body import Body, Written, body_of
+from ...errors import InputError
+from ...files import printable
+from ...machine import Form, Instruction, Snippet
+from ...machine.jumps import jump
+from ...term import Term
+from ..reachable import Item, is_return, reachable, snippet_of
+from .body import SourceBody, SourceInstruction, body_of
 from .directives import Directives, split_labels
-from .listing import Row, rows
-from .reachable import Item, Return, reachable, snippet_of
+from .listing import ListingRow, rows
 from .statement import pieces
 
 _PREPROCESSOR = re.compile(r"#(?:if|define|include|\s*ifn?def)\b")
@@ -35,22 +34,22 @@ class Reader(Protocol):
     def is_code(self, text: str) -> bool:
         """Amid a disassembly, where the alternative is another language."""
 
-    def is_padding(self, written: Written) -> bool: ...
+    def is_padding(self, written: SourceInstruction) -> bool: ...
 
-    def is_landing(self, written: Written) -> bool: ...
+    def is_landing(self, written: SourceInstruction) -> bool: ...
 
-    def read(self, written: Written) -> Instruction | Return | tuple[Form, Term | str]:
+    def read(self, written: SourceInstruction) -> Instruction | tuple[Form, Term | str]:
         """A jump comes as its form and its target, as text if that may lie within the code."""
 
 
-class Jumps(Protocol):
+class JumpSyntax(Protocol):
     always: Form
 
     def outside(self, text: str) -> Term: ...
 
 
 def parse(
-    reader: Reader, text: str, file: str, function: str = "", jumps: Jumps | None = None
+    reader: Reader, text: str, file: str, function: str = "", jumps: JumpSyntax | None = None
 ) -> Snippet:
     try:
         body = body_of(_statements(reader, rows(text)), Directives(reader.is_mnemonic), function)
@@ -71,26 +70,31 @@ def statements_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, bare)))
 
 
-def _snippet(reader: Reader, jumps: Jumps | None, body: Body, function: str) -> Snippet:
+def _snippet(reader: Reader, jumps: JumpSyntax | None, body: SourceBody, function: str) -> Snippet:
     steps, always = body.steps, jumps.always if jumps else None
-    lands = bool(steps) and isinstance(steps[0], Written) and reader.is_landing(steps[0])
+    lands = bool(steps) and isinstance(steps[0], SourceInstruction) and reader.is_landing(steps[0])
     code = steps[lands:]
     item_at = partial(_item, reader, jumps, body, lands)
-    reached = reachable(item_at, len(code), always)
-    lines = [(each.row.line if isinstance(each, Written) else each.line) or 0 for each in code]
+    reached, runs_off = reachable(item_at, len(code))
+    lines = [
+        (each.row.line if isinstance(each, SourceInstruction) else each.line) or 0 for each in code
+    ]
     if not function:
-        after = [each for each in code[max(reached) + 1 :] if isinstance(each, Written)]
+        last = len(code) if runs_off else max(reached)
+        after = [each for each in code[last + 1 :] if isinstance(each, SourceInstruction)]
         extra = next((each.row for each in after if not reader.is_padding(each)), None)
-        ends = isinstance(reached[max(reached)], Return)
+        ends = is_return(reached.get(last))
         if row := (extra if ends else None) or body.next_function:
             cause = f"code follows the return or the function's end; {body.choice()}"
             raise InputError(cause, line=row.line)
-    snippet = snippet_of(reached, len(code), always, lines)
-    address = code[0].row.address if code and isinstance(code[0], Written) else None
+    snippet = snippet_of(reached, runs_off, always, lines)
+    address = code[0].row.address if code and isinstance(code[0], SourceInstruction) else None
     return replace(snippet, name=body.name, lands=lands, address=address or 0)
 
 
-def _item(reader: Reader, jumps: Jumps | None, body: Body, first: int, index: int) -> Item:
+def _item(
+    reader: Reader, jumps: JumpSyntax | None, body: SourceBody, first: int, index: int
+) -> Item:
     """`index` counts from the step `first`."""
     written = body.steps[first + index]
     if isinstance(written, InputError):
@@ -114,7 +118,9 @@ def _item(reader: Reader, jumps: Jumps | None, body: Body, first: int, index: in
         return InputError(f"{shown}: {error.cause}{hint}", line=written.row.line)
 
 
-def _statements(reader: Reader, found: Sequence[Row]) -> Iterator[tuple[Row, str, str]]:
+def _statements(
+    reader: Reader, found: Sequence[ListingRow]
+) -> Iterator[tuple[ListingRow, str, str]]:
     """Each with its row and comment.
 
     On a single line `;` separates. Otherwise it starts a comment if prose follows, and if code

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, cast
 
-from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Code, Form, Instruction, Program, Relocation, Snippet
-from mcsynth.machine.jumps import jump
-from mcsynth.term import Term, symbol
-from mcsynth.term import offset as distance
-
-from .reachable import MOST_INSTRUCTIONS, TOO_LONG, Item, Return, reachable, snippet_of
+from ..errors import InputError
+from ..machine import ORIGIN, Code, Form, Instruction, Program, Relocation, Snippet
+from ..machine.jumps import jump
+from ..term import Term, symbol
+from ..term import offset as distance
+from .reachable import MOST_INSTRUCTIONS, TOO_LONG, Item, is_return, reachable, snippet_of
 
 _CHUNK = 4096
 
@@ -30,19 +29,10 @@ class Disassembled(NamedTuple):
 class Decoder(Protocol):
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]: ...
 
-    def returned(self, piece: Disassembled) -> Return | None: ...
-
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
-    ) -> Instruction: ...
-
-
-class Jumps(Protocol):
-    always: Form
-
-    def decode(
-        self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
-    ) -> Instruction | None: ...
+    ) -> Instruction:
+        """One that a snippet may hold: a modelled instruction, a direct jump or a return."""
 
 
 def disassemble(engine: Any, data: bytes, step: int) -> Iterator[tuple[int, Disassembled]]:
@@ -58,7 +48,8 @@ def disassemble(engine: Any, data: bytes, step: int) -> Iterator[tuple[int, Disa
             position += step
 
 
-def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = None) -> Snippet:
+def decode(decoder: Decoder, code: Code, address: int, always: Form | None = None) -> Snippet:
+    """`always` is the target's unconditional jump."""
     items: list[Item] = []
     offsets: list[int] = []
     is_straight = True
@@ -71,16 +62,11 @@ def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = Non
         offsets.append(offset)
         if len(offsets) > MOST_INSTRUCTIONS:
             raise InputError(TOO_LONG)
-        if returned := decoder.returned(piece):
-            items.append(returned)
-            is_straight = False
-            continue
         while waiting and offset <= waiting[-1].offset <= end - waiting[-1].size:
             own.append(replace(waiting[-1], offset=waiting.pop().offset - offset))
         try:
-            branch = jumps and jumps.decode(piece.data, address + offset, own)
-            items.append(branch or decoder.instruction(piece, address + offset, own))
-            is_straight &= not branch
+            items.append(found := decoder.instruction(piece, address + offset, own))
+            is_straight &= not found.form.transfers
         except InputError as error:
             items.append(InputError(f"{piece} at offset {offset}: {error.cause}"))
             if is_straight:
@@ -91,11 +77,10 @@ def decode(decoder: Decoder, code: Code, address: int, jumps: Jumps | None = Non
         return Snippet(cast(Program, tuple(items)))
     offsets.append(len(code.data))
     items = [_linked(item, index, offsets, address) for index, item in enumerate(items)]
-    always = jumps.always if jumps else None
-    reached = reachable(items.__getitem__, len(items), always)
-    if (last := max(reached)) < len(items) - 1 and isinstance(items[last], Return):
+    reached, runs_off = reachable(items.__getitem__, len(items))
+    if (last := max(reached)) < len(items) - 1 and is_return(items[last]) and not runs_off:
         raise InputError(f"code follows the return at offset {offsets[last]}")
-    return snippet_of(reached, len(items), always)
+    return snippet_of(reached, runs_off, always)
 
 
 def _linked(item: Item, index: int, offsets: list[int], address: int) -> Item:
@@ -120,4 +105,5 @@ def sweep(
             instruction = decoder.instruction(piece, address + offset)
         except InputError:
             instruction = None
-        yield address + offset, len(piece.data), instruction
+        is_plain = instruction and not instruction.form.transfers
+        yield address + offset, len(piece.data), instruction if is_plain else None

@@ -21,7 +21,7 @@ class Margin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class MarginLayout:
     """One family of tools. Some keep labels and directives on lines with no address."""
 
     pattern: re.Pattern[str]
@@ -48,14 +48,14 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 # gdb and lldb
-_GDB = Layout(
+_GDB = MarginLayout(
     _pattern(
         r"(?:[=-]>\s*|\S+\[)?0x(?P<address>[0-9a-f]{1,16})\]?(?:\s*<(?P<place>.*?)>)?:\s+"
         rf"(?:{_BYTES})?"
     )
 )
 # IDA may show the depth of the stack. It cuts its bytes short, and its text keeps the names.
-IDA = Layout(
+IDA = MarginLayout(
     re.compile(
         r"[.\w]+:(?P<address>[0-9A-F]{8,16})(?:\s+|$)(?:-?[0-9][0-9A-F]{2}\s+)?"
         r"(?:[0-9A-F]{2}(?:\s+|[+…]\s*|$))*"
@@ -63,17 +63,17 @@ IDA = Layout(
     is_source=True,
 )
 # objdump and llvm-objdump, which never pad an address with zeros
-_OBJDUMP = Layout(
+_OBJDUMP = MarginLayout(
     _pattern(
         r"(?P<address>0|[1-9a-f][0-9a-f]{0,15}):\s+(?:(?-i:[-/\\|>+,'X]+)\s+)*" rf"(?:{_BYTES})?"
     )
 )
-_OBJDUMP_PREFIXED = Layout(
+_OBJDUMP_PREFIXED = MarginLayout(
     _pattern(rf"(?P<address>[0-9a-f]{{8,16}}) <(?P<place>.*?)> +(?![ |])(?:{_BYTES})?")
 )
 # ndisasm, dumpbin, radare2, Ghidra, OllyDbg, x64dbg, WinDbg and Visual Studio. Some print hex with
 # no prefix. OllyDbg, which does, marks bytes that it cuts short with >, and radare2 with dots.
-_DEBUGGER = Layout(
+_DEBUGGER = MarginLayout(
     _pattern(
         rf"(?:{_ARROWS}*+0x|\d{{1,6}} +(?=[\w`]{{8,17}} +{_GROUP} )|[:.]?(?=[a-f]*\d))"
         r"(?P<address>[0-9a-f]{8}`[0-9a-f]{8}|[0-9a-f]{5,16}|00[0-9a-f]{2})"
@@ -95,7 +95,7 @@ _TARGET_WITH_PLACE = re.compile(r"[0-9a-f] <.*>")
 _BYTES_ALONE = _pattern(rf"{_BYTES}(?:$|(?=[a-z]{{2}})(?!equ\b|d[wq]\b|proc\b))")
 
 
-def layout_of(lines: Sequence[str]) -> Layout | None:
+def layout_of(lines: Sequence[str]) -> MarginLayout | None:
     """The layout that most lines have, unless they could all be labelled lines of a source."""
     opening = [*islice(filter(None, lines), _SAMPLE)]
     sample = [line for line in opening if not heading(line)]

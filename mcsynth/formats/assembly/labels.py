@@ -3,9 +3,8 @@
 import re
 from bisect import bisect_right
 
-from mcsynth.errors import InputError
-
-from .listing import Row
+from ...errors import InputError
+from .listing import ListingRow
 
 _NUMBERED = re.compile(r"(\d+|@)([fb])", re.I)  # MASM's @F leads to the next @@
 _LISTED = re.compile(r"(?:0x|loc(?:ret)?_|LAB_)?([0-9a-f]+)\s*(<.*>)?", re.I)
@@ -28,13 +27,13 @@ class Labels:
             self._named.setdefault("@" if name == "@@" else name, []).append(index)
             self._by_lower_case[name.lower()] = name
 
-    def place(self, row: Row, index: int) -> None:
+    def place(self, row: ListingRow, index: int) -> None:
         if row.address is not None:
             self._addresses[row.address] = index
             if row.data:
                 self._addresses[row.address + len(row.data)] = index + 1
 
-    def resolve(self, target: str, index: int, row: Row) -> int | str:
+    def resolve(self, target: str, index: int, row: ListingRow) -> int | str:
         """The index that the jump at `index` leads to, or else the target as an expression."""
         if (numbered := _NUMBERED.fullmatch(target)) and row.address is None:
             places = self._named.get(numbered[1], [])

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from mcsynth.errors import InputError
-
-from .margins import Layout, heading, layout_of, leading_bytes
+from ...errors import InputError
+from .margins import MarginLayout, heading, layout_of, leading_bytes
 
 _MOST_LINES, _LONGEST_LINE = 500_000, 100_000
 
@@ -43,7 +42,7 @@ class Mention:
 
 
 @dataclass(slots=True)
-class Row:
+class ListingRow:
     line: int
     text: str
     address: int | None = None
@@ -55,7 +54,7 @@ class Row:
 
 
 @lru_cache(2)  # each target looks at the text
-def rows(text: str) -> tuple[Row, ...]:
+def rows(text: str) -> tuple[ListingRow, ...]:
     """Each line that is not blank, with its comment still on it."""
     if max(text.count("\n"), text.count("\r")) + text.count(";") > _MOST_LINES:
         raise InputError(f"longer than the limit of {_MOST_LINES:,} lines and semicolons")
@@ -95,9 +94,11 @@ def _require_closed_comments(text: str) -> None:
             raise InputError("this comment is never closed", line=line)
 
 
-def _joined(lines: list[str], layout: Layout | None, has_asides: bool) -> Iterator[Row]:
+def _joined(
+    lines: list[str], layout: MarginLayout | None, has_asides: bool
+) -> Iterator[ListingRow]:
     """An instruction's further bytes and its relocations come later, and are added to its row."""
-    last = Row(0, "")  # the latest that may be an instruction
+    last = ListingRow(0, "")  # the latest that may be an instruction
     for number, line in enumerate(lines, 1):
         relocation = _RELOCATION.search(line)
         row = _row(number, line[: relocation.start()].strip() if relocation else line, layout)
@@ -117,7 +118,7 @@ def _joined(lines: list[str], layout: Layout | None, has_asides: bool) -> Iterat
             last.mentions.append(Mention(offset, relocation[2], relocation[3]))
 
 
-def _aside(row: Row, line: str, last: Row) -> Iterator[Row]:
+def _aside(row: ListingRow, line: str, last: ListingRow) -> Iterator[ListingRow]:
     if re.fullmatch(r"-(?:[0-9A-F]{2})+", line) and last.data:  # from ndisasm
         last.data += bytes.fromhex(line[1:])
     elif _SOME_MARGIN.search(row.text):
@@ -125,15 +126,15 @@ def _aside(row: Row, line: str, last: Row) -> Iterator[Row]:
     elif row.text or row.function:
         is_title = not last.line and re.fullmatch(r"[\w@?$]+:", row.text)
         name = row.text[:-1] if is_title else row.function
-        yield Row(row.line, row.text, function=name, is_aside=True)
+        yield ListingRow(row.line, row.text, function=name, is_aside=True)
 
 
-def _row(number: int, line: str, layout: Layout | None) -> Row:
+def _row(number: int, line: str, layout: MarginLayout | None) -> ListingRow:
     if not line or _DECORATION.fullmatch(line):
-        return Row(number, "")
+        return ListingRow(number, "")
     if function := heading(line):
-        return Row(number, "", function=function)
+        return ListingRow(number, "", function=function)
     if layout and (margin := layout.margin(line)):
-        return Row(number, *margin)
+        return ListingRow(number, *margin)
     data, text = leading_bytes(line)
-    return Row(number, text, data=data)
+    return ListingRow(number, text, data=data)

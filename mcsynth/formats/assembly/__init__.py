@@ -1,0 +1,1 @@
+"""Assembly sources and disassemblers' listings, as far as they are alike for all targets."""
