@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from mcsynth.cli import COMMANDS
+from mcsynth.cli.app import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -36,12 +36,12 @@ class PowerPcReader:
         if written.mnemonic == "blr" and not written.operands:
             return RETURN
         instruction, row = syntax.read(written.mnemonic, written.operands), written.row
-        for mention in row.mentions:
-            if mention.kind not in _HALVES or mention.offset != 2:
-                raise InputError(f"the relocation {mention.kind} is not modelled")
-            name = mention.target + _HALVES[mention.kind]
+        for listed in row.relocations:
+            if listed.kind not in _HALVES or listed.offset != 2:
+                raise InputError(f"the relocation {listed.kind} is not modelled")
+            name = listed.target + _HALVES[listed.kind]
             if not syntax.HALF_OF_SYMBOL.fullmatch(name):
-                raise InputError(f"the relocation's target {mention.target} is no symbol")
+                raise InputError(f"the relocation's target {listed.target} is no symbol")
             return syntax.with_symbol(instruction, symbol(name, 32))
         listed_lis = row.address is not None and instruction.form.mnemonic == "lis"
         if listed_lis and instruction.operands[1] is const(0, 32):

@@ -20,12 +20,12 @@ _JUMP_ADDRESS = re.compile(r".*\(([0-9a-f`]{5,17})h?\)|(?:\w+\.)?([0-9a-f`]{8,17
 
 
 def names_usual_segment(statement: str) -> bool:
-    """OllyDbg and x64dbg do, and they print hex with no prefix."""
+    """Whether it names a default segment, as OllyDbg and x64dbg do, which print bare hex."""
     return bool(_NAMED_SEGMENT.search(statement))
 
 
 def in_radix(operand: str, radix: int | None) -> str:
-    """With the numbers that have no prefix or suffix read in `radix`, if that matters."""
+    """Return the operand with its bare numbers marked as being in `radix`."""
 
     def marked(number: re.Match[str]) -> str:
         if len(number[0].lstrip("0")) <= 1 and number[0].isdigit():
@@ -50,6 +50,6 @@ def without_tool_names(operand: str) -> str:
 
 
 def jump_target(operand: str) -> str:
-    """`f+10h (0401010h)` and `module.00401010` are addresses."""
+    """Return the address in a target such as `f+10h (0401010h)` or `module.00401010`."""
     found = _JUMP_ADDRESS.fullmatch(re.sub(r"(?i)^short ", "", operand))
     return "0x" + (found[1] or found[2]).replace("`", "") if found else operand

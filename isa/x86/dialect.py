@@ -76,7 +76,7 @@ def word_size_declared(statements: Sequence[str]) -> int | None:
 
 
 def _has_sysv_argument(statements: Sequence[str], registers: set[str]) -> bool:
-    """A 32-bit function has its arguments on the stack, and must save EDI there to use it."""
+    """Whether a function uses EDI and no stack, which no 32-bit function could do."""
     stack = {"ESP", "EBP"} & registers or any(map(re.compile("(?i)push|pop").match, statements))
     returns = any(map(RETURN.fullmatch, statements))
     addresses = re.search(r"[\[(]", " ".join(each for each in statements if each[0] != "."))
@@ -84,7 +84,7 @@ def _has_sysv_argument(statements: Sequence[str], registers: set[str]) -> bool:
 
 
 def _could_be_risc(mnemonic: str, operands: list[str]) -> bool:
-    """Other targets have an r8 too."""
+    """Whether a statement could be for another target, which has an r8 too."""
     numbered = all(re.fullmatch(r"(?i)%?c?r\d+|[-\w@.]*\(%?r\d+\)|-?\d\w*", op) for op in operands)
     if not numbered or re.search(r"(?i)r\d+[bwd]\b", " ".join(operands)):
         return False
@@ -103,7 +103,7 @@ def _all_mnemonics() -> set[str]:
 
 @lru_cache(1 << 12)
 def is_mnemonic(word: str) -> bool:
-    """Of any instruction, modelled or not."""
+    """Whether a word is the mnemonic of any instruction, modelled or not."""
     stems = word, word[:-1] if word[-1:] in "bwlq" else word
     conditional = re.fullmatch(r"(j|set|cmov)n?([abgl]e?|[ecsopz])[wlq]?|mov[sz][bwl][wlq]", word)
     return bool(conditional) or not _all_mnemonics().isdisjoint(stems)

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from mcsynth.errors import InputError
 from mcsynth.formats.assembly.expression import Sum, read_sum
-from mcsynth.formats.assembly.listing import ListingRow, Mention
+from mcsynth.formats.assembly.listing import ListedRelocation, ListingRow
 from mcsynth.machine import ORIGIN, Code, Location, Relocation
 from mcsynth.term import symbol
 
@@ -19,28 +19,30 @@ LOWEST_ADDRESS = 0x1000
 _TARGET = re.compile(r"(?:0x)?([0-9a-f]+)(?: <(?:([\w.]+)(?:\+(0x[0-9a-f]+|[1-9]\d{0,18}))?|.*)>)?")
 
 
-def relocation(mention: Mention, row: ListingRow, word: int) -> Relocation:
-    kind = relocations.BY_NAME.get(mention.kind)
+def relocation(listed: ListedRelocation, row: ListingRow, word: int) -> Relocation:
+    kind = relocations.BY_NAME.get(listed.kind)
     if not kind or kind.suffix is None:
-        raise InputError(f"the relocation {mention.kind} is not modelled")
+        raise InputError(f"the relocation {listed.kind} is not modelled")
     size, relative, mark = kind.size, kind.base == "place", kind.suffix
-    target = Value.of_sum(read_sum(mention.target))
-    in_place = int.from_bytes(row.data[mention.offset :][:size], "little", signed=True)
-    addend = target.number + in_place + (len(row.data) - mention.offset if relative else 0)
-    return Relocation(mention.offset, size, symbol(target.symbol + mark, word) + addend, relative)
+    target = Value.of_sum(read_sum(listed.target))
+    in_place = int.from_bytes(row.data[listed.offset :][:size], "little", signed=True)
+    addend = target.number + in_place + (len(row.data) - listed.offset if relative else 0)
+    return Relocation(listed.offset, size, symbol(target.symbol + mark, word) + addend, relative)
 
 
 def unlisted_bytes(
     statement: Statement, row: ListingRow, encode: Callable[[Statement], Code]
 ) -> bytes:
-    """Those of the only encoding that has a field for each of the row's relocations."""
+    """Return the only encoding that has a field for each of the row's relocations."""
     found, operands = [], statement.operands
     places = [place for place, each in enumerate(operands) if not isinstance(each, Location)]
-    for chosen in combinations(places, len(row.mentions)):
+    for chosen in combinations(places, len(row.relocations)):
         marked = (_marked(each) if place in chosen else each for place, each in enumerate(operands))
         with suppress(InputError):
             code = encode(replace(statement, operands=tuple(marked)))
-            if [each.offset for each in code.relocations] == [each.offset for each in row.mentions]:
+            if [each.offset for each in code.relocations] == [
+                each.offset for each in row.relocations
+            ]:
                 found.append(_with_addends(code))
     if len(found) != 1:
         raise InputError("this relocation needs the instruction's bytes; list them too")
@@ -70,7 +72,7 @@ def names_target(comment: str) -> bool:
 
 
 def with_target(statement: Statement, comment: str) -> Statement:
-    """With a distance from RIP replaced by the place that the listing's comment names."""
+    """Replace a distance from RIP by the place that the listing's comment names."""
     found = _TARGET.fullmatch(comment)
     if not found:
         return statement

@@ -81,7 +81,7 @@ def _may_keep_flags(decoded: iced.Instruction) -> bool:
 
 @dataclass
 class OpaqueMeaning:
-    """The effects of a form. `accesses` has one of iced's `OpAccess` values for each operand."""
+    """An opaque form's meaning. `accesses` has one of iced's `OpAccess` values for each operand."""
 
     name: str
     accesses: list[int]
@@ -119,7 +119,7 @@ def opaque_meaning(
     registers: Registers,
     modelled: Container[str],
 ) -> OpaqueMeaning:
-    """`operands` maps the positions of the form's operands to their widths.
+    """Derive a form's meaning. `operands` maps the positions of its operands to their widths.
 
     In the `sample` they name no register that the instruction also uses by itself.
     """

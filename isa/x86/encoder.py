@@ -50,7 +50,7 @@ class Encoder:
         return Code(bytes(data), tuple(relocations))
 
     def _relaxed(self, program: Program, address: int) -> list[Code]:
-        """Each jump starts short, and grows if its target is out of reach."""
+        """Encode each instruction. A jump starts short, and grows if its target is out of reach."""
         codes = [Code(b"") if each.form.jumps else self._encoding(each) for each in program]
         near = {index: False for index, each in enumerate(program) if each.form.jumps}
         sizes: list[int] = []
@@ -138,7 +138,7 @@ class Encoder:
         return Value(_FULL_MARKER if statement.mnemonic == "movabs" else _IMMEDIATE_MARKER)
 
     def _is_absolute(self, operand: Written) -> bool:
-        """Keystone would count such an address from RIP, so it gets an index to be taken out."""
+        """Whether Keystone would count the address from RIP, unless given an index to remove."""
         bare = isinstance(operand, Memory) and not (
             operand.base or operand.index or operand.relative
         )

@@ -148,7 +148,7 @@ class _Sweeper:
         return _shared(role, flags=flag_use(decoded))
 
     def _modelled(self, instruction: Instruction, accesses: bool) -> Shape | None:
-        """None for an instruction that must be a barrier, though it is modelled."""
+        """Return the shape of a modelled instruction, or None if it must still be a barrier."""
         stack, word = self._codec.matcher.registers.stack_pointer, self._word
         match instruction.form.mnemonic, instruction.operands:
             case "nop", _:

@@ -144,7 +144,7 @@ class Jumps:
         raise InputError("a relocation does not cover the jump's distance")
 
     def encode(self, form: Form, target: Term | int, near: bool) -> Code | None:
-        """`target` is a symbol, or counts from the jump's start. None if it is out of reach."""
+        """Encode a jump to a symbol or a distance from its start; None if that is out of reach."""
         opcode, size = self._opcodes[form][near], 4 if near else 1
         if isinstance(target, Term):
             field = Relocation(len(opcode), size, target, relative=True)
@@ -189,7 +189,7 @@ def write_return(instruction: Instruction, syntax: Syntax) -> str:
 
 
 def write(instruction: Instruction) -> str:
-    """The same in both syntaxes. Only a whole program can give a label to a target within it."""
+    """Print a direct jump, in either syntax. `format_program` labels targets within a program."""
     target: Operand = instruction.operands[0]
     assert isinstance(target, Term)
     value = Value.of_term(target)

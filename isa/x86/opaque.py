@@ -116,7 +116,7 @@ class OpaqueCodec:
                 yield position, memory
 
     def _memory(self, decoded: iced.Instruction) -> Memory | None:
-        """None for an address of an unusual width, which is fixed in the form."""
+        """Return the address; None for one of an unusual width, which is fixed in the form."""
         is_relative = decoded.memory_base == Register.RIP
         base, index = (
             self._registers.by_name.get(REGISTER_NAMES[each])
@@ -136,7 +136,7 @@ class OpaqueCodec:
     def _with_neutral_operands(
         self, decoded: iced.Instruction, operands: dict[int, Written]
     ) -> iced.Instruction:
-        """The same for all instructions of a form."""
+        """Return the instruction that stands for all those of the same form."""
         fields, neutral, count = decoded.op_code().op_kinds(), dict[int, Written](), 0
         for position, operand in operands.items():
             if not isinstance(operand, Location):

@@ -65,7 +65,7 @@ class Value:
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """`width` is 0 where the text gives none. A `relative` address counts from RIP."""
+    """A memory operand, of `width` 0 if the text gives none. A `relative` one counts from RIP."""
 
     width: int
     displacement: Value
@@ -94,7 +94,7 @@ def value_of(operand: Written) -> Value:
 
 
 def find_register(registers: Registers, name: str) -> Location | None:
-    """None for a name that may be a symbol's."""
+    """Return the register of that name, or None if the name may be a symbol's."""
     name = name.upper()
     if name in registers.by_name:
         return registers.by_name[name]
@@ -111,7 +111,7 @@ _OTHER_FILES = ("CR", "DR", "ST", "MM", "XMM", "YMM", "ZMM")
 
 
 def check_segment(segment: str, memory: Memory) -> Memory:
-    """Listings often name the segment that is used anyway; any other needs a prefix."""
+    """Refuse any segment but the default one, which listings often name."""
     stacked = memory.base is not None and memory.base.name[1:] in ("SP", "BP")
     if segment.lower() not in ("", "flat", "ss" if stacked else "ds"):
         raise InputError(f"the segment prefix {segment.lower()} is not modelled")

@@ -64,8 +64,8 @@ class X86Reader(TextReader):
         decoded = jumps.decode(row.data, row.address or 0) if row.data else None
         if decoded and decoded.form is not form:
             raise InputError(f"its bytes say {decoded.form.mnemonic}")
-        if row.mentions and (decoded or not row.data):
-            return form, jumps.outside(row.mentions[0].target.removesuffix("-0x4"))
+        if row.relocations and (decoded or not row.data):
+            return form, jumps.outside(row.relocations[0].target.removesuffix("-0x4"))
         is_unfilled = row.data.endswith(bytes(4))
         if decoded and row.address is not None and not is_unfilled:
             address = value_of(statement_of(decoded).operands[0]).number % (1 << self._word)
@@ -86,7 +86,7 @@ class X86Reader(TextReader):
 
     def _instruction(self, written: SourceInstruction) -> Instruction:
         row = written.row
-        if row.mentions and not row.data:
+        if row.relocations and not row.data:
             said = self._from_text(written, self._radix(written))
             row = replace(row, data=dump.unlisted_bytes(said, row, self._encode))
             written = replace(written, row=row)
@@ -97,7 +97,7 @@ class X86Reader(TextReader):
             if row.radix != 10 and (name := _symbol_in(statement)):
                 raise InputError(f"{name} may be a debugger's name for a local; list the bytes too")
         is_listed = row.address is not None or dump.names_target(written.comment)
-        if not is_listed or row.mentions:
+        if not is_listed or row.relocations:
             return self._matcher.instruction(statement)
         instruction = self._matcher.instruction(dump.with_target(statement, written.comment))
         if not self._relocated and not (row.data and _symbol_in(statement)):
@@ -111,7 +111,7 @@ class X86Reader(TextReader):
 
     def _from_bytes(self, written: SourceInstruction) -> Statement:
         row = written.row
-        relocations = tuple(dump.relocation(mention, row, self._word) for mention in row.mentions)
+        relocations = tuple(dump.relocation(listed, row, self._word) for listed in row.relocations)
         readings = [] if relocations else list(self._readings(written))
         for said in filter(_symbol_in, readings):
             if dump.awaits_linking(self._encode(said), row.data):

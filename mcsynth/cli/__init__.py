@@ -8,22 +8,6 @@ from contextlib import suppress
 
 from ..interrupts import Terminated, listen, stop_listening
 
-# Each is a module of this package with a function `register(app)`.
-COMMANDS = (
-    "synth",
-    "opt",
-    "verify",
-    "lift",
-    "scan",
-    "rewrite",
-    "check",
-    "patch",
-    "specialize",
-    "slice",
-    "corpus",
-    "warm-up",
-)
-
 
 def main(arguments: list[str] | None = None) -> None:
     """Without `arguments` it is the whole process, and so takes charge of its signals."""

@@ -9,8 +9,23 @@ from typing import Annotated
 import typer
 
 from ..errors import explanation
-from . import COMMANDS
 from .terminal import drop_output, log_to_terminal
+
+# Each is a module of this package with a function `register(app)`.
+COMMANDS = (
+    "synth",
+    "opt",
+    "verify",
+    "lift",
+    "scan",
+    "rewrite",
+    "check",
+    "patch",
+    "specialize",
+    "slice",
+    "corpus",
+    "warm-up",
+)
 
 
 def run(arguments: list[str]) -> None:

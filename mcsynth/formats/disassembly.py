@@ -32,7 +32,7 @@ class Decoder(Protocol):
     def instruction(
         self, piece: Disassembled, address: int, relocations: Sequence[Relocation] = ()
     ) -> Instruction:
-        """One that a snippet may hold: a modelled instruction, a direct jump or a return."""
+        """Decode what a snippet may hold: a modelled instruction, a direct jump or a return."""
 
 
 def disassemble(engine: Any, data: bytes, step: int) -> Iterator[tuple[int, Disassembled]]:
@@ -49,7 +49,7 @@ def disassemble(engine: Any, data: bytes, step: int) -> Iterator[tuple[int, Disa
 
 
 def decode(decoder: Decoder, code: Code, address: int, always: Form | None = None) -> Snippet:
-    """`always` is the target's unconditional jump."""
+    """Decode all of the code. `always` is the target's unconditional jump."""
     items: list[Item] = []
     offsets: list[int] = []
     is_straight = True
@@ -84,7 +84,7 @@ def decode(decoder: Decoder, code: Code, address: int, always: Form | None = Non
 
 
 def _linked(item: Item, index: int, offsets: list[int], address: int) -> Item:
-    """A jump to an address within the code counts instructions."""
+    """Make a jump to an address within the code count instructions."""
     if not isinstance(item, Instruction) or not item.form.jumps:
         return item
     [target] = item.operands

@@ -42,7 +42,7 @@ def reachable(item_at: Callable[[int], Item], count: int) -> tuple[Reached, bool
 def snippet_of(
     reached: Reached, runs_off: bool, always: Form | None, lines: Sequence[int] = ()
 ) -> Snippet:
-    """An early return becomes a jump to the end."""
+    """Make a snippet of the instructions, in which an early return is a jump to the end."""
     kept = list(reached)
     returns = {popped_bytes(each) for each in reached.values() if is_return(each)}
     last_line = lines[-1] if lines else None

@@ -18,7 +18,7 @@ from .paths import Path, load_on_each_path, merged
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """`size` bytes at `address`, touched if `guard` holds, with the stack pointer at `level`."""
+    """An access of `size` bytes, made if `guard` holds, with the stack pointer at `level`."""
 
     address: Term
     size: int
@@ -88,7 +88,7 @@ class Cpu:
         return self
 
     def jump(self, target: Term, when: Term = TRUE) -> None:
-        """The last act of an instruction. A constant `target` counts instructions to skip."""
+        """Jump, as the last step of a meaning. A constant `target` counts instructions to skip."""
         if target.is_const and target.signed < 0:
             raise InputError("closes a loop, and a spec describes only loop-free code")
         if when is FALSE:
@@ -184,7 +184,7 @@ class Cpu:
         return Path(conditions, dict(self.written), dict(self.undefined), self.memory)
 
     def _joined(self, others: list[Path]) -> Path:
-        """The latest to part meet first, so that nested branches give nested choices."""
+        """Merge paths, the most recently split first, so nested branches give nested choices."""
         return reduce(merged, reversed(others + [self._path()] * (self.guard is not FALSE)))
 
     def _resume(self, path: Path) -> None:
@@ -210,16 +210,16 @@ class _Paths:
 
 
 class BlockCpu(Cpu):
-    """Lists each jump in `exits`, whatever its target, and does not follow it."""
+    """A `Cpu` for one basic block. It lists each jump in `exits`, and does not follow it."""
 
     def jump(self, target: Term, when: Term = TRUE) -> None:
         self.exits.append((when, target))
 
     def call(self, target: Term) -> None:
-        """What the function does is left out."""
+        """Ignore the call: the caller accounts for what the callee does."""
 
     def opaque(self, effect: OpaqueEffect) -> None:
-        """Gives each place that it writes an arbitrary value. Other memory is left as it is."""
+        """Give each written place an arbitrary value. The caller accounts for `any_memory`."""
         for place in effect.reads:
             self[place]
         # Stores come first, since their addresses may use a register that is written.

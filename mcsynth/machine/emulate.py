@@ -23,7 +23,7 @@ _USUAL_START = 0x10000
 
 @dataclass(frozen=True, slots=True)
 class Emulation:
-    """Where the manual leaves a result undefined, `values` and `written` hold Unicorn's choice."""
+    """The final state of one run. Where a result is undefined, it holds Unicorn's choice."""
 
     values: dict[Location, int]  # of every whole register and flag
     written: dict[int, int]  # the final byte at each address that was stored to
@@ -89,7 +89,7 @@ def _engine_of_thread(isa: Isa, thread: int) -> _Engine:
 
 
 class _Engine:
-    """Each page that the code touches is given a frame, and each byte filled in as it is read.
+    """A Unicorn engine that maps each page when it is touched and fills a byte when it is read.
 
     Instructions are fetched from frames of their own, so data may lie at any address.
     """

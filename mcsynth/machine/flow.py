@@ -35,7 +35,7 @@ class FlagUse(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """What instructions that differ only in their constants have in common.
+    """The role and effects that instructions share if they differ only in their constants.
 
     `instruction` reads and writes what they do, with symbols for those constants.
     Without one they may read anything.
@@ -44,7 +44,7 @@ class Shape:
     role: Role
     instruction: Instruction | None = None
     accesses: bool = False  # it reads or writes memory at its address operand
-    shields: int = 0  # so many instructions after it must stay, though they may look useless
+    shields: int = 0  # so many instructions after it must stay, though they may look dead
     flags: FlagUse = FlagUse.KEEPS
 
 

@@ -47,13 +47,13 @@ class Snippet:
 
 
 class Codec(Protocol):
-    """Between instructions, bytes and text. What it cannot convert raises `InputError`."""
+    """Converts between instructions, bytes and text, and raises `InputError` where it cannot."""
 
     def encode(self, program: Program, address: int = 0) -> Code:
         """The shortest encoding, for code that starts `address` bytes after `ORIGIN`."""
 
     def decode(self, code: Code, address: int = 0) -> Snippet:
-        """Code that is modelled throughout."""
+        """Decode code that is modelled throughout."""
 
     def decode_one(
         self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
@@ -68,7 +68,7 @@ class Codec(Protocol):
         """Each instruction's address and size, and the instruction if it is modelled."""
 
     def parse(self, text: str, file: str, function: str = "") -> Snippet:
-        """All of the text, or one function of it."""
+        """Read all of an assembly text, or one function of it."""
 
     def recognizes(self, text: str) -> bool:
         """Whether assembly text shows that it is for this target and not for another."""
@@ -175,7 +175,7 @@ class Isa:
 
     @property
     def has_only_a_carry(self) -> bool:
-        """If so, comparisons become words by arithmetic, and not by reading flags."""
+        """Whether comparisons must become words by arithmetic, for want of flags to read."""
         return len(self.status_flags) <= 1
 
     @cached_property

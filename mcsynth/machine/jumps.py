@@ -60,7 +60,7 @@ def format_program(
 
 
 def spliced(program: Program, start: int, end: int, new: Program) -> Program:
-    """With straight-line code in place of some instructions. A jump among them leads to it."""
+    """Replace a range of instructions by straight-line code. A jump into it goes to its start."""
 
     def moved(index: int) -> int:
         return index + len(new) - (end - start) if index >= end else min(index, start)

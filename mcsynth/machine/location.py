@@ -24,7 +24,7 @@ class RegisterClass(Enum):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Location:
-    """`name` is as specs write it. A part has a `parent` and starts at its bit `low`."""
+    """A register or flag, named as in specs. A part of a `parent` starts at its bit `low`."""
 
     name: str
     width: int
@@ -48,7 +48,7 @@ class Location:
 
     @cached_property
     def final(self) -> Term:
-        """The primed twin."""
+        """The variable for its value after the code, which specs write with a prime."""
         return self.part_of(var(self.whole.name + "'", self.whole.width))
 
     def part_of(self, whole: Term) -> Term:

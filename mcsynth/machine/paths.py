@@ -20,7 +20,7 @@ class Path:
 
 
 def merged(a: Path, b: Path) -> Path:
-    """One path for two that exclude each other. Only the decisions that part them select."""
+    """Merge two disjoint paths. Only the conditions in which they differ select values."""
     pairs = enumerate(zip(a.conditions, b.conditions, strict=False))
     shared = next((index for index, (x, y) in pairs if x is not y), 0)
     first, second = all_of(a.conditions[shared:]), all_of(b.conditions[shared:])
@@ -40,7 +40,7 @@ def merged(a: Path, b: Path) -> Path:
 
 
 def _either_memory(choice: Term, a: Term, b: Term) -> Term:
-    """Stores that both paths end with become one store of a chosen value."""
+    """Select a memory. Stores that both end with become one store of a selected value."""
     stores = []
     while a is not b and a.op is b.op is STORE:
         (_, address, x), (_, other, y) = a.args, b.args

@@ -47,7 +47,7 @@ def popcount(term: Term) -> Term:
 
 
 def leading_zeros(term: Term) -> Term:
-    """By binary search; the width is a power of two."""
+    """Count the zeros by binary search; the width is a power of two."""
     width = term.width
     count, rest, step = const(0, width), term, width // 2
     while step:
@@ -58,7 +58,7 @@ def leading_zeros(term: Term) -> Term:
 
 
 def trailing_zeros(term: Term) -> Term:
-    """By binary search; the width is a power of two."""
+    """Count the zeros by binary search; the width is a power of two."""
     width = term.width
     count, rest, step = const(0, width), term, width // 2
     while step:

@@ -39,8 +39,12 @@ class Valuation:
     seed: int = 0
 
     def value(self, leaf: Term) -> int:
-        given = self.values.get(leaf)
-        return _noise(self.seed, leaf.rank) & leaf.ones if given is None else given
+        if (given := self.values.get(leaf)) is not None:
+            return given
+        noise = _noise(self.seed, leaf.rank)
+        for low in range(64, leaf.width, 64):
+            noise |= _noise(self.seed, leaf.rank + low) << low
+        return noise & leaf.ones
 
     def byte(self, address: int) -> int:
         given = self.memory.get(address)

@@ -24,7 +24,7 @@ _SECONDS_A_PAIR_OF_BYTES = 5e-6
 
 
 def flatten(formula: Term, budget: Budget) -> Flattened | None:
-    """None if the budget does not allow it: any two bytes accessed may have to be compared."""
+    """Remove a formula's memory, if the budget allows comparing any two bytes accessed."""
     accesses = (term for term in subterms([formula]) if term.op in (LOAD, STORE))
     size = sum((access.width or access.args[2].width) // 8 for access in accesses)
     work = size * size * _SECONDS_A_PAIR_OF_BYTES

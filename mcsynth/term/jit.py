@@ -53,12 +53,12 @@ def inlined(function: Function) -> Function:
 
 
 def index_name(modules: Sequence[str], word: int) -> str:
-    """That of the file that lists the `files_of` some modules, once all of those are compiled."""
+    """Name the file that lists the `files_of` some modules, once all of those are compiled."""
     return _file_name(modules[0], "index", (word, [*map(_checksum, modules)]))
 
 
 def files_of(modules: Sequence[str]) -> list[str]:
-    """Those that this process has asked for."""
+    """Name the cache files of some modules that this process has asked for."""
     caches = (each._cache for module in modules for each in _dispatchers(module))
     return sorted({name for each in caches if isinstance(each, _Cache) for name in each.files})
 
@@ -108,7 +108,7 @@ def _dispatchers(module: str) -> Iterator[Any]:
 
 @cache
 def _checksum(module: str) -> str:
-    """Of a module's source and constants, and those of the compiled functions that it imports."""
+    """Hash a module's source and constants, and those of the compiled functions it imports."""
     used = {dispatcher.py_func.__module__ for dispatcher in _dispatchers(module)} - {module}
     numbers = [value for value in vars(sys.modules[module]).values() if isinstance(value, int)]
     source = Path(sys.modules[module].__file__ or "").read_bytes()

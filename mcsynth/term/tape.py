@@ -129,7 +129,7 @@ class Tapes:
 
 
 def aligned_rows(height: int, lane: np.dtype[Any]) -> Array:
-    """Each starts on a cache line."""
+    """Allocate rows of lanes that each start on a cache line."""
     width = LANES + _PADDING
     memory = np.empty(height * width + 64, lane)
     start = -memory.ctypes.data % 64 // lane.itemsize
@@ -137,7 +137,7 @@ def aligned_rows(height: int, lane: np.dtype[Any]) -> Array:
 
 
 def _bare(limb: Term) -> Term:
-    """Without its extension by zeros, which lanes have anyway."""
+    """Return a limb without its extension by zeros, which lanes have anyway."""
     return limb.args[1] if limb.op is ops.CONCAT else limb
 
 

@@ -92,7 +92,7 @@ class Kernel:
 
 
 def has_done_without() -> bool:
-    """Whether this process has ever had to, so that its misses are not worth remembering."""
+    """Whether this process has searched without a kernel, so that a miss says little."""
     return _compiler.has_refused
 
 
@@ -155,7 +155,7 @@ def _lock_file() -> IO[bytes]:
 
 
 def _take(lock: IO[bytes]) -> bool:
-    """False only if another process has the lock: some file systems have no locks."""
+    """Try to lock; false only if another process holds it, as some file systems have no locks."""
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -164,7 +164,7 @@ def _take(lock: IO[bytes]) -> bool:
 
 
 def serve(parent: Connection) -> None:
-    """The child's whole life."""
+    """Compile the kernel that the parent sends, and exit."""
     gc.disable()
     parent.recv()._build()
     os._exit(0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...errors import InputError, suggestion
 from ..reachable import MOST_INSTRUCTIONS, TOO_LONG
-from .directives import Directives, Parts
+from .directives import Directives, StatementParts
 from .labels import Labels
 from .listing import ListingRow
 from .statement import split_statement
@@ -35,7 +35,7 @@ class SourceInstruction:
 
 @dataclass
 class SourceBody:
-    """A step that is an error stands for something that control must not get to."""
+    """The statements of the code. An error among them is raised only if control gets to it."""
 
     name: str = ""
     steps: list[SourceInstruction | InputError] = field(default_factory=list)
@@ -53,22 +53,22 @@ class SourceBody:
 def body_of(
     statements: Iterable[tuple[ListingRow, str, str]], directives: Directives, function: str
 ) -> SourceBody:
-    """Each statement comes with its row and comment."""
-    cutter = _Cutter(directives, function)
+    """Select the code from a text's statements, each of which comes with its row and comment."""
+    selector = _BodySelector(directives, function)
     for row, statement, comment in statements:
         try:
-            cutter.take(row, statement, comment)
+            selector.take(row, statement, comment)
         except InputError as error:
             raise InputError(error.cause, line=row.line) from None
-    body = cutter.body
+    body = selector.body
     if function and not body.name:
         raise InputError(f"there is no function {function!r}{suggestion(function, body.others)}")
-    if function and not cutter.last:
+    if function and not selector.last:
         raise InputError(f"no instruction follows the label {function}")
     return body
 
 
-class _Cutter:
+class _BodySelector:
     def __init__(self, directives: Directives, function: str) -> None:
         self.body = SourceBody()
         self.last: ListingRow | None = None  # the body's latest instruction
@@ -117,7 +117,7 @@ class _Cutter:
         body.others += public
         self._labelled |= bool(public and self.last)
 
-    def _add_instruction(self, parts: Parts, row: ListingRow, comment: str) -> None:
+    def _add_instruction(self, parts: StatementParts, row: ListingRow, comment: str) -> None:
         body, directives = self.body, self._directives
         before = self.last.address if self.last else None
         goes_back = before is not None and row.address is not None and row.address <= before
@@ -143,7 +143,7 @@ class _Cutter:
 
 
 def _is_gap(before: ListingRow, aside: ListingRow, after: ListingRow) -> bool:
-    """Lines that were simply deleted leave no trace, and are taken as meant."""
+    """Whether a listing shows that it leaves code out. Lines that were deleted leave no trace."""
     if before.data and before.address is not None:
         return after.address != before.address + len(before.data)
     distance = (after.address or 0) - (before.address or 0)
@@ -151,5 +151,5 @@ def _is_gap(before: ListingRow, aside: ListingRow, after: ListingRow) -> bool:
 
 
 def _bare(name: str) -> str:
-    """Without the types of a demangled name, or a library's version."""
+    """Return a name without a demangler's types or a library's version."""
     return "".join(re.split(r"\(|@@", name)[0].split()[-1:])

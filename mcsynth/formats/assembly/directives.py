@@ -50,14 +50,14 @@ _NAMED_BY_MSVC = re.compile(r"[a-z].*\s(?:PROC$|ENDP$|D[BWDQ]\s)")  # add PROC, 
 _NAME = re.compile(r"(?<![\w.@?%$])(?:[A-Za-z_.?]|\$(?=T\d))[\w.$@?]*|(?<=\$)[A-Za-z_.][\w.$]*")
 _LONGEST_EXPANSION = 1000
 
-Kind = Literal["instruction", "data", "stored", "end", "other"]
+StatementKind = Literal["instruction", "data", "stored", "end", "other"]
 
 
-class Parts(NamedTuple):
-    """`data` lies amid code, what is `stored` in a section of its own. `end` closes a function."""
+class StatementParts(NamedTuple):
+    """A statement's labels and kind: `data` lies amid code, and `stored` in a data section."""
 
     labels: list[str]
-    kind: Kind
+    kind: StatementKind
     text: str
 
 
@@ -73,7 +73,7 @@ def split_labels(statement: str) -> tuple[list[str], str]:
 
 
 def is_instruction(text: str, is_mnemonic: Callable[[str], bool]) -> bool:
-    """`jmp ends` and `push endp` are, though `NAME ends` and `NAME endp` are directives."""
+    """Whether it is an instruction, as `jmp ends` is, and not a directive such as `NAME ends`."""
     return is_mnemonic(text.split(maxsplit=1)[0].lower()) and not _NAMED_BY_MSVC.match(text)
 
 
@@ -89,18 +89,18 @@ class Directives:
         self._used: set[str] = set()
         self._by_lower_case: dict[str, str] = {}  # the equates that may be MASM's
 
-    def read(self, statement: str) -> Parts:
+    def read(self, statement: str) -> StatementParts:
         labels, text = split_labels(statement)
         if not text or self._define(text):
-            return Parts(labels, "other", text)
+            return StatementParts(labels, "other", text)
         if self._is_in_code() and is_instruction(text, self._is_mnemonic):
-            return Parts(labels, "instruction", text)
+            return StatementParts(labels, "instruction", text)
         if procedure := _PROCEDURE.fullmatch(text):
-            return Parts([*labels, procedure[1]], "other", text)
-        return Parts(labels, self._kind(text), text)
+            return StatementParts([*labels, procedure[1]], "other", text)
+        return StatementParts(labels, self._kind(text), text)
 
     def expand(self, operand: str) -> str:
-        """With each equate replaced by its value."""
+        """Return the operand with each equate replaced by its value."""
         if len(operand) <= _LONGEST_EXPANSION:
             names = _NAME.findall(operand)
             self._note_uses([name for name in names if name not in self._equates])
@@ -119,7 +119,7 @@ class Directives:
     def _is_in_code(self) -> bool:
         return bool(re.search("(?i)text|code", self.section))
 
-    def _kind(self, text: str) -> Kind:
+    def _kind(self, text: str) -> StatementKind:
         if syntax := re.fullmatch(r"(?i)\.(intel|att)_syntax(\s+\w+)?", text):
             self.syntax = syntax[1].lower()
         elif section := _SECTION.fullmatch(text):

@@ -38,7 +38,7 @@ class Sum:
 
 
 def read_sum(text: str, leading_zero_radix: int | None = 8) -> Sum:
-    """Square brackets add what they hold. With no radix, a number such as 010 is refused."""
+    """Parse an expression, in which square brackets add. With no radix, 010 is refused."""
     tokens = _TOKEN.findall(text)
     if len(tokens) > _MOST_TOKENS:
         raise InputError(f"an operand has more than {_MOST_TOKENS} parts")

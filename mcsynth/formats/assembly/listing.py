@@ -33,7 +33,7 @@ _SOME_MARGIN = re.compile(r"(?i)\b[0-9a-f]{8,16}[ |]++[0-9a-f]{2}\b|\b\d[0-9a-f]
 
 
 @dataclass(frozen=True, slots=True)
-class Mention:
+class ListedRelocation:
     """A relocation line: `offset` counts from the start of the instruction."""
 
     offset: int
@@ -50,7 +50,7 @@ class ListingRow:
     function: str = ""  # the one that a disassembler says starts here
     radix: int | None = 10  # of a number with no prefix or suffix
     is_aside: bool = False  # it has no address amid a disassembly: source code, or a title
-    mentions: list[Mention] = field(default_factory=list)
+    relocations: list[ListedRelocation] = field(default_factory=list)
 
 
 @lru_cache(2)  # each target looks at the text
@@ -97,7 +97,7 @@ def _require_closed_comments(text: str) -> None:
 def _joined(
     lines: list[str], layout: MarginLayout | None, has_asides: bool
 ) -> Iterator[ListingRow]:
-    """An instruction's further bytes and its relocations come later, and are added to its row."""
+    """Yield the rows. An instruction's row gets the bytes and relocations of later lines too."""
     last = ListingRow(0, "")  # the latest that may be an instruction
     for number, line in enumerate(lines, 1):
         relocation = _RELOCATION.search(line)
@@ -115,7 +115,7 @@ def _joined(
                 cause = "a relocation needs the instruction's address and bytes, as in objdump -dr"
                 raise InputError(cause, line=number)
             offset = int(relocation[1], 16) - last.address
-            last.mentions.append(Mention(offset, relocation[2], relocation[3]))
+            last.relocations.append(ListedRelocation(offset, relocation[2], relocation[3]))
 
 
 def _aside(row: ListingRow, line: str, last: ListingRow) -> Iterator[ListingRow]:

@@ -29,17 +29,17 @@ class Reader(Protocol):
     def is_mnemonic(self, word: str) -> bool: ...
 
     def may_be_code(self, text: str) -> bool:
-        """After a semicolon, where the alternative is prose."""
+        """Whether the text after a semicolon may be an instruction, and not prose."""
 
     def is_code(self, text: str) -> bool:
-        """Amid a disassembly, where the alternative is another language."""
+        """Whether a line amid a disassembly is an instruction, and not source code."""
 
     def is_padding(self, written: SourceInstruction) -> bool: ...
 
     def is_landing(self, written: SourceInstruction) -> bool: ...
 
     def read(self, written: SourceInstruction) -> Instruction | tuple[Form, Term | str]:
-        """A jump comes as its form and its target, as text if that may lie within the code."""
+        """Read an instruction. A jump comes as its form and its target, which may be text."""
 
 
 class JumpSyntax(Protocol):
@@ -60,7 +60,7 @@ def parse(
 
 @lru_cache(2)
 def statements_in(text: str) -> tuple[str, ...]:
-    """For telling a text's dialect: what stands before any comment, without labels."""
+    """Return the distinct statements, without labels or comments, to tell a text's dialect by."""
     try:
         found = [pieces(row.text)[0] for row in rows(text) if not row.is_aside]
     except InputError:
@@ -95,7 +95,7 @@ def _snippet(reader: Reader, jumps: JumpSyntax | None, body: SourceBody, functio
 def _item(
     reader: Reader, jumps: JumpSyntax | None, body: SourceBody, first: int, index: int
 ) -> Item:
-    """`index` counts from the step `first`."""
+    """Read the instruction at `index`, which counts from the step `first`."""
     written = body.steps[first + index]
     if isinstance(written, InputError):
         return written
@@ -121,7 +121,7 @@ def _item(
 def _statements(
     reader: Reader, found: Sequence[ListingRow]
 ) -> Iterator[tuple[ListingRow, str, str]]:
-    """Each with its row and comment.
+    """Yield each statement with its row and comment.
 
     On a single line `;` separates. Otherwise it starts a comment if prose follows, and if code
     follows, it takes the assembler's own signs, or other comments in the text, to decide.
