@@ -7,10 +7,9 @@ from functools import lru_cache
 
 from ..term import FALSE, Term, subterms
 from ..term.operators import ADD, AND, CONCAT, EXTRACT, ITE, MUL, NOT, OR, SUB, XOR
-from .cpu import BlockCpu, Cpu
+from .cpu import BlockCpu, OpaqueEffect
 from .instruction import Instruction, Program
 from .isa import Isa
-from .jumps import destination
 from .location import Location
 
 # For each whole register or flag, a mask of its bits that matter.
@@ -26,7 +25,8 @@ def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]
         if mask := masks.get(term, 0):
             for arg, needed in zip(term.args, _through(term, mask), strict=False):
                 masks[arg] = masks.get(arg, 0) | needed
-    return {at: mask for at in isa.locations if (mask := masks.get(at.initial, 0) & at.mask)}
+    state = isa.locations + isa.opaque_locations
+    return {at: mask for at in state if (mask := masks.get(at.initial, 0) & at.mask)}
 
 
 def _through(term: Term, mask: int) -> tuple[int, ...]:
@@ -47,7 +47,13 @@ def _through(term: Term, mask: int) -> tuple[int, ...]:
 def is_dead(isa: Isa, instruction: Instruction, after: Live) -> bool:
     """Whether it stores nothing, and writes no register or flag that matters."""
     cpu = _effects(isa, instruction)
-    return cpu.memory is isa.initial_memory and not any(after.get(at) for at in cpu.written)
+    is_pure = cpu.memory is isa.initial_memory and not instruction.form.synchronizes
+    return is_pure and not any(after.get(at) for at in cpu.written)
+
+
+def written_by(isa: Isa, instruction: Instruction) -> Iterable[Location]:
+    """The whole registers and the flags that an instruction may change."""
+    return _effects(isa, instruction).written.keys()
 
 
 def is_idle(isa: Isa, instruction: Instruction) -> bool:
@@ -86,20 +92,25 @@ def live_throughout(
     return live[::-1]
 
 
-def live_at(isa: Isa, program: Program, index: int, at_end: Live) -> Live:
-    """Before an instruction of a program whose jumps lead forward."""
-    live = {len(program): at_end}
-    for at in reversed(range(index, len(program))):
-        after, target = live[at + 1], destination(program[at], at)
-        if target is not None:
-            after = {x: after.get(x, 0) | live[target].get(x, 0) for x in isa.locations}
-        live[at] = live_before(isa, program[at], after)
-    return live[index]
+class _Recorder(BlockCpu):
+    """Lists the values that a call or an opaque instruction hands to what is not modelled."""
+
+    def __init__(self, isa: Isa) -> None:
+        super().__init__(isa)
+        self.handed: list[Term] = []
+
+    def call(self, target: Term) -> None:
+        self.handed.append(target)
+
+    def opaque(self, effect: OpaqueEffect) -> None:
+        self.handed += [self[each] for each in effect.reads]
+        super().opaque(effect)
 
 
 @lru_cache(maxsize=1 << 14)
-def _effects(isa: Isa, instruction: Instruction) -> Cpu:
-    return BlockCpu(isa).run([instruction])
+def _effects(isa: Isa, instruction: Instruction) -> _Recorder:
+    (cpu := _Recorder(isa)).run([instruction])
+    return cpu
 
 
 @lru_cache(maxsize=1 << 14)
@@ -107,7 +118,7 @@ def _needs(
     isa: Isa, instruction: Instruction, masks: tuple[int, ...]
 ) -> tuple[tuple[Location, int], ...]:
     cpu = _effects(isa, instruction)
-    always = [cpu.memory, cpu.faults, *(access.address for access in cpu.accesses)]
+    always = [cpu.memory, cpu.faults, *cpu.handed, *(access.address for access in cpu.accesses)]
     always += [term for decision in cpu.exits for term in decision]
     roots = [*zip(cpu.written.values(), masks, strict=True), *((term, -1) for term in always)]
     return tuple(demanded(isa, roots).items())

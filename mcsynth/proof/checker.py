@@ -8,8 +8,8 @@ evaluation.
 
 from ..budget import Budget
 from ..errors import InputError
+from ..ir import with_forward_jumps
 from ..machine import Code, Cpu, Program
-from ..machine.blocks import with_forward_jumps
 from ..spec import Spec
 from ..term import TRUE, Samples, Term, Valuation, all_of, evaluate, leaves
 from .crosscheck import disagreement

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from ..budget import Budget
 from ..errors import InputError
+from ..ir import END, Block, Function, Liveness, function_of, lay_out, live_sets
 from ..machine import Access, Cpu, Form, Instruction, Isa, Location, Program, RegisterKind
-from ..machine.blocks import END, Block, blocks_of, in_flow_order, laid_out
 from ..machine.cpu import BlockCpu
 from ..machine.jumps import jump
-from ..machine.liveness import Live, live_before
 from ..spec import Goal, Spec
 from ..spec.conditions import is_impossible
 from ..term import FALSE, TRUE, Samples, Term, const, leaves, substitute, subterms, zext
@@ -31,7 +31,7 @@ def offer_branching(task: Task, budget: Budget, solve: Solver) -> None:
     spec = task.spec
     for condition in islice(_conditions(spec), _MOST_CONDITIONS):
         for test, form, arms in splits(task, condition, budget, solve):
-            blocks = {0: Block(test, (1, 2), form)}
+            blocks = {0: Block(test, (1, 2), jump(form, 0))}
             for name, arm in enumerate(arms, 1):
                 if not arm or (body := solve(arm, None)) is None:
                     break
@@ -59,21 +59,16 @@ def splits(
 
 def offer_better_blocks(task: Task, budget: Budget, program: Program, solve: Solver) -> None:
     """Keep the jumps of a loop-free program, and search each block between them."""
-    isa, blocks = task.spec.isa, blocks_of(task.spec.isa, program)
-    live_in: dict[int, Live] = {END: task.spec.live_bits}
-    for name in reversed(in_flow_order({at: each.successors for at, each in blocks.items()})):
-        block, ahead = blocks[name], [live_in.get(each, {}) for each in blocks[name].successors]
-        live: Live = {at: ahead[0].get(at, 0) | ahead[-1].get(at, 0) for at in isa.locations}
-        live = live_before(isa, jump(block.test, 0), live) if block.test else live
-        try:
-            body = solve(window_spec(isa, block.body, live), block.body) if block.body else None
-        except InputError:
-            body = None
-        blocks[name] = block = block if body is None else replace(block, body=body)
-        for instruction in reversed(block.body):
-            live = live_before(isa, instruction, live)
-        live_in[name] = live
-    task.offer(laid_out(isa, blocks), budget)
+    isa, function = task.spec.isa, function_of(task.spec.isa, program)
+    for label in reversed(function.flow_order):
+        if not (block := function.blocks[label]).body:
+            continue
+        live = Liveness.of(function, task.spec.live_bits).throughout(label)[len(block.body)]
+        with suppress(InputError):
+            body = solve(window_spec(isa, block.body, live_sets(isa).unpack(live)), block.body)
+            if body is not None:
+                function = function.with_blocks({label: replace(block, body=body)})
+    task.offer(lay_out(function), budget)
 
 
 def _arrangements(isa: Isa, blocks: dict[int, Block]) -> Iterator[Program]:
@@ -83,7 +78,7 @@ def _arrangements(isa: Isa, blocks: dict[int, Block]) -> Iterator[Program]:
         arm, rest = blocks[name].body, blocks | {name: Block((), (END,))}
         options += [rest | {0: replace(head, body=x)} for x in (arm + head.body, head.body + arm)]
     for option in options:
-        yield laid_out(isa, blocks_of(isa, laid_out(isa, option)))  # with the arms' own jumps
+        yield lay_out(function_of(isa, lay_out(Function(isa, option))))  # with the arms' own jumps
 
 
 def _conditions(spec: Spec) -> Iterator[Term]:

@@ -18,10 +18,11 @@ from random import Random
 from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
+from ..ir import live_at
 from ..machine import Address, Cost, Form, Location, Program
 from ..machine.dataflow import dataflow
 from ..machine.jumps import has_jumps, spliced
-from ..machine.liveness import Live, live_at, live_before
+from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Spec
 from ..term import Term, const

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import InputError
+from ..ir import with_forward_jumps
 from ..machine import Access, Cpu, Isa, Location, Program
-from ..machine.blocks import with_forward_jumps
 from ..machine.jumps import destination, has_jumps
 from ..machine.references import references
 from ..term import (

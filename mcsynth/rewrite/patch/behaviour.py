@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ...errors import InputError
+from ...ir import with_forward_jumps
 from ...machine import Access, Address, Cpu, Instruction, Isa, Operand, Program, Snippet
-from ...machine.blocks import with_forward_jumps
 from ...machine.jumps import jump
 from ...spec import Goal, Spec, lift, read_spec
 from ...spec.names import objection, predeclared

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...deadline import cut_off
 from ...errors import InputError
+from ...ir import END, Block, Function, lay_out
 from ...machine import Instruction, Location, Program
-from ...machine.blocks import END, Block, laid_out
 from ...proof import Proved
 from ...search import Settings
 from ...term import offset, symbol
@@ -93,12 +93,12 @@ def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
         names[node]: Block(
             tuple(through_table(world.routine.addresses, each) for each in bodies[node]),
             tuple(names[each] for each in successors),
-            node.steps[-1].instruction.form if len(successors) == 2 else None,
+            node.steps[-1].instruction if len(successors) == 2 else None,
         )
         for node, successors in onward.items()
     }
     size = sum(len(kept[node]) + (node in found.deciding) for node in kept)
-    program = laid_out(world.isa, blocks)
+    program = lay_out(Function(world.isa, blocks))
     origins = {id(bodies[x][0]): x.steps[0] for x in kept if x.is_carried and bodies[x]}
     carried = {index: origins[id(x)] for index, x in enumerate(program) if id(x) in origins}
     calls = {index: step for index, step in carried.items() if step.is_call or step.is_last}

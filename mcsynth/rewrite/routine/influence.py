@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import reduce
 
-from ...machine.blocks import in_flow_order
+from ...ir import dominators
 from ...term import Term, leaves, var
 from .facts import unknown
 from .graph import Graph, Node, Step, reached
@@ -69,22 +68,7 @@ def waiting_loops(graph: Graph) -> set[Node]:
 
 def _dependants(graph: Graph) -> dict[Node, list[Node]]:
     """For each node, those that run if its branch goes one way, and need not otherwise."""
-    nodes: list[Node | None] = [None, *graph.nodes]
-    names = {node: index for index, node in enumerate(nodes)}
-    backward = {names[x]: tuple(names[each] for each in graph.predecessors[x]) for x in nodes}
-    rank = {nodes[name]: index for index, name in enumerate(in_flow_order(backward))}
-    passes: dict[Node | None, Node | None] = {None: None}  # the nearest on every way to the end
-
-    def meeting(a: Node | None, b: Node | None) -> Node | None:
-        while a is not b:
-            a, b = (passes[a], b) if rank[a] > rank[b] else (a, passes[b])
-        return a
-
-    before = None
-    while before != passes:
-        before = dict(passes)
-        for node in filter(None, rank):
-            passes[node] = reduce(meeting, (each for each in node.successors if each in passes))
+    passes = dominators(graph.predecessors, None)  # the nearest on every way to the end
     found: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
     for node in graph.nodes:
         for each in node.successors if node.branch else ():

@@ -1,0 +1,53 @@
+"""What a function owes its callers, and what it may expect of its callees."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..machine import Convention, Instruction, Location, Operand, RegisterClass
+from ..machine.liveness import Live
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a call reads and writes, beside memory. It keeps every register that is not listed."""
+
+    arguments: tuple[Location, ...]  # whole registers, or their parts
+    stack_bytes: int | None  # of arguments, which the callee may also overwrite; None if not known
+    clobbered: tuple[Location, ...]  # the caller cannot count on their old values
+    maybe_clobbered: tuple[Location, ...] = ()  # the caller may know that the callee keeps these
+    pops: int | None = 0  # bytes of arguments that the callee removes; None if not known
+
+    @staticmethod
+    def unknown(convention: Convention) -> Signature:
+        """Return the signature of a callee of which nothing is known.
+
+        It may take arguments in any general register, as under `regparm`. A caller that can see
+        it may know that it keeps the other registers.
+        """
+        general = (at for at in convention.clobbered if at.register_class is RegisterClass.GENERAL)
+        arguments = tuple(dict.fromkeys((*convention.arguments, *general)))
+        clobbered = tuple(at for at in convention.clobbered if at in arguments or at.width == 1)
+        others = tuple(at for at in convention.clobbered if at not in clobbered)
+        pops = None if convention.callee_may_pop else 0
+        return Signature(arguments, None, clobbered, others, pops)
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """`live_out` is all that matters at a return: the results, and what the function preserves."""
+
+    convention: Convention
+    live_out: Live
+    signatures: Mapping[Operand, Signature] = field(default_factory=dict)  # by a call's operand
+    default_signature: Signature | None = None  # of all other calls
+
+    def signature(self, call: Instruction) -> Signature:
+        """Return that of a call or a tail call."""
+        return self.signatures.get(call.operands[0], self._default)
+
+    @cached_property
+    def _default(self) -> Signature:
+        return self.default_signature or Signature.unknown(self.convention)
