@@ -12,15 +12,15 @@ from ..budget import Budget
 from ..errors import InputError
 from ..files import check_destinations, write_atomically
 from ..machine import Cost, Isa, split_names
+from ..patching.apply import patched
+from ..patching.behaviour import Behaviour, behaviour_of_snippet, behaviour_of_spec
+from ..patching.drafting import Drafter
+from ..patching.edits import Edit
+from ..patching.elf import ElfFile
+from ..patching.sites import When, find_sites
+from ..patching.subject import Subject
+from ..patching.synthesis import NotFound
 from ..program.analysis import analyse
-from ..rewrite.patch.apply import patched
-from ..rewrite.patch.behaviour import Behaviour, behaviour_of_snippet, behaviour_of_spec
-from ..rewrite.patch.drafting import Drafter
-from ..rewrite.patch.edits import Edit
-from ..rewrite.patch.elf import ElfFile
-from ..rewrite.patch.sites import When, find_sites
-from ..rewrite.patch.subject import Subject
-from ..rewrite.patch.synthesis import NotFound
 from ..search import Settings
 from ..spec.spec import bits_of
 from .code import read_code

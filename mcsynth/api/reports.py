@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
+from ..patching.edits import Edit
 from ..rewrite.findings import Finding
-from ..rewrite.patch.edits import Edit
 from .results import Record, Result
 
 

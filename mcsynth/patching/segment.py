@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...errors import InputError
+from ..errors import InputError
 from .elf import (
     PF_R,
     PF_X,

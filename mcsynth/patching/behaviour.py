@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ...errors import InputError
-from ...ir import with_forward_jumps
-from ...machine import Access, Address, Cpu, Instruction, Isa, Operand, Program, Snippet
-from ...machine.jumps import jump
-from ...spec import Goal, Spec, lift, read_spec
-from ...spec.names import objection, predeclared
-from ...spec.syntax import Source
-from ...term import (
+from ..errors import InputError
+from ..ir import with_forward_jumps
+from ..machine import Access, Address, Cpu, Instruction, Isa, Operand, Program, Snippet
+from ..machine.jumps import jump
+from ..spec import Goal, Spec, lift, read_spec
+from ..spec.names import objection, predeclared
+from ..spec.syntax import Source
+from ..term import (
     FALSE,
     TRUE,
     Term,
@@ -27,7 +27,7 @@ from ...term import (
     substitute,
     subterms,
 )
-from ...term.operators import ITE, LOAD, STORE, SYMBOL
+from ..term.operators import ITE, LOAD, STORE, SYMBOL
 from .exits import (
     CALLER,
     NEXT,

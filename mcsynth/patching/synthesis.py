@@ -6,17 +6,17 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...budget import Budget
-from ...machine import Code, Cost, Form, Isa, Program
-from ...machine.jumps import jump
-from ...proof import Proved, check
-from ...search import Settings, search
-from ...search.branching import splits
-from ...search.examples import examples
-from ...search.task import Task
-from ...spec import Spec
-from ...term import FALSE, TRUE, Term, ite, substitute
-from ...term.operators import AND, ITE, NOT, OR
+from ..budget import Budget
+from ..machine import Code, Cost, Form, Isa, Program
+from ..machine.jumps import jump
+from ..proof import Proved, check
+from ..search import Settings, search
+from ..search.branching import splits
+from ..search.examples import examples
+from ..search.task import Task
+from ..spec import Spec
+from ..term import FALSE, TRUE, Term, ite, substitute
+from ..term.operators import AND, ITE, NOT, OR
 from .exits import NEXT, exit_of, leaving
 
 # In nominal seconds. A patch has several parts and may have many sites, so each search is brief.

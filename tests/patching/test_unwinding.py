@@ -8,7 +8,7 @@ CAUGHT = "cleaned\nint 41\ncleaned\nchar c\ncleaned\nother {}"
 
 def moving_call(program, **site):
     with pytest.MonkeyPatch.context() as context:
-        context.setattr("mcsynth.rewrite.patch.layout._MOST_NEIGHBOURS", 0)
+        context.setattr("mcsynth.patching.layout._MOST_NEIGHBOURS", 0)
         patched = program.patch(**site, before=COUNT)
     for edit in patched.result.edits:
         assert [row.asm.split()[0] for row in edit.old] == ["call"]

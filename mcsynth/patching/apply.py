@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 
-from ...errors import InputError
-from ...machine.liveness import Live
-from ...program.listing import CALLS
-from ...proof import Proved
+from ..errors import InputError
+from ..machine.liveness import Live
+from ..program.listing import CALLS
+from ..proof import Proved
 from .behaviour import Behaviour
 from .draft import Draft, read_back
 from .drafting import Drafter

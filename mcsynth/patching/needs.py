@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ...machine import Cpu, Isa, Location, Program
-from ...machine.flow import Role
-from ...machine.jumps import jump
-from ...machine.liveness import Live, inputs_of
-from ...program.listing import Region
-from ...spec import Goal
-from ...term import const, substitute
+from ..machine import Cpu, Isa, Location, Program
+from ..machine.flow import Role
+from ..machine.jumps import jump
+from ..machine.liveness import Live, inputs_of
+from ..program.listing import Region
+from ..spec import Goal
+from ..term import const, substitute
 from .behaviour import Behaviour
 from .exits import CALLER, NEXT, address_of, choices, exit_of, place
 from .sites import Site

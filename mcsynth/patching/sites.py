@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Literal
 
-from ...errors import InputError
-from ...machine.flow import Role
-from ...program.listing import CALLS, JUMPS
+from ..errors import InputError
+from ..machine.flow import Role
+from ..program.listing import CALLS, JUMPS
 from .subject import Line, Subject
 
 When = Literal["before", "after", "instead"]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ...budget import Budget
-from ...errors import InputError
-from ...machine import Cpu, Instruction, Isa, Program
-from ...machine.jumps import jump
-from ...machine.patching import Patching, Shelter
-from ...proof import Proved, Refuted, Undecided, Verdict, check, prove
-from ...proof.spills import SpillingCpu
-from ...term import TRUE, all_of, eq, substitute
+from ..budget import Budget
+from ..errors import InputError
+from ..machine import Cpu, Instruction, Isa, Program
+from ..machine.jumps import jump
+from ..machine.patching import Patching, Shelter
+from ..proof import Proved, Refuted, Undecided, Verdict, check, prove
+from ..proof.spills import SpillingCpu
+from ..term import TRUE, all_of, eq, substitute
 from .behaviour import Behaviour
 from .exits import (
     CALLER,

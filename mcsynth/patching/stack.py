@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...machine import Cpu
-from ...machine.flow import Role
-from ...term import Term, offset
+from ..machine import Cpu
+from ..machine.flow import Role
+from ..term import Term, offset
 from .behaviour import Behaviour
 from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_heights
 from .sites import Site

@@ -12,10 +12,10 @@ from struct import unpack_from
 
 import numpy as np
 
-from ...machine.flow import Role
-from ...program.entries import Entries
-from ...program.image import Section
-from ...program.listing import CALLS, NOWHERE, Listing, Marks, Numbers
+from ..machine.flow import Role
+from ..program.entries import Entries
+from ..program.image import Section
+from ..program.listing import CALLS, NOWHERE, Listing, Marks, Numbers
 from .elf import ElfFile
 
 # Jump tables and pointers to functions lie in these, and coverage tools only print the last one's.

@@ -12,10 +12,10 @@ from itertools import groupby
 from struct import iter_unpack, pack, unpack_from
 from typing import NamedTuple
 
-from ...errors import InputError
-from ...machine import Isa
-from ...program.dwarf import OMITTED, Cursor
-from ...program.unwind import CallSite, ExceptionTable, Frame
+from ..errors import InputError
+from ..machine import Isa
+from ..program.dwarf import OMITTED, Cursor
+from ..program.unwind import CallSite, ExceptionTable, Frame
 from .subject import Subject
 
 _DEFINE_CFA_OFFSET = 0x0E

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from ...budget import Budget
-from ...errors import InputError
-from ...machine import ORIGIN, Address, Cpu, Instruction, Location, Operand, Program
-from ...machine.patching import Shelter
-from ...proof import Proved
-from ...search import Settings
-from ...spec import Goal, lift
-from ...term import Term, const, offset, substitute
+from ..budget import Budget
+from ..errors import InputError
+from ..machine import ORIGIN, Address, Cpu, Instruction, Location, Operand, Program
+from ..machine.patching import Shelter
+from ..proof import Proved
+from ..search import Settings
+from ..spec import Goal, lift
+from ..term import Term, const, offset, substitute
 from .behaviour import Behaviour, mapped, slot_content
 from .draft import Draft
 from .exits import CALLER, address_of, choices, closed, exits_of, place, stack_heights

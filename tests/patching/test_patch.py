@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from mcsynth import InputError, patch
-from mcsynth.rewrite.patch.draft import Draft
+from mcsynth.patching.draft import Draft
 
 COUNT = "inc dword ptr [calls]"
 INDEX = {"ia32": "(load32 Mem (bvadd ESP #x00000004))", "x64": "EDI"}

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...machine import ORIGIN, Cpu, Instruction, Isa, Program
-from ...machine.cpu import BlockCpu
-from ...machine.jumps import destination, jump
-from ...term import Term, const, ite, offset, symbol
-from ...term.operators import ITE
+from ..machine import ORIGIN, Cpu, Instruction, Isa, Program
+from ..machine.cpu import BlockCpu
+from ..machine.jumps import destination, jump
+from ..term import Term, const, ite, offset, symbol
+from ..term.operators import ITE
 
 NEXT, CALLER = "next", "the caller"
 

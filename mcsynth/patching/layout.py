@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...machine.flow import Role
-from ...program.listing import CALLS
+from ..machine.flow import Role
+from ..program.listing import CALLS
 from .sites import Site
 from .subject import Line, Subject
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import InputError, suggestion
-from ...machine import ORIGIN
-from ...machine.flow import Role, Shape
-from ...program.analysis import Analysis
-from ...program.image import Section
-from ...program.listing import ENDINGS, NOWHERE, Region
-from ...program.unwind import Frame, Row, read_frames
+from ..errors import InputError, suggestion
+from ..machine import ORIGIN
+from ..machine.flow import Role, Shape
+from ..program.analysis import Analysis
+from ..program.image import Section
+from ..program.listing import ENDINGS, NOWHERE, Region
+from ..program.unwind import Frame, Row, read_frames
 from .elf import ElfFile
 from .pinned import Pinned
 from .segment import ADDED_EXCEPTIONS, ADDED_FRAMES
