@@ -8,7 +8,7 @@ import iced_x86 as iced
 from mcsynth.errors import InputError
 from mcsynth.machine import ORIGIN, Code, Control, Instruction, Isa, Location, Program, Relocation
 from mcsynth.machine.flow import IndexEntry, Role
-from mcsynth.machine.patching import Shelter
+from mcsynth.machine.patching import PatchFrame
 from mcsynth.term import symbol
 
 from .codec import X86Codec
@@ -79,14 +79,14 @@ class X86Patching:
             call += self._codec.encode(self._program(f"lea {holder}, [{holder}{shift:+}]")).data
         return call
 
-    def depth(self, shelter: Shelter) -> int:
-        slots = len(shelter.saved) + 2 * shelter.saves_flags + self._calls_for_base(shelter)
-        return shelter.skipped + slots * self._slot
+    def depth(self, frame: PatchFrame) -> int:
+        slots = len(frame.saved) + 2 * frame.saves_flags + self._calls_for_base(frame)
+        return frame.skipped + slots * self._slot
 
-    def enter(self, shelter: Shelter, address: int) -> Program:
-        program, base = self._stepping(-shelter.skipped), shelter.base
-        program += self._program(*(f"push {each}" for each in shelter.saved))
-        if self._calls_for_base(shelter):
+    def prologue(self, frame: PatchFrame, address: int) -> Program:
+        program, base = self._stepping(-frame.skipped), frame.base
+        program += self._program(*(f"push {each}" for each in frame.saved))
+        if self._calls_for_base(frame):
             # A stand-in of the same size and meaning as the call that `linked` puts there.
             back = address + len(self._codec.encode(program).data) + len(_CALL_NEXT)
             program += (self._pushing(back),)
@@ -94,20 +94,20 @@ class X86Patching:
         elif base:
             program += self._program(f"lea {base}, [rip+{ORIGIN}]")
         origin = base or f"rip+{ORIGIN}"
-        program += self._program(*(f"mov {each}, [{origin}+{at}]" for each, at in shelter.loaded))
-        if shelter.saves_flags:
+        program += self._program(*(f"mov {each}, [{origin}+{at}]" for each, at in frame.loaded))
+        if frame.saves_flags:
             program += self._program("push eax") + self._idiom.save
             program += self._program("push eax", f"mov eax, [esp+{self._slot}]")
         return program
 
-    def leave(self, shelter: Shelter) -> Program:
+    def epilogue(self, frame: PatchFrame) -> Program:
         program: Program = ()
-        if shelter.saves_flags:
+        if frame.saves_flags:
             program += self._program(f"mov [esp+{self._slot}], eax", "pop eax")
             program += self._idiom.restore + self._program("pop eax")
-        program += self._stepping(self._slot * self._calls_for_base(shelter))
-        program += self._program(*(f"pop {each}" for each in reversed(shelter.saved)))
-        return program + self._stepping(shelter.skipped)
+        program += self._stepping(self._slot * self._calls_for_base(frame))
+        program += self._program(*(f"pop {each}" for each in reversed(frame.saved)))
+        return program + self._stepping(frame.skipped)
 
     def linked(self, code: Code, address: int) -> bytes:
         data = bytearray(code.data)
@@ -128,8 +128,8 @@ class X86Patching:
             return size, step_into(instruction, back)
         return size, None if instruction.form is RETURN else instruction
 
-    def _calls_for_base(self, shelter: Shelter) -> bool:
-        return bool(shelter.base) and self._word == 32
+    def _calls_for_base(self, frame: PatchFrame) -> bool:
+        return bool(frame.base) and self._word == 32
 
     def _pushing(self, address: int) -> Instruction:
         return self._codec.matcher.instruction(Statement("push", (Value(address, ORIGIN),)))

@@ -14,12 +14,12 @@ from ..files import check_destinations, write_atomically
 from ..machine import Cost, Isa, split_names
 from ..patching.apply import patched
 from ..patching.behaviour import Behaviour, behaviour_of_snippet, behaviour_of_spec
-from ..patching.drafting import Drafter
-from ..patching.edits import Edit
+from ..patching.compiler import PatchCompiler
+from ..patching.edits import PatchEdit
 from ..patching.elf import ElfFile
 from ..patching.sites import When, find_sites
 from ..patching.subject import Subject
-from ..patching.synthesis import NotFound
+from ..patching.synthesis import NoCodeFound
 from ..program.analysis import analyse
 from ..search import Settings
 from ..spec.spec import bits_of
@@ -81,7 +81,7 @@ def patch(
     timeout = options.get("timeout")
     budget, target = Budget() if timeout is None else Budget(seconds=timeout), None
 
-    def work() -> tuple[bytes, list[Edit]]:
+    def work() -> tuple[bytes, list[PatchEdit]]:
         nonlocal target
         program = loaded_program(source, options.get("isa"))
         if program.kind in ("object", "pe"):
@@ -91,13 +91,13 @@ def patch(
         subject = Subject(analysis, ElfFile(source.read(), isa.word))
         sites = find_sites(subject, when, places, patterns, _bytes(expect or b""))
         behaviour = _behaviour(subject, what, {"pre": options.get("pre")})
-        drafter = Drafter(subject, _settings(isa, options, behaviour), budget)
+        compiler = PatchCompiler(subject, _settings(isa, options, behaviour), budget)
         scratch = bits_of(isa, isa.named(options.get("scratch") or ()))
-        return patched(subject, behaviour, sites, drafter, scratch)
+        return patched(subject, behaviour, sites, compiler, scratch)
 
     try:
         data, edits = in_time(budget, work)
-    except (NotFound, TimeoutError, KeyboardInterrupt) as stop:
+    except (NoCodeFound, TimeoutError, KeyboardInterrupt) as stop:
         message, seconds = str(stop) or "interrupted", time.perf_counter() - start
         if isinstance(stop, TimeoutError):
             message = "the time ran out before all sites were patched; give a longer --timeout"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
-from ..patching.edits import Edit
+from ..patching.edits import PatchEdit
 from ..rewrite.findings import Finding
 from .results import Record, Result
 
@@ -68,7 +68,7 @@ class Checked(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Patched(Result):
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[PatchEdit, ...] = ()
     output: str | None = None  # None if nothing was written
 
     @property

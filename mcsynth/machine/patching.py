@@ -11,8 +11,8 @@ from .location import Location
 
 
 @dataclass(frozen=True)
-class Shelter:
-    """What code around a patch does for it. All is undone before the patch is left."""
+class PatchFrame:
+    """What a patch's prologue sets up for its body. The epilogue undoes all of it."""
 
     skipped: int = 0  # bytes of stack, for the red zone
     saved: tuple[Location, ...] = ()
@@ -22,32 +22,32 @@ class Shelter:
 
 
 class Patching(Protocol):
-    """Addresses count from `ORIGIN`. What cannot be done raises `InputError`."""
+    """A target's code for patches. Addresses count from `ORIGIN`; failure is an `InputError`."""
 
     counter: Location  # the program counter, as specs name it
     returning: bytes
 
     def text(self, data: bytes, address: int) -> str:
-        """Of any one instruction, with a relative target as a hexadecimal address."""
+        """Disassemble one instruction, with a relative target as a hexadecimal address."""
 
     def is_landing_mark(self, data: bytes) -> bool:
         """Whether the processor may demand this instruction where an indirect jump arrives."""
 
     def detour(self, address: int, target: int, short: bool = False) -> bytes:
-        """A jump whose size does not depend on its distance."""
+        """Encode a jump whose size does not depend on its distance."""
 
     def moved(self, data: bytes, old: int, new: int, code_at: Callable[[int, int], bytes]) -> bytes:
-        """Code that does at `new` what the one instruction `data` did at `old`."""
+        """Return code that does at `new` what the one instruction `data` did at `old`."""
 
-    def depth(self, shelter: Shelter) -> int:
-        """By how many bytes it lowers the stack pointer."""
+    def depth(self, frame: PatchFrame) -> int:
+        """Return the number of bytes by which the prologue lowers the stack pointer."""
 
-    def enter(self, shelter: Shelter, address: int) -> Program: ...
+    def prologue(self, frame: PatchFrame, address: int) -> Program: ...
 
-    def leave(self, shelter: Shelter) -> Program: ...
+    def epilogue(self, frame: PatchFrame) -> Program: ...
 
     def linked(self, code: Code, address: int) -> bytes:
-        """Without the relocation that `enter` may need. No other can be resolved."""
+        """Resolve the one relocation that a prologue may need, and refuse any other."""
 
     def fetch(self, data: bytes, address: int) -> tuple[int, Instruction | None]:
-        """The size and meaning of the first instruction of linked code; None for a return."""
+        """Return the size and meaning of the first instruction; a return has None."""

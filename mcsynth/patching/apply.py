@@ -1,4 +1,4 @@
-"""From a behaviour and its sites to the bytes of the new file."""
+"""Apply a behaviour at its sites, and produce the bytes of the new file."""
 
 from __future__ import annotations
 
@@ -10,45 +10,53 @@ from ..machine.liveness import Live
 from ..program.listing import CALLS
 from ..proof import Proved
 from .behaviour import Behaviour
-from .draft import Draft, read_back
-from .drafting import Drafter
-from .edits import Edit, Listed
-from .exits import NEXT, address_of, choices, place, stack_heights
-from .layout import Span, lay_out
-from .needs import needs
+from .code import PatchCode, read_back
+from .compiler import PatchCompiler
+from .edits import ListedInstruction, PatchEdit
+from .exits import NEXT, address_of, choices, place, stack_levels
+from .layout import Overwrite, lay_out
+from .requirements import requirements
 from .segment import ADDED_CODE, ADDED_EXCEPTIONS, ADDED_FRAMES, ADDED_INDEX, NewSegment
-from .sites import Site
-from .subject import Line, Subject
-from .synthesis import NotFound
-from .unwinding import Origin, rules_at, unwind_tables
+from .sites import PatchSite
+from .subject import CodeLine, Subject
+from .synthesis import NoCodeFound
+from .unwinding import CodeOrigin, rules_at, unwind_tables
 
 
 def patched(
-    subject: Subject, behaviour: Behaviour, sites: Sequence[Site], drafter: Drafter, scratch: Live
-) -> tuple[bytes, list[Edit]]:
-    wanted = dict(zip(sites, needs(subject, behaviour, sites, scratch), strict=True))
+    subject: Subject,
+    behaviour: Behaviour,
+    sites: Sequence[PatchSite],
+    compiler: PatchCompiler,
+    scratch: Live,
+) -> tuple[bytes, list[PatchEdit]]:
+    wanted = dict(zip(sites, requirements(subject, behaviour, sites, scratch), strict=True))
     # Code that was found for a site with much scratch is tried at the others.
     order = sorted(sites, key=lambda site: -len(_scratch(wanted[site])))
-    drafts = {
-        site: drafter.draft(wanted[site], site.start, site.end - site.start) for site in order
+    compiled = {
+        site: compiler.compile(wanted[site], site.start, site.end - site.start) for site in order
     }
-    fitting = {site for site, (draft, _) in drafts.items() if _fits(subject, site, draft)}
-    entries = [*filter(None, map(address_of, choices(behaviour.whereto)))]
-    writer = _Writer(subject, drafts)
+    fitting = {
+        site for site, (patch_code, _) in compiled.items() if _fits(subject, site, patch_code)
+    }
+    entries = [*filter(None, map(address_of, choices(behaviour.next_pc)))]
+    writer = _PatchWriter(subject, compiled)
     edits = writer.write(lay_out(subject, sites, fitting, entries))
     return writer.file(), edits
 
 
-def _fits(subject: Subject, site: Site, draft: Draft) -> bool:
-    """Foreign tables give the stack's depth at each address, so then the patch must not move it."""
+def _fits(subject: Subject, site: PatchSite, patch_code: PatchCode) -> bool:
+    """Whether a patch can go in place. Go's tables fix the stack level at each address."""
     if site.when != "instead":
         return False
-    if subject.binary.foreign_table and any(stack_heights(subject.isa, draft.program(site.start))):
+    if subject.binary.foreign_table and any(
+        stack_levels(subject.isa, patch_code.program(site.start))
+    ):
         return False
-    return len(draft.bytes_at(site.start)) <= site.end - site.start
+    return len(patch_code.bytes_at(site.start)) <= site.end - site.start
 
 
-def _check_movable(subject: Subject, line: Line) -> None:
+def _check_movable(subject: Subject, line: CodeLine) -> None:
     binary = subject.binary
     if binary.foreign_table and (line.role in CALLS or line.shape.accesses):
         raise InputError(f"{binary.foreign_table} shows that calls and faults are known by address")
@@ -62,17 +70,19 @@ def _check_movable(subject: Subject, line: Line) -> None:
         raise InputError("it learns its own address in an unknown way")
 
 
-class _Writer:
-    def __init__(self, subject: Subject, drafts: Mapping[Site, tuple[Draft, Behaviour]]) -> None:
-        self._subject, self._patching, self._drafts = subject, subject.patching, drafts
+class _PatchWriter:
+    def __init__(
+        self, subject: Subject, compiled: Mapping[PatchSite, tuple[PatchCode, Behaviour]]
+    ) -> None:
+        self._subject, self._patching, self._compiled = subject, subject.patching, compiled
         self._data, self._added = bytearray(subject.file.data), bytearray()
-        self._segment, self._origins = NewSegment(subject.file), list[Origin]()
+        self._segment, self._origins = NewSegment(subject.file), list[CodeOrigin]()
 
     @property
     def _here(self) -> int:
         return self._segment.address + len(self._added)
 
-    def write(self, spans: Sequence[Span]) -> list[Edit]:
+    def write(self, spans: Sequence[Overwrite]) -> list[PatchEdit]:
         heads, islands, added = {}, {}, {}
         for span in spans:
             start, before = self._here, len(self._added)
@@ -96,10 +106,15 @@ class _Writer:
             for span in spans
         ]
 
-    def _edit(self, span: Span, new: tuple[Listed, ...], added: tuple[Listed, ...]) -> Edit:
+    def _edit(
+        self,
+        span: Overwrite,
+        new: tuple[ListedInstruction, ...],
+        added: tuple[ListedInstruction, ...],
+    ) -> PatchEdit:
         old = self._subject.binary.code_at(span.start, span.end - span.start)
-        need = self._drafts[span.sites[0]][1] if span.sites else None
-        return Edit(
+        required = self._compiled[span.sites[0]][1] if span.sites else None
+        return PatchEdit(
             span.start,
             self._subject.lines(span.start, span.end)[0].region.name,
             tuple(sorted(site.start for site in span.sites)),
@@ -107,9 +122,9 @@ class _Writer:
             self._listed(old, span.start),
             new,
             added,
-            _changes(need) if need else (),
-            _scratch(need) if need else (),
-            tuple({text: 0 for site in span.sites for text in self._drafts[site][1].cautions}),
+            _changes(required) if required else (),
+            _scratch(required) if required else (),
+            tuple({text: 0 for site in span.sites for text in self._compiled[site][1].cautions}),
         )
 
     def file(self) -> bytes:
@@ -121,11 +136,11 @@ class _Writer:
         parts = list(zip(names, (bytes(self._added), *tables), strict=True))
         return self._segment.added_to(bytes(self._data), parts)
 
-    def _add_detour(self, span: Span) -> None:
-        """The old instructions that stay and the patches between them, then the way back."""
+    def _add_detour(self, span: Overwrite) -> None:
+        """Add a trampoline: the moved instructions, the patches between them, and a jump back."""
         goes_on = True
         for part in self._parts(span):
-            if isinstance(part, Site):
+            if isinstance(part, PatchSite):
                 goes_on = self._add_patch(part)
             elif goes_on:
                 goes_on = self._add_moved(part)
@@ -134,10 +149,10 @@ class _Writer:
 
     def _add(self, data: bytes, old: int, depth: int = 0) -> None:
         """Add code that stands for the address `old`, with `depth` more bytes on the stack."""
-        self._origins.append(Origin(self._here, self._here + len(data), old, depth))
+        self._origins.append(CodeOrigin(self._here, self._here + len(data), old, depth))
         self._added += data
 
-    def _parts(self, span: Span) -> Iterator[Site | Line]:
+    def _parts(self, span: Overwrite) -> Iterator[PatchSite | CodeLine]:
         position = span.start
         for site in sorted(span.sites, key=lambda each: (each.start, each.when != "after")):
             yield from self._subject.lines(position, site.start)
@@ -145,15 +160,15 @@ class _Writer:
             position = site.end
         yield from self._subject.lines(position, span.end)
 
-    def _add_patch(self, site: Site) -> bool:
+    def _add_patch(self, site: PatchSite) -> bool:
         isa, start = self._subject.isa, self._here
         data = self._proved(site, start)
-        heights = stack_heights(isa, read_back(isa, self._patching, data, start))
-        for (first, end), height in zip(pairwise(self._starts(data, 0)), heights, strict=False):
-            self._add(data[first:end], site.start, -(height or 0))
-        return place(isa, NEXT) in choices(self._drafts[site][1].whereto)
+        levels = stack_levels(isa, read_back(isa, self._patching, data, start))
+        for (first, end), level in zip(pairwise(self._starts(data, 0)), levels, strict=False):
+            self._add(data[first:end], site.start, -(level or 0))
+        return place(isa, NEXT) in choices(self._compiled[site][1].next_pc)
 
-    def _add_moved(self, line: Line) -> bool:
+    def _add_moved(self, line: CodeLine) -> bool:
         start, binary = self._here, self._subject.binary
         try:
             _check_movable(self._subject, line)
@@ -170,18 +185,18 @@ class _Writer:
             self._add(data[size:], line.end)
         return line.goes_on
 
-    def _proved(self, site: Site, address: int) -> bytes:
-        draft, need = self._drafts[site]
-        data = draft.bytes_at(address)
-        if not isinstance(verdict := draft.verdict(need, data, address), Proved):
-            raise NotFound(f"the code for {site.start:#x} was not proved: {verdict.reason}")
+    def _proved(self, site: PatchSite, address: int) -> bytes:
+        patch_code, required = self._compiled[site]
+        data = patch_code.bytes_at(address)
+        if not isinstance(verdict := patch_code.verdict(required, data, address), Proved):
+            raise NoCodeFound(f"the code for {site.start:#x} was not proved: {verdict.reason}")
         return data
 
     def _jump(self, target: int) -> bytes:
         return self._patching.detour(self._here, target)
 
-    def _overwrite(self, pieces: Mapping[int, bytes], end: int) -> tuple[Listed, ...]:
-        """Each piece goes to its address, and no-ops fill the gaps."""
+    def _overwrite(self, pieces: Mapping[int, bytes], end: int) -> tuple[ListedInstruction, ...]:
+        """Write each piece at its address, and fill the gaps up to `end` with no-ops."""
         start, data = min(pieces), b""
         for address, piece in (*pieces.items(), (end, b"")):
             assert start + len(data) <= address
@@ -193,19 +208,21 @@ class _Writer:
         return self._listed(data, start)
 
     def _starts(self, data: bytes, address: int) -> list[int]:
-        """Of each instruction, and their end."""
+        """Return the address of each instruction in `data`, and then their end."""
         return [
             *accumulate((step.size for step in self._subject.flow.steps(data)), initial=address)
         ]
 
-    def _listed(self, data: bytes, address: int) -> tuple[Listed, ...]:
+    def _listed(self, data: bytes, address: int) -> tuple[ListedInstruction, ...]:
         starts = self._starts(data, address)
         pieces = [(a, data[a - address : b - address]) for a, b in pairwise(starts)]
-        return tuple(Listed(at, each.hex(), self._patching.text(each, at)) for at, each in pieces)
+        return tuple(
+            ListedInstruction(at, each.hex(), self._patching.text(each, at)) for at, each in pieces
+        )
 
 
-def _changes(need: Behaviour) -> tuple[str, ...]:
-    spec = need.spec
+def _changes(required: Behaviour) -> tuple[str, ...]:
+    spec = required.spec
     changed = [
         at.name
         for at, goal in spec.goals.items()
@@ -214,5 +231,5 @@ def _changes(need: Behaviour) -> tuple[str, ...]:
     return (*changed, *["memory"] * any(access.writes for access in spec.allowed))
 
 
-def _scratch(need: Behaviour) -> tuple[str, ...]:
-    return tuple(at.name for at, goal in need.spec.goals.items() if goal.is_free)
+def _scratch(required: Behaviour) -> tuple[str, ...]:
+    return tuple(at.name for at, goal in required.spec.goals.items() if goal.is_free)

@@ -38,16 +38,16 @@ from .exits import (
     exit_of,
     exits_of,
     leaving,
+    next_pc_of,
     place,
 )
-from .exits import whereto as whereto_of
 from .subject import Subject
 
 
 @dataclass(frozen=True)
 class Behaviour:
     spec: Spec  # of the state in which it leaves, by whichever way
-    whereto: Term
+    next_pc: Term
     snippet: Program | None = None
     features: str = ""
     cautions: tuple[str, ...] = ()
@@ -55,20 +55,20 @@ class Behaviour:
 
     @property
     def inputs(self) -> set[Term]:
-        """The initial values and symbols on which its results and decisions depend."""
+        """Return the initial values and symbols on which its results and branches depend."""
         return set(leaves(self.terms))
 
     @property
     def terms(self) -> list[Term]:
         spec = self.spec
-        terms = [*decisions(self.whereto), spec.memory, spec.relation]
+        terms = [*decisions(self.next_pc), spec.memory, spec.relation]
         terms += [term for each in spec.allowed for term in (each.address, each.guard)]
         terms += [goal.value for at, goal in spec.goals.items() if goal.value is not at.initial]
         return terms
 
 
 def behaviour_of_spec(subject: Subject, text: str, file: str, pre: Sequence[str]) -> Behaviour:
-    """The program counter is read as one more register, whose goal says where to go."""
+    """Read a spec. The program counter is one more register, whose goal says where to go."""
     isa, counter = subject.isa, subject.patching.counter
     wider = replace(isa, registers=(*isa.registers, counter))
     names = _names_used(subject, text, file) | {NEXT}
@@ -92,8 +92,8 @@ def behaviour_of_spec(subject: Subject, text: str, file: str, pre: Sequence[str]
     unclear = InputError(f"give {counter}' as an address, a symbol, next, or an ite of these", file)
     if not goal.is_exact or counter.name in spec.undetermined:
         raise unclear
-    whereto = target(resolved(goal.value))
-    behaviour = Behaviour(spec, whereto, features=read.info.get("features", ""))
+    next_pc = target(resolved(goal.value))
+    behaviour = Behaviour(spec, next_pc, features=read.info.get("features", ""))
     if not behaviour.inputs.isdisjoint([counter.initial, place(isa, NEXT)]):
         raise InputError(f"next can only be the value of {counter}', and {counter} has none", file)
     return _checked(subject, behaviour, file)
@@ -120,13 +120,13 @@ def behaviour_of_snippet(subject: Subject, snippet: Snippet, file: str, pre: Ter
     spec = lift(isa, closed(isa, program, exits_of(program)), lines=lines, file=file, pre=pre)
     if Cpu(isa).run(program).guard is not FALSE:
         program += (leaving(isa, CALLER if snippet.returns else NEXT),)
-    return _checked(subject, Behaviour(spec, whereto_of(Cpu(isa).run(program)), program), file)
+    return _checked(subject, Behaviour(spec, next_pc_of(Cpu(isa).run(program)), program), file)
 
 
 def mapped(
     spec: Spec, change: Callable[[Term], Term], address: Callable[[Term], Term] = lambda same: same
 ) -> Spec:
-    """With `change` applied to each of its terms, and then `address` to those that say where."""
+    """Apply `change` to each term of a spec, and then `address` to those that are addresses."""
     return replace(
         spec,
         goals={at: Goal(change(goal.value), change(goal.care)) for at, goal in spec.goals.items()},
@@ -143,7 +143,7 @@ def mapped(
 
 
 def _names_used(subject: Subject, text: str, file: str) -> set[str]:
-    """The program's symbols that a spec uses as values without defining them."""
+    """Return the program's symbols that a spec uses as values without defining them."""
     pairs = list(pairwise(token.strip("|") for token in Source(text, file).tokens))
     own = {name for before, name in pairs if before == "(" or before.startswith(("def", "decl"))}
     names = {name for _, name in pairs if name in subject.symbols} - own
@@ -154,7 +154,7 @@ def _names_used(subject: Subject, text: str, file: str) -> set[str]:
 
 
 def _in_image(subject: Subject) -> Callable[[Term], Term]:
-    """A fixed address is one as objdump prints it, wherever the program is loaded."""
+    """Return a function that makes a constant address count from the program's load address."""
 
     def in_image(address: Term) -> Term:
         is_fixed = address.is_const and subject.is_movable
@@ -188,7 +188,7 @@ def _resolver(subject: Subject) -> Callable[[Term], Term]:
 
 
 def _variable(subject: Subject, name: str) -> Term:
-    """A copy relocation may move a library's variable, so its address is read from its slot."""
+    """Return the address of a library's variable, which a copy relocation may have moved."""
     if (slot := subject.file.preemptible[name]) is None:
         cause = f"an executable may have its own copy of {name}, and the library has no slot for it"
         hint = f"write {subject.address_of(name):#x} to mean the library's copy"
@@ -201,7 +201,7 @@ def slot_content(isa: Isa, slot: int) -> Term:
 
 
 def _with_slots(subject: Subject, behaviour: Behaviour) -> Behaviour:
-    """With the slots that it reads, and the right to read them."""
+    """Note the slots that a behaviour reads, and allow it to read them."""
     isa, spec, used = subject.isa, behaviour.spec, set(subterms(behaviour.terms))
     known = sorted(set(filter(None, subject.file.preemptible.values())))
     slots = tuple(each for each in known if slot_content(isa, each) in used)
@@ -212,13 +212,13 @@ def _with_slots(subject: Subject, behaviour: Behaviour) -> Behaviour:
 
 
 def _checked(subject: Subject, behaviour: Behaviour, file: str) -> Behaviour:
-    """Fixed addresses must be of the right kind."""
+    """Refuse a behaviour that accesses, or jumps to, a fixed address of the wrong kind."""
     for access in behaviour.spec.allowed:
         start = access.address.value if access.address.is_const else address_of(access.address)
         if start is not None and not subject.file.permits(start, access.size, access.writes):
             act = "write" if access.writes else "read"
             raise InputError(f"the program cannot {act} {access.size} bytes at {start:#x}", file)
-    for target in map(address_of, choices(behaviour.whereto)):
+    for target in map(address_of, choices(behaviour.next_pc)):
         if target is None:
             continue
         line = subject.line_around(target)

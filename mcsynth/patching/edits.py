@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedInstruction:
     address: int
     hex: str
     asm: str
 
 
 @dataclass(frozen=True)
-class Edit:
+class PatchEdit:
     """One stretch of the old code: what it was, what it is, and what it leads to."""
 
     address: int
     symbol: str
     sites: tuple[int, ...]
     in_place: bool
-    old: tuple[Listed, ...]
-    new: tuple[Listed, ...]
-    added: tuple[Listed, ...]  # in the new segment
+    old: tuple[ListedInstruction, ...]
+    new: tuple[ListedInstruction, ...]
+    added: tuple[ListedInstruction, ...]  # in the new segment
     changes: tuple[str, ...]  # the registers and flags that the patch sets, and memory
     scratch: tuple[str, ...]  # those that it was free to clobber
     cautions: tuple[str, ...]

@@ -23,7 +23,7 @@ SHF_ALLOC, SHF_EXECINSTR = 2, 4
 DT_SYMBOLIC, DT_DEBUG, DT_FLAGS, DF_SYMBOLIC = 16, 21, 30, 2
 
 
-class Header(NamedTuple):
+class ElfHeader(NamedTuple):
     segments_at: int
     sections_at: int
     flags: int
@@ -35,7 +35,7 @@ class Header(NamedTuple):
     names_index: int
 
 
-class Segment(NamedTuple):
+class ProgramHeader(NamedTuple):
     kind: int
     flags: int
     offset: int
@@ -66,7 +66,7 @@ class ElfFile:
         self._segment_form = Struct(f"<2I6{number}")
         self.section_form = Struct(f"<2I4{number}2I2{number}")
         self.dynamic_form = Struct(f"<2{number}")
-        header = self.header = Header(*self._header_form.unpack_from(data, self._header_at))
+        header = self.header = ElfHeader(*self._header_form.unpack_from(data, self._header_at))
         try:
             self.segments = [self._segment(index) for index in range(header.segments)]
             self.sections = [self._section(index) for index in range(header.sections)]
@@ -87,7 +87,7 @@ class ElfFile:
     def named(self, name: str) -> list[SectionHeader]:
         return [each for each in self.sections if self.name(each) == name]
 
-    def segment(self, kind: int) -> Segment | None:
+    def segment(self, kind: int) -> ProgramHeader | None:
         return next((each for each in self.segments if each.kind == kind), None)
 
     @cached_property
@@ -162,18 +162,18 @@ class ElfFile:
             return False
         return any(s.kind == PT_LOAD and s.flags & (PF_W if writes else PF_R) for s in around)
 
-    def pack_header(self, data: bytearray, header: Header) -> None:
+    def pack_header(self, data: bytearray, header: ElfHeader) -> None:
         self._header_form.pack_into(data, self._header_at, *header)
 
-    def packed(self, segment: Segment) -> bytes:
+    def packed(self, segment: ProgramHeader) -> bytes:
         kind, flags, *place, alignment = segment
         fields = segment if self.word == 8 else (kind, *place, flags, alignment)
         return self._segment_form.pack(*fields)
 
-    def _segment(self, index: int) -> Segment:
+    def _segment(self, index: int) -> ProgramHeader:
         place = self.header.segments_at + index * self.header.segment_size
         kind, *rest = self._segment_form.unpack_from(self.data, place)
-        return Segment(kind, *(rest if self.word == 8 else [rest.pop(5), *rest]))
+        return ProgramHeader(kind, *(rest if self.word == 8 else [rest.pop(5), *rest]))
 
     def _section(self, index: int) -> SectionHeader:
         place = self.header.sections_at + index * self.header.section_size

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..ir import KnownValues, function_of, known_values
 from ..machine import ORIGIN, Cpu, Instruction, Isa, Program
-from ..machine.cpu import BlockCpu
 from ..machine.jumps import destination, jump
 from ..term import Term, const, ite, offset, symbol
 from ..term.operators import ITE
@@ -38,8 +38,8 @@ def exits_of(program: Program) -> list[Term]:
     return [*dict.fromkeys(filter(None, map(exit_of, program)))]
 
 
-def whereto(cpu: Cpu) -> Term:
-    """One choice between all the targets."""
+def next_pc_of(cpu: Cpu) -> Term:
+    """Return the term that chooses between all the exits of executed code."""
     *others, (_, chosen) = cpu.exits
     for taken, target in reversed(others):
         chosen = ite(taken, target, chosen)
@@ -65,7 +65,7 @@ def decisions(chosen: Term) -> list[Term]:
 
 
 def closed(isa: Isa, program: Program, targets: Collection[Term]) -> Program:
-    """With the jumps to `targets` leading to its own end instead."""
+    """Redirect the jumps to `targets` to the program's own end."""
     while program and program[-1] in (leaving(isa, target) for target in targets):
         last = len(program) - 1
         if any(destination(each, index) == last + 1 for index, each in enumerate(program)):
@@ -77,15 +77,16 @@ def closed(isa: Isa, program: Program, targets: Collection[Term]) -> Program:
     )
 
 
-def stack_heights(isa: Isa, program: Program) -> list[int | None]:
-    """Before each instruction, the stack pointer less its first value, where that is constant."""
-    heights: dict[int, int | None] = {0: 0}
+def states_before(isa: Isa, program: Program) -> list[KnownValues | None]:
+    """Return what is known before each instruction of a patch, or None where it is not reached."""
+    function, states = function_of(isa, program), list[KnownValues | None]()
+    at_leaders, state = known_values(function), None
     for index, instruction in enumerate(program):
-        before, stack = heights.get(index), isa.stack_pointer
-        step = offset(BlockCpu(isa).run([instruction]).peek(stack), stack.initial)
-        after = None if before is None or step is None else before + step
-        goes_on = not (isa.branching and instruction.form is isa.branching.always)
-        for onward in destination(instruction, index), index + 1 if goes_on else None:
-            if onward is not None:
-                heights[onward] = after if heights.get(onward, after) == after else None
-    return [heights.get(index) for index in range(len(program))]
+        states.append(state := at_leaders.get(index) if index in function.blocks else state)
+        state = state and state.after(instruction)
+    return states
+
+
+def stack_levels(isa: Isa, program: Program) -> list[int | None]:
+    """Return the stack pointer before each instruction less its first value, where constant."""
+    return [state and state.stack_level for state in states_before(isa, program)]

@@ -1,4 +1,4 @@
-"""Which old instructions give way to the jump to a patch."""
+"""Choose the old instructions that give way to the jump to a patch."""
 
 from __future__ import annotations
 
@@ -7,28 +7,31 @@ from dataclasses import dataclass, field
 
 from ..machine.flow import Role
 from ..program.listing import CALLS
-from .sites import Site
-from .subject import Line, Subject
+from .sites import PatchSite
+from .subject import CodeLine, Subject
 
 _MOST_NEIGHBOURS = 5
 _REACH = 120  # bytes that a short jump covers either way
 
 
 @dataclass
-class Span:
-    """Bytes that are overwritten. Control enters them only at their start."""
+class Overwrite:
+    """A range of old code that is overwritten. Control enters it only at its start."""
 
     start: int
     end: int
-    sites: list[Site] = field(default_factory=list)
+    sites: list[PatchSite] = field(default_factory=list)
     in_place: bool = False
     island: int | None = None  # where the long jump is, if only a short one fits here
 
 
 def lay_out(
-    subject: Subject, sites: Sequence[Site], fitting: Collection[Site], entries: Collection[int]
-) -> list[Span]:
-    """`fitting` are the sites whose patch fits in place, and `entries` where patches leave to."""
+    subject: Subject,
+    sites: Sequence[PatchSite],
+    fitting: Collection[PatchSite],
+    entries: Collection[int],
+) -> list[Overwrite]:
+    """Plan the overwrites. The patches of `fitting` go in place, and all leave to `entries`."""
     long, short = (len(subject.patching.detour(0, 0, short)) for short in (False, True))
     spans = []
     for site in sites:
@@ -37,12 +40,12 @@ def lay_out(
                 site.start, f"the patch leaves to {entered[0]:#x}, which it replaces"
             )
         if site in fitting:
-            spans.append(Span(site.start, site.end, [site], in_place=True))
+            spans.append(Overwrite(site.start, site.end, [site], in_place=True))
         elif span := _span(subject, site, long, entries) or _span(subject, site, short, entries):
             spans.append(span)
         else:
             raise subject.refusal(site.start, _no_room(subject, site))
-    spans, hosts = _merged(spans), list[Span]()
+    spans, hosts = _merged(spans), list[Overwrite]()
     cramped = [span for span in spans if not span.in_place and span.end - span.start < long]
     fixed = [range(span.start, span.end) for span in spans if span.in_place or span in cramped]
     for span in cramped:
@@ -56,7 +59,7 @@ def lay_out(
     return _merged(spans + hosts)
 
 
-def _no_room(subject: Subject, site: Site) -> str:
+def _no_room(subject: Subject, site: PatchSite) -> str:
     if reason := next(filter(None, map(subject.why_pinned, site.lines)), None):
         is_passed = site.when == "after" and subject.patching.is_landing_mark(site.lines[0].data)
         return f"{reason}, and there is no room for a jump after it" if is_passed else reason
@@ -65,8 +68,10 @@ def _no_room(subject: Subject, site: Site) -> str:
     return "there is no room for a jump between the places where control enters the code"
 
 
-def _span(subject: Subject, site: Site, size: int, entries: Collection[int]) -> Span | None:
-    """The best one of at least `size` bytes: it moves no call if it can, and then the least."""
+def _span(
+    subject: Subject, site: PatchSite, size: int, entries: Collection[int]
+) -> Overwrite | None:
+    """Return an overwrite of at least `size` bytes that moves the fewest calls, then bytes."""
     replaced = range(site.start, site.end)
     starts = [
         site.start,
@@ -91,12 +96,12 @@ def _span(subject: Subject, site: Site, size: int, entries: Collection[int]) -> 
         lines = subject.lines(start, end)
         if not any(map(subject.why_pinned, lines)):
             calls = sum(line.role in CALLS and line.address not in replaced for line in lines)
-            found.append(((calls, end - start, -start), Span(start, end, [site])))
+            found.append(((calls, end - start, -start), Overwrite(start, end, [site])))
     return min(found, key=lambda each: each[0])[1] if found else None
 
 
-def _neighbours(subject: Subject, site: Site, forward: bool) -> Iterator[Line]:
-    """Those that may be moved, going outward. Only padding counts past a jump or the function."""
+def _neighbours(subject: Subject, site: PatchSite, forward: bool) -> Iterator[CodeLine]:
+    """Yield the movable neighbours, going outward. Past a jump, only padding counts."""
     edge, region = site.end if forward else site.start, site.lines[0].region
     ended = site.when == "instead" and not site.lines[-1].goes_on
     for _ in range(0 if subject.analysis.doubt_at(site.lines[0].address) else _MOST_NEIGHBOURS):
@@ -113,8 +118,8 @@ def _neighbours(subject: Subject, site: Site, forward: bool) -> Iterator[Line]:
         edge, ended = line.end if forward else line.address, ended or not line.goes_on
 
 
-def _merged(spans: list[Span]) -> list[Span]:
-    merged: list[Span] = []
+def _merged(spans: list[Overwrite]) -> list[Overwrite]:
+    merged: list[Overwrite] = []
     for span in sorted(spans, key=lambda each: each.start):
         if merged and span.start < (last := merged[-1]).end:
             last.end, last.in_place = max(last.end, span.end), False
@@ -125,9 +130,9 @@ def _merged(spans: list[Span]) -> list[Span]:
 
 
 def _idle_padding(
-    subject: Subject, span: Span, size: int, taken: list[range], entries: Collection[int]
+    subject: Subject, span: Overwrite, size: int, taken: list[range], entries: Collection[int]
 ) -> int | None:
-    """Nearby, and such that control never gets to it."""
+    """Return the address of nearby padding that control never gets to, for a branch island."""
     start = None
     for line in subject.lines(span.start - _REACH, span.start + _REACH):
         is_free = _is_free(line.address, line.end, taken) and not subject.why_pinned(line)
@@ -140,9 +145,9 @@ def _idle_padding(
 
 
 def _host(
-    subject: Subject, span: Span, size: int, taken: list[range], entries: Collection[int]
-) -> Span:
-    """Other code nearby that can move too, to make room."""
+    subject: Subject, span: Overwrite, size: int, taken: list[range], entries: Collection[int]
+) -> Overwrite:
+    """Return other code nearby that can move too, to make room for a branch island."""
     lines, found = subject.lines(span.start - _REACH, span.start + _REACH), []
     for index, first in enumerate(lines):
         run = [line for line in lines[index:] if line.address < first.address + size]
@@ -157,7 +162,7 @@ def _host(
             and subject.entry_within(start, end, entries) is None
         ):
             calls = sum(line.role in CALLS for line in run)
-            found.append(((calls, abs(start - span.start)), Span(start, end)))
+            found.append(((calls, abs(start - span.start)), Overwrite(start, end)))
     if not found:
         raise subject.refusal(span.sites[0].start, _no_room(subject, span.sites[0]))
     return min(found, key=lambda each: each[0])[1]
@@ -167,5 +172,5 @@ def _is_free(start: int, end: int, taken: list[range]) -> bool:
     return not any(start < each.stop and each.start < end for each in taken)
 
 
-def _is_entered(subject: Subject, line: Line, entries: Collection[int]) -> bool:
+def _is_entered(subject: Subject, line: CodeLine, entries: Collection[int]) -> bool:
     return subject.entry_within(line.address - 1, line.end, entries) is not None

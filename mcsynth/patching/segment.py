@@ -25,8 +25,8 @@ from .elf import (
     SHT_NOTE,
     SHT_PROGBITS,
     ElfFile,
+    ProgramHeader,
     SectionHeader,
-    Segment,
 )
 
 ADDED_CODE = ".mcsynth"
@@ -39,7 +39,7 @@ _PAGE, _ALIGNMENT = 0x1000, 16
 _SECTION_TAGS = (4, 5, 6, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)
 
 
-class _Move(NamedTuple):
+class _MovedBytes(NamedTuple):
     """The bytes at the offsets `old` go so much further in the file and in memory."""
 
     old: range
@@ -66,7 +66,7 @@ class NewSegment:
         shift, moves = first - start, []
         if earlier:  # other data follows it in the file, so it can grow only in a copy
             kept = range(earlier.offset, earlier.offset + earlier.file_size)
-            moves.append(_Move(kept, start - kept.start, 0))
+            moves.append(_MovedBytes(kept, start - kept.start, 0))
             new += data[kept.start : kept.stop].ljust(self.address - first, b"\0")
         index = None
         for name, content in (each for each in parts if each[1]):
@@ -79,7 +79,9 @@ class NewSegment:
         if displaced:
             new += bytes((displaced.start - len(new)) % _ALIGNMENT)
             distance, home = len(new) - displaced.start, self._home
-            moves.append(_Move(displaced, distance, distance + shift - home.address + home.offset))
+            moves.append(
+                _MovedBytes(displaced, distance, distance + shift - home.address + home.offset)
+            )
             new += data[displaced.start : displaced.stop]
             new[displaced.start : displaced.stop] = bytes(len(displaced))
             self._redirect_tags(new, moves[-1])
@@ -93,13 +95,13 @@ class NewSegment:
         return self._with_headers(new, segments, sections, names)
 
     @property
-    def _home(self) -> Segment:
+    def _home(self) -> ProgramHeader:
         """The loaded segment that holds the table of segments."""
         at = self._file.header.segments_at
         homes = (s for s in self._file.loaded if s.offset <= at < s.offset + s.file_size)
         return next(homes, self._file.loaded[0])
 
-    def _room(self) -> tuple[list[Segment], range]:
+    def _room(self) -> tuple[list[ProgramHeader], range]:
         """The old headers that stay, and the bytes that must move to make room for two more."""
         file = self._file
         if self._earlier and self._home == self._earlier:
@@ -150,14 +152,18 @@ class NewSegment:
             tag, value = form.unpack_from(self._file.data, offset)
             yield offset, tag, value
 
-    def _redirect_tags(self, new: bytearray, move: _Move) -> None:
+    def _redirect_tags(self, new: bytearray, move: _MovedBytes) -> None:
         shift = self._home.address - self._home.offset
         for offset, tag, value in self._tags():
             if tag in _SECTION_TAGS and value - shift in move.old:
                 self._file.dynamic_form.pack_into(new, offset, tag, value + move.in_memory)
 
     def _with_headers(
-        self, new: bytearray, segments: list[Segment], sections: list[SectionHeader], names: bytes
+        self,
+        new: bytearray,
+        segments: list[ProgramHeader],
+        sections: list[SectionHeader],
+        names: bytes,
     ) -> bytes:
         file, header = self._file, self._file.header
         size = len(segments) * header.segment_size
@@ -176,11 +182,11 @@ class NewSegment:
 
 def _segment(
     kind: int, address: int, offset: int, size: int, flags: int = PF_R, alignment: int = 4
-) -> Segment:
-    return Segment(kind, flags, offset, address, address, size, size, alignment)
+) -> ProgramHeader:
+    return ProgramHeader(kind, flags, offset, address, address, size, size, alignment)
 
 
-def _moved_segment(segment: Segment, moves: list[_Move]) -> Segment:
+def _moved_segment(segment: ProgramHeader, moves: list[_MovedBytes]) -> ProgramHeader:
     for old, in_file, in_memory in moves:
         if segment.offset in old and segment.file_size:
             address, offset = segment.address + in_memory, segment.offset + in_file
@@ -188,7 +194,7 @@ def _moved_segment(segment: Segment, moves: list[_Move]) -> Segment:
     return segment
 
 
-def _moved_section(section: SectionHeader, moves: list[_Move]) -> SectionHeader:
+def _moved_section(section: SectionHeader, moves: list[_MovedBytes]) -> SectionHeader:
     for old, in_file, in_memory in moves:
         if section.offset in old and section.flags & SHF_ALLOC and section.kind != SHT_NOBITS:
             offset, address = section.offset + in_file, section.address + in_memory

@@ -1,4 +1,4 @@
-"""From addresses, ranges, symbols and patterns to the places where a patch runs."""
+"""Turn addresses, ranges, symbols and patterns into the sites where a patch runs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Literal
 from ..errors import InputError
 from ..machine.flow import Role
 from ..program.listing import CALLS, JUMPS
-from .subject import Line, Subject
+from .subject import CodeLine, Subject
 
 When = Literal["before", "after", "instead"]
 
@@ -20,31 +20,31 @@ _NUMBER = r"(?:0x)?[0-9a-f]+"
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """The patch runs before, after or instead of `lines`."""
+class PatchSite:
+    """A place for a patch, which runs before, after or instead of `lines`."""
 
     when: When
-    lines: tuple[Line, ...]
+    lines: tuple[CodeLine, ...]
     is_function: bool = False  # it stands for a whole function, and returns when it is done
 
     @property
     def start(self) -> int:
-        """Where the old code would be when the patch starts."""
+        """Return the address that the old code has reached when the patch starts."""
         return self.lines[-1].end if self.when == "after" else self.lines[0].address
 
     @property
     def end(self) -> int:
-        """Where the old code goes on."""
+        """Return the address at which the old code goes on after the patch."""
         return self.lines[0].address if self.when == "before" else self.lines[-1].end
 
 
 def find_sites(
     subject: Subject, when: When, places: Sequence[str | int], patterns: Sequence[str], old: bytes
-) -> list[Site]:
-    """In order. `old` is what the code at each place or match must start with."""
+) -> list[PatchSite]:
+    """Return the sites by address. The code at each place or match must start with `old`."""
     named = [_named(subject, place) for place in places]
     named += [([line], False) for pattern in patterns for line in _matches(subject, pattern)]
-    sites: dict[tuple[int, int], Site] = {}
+    sites: dict[tuple[int, int], PatchSite] = {}
     for lines, is_function in named:
         start = lines[0].address
         if (found := subject.binary.code_at(start, len(old))) != old:
@@ -59,8 +59,8 @@ def find_sites(
     return ordered
 
 
-def _refuse_doubtful(subject: Subject, site: Site) -> None:
-    """Where some entries may be unknown, only one instruction can be overwritten."""
+def _refuse_doubtful(subject: Subject, site: PatchSite) -> None:
+    """Refuse a site of several instructions in code whose entries may be unknown."""
     start, region = site.lines[0].address, site.lines[0].region
     if not (doubt := subject.analysis.doubt_at(start)):
         return
@@ -69,15 +69,17 @@ def _refuse_doubtful(subject: Subject, site: Site) -> None:
         raise subject.refusal(start, f"the code is {doubt}, so jumps to it may be unknown")
 
 
-def _sites(subject: Subject, when: When, lines: list[Line], is_function: bool) -> Iterator[Site]:
+def _sites(
+    subject: Subject, when: When, lines: list[CodeLine], is_function: bool
+) -> Iterator[PatchSite]:
     if when == "before":
         yield _before(subject, lines[0])
     elif when == "after" and is_function:
-        yield from (Site("before", (line,)) for line in _returns(subject, lines))
+        yield from (PatchSite("before", (line,)) for line in _returns(subject, lines))
     elif when == "after":
         if not lines[-1].goes_on:
             raise subject.refusal(lines[-1].address, "control never goes on after this instruction")
-        yield Site(when, (lines[-1],))
+        yield PatchSite(when, (lines[-1],))
     else:
         lines = lines[len(_preamble(subject, lines[0])) :] or lines
         start, end = lines[0].address, lines[-1].end
@@ -89,14 +91,14 @@ def _sites(subject: Subject, when: When, lines: list[Line], is_function: bool) -
             if not is_function:
                 raise subject.refusal(start, f"control may enter the range at {entry:#x}")
             end = entry  # the rest of the function stays for whatever leads there
-        yield Site(when, tuple(line for line in lines if line.address < end), is_function)
+        yield PatchSite(when, tuple(line for line in lines if line.address < end), is_function)
 
 
-def _preamble(subject: Subject, first: Line) -> list[Line]:
-    """The landing mark and the tracers' hooks that start at an instruction, and must stay first."""
+def _preamble(subject: Subject, first: CodeLine) -> list[CodeLine]:
+    """Return the landing mark and the tracers' hooks at an instruction, which must stay first."""
     is_start = first.address == first.region.start
 
-    def belongs(line: Line) -> bool:
+    def belongs(line: CodeLine) -> bool:
         if subject.patching.is_landing_mark(line.data):
             return True
         is_hook = line.role is Role.PADDING or (is_start and line.role in (Role.JUMP, *CALLS))
@@ -107,18 +109,18 @@ def _preamble(subject: Subject, first: Line) -> list[Line]:
     return list(takewhile(belongs, subject.lines(first.address, first.region.end)))
 
 
-def _before(subject: Subject, line: Line) -> Site:
-    """A patch runs after a preamble, and only for control that came through it."""
+def _before(subject: Subject, line: CodeLine) -> PatchSite:
+    """Return the site before an instruction, or after the preamble that starts with it."""
     if not (preamble := _preamble(subject, line)):
-        return Site("before", (line,))
+        return PatchSite("before", (line,))
     passed = range(line.address, preamble[-1].end)
     body = subject.lines(passed.stop, min(passed.stop + 1, line.region.end))
     if body and subject.entry_within(passed.stop - 1, passed.stop + 1, ignoring=passed) is None:
-        return Site("before", (body[0],))
-    return Site("after", (preamble[-1],))
+        return PatchSite("before", (body[0],))
+    return PatchSite("after", (preamble[-1],))
 
 
-def _returns(subject: Subject, lines: list[Line]) -> list[Line]:
+def _returns(subject: Subject, lines: list[CodeLine]) -> list[CodeLine]:
     own = range(lines[0].region.start, lines[0].region.end)
     for line in lines:
         if line.role is Role.INDIRECT_JUMP or (line.role in JUMPS and line.target not in own):
@@ -129,8 +131,8 @@ def _returns(subject: Subject, lines: list[Line]) -> list[Line]:
     return returns
 
 
-def _named(subject: Subject, place: str | int) -> tuple[list[Line], bool]:
-    """The instructions at a place, and whether it is the name of a function."""
+def _named(subject: Subject, place: str | int) -> tuple[list[CodeLine], bool]:
+    """Return the instructions at a place, and whether the place is the name of a function."""
     text = hex(place) if isinstance(place, int) else place.strip()
     first, dots, last = text.partition("..")
     line = _line_at(subject, start := _address(subject, first))
@@ -160,7 +162,7 @@ def _address(subject: Subject, text: str) -> int:
     return start + int(distance or "0", 16 if "x" in distance.lower() else 10)
 
 
-def _line_at(subject: Subject, address: int) -> Line:
+def _line_at(subject: Subject, address: int) -> CodeLine:
     if not (line := subject.line_around(address)):
         raise subject.refusal(address, "it is in no section of code")
     if line.address != address:
@@ -168,8 +170,8 @@ def _line_at(subject: Subject, address: int) -> Line:
     return line
 
 
-def _matches(subject: Subject, pattern: str) -> list[Line]:
-    """A lone mnemonic matches with any operands, and `*` stands for any text."""
+def _matches(subject: Subject, pattern: str) -> list[CodeLine]:
+    """Return the matching instructions. A lone mnemonic takes any operands, and `*` any text."""
     mnemonic = pattern.strip().partition(" ")[0].lower()
     exact = ".*".join(map(re.escape, _squeezed(pattern).split("*")))
     wanted = re.compile(rf"(\w+ )*{exact}" + "( .*)?" * (" " not in pattern.strip()), re.I)
@@ -178,7 +180,7 @@ def _matches(subject: Subject, pattern: str) -> list[Line]:
         for address in addresses:
             names[address].append(name)
 
-    def spellings(line: Line) -> list[str]:
+    def spellings(line: CodeLine) -> list[str]:
         text = subject.text(line)
         if line.role in (Role.INDIRECT_CALL, Role.INDIRECT_JUMP):
             name = subject.import_through(line)

@@ -1,4 +1,4 @@
-"""A patch must leave the stack as the code that follows expects it."""
+"""Check that a patch leaves the stack as the code that follows expects it."""
 
 from __future__ import annotations
 
@@ -9,24 +9,22 @@ from ..machine import Cpu
 from ..machine.flow import Role
 from ..term import Term, offset
 from .behaviour import Behaviour
-from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_heights
-from .sites import Site
-from .subject import Line, Subject
-
-_ALIGNMENT = 16  # of the stack at a call
+from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_levels
+from .sites import PatchSite
+from .subject import CodeLine, Subject
 
 
-class _Frame(NamedTuple):
-    """It lies `height` above the registers `base`, as in a row of the tables for unwinding."""
+class _FrameAddress(NamedTuple):
+    """The canonical frame address: it lies `height` bytes above the registers `base`."""
 
     base: frozenset[int]
     height: int
 
 
-def check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> Iterator[str]:
-    """Refuses an exit that is seen to be wrong, and yields a caution for one that may be."""
+def check_stack(subject: Subject, behaviour: Behaviour, site: PatchSite) -> Iterator[str]:
+    """Refuse an exit that is seen to be wrong, and yield a caution for one that may be."""
     isa, end = subject.isa, site.lines[0].region.end
-    targets, onward, caller = choices(behaviour.whereto), place(isa, NEXT), place(isa, CALLER)
+    targets, onward, caller = choices(behaviour.next_pc), place(isa, NEXT), place(isa, CALLER)
     if onward in targets and site.end == end and not site.lines[-1].goes_on:
         raise subject.refusal(site.start, "the patch would run off its function's end")
     if caller in targets:
@@ -35,7 +33,7 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> Iterator[
     for target, rise in _rises(subject, behaviour):
         here, address = start, site.end if target is onward else address_of(target)
         if here and here.base == at_call.base and rise:
-            here, rise = _Frame(here.base, here.height - rise), 0
+            here, rise = _FrameAddress(here.base, here.height - rise), 0
         name, is_call = target.name or f"{address:#x}", _is_function(subject, target)
         there = _frame_at(subject, address) if address and (is_call or address != end) else None
         there = at_call if is_call or target is caller else there
@@ -45,7 +43,7 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: Site) -> Iterator[
             continue
         more = there.height - here.height if here and here.base == there.base else None
         if more is not None and address and _is_abort(subject, address):
-            more, is_call = more % _ALIGNMENT, False
+            more, is_call = more % isa.convention().stack_alignment, False
         if more == 0 or (more is None and target is onward):
             continue
         if is_call:
@@ -63,31 +61,32 @@ def _is_abort(subject: Subject, address: int) -> bool:
 
 
 def _rises(subject: Subject, behaviour: Behaviour) -> Iterator[tuple[Term, int | None]]:
-    """Each way out, and by how much the stack pointer has grown there, if that is constant."""
-    stack, targets = subject.isa.stack_pointer, choices(behaviour.whereto)
+    """Yield each exit, and how much the stack pointer has grown there, if that is constant."""
+    stack, targets = subject.isa.stack_pointer, choices(behaviour.next_pc)
     rise = offset(behaviour.spec.goals[stack].value, stack.initial)
     if rise is not None or not (snippet := behaviour.snippet):
         return ((target, rise) for target in targets)
-    exits = zip(map(exit_of, snippet), stack_heights(subject.isa, snippet), strict=True)
+    exits = zip(map(exit_of, snippet), stack_levels(subject.isa, snippet), strict=True)
     return ((target, height) for target, height in exits if target and target in targets)
 
 
-def _check_return(subject: Subject, site: Site) -> None:
+def _check_return(subject: Subject, site: PatchSite) -> None:
     for line in subject.returns_of(site.lines[0].region):
         if not line.data.endswith(subject.patching.returning):
             cause = f"its function returns by `{subject.text(line)}`; leave to {line.address:#x}"
             raise subject.refusal(site.start, f"{cause} instead of returning")
 
 
-def _at_call(subject: Subject) -> _Frame:
-    base = subject.flow.numbered.index(subject.isa.stack_pointer)
-    return _Frame(frozenset([base]), subject.isa.word // 8)
+def _at_call(subject: Subject) -> _FrameAddress:
+    isa = subject.isa
+    pushed = 0 if isa.convention().link_register else isa.word // 8
+    return _FrameAddress(frozenset([subject.flow.numbered.index(isa.stack_pointer)]), pushed)
 
 
-def _frame_at(subject: Subject, address: int) -> _Frame | None:
+def _frame_at(subject: Subject, address: int) -> _FrameAddress | None:
     """Without tables, it is known only at a return and before a function first uses the stack."""
     if row := subject.row_at(address):
-        return None if row.height is None else _Frame(row.base, row.height)
+        return None if row.height is None else _FrameAddress(row.base, row.height)
     line = subject.line_around(address)
     if not line or not line.region.is_function:
         return None
@@ -96,14 +95,14 @@ def _frame_at(subject: Subject, address: int) -> _Frame | None:
     return _at_call(subject) if is_bare else None
 
 
-def _keeps_stack(subject: Subject, line: Line) -> bool:
+def _keeps_stack(subject: Subject, line: CodeLine) -> bool:
     if line.role is Role.PLAIN and (instruction := line.shape.instruction):
         return subject.isa.stack_pointer not in Cpu(subject.isa).run([instruction]).written
     return line.role in (Role.BRANCH, Role.PADDING) or subject.patching.is_landing_mark(line.data)
 
 
 def _is_function(subject: Subject, target: Term) -> bool:
-    """The cold part of a function starts with more on the stack than a call leaves."""
+    """Whether a target is a function's entry. Its cold part starts with more on the stack."""
     if not (address := address_of(target)) or not (line := subject.line_around(address)):
         return False
     is_start = line.region.start == address and _frame_at(subject, address) == _at_call(subject)

@@ -21,7 +21,7 @@ from .pinned import Pinned
 from .segment import ADDED_EXCEPTIONS, ADDED_FRAMES
 
 
-class Line(NamedTuple):
+class CodeLine(NamedTuple):
     address: int
     data: bytes
     shape: Shape
@@ -67,7 +67,7 @@ class Subject:
 
     @cached_property
     def _gaps(self) -> set[int]:
-        """The analysis counts each region's start as an entry, but nothing leads to padding."""
+        """Return the starts of the padding between functions, which nothing leads to."""
         listing = self._listing
         firsts = zip(listing.regions, listing.role[listing.firsts[:-1]].tolist(), strict=True)
         gaps = {
@@ -78,18 +78,18 @@ class Subject:
     def refusal(self, address: int, cause: str) -> InputError:
         return InputError(f"cannot patch at {address:#x}: {cause}", self.binary.file)
 
-    def line_around(self, address: int) -> Line | None:
+    def line_around(self, address: int) -> CodeLine | None:
         index = int(self._listing.holding(address)) if self.binary.section_at(address) else NOWHERE
         return None if index == NOWHERE else self._line(index)
 
-    def lines(self, start: int, end: int) -> list[Line]:
+    def lines(self, start: int, end: int) -> list[CodeLine]:
         return [self._line(index) for index in self._indexes(start, end)]
 
-    def returns_of(self, region: Region) -> list[Line]:
+    def returns_of(self, region: Region) -> list[CodeLine]:
         return [line for line in self.lines(region.start, region.end) if line.role is Role.RETURN]
 
-    def lines_of_shapes(self, mnemonic: str | None) -> Iterator[Line]:
-        """Outside the linker's stubs, those with the given mnemonic, or else all."""
+    def lines_of_shapes(self, mnemonic: str | None) -> Iterator[CodeLine]:
+        """Yield the instructions with a mnemonic, or else all, outside the linker's stubs."""
         listing = self._listing
         shapes, firsts = np.unique(listing.shape, return_index=True)
         texts = (self.text(self._line(first)).split() for first in firsts.tolist())
@@ -98,13 +98,13 @@ class Subject:
             if not line.region.section.holds_stubs:
                 yield line
 
-    def text(self, line: Line) -> str:
+    def text(self, line: CodeLine) -> str:
         return self.patching.text(line.data, line.address)
 
     def entry_within(
         self, start: int, end: int, also: Collection[int] = (), ignoring: range = range(0)
     ) -> int | None:
-        """The first address past `start` and before `end` that control may come to from afar.
+        """Return the first address between `start` and `end` that control may jump to.
 
         Jumps that lie in `ignoring` do not count.
         """
@@ -117,16 +117,16 @@ class Subject:
         found += [target for target, source in pairs if source not in ignoring]
         return min([*found, *(each for each in also if start < each < end)], default=None)
 
-    def import_through(self, line: Line) -> str:
+    def import_through(self, line: CodeLine) -> str:
         return self._calls.import_through(int(self._listing.starting(line.address)))
 
-    def finds_table(self, call: Line) -> bool:
-        """Whether the next instruction makes the global offset table of its return address."""
+    def finds_table(self, call: CodeLine) -> bool:
+        """Whether the code after a call computes the global offset table from its own address."""
         after = int(self._listing.starting(call.end))
         distance = int(self._listing.immediate[after]) if after != NOWHERE else 0
         return call.end + distance == self.binary.table and self.flow.counts_from_table
 
-    def why_pinned(self, line: Line) -> str | None:
+    def why_pinned(self, line: CodeLine) -> str | None:
         """Why an instruction must stay at its address as it is, if it must."""
         if any(at in line.region.section.relocated for at in range(line.address, line.end)):
             return "the loader writes into this instruction"
@@ -152,7 +152,7 @@ class Subject:
 
     @cached_property
     def symbols(self) -> dict[str, set[int]]:
-        """The file's own, and for each import the linker's stub that leads to it."""
+        """Return the file's own symbols, and for each import the linker's stub."""
         found = {name: {address} for address, name in self.stubs.items()}
         found |= {f"{name}@plt": addresses for name, addresses in found.items()}
         return found | self.file.symbols | {ORIGIN: {0}}
@@ -177,9 +177,9 @@ class Subject:
         addresses = self._listing.address.data
         return range(bisect_left(addresses, start), bisect_left(addresses, end))
 
-    def _line(self, index: int) -> Line:
+    def _line(self, index: int) -> CodeLine:
         listing, address = self._listing, int(self._listing.address[index])
-        return Line(
+        return CodeLine(
             address,
             self.binary.code_at(address, int(listing.size[index])),
             listing.shapes[listing.shape[index]],

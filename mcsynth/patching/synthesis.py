@@ -24,7 +24,7 @@ _WORK_AFTER_ANSWER, _WORK_TO_SHRINK = 0.01, 0.5
 _SHARE_OF_TIME = 0.25  # of what is left, for one search
 
 
-class NotFound(Exception):
+class NoCodeFound(Exception):
     """No code was found, or it was not proved."""
 
 
@@ -34,9 +34,9 @@ class Synthesizer:
         self._budget = budget
 
     def program(
-        self, spec: Spec, whereto: Term, restated: Callable[[Term], Term], work: float, small: bool
+        self, spec: Spec, next_pc: Term, restated: Callable[[Term], Term], work: float, small: bool
     ) -> Program | None:
-        """Each of its paths ends in a jump out. `restated` applies to the decisions."""
+        """Return code whose paths each end in an exit. `restated` applies to the branches."""
         settings = replace(self._settings, work_without_answer=work)
         if small:
             settings = replace(settings, cost="size", work_after_answer=_WORK_TO_SHRINK)
@@ -46,19 +46,19 @@ class Synthesizer:
                 return chosen
             return ite(restated(chosen.args[0]), *map(in_terms_of_spec, chosen.args[1:]))
 
-        return self._leaving(spec, in_terms_of_spec(whereto), settings)
+        return self._leaving(spec, in_terms_of_spec(next_pc), settings)
 
-    def _leaving(self, spec: Spec, whereto: Term, settings: Settings) -> Program | None:
+    def _leaving(self, spec: Spec, next_pc: Term, settings: Settings) -> Program | None:
         isa = spec.isa
-        if whereto.op is not ITE:
+        if next_pc.op is not ITE:
             body = self._straight(spec, settings)
-            return None if body is None else (*body, leaving(isa, whereto))
-        condition = whereto.args[0]
+            return None if body is None else (*body, leaving(isa, next_pc))
+        condition = next_pc.args[0]
         while condition.op in (AND, OR, NOT):  # one comparison at a time, as compilers do
             condition = condition.args[0]
         tests = examples(spec, Budget(settings.work_without_answer))
         task = Task(spec, isa.forms_with(settings.features), Cost(isa), tests)
-        targets = [substitute([whereto], {condition: each})[0] for each in (FALSE, TRUE)]
+        targets = [substitute([next_pc], {condition: each})[0] for each in (FALSE, TRUE)]
         for test, form, arms in splits(
             task, condition, self._budget, lambda part, _: self._straight(part, settings)
         ):
@@ -82,7 +82,7 @@ class Synthesizer:
 
 
 def _branch(isa: Isa, form: Form, stay: Program, taken: Program) -> Program:
-    """An outcome that only leaves needs no code of its own, and the one that goes on is last."""
+    """Join two arms. One that only leaves needs no code, and the one that goes on is last."""
     assert isa.branching
     onward = leaving(isa, NEXT)
     if len(stay) == 1 and (len(taken) > 1 or taken[0] == onward):

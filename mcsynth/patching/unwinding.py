@@ -24,7 +24,7 @@ _INDIRECT = 0x80
 _INDEX_HEADER = bytes([1, _RELATIVE_4, _UNSIGNED_4, _FROM_INDEX])
 
 
-class Origin(NamedTuple):
+class CodeOrigin(NamedTuple):
     """The new code from `start` to `end` stands for `old`, with `depth` more bytes on the stack."""
 
     start: int
@@ -33,7 +33,7 @@ class Origin(NamedTuple):
     depth: int = 0
 
 
-class Rules(NamedTuple):
+class UnwindRules(NamedTuple):
     """All that an unwinder learns about one address."""
 
     frame: Frame
@@ -49,7 +49,7 @@ class UnwindTables(NamedTuple):
     frame_index: bytes
 
 
-def rules_at(subject: Subject, address: int, depth: int = 0) -> Rules | None:
+def rules_at(subject: Subject, address: int, depth: int = 0) -> UnwindRules | None:
     """The rules of an old address, if it has any and they hold at another address too."""
     frame, row = subject.frame_at(address), subject.row_at(address)
     if not frame or not row or frame.section.name == ".debug_frame":
@@ -64,26 +64,26 @@ def rules_at(subject: Subject, address: int, depth: int = 0) -> Rules | None:
             return None
         instructions += bytes([_DEFINE_CFA_OFFSET]) + _leb128(row.height + depth)
     site = next((each for each in frame.call_sites if each.start <= address < each.end), None)
-    return Rules(frame, instructions, site)
+    return UnwindRules(frame, instructions, site)
 
 
-def unwind_tables(subject: Subject, origins: Sequence[Origin], address: int) -> UnwindTables:
+def unwind_tables(subject: Subject, origins: Sequence[CodeOrigin], address: int) -> UnwindTables:
     """The tables for `address`, with an index of the old frames and the new."""
-    exceptions, described = _Table(subject.isa, address), []
+    exceptions, described = _SectionBuilder(subject.isa, address), []
     for rules, group in groupby(origins, lambda each: rules_at(subject, each.old, each.depth)):
         run = list(group)
         if rules:
             code = range(run[0].start, run[-1].end)
             described.append((code, rules, _add_exception_table(exceptions, rules, len(code))))
     exceptions.align()
-    frames = _Table(subject.isa, exceptions.end)
+    frames = _SectionBuilder(subject.isa, exceptions.end)
     pairs = [(code.start, _add_frame(frames, code, rules, at)) for code, rules, at in described]
     frames.data += bytes(4)
     index = _frame_index(subject.file.frame_index, frames.address, pairs, frames.end)
     return UnwindTables(bytes(exceptions.data), bytes(frames.data), index)
 
 
-class _Table:
+class _SectionBuilder:
     """A section that is being written. Its pointers are words that count from their own place."""
 
     def __init__(self, isa: Isa, address: int) -> None:
@@ -112,7 +112,7 @@ class _Table:
         self.data[offset : offset + 4] = pack("<I", self.end - start - 4)
 
 
-def _add_frame(table: _Table, code: range, rules: Rules, exceptions: int) -> int:
+def _add_frame(table: _SectionBuilder, code: range, rules: UnwindRules, exceptions: int) -> int:
     """Add a CIE and an FDE, and return the address of the FDE."""
     common, start = rules.frame.common, table.end
     letters = "zR" + "PL" * bool(common.personality) + "S" * ("S" in common.augmentation)
@@ -135,7 +135,7 @@ def _add_frame(table: _Table, code: range, rules: Rules, exceptions: int) -> int
     return entry
 
 
-def _add_exception_table(table: _Table, rules: Rules, size: int) -> int:
+def _add_exception_table(table: _SectionBuilder, rules: UnwindRules, size: int) -> int:
     """Add an LSDA with the one call site, and return its address, or 0 if the frame has none."""
     old, site, start = rules.frame.exceptions, rules.call_site, table.end
     if not old:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from mcsynth import InputError, patch
-from mcsynth.patching.draft import Draft
+from mcsynth.patching.code import PatchCode
 
 COUNT = "inc dword ptr [calls]"
 INDEX = {"ia32": "(load32 Mem (bvadd ESP #x00000004))", "x64": "EDI"}
@@ -254,17 +254,17 @@ def test_a_site_without_room_is_refused(assembled):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda draft: replace(draft, shelter=replace(draft.shelter, saves_flags=False)),
-        lambda draft: replace(draft, shelter=replace(draft.shelter, skipped=0)),
-        lambda draft: replace(draft, body=draft.body[:1] + draft.body[2:]),
+        lambda patch_code: replace(patch_code, frame=replace(patch_code.frame, saves_flags=False)),
+        lambda patch_code: replace(patch_code, frame=replace(patch_code.frame, skipped=0)),
+        lambda patch_code: replace(patch_code, body=patch_code.body[:1] + patch_code.body[2:]),
     ],
     ids=["flags", "red zone", "exit"],
 )
 def test_wrong_code_is_not_written(assembled, monkeypatch, tmp_path, spoil):
-    program, honest = assembled("x64", LIVE_FLAGS), Draft.bytes_at
+    program, honest = assembled("x64", LIVE_FLAGS), PatchCode.bytes_at
     elsewhere = program.address("site")
     monkeypatch.setattr(
-        Draft, "bytes_at", lambda self, at: honest(self if at == elsewhere else spoil(self), at)
+        PatchCode, "bytes_at", lambda self, at: honest(self if at == elsewhere else spoil(self), at)
     )
     result = patch(program.path, tmp_path / "new", at="site", before="cmp eax, 9; je f")
     assert (result.status, (tmp_path / "new").exists()) == ("undecided", False)

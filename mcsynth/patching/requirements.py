@@ -14,22 +14,22 @@ from ..spec import Goal
 from ..term import const, substitute
 from .behaviour import Behaviour
 from .exits import CALLER, NEXT, address_of, choices, exit_of, place
-from .sites import Site
+from .sites import PatchSite
 from .stack import check_stack
 from .subject import Subject
 
 
-def needs(
-    subject: Subject, behaviour: Behaviour, sites: Sequence[Site], scratch: Live
+def requirements(
+    subject: Subject, behaviour: Behaviour, sites: Sequence[PatchSite], scratch: Live
 ) -> Iterator[Behaviour]:
-    """For each site, with what is dead there as scratch.
+    """Yield the behaviour for each site, with what is dead there as scratch.
 
     The patch changes what is live: its own inputs, what its exits read, and what replaced code no
     longer sets may now matter anywhere, so no site clobbers those.
     """
     isa, live_before = subject.isa, subject.analysis.live_before
     inputs = behaviour.inputs
-    exits = filter(None, map(address_of, choices(behaviour.whereto)))
+    exits = filter(None, map(address_of, choices(behaviour.next_pc)))
     everywhere: list[Live] = [{at: at.mask for at in isa.locations if at.initial in inputs}]
     everywhere += (_live_at_exit(subject, address) for address in exits)
     for site in (each for each in sites if each.when == "instead" and not each.is_function):
@@ -45,7 +45,7 @@ def needs(
         live: list[Live] = [always]
         if subject.pinned.is_in_region(site.lines[0].region.start):
             live.append({at: at.mask for at in isa.registers})  # a probe or a handler may read any
-        targets = choices(own.whereto)
+        targets = choices(own.next_pc)
         if place(isa, NEXT) in targets:
             live.append(live_before(site.end))
         if place(isa, CALLER) in targets:
@@ -55,7 +55,7 @@ def needs(
 
 
 def _read_by_dead_code(subject: Subject, region: Region) -> Iterator[Live]:
-    """An instruction whose result was dead may feed the patch, and then its inputs matter."""
+    """Yield the inputs of dead instructions, since their results may now feed the patch."""
     for line in subject.lines(region.start, region.end):
         if line.role is Role.PLAIN and (instruction := line.shape.instruction):
             live = subject.analysis.live_before(line.address)
@@ -71,13 +71,13 @@ def _union(sets: Iterable[Live]) -> dict[Location, int]:
 
 
 def _live_at_exit(subject: Subject, address: int) -> dict[Location, int]:
-    """No flags are passed to another file's function."""
+    """Return what is live at an exit. No flags are passed to another file's function."""
     unread = subject.isa.status_flags if address in subject.stubs else ()
     live = subject.analysis.live_before(address)
     return {at: bits for at, bits in live.items() if at not in unread}
 
 
-def _live_at_returns(subject: Subject, site: Site) -> list[Live]:
+def _live_at_returns(subject: Subject, site: PatchSite) -> list[Live]:
     returns = subject.returns_of(site.lines[0].region)
     everything = {at: at.mask for at in subject.isa.locations}
     return [subject.analysis.live_before(line.address) for line in returns] or [everything]
@@ -88,11 +88,11 @@ def _returning(isa: Isa, behaviour: Behaviour) -> Behaviour:
     snippet = behaviour.snippet and tuple(
         jump(each.form, caller) if exit_of(each) is onward else each for each in behaviour.snippet
     )
-    [whereto] = substitute([behaviour.whereto], {onward: caller})
-    return replace(behaviour, whereto=whereto, snippet=snippet)
+    [next_pc] = substitute([behaviour.next_pc], {onward: caller})
+    return replace(behaviour, next_pc=next_pc, snippet=snippet)
 
 
-def _gives_flags(isa: Isa, snippet: Program | None, site: Site) -> bool:
+def _gives_flags(isa: Isa, snippet: Program | None, site: PatchSite) -> bool:
     """Whether the flags that a patch sets are results, and not a side effect to be undone."""
     if snippet is None:
         return True
@@ -109,7 +109,7 @@ def _gives_flags(isa: Isa, snippet: Program | None, site: Site) -> bool:
 
 
 def _with_scratch(behaviour: Behaviour, live: Live, gives_flags: bool) -> Behaviour:
-    """What it sets on purpose stays a goal even where it is dead."""
+    """Make dead state scratch, except for what the behaviour sets on purpose."""
     isa, goals = behaviour.spec.isa, dict(behaviour.spec.goals)
     for at, goal in goals.items():
         is_side_effect = behaviour.snippet is not None and at in isa.status_flags

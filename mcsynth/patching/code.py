@@ -8,7 +8,7 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import Cpu, Instruction, Isa, Program
 from ..machine.jumps import jump
-from ..machine.patching import Patching, Shelter
+from ..machine.patching import PatchFrame, Patching
 from ..proof import Proved, Refuted, Undecided, Verdict, check, prove
 from ..proof.spills import SpillingCpu
 from ..term import TRUE, all_of, eq, substitute
@@ -23,24 +23,24 @@ from .exits import (
     exit_of,
     exits_of,
     leaving,
+    next_pc_of,
     place,
     when,
-    whereto,
 )
 
 _PROOF_WORK = 20.0  # nominal seconds
 
 
 @dataclass(frozen=True)
-class Draft:
+class PatchCode:
     isa: Isa
     patching: Patching
-    shelter: Shelter
-    body: Program  # it runs inside the shelter
+    frame: PatchFrame
+    body: Program  # it runs inside the frame
 
     def program(self, address: int) -> Program:
-        """Each target has its own copy of the code that leaves the shelter."""
-        body, leave = self.body, self.patching.leave(self.shelter)
+        """Return the prologue, the body, and one copy of the epilogue for each exit."""
+        body, leave = self.body, self.patching.epilogue(self.frame)
         if leave:
             last = exit_of(body[-1])
             assert last
@@ -51,10 +51,10 @@ class Draft:
                 for index, each in enumerate(body)
             )
             body += tuple(each for at in targets for each in (*leave, leaving(self.isa, at)))
-        return self.patching.enter(self.shelter, address) + body
+        return self.patching.prologue(self.frame, address) + body
 
     def bytes_at(self, address: int) -> bytes:
-        """To go on with the old code, they run to their end."""
+        """Encode the patch. To go on with the old code, control runs off the bytes' end."""
         isa, program = self.isa, self.program(address)
         onward, caller = place(isa, NEXT), place(isa, CALLER)
         returns = caller in exits_of(program)
@@ -67,23 +67,25 @@ class Draft:
             if len(data) == size or not returns:
                 return data
 
-    def verdict(self, need: Behaviour, data: bytes, address: int) -> Verdict:
-        """Whether `data` at `address` leaves in the right state, and to the right place."""
-        isa, spec, budget = self.isa, need.spec, Budget(_PROOF_WORK)
+    def verdict(self, required: Behaviour, data: bytes, address: int) -> Verdict:
+        """Prove that `data` at `address` leaves in the right state, and to the right place."""
+        isa, spec, budget = self.isa, required.spec, Budget(_PROOF_WORK)
         try:
             program = read_back(isa, self.patching, data, address)
-            if depth := self.patching.depth(self.shelter):
-                stack, saved = isa.stack_pointer.initial, depth - self.shelter.skipped
+            if depth := self.patching.depth(self.frame):
+                stack, saved = isa.stack_pointer.initial, depth - self.frame.skipped
                 granted = replace(spec, stack_values=()).with_stack_scratch(saved)
                 spec = replace(granted, stack_values=(*spec.stack_values, stack, stack - depth))
             cpu = SpillingCpu(isa, *spec.temporaries) if spec.temporaries else Cpu(isa)
-            got = whereto(cpu.run(program))
+            got = next_pc_of(cpu.run(program))
             code = isa.codec.encode(closed(isa, program, exits_of(program)))
         except InputError as error:
             return Undecided(error.cause)
         if not isinstance(verdict := check(spec, code, budget), Proved):
             return verdict
-        [wanted] = substitute([need.whereto], {place(isa, NEXT): place(isa, address + len(data))})
+        [wanted] = substitute(
+            [required.next_pc], {place(isa, NEXT): place(isa, address + len(data))}
+        )
         same = (eq(when(wanted, target), when(got, target)) for target in choices(wanted))
         claim = all_of(same) & (cpu.is_faithful if isinstance(cpu, SpillingCpu) else TRUE)
         verdict = prove(claim, budget, spec.pre, decisions(wanted), isa.word)
@@ -93,7 +95,7 @@ class Draft:
 
 
 def read_back(isa: Isa, patching: Patching, data: bytes, address: int) -> Program:
-    """The meaning of a patch's final bytes, then a jump to their end."""
+    """Decode a patch's final bytes, and append a jump to their end."""
     indexes: dict[int | None, int] = {}
     program: list[Instruction] = []
     position = 0
