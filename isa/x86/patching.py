@@ -1,4 +1,4 @@
-"""Moving instructions to another address, and the code that shelters a patch."""
+"""Moving instructions to another address, and the prologue and epilogue of a patch."""
 
 import re
 from collections.abc import Callable

@@ -89,4 +89,4 @@ def states_before(isa: Isa, program: Program) -> list[KnownValues | None]:
 
 def stack_levels(isa: Isa, program: Program) -> list[int | None]:
     """Return the stack pointer before each instruction less its first value, where constant."""
-    return [state and state.stack_level for state in states_before(isa, program)]
+    return [state.stack_level if state else None for state in states_before(isa, program)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..machine import Cpu
+from ..ir import KnownValues
 from ..machine.flow import Role
+from ..program.listing import CALLS, ENDINGS
 from ..term import Term, offset
 from .behaviour import Behaviour
 from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_levels
@@ -84,7 +85,7 @@ def _at_call(subject: Subject) -> _FrameAddress:
 
 
 def _frame_at(subject: Subject, address: int) -> _FrameAddress | None:
-    """Without tables, it is known only at a return and before a function first uses the stack."""
+    """Return the frame address. Without tables it is known at returns and in bare prologues."""
     if row := subject.row_at(address):
         return None if row.height is None else _FrameAddress(row.base, row.height)
     line = subject.line_around(address)
@@ -96,9 +97,9 @@ def _frame_at(subject: Subject, address: int) -> _FrameAddress | None:
 
 
 def _keeps_stack(subject: Subject, line: CodeLine) -> bool:
-    if line.role is Role.PLAIN and (instruction := line.shape.instruction):
-        return subject.isa.stack_pointer not in Cpu(subject.isa).run([instruction]).written
-    return line.role in (Role.BRANCH, Role.PADDING) or subject.patching.is_landing_mark(line.data)
+    if line.role in (*CALLS, *ENDINGS, Role.INVALID):
+        return False
+    return KnownValues.at_entry(subject.isa).after(subject.decoded(line)).stack_level == 0
 
 
 def _is_function(subject: Subject, target: Term) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError, suggestion
-from ..machine import ORIGIN
+from ..machine import ORIGIN, Instruction
 from ..machine.flow import Role, Shape
 from ..program.analysis import Analysis
 from ..program.image import Section
@@ -97,6 +97,9 @@ class Subject:
         for line in map(self._line, np.flatnonzero(np.isin(listing.shape, chosen)).tolist()):
             if not line.region.section.holds_stubs:
                 yield line
+
+    def decoded(self, line: CodeLine) -> Instruction:
+        return self.isa.codec.decode_one(line.data, line.address)[1]
 
     def text(self, line: CodeLine) -> str:
         return self.patching.text(line.data, line.address)

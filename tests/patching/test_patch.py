@@ -245,6 +245,13 @@ def test_a_call_to_an_unusual_thunk_does_not_move(assembled):
         program.patch(at="site", before="inc eax")
 
 
+@pytest.mark.parametrize("jump", ["xbegin 1f", "jecxz 1f; nop dword ptr [rax]"])
+def test_an_unusual_jump_does_not_move(assembled, jump):
+    program = assembled("x64", f"site: {jump}; 1: ret")
+    with pytest.raises(InputError, match="unusual kind of jump"):
+        program.patch(at="site", before="inc eax")
+
+
 def test_a_site_without_room_is_refused(assembled):
     program = assembled("ia32", "jz site; jc 1f; site: inc eax; 1: ret")
     with pytest.raises(InputError, match="no room for a jump"):
