@@ -36,24 +36,20 @@ def patched(
     compiled = {
         site: compiler.compile(wanted[site], site.start, site.end - site.start) for site in order
     }
-    fitting = {
-        site for site, (patch_code, _) in compiled.items() if _fits(subject, site, patch_code)
-    }
+    fitting = {site for site, (code, _) in compiled.items() if _fits(subject, site, code)}
     entries = [*filter(None, map(address_of, choices(behaviour.next_pc)))]
     writer = _PatchWriter(subject, compiled)
     edits = writer.write(lay_out(subject, sites, fitting, entries))
     return writer.file(), edits
 
 
-def _fits(subject: Subject, site: PatchSite, patch_code: PatchCode) -> bool:
+def _fits(subject: Subject, site: PatchSite, code: PatchCode) -> bool:
     """Whether a patch can go in place. Go's tables fix the stack level at each address."""
     if site.when != "instead":
         return False
-    if subject.binary.foreign_table and any(
-        stack_levels(subject.isa, patch_code.program(site.start))
-    ):
+    if subject.binary.foreign_table and any(stack_levels(subject.isa, code.program(site.start))):
         return False
-    return len(patch_code.bytes_at(site.start)) <= site.end - site.start
+    return len(code.bytes_at(site.start)) <= site.end - site.start
 
 
 def _check_movable(subject: Subject, line: CodeLine) -> None:
@@ -186,9 +182,9 @@ class _PatchWriter:
         return line.goes_on
 
     def _proved(self, site: PatchSite, address: int) -> bytes:
-        patch_code, required = self._compiled[site]
-        data = patch_code.bytes_at(address)
-        if not isinstance(verdict := patch_code.verdict(required, data, address), Proved):
+        code, required = self._compiled[site]
+        data = code.bytes_at(address)
+        if not isinstance(verdict := code.verdict(required, data, address), Proved):
             raise NoCodeFound(f"the code for {site.start:#x} was not proved: {verdict.reason}")
         return data
 

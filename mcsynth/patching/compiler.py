@@ -36,42 +36,34 @@ class PatchCompiler:
         """Return proved code, of at most `room` bytes if possible, and what it was proved for."""
         if required.snippet is not None:
             with suppress(InputError):
-                patch_code, reference = self._as_written(required, required.snippet)
-                if self._size_if_proved(patch_code, reference, address) is not None:
-                    return patch_code, reference
+                code, reference = self._as_written(required, required.snippet)
+                if self._size_if_proved(code, reference, address) is not None:
+                    return code, reference
             if self._pushes(required) and self._isa.red_zone:
                 cause = "a snippet that pushes may use the stack pointer only in addresses"
                 raise self._subject.refusal(address, f"{cause}, and must give no absolute address")
-        for patch_code in self._candidates(required):
-            if (size := self._size_if_proved(patch_code, required, address)) is not None:
-                patch_code = (
-                    self._fitted(required, address, room) or patch_code
-                    if size > room > 0
-                    else patch_code
-                )
-                self._earlier += [patch_code] * (patch_code not in self._earlier)
-                return patch_code, required
+        for code in self._candidates(required):
+            if (size := self._size_if_proved(code, required, address)) is not None:
+                code = self._fitted(required, address, room) or code if size > room > 0 else code
+                self._earlier += [code] * (code not in self._earlier)
+                return code, required
         raise NoCodeFound(
             f"found no code for the site at {address:#x}; a longer --timeout may help"
         )
 
-    def _size_if_proved(
-        self, patch_code: PatchCode, required: Behaviour, address: int
-    ) -> int | None:
+    def _size_if_proved(self, code: PatchCode, required: Behaviour, address: int) -> int | None:
         try:
-            data = patch_code.bytes_at(address)
+            data = code.bytes_at(address)
         except InputError:
             return None
-        return (
-            len(data) if isinstance(patch_code.verdict(required, data, address), Proved) else None
-        )
+        return len(data) if isinstance(code.verdict(required, data, address), Proved) else None
 
     def _fitted(self, required: Behaviour, address: int, room: int) -> PatchCode | None:
         if self._cost == "size" or self._frame(required) != PatchFrame():
             return None
-        patch_code = next(self._searched(required, PatchFrame(), _FIRST_WORK, smallest=True), None)
-        size = self._size_if_proved(patch_code, required, address) if patch_code else None
-        return patch_code if size is not None and size <= room else None
+        code = next(self._searched(required, PatchFrame(), _FIRST_WORK, smallest=True), None)
+        size = self._size_if_proved(code, required, address) if code else None
+        return code if size is not None and size <= room else None
 
     def _candidates(self, required: Behaviour) -> Iterator[PatchCode]:
         yield from list(self._earlier)
