@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 import mcsynth
-from mcsynth.corpus.harvest import Harvest, Window
+from mcsynth.corpus.harvest import Harvest, HarvestedWindow
 from mcsynth.corpus.packages import fetch_programs
 from mcsynth.machine import DEFAULT_ISA, Code, find_isa
 from mcsynth.machine.emulate import emulate
@@ -22,7 +22,7 @@ from mcsynth.term import Samples
 STATES = 16
 
 
-def difference(window: Window, answer: Code) -> str | None:
+def difference(window: HarvestedWindow, answer: Code) -> str | None:
     """Where Unicorn's runs of the answer and of the original differ in what is defined."""
     spec, isa = window.spec, window.spec.isa
     original = isa.codec.encode(window.program)

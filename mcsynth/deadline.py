@@ -15,7 +15,7 @@ _GRACE = 0.25  # seconds, in which work that watches its budget ends by itself
 _TICK = 0.02
 
 
-class _Block(NamedTuple):
+class _Watched(NamedTuple):
     budget: Budget
     owner: FrameType
     safe_until: float  # in CPU time
@@ -25,7 +25,7 @@ class _Overdue(BaseException):
     """Its argument is the block to leave."""
 
 
-_blocks: list[_Block] = []  # the outermost first
+_blocks: list[_Watched] = []  # the outermost first
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def cut_off(budget: Budget, least_cpu_seconds: float = 0) -> Iterator[None]:
     if not (is_main and is_free and budget.seconds_left < float("inf")):
         yield
         return
-    block = _Block(budget, sys._getframe(2), time.process_time() + least_cpu_seconds)
+    block = _Watched(budget, sys._getframe(2), time.process_time() + least_cpu_seconds)
     depth = len(_blocks)
     try:
         _blocks.append(block)

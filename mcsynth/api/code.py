@@ -59,7 +59,7 @@ def read_code(
     fits: Callable[[Isa], object],
     keeps_frame: bool = False,
 ) -> list[GivenCode]:
-    """All for one target: the one named, or the first for which they make sense.
+    """Read all sources for one target: the one named, or the first that can read them.
 
     `fits` raises for a target that the other options rule out. Only a caller that `keeps_frame`
     is given code with a landing mark, or with a return that pops arguments.
@@ -85,7 +85,7 @@ def read_code(
 
 
 def require_same_frame(original: GivenCode, candidate: GivenCode) -> None:
-    """Only the code between the landing mark and the return is proved."""
+    """Raise unless both have the same landing mark and return, which no proof covers."""
     first, second, marks = original.snippet, candidate.snippet, original.isa.toolchain
     if first.lands and not second.lands:
         cause = f"it must start with {marks.landing_text}, as the first input does"
@@ -134,7 +134,7 @@ def _plain_bytes(source: Source, data: bytes) -> Code:
 
 
 def _without_padding(text: str, isa: Isa) -> str:
-    """`--pad` writes its no-ops as data, which the parser would refuse."""
+    """Remove the no-ops that `--pad` writes as data, which the parser would refuse."""
 
     def unless_padding(line: re.Match[str]) -> str:
         data = bytes(int(byte, 16) for byte in line[1].split(","))
@@ -176,7 +176,7 @@ def _without_landing(code: Code, isa: Isa) -> Code:
 
 
 def _counted_from_start(snippet: Snippet, isa: Isa) -> Snippet:
-    """Answers are encoded for the origin, so a listing's code must be seen to start there."""
+    """Move a listing's code to address 0, for which answers are encoded."""
     program = snippet.program
     if any(each.form.jumps and destination(each, 0) is None for each in program):
         return snippet  # it leaves, and is refused by the address that the listing shows
@@ -196,5 +196,5 @@ def _doubted(given: GivenCode, others: list[Isa]) -> GivenCode:
 
 
 def _label(snippet: Snippet) -> str:
-    """Only a function keeps its name, and only one that an assembler takes as it stands."""
+    """Return a function's name, if an assembler takes it as it stands."""
     return snippet.name if snippet.returns and re.fullmatch(_NAME, snippet.name) else ""

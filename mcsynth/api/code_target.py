@@ -10,7 +10,7 @@ _TELLING = 4  # bytes
 
 
 def likely_targets(contents: list[str | Code], fits: Callable[[Isa], object]) -> list[Isa]:
-    """Of those that fit the options, the ones that the contents show, or else all."""
+    """Return the targets that fit the options, narrowed to those that the contents show."""
     known = [*map(find_isa, sorted(targets(), key=lambda name: (name != DEFAULT_ISA, name)))]
     shown = [*{isa: 0 for each in contents for isa in known if _shows(each, isa)}]
     errors = {}
@@ -26,7 +26,7 @@ def likely_targets(contents: list[str | Code], fits: Callable[[Isa], object]) ->
 
 
 def _shows(content: str | Code, isa: Isa) -> bool:
-    """Bytes do only by a landing mark or a return that is too long to be chance."""
+    """Whether code shows a target. Bytes do so only by a landing mark or a long return."""
     if isinstance(content, str):
         return isa.codec.recognizes(content)
     opening, ending = isa.toolchain.landing_bytes, isa.toolchain.return_bytes
@@ -35,7 +35,7 @@ def _shows(content: str | Code, isa: Isa) -> bool:
 
 
 def doubt_of_target(code: Code, isa: Isa, others: list[Isa]) -> str:
-    """Bytes that another target reads as fewer instructions may well be meant for that one."""
+    """Return a remark if another target reads the bytes as fewer instructions."""
     for other in others:
         with suppress(InputError):
             if len(other.codec.decode(code).program) < len(isa.codec.decode(code).program):

@@ -54,7 +54,7 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
 
 
 def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
-    """The spec, and in words what a return was taken to mean."""
+    """Return the spec of some code under the options, and in words what was assumed."""
     isa, snippet = code.isa, code.snippet
     pre = precondition(isa, options)
     spec = lift(isa, snippet.program, lines=snippet.lines, file=code.name, pre=pre)
@@ -76,7 +76,7 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
 
 
 def _has_red_zone(code: GivenCode, spec: Spec, abi: str | None) -> bool:
-    """Windows and kernels have none, so a function must use the red zone to show that it exists."""
+    """Whether code may use the red zone. Windows and kernels have none."""
     if abi:
         return not _is_windows(abi)
     return uses_red_zone(spec) or not (code.snippet.returns or code.origin.windows)
@@ -87,7 +87,7 @@ def _is_windows(abi: str | None) -> bool:
 
 
 def _doubts(code: GivenCode) -> Iterator[str]:
-    """What an assembler takes in silence, though it is mostly an accident."""
+    """Yield a remark on each thing that an assembler accepts, but is likely an accident."""
     yield code.doubt
     if not (code.snippet.program or code.snippet.returns):
         yield f"{code.name} is meant to hold no instruction"

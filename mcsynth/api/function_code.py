@@ -33,7 +33,7 @@ def function_code(binary: Binary, name: str) -> Code:
 
 
 def _unsized(binary: Binary, section: Section) -> Iterator[Function]:
-    """Handwritten code seldom gives sizes; an exported label runs to the next."""
+    """Yield a function for each exported label, since handwritten code seldom gives sizes."""
     starts = sorted(at for at in binary.exported if section.address <= at < section.end)
     for start, end in pairwise([*starts, section.end]):
         yield Function(binary.labels.get(start, ""), start, end - start)

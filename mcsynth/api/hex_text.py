@@ -45,7 +45,7 @@ _XXD = re.compile(r"(?m)[0-9a-f]{8}(?:: (?=[a-f]{0,3}\d)[0-9a-f]{4} |  .*\|$)")
 
 
 def looks_like_hex(text: str) -> bool:
-    """Some mnemonics, such as `fadd`, are pairs of hex digits too; none of them holds a numeral."""
+    """Whether text is hex. It needs a numeral, since mnemonics such as `fadd` are hex too."""
     has_numeral, lengths = False, set()
     for token in islice(_tokens(text), _SAMPLE):
         if token["word"] and not _HEX_WORD.fullmatch(token[0]):
@@ -76,7 +76,7 @@ def hex_bytes(text: str, file: str) -> bytes:
 
 
 def _tokens(text: str, has_comments: bool = False) -> Iterator[re.Match[str]]:
-    """A semicolon separates if only hex follows it, unless the file `has_comments`."""
+    """Split hex text. A semicolon separates if only hex follows, unless it `has_comments`."""
     for token in _TOKEN.finditer(text):
         if token["word"] or token["string"]:
             yield token
@@ -95,7 +95,7 @@ def _word(word: str) -> bytes | None:
 
 
 def _string(literal: str) -> bytes | None:
-    """Python prints some bytes as characters. In other strings, one may be meant to separate."""
+    """Return the bytes of a string literal. Only Python's may hold plain characters."""
     if not literal.startswith("b") and not _ESCAPES.fullmatch(literal):
         return None
     try:

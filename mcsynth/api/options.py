@@ -59,7 +59,7 @@ def _require_number(name: str, value: Any) -> None:
 
 
 def checked_cost(cost: CostLike) -> CostLike:
-    """Not an `InputError`, which the search takes for a program that cannot be encoded."""
+    """Wrap a cost function so that a result that is no number raises `TypeError`."""
     if not callable(cost):
         return str(cost)
 
@@ -73,7 +73,7 @@ def checked_cost(cost: CostLike) -> CostLike:
 
 
 def time_left(timeout: float | None, start: float) -> float | None:
-    """A short time-out is not used up by loading the target, but long reading counts."""
+    """Return what is left of a time-out. Loading the target is free, but reading counts."""
     return timeout and max(0, timeout - max(0, since(start) - _SECONDS_TO_LOAD))
 
 

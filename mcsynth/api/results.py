@@ -40,7 +40,7 @@ class Listing:
 
     @property
     def program(self) -> Program:
-        """Without the final return. An early return is a jump to the end."""
+        """Return the instructions without the final return. An early one is a jump to the end."""
         return self._decoded().program
 
     def _decoded(self) -> Snippet:
@@ -75,7 +75,7 @@ class Listing:
 
     @property
     def instructions(self) -> int:
-        """Padding is not counted."""
+        """Return the number of instructions, not counting padding."""
         return self.lands + len(self.program) + bool(self._ending)
 
     @property
@@ -139,7 +139,7 @@ def _relocation(relocation: Relocation, start: int) -> Record:
 
 @dataclass(frozen=True)
 class Result:
-    """`message` says why the status is not ok, and what would help."""
+    """The result for one input. `message` says why the status is not ok."""
 
     input: str
     status: Status
@@ -154,7 +154,7 @@ class Result:
         return self.status == "ok"
 
     def __bool__(self) -> bool:
-        """So that `if verify(...)` cannot take a refutation for a proof."""
+        """Only an ok result is true, so `if verify(...)` cannot pass on a refutation."""
         return self.ok
 
     def records(self) -> list[Record]:
@@ -177,7 +177,7 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Synthesized(Result):
-    """Every answer is proved, and the cheapest comes first. `optimal` is a separate claim."""
+    """The result of a search. Every answer is proved, and the cheapest comes first."""
 
     answers: tuple[Listing, ...] = ()
     cost_name: str = ""
@@ -233,7 +233,7 @@ class Optimized(Synthesized):
 
     @property
     def saving(self) -> float:
-        """In the chosen cost."""
+        """Return the gain in the chosen cost."""
         return self.original.cost - self.best.cost if self.original and self.answers else 0
 
     def _record(self) -> Record:
@@ -250,7 +250,7 @@ class Optimized(Synthesized):
 
 @dataclass(frozen=True, kw_only=True)
 class Verified(Result):
-    """If refuted, `message` says what goes wrong when the code starts from the counterexample."""
+    """The result of `verify`. If refuted, `message` says what the counterexample shows."""
 
     candidate: Listing | None = None  # none if the time ran out before it was read
     inputs: tuple[tuple[str, int, int], ...] = ()  # name, initial value and width
@@ -270,7 +270,7 @@ class Verified(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Lifted(Result):
-    """It can be given wherever a spec is wanted."""
+    """The result of `lift`. It can be given wherever a spec is wanted."""
 
     spec: str
 

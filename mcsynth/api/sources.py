@@ -24,7 +24,7 @@ class Z3Expression(Protocol):
 
 @dataclass(frozen=True)
 class Source:
-    """The file `name`, unless `data` is given. `function` picks one function of it."""
+    """An input: the file `name`, unless `data` is given. `function` picks a function of it."""
 
     name: str
     data: bytes | None = None
@@ -40,7 +40,7 @@ class Source:
         return f"{self.name}:{self.function}" if self.function else self.name
 
     def loaded(self) -> Source:
-        """The same with its data, since a pipe can be read only once."""
+        """Return the source with its data read, since a pipe can be read only once."""
         return replace(self, data=self.read())
 
     def read(self) -> bytes:
@@ -93,7 +93,7 @@ def as_source(given: SpecLike | CodeLike, function: str | None = None) -> Source
 
 
 def _is_path(text: str) -> bool:
-    """One line that ends in a suffix such as .smt2 or .s, or one word with a slash."""
+    """Whether a string names a file: it has a known suffix, or is one word with a slash."""
     if "\n" in text or "\0" in text or _OPENS_SPEC.match(text):
         return False
     has_suffix = Source(text).suffix in {*_CODE_SUFFIXES, ".smt2"}
@@ -101,7 +101,7 @@ def _is_path(text: str) -> bool:
 
 
 def z3_text(given: object) -> str:
-    """z3py formulas, or a solver's, with their declarations: these tell symbols and widths."""
+    """Return z3py formulas, or a solver's assertions, as SMT-LIB with their declarations."""
     import z3
 
     formulas = given.assertions() if isinstance(given, z3.Solver) else given

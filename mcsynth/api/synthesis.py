@@ -53,7 +53,7 @@ def synthesize(
 def synthesize_read(
     name: str, file: SpecFile, cost: CostLike, options: SearchOptions, start: float
 ) -> Synthesized:
-    """For a spec whose reading began at the time `start`."""
+    """Synthesize a spec that is read already. Its time-out counts from `start`."""
     features = [*split_names(options.get("features") or ()), file.info.get("features", "")]
     options = options | {"features": features, "timeout": time_left(options.get("timeout"), start)}
     return Synthesized(name, **_search(file.spec, cost, options), seconds=since(start))
@@ -134,7 +134,7 @@ def _with_rule(
 def _search(
     spec: Spec, cost: CostLike, options: SearchOptions, original: Listing | None = None
 ) -> dict[str, Any]:
-    """The fields of a `Synthesized`. Answers get the label and return of the `original`."""
+    """Search, and return the fields of a `Synthesized`. Answers keep the original's frame."""
     from ..search import Settings  # it takes a while, and bad input is refused sooner
 
     frame = original or Listing(spec.isa, Code(b""), 0)
@@ -200,7 +200,7 @@ def _outcome(spec: Spec, settings: Settings, original: Listing | None, no_cache:
 def _stays(
     original: Listing, answers: list[Listing], max_bytes: int | None, max_cost: float | None
 ) -> bool:
-    """Code that meets the limits is changed only for a gain."""
+    """Whether the original is the answer: it meets the limits, and nothing is cheaper."""
     fits = original.bytes <= (math.inf if max_bytes is None else max_bytes)
     cheap = max_cost is None or original.cost <= max_cost
     gains = (_price(answer) < _price(original) for answer in answers)

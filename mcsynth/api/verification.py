@@ -92,14 +92,14 @@ def _read_pair(
 
 
 def _with_function_where_found(*sources: Source) -> list[Source]:
-    """One of the two may be a whole file, and the other a spec or just the function's code."""
+    """Apply `--function` only to the inputs that have that function, if any has."""
     if not any(each.may_hold_function() for each in sources):
         return list(sources)
     return [each if each.may_hold_function() else replace(each, function=None) for each in sources]
 
 
 def _inputs(state: Valuation, spec: Spec) -> tuple[tuple[str, int, int], ...]:
-    """Registers and flags in the target's order, then symbols and undefined values."""
+    """List a counterexample's registers and flags in order, then its other values."""
     order = {location.initial: index for index, location in enumerate(spec.isa.locations)}
     leaves = sorted(state.values, key=lambda leaf: (order.get(leaf, len(order)), leaf.name))
     return tuple((leaf.name, state.values[leaf], leaf.width) for leaf in leaves)

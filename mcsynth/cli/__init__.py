@@ -10,7 +10,7 @@ from ..interrupts import Terminated, listen, stop_listening
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Without `arguments` it is the whole process, and so takes charge of its signals."""
+    """Run a command. Without `arguments` it is the whole process, and handles signals."""
     if arguments is not None:
         return _run(arguments)
     # NumPy would start a thread for each core, for linear algebra that is never used.
@@ -37,14 +37,14 @@ def _run(arguments: list[str]) -> None:
 
 
 def _skip_last_collection() -> None:
-    """It takes a quarter of a short run, and a second once LIEF is loaded."""
+    """Skip the garbage collection at exit, which takes a quarter of a short run."""
     gc.freeze()
     if lief := sys.modules.get("lief"):
         lief.disable_leak_warning()
 
 
 def _end_by(number: int, remark: str) -> None:
-    """A shell leaves a loop only if the signal itself has ended the command."""
+    """End the process by a signal, since only that makes a shell leave its loop."""
     with suppress(OSError):
         os.write(2, f"{remark}\n".encode())
     signal.signal(number, signal.SIG_DFL)

@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from ..errors import explanation
+from .options import with_groups
 from .terminal import drop_output, log_to_terminal
 
-# Each is a module of this package with a function `register(app)`.
+# Each is a module of this package with a `command`: a function, or a Typer of several.
 COMMANDS = (
     "synth",
     "opt",
@@ -51,7 +52,11 @@ def _app(arguments: list[str]) -> typer.Typer:
     )
     # Only the command that runs is imported.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        import_module(f".{name}".replace("-", "_"), __package__).register(app)
+        command = import_module(f".{name}".replace("-", "_"), __package__).command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(with_groups(command))
     return app
 
 

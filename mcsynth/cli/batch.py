@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..files import check_destinations, is_stream, write_atomically
 from ..parallel import INTERRUPTED, Lost, open_executor
 from .formats import Formatter, code_formatter, json_lines
-from .options import CodeDestination, Destination, Search
+from .options import CodeDestination, Destination, SearchArguments
 from .remarks import remarks
 from .terminal import write_output
 
@@ -25,11 +25,11 @@ EXIT_STATUS = {"ok": 0, "refuted": 1, "none": 1, "error": 2, "undecided": 3}
 def search_each(
     call: Callable[..., Result],
     sources: Sequence[Source],
-    search: Search,
+    search: SearchArguments,
     destination: CodeDestination,
     **options: Any,
 ) -> NoReturn:
-    """Several inputs share the processes between them; one input has them all."""
+    """Run a search on each input. Several inputs share the cores, and one has them all."""
     formatter = code_formatter(destination, several=len(sources) > 1 or search.count > 1)
     options |= vars(search) | {"jobs": max(1, search.jobs // len(sources))}
     run_each(partial(call, **options), sources, formatter, destination, search.jobs)
@@ -82,6 +82,6 @@ def _results(
 
 
 def _readable_anywhere(source: Source) -> Source:
-    """A worker does not have our pipes, such as those of a shell's `<(...)`."""
+    """Read a pipe now, such as a shell's `<(...)`, since no worker can open it."""
     is_ours = source.data is None and is_stream(source.name)
     return source.loaded() if is_ours else source

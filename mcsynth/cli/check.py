@@ -6,15 +6,11 @@ import typer
 from .. import api
 from .batch import run_each
 from .formats import verdict
-from .options import Destination, Jobs, NoCache, file_source, option, with_groups
+from .options import Destination, Jobs, NoCache, file_source, option
 from .whole_files import Deadline
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(check))
-
-
-def check(
+def command(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The binary that you trust.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its rewrite.")],
     certificate: Annotated[str, option("--certificate", "FILE", "What rewrite wrote with it.")],

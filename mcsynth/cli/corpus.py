@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..corpus.report import Case, baseline_of, junit_report, read_baseline
-from ..corpus.run import Plan, find_specs, run_cases, shipped_tier
+from ..corpus.report import CaseResult, baseline_of, junit_report, read_baseline
+from ..corpus.run import CorpusSettings, find_specs, run_cases, shipped_tier
 from ..errors import InputError
 from ..files import Output, check_destinations, printable, write_together
 from ..machine import DEFAULT_ISA, find_isa
@@ -30,14 +30,10 @@ from .terminal import write_output
 
 log = logging.getLogger("mcsynth")
 
-
-def register(app: typer.Typer) -> None:
-    corpus = typer.Typer(no_args_is_help=True, help="Specs from real programs; regression runs.")
-    corpus.command()(build)
-    corpus.command()(with_groups(run))
-    app.add_typer(corpus, name="corpus")
+command = typer.Typer(no_args_is_help=True, help="Specs from real programs; regression runs.")
 
 
+@command.command()
 def build(
     folder: Annotated[Path, option("--output -o", "DIR", "Where the tiers go.")] = Path("corpus"),
     isa: Isa = None,
@@ -52,6 +48,8 @@ def build(
     build_corpus(target, fetch_programs(target.name), folder, count=count, seed=seed)
 
 
+@command.command()
+@with_groups
 def run(
     destination: Destination,
     folder: Annotated[
@@ -82,7 +80,7 @@ def run(
     read = [*specs.values(), *([baseline] if baseline and not update_baseline else [])]
     check_destinations([*map(str, read)], [path for path in written if path])
     earlier = read_baseline(baseline) if baseline and not update_baseline else {}
-    plan = Plan(earlier, isa, cost, timeout, features)
+    plan = CorpusSettings(earlier, isa, cost, timeout, features)
     cases = _with_progress(run_cases(specs, plan, jobs), len(specs))
     report = json_lines(case.record() for case in cases) if destination.json else _table(cases)
     was_interrupted = any(case.result.interrupted for case in cases)
@@ -105,7 +103,7 @@ def run(
     raise typer.Exit(int(bool(failed) and not update_baseline))
 
 
-def _with_progress(cases: Iterable[Case], total: int) -> list[Case]:
+def _with_progress(cases: Iterable[CaseResult], total: int) -> list[CaseResult]:
     if not (sys.stderr and sys.stderr.isatty()):
         return list(cases)
     from rich.console import Console
@@ -114,7 +112,7 @@ def _with_progress(cases: Iterable[Case], total: int) -> list[Case]:
     return list(track(cases, "Synthesizing", total, console=Console(stderr=True), transient=True))
 
 
-def _table(cases: Sequence[Case]) -> bytes:
+def _table(cases: Sequence[CaseResult]) -> bytes:
     rows: list[tuple[str, ...]] = [
         ("case", "status", "cost", "expected", "baseline", "seconds", "")
     ]
@@ -129,7 +127,7 @@ def _table(cases: Sequence[Case]) -> bytes:
     return text_lines(layout.format(*map(printable, row), width=width).rstrip() for row in rows)
 
 
-def _summary(cases: Sequence[Case]) -> str:
+def _summary(cases: Sequence[CaseResult]) -> str:
     times, failures = [case.got.seconds for case in cases], sum(bool(c.failure) for c in cases)
     summary = f"{sum(not case.missed for case in cases)} of {len(cases)} as expected, "
     summary += f"{failures} failed; median {median(times):.3f} s, worst {max(times):.3f} s"

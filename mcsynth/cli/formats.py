@@ -17,7 +17,7 @@ _BY_SUFFIX: dict[str, FormatName] = {".bin": "bin", ".hex": "hex", ".c": "c", ".
 
 
 def text_lines(lines: Iterable[str]) -> bytes:
-    """Each stays one line, whatever the names in it hold."""
+    """Join lines into bytes, with unprintable characters escaped."""
     return "".join(printable(line) + "\n" for line in lines).encode()
 
 
@@ -26,7 +26,7 @@ def json_lines(records: Iterable[object]) -> bytes:
 
 
 def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
-    """With `several` programs, a comment says where each one comes from."""
+    """Return the formatter for code. With `several` programs, each names its input."""
     suffix = destination.file.suffix.lower() if destination.file else ""
     form = destination.format or _BY_SUFFIX.get(suffix, "intel")
     if form == "bin" and several and not destination.json:
@@ -62,7 +62,7 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
 
 
 def _c_array(listing: Listing, name: str, title: str) -> list[str]:
-    """A string, because C has no empty list of initializers."""
+    """Return code as a C string, since C has no empty list of initializers."""
     comments = [f"from {title}", *listing.asm]
     literal = "".join(f"\\x{byte:02x}" for byte in listing.data)
     return [

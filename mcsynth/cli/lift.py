@@ -7,14 +7,10 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
 from .batch import run_each
-from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout, with_groups
+from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(lift))
-
-
-def lift(
+def command(
     call: typer.Context,
     code: CodeInputs,
     context: Context,

@@ -4,18 +4,21 @@ import typer
 
 from ..api import optimize
 from .batch import search_each
-from .options import CodeDestination, CodeInputs, Context, Cost, Search, option, with_groups
+from .options import (
+    CodeDestination,
+    CodeInputs,
+    Context,
+    Cost,
+    SearchArguments,
+    option,
+)
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(opt))
-
-
-def opt(
+def command(
     call: typer.Context,
     code: CodeInputs,
     context: Context,
-    search: Search,
+    search: SearchArguments,
     destination: CodeDestination,
     cost: Cost = "speed",
     generalize: Annotated[

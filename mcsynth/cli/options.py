@@ -1,7 +1,7 @@
 """Options that several commands share, in groups.
 
 A command takes a group as one parameter, and `with_groups` spreads it into options. The fields
-of `Context` and `Search` are the Python API's keywords, so `**vars(group)` passes them on.
+of `Context` and `SearchArguments` are the Python API's keywords, so `**vars(group)` passes them on.
 """
 
 import inspect
@@ -81,7 +81,7 @@ class Context:
 
 
 @dataclass
-class Search:
+class SearchArguments:
     """What to look for, and how hard."""
 
     features: Features = None
@@ -132,7 +132,7 @@ class CodeInputs:
     ] = None
 
     def sources(self, command_line: list[str]) -> list[Source]:
-        """In the order of the command line, which its parser does not keep for -e."""
+        """Return the inputs in the order of the command line, which Typer loses for -e."""
         if (self.files or []).count("-") > 1:
             raise InputError("standard input can be read only once")
         given = [(name, file_source(name, self.function)) for name in self.files or ()]

@@ -29,11 +29,7 @@ from .whole_files import Deadline
 _WHAT = "SPEC|CODE"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(patch)
-
-
-def patch(
+def command(
     binary: Annotated[str, typer.Argument(metavar="BINARY", help="An ELF program or library.")],
     at: Annotated[
         list[str] | None, option("--at", "PLACE", "ADDRESS, ADDRESS..END or SYMBOL[+OFFSET].")

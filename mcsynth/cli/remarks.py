@@ -14,7 +14,7 @@ def remarks(result: Result) -> list[str]:
 
 @singledispatch
 def outcome(result: Result, head: str) -> list[str]:
-    """Commands with results of their own register them here."""
+    """Return the remarks on a result. Each type of result registers its own."""
     return [f"{head} {result.status}" + f": {result.message}" * bool(result.message)]
 
 

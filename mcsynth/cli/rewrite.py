@@ -6,15 +6,11 @@ import typer
 
 from .. import api
 from .batch import run_each
-from .options import Destination, Json, file_source, option, output_option, with_groups
+from .options import Destination, Json, file_source, option, output_option
 from .whole_files import FileSearch
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(rewrite))
-
-
-def rewrite(
+def command(
     file: Annotated[str, typer.Argument(metavar="FILE", help="An assembly file or an ELF file.")],
     output: Annotated[Path, output_option("--output -o", "OUT", "Write the new file here.")],
     search: FileSearch,

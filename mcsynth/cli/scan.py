@@ -5,15 +5,11 @@ import typer
 
 from .. import api
 from .batch import run_each
-from .options import Destination, file_source, with_groups
+from .options import Destination, file_source
 from .whole_files import FileSearch, table
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(scan))
-
-
-def scan(
+def command(
     binaries: Annotated[list[str], typer.Argument(metavar="BINARY...", help="ELF or PE files.")],
     search: FileSearch,
     destination: Destination,

@@ -3,15 +3,11 @@ from typing import Annotated
 import typer
 
 from ..api import routines
-from .options import CodeDestination, CodeInputs, option, with_groups
+from .options import CodeDestination, CodeInputs, option
 from .routines import Rebuilding, rebuild_each
 
 
-def register(app: typer.Typer) -> None:
-    app.command("slice")(with_groups(slice_code))
-
-
-def slice_code(
+def command(
     call: typer.Context,
     code: CodeInputs,
     rebuilding: Rebuilding,

@@ -4,19 +4,22 @@ import typer
 
 from ..api import synthesize
 from .batch import search_each
-from .options import CodeDestination, Context, Cost, Search, file_source, option, with_groups
+from .options import (
+    CodeDestination,
+    Context,
+    Cost,
+    SearchArguments,
+    file_source,
+    option,
+)
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(synth))
-
-
-def synth(
+def command(
     specs: Annotated[
         list[str], typer.Argument(metavar="SPEC...", help="SMT-LIB files, or - for standard input.")
     ],
     context: Context,
-    search: Search,
+    search: SearchArguments,
     destination: CodeDestination,
     cost: Cost = "length",
     branches: Annotated[

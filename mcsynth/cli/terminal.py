@@ -21,7 +21,7 @@ def write_output(data: bytes) -> None:
 
 
 def drop_output() -> None:
-    """Whatever could not be written; or Python would try again, and complain, as it ends."""
+    """Drop output that could not be written, or Python would complain of it at exit."""
     try:
         _bytes_of(sys.stdout).flush()
     except OSError:
@@ -36,7 +36,7 @@ def _bytes_of(stream: TextIO | None) -> BinaryIO:
 
 
 class _Remarks(logging.Handler):
-    """A message is one line of text, whatever the names in it hold. Only a bug's report is not."""
+    """Logs each message to standard error as one line, unless it reports a bug."""
 
     def emit(self, record: logging.LogRecord) -> None:
         lines = self.format(record).split("\n") if record.exc_info else [record.getMessage()]

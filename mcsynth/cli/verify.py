@@ -6,14 +6,10 @@ from .. import api
 from ..errors import InputError
 from .batch import run_each
 from .formats import verdict
-from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout, with_groups
+from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(with_groups(verify))
-
-
-def verify(
+def command(
     call: typer.Context,
     code: CodeInputs,
     context: Context,

@@ -7,10 +7,6 @@ from ..api.warm_up import warm_up
 from .options import option
 
 
-def register(app: typer.Typer) -> None:
-    app.command("warm-up")(command)
-
-
 def command(
     isa: Annotated[str | None, option("--isa", "NAME", "For this target alone.")] = None,
 ) -> None:

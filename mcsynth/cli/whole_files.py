@@ -13,7 +13,7 @@ Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this lon
 
 @dataclass
 class FileSearch:
-    """The fields are the Python API's keywords."""
+    """The options of `scan` and `rewrite`, named as the Python API's keywords."""
 
     isa: Isa = None
     cost: Cost = "speed"

@@ -13,8 +13,8 @@ from ..errors import InputError
 from ..files import Output, read_file, reporting, write_together
 from ..machine import Isa
 from ..spec import write_spec
-from .harvest import Harvest, Window
-from .packages import Origin
+from .harvest import Harvest, HarvestedWindow
+from .packages import PackagedProgram
 from .report import table_as_json
 
 log = logging.getLogger("mcsynth")
@@ -26,9 +26,9 @@ _RANDOM_LENGTHS = range(1, 31)
 
 
 def build_corpus(
-    isa: Isa, origins: Sequence[Origin], folder: Path, *, count: int = 500, seed: int = 0
+    isa: Isa, origins: Sequence[PackagedProgram], folder: Path, *, count: int = 500, seed: int = 0
 ) -> None:
-    """The same programs and seed give the same files. `count` is the size of the random tier."""
+    """Write both tiers, with `count` specs in the random one. A seed repeats them exactly."""
     harvest, random = Harvest(isa, origins), Random(seed)
     log.info("counting sequences among %d instructions", len(harvest))
     paper = {
@@ -39,7 +39,7 @@ def build_corpus(
     _write_tier(folder / isa.name / "paper", paper, harvest)
     if not count:
         return
-    drawn: dict[str, Window] = {}
+    drawn: dict[str, HarvestedWindow] = {}
     for kind, share in (("arithmetic", count // 2), ("any", count - count // 2)):
         taken = [*paper.values(), *drawn.values()]
         draws = harvest.draw(_RANDOM_LENGTHS, random, arithmetic=kind == "arithmetic", unlike=taken)
@@ -48,7 +48,7 @@ def build_corpus(
     _write_tier(folder / isa.name / "random", drawn, harvest)
 
 
-def _write_tier(folder: Path, windows: Mapping[str, Window], harvest: Harvest) -> None:
+def _write_tier(folder: Path, windows: Mapping[str, HarvestedWindow], harvest: Harvest) -> None:
     with reporting("create", folder):
         folder.mkdir(parents=True, exist_ok=True)
     files = [Output(folder / f"{name}.smt2", _spec_text(each)) for name, each in windows.items()]
@@ -75,7 +75,7 @@ def _write_tier(folder: Path, windows: Mapping[str, Window], harvest: Harvest) -
     log.info("wrote %d specs to %s", len(rows), folder)
 
 
-def _spec_text(window: Window) -> bytes:
+def _spec_text(window: HarvestedWindow) -> bytes:
     return f"(set-info :expect-cost {len(window.program)})\n{write_spec(window.spec)}".encode()
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..machine import Code, Isa, Program
 from ..spec import Spec, lift
-from .packages import Origin
+from .packages import PackagedProgram
 from .survey import survey_file
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -22,8 +22,8 @@ _TRIES_PER_LENGTH = 50
 
 
 @dataclass(frozen=True)
-class Window:
-    origin: Origin
+class HarvestedWindow:
+    origin: PackagedProgram
     address: int
     data: bytes
     program: Program
@@ -34,7 +34,7 @@ class Window:
 class Harvest:
     """Some programs' instructions, one program after another."""
 
-    def __init__(self, isa: Isa, origins: Sequence[Origin]) -> None:
+    def __init__(self, isa: Isa, origins: Sequence[PackagedProgram]) -> None:
         self.isa, self.origins = isa, origins
         self._surveys = [survey_file(origin.path, isa) for origin in origins]
         self._bounds = np.cumsum([0, *(len(each.shape) for each in self._surveys)])
@@ -45,8 +45,8 @@ class Harvest:
     def __len__(self) -> int:
         return len(self._shapes)
 
-    def most_frequent(self, length: int, count: int) -> list[Window]:
-        """Constants are ignored in counting; each sequence is shown by its first occurrence."""
+    def most_frequent(self, length: int, count: int) -> list[HarvestedWindow]:
+        """Return the first occurrence of each of the commonest sequences, ignoring constants."""
         starts = np.flatnonzero(self._room >= length)
         hashes = np.zeros(len(starts), np.uint64)
         for step in range(length):
@@ -55,8 +55,8 @@ class Harvest:
         ranked = starts[first[np.argsort(-counts, kind="stable")]]
         return list(islice(filter(None, (self._window(int(at), length) for at in ranked)), count))
 
-    def frequency(self, window: Window) -> int:
-        """How often its sequence occurs, with any constants."""
+    def frequency(self, window: HarvestedWindow) -> int:
+        """Count the occurrences of a window's sequence, with any constants."""
         length, shapes = len(window.program), self._shapes
         starts = np.flatnonzero(shapes == shapes[window.position])
         starts = starts[self._room[starts] >= length]
@@ -70,8 +70,8 @@ class Harvest:
         random: Random,
         *,
         arithmetic: bool = False,
-        unlike: Sequence[Window] = (),
-    ) -> Iterator[Window]:
+        unlike: Sequence[HarvestedWindow] = (),
+    ) -> Iterator[HarvestedWindow]:
         """Windows that differ in more than their constants, until none is left.
 
         Each length is as likely as any other, and so is each program, whatever its size. In an
@@ -107,8 +107,8 @@ class Harvest:
     def _sequence(self, start: int, length: int) -> bytes:
         return self._shapes[start : start + length].tobytes()
 
-    def _window(self, position: int, length: int) -> Window | None:
-        """None if it cannot be lifted, as when it reads an undefined flag."""
+    def _window(self, position: int, length: int) -> HarvestedWindow | None:
+        """Return the window at a position, or None if it cannot be lifted."""
         which = int(self._bounds.searchsorted(position, side="right")) - 1
         survey, start = self._surveys[which], position - int(self._bounds[which])
         address, data = int(survey.address[start]), survey.bytes_of(start, length)
@@ -117,4 +117,4 @@ class Harvest:
             spec = lift(self.isa, program)
         except InputError:
             return None
-        return Window(self.origins[which], address, data, program, spec, position)
+        return HarvestedWindow(self.origins[which], address, data, program, spec, position)

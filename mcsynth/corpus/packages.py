@@ -45,7 +45,7 @@ _OTHERS = {
 
 
 @dataclass(frozen=True)
-class Origin:
+class PackagedProgram:
     """One program of one build of a package."""
 
     package: str
@@ -53,7 +53,7 @@ class Origin:
     path: Path
 
 
-def fetch_programs(isa: str, *, outside: bool = False) -> list[Origin]:
+def fetch_programs(isa: str, *, outside: bool = False) -> list[PackagedProgram]:
     """The programs of the corpus, or those outside it. Each is downloaded once."""
     if not (suite := find_isa(isa).toolchain.debian):
         raise InputError(f"no programs are known for {isa}")
@@ -65,11 +65,11 @@ def fetch_programs(isa: str, *, outside: bool = False) -> list[Origin]:
         with reporting("download into it", folder):
             _download(missing, suite.architecture, folder)
     paths = {name: max(folder.glob(f"{name}/*/*")) for name in wanted}
-    return [Origin(name, path.parent.name, path) for name, path in paths.items()]
+    return [PackagedProgram(name, path.parent.name, path) for name, path in paths.items()]
 
 
 def download_packages(names: Collection[str], architecture: str, folder: Path) -> None:
-    """Puts their archives in `folder`."""
+    """Download the archives of some Debian packages into `folder`."""
     log.info("downloading %s for %s", ", ".join(names), architecture)
     (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
     # With lists of its own, apt needs no privileges and leaves the system as it is.

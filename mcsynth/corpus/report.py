@@ -19,15 +19,15 @@ BASELINE_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Record:
+class CaseScore:
     """How a case ended, or how it should end."""
 
     status: str = "ok"
     cost: float | None = None
     seconds: float = 0.0
 
-    def shortfall(self, wanted: Record) -> str:
-        """What this lacks beside `wanted`; empty if nothing. Time never counts."""
+    def shortfall(self, wanted: CaseScore) -> str:
+        """Say how this falls short of `wanted`, if it does. Time never counts."""
         if self.status != wanted.status:
             return f"the status is {self.status}, not {wanted.status}"
         if self.cost is not None and wanted.cost is not None and self.cost > wanted.cost:
@@ -36,17 +36,17 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseResult:
     name: str
     result: Result
-    expected: Record
-    earlier: Record | None = None  # in the baseline
+    expected: CaseScore
+    earlier: CaseScore | None = None  # in the baseline
     exists: bool = True
 
     @property
-    def got(self) -> Record:
+    def got(self) -> CaseScore:
         cost = self.result.cost if isinstance(self.result, Synthesized) else None
-        return Record(self.result.status, cost, round(self.result.seconds, 3))
+        return CaseScore(self.result.status, cost, round(self.result.seconds, 3))
 
     @property
     def missed(self) -> str:
@@ -75,12 +75,12 @@ class Case:
 
 
 def table_as_json(version: int, cases: Mapping[str, Mapping[str, object]]) -> bytes:
-    """A line for each case, so that a change reads well as a diff."""
+    """Return JSON with a line for each case, so that a change reads well as a diff."""
     rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(row)}" for name, row in cases.items())
     return f'{{"version": {version}, "cases": {{\n{rows}\n}}}}\n'.encode()
 
 
-def read_baseline(path: Path) -> dict[str, Record]:
+def read_baseline(path: Path) -> dict[str, CaseScore]:
     data = read_file(path)
     try:
         document = json.loads(data)
@@ -94,22 +94,22 @@ def read_baseline(path: Path) -> dict[str, Record]:
         raise InputError(f"this is not a baseline: {error}", str(path)) from None
 
 
-def _recorded(name: str, row: Mapping[str, Any]) -> Record:
-    """A status or cost that nothing can be compared with would excuse every loss."""
+def _recorded(name: str, row: Mapping[str, Any]) -> CaseScore:
+    """Read a row of a baseline. A value that cannot be compared is an error."""
     status, cost, seconds = row["status"], row["cost"], row["seconds"]
     numbers = (0 if cost is None else cost, seconds)
     are_finite = all(type(each) in (int, float) and math.isfinite(each) for each in numbers)
     if status not in get_args(Status) or not are_finite:
         raise ValueError(f"{name} has the status {status!r}, cost {cost!r} and seconds {seconds!r}")
-    return Record(status, cost, seconds)
+    return CaseScore(status, cost, seconds)
 
 
-def baseline_of(cases: Sequence[Case]) -> bytes:
+def baseline_of(cases: Sequence[CaseResult]) -> bytes:
     rows = {case.name: vars(case.got) for case in cases if case.exists}
     return table_as_json(BASELINE_VERSION, rows)
 
 
-def junit_report(suite_name: str, cases: Sequence[Case]) -> bytes:
+def junit_report(suite_name: str, cases: Sequence[CaseResult]) -> bytes:
     suite = ElementTree.Element(
         "testsuite",
         name=printable(suite_name),

@@ -22,8 +22,8 @@ from ..errors import InputError
 from ..files import is_stream, reporting
 from ..parallel import INTERRUPTED, Lost, open_executor
 from ..spec.script import read_info
-from ..spec.syntax import Source as Script
-from .report import Case, Record
+from ..spec.syntax import SpecText
+from .report import CaseResult, CaseScore
 
 
 def shipped_tier(isa: str, tier: str) -> Path:
@@ -34,7 +34,7 @@ def shipped_tier(isa: str, tier: str) -> Path:
 
 
 def find_specs(folder: Path) -> dict[str, Path]:
-    """By their names within the folder, which do not change when the folder moves."""
+    """Return the specs under a folder, by their relative paths without the suffix."""
     if not folder.is_dir():
         raise InputError("this is not a folder", str(folder))
     specs: dict[str, Path] = {}
@@ -52,7 +52,7 @@ def find_specs(folder: Path) -> dict[str, Path]:
 
 def _files_under(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
-        """Or the cases of a folder that cannot be read would pass unseen."""
+        """Fail the run, since the cases of an unreadable folder would pass unseen."""
         with reporting("read", error.filename):
             raise error
 
@@ -61,16 +61,18 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class Plan:
-    baseline: Mapping[str, Record]
+class CorpusSettings:
+    baseline: Mapping[str, CaseScore]
     isa: str | None = None
     cost: str = "length"
     timeout: float | None = None
     features: list[str] | None = None
 
 
-def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[Case]:
-    """Every case, in order. Those that are gone from the folder, or cut off by Ctrl-C, are lost."""
+def run_cases(
+    specs: Mapping[str, Path], plan: CorpusSettings, jobs: int = 1
+) -> Iterator[CaseResult]:
+    """Yield each case's result in order. One that is gone, or cut off by Ctrl-C, fails."""
     work = partial(_run_case, plan)
     with open_executor(min(jobs, len(specs))) as executor:
         done = executor.map(work, specs.items(), was_interrupted=lambda c: c.result.interrupted)
@@ -79,17 +81,17 @@ def run_cases(specs: Mapping[str, Path], plan: Plan, jobs: int = 1) -> Iterator[
             if isinstance(case, Lost):
                 stopped = executor.interrupted
                 result = Result(name, "undecided", message=case.message, interrupted=stopped)
-                case = Case(name, result, Record(), plan.baseline.get(name))
+                case = CaseResult(name, result, CaseScore(), plan.baseline.get(name))
             yield case
     for name, earlier in plan.baseline.items():
         if name not in specs:
             gone = Result(name, "error", message="it is in the baseline but not in the folder")
-            yield Case(name, gone, Record(), earlier, exists=False)
+            yield CaseResult(name, gone, CaseScore(), earlier, exists=False)
 
 
-def _run_case(plan: Plan, entry: tuple[str, Path]) -> Case:
+def _run_case(plan: CorpusSettings, entry: tuple[str, Path]) -> CaseResult:
     name, path = entry
-    expected, earlier = Record(), plan.baseline.get(name)
+    expected, earlier = CaseScore(), plan.baseline.get(name)
 
     def synthesize(source: Source) -> Result:
         nonlocal expected  # known even if the rest of the spec is refused
@@ -106,24 +108,24 @@ def _run_case(plan: Plan, entry: tuple[str, Path]) -> Case:
         )
 
     result = attempt(synthesize, Source(str(path)))
-    return Case(name, result, expected, earlier)
+    return CaseResult(name, result, expected, earlier)
 
 
-def _target(expected: Record, earlier: Record | None) -> float | None:
-    """Stopping at the expected cost would look like a loss where the baseline is cheaper."""
+def _target(expected: CaseScore, earlier: CaseScore | None) -> float | None:
+    """Return the cost at which to stop: the expected one, or the baseline's if that is lower."""
     costs = [each.cost for each in (expected, earlier) if each and each.cost is not None]
     return min(costs, default=None)
 
 
-def _expectation(source: Source) -> Record:
-    info = read_info(Script(source.text(), source.name))
+def _expectation(source: Source) -> CaseScore:
+    info = read_info(SpecText(source.text(), source.name))
     status, cost = info.get("expect-status", "ok"), info.get("expect-cost")
     if status not in get_args(Status):
         cause = f":expect-status is {status!r}, and not one of {', '.join(get_args(Status))}"
         raise InputError(cause, source.name)
     if cost is None:
-        return Record(status)
+        return CaseScore(status)
     with suppress(ValueError):
         if 0 <= float(cost) < math.inf:
-            return Record(status, float(cost))
+            return CaseScore(status, float(cost))
     raise InputError(f":expect-cost is {cost!r}, and not a number", source.name)

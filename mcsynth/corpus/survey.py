@@ -31,7 +31,7 @@ _COPIES = (VAR, LOAD, EXTRACT, CONCAT, SEXT)
 
 
 @dataclass(frozen=True)
-class Survey:
+class InstructionIndex:
     """An entry for each instruction that a window may hold, in the order of the file."""
 
     address: NDArray[np.int64]
@@ -51,8 +51,8 @@ class Survey:
         return self.code[self.offset[start] : self.offset[start + length]].tobytes()
 
 
-def survey_file(path: Path, isa: Isa) -> Survey:
-    """Kept in the cache folder, under the file's contents and the modelled instructions."""
+def survey_file(path: Path, isa: Isa) -> InstructionIndex:
+    """Return a program's index. It is cached under the file's contents and the forms."""
     data = read_file(path)
     key = hashlib.sha256(data + repr(isa.forms).encode()).hexdigest()[:32]
     kept = cache_folder() / "surveys" / f"v{SURVEY_VERSION}-{key}"
@@ -62,11 +62,11 @@ def survey_file(path: Path, isa: Isa) -> Survey:
         np.savez(arrays, **vars(survey(load_binary(data, str(path)))))
         keep(kept, packed := arrays.getvalue())
     with np.load(BytesIO(packed)) as loaded:
-        return Survey(**loaded)
+        return InstructionIndex(**loaded)
 
 
-def survey(binary: Binary) -> Survey:
-    """Only bytes within functions are read, so no data is taken for code."""
+def survey(binary: Binary) -> InstructionIndex:
+    """Index the instructions within a program's functions, so that no data is taken for code."""
     # The codec would build every one of millions of instructions, and tells no jump's target.
     if not (disassembler := binary.isa.toolchain.disassembler):
         raise InputError(f"{binary.isa.name} has no disassembler for whole programs", binary.file)
@@ -94,7 +94,7 @@ def survey(binary: Binary) -> Survey:
                 elif target := _TARGET.fullmatch(operands):
                     entries.append(int(target[1], 16) % (1 << 63))
     starts, lengths = np.array(addresses, np.int64), np.array(sizes, np.int64)
-    return Survey(
+    return InstructionIndex(
         address=starts,
         offset=np.append(0, np.cumsum(lengths)),
         shape=np.array(shapes, np.uint64),

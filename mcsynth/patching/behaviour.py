@@ -12,7 +12,7 @@ from ..machine import Access, Address, Cpu, Instruction, Isa, Operand, Program, 
 from ..machine.jumps import jump
 from ..spec import Goal, Spec, lift, read_spec
 from ..spec.names import objection, predeclared
-from ..spec.syntax import Source
+from ..spec.syntax import SpecText
 from ..term import (
     FALSE,
     TRUE,
@@ -144,7 +144,7 @@ def mapped(
 
 def _names_used(subject: Subject, text: str, file: str) -> set[str]:
     """Return the program's symbols that a spec uses as values without defining them."""
-    pairs = list(pairwise(token.strip("|") for token in Source(text, file).tokens))
+    pairs = list(pairwise(token.strip("|") for token in SpecText(text, file).tokens))
     own = {name for before, name in pairs if before == "(" or before.startswith(("def", "decl"))}
     names = {name for _, name in pairs if name in subject.symbols} - own
     known = predeclared(subject.isa)

@@ -53,7 +53,7 @@ def decide_by_diagram(formula: Term, budget: Budget) -> Model | Unsatisfiable | 
 
 
 class _Diagrams:
-    """A diagram is twice its top node's number, plus 1 if negated. Node 0 is false."""
+    """A store of BDDs. A diagram is twice its top node's number, plus 1 if it is negated."""
 
     def __init__(self, most_steps: int) -> None:
         self._nodes = nodes = [(_MOST_INPUT_BITS, 0, 0)]  # level, diagram if set, diagram if clear
@@ -115,7 +115,7 @@ class _Diagrams:
         return self._make(level, 1, 0)
 
     def set_inputs(self, diagram: int) -> list[int]:
-        """The levels of the inputs to set, and no others, for `diagram` to be true."""
+        """Return the levels of the inputs that are 1 in an assignment that satisfies `diagram`."""
         levels = []
         while diagram > 1:
             level, high, low = self._nodes[diagram >> 1]

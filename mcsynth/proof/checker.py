@@ -73,7 +73,7 @@ def _follows(earlier: Verdict | None, spec: Spec, program: Program, budget: Budg
 
 
 def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
-    """Of many allowed accesses, each access is held only against those that it is seen to touch."""
+    """Prove the obligations. Each access is held against the allowed ones that samples hit."""
     seen = Samples([Valuation()]) if len(spec.allowed) > _MANY_ACCESSES else None
     while True:
         claim = all_of(each.claim for each in obligations(spec, cpu, seen)) & also
@@ -89,7 +89,7 @@ def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
 
 
 def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict | None:
-    """An easier claim that implies correctness, if the spec has temporaries."""
+    """Try an easier claim, in which the temporaries have a memory of their own."""
     if not spec.temporaries or spec.isa.final_memory in leaves([spec.relation]):
         return None
     if spec.frame is not None:

@@ -13,12 +13,12 @@ _MOST_DIVISIONS = 12
 
 
 def has_open_remainder(formula: Term) -> bool:
-    """The normaliser turns such a remainder into a product, which no longer shows what it is."""
+    """Whether a term holds a remainder by an unknown, which normalising would hide."""
     return any(t.op in (UREM, SREM) and not t.args[1].is_const for t in subterms([formula]))
 
 
 def _with_remainders(formula: Term) -> Term:
-    """A quotient times its divisor is the dividend less the remainder, also for a divisor of 0."""
+    """Rewrite each quotient times its divisor as the dividend less the remainder."""
     new: dict[Term, Term] = {}
     for term in subterms([formula]):
         new[term] = built = rebuild(term, [new[arg] for arg in term.args])
@@ -30,7 +30,7 @@ def _with_remainders(formula: Term) -> Term:
 
 
 def without_divisions(formula: Term) -> Term | None:
-    """A formula that can hold if `formula` can; `None` if that would gain nothing."""
+    """Abstract the divisions of `formula` as unknown functions. None if that gains nothing."""
     formula = _with_remainders(formula)
     terms = subterms([formula])
     widths = [term.width for term in terms if term.op in DIVISIONS]

@@ -29,7 +29,7 @@ _BOTH_SIDES = 3
 
 
 class Cuts:
-    """Proofs may use `facts`. Answers are kept: a step that recurs is proved only once."""
+    """Proves inner terms equal, given some `facts`. A step that recurs is proved only once."""
 
     def __init__(self, facts: Iterable[Term]) -> None:
         self._facts = [fact for fact in facts if len(subterms([fact])) <= _LARGEST_FACT]
@@ -37,7 +37,7 @@ class Cuts:
         self._outcomes: dict[Term, tuple[Outcome, float]] = {}
 
     def decide(self, formula: Term, effort: float, budget: Budget) -> Outcome:
-        """With efforts that grow up to `effort`, leaving out those that have failed before."""
+        """Decide a formula with efforts that grow up to `effort`, skipping those that failed."""
         outcome, upcoming = self._outcomes.get(formula, (Unknown("not tried"), LEAST_EFFORT))
         while isinstance(outcome, Unknown) and upcoming <= effort and not budget.exhausted:
             outcome, upcoming = decide(formula, upcoming, budget), upcoming * GROWTH
@@ -47,7 +47,7 @@ class Cuts:
     def twin(
         self, term: Term, candidates: Iterable[Term], effort: float, budget: Budget
     ) -> Term | None:
-        """A candidate that is shown to equal `term`, with what lies deep in both left open."""
+        """Return a candidate that is proved equal to `term`, abstracting what both share."""
         pending = {
             other: self._differences(term, other, budget)
             for other in candidates
@@ -73,7 +73,7 @@ class Cuts:
         return self.decide(formula, effort, budget)
 
     def _differences(self, a: Term, b: Term, budget: Budget) -> Iterator[Term]:
-        """Ever more exact formulas, which can hold if `a` can differ from `b`."""
+        """Yield ever more exact formulas, each satisfiable if `a` can differ from `b`."""
         a, b = sorted((a, b), key=lambda term: term.rank)
         for term in subterms([a, b], known=self._heights):
             self._heights[term] = max((self._heights[arg] + 1 for arg in term.args), default=0)
@@ -96,7 +96,7 @@ class Cuts:
         yield from (self._frontier(a, b, depth) for depth in _DEPTHS)
 
     def _frontier(self, a: Term, b: Term, depth: int) -> set[Term]:
-        """Where to cut: `depth` steps below where the two sides meet, or can no longer meet."""
+        """Return the terms to abstract: those `depth` steps below where the two sides meet."""
         sides, steps_left = {a: 1, b: 2}, {a: depth, b: depth}
         waiting = sorted(
             (-self._heights[t], side, t) for t, side in sides.items() if t.op is not CONST

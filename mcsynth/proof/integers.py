@@ -15,7 +15,7 @@ from ..term import operators as ops
 from ..term.solver import Model, Unknown, Unsatisfiable
 from ..term.solver_client import Z3_INTEGERS, ask
 from .polynomial import Monomial, Polynomial, combine, constant, modulo, multiply
-from .wires import Run, Wiring
+from .wires import BitRange, Wiring
 
 _MOST_MONOMIALS = 32
 _MOST_RUNS = 6
@@ -164,7 +164,7 @@ class _Numbers:
 
 
 class _Encoding:
-    """To keep recursion shallow, ask for a term's arguments before the term."""
+    """Encodes bit-vector terms over the integers. Ask for a term's arguments first."""
 
     def __init__(self, numbers: _Numbers) -> None:
         self._numbers = numbers
@@ -200,7 +200,7 @@ class _Encoding:
             return self._numbers.unknown(term.ones)
         return combine(*[(1 << run.position, self._of_run(run)) for run in runs])
 
-    def _of_run(self, run: Run) -> Polynomial:
+    def _of_run(self, run: BitRange) -> Polynomial:
         if run.source.op is ops.CONST:
             return constant(run.source.value)
         ones = (1 << run.width) - 1

@@ -29,7 +29,7 @@ from .wires import Wiring, only_shifts
 
 
 class Normaliser:
-    """Given the `word` size, it also shares the limbs of wider terms, as code would hold them."""
+    """Rewrites terms to a normal form. Given `word`, it splits wider terms into limbs."""
 
     def __init__(self, word: int | None = None) -> None:
         self._word = word

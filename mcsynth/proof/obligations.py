@@ -37,7 +37,7 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True, slots=True)
 class Obligation:
-    """`claim` must hold. If it does not, `complaint` says so, filled with the `shown` values."""
+    """A claim to prove. If it fails, `complaint` says why, filled with the `shown` values."""
 
     claim: Term
     complaint: str
@@ -46,7 +46,7 @@ class Obligation:
 
     @property
     def terms(self) -> list[Term]:
-        """Their leaves decide whether the code is wrong in this way."""
+        """Return the terms whose leaves decide whether the claim fails."""
         places = (term for each in self.grants for term in (each.address, each.level, each.guard))
         return [self.claim, *self.shown, *places]
 
@@ -58,7 +58,7 @@ class Obligation:
 
 @dataclass(frozen=True, slots=True)
 class _MemoryObligation(Obligation):
-    """`shown` holds the memory wanted, the memory got, and an address for its width."""
+    """A claim on memory. `shown` holds the memory wanted, the memory got, and an address."""
 
     def explain(self, state: Samples) -> str:
         wanted, got, pointer = self.shown
@@ -71,7 +71,7 @@ class _MemoryObligation(Obligation):
 
 
 def obligations(spec: Spec, cpu: Cpu, seen: Samples | None = None) -> list[Obligation]:
-    """What is left to prove of code that ends as `cpu`; the gravest first.
+    """Return what must be proved of code that ends in the state `cpu`, the gravest first.
 
     With `seen` the claims are smaller: they mean the same in those states, and more in others.
     """
@@ -85,7 +85,7 @@ def obligations(spec: Spec, cpu: Cpu, seen: Samples | None = None) -> list[Oblig
 
 
 def _events(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
-    """No fault; or for an ordered spec, the same faults, stores and shared loads."""
+    """Claim no fault, or for an ordered spec the same faults, stores and shared loads."""
     if spec.frame is None:
         yield Obligation(~cpu.faults, "the code raises a divide fault")
         return
@@ -159,7 +159,7 @@ def _may_overlap(a: Access, b: Access) -> bool:
 
 
 def _touched(allowed: Sequence[Access], seen: Samples) -> Callable[[Access], list[Access]]:
-    """For an access, the allowed ones with which it shares a byte in any of the states."""
+    """Return a function from an access to the allowed ones that it overlaps in any sample."""
     starts = np.array([seen[grant.address] for grant in allowed])
     sizes = np.array([[min(grant.size, grant.address.ones)] for grant in allowed], np.uint64)
 
@@ -172,7 +172,7 @@ def _touched(allowed: Sequence[Access], seen: Samples) -> Callable[[Access], lis
 
 
 def _legal(access: Access, allowed: Sequence[Access], red_zone: int) -> Iterator[Obligation]:
-    """Points 3 and 4: each byte lies in an allowed access, at whose level it is safe."""
+    """Claim that each byte lies in an allowed access, and is safe from signal handlers."""
     grants = [grant for grant in allowed if grant.writes or not access.writes]
     above = _at_least(access.address + red_zone, access.level)
     covered, safe = TRUE, TRUE
@@ -198,7 +198,7 @@ def _legal(access: Access, allowed: Sequence[Access], red_zone: int) -> Iterator
 
 
 def _stack_values(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
-    """Point 4: the stack pointer stays among the reference's values, or between them."""
+    """Claim that the stack pointer stays among the reference's values, or between them."""
     reference = {spec.isa.stack_pointer.initial: None} | dict.fromkeys(spec.stack_values)
     new = [value for value in dict.fromkeys(cpu.stack_values) if value not in reference]
     spans = list(map(_span, _by_base(reference if new else (), lambda value: value).values()))
@@ -223,13 +223,13 @@ def _stack_values(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
 
 
 def _span(values: Sequence[Term]) -> tuple[Term, int]:
-    """The lowest of values that differ by constants, and the count from there to the highest."""
+    """Return the lowest of values that differ by constants, and the extent of them all."""
     distances = [offset(value, values[0]) or 0 for value in values]
     return values[0] + min(distances), max(distances) - min(distances) + 1
 
 
 def _base(address: Term) -> Hashable:
-    """The same for addresses that differ by a constant."""
+    """Return a key that is equal for addresses that differ by a constant."""
     return frozenset(linear_form(address)[0].items())
 
 

@@ -11,7 +11,7 @@ _COUNT_BITS = 7
 
 
 def input_order(terms: list[Term]) -> list[tuple[Term, int]]:
-    """Flags and shift counts first, then the bits that meet in one column, the highest first."""
+    """Order a BDD's inputs: flags and shift counts, then bits by column, the highest first."""
     columns, counts = _columns(terms), _shift_counts(terms)
 
     def height(bit: tuple[Term, int]) -> tuple[bool, int]:
@@ -23,7 +23,7 @@ def input_order(terms: list[Term]) -> list[tuple[Term, int]]:
 
 
 def _columns(terms: list[Term]) -> dict[Term, int]:
-    """Where each term's lowest bit lies. If uses conflict, the widest one decides."""
+    """Return the column of each term's lowest bit. If uses conflict, the widest decides."""
     links: dict[Term, list[tuple[Term, int]]] = defaultdict(list)
     for term in terms:
         for a, b, distance in _alignments(term):

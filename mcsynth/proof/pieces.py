@@ -35,7 +35,7 @@ _SECONDS_AN_INSTRUCTION = 1e-4
 def is_proved_in_pieces(
     spec: Spec, old: Program, new: Program, meets: Meets, budget: Budget
 ) -> bool:
-    """`old` must be correct for `spec`. False says nothing about `new`."""
+    """Whether `new` is proved piece by piece against `old`, which must meet `spec`."""
     if spec.frame is not None or has_jumps(old) or has_jumps(new):
         return False
     return _Pieces(spec, old, new, meets, budget).run()
@@ -85,10 +85,10 @@ class _Pieces:
         return self._meets(spec, self._new[start[1] : end[1]], self._budget.share(_WORK_A_PIECE))
 
     def _agreeing(self, start: _Cut, past: _Cut, reach: int) -> Iterator[_Cut]:
-        """The cuts beyond `past` at which runs from `start` are alike, the nearest first."""
+        """Yield the cuts beyond `past` at which both programs agree, the nearest first."""
         samples = Samples([Valuation(seed=seed) for seed in range(_SAMPLES)])
-        olds = _Run(self._isa, self._old, start[0], samples)
-        news = _Run(self._isa, self._new, start[1], samples)
+        olds = _Trace(self._isa, self._old, start[0], samples)
+        news = _Trace(self._isa, self._new, start[1], samples)
         for total in range(1, 2 * reach):
             self._budget.spend(_SECONDS_AN_INSTRUCTION)
             for step in range(max(0, total - reach), min(total, reach) + 1):
@@ -99,14 +99,14 @@ class _Pieces:
                         yield i, j
 
 
-class _State(NamedTuple):
-    """Values are those in all samples; of memory, only the first sample is looked at."""
+class _SampledState(NamedTuple):
+    """The registers in all samples, and the memory in the first one."""
 
     values: dict[Location, Vector]
     changed: dict[int, int]  # bytes
     accessed: set[int]
 
-    def may_stand_for(self, old: _State, live: Iterable[tuple[Location, int]]) -> bool:
+    def may_stand_for(self, old: _SampledState, live: Iterable[tuple[Location, int]]) -> bool:
         return (
             self.changed == old.changed
             and self.accessed <= old.accessed
@@ -114,23 +114,23 @@ class _State(NamedTuple):
         )
 
 
-class _Run:
+class _Trace:
     """The state before each instruction, in one run from `start`."""
 
     def __init__(self, isa: Isa, program: Program, start: int, samples: Samples) -> None:
         self._cpu, self._program, self._start, self._samples = Cpu(isa), program, start, samples
         self._states = [self._state()]
 
-    def __getitem__(self, index: int) -> _State:
+    def __getitem__(self, index: int) -> _SampledState:
         for instruction in self._program[self._start + len(self._states) - 1 : index]:
             self._cpu.run([instruction])
             self._states.append(self._state())
         return self._states[index - self._start]
 
-    def _state(self) -> _State:
+    def _state(self) -> _SampledState:
         cpu, samples = self._cpu, self._samples
         stored, initial = samples[cpu.memory][0], samples.states[0]
-        return _State(
+        return _SampledState(
             {at: samples[cpu.peek(at)] for at in cpu.isa.locations},
             {at: byte for at, byte in stored.items() if byte != initial.byte(at)},
             {

@@ -15,14 +15,14 @@ def constant(value: int) -> Polynomial:
 
 
 def combine(*weighted: tuple[int, Mapping[_Key, int]]) -> dict[_Key, int]:
-    """The sum of the given multiples."""
+    """Return the sum of some polynomials, each times a factor."""
     return _collect((key, weight * c) for weight, addend in weighted for key, c in addend.items())
 
 
 def multiply(
     a: Mapping[_Key, int], b: Mapping[_Key, int], join: Callable[[_Key, _Key], _Key]
 ) -> dict[_Key, int]:
-    """The product, where `join` multiplies two monomials."""
+    """Return the product of two polynomials. `join` multiplies two monomials."""
     return _collect((join(m, n), c * d) for m, c in a.items() for n, d in b.items())
 
 
@@ -31,7 +31,7 @@ def times(a: Monomial, b: Monomial) -> Monomial:
 
 
 def modulo(polynomial: Mapping[_Key, int], modulus: int) -> dict[_Key, int]:
-    """With each coefficient at its smallest magnitude modulo `modulus`."""
+    """Reduce each coefficient to its smallest magnitude modulo `modulus`."""
     below = (modulus - 1) // 2
     return {key: r for key, c in polynomial.items() if (r := (c + below) % modulus - below)}
 

@@ -30,7 +30,7 @@ _WIDEST_ARITHMETIC = 512
 
 
 def decide(formula: Term, effort: float, budget: Budget) -> Outcome:
-    """A state in which `formula` holds, or that there is none."""
+    """Find a state in which `formula` holds, or show that there is none."""
     flat = flatten(formula, budget.share(effort))
     if not flat:
         return Unknown("too many memory accesses for the time")

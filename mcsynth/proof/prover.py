@@ -25,7 +25,7 @@ from .cuts import GROWTH, LEAST_EFFORT, Cuts
 from .normal import Normaliser
 from .portfolio import Outcome, decide
 from .states import probing_states, relevant_part
-from .sweep import Sweep
+from .sweep import SatSweeper
 from .verdict import Proved, Refuted, Undecided, Verdict
 
 _SAMPLES = 24
@@ -88,7 +88,7 @@ def _counterexample(
         if shifts := _shifts_for_divisions(goals, samples, cuts, local, budget):
             reference = [normalise(term) for term in substitute(reference, shifts)]
             goals = [normalise(goal) for goal in substitute(goals, shifts)]
-        swept = Sweep(reference, samples, cuts, normalise, local, budget).merge(goals)
+        swept = SatSweeper(reference, samples, cuts, normalise, local, budget).merge(goals)
         goals = []
         for goal in _conjuncts(swept, facts):
             left, right = _sides(goal)
@@ -107,7 +107,7 @@ def _counterexample(
 def _shifts_for_divisions(
     goals: list[Term], samples: Samples, cuts: Cuts, effort: float, budget: Budget
 ) -> dict[Term, Term]:
-    """Dividers stall every solver, so shift where the divisor is shown to be a power of two."""
+    """Replace each division by a proved power of two with a shift, which solvers can handle."""
     shifts = {}
     for term in subterms(goals):
         if term.op in (UDIV, UREM) and term.width.bit_count() == 1:
@@ -120,7 +120,7 @@ def _shifts_for_divisions(
 
 
 def _noise(given: Term) -> list[Valuation]:
-    """More states, which tell inner terms apart better than edge values do."""
+    """Return random states, which tell inner terms apart better than edge values do."""
     samples = Samples([Valuation(seed=~index) for index in range(_NOISE_SAMPLES)])
     return list(compress(samples.states, samples[given]))
 
@@ -138,7 +138,7 @@ def _samples(claim: Term, given: Term) -> Samples:
 
 
 def _conjuncts(terms: Iterable[Term], known: Iterable[Term] = ()) -> list[Term]:
-    """The parts that must all hold for `terms` to, but for the `known` ones."""
+    """Split `terms` into their conjuncts, and leave out the `known` ones."""
     found, seen, waiting = [], {TRUE, *known}, list(terms)[::-1]
     while waiting:
         term = waiting.pop()

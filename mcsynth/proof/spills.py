@@ -12,7 +12,7 @@ from ..term import Term, ite, load, offset
 
 
 class SpillingCpu(Cpu):
-    """Where `is_faithful` holds, only the temporaries end unlike `Cpu`."""
+    """Keeps the temporaries in a memory of their own, which is exact if `is_faithful` holds."""
 
     def __init__(self, isa: Isa, start: Term, size: int) -> None:
         super().__init__(isa)

@@ -21,8 +21,8 @@ class _Layer:
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
-    """Equal contents mean equal memories. The last layer was written last."""
+class StoreLayers:
+    """The normal form of a memory: layers of stores, the latest last."""
 
     origin: Term
     layers: tuple[_Layer, ...] = ()
@@ -31,17 +31,19 @@ class Contents:
 class Stores:
     def __init__(self, wiring: Wiring, sums: Sums) -> None:
         self._wiring, self._sums = wiring, sums
-        self._contents: dict[Term, Contents] = {}
+        self._contents: dict[Term, StoreLayers] = {}
         self._bytes_read: dict[Hashable, Wires] = {}
 
-    def __getitem__(self, memory: Term) -> Contents:
-        """To keep recursion shallow, ask for a memory before those made from it."""
+    def __getitem__(self, memory: Term) -> StoreLayers:
+        """Return a memory's normal form. Ask for earlier memories first, to limit recursion."""
         if memory not in self._contents:
-            self._contents[memory] = self._after(memory) if memory.op is STORE else Contents(memory)
+            self._contents[memory] = (
+                self._after(memory) if memory.op is STORE else StoreLayers(memory)
+            )
         return self._contents[memory]
 
     def read(self, load: Term) -> Wires:
-        """The wires of a load: for each byte what was stored, or what an earlier load found."""
+        """Return the wires of a load: for each byte what was stored or loaded before."""
         memory, address = load.args
         base, offsets = self._locate(memory, address, load.width)
         names = [_name(self[memory], base, at) for at in offsets]
@@ -57,13 +59,13 @@ class Stores:
         return below if isinstance(below, tuple) and not above else self._bytes_read.get(name)
 
     def _locate(self, memory: Term, address: Term, width: int) -> tuple[Hashable, list[int]]:
-        """A base, and each byte's offset from it, the least significant byte first."""
+        """Split an access into a base and each byte's offset, the least significant first."""
         polynomial = self._sums[address]
         base = frozenset(item for item in polynomial.items() if item[0])
         offsets = [(polynomial.get((), 0) + index) & address.ones for index in range(width // 8)]
         return base, offsets if memory.byte_order == "little" else offsets[::-1]
 
-    def _after(self, store: Term) -> Contents:
+    def _after(self, store: Term) -> StoreLayers:
         memory, address, value = store.args
         before, wires = self[memory], self._wiring[value]
         base, offsets = self._locate(memory, address, value.width)
@@ -78,7 +80,7 @@ class Stores:
             else:
                 layers.append(layer)
         _stack(layers, base, new)
-        return Contents(before.origin, tuple(layers))
+        return StoreLayers(before.origin, tuple(layers))
 
 
 def _stack(layers: list[_Layer], base: Hashable, written: dict[int, Wires]) -> None:
@@ -88,8 +90,8 @@ def _stack(layers: list[_Layer], base: Hashable, written: dict[int, Wires]) -> N
         layers.append(_Layer(base, frozenset(written.items()), written))
 
 
-def _name(contents: Contents, base: Hashable, offset: int) -> tuple[Hashable, ...]:
-    """All that a byte depends on: its address, what lay there, and later layers that may alias."""
+def _name(contents: StoreLayers, base: Hashable, offset: int) -> tuple[Hashable, ...]:
+    """Return a key for a byte: its address, its old value, and later layers that may alias."""
     above = []
     for layer in reversed(contents.layers):
         if layer.base != base:

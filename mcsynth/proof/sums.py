@@ -26,7 +26,7 @@ from ..term.operators import (
     XOR,
 )
 from .polynomial import Polynomial, combine, constant, modulo, multiply, times
-from .wires import Run, Wiring
+from .wires import BitRange, Wiring
 
 # What is larger counts as a single factor, which keeps the work linear in the size of a term.
 _MOST_MONOMIALS = 40
@@ -55,7 +55,7 @@ class Sums:
         self._truncating = 0
 
     def __getitem__(self, term: Term) -> Polynomial:
-        """To keep recursion shallow, ask for a term's arguments before the term."""
+        """Return a term's polynomial. Ask for its arguments first, to limit recursion."""
         found = self._polynomials.get(term)
         if found is None:
             found = self._expand(term)
@@ -67,7 +67,7 @@ class Sums:
         return found
 
     def key(self, width: int, *weighted: tuple[int, Polynomial]) -> Hashable:
-        """Equal for equal sums of that width."""
+        """Return a key that is equal for equal sums of that width."""
         return width, frozenset(modulo(combine(*weighted), 1 << width).items())
 
     def plain_form(self, term: Term) -> Term | None:
@@ -120,7 +120,7 @@ class Sums:
             return None
         return combine(*[(1 << run.position, self._of_run(run, term.width)) for run in runs])
 
-    def _of_run(self, run: Run, width: int) -> Polynomial:
+    def _of_run(self, run: BitRange, width: int) -> Polynomial:
         if run.source.op is CONST:
             return constant(run.source.value)
         taken = 1 if run.repeats else run.width
@@ -139,7 +139,7 @@ class Sums:
         return combine(((1 << run.width) - 1 if run.repeats else 1, whole))
 
     def _truncated(self, part: Term) -> Polynomial | None:
-        """The low bits of a polynomial are the same polynomial of its factors' low bits."""
+        """Truncate a polynomial, by taking the low bits of each of its factors."""
         source = part.args[0]
         if part.op is not EXTRACT or part.value or self._truncating >= _DEEPEST_TRUNCATION:
             return None
@@ -181,7 +181,7 @@ class Sums:
         return self._functions[term]
 
     def _read_as_function(self, term: Term) -> _Bitwise | None:
-        """A sum such as `x + y - (x & y)` is bitwise if it is 0 or 1 whenever its inputs are."""
+        """Read a sum such as `x + y - (x & y)` as a bitwise function, if it is one."""
         if any(len(monomial) > 1 for monomial in self[term]):
             return None
         function: _Bitwise = {
@@ -196,7 +196,7 @@ class Sums:
         return function if all(value & term.ones <= 1 for value in table) else None
 
     def _as_operand(self, term: Term) -> _Bitwise:
-        """Of a sum and its complement, such as `-x` and `x - 1`, only the first is an input."""
+        """Make a sum an input of a bitwise function. `-x` and `x - 1` share one input."""
         complement = self._operands.get(self.key(term.width, (-1, self[term]), (1, constant(-1))))
         if complement:
             return _ALL_ONES | {frozenset([complement]): -1}

@@ -25,8 +25,8 @@ _PATIENCE_A_TERM = 2e-3
 _Values = tuple[int, ...]
 
 
-class Sweep:
-    """Terms are matched with the normal terms under `reference`, or if none with each other."""
+class SatSweeper:
+    """SAT sweeping: merges terms with equal ones under `reference`, or else with each other."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Sweep:
         self._admits_twins = not reference
 
     def merge(self, goals: Sequence[Term]) -> list[Term]:
-        """Terms equal to `goals`, in which what was proved equal is shared."""
+        """Return terms equal to `goals`, in which subterms that were proved equal are shared."""
         merged, roots = self._merged, set(goals)
         for term in subterms(goals, known=merged):
             if self._budget.exhausted:
@@ -64,7 +64,7 @@ class Sweep:
         return [merged[goal] for goal in goals]
 
     def _match(self, term: Term, values: _Values) -> Term:
-        """An earlier term that is equal to `term`, or its limbs matched one by one, or itself."""
+        """Return an earlier term equal to `term`, whole or limb by limb, or else `term`."""
         if term not in self._settled:
             twin = self._proved_twin(term, values)
             if not twin and (limbs := self._limbs(term, values)):
@@ -111,7 +111,7 @@ class Sweep:
         return twin
 
     def _twins(self, term: Term, values: _Values) -> Iterator[Term]:
-        """What `term` may be equal to. Rarely true conditions all look alike: take near ones."""
+        """Return the terms that samples do not tell from `term`; of rare conditions, near ones."""
         constant = len(set(values)) == 1
         if constant and term.op not in (CONCAT, EXTRACT, SEXT):
             yield const(values[0], term.width)

@@ -9,7 +9,7 @@ from ..term import Valuation
 
 @dataclass(frozen=True)
 class Proved:
-    """From the checker, it says that `program` is correct for `spec`."""
+    """The verdict that a claim holds, or from the checker that `program` meets `spec`."""
 
     spec: Spec | None = field(default=None, compare=False, repr=False)
     program: Program = field(default=(), compare=False, repr=False)
@@ -17,7 +17,7 @@ class Proved:
 
 @dataclass(frozen=True)
 class Refuted:
-    """In the initial `state`, the code goes wrong as `reason` says."""
+    """The verdict that code goes wrong in the initial `state`, as `reason` says."""
 
     state: Valuation
     reason: str

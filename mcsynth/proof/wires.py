@@ -13,8 +13,8 @@ _SOURCE_SHIFT = 32
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
-    """Bits from `position` up: a slice of `source`, or if `repeats` copies of its one bit `low`."""
+class BitRange:
+    """The bits from `position` up: a slice of `source`, or copies of its bit `low`."""
 
     position: int
     width: int
@@ -36,7 +36,7 @@ def only_shifts(term: Term) -> bool:
 
 
 class Wiring:
-    """Equal wires mean equal values. A term that computes something is a source of new wires."""
+    """Traces each bit of a term to the computation that it comes from."""
 
     def __init__(self) -> None:
         self._wires: dict[Term, Wires] = {}
@@ -44,7 +44,7 @@ class Wiring:
         self._is_source: set[Term] = set()
 
     def __getitem__(self, term: Term) -> Wires:
-        """To keep recursion shallow, ask for a term's arguments before the term."""
+        """Return a term's wires. Ask for its arguments first, to limit recursion."""
         wires = self._wires.get(term)
         if wires is None:
             wires = self._wires[term] = self._trace(term) or self.fresh(term)
@@ -72,7 +72,7 @@ class Wiring:
     def term(self, wires: Wires) -> Term:
         return concat(*reversed([run.term for run in self.runs(wires)]))
 
-    def runs(self, wires: Wires) -> Iterator[Run]:
+    def runs(self, wires: Wires) -> Iterator[BitRange]:
         start = 0
         while start < len(wires):
             first, end = wires[start], start + 1
@@ -80,14 +80,14 @@ class Wiring:
                 while end < len(wires) and wires[end] <= 1:
                     end += 1
                 value = sum(bit << index for index, bit in enumerate(wires[start:end]))
-                yield Run(start, end - start, const(value, end - start), 0)
+                yield BitRange(start, end - start, const(value, end - start), 0)
             else:
                 step = 0 if wires[end : end + 1] == (first,) else 2
                 while end < len(wires) and wires[end] == wires[end - 1] + step:
                     end += 1
                 number, low = divmod(first, 1 << _SOURCE_SHIFT)
                 source = self._sources[number - 1]
-                yield Run(start, end - start, source, low >> 1, bool(low & 1), step == 0)
+                yield BitRange(start, end - start, source, low >> 1, bool(low & 1), step == 0)
             start = end
 
     def _trace(self, term: Term) -> Wires | None:

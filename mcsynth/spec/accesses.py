@@ -4,10 +4,10 @@ from ..machine import Access, Isa
 from ..term import FALSE, TRUE, Term, ite, offset
 from .conditions import either
 from .equations import Equations
-from .script import Statement
+from .script import Assertion
 from .spec import stack_values_at
 from .theory import GRANTS, LOADS, STORES
-from .written import PRIME, Written
+from .written import PRIME, Formula
 
 # An address, a size, and whether the access writes.
 _Touch = tuple[Term, int, bool]
@@ -27,7 +27,7 @@ class Accesses:
         self._unstated: list[tuple[_Touch, Term]] = []  # with its guard
         self._stated: dict[_Touch, dict[Term, Term]] = {}  # the guard for each level
 
-    def note(self, written: Written, guard: Term, statement: Statement) -> None:
+    def note(self, written: Formula, guard: Term, statement: Assertion) -> None:
         def initial(term: Term, what: str) -> Term:
             term = self._equations.restated(term)
             if self._equations.is_primed(term):
@@ -63,7 +63,7 @@ class Accesses:
             self._unstated.append((touch, guard))
 
     def allowed(self) -> tuple[Access, ...]:
-        """A stated level replaces the default one of the same access."""
+        """Return the allowed accesses. A stated level replaces an access's default one."""
         guards = {
             (*touch, level): guard
             for touch, levels in self._stated.items()
@@ -77,7 +77,7 @@ class Accesses:
         return tuple(each for each in accesses if each.size and each.guard is not FALSE)
 
     def _frees_granted_bytes(self, address: Term, size: int, writes: bool) -> bool:
-        """Saying that part of a granted write is free must not allow it at a second level."""
+        """Whether a write only frees bytes of a granted write, whose level then holds."""
         return (writes and (address, size) in self._free) and any(
             (distance := offset(address, start)) is not None and 0 <= distance <= length - size
             for (start, length, may_write), guards in self._stated.items()

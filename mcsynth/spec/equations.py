@@ -40,7 +40,7 @@ class Assignment:
 
     @property
     def certain(self) -> int:
-        """The bits that it fixes in every state."""
+        """Return the mask of the bits that the assignment fixes in every state."""
         return self.care.value << self.low if self.care.is_const else 0
 
 
@@ -79,7 +79,7 @@ class Equations:
         return primed[term]
 
     def restated(self, term: Term) -> Term:
-        """`term` with all that is known of the final state put in."""
+        """Return `term` with the known final values in place of primed names."""
         return substitute([term], self._known)[0] if self.is_primed(term) else term
 
     def _take_explicit(self) -> bool:
@@ -184,7 +184,7 @@ class Equations:
         return _Solved({})
 
     def _isolated(self, side: Term, value: Term) -> tuple[Term, Term]:
-        """An equivalent equation, with invertible operations moved off the primed side."""
+        """Return an equivalent equation, with invertible operations moved off the primed side."""
         while side.op in (NOT, ADD, SUB, XOR) or (side.op is EQ and side.args[0].width == 1):
             if side.op is NOT:
                 side, value = side.args[0], ~value
@@ -207,7 +207,7 @@ class Equations:
 
 
 def _connective(formula: Term) -> tuple[Op, tuple[Term, ...]]:
-    """The operator and arguments, with a negation moved inside `and` and `or`."""
+    """Return a formula's operator and arguments, with a negation pushed into `and` and `or`."""
     if formula.op is NOT and (inner := formula.args[0]).op in (AND, OR):
         return OR if inner.op is AND else AND, tuple(~arg for arg in inner.args)
     return formula.op, formula.args
@@ -226,7 +226,7 @@ def _conjuncts(formula: Term) -> Iterator[Term]:
 
 
 def _together(parts: list[_Solved]) -> _Solved:
-    """Two values for one target must agree wherever both apply."""
+    """Return the conjunction of solved formulas. Two values for one target must agree."""
     cases: dict[Term, tuple[Term, Term]] = {}
     rest = all_of(part.rest for part in parts)
     for target, (guard, value) in (case for part in parts for case in part.cases.items()):
@@ -250,7 +250,7 @@ def _choice(condition: Term, a: _Solved, b: _Solved) -> _Solved:
 
 
 def overlaid(whole: Term, parts: Iterable[tuple[int, Term]]) -> Term:
-    """`whole` with each of some disjoint parts in place, from its lowest bit up."""
+    """Return `whole` with disjoint parts inserted. Each part comes with its lowest bit."""
     pieces: list[Term] = []
     filled = 0
     for low, part in sorted(parts, key=lambda placed: placed[0]):

@@ -12,51 +12,51 @@ from ..machine import Isa
 from ..term import const, var
 from .limits import MOST_EXPANSION
 from .names import ForeignName, predeclared
-from .syntax import Expression, Group, Source, head, keyword, numeral, shown
-from .theory import GRANTS, SYNONYMS, Signature, checked_width, operators, sort_name
+from .syntax import Expression, Group, SpecText, head, keyword, numeral, shown
+from .theory import GRANTS, SYNONYMS, SortSignature, checked_width, operators, sort_name
 from .trampoline import Call, run
-from .written import Written, application
+from .written import Formula, application
 
 _LITERAL = re.compile("#(?:x([0-9a-f]+)|b([01]+))")
 _NUMBER = re.compile("-?(?:[0-9]{1,20}|0x[0-9a-f]{1,16})")
 _BEYOND_QF_BV = ("forall", "exists", "lambda", "match", "as", "bv2int", "bv2nat", "ubv_to_int")
 
-Scope = dict[str, Written | None]
+Scope = dict[str, Formula | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class DefinedFunction:
     """A `define-fun` with parameters; its body is the last item of `definition`."""
 
     parameters: dict[str, int]
     sort: int
     definition: Group
-    source: Source
+    source: SpecText
 
 
 class Expander:
     """Holds the names of one spec. A user's names are case-sensitive, and come first."""
 
-    def __init__(self, isa: Isa, source: Source) -> None:
+    def __init__(self, isa: Isa, source: SpecText) -> None:
         self.isa, self.source = isa, source
-        self.constants: dict[str, Written] = {}
-        self.functions: dict[str, Function] = {}
+        self.constants: dict[str, Formula] = {}
+        self.functions: dict[str, DefinedFunction] = {}
         self.operators = operators(isa.word)
         self._predeclared = predeclared(isa)
         self._called: set[str] = set()  # built-in functions, as they were spelt
-        self._known: dict[object, Written] = {}  # literals and calls seen before
+        self._known: dict[object, Formula] = {}  # literals and calls seen before
         self._expansion = 0
         self._depth = 0  # of calls being expanded
         self._only_checking = False
 
-    def formula(self, expression: Expression, within: Group, sort: int | None = None) -> Written:
+    def formula(self, expression: Expression, within: Group, sort: int | None = None) -> Formula:
         return run(self._sorted(expression, within, {}, sort))
 
-    def define(self, name: str, meaning: Written | Function, within: Group) -> None:
-        if isinstance(meaning, Function):
+    def define(self, name: str, meaning: Formula | DefinedFunction, within: Group) -> None:
+        if isinstance(meaning, DefinedFunction):
             self._check(meaning)
         if known := self._predeclared.get(name.upper()):
-            if isinstance(meaning, Written) and meaning.term is known.term:
+            if isinstance(meaning, Formula) and meaning.term is known.term:
                 return
             cause = "is predeclared and cannot be defined; say what it ends as with assert"
         elif name in self.constants or name in self.functions:
@@ -65,7 +65,7 @@ class Expander:
             cause = "is defined after its built-in meaning was used"
         elif name[0] in '0123456789#":':
             cause = "is not a name"
-        elif isinstance(meaning, Function):
+        elif isinstance(meaning, DefinedFunction):
             self.functions[name] = meaning
             return
         else:
@@ -73,7 +73,7 @@ class Expander:
             return
         raise self.source.error(f"{shown(name)} {cause}", within)
 
-    def _check(self, function: Function) -> None:
+    def _check(self, function: DefinedFunction) -> None:
         """Find the errors in a body, without expanding the calls in it."""
         scope: Scope = {name: _some(sort) for name, sort in function.parameters.items()}
         self._only_checking = True
@@ -82,14 +82,14 @@ class Expander:
 
     def _sorted(
         self, expression: Expression, within: Group, scope: Scope, sort: int | None
-    ) -> Call[Written]:
+    ) -> Call[Formula]:
         found = yield self._any(expression, within, scope)
         if sort not in (None, found.term.width):
             sorts = f"is {sort_name(found.term.width)}, but must be {sort_name(sort or 0)}"
             raise self.source.error(f"{shown(expression)} {sorts}", within)
         return found
 
-    def _any(self, expression: Expression, within: Group, scope: Scope) -> Call[Written]:
+    def _any(self, expression: Expression, within: Group, scope: Scope) -> Call[Formula]:
         if isinstance(expression, str):
             return scope.get(expression) or self._atom(expression, within, scope)
         group, name = expression, head(expression)
@@ -106,19 +106,19 @@ class Expander:
         built_in = None if name and group[0] in self.functions else self.operators.get(name)
         if built_in and built_in.indices:
             raise self.source.error(f"write ((_ {name}{' N' * built_in.indices}) TERM)", group)
-        args: list[Written] = []
+        args: list[Formula] = []
         for item in group[1:]:
             if not isinstance(item, str):
                 args.append((yield self._any(item, group, scope)))
             elif name in GRANTS and len(args) == 1 and (size := numeral(item)) is not None:
-                args.append(Written(const(size, size.bit_length() + 1)))
+                args.append(Formula(const(size, size.bit_length() + 1)))
             else:
                 args.append(scope.get(item) or self._atom(item, group, scope))
         if name and (function := self.functions.get(str(group[0]))):
             return (yield self._call(function, args, group))
         return self._built_in(group, args)
 
-    def _atom(self, name: str, within: Group, scope: Scope) -> Written:
+    def _atom(self, name: str, within: Group, scope: Scope) -> Formula:
         found = self.constants.get(name) or self._predeclared.get(name.upper())
         if found := found or self._known.get(name):
             return found
@@ -139,22 +139,22 @@ class Expander:
         line = self.source.line(within, name)
         raise ForeignName(f"unknown name {shown(name)}{hint}", self.source.file, line)
 
-    def _decimal_literal(self, group: Group) -> Written:
+    def _decimal_literal(self, group: Group) -> Formula:
         if len(group) == 3 and keyword(group[1]).startswith("bv"):
             value, width = numeral(keyword(group[1])[2:]), numeral(group[2])
             if value is not None and width is not None:
                 return self._literal((value, width), value, width, group)
         raise self.source.error(f"{shown(group)} is not a constant such as (_ bv5 32)", group)
 
-    def _literal(self, key: object, value: int, width: int, within: Group) -> Written:
+    def _literal(self, key: object, value: int, width: int, within: Group) -> Formula:
         if key not in self._known:
             with self.source.blaming(within):
                 if value >> checked_width(width):
                     raise InputError(f"{shown(within)} does not fit in {width} bits")
-            self._known[key] = Written(const(value, width))
+            self._known[key] = Formula(const(value, width))
         return self._known[key]
 
-    def _let(self, group: Group, scope: Scope) -> Call[Written]:
+    def _let(self, group: Group, scope: Scope) -> Call[Formula]:
         if len(group) != 3:
             raise self.source.error("let takes a list of bindings and one term", group)
         if self._depth:
@@ -168,7 +168,7 @@ class Expander:
         scope |= shadowed
         return found
 
-    def _annotated(self, group: Group, scope: Scope) -> Call[Written]:
+    def _annotated(self, group: Group, scope: Scope) -> Call[Formula]:
         if len(group) < 3 or not keyword(group[2]).startswith(":"):
             raise self.source.error("! takes one term and attributes such as :named", group)
         found = yield self._any(group[1], group, scope)
@@ -178,12 +178,14 @@ class Expander:
                 self.define(name, found, group)
         return found
 
-    def _call(self, function: Function, args: Sequence[Written], group: Group) -> Call[Written]:
+    def _call(
+        self, function: DefinedFunction, args: Sequence[Formula], group: Group
+    ) -> Call[Formula]:
         key = function, *args
         if known := self._known.get(key):
             return known
         with self.source.blaming(group):
-            signature = Signature(tuple(function.parameters.values()))
+            signature = SortSignature(tuple(function.parameters.values()))
             signature.check(shown(group[0]), [arg.term.width for arg in args])
         if self._only_checking:
             return _some(function.sort)
@@ -195,7 +197,7 @@ class Expander:
         self._known[key], self.source = found, caller
         return found
 
-    def _built_in(self, group: Group, args: Sequence[Written]) -> Written:
+    def _built_in(self, group: Group, args: Sequence[Formula]) -> Formula:
         spelt, indices = group[0], []
         if head(spelt) == "_" and len(spelt) > 2:
             spelt, indices = spelt[1], [numeral(index) for index in spelt[2:]]
@@ -238,6 +240,6 @@ class Expander:
             raise self.source.error(cause, group)
 
 
-def _some(sort: int) -> Written:
-    """Stands for any value of a sort."""
-    return Written(var("parameter", sort))
+def _some(sort: int) -> Formula:
+    """Return a placeholder for any value of a sort."""
+    return Formula(var("parameter", sort))

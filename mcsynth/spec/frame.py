@@ -8,22 +8,22 @@ from ..term import TRUE, Term, all_of, const, leaves
 from .accesses import Accesses
 from .conditions import either
 from .equations import Equations, overlaid
-from .script import Statement
+from .script import Assertion
 from .spec import Goal, Spec, bits_of
-from .written import ACCESS, GRANT, Written
+from .written import ACCESS, GRANT, Formula
 
 # A part of an assertion, the condition on which it is evaluated, and the assertion.
-_Use = tuple[Written, Term, Statement]
+_Use = tuple[Formula, Term, Assertion]
 
 
 def apply_frame_rule(
     isa: Isa,
-    assertions: Sequence[Statement],
+    assertions: Sequence[Assertion],
     scratch: Mapping[Location, int],
     pre: Term,
     only_granted: bool,
 ) -> Spec:
-    """`scratch` has, for each whole register and flag, the bits that need not be kept.
+    """Build the spec of some assertions. `scratch` masks the bits that need not be kept.
 
     `pre` only serves to see through `(=> pre ...)`: the caller adds it to the spec.
     With `only_granted`, loads and stores allow no access by being written.
@@ -70,16 +70,16 @@ def apply_frame_rule(
     )
 
 
-def _compares_final_memory(written: Written) -> bool:
+def _compares_final_memory(written: Formula) -> bool:
     return written.head in ("=", "distinct") and any(arg.is_final for arg in written.args)
 
 
-def _uses(assertions: Sequence[Statement]) -> Iterator[_Use]:
-    """Each part that holds a prime or an access, once, and after all that use it."""
-    guards: dict[Written, Term] = {}
-    waiting: list[tuple[int, Written, Statement]] = []
+def _uses(assertions: Sequence[Assertion]) -> Iterator[_Use]:
+    """List each subformula that holds a prime or an access, after all that use it."""
+    guards: dict[Formula, Term] = {}
+    waiting: list[tuple[int, Formula, Assertion]] = []
 
-    def reach(written: Written, guard: Term, statement: Statement) -> None:
+    def reach(written: Formula, guard: Term, statement: Assertion) -> None:
         if written in guards:
             guards[written] = either(guards[written], guard)
         elif written.holds:

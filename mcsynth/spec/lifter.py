@@ -38,7 +38,7 @@ def lift(
     pre: Term = TRUE,
     frame: Collection[Location] | None = None,
 ) -> Spec:
-    """`lines` has each instruction's line in `file`, for messages.
+    """Return the spec that a program meets. `lines` and `file` place its errors.
 
     Given `frame`, the registers known to point into a private frame, the spec is ordered: all
     stores and all other loads keep their number, order, width and values, each such load may return
@@ -116,7 +116,7 @@ def lift(
 
 
 class _Defined:
-    """Rids terms of undefined values; what takes their place does not count."""
+    """Removes undefined values from terms, and tracks when a term depends on one."""
 
     def __init__(self) -> None:
         self._terms: dict[Term, Term] = {}
@@ -154,13 +154,13 @@ def _complement(mask: Term) -> Term:
 
 
 def _stored_values(cpu: Cpu) -> list[tuple[int, Term]]:
-    """For each write in turn, its place among the accesses and its value."""
+    """Return each write's index among the accesses, and the value that it stores."""
     positions = (position for position, access in enumerate(cpu.accesses) if access.writes)
     return list(zip(positions, cpu.stored_values, strict=True))
 
 
 def _released_stack(cpu: Cpu) -> Iterator[tuple[Term, int]]:
-    """The bytes that were on the stack when they were written, and are below it in the end."""
+    """Yield the bytes that the code writes on the stack and leaves below the stack pointer."""
     for access in cpu.accesses if cpu.isa.frees_released_stack else ():
         height = offset(access.address, access.level)
         depth = offset(cpu.peek(cpu.isa.stack_pointer), access.address)

@@ -7,7 +7,7 @@ from functools import cache
 from ..errors import InputError, suggestion
 from ..machine import Isa, find_isa, targets
 from ..term import FALSE, TRUE
-from .written import Written
+from .written import Formula
 
 # Before a declared name, it says "a symbol, whatever this looks like", and is no part of it.
 SYMBOL_MARK = "&"
@@ -24,18 +24,18 @@ class ForeignName(InputError):
 
 
 @cache
-def predeclared(isa: Isa) -> dict[str, Written]:
-    """Keyed in upper case."""
-    names = {"TRUE": Written(TRUE), "FALSE": Written(FALSE)}
-    names |= {"MEM": Written(isa.initial_memory), "MEM'": Written.primed(isa.final_memory)}
+def predeclared(isa: Isa) -> dict[str, Formula]:
+    """Return the names that a target's specs need not declare, keyed in upper case."""
+    names = {"TRUE": Formula(TRUE), "FALSE": Formula(FALSE)}
+    names |= {"MEM": Formula(isa.initial_memory), "MEM'": Formula.primed(isa.final_memory)}
     for name, location in isa.by_name.items():
-        names[name] = Written(location.initial)
-        names[name + "'"] = Written.primed(location.final, location)
+        names[name] = Formula(location.initial)
+        names[name + "'"] = Formula.primed(location.final, location)
     return names
 
 
 def objection(name: str, isa: Isa) -> str | None:
-    """Why a declared name that is no location was probably meant to be one."""
+    """Say why a declared name is probably a misspelt register or flag, if it is."""
     upper = name.upper()
     if name.startswith(SYMBOL_MARK):
         return None
@@ -62,7 +62,7 @@ def _target_with_register(name: str) -> str | None:
 
 
 def one_slip_from(name: str, known: Iterable[str]) -> str | None:
-    """A known name with the same initial and one letter more, fewer, changed or moved."""
+    """Return a known name with the same initial and one letter added, dropped, changed or moved."""
 
     def shortened(word: str) -> set[str]:
         return {word} | {word[:at] + word[at + 1 :] for at in range(1, len(word))}

@@ -9,9 +9,9 @@ from ..machine import DEFAULT_ISA, Isa, Location, find_isa, targets
 from ..term import TRUE, Term, all_of
 from .frame import apply_frame_rule
 from .names import ForeignName, one_slip_from, predeclared
-from .script import Script, Statement, read_info
+from .script import Assertion, Script, read_info
 from .spec import Spec, bits_of, dead_bits
-from .syntax import Group, Source, head, keyword
+from .syntax import Group, SpecText, head, keyword
 from .theory import BOOL
 from .written import GRANT, PRIME
 
@@ -23,7 +23,7 @@ _PRE = "(define-fun pre () Bool ...)"
 
 @dataclass(frozen=True)
 class SpecFile:
-    """`info` has the `set-info` values as text, keyed without the colon."""
+    """A spec, and the `set-info` values of its file as text, keyed without the colon."""
 
     spec: Spec
     info: dict[str, str]
@@ -38,8 +38,8 @@ def read_spec(
     live_out: Names | None = None,
     assume: Sequence[str] = (),
 ) -> SpecFile:
-    """Where no ISA is named, it is the default one, or else the only one that has the names."""
-    source = Source(text, file)
+    """Read a spec. If no ISA is named, take the default, or the only one that has its names."""
+    source = SpecText(text, file)
     info = read_info(source)
     only_granted = info.get("accesses") == "granted"
 
@@ -73,8 +73,8 @@ def read_spec(
 
 
 def parse_term(isa: Isa, text: str, file: str = "<term>") -> Term:
-    """One term, after any declarations; or the conjunction of several that are asserted."""
-    source = Source(text, file)
+    """Parse one term after any declarations, or the conjunction of several assertions."""
+    source = SpecText(text, file)
     terms = [each.formula.term for each in Script(isa, source).statements(source, sort=None)]
     if len(terms) == 1:
         return terms[0]
@@ -85,7 +85,7 @@ def parse_term(isa: Isa, text: str, file: str = "<term>") -> Term:
 
 def _read(
     isa: Isa,
-    source: Source,
+    source: SpecText,
     scratch: dict[Location, int],
     assume: Sequence[str],
     only_granted: bool,
@@ -104,7 +104,7 @@ def _read(
     pre = all_of(each.formula.term for each in conditions)
     spec = apply_frame_rule(isa, assertions, scratch, pre, only_granted)
     for text in [assume] if isinstance(assume, str) else assume:
-        if not (assumed := script.statements(Source(text, "--assume"))):
+        if not (assumed := script.statements(SpecText(text, "--assume"))):
             raise InputError("expected a term", "--assume")
         conditions += assumed
     for each in conditions:
@@ -115,8 +115,8 @@ def _read(
     return spec
 
 
-def _conjuncts(statements: Iterable[Statement]) -> Iterator[Statement]:
-    """One big `and` means the same as separate assertions."""
+def _conjuncts(statements: Iterable[Assertion]) -> Iterator[Assertion]:
+    """Split each assertion at its outermost `and`s."""
     seen = set()
     for statement in statements:
         waiting = [statement.formula]
@@ -127,10 +127,10 @@ def _conjuncts(statements: Iterable[Statement]) -> Iterator[Statement]:
             if formula.head == "and":
                 waiting += reversed(formula.args)
             elif formula.args or formula.term is not TRUE:
-                yield Statement(formula, statement.source, formula.group or statement.command)
+                yield Assertion(formula, statement.source, formula.group or statement.command)
 
 
-def _preconditions(script: Script, source: Source) -> Iterator[Statement]:
+def _preconditions(script: Script, source: SpecText) -> Iterator[Assertion]:
     for name, definition in script.definitions.items():
         is_condition = definition.formula.term.width == BOOL
         if name.lower() == "pre":
@@ -148,7 +148,7 @@ def _is_meant_as_pre(name: str) -> bool:
 
 
 def _scratch_bits(
-    isa: Isa, source: Source, info: dict[str, str], scratch: Names, live_out: Names | None
+    isa: Isa, source: SpecText, info: dict[str, str], scratch: Names, live_out: Names | None
 ) -> dict[Location, int]:
     def from_file(key: str) -> list[Location]:
         with source.blaming(_setting(source, key)):
@@ -169,7 +169,7 @@ def _locations(isa: Isa, names: Names) -> list[Location]:
         raise ForeignName(error.cause) from None
 
 
-def _setting(source: Source, key: str) -> Group:
+def _setting(source: SpecText, key: str) -> Group:
     """The last command that sets `key`."""
     commands = (each for each in reversed(source.top) if isinstance(each, Group))
     return next(c for c in commands if head(c) == "set-info" and keyword(c[1]) == f":{key}")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from ..errors import InputError, suggestion
 from ..machine import Isa
 from ..term import symbol
-from .expander import Expander, Function
+from .expander import DefinedFunction, Expander
 from .names import SYMBOL_MARK, ForeignName, objection, one_slip_from, predeclared
-from .syntax import Expression, Group, Source, head, keyword, numeral, shown, unquoted
+from .syntax import Expression, Group, SpecText, head, keyword, numeral, shown, unquoted
 from .theory import BOOL, GRANTS, MEMORY, SYNONYMS, checked_width, sort_name
-from .written import Written
+from .written import Formula
 
 _SETTINGS = (
     "isa",
@@ -43,18 +43,18 @@ _FORMS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class Assertion:
     """A formula, and the command that it stands in."""
 
-    formula: Written
-    source: Source
+    formula: Formula
+    source: SpecText
     command: Group
 
     def error(self, cause: str) -> InputError:
         return self.source.error(cause, self.command)
 
 
-def read_info(source: Source) -> dict[str, str]:
+def read_info(source: SpecText) -> dict[str, str]:
     """The `set-info` values, keyed without the colon. Lists that are set twice add up."""
     info: dict[str, str] = {}
     for command in source.top:
@@ -84,13 +84,13 @@ def read_info(source: Source) -> dict[str, str]:
 class Script:
     """Runs declarations and definitions, and keeps what they declare."""
 
-    def __init__(self, isa: Isa, source: Source) -> None:
+    def __init__(self, isa: Isa, source: SpecText) -> None:
         self.isa = isa
         self.expander = Expander(isa, source)
-        self.definitions: dict[str, Statement] = {}  # those without parameters
+        self.definitions: dict[str, Assertion] = {}  # those without parameters
         self._sorts: dict[str, int] = {}
 
-    def statements(self, source: Source, sort: int | None = BOOL) -> list[Statement]:
+    def statements(self, source: SpecText, sort: int | None = BOOL) -> list[Assertion]:
         """What `source` asserts. A bare term, as z3py prints one, counts as asserted."""
         self.expander.source = source
         found, ended = [], False
@@ -112,7 +112,7 @@ class Script:
                     self._introduce(name, command, source)
             elif name == "assert" or self._starts_term(item):
                 term = command[1] if name == "assert" else item
-                found.append(Statement(self.expander.formula(term, command, sort), source, command))
+                found.append(Assertion(self.expander.formula(term, command, sort), source, command))
             else:
                 hint = suggestion(name, [*_FORMS, *_SILENT]) if name != "check-sat-assuming" else ""
                 raise source.error(f"{shown(command[0])} is not a command of specs{hint}", command)
@@ -123,7 +123,7 @@ class Script:
         known = name in self.expander.operators or name in SYNONYMS
         return known or name in ("", "let", "!", "_") or item[0] in self.expander.functions
 
-    def _introduce(self, kind: str, command: Group, source: Source) -> None:
+    def _introduce(self, kind: str, command: Group, source: SpecText) -> None:
         name = command[1]
         parameters = Group() if kind.endswith("const") else command[2]
         if not isinstance(name, str) or isinstance(parameters, str):
@@ -139,12 +139,12 @@ class Script:
                 raise InputError("pre takes no parameters: write (define-fun pre () Bool TERM)")
             pairs = source.pairs(parameters, command, "a sort")
             sorts = {parameter: self._sort(sort) for parameter, sort in pairs.items()}
-            function = Function(sorts, self._sort(command[-2]), command, source)
+            function = DefinedFunction(sorts, self._sort(command[-2]), command, source)
             self.expander.define(name, function, command)
         else:
             formula = self.expander.formula(command[-1], command, self._sort(command[-2]))
             self.expander.define(name, formula, command)
-            self.definitions[name] = Statement(formula, source, command)
+            self.definitions[name] = Assertion(formula, source, command)
 
     def _declare(self, name: str, parameters: list[int], command: Group) -> None:
         sort, known = self._sort(command[-1]), predeclared(self.isa).get(name.upper())
@@ -165,7 +165,7 @@ class Script:
         else:
             unknown = symbol(name.removeprefix(SYMBOL_MARK) or name, sort)
             if getattr(self.expander.constants.get(name), "term", None) is not unknown:
-                self.expander.define(name, Written(unknown), command)
+                self.expander.define(name, Formula(unknown), command)
 
     def _sort(self, sort: Expression) -> int:
         if head(sort) == "array" and len(sort) == 3:
@@ -186,7 +186,7 @@ class Script:
         raise InputError(f"unknown sort {shown(sort)}; there are Bool and (_ BitVec N)")
 
 
-def _refuse_hidden_commands(source: Source, command: Group) -> None:
+def _refuse_hidden_commands(source: SpecText, command: Group) -> None:
     """A misplaced parenthesis must not hide an assertion in a command that is passed over."""
     for item in command:
         if head(item) in _FORMS:

@@ -76,12 +76,12 @@ class Spec:
 
     @property
     def goal_values(self) -> list[Term]:
-        """Of the registers and flags that are not scratch."""
+        """Return the final values of the registers and flags that are not scratch."""
         return [goal.value for goal in self.goals.values() if not goal.is_free]
 
     @property
     def live_bits(self) -> Mapping[Location, int]:
-        """Of registers and flags, the bits that may matter when the program ends."""
+        """Return the bits of each register and flag that may matter when the program ends."""
         mentioned, live = leaves([self.relation]), {}
         for at, goal in self.goals.items():
             related = at.final in mentioned or at is self.isa.stack_pointer
@@ -89,19 +89,19 @@ class Spec:
         return live
 
     def with_scratch(self, scratch: Iterable[Location]) -> Spec:
-        """The same, except that the given locations may end with any value."""
+        """Return the spec in which the given locations may end with any value."""
         return self._freeing(bits_of(self.isa, scratch))
 
     def with_live_out(self, live: Iterable[Location]) -> Spec:
-        """All else is scratch, but for memory, the stack pointer and flags that are no status."""
+        """Return the spec in which all other registers and status flags are scratch."""
         return self._freeing(dead_bits(self.isa, live))
 
     def with_live_bits(self, live: Mapping[Location, int]) -> Spec:
-        """Of registers and flags, only the given bits count."""
+        """Return the spec in which only the given bits of registers and flags count."""
         return self._freeing({at: at.mask & ~live.get(at, 0) for at in self.goals})
 
     def assuming(self, condition: Term) -> Spec:
-        """The same, for only those initial states that satisfy `condition` too."""
+        """Return the spec with `condition` added to its precondition."""
         if condition.width != 1:
             raise InputError("a precondition must be a Bool")
         finals = {self.isa.final_memory, *(location.final for location in self.isa.locations)}
@@ -171,7 +171,7 @@ def stack_values_at(level: Term) -> tuple[Term, ...]:
 
 
 def _lowest(values: Iterable[Term]) -> Term:
-    """Constant distances are settled first, which keeps the term small."""
+    """Return the lowest of some addresses. Settling constant distances first keeps it small."""
     candidates: list[Term] = []
     for value in values:
         related = [other for other in candidates if offset(value, other) is not None]

@@ -18,7 +18,7 @@ _AS_TYPED = str.maketrans({"\ufeff": "", "\u200b": "", "\r": "\n", "\u2019": "'"
 
 
 class Group(list["Group | str"]):
-    """What stands between two parentheses. `start` counts the tokens before the first."""
+    """A parenthesized list. `start` is the index of its opening token."""
 
     __slots__ = ("start",)
     start: int
@@ -27,8 +27,8 @@ class Group(list["Group | str"]):
 Expression = Group | str
 
 
-class Source:
-    """One text; `top` holds its outermost expressions."""
+class SpecText:
+    """The text of a spec, split into tokens. `top` holds its outermost expressions."""
 
     def __init__(self, text: str, file: str) -> None:
         self.file = file
@@ -44,7 +44,7 @@ class Source:
         self.top = self._nest()
 
     def line(self, group: Group, atom: str | None = None) -> int:
-        """Where `group` opens, or where `atom` first stands from there on."""
+        """Return the line on which `group` opens, or on which `atom` first stands after that."""
         index = max(group.start, 0)
         if atom:
             later = range(index, len(self.tokens))
@@ -59,7 +59,7 @@ class Source:
 
     @contextmanager
     def blaming(self, group: Group) -> Iterator[None]:
-        """Gives the errors that have no place yet that of `group`."""
+        """Give the line of `group` to any error that the block raises without a place."""
         try:
             yield
         except InputError as error:
@@ -68,7 +68,7 @@ class Source:
             raise type(error)(error.cause, self.file, self.line(group)) from None
 
     def pairs(self, items: Expression, within: Group, second: str) -> dict[str, Expression]:
-        """A list such as `((a 1) (b 2))`, by name."""
+        """Read a list of bindings such as `((a 1) (b 2))` into a dictionary."""
         found: dict[str, Expression] = {}
         for item in [items] if isinstance(items, str) else items:
             if not head(item) or len(item) != 2 or head(item)[0] in '0123456789#":':
@@ -113,7 +113,7 @@ class Source:
 
 
 def keyword(expression: Expression) -> str:
-    """An atom in lower case, or nothing for a list."""
+    """Return an atom in lower case, or an empty string for a list."""
     return expression.lower() if isinstance(expression, str) else ""
 
 

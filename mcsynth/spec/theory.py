@@ -37,8 +37,8 @@ LIKE = -3  # of the same sort as the others marked so
 
 
 @dataclass(frozen=True, slots=True)
-class Signature:
-    """The last sort may stand from `fewest` to `most` times, in an operator with a choice."""
+class SortSignature:
+    """An operator's argument sorts. The last may repeat from `fewest` to `most` times."""
 
     sorts: tuple[int, ...]
     fewest: int = 1
@@ -67,9 +67,9 @@ class Signature:
 
 @dataclass(frozen=True, slots=True)
 class Operator:
-    """`build` is given the indices, as in `(_ extract 7 0)`, and then the arguments."""
+    """An SMT-LIB operator. `build` takes its indices, then its arguments."""
 
-    signature: Signature
+    signature: SortSignature
     build: Callable[..., Term]
     indices: int = 0
 
@@ -143,24 +143,24 @@ def _is_lowest(a: Term) -> Term:
 
 
 _ANY_NUMBER = float("inf")
-_UNARY = Signature((BITS,))
-_BINARY = Signature((LIKE_BITS, LIKE_BITS))
-_CHAIN = Signature((LIKE_BITS,), 1, _ANY_NUMBER)
-_COMPARED = Signature((LIKE,), 2, _ANY_NUMBER)
-_CONDITIONS = Signature((BOOL,), 2, _ANY_NUMBER)
+_UNARY = SortSignature((BITS,))
+_BINARY = SortSignature((LIKE_BITS, LIKE_BITS))
+_CHAIN = SortSignature((LIKE_BITS,), 1, _ANY_NUMBER)
+_COMPARED = SortSignature((LIKE,), 2, _ANY_NUMBER)
+_CONDITIONS = SortSignature((BOOL,), 2, _ANY_NUMBER)
 
 _OPERATORS = {
-    "not": Operator(Signature((BOOL,)), Term.__invert__),
-    "and": Operator(Signature((BOOL,), 0, _ANY_NUMBER), lambda *terms: all_of(terms)),
-    "or": Operator(Signature((BOOL,), 0, _ANY_NUMBER), lambda *terms: any_of(terms)),
+    "not": Operator(SortSignature((BOOL,)), Term.__invert__),
+    "and": Operator(SortSignature((BOOL,), 0, _ANY_NUMBER), lambda *terms: all_of(terms)),
+    "or": Operator(SortSignature((BOOL,), 0, _ANY_NUMBER), lambda *terms: any_of(terms)),
     "xor": Operator(_CONDITIONS, _folded(Term.__xor__)),
     "=>": Operator(_CONDITIONS, lambda *terms: ~all_of(terms[:-1]) | terms[-1]),
     "=": Operator(_COMPARED, lambda *terms: all_of(eq(*pair) for pair in pairwise(terms))),
     "distinct": Operator(
         _COMPARED, lambda *terms: all_of(~eq(*pair) for pair in combinations(terms, 2))
     ),
-    "ite": Operator(Signature((BOOL, LIKE, LIKE)), ite),
-    "concat": Operator(Signature((BITS,), 1, _ANY_NUMBER), _concat),
+    "ite": Operator(SortSignature((BOOL, LIKE, LIKE)), ite),
+    "concat": Operator(SortSignature((BITS,), 1, _ANY_NUMBER), _concat),
     "bvnot": Operator(_UNARY, Term.__invert__),
     "bvneg": Operator(_UNARY, Term.__neg__),
     "bvand": Operator(_CHAIN, _folded(Term.__and__)),
@@ -168,7 +168,7 @@ _OPERATORS = {
     "bvxor": Operator(_CHAIN, _folded(Term.__xor__)),
     "bvadd": Operator(_CHAIN, _folded(Term.__add__)),
     "bvmul": Operator(_CHAIN, _folded(Term.__mul__)),
-    "bvsub": Operator(Signature((LIKE_BITS,), 2, _ANY_NUMBER), _folded(Term.__sub__)),
+    "bvsub": Operator(SortSignature((LIKE_BITS,), 2, _ANY_NUMBER), _folded(Term.__sub__)),
     "bvnand": Operator(_BINARY, lambda a, b: ~(a & b)),
     "bvnor": Operator(_BINARY, lambda a, b: ~(a | b)),
     "bvxnor": Operator(_BINARY, lambda a, b: ~(a ^ b)),
@@ -235,7 +235,7 @@ GRANTS = ("may-read", "may-write")
 
 
 def split_span(address: Term, size: int) -> Iterator[tuple[Term, int]]:
-    """`size` bytes in pieces that one load each can name."""
+    """Split `size` bytes at an address into pieces that one load each can name."""
     while size > 0:
         piece = max(width // 8 for width in ACCESS_WIDTHS if width // 8 <= size)
         yield address, piece
@@ -244,11 +244,11 @@ def split_span(address: Term, size: int) -> Iterator[tuple[Term, int]]:
 
 @cache
 def operators(word: int) -> dict[str, Operator]:
-    """All of them, for a target whose addresses have `word` bits."""
+    """Return the operators by name, for a target whose addresses have `word` bits."""
     table = dict(_OPERATORS)
     for name, width in LOADS.items():
-        table[name] = Operator(Signature((MEMORY, word)), partial(load, width=width))
+        table[name] = Operator(SortSignature((MEMORY, word)), partial(load, width=width))
     for name, width in STORES.items():
-        table[name] = Operator(Signature((MEMORY, word, width)), store)
-    grant = Operator(Signature((word, BITS, word), fewest=0), lambda *_: TRUE)
+        table[name] = Operator(SortSignature((MEMORY, word, width)), store)
+    grant = Operator(SortSignature((word, BITS, word), fewest=0), lambda *_: TRUE)
     return table | dict.fromkeys(GRANTS, grant)

@@ -57,7 +57,7 @@ def _symbol_name(symbol: Term, isa: Isa) -> str:
 
 
 def _scratch(spec: Spec) -> list[str]:
-    """What is not always fixed. Scratch drops no assertion, so those still say the rest."""
+    """Return the names for `:scratch`: the locations that the spec does not always fix."""
     isa = spec.isa
     loose = [at for at, goal in spec.goals.items() if not goal.is_exact]
     loose = [at for at in loose if at.name not in spec.undetermined]

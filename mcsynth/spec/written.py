@@ -16,15 +16,15 @@ from ..term.operators import CONCAT
 from .syntax import Group
 from .theory import ACCESS_WIDTHS, GRANTS, LOADS, STORES
 
-# What a formula holds somewhere, as the bits of `Written.holds`.
+# What a formula holds somewhere, as the bits of `Formula.holds`.
 PRIME, ACCESS, GRANT = 1, 2, 4
 
 _OWN = dict.fromkeys([*LOADS, *STORES], ACCESS) | dict.fromkeys(GRANTS, GRANT)
 _serials = count()
 
 
-class Written:
-    """`head` applied to `args`; a name or a literal has neither.
+class Formula:
+    """A formula as written: `head` applied to `args`. A name or a literal has neither.
 
     A primed register or flag has its `location`. A `select` or `store` may stand for a run of
     bytes: its `args` are then those of each byte in turn, the most significant first.
@@ -32,7 +32,7 @@ class Written:
 
     __slots__ = ("args", "group", "head", "holds", "is_final", "location", "serial", "term")
 
-    def __init__(self, term: Term, head: str = "", args: Sequence[Written] = ()) -> None:
+    def __init__(self, term: Term, head: str = "", args: Sequence[Formula] = ()) -> None:
         self.term, self.head, self.args = term, head, args
         self.location: Location | None = None
         self.group: Group | None = None  # where it was first written
@@ -44,14 +44,14 @@ class Written:
         self.is_final: bool = not term.width and any(arg.is_final for arg in args)
 
     @staticmethod
-    def primed(term: Term, location: Location | None = None) -> Written:
-        name = Written(term)
+    def primed(term: Term, location: Location | None = None) -> Formula:
+        name = Formula(term)
         name.holds, name.location, name.is_final = PRIME, location, location is None
         return name
 
     @property
-    def addresses(self) -> Sequence[Written]:
-        """Of a load or a store."""
+    def addresses(self) -> Sequence[Formula]:
+        """Return the address of each byte of a load or a store."""
         return self.args[1 :: 2 if self.head in LOADS else 3]
 
     @property
@@ -62,28 +62,28 @@ class Written:
         return lowest.term, len(addresses) * (LOADS.get(self.head) or STORES[self.head]) // 8
 
 
-def application(head: str, args: Sequence[Written], term: Term) -> Written:
+def application(head: str, args: Sequence[Formula], term: Term) -> Formula:
     """The call of a built-in function, whose value is `term`."""
     if head == "concat":
         return _joined_selects(args)
     if head == "store" and args[0].head == "store":
-        return _joined_stores(args, term) or Written(term, head, args)
-    written = Written(term, head, args)
+        return _joined_stores(args, term) or Formula(term, head, args)
+    written = Formula(term, head, args)
     if written.holds & GRANT and head != "and":
         if head == "=>" and len(args) == 2:
-            return application("ite", [*args, Written(TRUE)], term)
+            return application("ite", [*args, Formula(TRUE)], term)
         if any(arg.holds & GRANT for arg in (args[:1] if head == "ite" else args)):
             raise InputError("may-read and may-write can stand only under assert, and, => and ite")
     return written
 
 
-def _adjoin(memory: Term, high: Written, low: Written) -> bool:
+def _adjoin(memory: Term, high: Formula, low: Formula) -> bool:
     """Whether two addresses are those of neighbouring bytes in a word."""
     return offset(high.term, low.term) == (1 if memory.byte_order == "little" else -1)
 
 
-def _joined_selects(args: Sequence[Written]) -> Written:
-    """A `concat` in which `select`s that spell one load have become that load."""
+def _joined_selects(args: Sequence[Formula]) -> Formula:
+    """Merge the `select`s of a `concat` that spell one word into a load."""
     parts = [args[0]]
     for low in args[1:]:
         high = parts[-1]
@@ -93,7 +93,7 @@ def _joined_selects(args: Sequence[Written]) -> Written:
             and high.term.width + low.term.width <= low.args[1].term.width
             and _adjoin(memory, high.args[-1], low.args[1])
         ):
-            run = parts[-1] = Written(
+            run = parts[-1] = Formula(
                 concat(high.term, low.term), "select", [*high.args, *low.args]
             )
             if run.term.width in ACCESS_WIDTHS:
@@ -102,11 +102,11 @@ def _joined_selects(args: Sequence[Written]) -> Written:
             parts.append(low)
     if len(parts) == 1:
         return parts[0]
-    return Written(concat(*(part.term for part in parts)), "concat", parts)
+    return Formula(concat(*(part.term for part in parts)), "concat", parts)
 
 
-def _joined_stores(args: Sequence[Written], term: Term) -> Written | None:
-    """A `store` on top of others as one wider store, if its byte goes on with their value."""
+def _joined_stores(args: Sequence[Formula], term: Term) -> Formula | None:
+    """Merge a byte's `store` with those below it into one wider store, if they adjoin."""
     earlier, address, byte = args
     before = earlier.args[0]
     value = concat(*(each.term for each in earlier.args[2::3]))
@@ -118,7 +118,7 @@ def _joined_stores(args: Sequence[Written], term: Term) -> Written | None:
         return None
     if value.width > address.term.width or (value.op is CONCAT and not value.args[0].is_const):
         return None
-    joined = Written(term, "store", run)
+    joined = Formula(term, "store", run)
     if value.width in ACCESS_WIDTHS:
         joined.term = store(before.term, joined.span[0], value)
     return joined

@@ -12,7 +12,7 @@ import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.corpus.build import build_corpus
 from mcsynth.corpus.harvest import Harvest
-from mcsynth.corpus.packages import Origin
+from mcsynth.corpus.packages import PackagedProgram
 from mcsynth.corpus.run import find_specs, shipped_tier
 from mcsynth.machine import Code, find_isa
 from mcsynth.proof import Proved, check
@@ -74,7 +74,7 @@ def origin(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     subprocess.run(["as", "--32", "-o", "a.o", "-"], input=PROGRAM.encode(), check=True)
     subprocess.run(["ld", "-m", "elf_i386", "-o", "a", "a.o"], check=True)
-    return Origin("sample", "1.0", tmp_path / "a")
+    return PackagedProgram("sample", "1.0", tmp_path / "a")
 
 
 def mnemonics(windows):
