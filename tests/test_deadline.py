@@ -122,7 +122,7 @@ def endless_step():
         ("api.context.lift", partial(mcsynth.optimize, "inc eax"), "undecided"),
         ("api.context.lift", partial(mcsynth.verify, "inc eax", "inc eax"), "undecided"),
         ("api.verification.check", partial(mcsynth.verify, "inc eax", "inc eax"), "undecided"),
-        ("rewrite.remembered.Pattern", partial(mcsynth.optimize, "inc eax"), "ok"),
+        ("opt.rules.remembered.Numbering", partial(mcsynth.optimize, "inc eax"), "ok"),
         ("search.task.check", partial(mcsynth.optimize, "inc eax", no_cache=True), "ok"),
     ],
 )

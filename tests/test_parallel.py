@@ -10,9 +10,9 @@ from mcsynth.budget import Budget
 from mcsynth.errors import InputError
 from mcsynth.files import printable
 from mcsynth.machine import find_isa
+from mcsynth.opt.rules.cache import open_cache
 from mcsynth.parallel import Lost, open_executor
 from mcsynth.program.windows import Window
-from mcsynth.rewrite.cache import open_cache
 from mcsynth.rewrite.improve import improve
 from mcsynth.search import Settings
 

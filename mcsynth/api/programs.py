@@ -240,8 +240,8 @@ def _heat(analysis: Analysis, options: FileOptions) -> Mapping[int, int]:
 
 @contextmanager
 def _scanner(isa: Isa, options: FileOptions, budget: Budget, in_place: bool) -> Iterator[Scanner]:
+    from ..opt.rules.cache import open_cache
     from ..parallel import open_executor
-    from ..rewrite.cache import open_cache
     from ..rewrite.scan import Scanner
     from ..search import Settings
 

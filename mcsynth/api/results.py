@@ -13,7 +13,7 @@ from ..machine.jumps import format_program
 from ..term import linear_form, to_signed
 
 if TYPE_CHECKING:
-    from ..rewrite.rule_text import Generalized
+    from ..opt.rules.text import Generalized
 
 JSON_VERSION = 1
 

@@ -114,8 +114,8 @@ def _without_hazards(
 def _with_rule(
     result: Optimized, original: Listing, spec: Spec, timeout: float | None, start: float
 ) -> Optimized:
-    from ..rewrite.generalize import generalize
-    from ..rewrite.rule_text import describe
+    from ..opt.rules.generalize import generalize
+    from ..opt.rules.text import describe
 
     example = original.program, result.best.program
     if result.best.code == original.code:
@@ -184,8 +184,8 @@ def _outcome(spec: Spec, settings: Settings, original: Listing | None, no_cache:
 
     if not original:
         return search(spec, settings)
-    from ..rewrite.cache import open_cache
-    from ..rewrite.remembered import remembered_search
+    from ..opt.rules.cache import open_cache
+    from ..opt.rules.remembered import remembered_search
 
     # The search stops by itself, but only after it has proved the code that it starts from.
     seconds = math.inf if settings.timeout is None else settings.timeout + _SECONDS_TO_FINISH

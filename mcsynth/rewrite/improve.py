@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from ..opt.rules.cache import RuleCache
 from ..parallel import Executor, Lost
 from ..program.windows import Window
 from ..search import Settings
-from .cache import RuleCache
 from .draft import Change
 from .rounds import Job, Progress
 

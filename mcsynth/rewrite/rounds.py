@@ -11,16 +11,17 @@ from typing import Any
 
 from ..budget import Budget
 from ..machine import Cost, Isa
+from ..opt.rules.cache import RuleCache
+from ..opt.rules.keys import Numbering
 from ..program.windows import Window
 from ..search import Settings
 from ..search.guided import Pass
+from ..search.windows import Sweep
 from ..term.warm_up import has_done_without
 from .anchors import anchors
-from .cache import RuleCache
+from .cached_draft import CachedDraft
 from .draft import Change, Draft, Step
 from .idioms import Idioms
-from .pattern import Pattern
-from .searching import Searcher, Sweep
 from .tidy import dead_code, shorter_encodings
 
 log = logging.getLogger("mcsynth")
@@ -29,11 +30,11 @@ log = logging.getLogger("mcsynth")
 _NARROW, _WIDE = (Pass(2, wide=True),), (Pass(8, wide=True),)
 # The searches of each round. The first round also takes the steps that need none.
 SEARCHES: tuple[tuple[Sweep, ...], ...] = (
-    (Sweep(1, 1, 0.02, _NARROW, most_misses=1),),
-    (Sweep(2, 1, 0.02, _NARROW, most_misses=1),),
-    (Sweep(3, 1, 0.02, _NARROW, most_misses=1),),
+    (Sweep(1, 1, 0.02, _NARROW),),
+    (Sweep(2, 1, 0.02, _NARROW),),
+    (Sweep(3, 1, 0.02, _NARROW),),
     (Sweep(6, 3, 0.04, _NARROW),),
-    (Sweep(1, 1, 0.01, most_misses=1), Sweep(2, 1, 0.01, most_misses=1)),
+    (Sweep(1, 1, 0.01), Sweep(2, 1, 0.01)),
     (Sweep(12, 6, 0.08, _WIDE),),
 )
 
@@ -75,12 +76,12 @@ class Job:
         window, settings, isa = progress.window, self.settings, progress.window.target
         cost = Cost.of(isa, settings.cost, settings.cpu)
         draft = Draft(window, cost, idioms_for(isa, tuple(settings.features)), self.in_place)
-        pattern = Pattern(isa, draft.program, draft.live[-1])
+        numbering = Numbering(isa, draft.program, draft.live[-1])
         context = [cost.name, cost.cpu, sorted(settings.features), self.in_place]
         key = [context, repr(window)]
 
         def load(rows: Any) -> list[Step]:
-            return [Step(int(start), int(end), pattern.load(new)) for start, end, new in rows]
+            return [Step(int(start), int(end), numbering.load(new)) for start, end, new in rows]
 
         for step in load(progress.steps):
             draft.retake(step)
@@ -89,29 +90,30 @@ class Job:
         if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:
             rounds = int(min(known.effort, len(self.rounds)))
         else:
-            self._work(Searcher(draft, self.cache, context), budget)
+            self._work(CachedDraft(draft, self.cache, context), budget)
             rounds += not budget.exhausted
-        steps = [(each.start, each.end, pattern.dump(each.replacement)) for each in draft.steps]
+        steps = [(each.start, each.end, numbering.dump(each.replacement)) for each in draft.steps]
         if not known or rounds > known.effort or steps:
             # Rounds that had to do without the kernels are left for a later run.
             self.cache.put(isa, key, min(rounds, 1) if has_done_without() else rounds, steps)
         changes = draft.changes(budget) if len(steps) > taken else progress.changes
         return Progress(window, rounds, steps, tuple(changes))
 
-    def _work(self, searcher: Searcher, budget: Budget) -> None:
+    def _work(self, code: CachedDraft, budget: Budget) -> None:
         """A gain may open the way for one that an earlier round would have found."""
-        taken = len(searcher.draft.steps)
-        self._run(self.round, searcher, budget)
-        for earlier in range(self.round if len(searcher.draft.steps) > taken else 0):
-            self._run(earlier, searcher, budget)
+        taken = len(code.draft.steps)
+        self._run(self.round, code, budget)
+        for earlier in range(self.round if len(code.draft.steps) > taken else 0):
+            self._run(earlier, code, budget)
 
-    def _run(self, number: int, searcher: Searcher, budget: Budget) -> None:
-        draft = searcher.draft
+    def _run(self, number: int, code: CachedDraft, budget: Budget) -> None:
+        draft = code.draft
         for propose in (dead_code, anchors, shorter_encodings) if number == 0 else ():
             while any(draft.take(step, budget) for step in propose(draft)):
                 pass
         for sweep in self.rounds[number]:
-            searcher.run(sweep, budget)
+            for _ in sweep.over(code, budget):
+                pass
 
 
 @cache

@@ -12,11 +12,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ..budget import Budget
+from ..opt.rules.cache import RuleCache
 from ..parallel import Executor
 from ..program.analysis import Analysis
 from ..program.windows import Window
 from ..search import Settings
-from .cache import RuleCache
 from .draft import Change
 from .findings import Place
 from .improve import improve

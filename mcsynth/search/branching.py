@@ -15,10 +15,10 @@ from ..machine.cpu import BlockCpu
 from ..machine.jumps import jump
 from ..spec import Goal, Spec
 from ..spec.conditions import is_impossible
+from ..spec.region import Region
 from ..term import FALSE, TRUE, Samples, Term, const, leaves, substitute, subterms, zext
 from ..term.operators import AND, COMPARISONS, DIVISIONS, ITE, LOAD, NOT, OR
 from .task import Task
-from .windows import window_spec
 
 # The cheapest program found for a part, given one that is known to do.
 Solver = Callable[[Spec, Program | None], Program | None]
@@ -65,8 +65,8 @@ def offer_better_blocks(task: Task, budget: Budget, program: Program, solve: Sol
             continue
         live = Liveness.of(function, task.spec.live_bits).throughout(label)[len(block.body)]
         with suppress(InputError):
-            body = solve(window_spec(isa, block.body, live_sets(isa).unpack(live)), block.body)
-            if body is not None:
+            region = Region(isa, block.body, live_sets(isa).unpack(live), dead_bytes=None)
+            if (body := solve(region.spec(), block.body)) is not None:
                 function = function.with_blocks({label: replace(block, body=body)})
     task.offer(lay_out(function), budget)
 

@@ -25,6 +25,7 @@ from ..machine.jumps import has_jumps, spliced
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict, check
 from ..spec import Spec
+from ..spec.region import Region
 from ..term import Term, const
 from .examples import examples
 from .guided import QUICK, guided
@@ -32,7 +33,6 @@ from .mutations import Operands, detour, random_number, stand_ins, written_by
 from .restate import hints
 from .settings import Outcome, Settings
 from .task import Answer, Task
-from .windows import window_spec
 
 _WORK_FOR_EACH, _LEAST_WORK = 0.4, 3.0  # nominal seconds, without a time-out
 _PER_ATTEMPT, _PER_SWAP, _WINDOW_WORK, _PROOF_WORK = 3e-3, 5e-3, 0.04, 1.0
@@ -186,7 +186,7 @@ class _Variety:
         self, window: Program, live: Live, forms: tuple[Form, ...], budget: Budget
     ) -> list[Program]:
         try:
-            spec = window_spec(self._isa, window, live)
+            spec = Region(self._isa, window, live).spec()
         except InputError:
             return []
         collector = _Collector(spec, forms, Cost(self._isa), examples(spec, budget))

@@ -9,13 +9,13 @@ import pytest
 import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.machine import find_isa
+from mcsynth.opt.rules.cache import RuleCache
 from mcsynth.parallel import Executor
 from mcsynth.program.windows import Window, named_bits, window_spec
 from mcsynth.proof import Proved, check
 from mcsynth.rewrite import rounds
-from mcsynth.rewrite.cache import RuleCache
+from mcsynth.rewrite.cached_draft import CachedDraft
 from mcsynth.rewrite.improve import improve
-from mcsynth.rewrite.searching import Searcher
 from mcsynth.search import Settings
 
 FAR = "mov [ebx+1000], eax; mov [ebx+1004], eax; mov [ebx+1200], eax; mov [ebx+1100], eax"
@@ -30,13 +30,13 @@ def short_searches(monkeypatch):
 @pytest.fixture
 def searches(monkeypatch):
     """The parts that are searched."""
-    searched, search = [], Searcher._search
+    searched, search = [], CachedDraft._search
 
     def recording(self, part, *rest):
         searched.append(part)
         return search(self, part, *rest)
 
-    monkeypatch.setattr(Searcher, "_search", recording)
+    monkeypatch.setattr(CachedDraft, "_search", recording)
     return searched
 
 
@@ -144,7 +144,7 @@ def test_a_cache_that_is_no_database_is_done_without(tmp_path, caplog):
 WRITER = """
 import itertools, pathlib, sys
 from mcsynth.machine import find_isa
-from mcsynth.rewrite.cache import RuleCache
+from mcsynth.opt.rules.cache import RuleCache
 cache, isa = RuleCache(pathlib.Path(sys.argv[1])), find_isa("ia32")
 for number in itertools.count():
     cache.put(isa, [sys.argv[2], number], 1, number)

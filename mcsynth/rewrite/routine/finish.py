@@ -102,7 +102,9 @@ def rebuild(graph: Graph, results: Results, settings: Settings) -> Finished:
     origins = {id(bodies[x][0]): x.steps[0] for x in kept if x.is_carried and bodies[x]}
     carried = {index: origins[id(x)] for index, x in enumerate(program) if id(x) in origins}
     calls = {index: step for index, step in carried.items() if step.is_call or step.is_last}
-    return Finished(program, size, polisher.interrupted, call_frames(world, program, calls))
+    return Finished(
+        program, size, polisher.optimizer.interrupted, call_frames(world, program, calls)
+    )
 
 
 def _used(graph: Graph, found: Slice) -> dict[Node, list[Node | None]]:

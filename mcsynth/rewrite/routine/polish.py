@@ -5,64 +5,37 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ...budget import Budget
-from ...errors import InputError
 from ...machine import Cpu, Location, Program
+from ...opt.windows import WindowOptimizer
 from ...proof import Proved, check
-from ...search import Settings, search
-from ...search.windows import window_spec
+from ...search import Settings
 from ...spec import lift
+from ...spec.region import Region
 from .code_model import fits_code_model
 from .facts import World
 from .narrow import Kept
 from .source import cell_at
 
 GRACE = 0.5  # seconds at the end of a world's clock that are for proofs alone
-_LEAST_WORK, _MOST_WORK = 0.02, 1.0  # nominal seconds, for the search of one piece
+_PROOF_WORK = 1.0  # nominal seconds
 
 
 class Polisher:
     def __init__(
         self, world: World, settings: Settings, untouched: Collection[Location], pieces: int
     ) -> None:
-        self.interrupted = False
-        self._world, self._settings, self._pieces = world, settings, pieces
-        self._untouched = {at: at.mask for at in untouched}
-        seconds = world.clock.seconds_left - GRACE if settings.timeout else 0
-        self._budget = (
-            Budget(settings.work_after_answer)
-            if settings.timeout is None
-            else Budget(seconds=seconds)
-        )
-        self._found: dict[object, Program] = {}
+        self._world, self._untouched = world, {at: at.mask for at in untouched}
+        timeout = settings.timeout and max(0, world.clock.seconds_left - GRACE)
+        self.optimizer = WindowOptimizer(replace(settings, timeout=timeout), pieces)
 
     def polished(self, program: Program, piece: Sequence[Kept]) -> Program:
         """`program` is the piece, with the names that its addresses will have."""
-        live, dead = {**piece[-1].after.bits, **self._untouched}, self._dead_stores(piece)
-        key = program, frozenset(live.items()), tuple(dead)
-        if key not in self._found:
-            done = self.interrupted or self._budget.exhausted
-            self._found[key] = program if done else self._searched(program, live, dead)
-        self._pieces -= 1
-        found = self._found[key]
+        isa, live = self._world.isa, {**piece[-1].after.bits, **self._untouched}
+        accesses = zip(Cpu(isa).run(program).accesses, self._dead_stores(piece), strict=True)
+        dead = tuple({(each.address, each.size): 0 for each, is_dead in accesses if is_dead})
+        region = Region(isa, program, live, dead_bytes=dead, has_red_zone=False)
+        found = self.optimizer.optimize(region)
         return found if found != program and self._may_replace(program, found, piece) else program
-
-    def _searched(self, program: Program, live: dict[Location, int], dead: list[bool]) -> Program:
-        isa, budget = self._world.isa, self._budget
-        try:
-            spec = window_spec(isa, program, live)
-        except InputError:
-            return program
-        accesses = zip(Cpu(isa).run(program).accesses, dead, strict=True)
-        free = [(access.address, access.size) for access, is_dead in accesses if is_dead]
-        spec = replace(spec, free_bytes=tuple(dict.fromkeys(free)), has_red_zone=False)
-        work = min(max(budget.work_left / self._pieces, _LEAST_WORK), _MOST_WORK)
-        timeout = self._settings.timeout and max(budget.seconds_left, 0) / self._pieces
-        settings = replace(self._settings, work_after_answer=work, timeout=timeout)
-        outcome = search(spec, settings, program)
-        budget.spend(_LEAST_WORK if outcome.optimal else work)
-        self.interrupted = outcome.stopped == "interrupted"
-        return outcome.answers[0].program if outcome.answers else program
 
     def _may_replace(self, old: Program, new: Program, piece: Sequence[Kept]) -> bool:
         """Whether code with the same results also links, and looks the same to other threads."""
@@ -75,7 +48,7 @@ class Polisher:
             return True
         spec = lift(isa, old, frame=self._frame(piece))
         spec = spec.with_live_bits({**piece[-1].after.bits, **self._untouched})
-        verdict = check(spec, isa.codec.encode(new), world.clock.share(_MOST_WORK))
+        verdict = check(spec, isa.codec.encode(new), world.clock.share(_PROOF_WORK))
         return isinstance(verdict, Proved)
 
     def _frame(self, piece: Sequence[Kept]) -> frozenset[Location]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...budget import Budget
-from ...machine import Cpu, Form, Isa, Program
+from ...machine import Form, Isa, Program
 from ...proof import Undecided
 from ...proof.obligations import obligations
 from ...term import TRUE, Samples, subterms
@@ -181,5 +181,5 @@ def _fit(
 
 def _needs_code(task: Task) -> bool:
     samples, given = Samples(task.tests[:_FIRST_TESTS]), task.spec.pre
-    claims = (each.claim for each in obligations(task.spec, Cpu(task.spec.isa)))
+    claims = (each.claim for each in obligations(task.spec, task.spec.cpu()))
     return any((samples[given] > samples[claim]).any() for claim in claims)

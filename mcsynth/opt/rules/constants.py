@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from ..machine import ImmediateKind
-from ..term import TRUE, Term, ashr, const, eq, resize, sext, slt, trailing_zeros, ult
+from ...machine import ImmediateKind
+from ...term import TRUE, Term, ashr, const, eq, resize, sext, slt, trailing_zeros, ult
 
 _LONGEST_STEP = 64  # constants that are further apart are not guessed to move together
 
@@ -78,7 +78,7 @@ def _binary(lefts: Sequence[Expression], rights: Sequence[Expression]) -> Iterat
 
 
 def expressions(main: Expression, others: Sequence[Expression], step: int) -> Iterator[Expression]:
-    """Those in `main`, which has the width of the `others`, the simplest first."""
+    """Yield expressions in `main` and the `others`, which have its width, simplest first."""
     pairs, changed = list(_binary(others, [main])), list(_unary(main))
     yield from (main, *pairs, *changed)
     if 0 < abs(step) <= _LONGEST_STEP:
@@ -107,7 +107,7 @@ def fits(kind: ImmediateKind, value: Expression | Term) -> Expression:
 
 
 def conditions(constants: Sequence[Expression]) -> list[Expression]:
-    """The weakest first."""
+    """Return conditions on one or two of the constants, the weakest first."""
     found = []
     for a in constants:
         terms = enumerate(_of_one(a.term).items())

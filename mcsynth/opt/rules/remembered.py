@@ -4,35 +4,35 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..budget import Budget
-from ..machine import Cost, Program
-from ..machine.jumps import has_jumps
-from ..search import Outcome, Settings, search
-from ..search.task import Task
-from ..spec import Spec
-from ..term.warm_up import has_done_without
+from ...budget import Budget
+from ...machine import Cost, Program
+from ...machine.jumps import has_jumps
+from ...search import Outcome, Settings, search
+from ...search.task import Task
+from ...spec import Spec
+from ...term.warm_up import has_done_without
 from .cache import RuleCache
-from .pattern import Pattern
+from .keys import Numbering
 
 _LONGEST = 1000  # instructions; the time to make a key grows with the square of their number
 
 
 def remembered_search(spec: Spec, settings: Settings, code: Program, cache: RuleCache) -> Outcome:
-    """Starts from what was found for similar code. The very same search is not made again."""
+    """Search from the cached result for similar code, unless this very search is cached."""
     limits = settings.max_cost, settings.max_bytes
     is_plain = limits == (None, None) and settings.count == 1 and not settings.branches
     if not is_plain or callable(settings.cost) or has_jumps(code) or len(code) > _LONGEST:
         return search(spec, settings, code)
     isa, live = spec.isa, spec.live_bits
     clock = Budget(seconds=settings.timeout or 0)
-    pattern = Pattern(isa, code, live)
+    numbering = Numbering(isa, code, live)
     context = ["opt", settings.cost, settings.cpu, sorted(settings.features)]
-    similar = [context, pattern.liveness(), pattern.dump(code)]
+    similar = [context, numbering.liveness(), numbering.dump(code)]
     same = [context, repr((isa.codec.encode(code), live, spec.temporaries)), spec.pre.rank]
     effort = settings.work_after_answer if settings.timeout is None else settings.timeout
     cost = Cost.of(isa, settings.cost, settings.cpu)
     task = Task(spec, isa.forms_with(settings.features), cost, [])
-    exact, rule = (cache.get(isa, key, pattern.load) for key in (same, similar))
+    exact, rule = (cache.get(isa, key, numbering.load) for key in (same, similar))
     for known in filter(None, (exact, rule)):
         if set(task.forms) >= {each.form for each in known.found if each not in code}:
             task.offer(known.found, Budget())
@@ -49,8 +49,8 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
             isa,
             same,
             effort if is_spent and not has_done_without() else -1,
-            pattern.dump(answer.program),
+            numbering.dump(answer.program),
         )
         if answer.program != code:
-            cache.put(isa, similar, 0, pattern.dump(answer.program))
+            cache.put(isa, similar, 0, numbering.dump(answer.program))
     return outcome

@@ -1,34 +1,23 @@
-"""Searching the parts of a window, each pattern once."""
+"""A draft as a sweep sees it: the rule cache answers for the parts that were searched before."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Isa, Price, Program
 from ..machine.dataflow import Dataflow, dataflow
+from ..opt.rules.cache import RuleCache
+from ..opt.rules.keys import Numbering
 from ..program.windows import Window, window_spec
 from ..search.examples import examples
-from ..search.exhaustive import Exhaustive, kernel_for
-from ..search.guided import Pass, guided
-from ..search.task import Answer, Task
-from .cache import RuleCache
+from ..search.exhaustive import kernel_for
+from ..search.task import Task
+from ..search.windows import Sweep
 from .draft import Draft, Step
-from .pattern import Pattern
 from .tidy import plainer
-
-
-class Sweep(NamedTuple):
-    """Parts of `length` instructions, `stride` apart, each searched for `work` nominal seconds."""
-
-    length: int
-    stride: int
-    work: float
-    passes: tuple[Pass, ...] = ()  # of the guided search; without any, the search is exhaustive
-    most_misses: float = math.inf  # after which parts with an outline that never gained are skipped
 
 
 @dataclass
@@ -40,55 +29,49 @@ class _Part(Task):
 
 
 @dataclass(frozen=True)
-class Searcher:
+class CachedDraft:
     draft: Draft
     cache: RuleCache
     context: object  # all else that a search's result depends on, as JSON
 
-    def run(self, sweep: Sweep, budget: Budget) -> None:
-        """From the end, since a change can make what comes before it dead."""
-        draft = self.draft
-        end = len(draft.program)
-        while end > 0 and not budget.exhausted:
-            start, length = max(0, end - sweep.length), len(draft.program)
-            if sweep.stride == 1:  # shorter parts have had sweeps of their own
-                is_new = end - start == sweep.length and _is_linked(
-                    draft.isa, draft.program[start:end]
-                )
-            else:
-                is_new = end - start > sweep.stride
-            if is_new and self._improve(start, end, sweep, budget):
-                end += len(draft.program) - length
-            else:
-                end = end - sweep.stride if start else 0
+    @property
+    def program(self) -> Program:
+        return self.draft.program
 
-    def _improve(self, start: int, end: int, sweep: Sweep, budget: Budget) -> bool:
+    def improve(self, start: int, end: int, sweep: Sweep, budget: Budget) -> bool:
         draft, isa = self.draft, self.draft.isa
         old = draft.program[start:end]
+        if sweep.stride == 1:  # shorter parts have had sweeps of their own
+            if len(old) < sweep.length or not _is_linked(isa, old):
+                return False
+        elif len(old) <= sweep.stride:
+            return False
         try:
             part = draft.part(start, end)
         except InputError:
             return False
-        pattern = Pattern(isa, old, draft.live[end])
+        numbering = Numbering(isa, old, draft.live[end])
         moved = {term.name for each in old for term in dataflow(isa, each).outputs}
         kept = [name for name in part.keeps if name in moved or name == isa.stack_pointer.name]
-        roles = [pattern.names(isa.named(names)) for names in (part.frame, kept)]
+        roles = [numbering.names(isa.named(names)) for names in (part.frame, kept)]
         kind = [self.context, bool(sweep.passes), len(part.code.data)]
-        key = [*kind, roles, pattern.liveness(), pattern.dump(old)]
-        known = self.cache.get(isa, key, lambda rows: rows if rows is None else pattern.load(rows))
+        key = [*kind, roles, numbering.liveness(), numbering.dump(old)]
+        known = self.cache.get(
+            isa, key, lambda rows: rows if rows is None else numbering.load(rows)
+        )
         if known and known.found is None and known.effort >= sweep.work:
             return False
         if known and known.found is not None and self._take(start, end, known.found, budget):
             return True
-        outline = [*kind, pattern.outline()]
+        outline = [*kind, numbering.outline()]
         misses, has_gained = self.cache.get(isa, outline, bool) or (0, False)
-        if misses >= sweep.most_misses and not has_gained:
+        if sweep.stride == 1 and misses and not has_gained:  # short parts like this never gain
             return False
         if not sweep.passes and not kernel_for(isa).is_ready(budget):
             return False
-        found = self._search(part, old, sweep, budget.share(sweep.work))
+        found = self._search(part, old, sweep, budget)
         if found is not None or not budget.exhausted:
-            self.cache.put(isa, key, sweep.work, None if found is None else pattern.dump(found))
+            self.cache.put(isa, key, sweep.work, None if found is None else numbering.dump(found))
             self.cache.put(isa, outline, misses + (found is None), has_gained or found is not None)
         return found is not None and self._take(start, end, found, budget)
 
@@ -101,19 +84,13 @@ class Searcher:
             spec = window_spec(part)
         except InputError:
             return None
-        cost = self.draft.cost
-        task = _Part(spec, self.draft.idioms.forms, cost, [], window=part)
-        task.best = first = Answer(old, part.code, cost.price(old))
-        if self.draft.in_place:
-            task.max_bytes = len(part.code.data)
-        if sweep.passes:
-            task.tests += examples(spec, budget)
-            for _ in guided(task, budget, passes=sweep.passes):
-                pass
-        elif not spec.allowed and not spec.events and Exhaustive.applies(task):
-            task.tests += examples(spec, budget)
-            Exhaustive(task).run(budget)
-        return task.best.program if task.bound < first.price[0] else None
+        if not sweep.passes and (spec.allowed or spec.events):
+            return None
+        draft, share = self.draft, budget.share(sweep.work)
+        task = _Part(spec, draft.idioms.forms, draft.cost, examples(spec, share), window=part)
+        task.max_bytes = len(part.code.data) if draft.in_place else math.inf
+        found = sweep.search(task, old, share)
+        return found if task.bound < draft.cost(old) else None
 
 
 def _is_linked(isa: Isa, program: Program) -> bool:

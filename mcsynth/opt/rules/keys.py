@@ -1,4 +1,4 @@
-"""Code up to the names of its registers, its symbols and its odd constants."""
+"""Code as the rule cache stores it: JSON in which registers and most constants are numbered."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from ..machine import Address, Form, Instruction, Isa, Location, Operand, Program
-from ..machine.liveness import Live
-from ..machine.operands import implicit_registers, registers_of, same_part
-from ..term import Term, const, offset
+from ...machine import Address, Form, Instruction, Isa, Location, Operand, Program
+from ...machine.liveness import Live
+from ...machine.operands import implicit_registers, registers_of, same_part
+from ...term import Term, const, offset
 
 _NEAR = 8  # accesses this close may overlap or be joined, so their distance is kept
 _SPARE_REGISTERS = 2
 
 
-class Pattern:
-    """Numbers what may vary in `program`, and writes any program with those numbers as JSON."""
+class Numbering:
+    """Numbers the registers and constants of `program`, so that similar code dumps alike."""
 
     def __init__(self, isa: Isa, program: Program, live: Live) -> None:
         self._isa, self._program, self._live = isa, program, live
@@ -39,7 +39,7 @@ class Pattern:
         return [self._live.get(at, 0) for at in (*self._registers, *self._pinned)]
 
     def outline(self) -> list[Any]:
-        """Much less than a dump and the liveness: code with one outline tends to fare alike."""
+        """Return a coarser key than the dump: code with one outline tends to gain alike."""
 
         def sketch(operand: Operand) -> object:
             if isinstance(operand, Address):
@@ -53,7 +53,7 @@ class Pattern:
         return [*rows, any(map(self._live.get, self._isa.status_flags))]
 
     def names(self, registers: Collection[Location]) -> list[int | str]:
-        """Of those of `registers` that the program has to do with."""
+        """Return the numbers of those `registers` that the program may use."""
         return [self._name(at) for at in (*self._registers, *self._pinned) if at in registers]
 
     def _name(self, register: Location) -> int | str:
@@ -64,7 +64,7 @@ class Pattern:
         return [[numbers[each.form], *map(self._dump, each.operands)] for each in program]
 
     def load(self, rows: Any) -> Program:
-        """What is not the dump of a program with an encoding raises any of several errors."""
+        """Return the program of a dump. Bad rows raise any of several errors."""
         forms, codec = self._isa.forms, self._isa.codec
         loaded = (Instruction(forms[form], tuple(map(self._load, rest))) for form, *rest in rows)
         program = tuple(loaded)
@@ -72,7 +72,7 @@ class Pattern:
         return program
 
     def _varying(self, operand: Operand) -> Term | None:
-        """The constant in an operand, if its value seldom matters."""
+        """Return the constant in an operand, if its value seldom matters to the search."""
         number = operand.displacement if isinstance(operand, Address) else operand
         if not isinstance(number, Term) or not number.is_const:
             return number if isinstance(number, Term) else None
@@ -97,7 +97,7 @@ class Pattern:
         number = operand.displacement if isinstance(operand, Address) else operand
         reach = math.inf if isinstance(operand, Address) or not number.is_const else _NEAR
         nearest = self._varying(operand) and self._nearest(number, reach)
-        # A symbol that the pattern lacks has no dump, and `load` refuses what stands for it.
+        # A symbol that the numbering lacks has no dump, and `load` refuses what stands for it.
         plain = ["number", number.value, number.width] if number.is_const else ["unknown"]
         value = ["near", *nearest] if nearest else plain
         if isinstance(operand, Term):
@@ -124,7 +124,7 @@ class Pattern:
 
 
 def _is_round(number: int) -> bool:
-    """A power of two or a mask, or the negative of one."""
+    """Whether a number is a power of two or a mask, or the negative of one."""
     return any((each + (each & -each)).bit_count() <= 1 for each in (abs(number), abs(~number)))
 
 

@@ -1,4 +1,4 @@
-"""What earlier searches found, and how hard those that found nothing tried.
+"""The rule cache: what earlier searches found, and how hard the fruitless ones tried.
 
 Nothing here is trusted: whoever takes a program from the cache has the checker prove it.
 """
@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID, uuid4
 
-from ..errors import InputError
-from ..files import cache_folder
-from ..machine import Isa
+from ...errors import InputError
+from ...files import cache_folder
+from ...machine import Isa
 
 FORMAT = 1
 # Keys hold the release that fixed the format, and the forms that each target had then. Entries name
@@ -46,7 +46,7 @@ class Entry(NamedTuple, Generic[Found]):
 
 
 class RuleCache:
-    """Without a `path` it lasts as long as the process. A fault of the file costs only time."""
+    """A store of search results, in memory if it has no `path`. Damage costs only time."""
 
     def __init__(self, path: Path | None = None, identity: UUID | None = None) -> None:
         self._path, self._identity = path, identity or uuid4()
@@ -54,7 +54,7 @@ class RuleCache:
         self._database = self._connect(path)
 
     def get(self, isa: Isa, key: object, load: Callable[[Any], Found]) -> Entry[Found] | None:
-        """`key` is any JSON value. An entry that `load` cannot read is as good as none."""
+        """Look up any JSON value as a key. An entry that `load` cannot read counts as missing."""
         rows = self._run("SELECT effort, found FROM rules WHERE key = ?", _digest(isa, key))
         try:
             [(effort, found)] = rows
@@ -101,7 +101,7 @@ class RuleCache:
         return self._connect(None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker opens it once, however many jobs bring it."""
+        """Pickle the cache so that a worker opens it once, however many jobs bring it."""
         return _opened, (self._path, self._identity)
 
 

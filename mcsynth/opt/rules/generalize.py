@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, compress, islice, product
 
-from ..budget import Budget
-from ..errors import InputError
-from ..machine import Isa, Location, Program
-from ..machine.operands import implicit_registers, registers_of
-from ..proof import Proved, Refuted, probing_states
-from ..spec import Spec
-from ..term import TRUE, Samples, Valuation, all_of
+from ...budget import Budget
+from ...errors import InputError
+from ...machine import Isa, Location, Program
+from ...machine.operands import implicit_registers, registers_of
+from ...proof import Proved, Refuted, probing_states
+from ...spec import Spec
+from ...term import TRUE, Samples, Valuation, all_of
+from .constants import Expression, conditions, expressions, number
+from .matching import apply_rule
 from .rule import Rule, Slot, with_slots
-from .rule_constants import Expression, conditions, expressions, number
 
 _WORK = 8.0  # nominal seconds in all
 _FIRST_PROOF, _LATER_PROOF, _PER_GUESS, _PER_EXPRESSION = 20.0, 0.3, 3e-3, 2e-5
@@ -28,11 +29,12 @@ _MOST_CASES, _MOST_CONDITIONS = 16, 12
 def generalize(
     spec: Spec, before: Program, after: Program, seconds: float | None = None
 ) -> Rule | None:
-    """`spec` is that of `before` in its context. None if not even the example is proved."""
+    """Return a proved rule that covers an example, or None. `spec` is that of `before`."""
     rule, budget = (
         _example(spec, before, after),
         Budget(_WORK, math.inf if seconds is None else seconds),
     )
+    live = {at: at.mask & ~rule.dead.get(at, 0) for at in spec.isa.locations}
     if not isinstance(rule.verdict(Budget(_FIRST_PROOF)), Proved):
         return None
     for plainer in (replace(rule, stack_scratch=0, assumed=TRUE), replace(rule, assumed=TRUE)):
@@ -48,7 +50,8 @@ def generalize(
     for slot in (*(slot for slot in counts if 1 << slot.example.value in powers), *old):
         if slot not in rule.free and not for_constants.exhausted:
             rule = _free_constant(rule, slot, old, for_constants.share(_WORK / 4)) or rule
-    return _let_registers_coincide(_revive(rule, budget), budget)
+    rule = _let_registers_coincide(_revive(rule, budget), budget)
+    return rule if apply_rule(rule, before, live) is not None else None
 
 
 def _slots_of(program: Program) -> list[Slot]:
@@ -74,7 +77,7 @@ def _example(spec: Spec, before: Program, after: Program) -> Rule:
 
 
 def _interchangeable(isa: Isa, program: Program) -> tuple[Location, ...]:
-    """The registers that are only ever named where others could be."""
+    """Return the registers that no instruction uses implicitly, so that others would do."""
     named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
     fixed = {at for each in program for at in implicit_registers(isa, each.form)}
     return tuple(
@@ -105,7 +108,7 @@ def _free_constant(rule: Rule, slot: Slot, old: Sequence[Slot], budget: Budget) 
 
 
 def _other_values(slot: Slot) -> list[int]:
-    """Some that are like the example's in one way or another."""
+    """Return values for a slot that are near the example's, or multiples of it."""
     value, ones = slot.example.signed, slot.example.ones
     near = [value + step for step in (1, -1, 2, -3, 8, -8, 256, -256)]
     scaled = [2 * value, 2 * value + 1, 4 * value, value >> 1, value >> 2, 3 * value, -value]
@@ -114,7 +117,7 @@ def _other_values(slot: Slot) -> list[int]:
 
 
 def _guesses(rule: Rule, slot: Slot, old: Sequence[Slot], budget: Budget) -> Iterator[Rule]:
-    """Rules in which `slot` is free and which still cover the example, the plainest first."""
+    """Yield rules in which `slot` is free and which cover the example, the plainest first."""
     neighbours = sorted(
         (each for each in old if each is not slot),
         key=lambda each: abs(rule.slots.index(each) - rule.slots.index(slot)),
@@ -152,7 +155,7 @@ def _with_ranks_adding_to(
 def _following(
     rule: Rule, follower: Slot, slot: Slot, partners: Sequence[Slot], budget: Budget
 ) -> list[Expression]:
-    """Different expressions in `slot` that give `follower` the values that it has had so far."""
+    """Return expressions in `slot` that give `follower` the values that it has had so far."""
     width = follower.kind.width if follower.kind.signed else rule.isa.word
     main = Expression(slot.variable).resized(width, slot.kind.signed)
     others = [rule.filling[each].resized(width, each.kind.signed) for each in partners]

@@ -1,21 +1,31 @@
 import json
+from functools import cache
 
 import pytest
 import z3
 
 import mcsynth
+from mcsynth.budget import Budget
 from mcsynth.cli import main
 from mcsynth.machine import find_isa
-from mcsynth.rewrite.generalize import generalize
-from mcsynth.rewrite.rule_text import describe
+from mcsynth.opt.rules.generalize import generalize
+from mcsynth.opt.rules.matching import apply_rule
+from mcsynth.opt.rules.text import describe
+from mcsynth.proof import Proved, check
 from mcsynth.spec import lift, parse_term
 
 
-def rule_for(before, after, scratch="", isa="ia32", pre=None):
+@cache
+def general_rule(before, after, scratch="", isa="ia32", pre=None):
     target = find_isa(isa)
     example = tuple(target.codec.parse(text, "test").program for text in (before, after))
     spec = lift(target, example[0]).with_scratch(target.named(scratch))
     rule = generalize(spec.assuming(parse_term(target, pre)) if pre else spec, *example)
+    return rule, example
+
+
+def rule_for(*arguments, **options):
+    rule, example = general_rule(*arguments, **options)
     return rule and describe(rule, example)
 
 
@@ -132,3 +142,35 @@ def test_each_assumption_of_the_proof_is_a_condition(before, after, scratch, isa
 def test_a_rule_that_needs_no_red_zone_does_not_ask_for_one():
     rule = rule_for("mov rax, [rbx]; mov rcx, rax", "mov rcx, [rbx]", "rax", "x64")
     assert not [each for each in rule.conditions if "signal" in each or "volatile" in each]
+
+
+SUM = "mov ecx, ebx; add ecx, 7; mov eax, ecx", "lea eax, [ebx+7]", "flags ecx"
+MASK = "shl eax, 8; shr eax, 8", "and eax, 0xffffff", "flags"
+BYTE = "and eax, 0xff", "movzx eax, al", "flags"
+SWAP = "xchg eax, ebx", "mov ecx, eax; mov eax, ebx; mov ebx, ecx", "ecx"
+
+
+@pytest.mark.parametrize(
+    ("example", "code", "dead", "wanted"),
+    [
+        (SUM, "mov edx, esi; add edx, 300; mov edi, edx", "flags edx", "lea edi, [esi+0x12c]"),
+        (SUM, "mov edx, esi; add edx, 300; mov edi, edx", "flags", None),
+        (SUM, "mov edx, esi; add edx, 300; mov edi, edx", "edx", None),
+        (SUM, "mov edx, esi; add edx, 300; mov edi, ebx", "flags edx", None),
+        (SUM, "mov edx, esi; add edx, 300; mov esp, edx", "flags edx", None),
+        (SUM, "mov edx, esi; sub edx, 300; mov edi, edx", "flags edx", None),
+        (MASK, "shl esi, 4; shr esi, 4", "flags", "and esi, 0xfffffff"),
+        (MASK, "shl esi, 4; shr esi, 5", "flags", None),
+        (("imul eax, eax, 16", "shl eax, 4", "flags"), "imul esi, esi, 64", "flags", "shl esi, 6"),
+        (BYTE, "and esi, 0xff", "flags", None),
+        (SWAP, "xchg esi, edi", "edx", "mov edx, esi; mov esi, edi; mov edi, edx"),
+        (SWAP, "xchg esi, edi", "flags", None),
+    ],
+)
+def test_a_rule_applies_where_its_conditions_hold(example, code, dead, wanted):
+    isa = find_isa("ia32")
+    program = isa.codec.parse(code, "test").program
+    spec = lift(isa, program).with_scratch(isa.named(dead))
+    got = apply_rule(general_rule(*example)[0], program, spec.live_bits)
+    assert wanted == (got and "; ".join(map(isa.codec.format, got)))
+    assert not got or isinstance(check(spec, isa.codec.encode(got), Budget(5)), Proved)

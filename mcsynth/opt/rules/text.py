@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from ..machine import (
+from ...machine import (
     Address,
     Cpu,
     Instruction,
@@ -16,18 +16,18 @@ from ..machine import (
     Program,
     RegisterKind,
 )
-from ..proof.obligations import obligations
-from ..spec import Goal
-from ..term import FALSE, TRUE, Term, const, leaves, linear_form, subterms, to_signed
-from ..term.node import node
-from ..term.operators import LOAD, STORE
-from ..term.smtlib import Printer, quoted
-from .rule import Case, Rule
+from ...proof.obligations import obligations
+from ...spec import Goal
+from ...term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
+from ...term.node import node
+from ...term.operators import LOAD, STORE
+from ...term.smtlib import Printer, quoted
+from .rule import Rule, RuleInstance
 
 
 @dataclass(frozen=True)
 class Generalized:
-    """`after` may stand for `before` where all `conditions` hold; `smt` is unsatisfiable."""
+    """A rule as text. `smt` is a query that is unsatisfiable if the rule holds."""
 
     before: tuple[str, ...]
     after: tuple[str, ...]
@@ -40,7 +40,7 @@ class Generalized:
 
 
 def describe(rule: Rule, example: tuple[Program, Program]) -> Generalized:
-    writer, codec = _Writer(rule), rule.isa.codec
+    writer, codec = _RulePrinter(rule), rule.isa.codec
     before, after = (tuple(map(writer.instruction, each)) for each in (rule.before, rule.after))
     conditions = tuple(writer.conditions())
     sections = {f"On {rule.isa.name},": before, "may be replaced by": after or ("nothing",)}
@@ -65,13 +65,8 @@ def _choices(program: Program, register: Location) -> list[set[Location]]:
     return [{at.whole for at in choices if at} for named, choices in places if named is register]
 
 
-def _sequence(cpu: Cpu) -> list[tuple[Term, int, bool]]:
-    """The accesses in their order."""
-    return [(each.address, each.size, each.writes) for each in cpu.accesses]
-
-
 def _symbolic(address: Term) -> str:
-    """A symbol plus a number."""
+    """Write an address as a symbol plus a number."""
     addend = to_signed(linear_form(address)[1], address.width)
     names = [leaf.name for leaf in leaves([address])]
     return " + ".join(names + [str(addend)] * (addend != 0 or not names)).replace("+ -", "- ")
@@ -82,13 +77,13 @@ def _indented(lines: tuple[str, ...]) -> list[str]:
 
 
 class _LiteralCpu(Cpu):
-    """Leaves it to the solver to see what a load gets from an earlier store."""
+    """A machine that forwards no store to a load, so that the solver has to show it."""
 
     def load(self, address: Term, width: int) -> Term:
         return node(LOAD, (self.memory, address), width)
 
 
-class _Writer:
+class _RulePrinter:
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self._names = {at.initial: f"reg{n}" for n, at in enumerate(rule.registers, 1)}
@@ -138,7 +133,7 @@ class _Writer:
             yield f"{_listed(list(map(self._location, group)))} are different registers"
         if rule.registers:
             symbolic = _subject(list(map(self._location, rule.registers)))
-            yield f"{symbolic} not {_listed(self._concrete_registers(), 'or')}"
+            yield f"{symbolic} not {_listed(list(map(self._location, rule.fixed_registers)), 'or')}"
         for register in rule.registers:
             old, new = (_choices(program, register) for program in (rule.before, rule.after))
             unfit = [at for at in rule.isa.registers if all(at in each for each in old)]
@@ -153,31 +148,7 @@ class _Writer:
                 yield f"the bits {mask:#x} of {self._location(at)} are dead afterwards"
         if rule.assumed is not TRUE:
             yield f"beforehand, {self._formula(rule.assumed)}"
-        case = rule.case()
-        spec, original = case.spec, Cpu(rule.isa).run(case.before)
-        if original.faults is not FALSE:
-            yield "the old code raises no divide fault"
-        if _sequence(original) != _sequence(case.cpu):
-            yield "the memory is not volatile, and no other thread uses it"
-        if rule.has_red_zone and spec.allowed:
-            yield f"the {spec.red_zone} bytes below the stack pointer are safe from signal handlers"
-        if spec.relation is TRUE and {*spec.free_bytes} - {spec.temporaries}:
-            yield "the stack bytes that the old code releases are dead afterwards"
-        if rule.stack_scratch:
-            yield f"{rule.stack_scratch} bytes below the stack are free, and no access reaches them"
-
-    def _concrete_registers(self) -> list[str]:
-        rule, case = self._rule, self._rule.case()
-        values = [case.spec.pre, case.spec.memory, case.cpu.memory, case.claim]
-        values += (access.address for access in case.spec.allowed)
-        for at in self._changed(case):
-            values += at.initial, case.spec.goals[at].value, case.cpu.peek(at)
-        used = {rule.isa.stack_pointer.initial, *leaves(values)} - self._names.keys()
-        return [at.name.lower() for at in rule.isa.registers if at.initial in used]
-
-    def _changed(self, case: Case) -> list[Location]:
-        goals = case.spec.goals.items()
-        return [at for at, goal in goals if at in case.cpu.written or goal.value is not at.initial]
+        yield from rule.assumptions
 
     def script(self) -> list[str]:
         rule = self._rule
@@ -208,12 +179,12 @@ class _Writer:
             "(check-sat)",
         ]
 
-    def _case(self, case: Case, name: str) -> Iterator[tuple[str, tuple[Term, ...]]]:
-        """Lines, each a format and the terms that fill it."""
+    def _case(self, case: RuleInstance, name: str) -> Iterator[tuple[str, tuple[Term, ...]]]:
+        """Yield the claim of one instance as lines, each a format and the terms that fill it."""
         spec, cpu = case.spec, case.cpu
         runs = [_LiteralCpu(spec.isa).run(program) for program in (case.before, case.after)]
         yield f"(define-fun {name} () Bool (=> {{}} (and true", (spec.pre,)
-        for at in self._changed(case):
+        for at in case.changed:
             goal, label = spec.goals[at], self._location(at)
             old, new = (run.peek(at) & goal.care for run in runs)
             if not goal.is_free:

@@ -1,0 +1,1 @@
+"""Optimizers that stand on the search: windows, rules and passes over functions."""
