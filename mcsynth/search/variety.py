@@ -186,7 +186,7 @@ class _Variety:
         self, window: Program, live: Live, forms: tuple[Form, ...], budget: Budget
     ) -> list[Program]:
         try:
-            spec = Region(self._isa, window, live).spec()
+            spec = Region(self._isa, window, live, dead_bytes=None).spec()
         except InputError:
             return []
         collector = _Collector(spec, forms, Cost(self._isa), examples(spec, budget))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from ..budget import Budget
@@ -13,7 +13,6 @@ from ..machine import Cpu, Program
 from ..machine.jumps import has_jumps
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict
-from ..spec import Spec
 from ..spec.region import Region
 from ..term import Samples, Valuation
 from .examples import examples
@@ -96,7 +95,7 @@ class _BestProgram:
         self._tried.add(key)
         budget.spend(_PER_WINDOW)
         try:
-            task = self._task_for(region.spec())
+            task = self._task_for(region)
         except InputError:
             return False
         if (better := sweep.search(task, window, budget)) is not None and self.gains_by(better):
@@ -118,8 +117,8 @@ class _BestProgram:
         left = min(self.budget.work_left, self.budget.seconds_left)
         return left < 0.2 + 4 * _PER_INSTRUCTION_RUN * len(self.program)
 
-    def _task_for(self, spec: Spec) -> Task:
-        task = self.task
+    def _task_for(self, region: Region) -> Task:
+        task, spec = self.task, region.spec()
         return Task(spec, task.forms, task.cost, examples(spec, self.budget), counts=task.counts)
 
 
@@ -149,8 +148,8 @@ class _BestInContext(_BestProgram):
             for index, state in enumerate(samples.states)
         ]
 
-    def _task_for(self, spec: Spec) -> Task:
-        task, tests = self.task, self.reached()
+    def _task_for(self, region: Region) -> Task:
+        task, tests, spec = self.task, self.reached(), replace(region, dead_bytes=None).spec()
         return _TaskInContext(spec, task.forms, task.cost, tests, counts=task.counts, whole=self)
 
 

@@ -19,7 +19,8 @@ class Region:
     body: Program
     live_out: Live
     known: Term = TRUE
-    dead_bytes: tuple[tuple[Term, int], ...] = ()  # the only ones that later code never reads
+    # The bytes that later code never reads. None stands for the stack that the body releases.
+    dead_bytes: tuple[tuple[Term, int], ...] | None = ()
     frame: frozenset[Location] | None = None  # if given, accesses keep their order: see `lift`
     has_red_zone: bool = True
 
@@ -32,5 +33,6 @@ class Region:
     def spec(self) -> Spec:
         """Return what may stand for the body. Raises `InputError` if it cannot be lifted."""
         spec = lift(self.isa, self.body, pre=self.known, frame=self.frame)
-        spec = replace(spec, free_bytes=self.dead_bytes, has_red_zone=self.has_red_zone)
+        dead = spec.free_bytes if self.dead_bytes is None else self.dead_bytes
+        spec = replace(spec, free_bytes=dead, has_red_zone=self.has_red_zone)
         return spec.with_live_bits(self.live_out)
