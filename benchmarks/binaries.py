@@ -22,7 +22,7 @@ import typer
 import mcsynth
 from mcsynth.corpus.packages import download_packages, fetch_programs
 from mcsynth.files import cache_folder
-from mcsynth.program import load_binary
+from mcsynth.formats.binary import load_binary
 from mcsynth.program.analysis import analyse
 
 ROOT = cache_folder() / "runnable" / "i386"

@@ -11,7 +11,8 @@ from random import Random
 from mcsynth.budget import Budget
 from mcsynth.corpus.packages import fetch_programs
 from mcsynth.errors import InputError
-from mcsynth.program import Binary, load_binary
+from mcsynth.formats.binary import load_binary
+from mcsynth.formats.image import Binary
 from mcsynth.rewrite import slice as slicing
 from mcsynth.rewrite.routine.facts import Unproved
 from mcsynth.rewrite.routine.finish import rebuild

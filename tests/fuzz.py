@@ -21,11 +21,12 @@ with instrumenting:
     from mcsynth.budget import Budget
     from mcsynth.corpus.report import read_baseline
     from mcsynth.errors import InputError
+    from mcsynth.formats.image import Binary
+    from mcsynth.formats.sections import FunctionExtent, Section
     from mcsynth.machine import find_isa, targets
     from mcsynth.machine.jumps import format_program
     from mcsynth.program.analysis import analyse
     from mcsynth.program.certificate import Claim, certify, confirm, read_certificate
-    from mcsynth.program.image import Binary, Function, Section
     from mcsynth.program.profile import read_profile
     from mcsynth.spec import read_spec, write_spec
 
@@ -35,7 +36,7 @@ SPECS = Path(__file__).parents[1] / "specs"
 LISTINGS = Path(__file__).parent / "isa" / "listings"
 
 OLD = bytes.fromhex("b800000000 b902000000 c3")
-TEXT = Section(".text", 0x1000, OLD, 0, (Function("f", 0x1000, len(OLD)),))
+TEXT = Section(".text", 0x1000, OLD, 0, (FunctionExtent("f", 0x1000, len(OLD)),))
 ANALYSIS = analyse(
     Binary("code", find_isa("x64"), "position-independent", (TEXT,), starts={0x1000: "f"})
 )

@@ -30,5 +30,4 @@ def test_no_module_imports_itself_through_others():
     known = {name for name, _, _ in modules()}
     graph = {name: {*imported(path, package, known)} & known for name, package, path in modules()}
     assert "mcsynth.machine.isa" in graph["mcsynth.machine.cpu"]
-    graph["mcsynth.program.image"] -= {"mcsynth.program.linking", "mcsynth.program.unwind"}  # types
     TopologicalSorter(graph).prepare()  # raises CycleError, which shows the cycle

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..formats.binary import is_binary, load_binary
 from ..machine import Code, Isa, Snippet, find_isa
 from ..machine.jumps import destination
-from ..program import is_binary, load_binary
 from .code_target import doubt_of_target, likely_targets
 from .convention import Origin, origin_of_binary, origin_of_text
 from .foreign_text import refuse_foreign_text

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ..formats.image import Binary
 from ..machine import Instruction, Isa, Location, Program
 from ..machine.cpu import BlockCpu
 from ..machine.dataflow import dataflow
-from ..program.image import Binary
 from ..spec import Spec
 from ..term import offset
 from ..term.operators import LOAD

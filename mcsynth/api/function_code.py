@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ..errors import InputError, suggestion
+from ..formats.image import Binary
+from ..formats.sections import FunctionExtent, Section
 from ..machine import Code, Relocation
-from ..program.image import Binary, Function, Section
 from ..term import symbol
 
 
@@ -32,8 +33,8 @@ def function_code(binary: Binary, name: str) -> Code:
     return Code(bytes(data), tuple(relocations))
 
 
-def _unsized(binary: Binary, section: Section) -> Iterator[Function]:
+def _unsized(binary: Binary, section: Section) -> Iterator[FunctionExtent]:
     """Yield a function for each exported label, since handwritten code seldom gives sizes."""
     starts = sorted(at for at in binary.exported if section.address <= at < section.end)
     for start, end in pairwise([*starts, section.end]):
-        yield Function(binary.labels.get(start, ""), start, end - start)
+        yield FunctionExtent(binary.labels.get(start, ""), start, end - start)

@@ -15,10 +15,10 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
 from ..files import Output, check_destinations, reporting, write_atomically, write_together
+from ..formats.binary import LTO_SECTIONS, LTO_WITHOUT_CODE, is_binary, load_binary
+from ..formats.image import Binary
 from ..machine import Cost, Isa, split_names
-from ..program import Binary, is_binary, load_binary
 from ..program.analysis import Analysis, analyse
-from ..program.binary import LTO_SECTIONS, LTO_WITHOUT_CODE
 from ..program.certificate import certify, confirm, read_certificate
 from ..program.profile import read_profile
 from ..proof import Proved, Refuted

@@ -12,8 +12,8 @@ from typing import TypedDict, Unpack
 from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
+from ..formats.binary import is_binary
 from ..machine import Cost, Location, split_names
-from ..program import is_binary
 from ..rewrite import slice as slicing
 from ..rewrite import specialize as specializing
 from ..rewrite.routine.facts import TOO_LATE, Unproved

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from ..errors import InputError
 from ..files import read_file
-from ..program import is_binary
+from ..formats.binary import is_binary
 from .results import Lifted, Listing, Synthesized
 
 _CODE_SUFFIXES = {".s", ".asm", ".hex", ".bin", ".txt", ".lst"}

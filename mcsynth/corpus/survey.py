@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from ..caches import keep, recall
 from ..errors import InputError
 from ..files import cache_folder, read_file
+from ..formats.binary import load_binary
+from ..formats.image import Binary
 from ..machine import Cpu, Isa
-from ..program import Binary, load_binary
 from ..term import Term, linear_form
 from ..term.operators import CONCAT, EXTRACT, LOAD, SEXT, VAR
 

@@ -10,7 +10,7 @@ from struct import error as StructError
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
-from ..program.parsed import name_of, number_of, text_of
+from ..formats.parsed import name_of, number_of, text_of
 
 if TYPE_CHECKING:
     import lief

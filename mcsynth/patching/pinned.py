@@ -12,10 +12,10 @@ from struct import unpack_from
 
 import numpy as np
 
+from ..formats.sections import Section
 from ..machine.flow import Role
 from ..program.entries import Entries
-from ..program.image import Section
-from ..program.listing import CALLS, NOWHERE, Listing, Marks, Numbers
+from ..program.listing import CALLS, NOWHERE, InstructionIndex, Marks, Numbers
 from .elf import ElfFile
 
 # Jump tables and pointers to functions lie in these, and coverage tools only print the last one's.
@@ -26,7 +26,7 @@ _NEARBY_CALLS = 4  # on each side
 
 
 class Pinned:
-    def __init__(self, listing: Listing, entries: Entries, file: ElfFile) -> None:
+    def __init__(self, listing: InstructionIndex, entries: Entries, file: ElfFile) -> None:
         self._listing, self._entries, self._file = listing, entries, file
         self._reasons: dict[int, str] = {}  # by the instruction's index
         for reason, start, end in (*self._probes(), *self._sleds(), *self._critical_sections()):

@@ -9,7 +9,7 @@ from ..machine import Cpu, Isa, Location, Program
 from ..machine.flow import Role
 from ..machine.jumps import jump
 from ..machine.liveness import Live, inputs_of
-from ..program.listing import Region
+from ..program.listing import CodeRange
 from ..spec import Goal
 from ..term import const, substitute
 from .behaviour import Behaviour
@@ -54,7 +54,7 @@ def requirements(
         yield _with_scratch(own, kept, _gives_flags(isa, own.snippet, site))
 
 
-def _read_by_dead_code(subject: Subject, region: Region) -> Iterator[Live]:
+def _read_by_dead_code(subject: Subject, region: CodeRange) -> Iterator[Live]:
     """Yield the inputs of dead instructions, since their results may now feed the patch."""
     for line in subject.lines(region.start, region.end):
         if line.role is Role.PLAIN and (instruction := line.shape.instruction):

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError, suggestion
+from ..formats.sections import Section
+from ..formats.unwind import Frame, Row, read_frames
 from ..machine import ORIGIN, Instruction
 from ..machine.flow import Role, Shape
 from ..program.analysis import Analysis
-from ..program.image import Section
-from ..program.listing import ENDINGS, NOWHERE, Region
-from ..program.unwind import Frame, Row, read_frames
+from ..program.listing import ENDINGS, NOWHERE, CodeRange
 from .elf import ElfFile
 from .pinned import Pinned
 from .segment import ADDED_EXCEPTIONS, ADDED_FRAMES
@@ -26,7 +26,7 @@ class CodeLine(NamedTuple):
     data: bytes
     shape: Shape
     target: int  # of a direct jump or call, or of an operand that counts from the program counter
-    region: Region
+    region: CodeRange
 
     @property
     def end(self) -> int:
@@ -85,7 +85,7 @@ class Subject:
     def lines(self, start: int, end: int) -> list[CodeLine]:
         return [self._line(index) for index in self._indexes(start, end)]
 
-    def returns_of(self, region: Region) -> list[CodeLine]:
+    def returns_of(self, region: CodeRange) -> list[CodeLine]:
         return [line for line in self.lines(region.start, region.end) if line.role is Role.RETURN]
 
     def lines_of_shapes(self, mnemonic: str | None) -> Iterator[CodeLine]:

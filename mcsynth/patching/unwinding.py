@@ -13,9 +13,9 @@ from struct import iter_unpack, pack, unpack_from
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..formats.dwarf import OMITTED, Cursor
+from ..formats.unwind import CallSite, ExceptionTable, Frame
 from ..machine import Isa
-from ..program.dwarf import OMITTED, Cursor
-from ..program.unwind import CallSite, ExceptionTable, Frame
 from .subject import Subject
 
 _DEFINE_CFA_OFFSET = 0x0E

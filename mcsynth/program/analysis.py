@@ -10,6 +10,9 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from ..budget import Budget
+from ..formats.image import Binary
+from ..formats.sections import FunctionExtent
+from ..formats.unwind import Frame
 from ..machine import ORIGIN, Code, Location, Relocation
 from ..machine.flow import Role
 from ..term import symbol
@@ -17,9 +20,7 @@ from .body import Body
 from .calls import Calls
 from .effects import Effects
 from .entries import Entries
-from .image import Binary, Function
-from .listing import NOWHERE, Listing, Marks, Numbers, list_program
-from .unwind import Frame
+from .listing import NOWHERE, InstructionIndex, Marks, Numbers, list_program
 from .windows import Site, Window, named_bits
 
 _DISTANCE = 4  # bytes, in an operand that counts from the program counter
@@ -44,7 +45,9 @@ def analyse(
 class Analysis:
     """Entries and calls are found at once, and a function's liveness when it is asked for."""
 
-    def __init__(self, listing: Listing, symbolic: bool, transparent: Sequence[int] | None) -> None:
+    def __init__(
+        self, listing: InstructionIndex, symbolic: bool, transparent: Sequence[int] | None
+    ) -> None:
         self._listing, self._symbolic = listing, symbolic
         self.binary = binary = listing.binary
         self._entries = Entries(listing, symbolic, transparent)
@@ -60,7 +63,7 @@ class Analysis:
         self._names = cache(lambda bits: tuple(name for name, _ in self._name_bits(bits)))
 
     @property
-    def parts(self) -> tuple[Listing, Entries, Calls]:
+    def parts(self) -> tuple[InstructionIndex, Entries, Calls]:
         """For changes that do not stay within a window."""
         return self._listing, self._entries, self._calls
 
@@ -75,10 +78,12 @@ class Analysis:
         return self._listing.address[self._entries.marked]
 
     @cached_property
-    def functions(self) -> tuple[Function, ...]:
+    def functions(self) -> tuple[FunctionExtent, ...]:
         """Those that are understood."""
         regions = (self._listing.regions[number] for number in self._understood())
-        return tuple(Function(each.name, each.start, each.end - each.start) for each in regions)
+        return tuple(
+            FunctionExtent(each.name, each.start, each.end - each.start) for each in regions
+        )
 
     @cached_property
     def left(self) -> dict[str, int]:

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
+from ..formats.unwind import Frame
 from ..machine import Code, Cpu, Instruction, Isa
 from ..machine.flow import Flow, Role
 from .calls import Calls
 from .effects import Bits, Effects
 from .entries import Entries
-from .listing import CALLS, ENDINGS, JUMPS, Listing
+from .listing import CALLS, ENDINGS, JUMPS, InstructionIndex
 from .stack_frame import copies_of, may_address_below_stack, may_read_below_stack
-from .unwind import Frame
 
 
 class Body:
@@ -22,7 +22,7 @@ class Body:
 
     def __init__(
         self,
-        listing: Listing,
+        listing: InstructionIndex,
         region: int,
         entries: Entries,
         effects: Effects,

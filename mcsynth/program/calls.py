@@ -16,12 +16,12 @@ from ..machine.flow import Role
 from .effects import Effect, Effects
 from .entries import Entries
 from .flags import FlagFlow
-from .listing import NOWHERE, Listing
+from .listing import NOWHERE, InstructionIndex
 from .standard import STANDARD
 
 
 class Calls:
-    def __init__(self, listing: Listing, entries: Entries, effects: Effects) -> None:
+    def __init__(self, listing: InstructionIndex, entries: Entries, effects: Effects) -> None:
         self._listing, self._effects, self._bits = listing, effects, effects.bits
         # Indexing these gives plain integers, and is faster than NumPy.
         self._role, self._shape = listing.role.data, listing.shape.data

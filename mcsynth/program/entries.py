@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ..formats.sections import Section
 from ..machine import Cpu, Isa
 from ..machine.flow import Role, Shape
 from ..machine.liveness import is_idle
 from ..term import FALSE
-from .image import Section
-from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing, Marks, Numbers
+from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex, Marks, Numbers
 
 # Tables of distances: the bytes in an entry, and whether it counts from itself or from the first.
 _TABLES = ((4, False), (8, False), (4, True))
@@ -32,7 +32,9 @@ class Entries:
     An opaque instruction may mean more than the manual says, so it stays and reads everything.
     """
 
-    def __init__(self, listing: Listing, symbolic: bool, transparent: Sequence[int] | None) -> None:
+    def __init__(
+        self, listing: InstructionIndex, symbolic: bool, transparent: Sequence[int] | None
+    ) -> None:
         """If `symbolic`, instructions may move whose relocations can be written as symbols."""
         self._listing, self._binary = listing, listing.binary
         self.doubts: dict[int, str] = {}

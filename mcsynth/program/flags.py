@@ -12,7 +12,7 @@ from ..machine import Cpu
 from ..machine.flow import FlagUse, Role
 from .effects import Effects
 from .entries import Entries
-from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, Listing
+from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex
 
 # A fact is one of these with an index: flags matter before a call, after one, at an instruction
 # that is called, or where a region returns.
@@ -27,7 +27,11 @@ class FlagFlow:
     """Gathers which fact implies which, and then follows that from the instructions that read."""
 
     def __init__(
-        self, listing: Listing, entries: Entries, effects: Effects, leaves: Callable[[int], bool]
+        self,
+        listing: InstructionIndex,
+        entries: Entries,
+        effects: Effects,
+        leaves: Callable[[int], bool],
     ) -> None:
         """`leaves` tells whether a call goes to another file."""
         self._listing, self._entries, self._effects = listing, entries, effects

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..budget import Budget
 from ..errors import InputError
+from ..formats.image import Binary
+from ..formats.sections import Section
 from ..machine.flow import IndexEntry, Role, Shape
-from .image import Binary, Section
 
 Numbers = NDArray[np.int64]
 Marks = NDArray[np.bool_]
@@ -25,7 +26,7 @@ JUMPS = (Role.JUMP, Role.BRANCH)
 CALLS = (Role.CALL, Role.INDIRECT_CALL)
 
 
-class Region(NamedTuple):
+class CodeRange(NamedTuple):
     """A function, or what lies between two. The end of one that is not `sized` is a guess."""
 
     section: Section
@@ -36,7 +37,7 @@ class Region(NamedTuple):
     sized: bool = False
 
 
-class Listing:
+class InstructionIndex:
     """Instructions go by their index. Each region is decoded from its start."""
 
     def __init__(self, binary: Binary, starts: Mapping[int, str], budget: Budget) -> None:
@@ -109,8 +110,8 @@ class Listing:
         return slice(self.firsts[region], self.firsts[region + 1])
 
 
-def list_program(binary: Binary, budget: Budget) -> Listing:
-    listing = Listing(binary, binary.starts, budget)
+def list_program(binary: Binary, budget: Budget) -> InstructionIndex:
+    listing = InstructionIndex(binary, binary.starts, budget)
     if binary.kind != "pe":
         return listing
     # Most of its functions are in no table. It is only ever scanned, so a guess does no harm.
@@ -120,24 +121,26 @@ def list_program(binary: Binary, budget: Budget) -> Listing:
     jumped_to = listing.starting(listing.target[listing.having(*JUMPS)])
     starts = listing.marks(called) | listing.marks(set_apart) & ~listing.marks(jumped_to)
     guessed = dict.fromkeys(listing.address[starts].tolist(), "")
-    return Listing(binary, guessed | dict(binary.starts), budget)
+    return InstructionIndex(binary, guessed | dict(binary.starts), budget)
 
 
-def _regions(section: Section, starts: Mapping[int, str], ordered: list[int]) -> Iterator[Region]:
+def _regions(
+    section: Section, starts: Mapping[int, str], ordered: list[int]
+) -> Iterator[CodeRange]:
     """Functions that overlap make one region."""
-    functions: list[Region] = []
+    functions: list[CodeRange] = []
     for each in section.functions:
         end = min(each.address + each.size, section.end)
         if functions and each.address < functions[-1].end:
             functions[-1] = functions[-1]._replace(end=max(end, functions[-1].end))
         else:
-            functions.append(Region(section, each.address, end, each.name, True, True))
+            functions.append(CodeRange(section, each.address, end, each.name, True, True))
     sized = {each.start: each for each in functions}
     inside = ordered[bisect_left(ordered, section.address) : bisect_left(ordered, section.end)]
     edges = sorted({section.address, section.end, *inside, *sized, *(f.end for f in functions)})
     reached = section.address
     for start, end in pairwise(edges):
         if start == reached:
-            guess = Region(section, start, end, starts.get(start, ""), start in starts)
+            guess = CodeRange(section, start, end, starts.get(start, ""), start in starts)
             yield (region := sized.get(start, guess))
             reached = region.end

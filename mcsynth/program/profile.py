@@ -10,9 +10,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..errors import InputError
+from ..formats.image import Binary
+from ..formats.samples import ProfileSamples, read_samples
 from .analysis import Analysis
-from .image import Binary
-from .samples import Samples, read_samples
 
 log = logging.getLogger("mcsynth")
 
@@ -44,7 +44,7 @@ def read_profile(text: str, file: str, analysis: Analysis) -> Counter[int]:
     return heat
 
 
-def _placed(samples: Samples, analysis: Analysis, known: Mapping[str, int]) -> Counter[int]:
+def _placed(samples: ProfileSamples, analysis: Analysis, known: Mapping[str, int]) -> Counter[int]:
     """The counts by the program's own addresses."""
     counts = {at: count for at, count in samples.counts.most_common() if 0 <= at < 1 << 62}
     addresses = np.array(list(counts), np.int64)
@@ -58,7 +58,7 @@ def _placed(samples: Samples, analysis: Analysis, known: Mapping[str, int]) -> C
     return placed
 
 
-def _stated_biases(samples: Samples, binary: Binary, known: Mapping[str, int]) -> list[int]:
+def _stated_biases(samples: ProfileSamples, binary: Binary, known: Mapping[str, int]) -> list[int]:
     """From the process's mappings, and from the symbols beside its samples."""
     votes = Counter(
         start + section.offset - offset - section.address

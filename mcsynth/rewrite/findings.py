@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..machine import Code, Cost, Cpu, Isa, Program
 
 if TYPE_CHECKING:
-    from ..program import Binary
+    from ..formats.image import Binary
     from ..program.windows import Window
     from .draft import Change
 

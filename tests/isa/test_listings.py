@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from mcsynth.api.function_code import function_code
+from mcsynth.formats.binary import load_binary
 from mcsynth.machine import find_isa, targets
-from mcsynth.program import load_binary
 
 LISTINGS = sorted(Path(__file__).with_name("listings").iterdir())
 

@@ -9,7 +9,7 @@ import pytest
 from program.building import MODES, tool
 
 import mcsynth
-from mcsynth.program import load_binary
+from mcsynth.formats.binary import load_binary
 
 HERE = Path(__file__).parent
 FLAGS = {"pie": ["-pie", "-fPIE"], "fixed": ["-no-pie", "-fno-pie"]}

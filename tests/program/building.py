@@ -6,7 +6,7 @@ from pathlib import Path
 
 import lief
 
-from mcsynth.program import load_binary
+from mcsynth.formats.binary import load_binary
 from mcsynth.program.analysis import analyse
 
 SOURCES = Path(__file__).parent / "sources"

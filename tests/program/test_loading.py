@@ -7,7 +7,7 @@ import pytest
 from program.building import MODES, SOURCES, Built, assemble, function, tool
 
 from mcsynth.errors import InputError
-from mcsynth.program import load_binary
+from mcsynth.formats.binary import load_binary
 from mcsynth.program.analysis import analyse
 
 WINDOWS = {"ia32": ("i686", "i386pe", "_start"), "x64": ("x86_64", "i386pep", "start")}

@@ -5,7 +5,7 @@ import re
 import pytest
 from program.building import MODES, SOURCES, Built, assemble, function, tool
 
-from mcsynth.program import load_binary
+from mcsynth.formats.binary import load_binary
 from mcsynth.program.analysis import analyse
 
 FIXED = ("-static", "-no-pie", "-Wl,-e,0")

@@ -11,8 +11,8 @@ from properties import observer, programs, random_assembly, random_c, random_haz
 
 import mcsynth
 from mcsynth.errors import InputError
+from mcsynth.formats.binary import load_binary
 from mcsynth.machine import Code, find_isa
-from mcsynth.program import load_binary
 from mcsynth.program.analysis import analyse
 from mcsynth.program.certificate import Claim, certify, confirm_claim
 from mcsynth.proof import Proved

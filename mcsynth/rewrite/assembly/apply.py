@@ -14,13 +14,13 @@ from typing import NamedTuple
 from ...budget import Budget
 from ...deadline import cut_off
 from ...errors import InputError
+from ...formats.assembly.lines import Line, read_lines
 from ...machine import Cost, Instruction, Isa
 from ...machine.liveness import is_idle
 from ..draft import Change
 from ..findings import Describer, Finding, Place
 from ..rounds import idioms_for
 from ..scan import Coverage, Scanner
-from .lines import Line, read_lines
 from .passages import AssemblyFile, Passage
 from .stack import through_stack
 from .validate import CFA_ADJUSTMENT, Region, flaws

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ...formats.assembly.lines import NAME, Line
 from ...program.analysis import Analysis
 from ...program.listing import NOWHERE
-from .lines import NAME, Line
 
 _LABEL = rf"{NAME}|\d+[bf]\b"
 _TO_LABEL = re.compile(rf"\w+(?:\s+[a-z]+)*\s+(?!\.$)(?:{_LABEL})(?:@\w+)?", re.IGNORECASE)

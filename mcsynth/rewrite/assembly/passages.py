@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...formats.assembly.lines import Line, inert_lines, read_lines
+from ...formats.binary import load_binary
+from ...formats.image import Binary
+from ...formats.system_assembler import Object, Refusal, assemble
+from ...formats.unwind import Row
 from ...machine import Code, Isa, find_isa, targets
-from ...program import Binary, load_binary
 from ...program.analysis import Analysis, analyse
-from ...program.unwind import Row
 from ...program.windows import Site
-from .assembler import Object, Refusal, assemble
 from .distances import measured
-from .lines import Line, inert_lines, read_lines
 
 _LONGEST_PASSAGE = 48  # instructions
 _MARK = "mcsynth.line."

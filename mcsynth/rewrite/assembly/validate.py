@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ...budget import Budget
 from ...errors import InputError
+from ...formats.assembly.lines import inert_lines
 from ...machine import Code, Cpu, Instruction, Isa, Program
 from ...machine.operands import fitting
 from ...program.certificate import stands_for
@@ -22,7 +23,6 @@ from ...program.windows import Window
 from ...proof import Proved, check
 from ...spec import lift
 from ...term import offset
-from .lines import inert_lines
 from .passages import AssemblyFile
 
 CFA_ADJUSTMENT = ".cfi_adjust_cfa_offset"

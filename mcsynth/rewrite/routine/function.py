@@ -9,9 +9,9 @@ from functools import cache
 from typing import TypeVar
 
 from ...errors import InputError, suggestion
+from ...formats.image import Binary
+from ...formats.linking import Symbol
 from ...machine import ORIGIN, Address, Control, Instruction, Snippet
-from ...program import Binary
-from ...program.linking import Symbol
 from ...program.standard import STANDARD
 from ...term import Term, linear_form, symbol
 from .linked import LinkedAddresses

@@ -8,10 +8,10 @@ from functools import cached_property
 from operator import attrgetter
 
 from ...errors import InputError, suggestion
+from ...formats.image import Binary
+from ...formats.linking import Symbol
+from ...formats.sections import Section
 from ...machine import ORIGIN, Instruction
-from ...program import Binary
-from ...program.image import Section
-from ...program.linking import Symbol
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol
 from .source import Addresses, Cell, Use, cell_at
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from hashlib import sha256
 
 from ...errors import InputError
+from ...formats.image import Binary
+from ...formats.sections import Field, Section
 from ...machine import ORIGIN, Instruction
 from ...machine.operands import mapped
-from ...program import Binary
-from ...program.image import Field, Section
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol, to_signed
 from .linked import LinkedAddresses
 from .source import Use

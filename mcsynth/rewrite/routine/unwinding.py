@@ -7,8 +7,8 @@ from functools import cache
 from operator import attrgetter
 
 from ...errors import InputError
-from ...program import Binary
-from ...program.unwind import Frame, Row
+from ...formats.image import Binary
+from ...formats.unwind import Frame, Row
 
 _ADDRESS = attrgetter("address")
 

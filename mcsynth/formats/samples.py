@@ -30,7 +30,7 @@ _NAME = re.compile(r"(?:\((\d+)\))?\s*(.*)")
 
 
 @dataclass
-class Samples:
+class ProfileSamples:
     """Those of one file in one process, by the addresses that the profile gives."""
 
     counts: Counter[int] = field(default_factory=Counter)
@@ -38,7 +38,7 @@ class Samples:
     mappings: list[tuple[int, int, int]] = field(default_factory=list)  # start, size, file offset
 
 
-Groups = defaultdict[tuple[str, str], Samples]  # by file, if it is named, and process
+Groups = defaultdict[tuple[str, str], ProfileSamples]  # by file, if it is named, and process
 
 
 def read_samples(text: str, file: str) -> Groups:
@@ -51,7 +51,7 @@ def read_samples(text: str, file: str) -> Groups:
 
 
 def _perf(text: str) -> Groups:
-    groups: Groups = defaultdict(Samples)
+    groups: Groups = defaultdict(ProfileSamples)
     process, in_callers = "", False
     for line in text.splitlines():
         if len(line) > 2 * _ENDS_OF_A_LINE:  # or the patterns would take quadratic time
@@ -85,7 +85,7 @@ def _from_address(line: str) -> str:
 
 
 def _callgrind(text: str, file: str) -> Groups:
-    groups: Groups = defaultdict(Samples)
+    groups: Groups = defaultdict(ProfileSamples)
     names: dict[str, str] = {}
     columns, current, address, is_inclusive = ["line"], "", 0, False
     for number, line in enumerate(text.splitlines(), 1):

@@ -12,9 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from ...errors import InputError
-from ...files import reporting
-from ...machine import Isa
+from ..errors import InputError
+from ..files import reporting
+from ..machine import Isa
 
 _MOST_SECONDS = 300
 _ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECASE)

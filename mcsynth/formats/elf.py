@@ -11,9 +11,10 @@ import lief
 
 from ..errors import InputError
 from ..machine import Isa, isa_where
-from .image import Binary, Field, Function, Section, with_functions
-from .linking import Linked, Reference, Symbol, lay_out, link
+from .image import Binary
+from .linking import Linked, RelocationEntry, Symbol, lay_out, link
 from .parsed import Contents, name_of, number_of, text_of
+from .sections import Field, FunctionExtent, Section, with_functions
 from .unwind import read_frames
 
 _KINDS: dict[str, Literal["executable", "position-independent", "object"]] = {
@@ -71,12 +72,14 @@ def load_elf(data: bytes, file: str) -> Binary:
     ]
     in_code = [each for each in symbols if each.section in code and each.name]
     sized = [
-        Function(each.name, each.address, each.size)
+        FunctionExtent(each.name, each.address, each.size)
         for each in in_code
         if each.is_function and each.size
     ]
     named = {function.address for function in sized}
-    sized += [Function("", f.address, f.size) for f in frames if f.size and f.address not in named]
+    sized += [
+        FunctionExtent("", f.address, f.size) for f in frames if f.size and f.address not in named
+    ]
     starts = {each.address: each.name for each in in_code if each.is_function}
     return Binary(
         file,
@@ -170,7 +173,7 @@ def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bo
 
 def _references(
     elf: lief.ELF.Binary, headers: dict[int, lief.ELF.Section], loaded: dict[int, Section]
-) -> Iterable[Reference]:
+) -> Iterable[RelocationEntry]:
     indexes = {(each.offset, each.name): index for index, each in headers.items() if each.size}
     for entry in elf.relocations:
         home = entry.section
@@ -178,7 +181,7 @@ def _references(
         if index in loaded and _relocation_type(entry):
             symbol = _symbol(entry.symbol, loaded, True) if entry.symbol else Symbol("", 0)
             addend = entry.addend if entry.is_rela else None
-            yield Reference(index, entry.address, _relocation_type(entry), symbol, addend)
+            yield RelocationEntry(index, entry.address, _relocation_type(entry), symbol, addend)
 
 
 def _as_linked(

@@ -2,7 +2,7 @@
 
 from ..errors import InputError
 from ..machine import Isa
-from .image import Section
+from .sections import Section
 
 OMITTED = 0xFF
 _FORMAT, _SIGNED, _BASE, _FROM_PLACE = 0x07, 0x08, 0x70, 0x10

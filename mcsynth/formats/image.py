@@ -2,77 +2,21 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal
 
 from ..machine import Isa
-
-if TYPE_CHECKING:
-    from .linking import Symbol
-    from .unwind import Frame
+from .linking import Symbol
+from .sections import Section
+from .unwind import Frame
 
 # Go, the Linux kernel and LLVM's collectors keep facts about single instructions. A linker may
 # merge Go's table into other data, but leaves its build information apart.
 _FOREIGN = (".gopclntab", ".go.buildinfo", "__ex_table", ".altinstructions", ".llvm_stackmaps")
 _ADDRESS = attrgetter("address")
-
-
-@dataclass(frozen=True)
-class Function:
-    name: str  # empty if only the unwind tables know of it
-    address: int
-    size: int
-
-
-class Field(NamedTuple):
-    """Bytes that a linker or loader has yet to fill.
-
-    They stand for `symbol` plus `addend`, less their own address if `relative`. With no symbol,
-    their instruction must stay as it is; if they `open` a sequence, so must all up to a call.
-    """
-
-    size: int
-    symbol: str = ""
-    addend: int = 0
-    relative: bool = False
-    opens: bool = False
-    target: str = ""  # with no `symbol`: what the relocation names, such as the callee of a call
-
-
-@dataclass(frozen=True)
-class Section:
-    name: str
-    address: int
-    data: bytes
-    offset: int = 0  # in the file
-    functions: tuple[Function, ...] = ()  # by address
-    relocated: Mapping[int, Field] = field(default_factory=dict)  # by address
-    holds_stubs: bool = False  # the linker's, which lead to other files' functions
-    read_only: bool = False  # once it is loaded
-
-    @property
-    def end(self) -> int:
-        return self.address + len(self.data)
-
-    def bytes_of(self, function: Function) -> bytes:
-        start = function.address - self.address
-        return self.data[start : start + function.size]
-
-
-def with_functions(sections: Iterable[Section], found: Iterable[Function]) -> tuple[Section, ...]:
-    """By address, and each with those functions that start in it."""
-    functions = sorted(set(found), key=attrgetter("address", "name", "size"))
-
-    def own(section: Section) -> tuple[Function, ...]:
-        start, end = (
-            bisect_left(functions, at, key=_ADDRESS) for at in (section.address, section.end)
-        )
-        return tuple(functions[start:end])
-
-    return tuple(replace(each, functions=own(each)) for each in sorted(sections, key=_ADDRESS))
 
 
 @dataclass(frozen=True)

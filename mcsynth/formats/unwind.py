@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..machine import Isa
 from .dwarf import OMITTED, Cursor
-from .image import Section
+from .sections import Section
 
 
 class CallSite(NamedTuple):

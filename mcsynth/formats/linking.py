@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..machine import Isa
 from ..machine.flow import RelocationKind
-from .image import Field, Section
+from .sections import Field, Section
 
 # Far from one another, and from the constants that are common in code.
 _SECTIONS, _OUTSIDE, _TABLE, _UNKNOWN = 0x1357_0000, 0x5B3D_0000, 0x6A95_0000, 0x7A5B_3C1D
@@ -30,7 +30,7 @@ class Symbol(NamedTuple):
     is_preemptible: bool = False  # in a library, the loader may bind its name to another file's
 
 
-class Reference(NamedTuple):
+class RelocationEntry(NamedTuple):
     """A relocation. Without an `addend`, that is what the field holds."""
 
     section: int
@@ -62,7 +62,10 @@ def lay_out(sections: Mapping[int, Section], sizes: Mapping[int, int]) -> dict[i
 
 
 def link(
-    isa: Isa, sections: dict[int, Section], symbols: list[Symbol], references: Iterable[Reference]
+    isa: Isa,
+    sections: dict[int, Section],
+    symbols: list[Symbol],
+    references: Iterable[RelocationEntry],
 ) -> Linked:
     kinds = isa.flow().relocations if isa.flow else {}
     contents = {index: bytearray(section.data) for index, section in sections.items()}

@@ -7,8 +7,9 @@ import lief
 
 from ..errors import InputError
 from ..machine import isa_where
-from .image import Binary, Field, Function, Section, with_functions
+from .image import Binary
 from .parsed import Contents, name_of, number_of, text_of
+from .sections import Field, FunctionExtent, Section, with_functions
 
 _EXECUTABLE = 0x20000000
 _RUNTIME_FUNCTION = 12  # bytes: its start, its end and its unwind information
@@ -32,7 +33,7 @@ def load_pe(data: bytes, file: str) -> Binary:
     starts = {base + pe.optional_header.addressof_entrypoint: ""}
     starts |= {base + e.address: text_of(e.name) for e in (exports.entries if exports else ())}
     functions = [
-        Function(starts.get(base + start, ""), base + start, end - start)
+        FunctionExtent(starts.get(base + start, ""), base + start, end - start)
         for start, end, _ in iter_unpack("<III", _exception_table(pe) if isa.word == 64 else b"")
         if start < end
     ]
