@@ -1,4 +1,4 @@
-"""Slice functions of the corpus programs for their return value, and compare sizes.
+"""ResidualGraph functions of the corpus programs for their return value, and compare sizes.
 
 python benchmarks/slices.py [--isa x64] [--functions 20] [--work 0.2]
 """
@@ -13,10 +13,10 @@ from mcsynth.corpus.packages import fetch_programs
 from mcsynth.errors import InputError
 from mcsynth.formats.binary import load_binary
 from mcsynth.formats.image import Binary
-from mcsynth.rewrite import slice as slicing
-from mcsynth.rewrite.routine.facts import Unproved
-from mcsynth.rewrite.routine.finish import rebuild
-from mcsynth.rewrite.routine.function import Function, with_fewest_calls
+from mcsynth.opt import slice as slicing
+from mcsynth.opt.specialize.binary import BinaryRoutine, with_fewest_calls
+from mcsynth.opt.specialize.rebuild import rebuild
+from mcsynth.opt.specialize.state import Unproved
 from mcsynth.search import Settings
 
 SIZES = range(30, 600)  # of the functions that are tried, in bytes
@@ -26,7 +26,7 @@ LARGEST = (
 COLUMNS = "tried", "sliced", "unproved", "original", "whole", "finer", "synthesized"
 
 
-def sizes(function: Function, work: float) -> dict[str, int]:
+def sizes(function: BinaryRoutine, work: float) -> dict[str, int]:
     """Without plain jumps, which depend on the layout alone."""
     isa, graph = function.isa, slicing.graph_of(function, Budget(), LARGEST)
     results = slicing.named_results(function, ["eax"], isa.convention().preserved)
@@ -40,7 +40,7 @@ def measure(binary: Binary, wanted: int, work: float) -> Counter[str]:
     functions = [f for each in binary.sections for f in each.functions if f.size in SIZES]
     totals = Counter[str]()
     for each in Random(0).sample(functions, min(wanted, len(functions))):
-        function = Function(binary, hex(each.address))
+        function = BinaryRoutine(binary, hex(each.address))
         totals["tried"] += 1
         try:
             totals.update(with_fewest_calls(function, partial(sizes, function, work)), sliced=1)

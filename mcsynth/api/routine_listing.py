@@ -10,9 +10,9 @@ from typing import get_args
 from ..errors import InputError
 from ..machine import Syntax
 from ..machine.jumps import format_program
-from ..rewrite.routine.call_frames import Directives
-from ..rewrite.routine.finish import Finished
-from ..rewrite.routine.source import Routine
+from ..opt.specialize.call_frames import Directives
+from ..opt.specialize.rebuild import RebuiltCode
+from ..opt.specialize.routine import Routine
 from ..term import leaves
 from .results import Listing, Record
 
@@ -70,7 +70,7 @@ class RoutineListing(Listing):
         return super().record() | {"data": {name: x.hex() for name, x in self.copies.items()}}
 
 
-def listing_of(routine: Routine, finished: Finished, cost: float) -> RoutineListing:
+def listing_of(routine: Routine, finished: RebuiltCode, cost: float) -> RoutineListing:
     program = finished.program
     isa, code = routine.isa, routine.isa.codec.encode(program)
     names = [leaf.name for leaf in leaves(each.value for each in code.relocations)]

@@ -14,15 +14,15 @@ from ..deadline import cut_off
 from ..errors import InputError
 from ..formats.binary import is_binary
 from ..machine import Cost, Location, split_names
-from ..rewrite import slice as slicing
-from ..rewrite import specialize as specializing
-from ..rewrite.routine.facts import TOO_LATE, Unproved
-from ..rewrite.routine.finish import Results, rebuild
-from ..rewrite.routine.function import Function, with_fewest_calls
-from ..rewrite.routine.graph import Graph
-from ..rewrite.routine.polish import GRACE
-from ..rewrite.routine.saves import spared
-from ..rewrite.routine.source import Addresses, Routine
+from ..opt import slice as slicing
+from ..opt.specialize.binary import BinaryRoutine, with_fewest_calls
+from ..opt.specialize.criterion import Criterion, spared_registers
+from ..opt.specialize.explore import explore
+from ..opt.specialize.known import read_known
+from ..opt.specialize.rebuild import GRACE, rebuild
+from ..opt.specialize.routine import AddressSpace, Routine
+from ..opt.specialize.state import TOO_LATE, FoldingContext, Unproved
+from ..opt.specialize.unfolding import Unfolding
 from ..search import Settings
 from ..spec.spec import bits_of, dead_bits
 from .code import read_code
@@ -86,10 +86,11 @@ def specialize(
         raise InputError(f"unroll must be at least 0, not {unroll}")
     if isinstance(known, dict):
         known = [f"{place}={value}" for place, value in known.items()]
-    facts = [known] if isinstance(known, str) else known
+    statements = [known] if isinstance(known, str) else known
 
     def specialized(job: _Job) -> Rebuilt:
-        graph = specializing.graph_of(job.routine, facts, unroll, job.clock)
+        context = FoldingContext(job.routine, folds=True, clock=job.clock)
+        graph = explore(context, read_known(job.routine, statements), unroll)
         notes = (
             f"the loop at {place} has more than {unroll} rounds, so it stays a loop"
             for place in map(job.routine.place, graph.rolled)
@@ -155,7 +156,9 @@ def _run(
     if job:
         routine, task = job.routine, partial(work, job)
         try:
-            result = with_fewest_calls(routine, task) if isinstance(routine, Function) else task()
+            result = (
+                with_fewest_calls(routine, task) if isinstance(routine, BinaryRoutine) else task()
+            )
         except Unproved as unproved:
             stopped = "timeout" if clock.exhausted else "work"
             result = replace(result, isa=routine.isa.name, message=str(unproved), stopped=stopped)
@@ -192,13 +195,13 @@ class _Job:
             binary = loaded_program(source, isa)
             if binary.kind == "pe" and any(each.name == "win64" for each in binary.isa.conventions):
                 self._context["abi"] = self._context["abi"] or "win64"
-            return Function(binary, source.function, split_names(read_only))
+            return BinaryRoutine(binary, source.function, split_names(read_only))
         if read_only:
             raise InputError("--read-only needs a binary; give contents with --known", source.name)
         [given] = read_code(
             [source], isa, lambda isa: clobbering(isa, self._context), keeps_frame=True
         )
-        return Routine(Addresses(given.isa), given.name, given.snippet, given.label)
+        return Routine(AddressSpace(given.isa), given.name, given.snippet, given.label)
 
     @property
     def preserved(self) -> list[Location]:
@@ -207,15 +210,15 @@ class _Job:
         kept = isa.convention(abi).preserved if self.routine.returns else ()
         return [at for at in isa.registers if at in kept]
 
-    def _spared(self, graph: Graph) -> list[Location]:
+    def _spared(self, graph: Unfolding) -> list[Location]:
         """Unless the options say what is free, callers may rely on all that the code spares."""
         isa, context = self.routine.isa, self._context
         if context["abi"] or context["live_out"] is not None or not self.routine.returns:
             return []
         scratch = {at.whole for at in clobbering(isa, context)[0]}
-        return [at for at in spared(graph) if at not in scratch]
+        return [at for at in spared_registers(graph) if at not in scratch]
 
-    def live_results(self, graph: Graph) -> tuple[Results, str]:
+    def live_results(self, graph: Unfolding) -> tuple[Criterion, str]:
         """All that the options leave live. A compiled function is trusted to restore registers."""
         routine, isa = self.routine, self.routine.isa
         changed = {at for step in graph.steps for at in step.cpu.assigned}
@@ -225,9 +228,9 @@ class _Job:
         restored = [at for at in self.preserved if routine.follows_abi and bits[at]]
         restored += (at for at in self._spared(graph) if not bits[at])
         bits = {at: mask for at, mask in bits.items() if at not in restored}
-        return Results(bits, True, restored), assumed
+        return Criterion(bits, True, restored), assumed
 
-    def rebuilt(self, graph: Graph, results: Results, assumed: str) -> Rebuilt:
+    def rebuilt(self, graph: Unfolding, results: Criterion, assumed: str) -> Rebuilt:
         finished = rebuild(graph, results, self._settings)
         interrupted = finished.interrupted
         return Rebuilt(
@@ -239,7 +242,7 @@ class _Job:
             answers=(listing_of(self.routine, finished, self._cost(finished.program)),),
             cost_name=self._cost.name,
             stopped="interrupted" if interrupted else "work",
-            counts={"blocks": len(graph.nodes)},
+            counts={"blocks": len(graph.traces)},
             original_size=graph.size,
             size=finished.size,
         )

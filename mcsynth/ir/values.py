@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..machine import UNLINKED, Control, Instruction, Isa, Location, OpaqueEffect
+from ..machine import UNLINKED, Control, Convention, Instruction, Isa, Location, OpaqueEffect
 from ..machine.cpu import BlockCpu
 from ..term import Term, const, extract, linear_form, offset, symbol
 from ..term.operators import SYMBOL
@@ -26,10 +26,12 @@ class KnownValues:
     isa: Isa
     registers: Mapping[Location, Term]  # whole registers and flags
     slots: Mapping[int, Term] = field(default_factory=dict)  # by their `frame_offset`
+    preserved: tuple[Location, ...] = ()  # the registers whose saves no pointer reaches
 
     @staticmethod
-    def at_entry(isa: Isa) -> KnownValues:
-        return KnownValues(isa, {at: entry_value(at) for at in isa.registers})
+    def at_entry(isa: Isa, convention: Convention | None = None) -> KnownValues:
+        preserved = (convention or isa.convention()).preserved
+        return KnownValues(isa, {at: entry_value(at) for at in isa.registers}, {}, preserved)
 
     @property
     def stack_level(self) -> int | None:
@@ -47,21 +49,21 @@ class KnownValues:
     def join(self, other: KnownValues) -> KnownValues:
         registers = {at: x for at, x in self.registers.items() if other.registers.get(at) is x}
         slots = {at: x for at, x in self.slots.items() if other.slots.get(at) is x}
-        return KnownValues(self.isa, registers, slots)
+        return replace(self, registers=registers, slots=slots)
 
     def after(self, *instructions: Instruction) -> KnownValues:
         """Return the state after straight-line code. What a callee does is left out."""
         cpu = _KnownCpu(self)
         cpu.run(instructions)
         registers = {at: known for at, value in cpu.written.items() if (known := _known(value))}
-        return KnownValues(self.isa, registers, cpu.slots)
+        return replace(self, registers=registers, slots=cpu.slots)
 
     def after_call(self, signature: Signature) -> KnownValues:
         isa, lost = self.isa, {at.whole for at in signature.clobbered + signature.maybe_clobbered}
         registers = {at: value for at, value in self.registers.items() if at not in lost}
         if (top := registers.pop(isa.stack_pointer, None)) and signature.pops is not None:
             registers[isa.stack_pointer] = top + signature.pops
-        return KnownValues(isa, registers, _saves(isa, self.slots, self.stack_level))
+        return replace(self, registers=registers, slots=_saves(self, self.slots, self.stack_level))
 
     def after_block(self, block: Block, contract: Contract | None) -> KnownValues:
         state = self.after(*block.instructions)
@@ -78,7 +80,11 @@ def known_values(function: Function, contract: Contract | None = None) -> dict[L
         block = function.blocks.get(label)
         return state.after_block(block, contract) if block else state
 
-    start = {function.entry: KnownValues.at_entry(function.isa)}
+    start = {
+        function.entry: KnownValues.at_entry(
+            function.isa, contract.convention if contract else None
+        )
+    }
     return dataflow(function.edges, start, transfer, KnownValues.join)
 
 
@@ -96,7 +102,7 @@ class _KnownCpu(BlockCpu):
     def store(self, address: Term, value: Term) -> None:
         super().store(address, value)
         if (start := self._state.frame_offset(address)) is None:
-            self.slots = _saves(self.isa, self.slots)
+            self.slots = _saves(self._state, self.slots)
             return
         end, known = start + value.width // 8, _known(value)
         kept = {at: x for at, x in self.slots.items() if at >= end or at + x.width // 8 <= start}
@@ -104,12 +110,14 @@ class _KnownCpu(BlockCpu):
 
     def opaque(self, effect: OpaqueEffect) -> None:
         super().opaque(effect)
-        self.slots = _saves(self.isa, self.slots) if effect.any_memory else self.slots
+        self.slots = _saves(self._state, self.slots) if effect.any_memory else self.slots
 
 
-def _saves(isa: Isa, slots: Mapping[int, Term], lowest: int | None = None) -> dict[int, Term]:
+def _saves(
+    state: KnownValues, slots: Mapping[int, Term], lowest: int | None = None
+) -> dict[int, Term]:
     """Return the slots that save a register for the caller: no pointer of the program has them."""
-    saved = {entry_value(at) for at in isa.convention().preserved}
+    saved = {entry_value(at) for at in state.preserved}
     highest = {value: at for at, value in sorted(slots.items()) if value in saved and at < 0}
     return {at: value for value, at in highest.items() if lowest is None or at >= lowest}
 

@@ -13,7 +13,7 @@ from ...formats.unwind import Frame, Row
 _ADDRESS = attrgetter("address")
 
 
-class Unwinding:
+class UnwindEvidence:
     def __init__(self, binary: Binary) -> None:
         self._isa = binary.isa
         for_exceptions = (each for each in binary.frames if each.section.name == ".eh_frame")

@@ -11,13 +11,13 @@ from typing import TypeVar
 from ...errors import InputError, suggestion
 from ...formats.image import Binary
 from ...formats.linking import Symbol
-from ...machine import ORIGIN, Address, Control, Instruction, Snippet
+from ...machine import ORIGIN, Address, Control, Instruction, Operand, Snippet
 from ...program.standard import STANDARD
 from ...term import Term, linear_form, symbol
-from .linked import LinkedAddresses
-from .source import Routine, is_linked
-from .unlinked import ObjectAddresses
-from .unwinding import Unwinding
+from .linked import LinkedAddressSpace
+from .relocatable import ObjectAddressSpace
+from .routine import Routine, is_linked
+from .unwinding import UnwindEvidence
 
 _Made = TypeVar("_Made")
 
@@ -40,11 +40,11 @@ class Inlining(IntEnum):
     NONE = auto()
 
 
-class Function(Routine):
+class BinaryRoutine(Routine):
     """By its name or address."""
 
     follows_abi = True
-    addresses: LinkedAddresses
+    addresses: LinkedAddressSpace
 
     def __init__(self, binary: Binary, name: str, read_only: Collection[str] = ()) -> None:
         starts = {label: address for address, label in binary.starts.items()}
@@ -61,9 +61,9 @@ class Function(Routine):
         self._ends = {each.address + each.size for each in functions}
         span = range(starts[name], starts[name] + self._sizes.get(starts[name], 0))
         addresses = (
-            ObjectAddresses(binary, read_only, span)
+            ObjectAddressSpace(binary, read_only, span)
             if binary.kind == "object"
-            else LinkedAddresses(binary, read_only)
+            else LinkedAddressSpace(binary, read_only)
         )
         super().__init__(addresses, f"{binary.file}:{name}", Snippet((), returns=True), label)
         self.entry, self.end, self.pops = starts[name], -1, None
@@ -72,7 +72,7 @@ class Function(Routine):
         self.inlining, self.has_inlined = Inlining.ALL, False
         self._standard = {symbol(each, self.isa.word) for each in STANDARD - starts.keys()}
         self._binary, self._fetch = binary, cache(self._decode)
-        self._unwinding = Unwinding(binary)
+        self._unwinding = UnwindEvidence(binary)
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
         return self._fetch(address)
@@ -96,7 +96,7 @@ class Function(Routine):
         cell = self.addresses.cell(target)
         if cell is None:
             raise InputError("an indirect jump whose target is not known is out of reach")
-        section = self._binary.section_at(cell.offset) if cell.anchor == ORIGIN else None
+        section = self._binary.section_at(cell.offset) if cell.base == ORIGIN else None
         if section and section.holds_stubs and self._import_at(cell.offset) == self.label:
             return self.entry
         if not section or section.holds_stubs:
@@ -107,17 +107,17 @@ class Function(Routine):
         cell = self.addresses.cell(target) if is_linked(target) else None
         if not cell:
             return target if is_call else None
-        name = self._import_at(cell.offset) if cell.anchor == ORIGIN else cell.anchor
+        name = self._import_at(cell.offset) if cell.base == ORIGIN else cell.base
         name = target.name if target.name in self.addresses.preemptible else name
-        aliases = self.addresses.symbols_at(cell.offset) if cell.anchor == ORIGIN else []
+        aliases = self.addresses.symbols_at(cell.offset) if cell.base == ORIGIN else []
         for each in name, *(each.name for each in aliases):
             if _IRREGULAR.fullmatch(each):
                 raise InputError(f"{each} does not follow the ABI's rules for calls")
         if any(each.name == name for each in self.addresses.symbols_at(self.entry)):
             return self._own_callee(self.entry, is_call)
         if name:
-            return symbol(name, self.isa.word) + (0 if cell.anchor == ORIGIN else cell.offset)
-        return self._own_callee(cell.offset, is_call) if cell.anchor else None
+            return symbol(name, self.isa.word) + (0 if cell.base == ORIGIN else cell.offset)
+        return self._own_callee(cell.offset, is_call) if cell.base else None
 
     def _own_callee(self, address: int, is_call: bool) -> Term | None:
         """One with no name can still be left out of a slice."""
@@ -180,14 +180,14 @@ class Function(Routine):
         is_other_block = release < 0 or (release > 0 and not may_pop)
         return bool(binary.section_at(following)) and not is_other_block
 
-    def may_pop(self, callee: Term | None, address: int) -> bool:
+    def may_pop(self, callee: Operand, address: int) -> bool:
         release = self._unwinding.release_at(self.fetch(address)[0])
         is_call = self.fetch(address)[1].form.control is Control.CALL
         return release != 0 if is_call and release is not None else callee not in self._standard
 
     def is_own(self, callee: Term) -> bool:
         cell = self.addresses.cell(callee)
-        return bool(cell and cell.anchor == ORIGIN and self._binary.section_at(cell.offset))
+        return bool(cell and cell.base == ORIGIN and self._binary.section_at(cell.offset))
 
     def lets_exceptions_pass(self, calls: Iterable[int]) -> bool:
         return all([*map(self._unwinding.lets_pass, calls)])  # each may refuse
@@ -196,7 +196,7 @@ class Function(Routine):
         return f"{self._binary.shown(address):#x}"
 
 
-def with_fewest_calls(function: Function, work: Callable[[], _Made]) -> _Made:
+def with_fewest_calls(function: BinaryRoutine, work: Callable[[], _Made]) -> _Made:
     """If `work` refuses the function with its callees inlined, more of the calls stay."""
     for function.inlining in Inlining:
         function.has_inlined = False

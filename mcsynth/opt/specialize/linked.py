@@ -13,26 +13,26 @@ from ...formats.linking import Symbol
 from ...formats.sections import Section
 from ...machine import ORIGIN, Instruction
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol
-from .source import Addresses, Cell, Use, cell_at
+from .routine import AddressSpace, MemoryCell, NumberUse, cell_at
 
 _NESTED_SYMBOLS = 8  # so many that start before an address are asked whether they hold it
 SLOT = "@GOTPCREL"  # after a symbol, it names the slot that holds the symbol's address
 _ADDRESS = attrgetter("address")
 
 
-class LinkedAddresses(Addresses):
+class LinkedAddressSpace(AddressSpace):
     def __init__(self, binary: Binary, read_only: Collection[str]) -> None:
         super().__init__(binary.isa)
         self._binary, self._origin = binary, symbol(ORIGIN, binary.isa.word)
         self._is_placed = binary.kind in ("executable", "pe")
-        self.numeric_anchors = ("", ORIGIN) if self._is_placed else ("",)
+        self.numeric_bases = ("", ORIGIN) if self._is_placed else ("",)
         self.optional = binary.optional
         self._sections = binary.sections + binary.data
         unversioned = (each for each in binary.symbols if "@" not in each.name)
         self._by_address = sorted(unversioned, key=_preference)
         self._symbols = {x.name: x for x in sorted(self._by_address, key=lambda x: not x.is_local)}
         self._frozen = [self._symbol(name) for name in read_only]
-        self._anchors = {x.name: x.address for x in self._by_address if not x.is_local}
+        self._bases = {x.name: x.address for x in self._by_address if not x.is_local}
         last = max((each.address + each.size for each in self._by_address[-1:]), default=0)
         self._image = range(
             min(each.address for each in self._sections),
@@ -55,15 +55,17 @@ class LinkedAddresses(Addresses):
         """With a symbol for its relocated field. `at` and `end` are addresses."""
         raise InputError("a linker or loader has yet to complete this instruction")
 
-    def cell(self, address: Term) -> Cell | None:
+    def cell(self, address: Term) -> MemoryCell | None:
         cell = cell_at(address)
-        if cell and cell.anchor in self._anchors:
-            return Cell(ORIGIN, self._anchors[cell.anchor] + cell.offset)
-        return Cell(ORIGIN, cell.offset) if cell and not cell.anchor and self._is_placed else cell
+        if cell and cell.base in self._bases:
+            return MemoryCell(ORIGIN, self._bases[cell.base] + cell.offset)
+        return (
+            MemoryCell(ORIGIN, cell.offset) if cell and not cell.base and self._is_placed else cell
+        )
 
-    def constant(self, cell: Cell, size: int) -> Term | None:
+    def constant(self, cell: MemoryCell, size: int) -> Term | None:
         address, word = cell.offset, self.isa.word
-        if cell.anchor != ORIGIN:
+        if cell.base != ORIGIN:
             return None
         if 8 * size == word and (name := self.slots.get(address)):
             return self.of(name) if name in self._symbols else symbol(name, word)
@@ -86,7 +88,7 @@ class LinkedAddresses(Addresses):
             return True
         if section.read_only and (owner := self.owner(address)):
             field = section.relocated.get(owner.address)
-            is_copied_in = field and self._anchors.get(field.symbol) == owner.address
+            is_copied_in = field and self._bases.get(field.symbol) == owner.address
             return not (is_copied_in or owner.is_replaceable or owner.address in self._looked_up)
         return section.read_only
 
@@ -95,11 +97,11 @@ class LinkedAddresses(Addresses):
         """The addresses of symbols that the file leaves to the loader, which may find others."""
         fields = (field for each in self._sections for field in each.relocated.values())
         names = {field.symbol.partition("@")[0] for field in fields}
-        return {self._anchors[name] for name in names & self.preemptible}
+        return {self._bases[name] for name in names & self.preemptible}
 
     def in_one_object(self, a: Term, b: Term) -> bool:
         first, second = self.cell(a), self.cell(b)
-        if not (first and second and first.anchor == ORIGIN):
+        if not (first and second and first.base == ORIGIN):
             return False
         low, high = sorted((first.offset, second.offset))
         if owner := self.owner(low):
@@ -119,7 +121,7 @@ class LinkedAddresses(Addresses):
         address = self._symbol(name).address
         return symbol(name, self.isa.word) if name in self.preemptible else self._origin + address
 
-    def named(self, number: Term, use: Use) -> Term:
+    def named(self, number: Term, use: NumberUse) -> Term:
         is_address, address = self._origin in leaves([number]), linear_form(number)[1]
         is_wide = number.is_const and number.width >= 32
         if not is_address and not (self._is_placed and is_wide and address in self._image):
@@ -131,9 +133,9 @@ class LinkedAddresses(Addresses):
             raise self._nameless(address)
         if owner.is_preemptible:
             raise InputError(f"it is bound to this file's {owner.name}, and by name would not be")
-        if not is_address and use is Use.OTHER:
+        if not is_address and use is NumberUse.OTHER:
             raise _doubt(f"{address:#x} may be a number or an address in {owner.name}")
-        if use is not Use.ACCESSED and (other := self._rival(owner, address)):
+        if use is not NumberUse.ACCESSED and (other := self._rival(owner, address)):
             raise _doubt(f"{address:#x} may count from {owner.name} or from {other}")
         named = symbol(owner.name, self.isa.word)
         short = named if is_address else sext(extract(named, 0, 32), number.width)

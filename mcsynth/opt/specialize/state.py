@@ -14,7 +14,7 @@ from ...budget import Budget
 from ...machine import UNLINKED, Isa, Location
 from ...term import Term, extract, subterms, var
 from ...term.operators import LOAD, SYMBOL
-from .source import Cell, Routine
+from .routine import MemoryCell, Routine
 
 STACK = UNLINKED + "stack"
 
@@ -23,7 +23,7 @@ ARGUMENT_BYTES = 256  # a function's frame reaches so far above its return addre
 
 TOO_LATE = "the time ran out before the proofs were done; give a longer --timeout"
 
-Place = Location | Cell
+Place = Location | MemoryCell
 
 
 class Unproved(Exception):
@@ -31,15 +31,15 @@ class Unproved(Exception):
 
 
 @dataclass(frozen=True)
-class Facts:
+class AbstractState:
     registers: Mapping[Location, Term] = field(default_factory=dict)  # whole, or else a part
-    cells: Mapping[Cell, Term] = field(default_factory=dict)
-    # For each unknown that may point into guarded memory, the anchors of that memory.
+    cells: Mapping[MemoryCell, Term] = field(default_factory=dict)
+    # For each unknown that may point into unaliased memory, the bases of that memory.
     pointers: Mapping[Term, frozenset[str]] = field(default_factory=dict)
-    returns: tuple[tuple[Cell, Term], ...] = ()  # of the calls that are being followed
+    returns: tuple[tuple[MemoryCell, Term], ...] = ()  # of the calls that are being followed
     escaped: bool = False  # other threads and signal handlers may have an address in the frame
 
-    def meet(self, other: Facts, world: World) -> Facts:
+    def meet(self, other: AbstractState, context: FoldingContext) -> AbstractState:
         """What both know."""
         registers = {
             at: value
@@ -48,16 +48,18 @@ class Facts:
         }
         cells = {at: value for at, value in self.cells.items() if other.cells.get(at) is value}
         pointers: dict[Term, frozenset[str]] = {}
-        for facts in self, other:
+        for state in self, other:
             forgotten = (
-                (unknown(at), world.reached_by([value], {}))
-                for at, value in facts.items()
+                (unknown(at), context.reached_by([value], {}))
+                for at, value in state.items()
                 if at not in registers and at not in cells and not value.is_const
             )
-            for pointer, anchors in *facts.pointers.items(), *forgotten:
-                if anchors:
-                    pointers[pointer] = anchors.union(pointers.get(pointer, ()))
-        return Facts(registers, cells, pointers, self.returns, self.escaped or other.escaped)
+            for pointer, bases in *state.pointers.items(), *forgotten:
+                if bases:
+                    pointers[pointer] = bases.union(pointers.get(pointer, ()))
+        return AbstractState(
+            registers, cells, pointers, self.returns, self.escaped or other.escaped
+        )
 
     def items(self) -> list[tuple[Place, Term]]:
         return [*self.registers.items(), *self.cells.items()]
@@ -68,18 +70,18 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class World:
+class FoldingContext:
     """How a routine is followed."""
 
     routine: Routine
     folds: bool  # numbers are followed, and not only addresses
     clock: Budget
     places: int = MOST_PLACES  # at which paths may meet
-    # The anchors of memory that is written only at known addresses. The frame is also read only so.
-    guarded: frozenset[str] = frozenset([STACK])
+    # The bases of memory that is written only at known addresses. The frame is also read only so.
+    unaliased: frozenset[str] = frozenset([STACK])
     # A callee may have popped its arguments, so the stack pointer may not be where it seems to be.
-    may_drift: bool = False
-    given: frozenset[Cell] = frozenset()  # the memory whose contents are known at the entry
+    callee_may_pop: bool = False
+    given: frozenset[MemoryCell] = frozenset()  # the memory whose contents are known at the entry
 
     @property
     def isa(self) -> Isa:
@@ -87,30 +89,30 @@ class World:
 
     @property
     def private(self) -> bool:
-        return STACK in self.guarded
+        return STACK in self.unaliased
 
     @property
     def is_ordered(self) -> bool:
         """In a function, any access outside a private frame may be volatile or atomic."""
         return self.routine.returns
 
-    def in_frame(self, cell: Cell) -> bool:
+    def in_frame(self, cell: MemoryCell) -> bool:
         """A function owns its arguments too."""
-        return cell.anchor == STACK and cell.offset < ARGUMENT_BYTES * self.routine.returns
+        return cell.base == STACK and cell.offset < ARGUMENT_BYTES * self.routine.returns
 
-    def is_private(self, cell: Cell | None) -> bool:
+    def is_private(self, cell: MemoryCell | None) -> bool:
         return cell is not None and self.private and self.in_frame(cell)
 
     def reached_by(
         self, values: list[Term], pointers: Mapping[Term, frozenset[str]]
     ) -> frozenset[str]:
-        """The anchors of the guarded memory that the values may point into."""
-        anchors: set[str] = set()
-        for term in subterms(values, known=_NoPointers()) if self.guarded else ():
+        """The bases of the unaliased memory that the values may point into."""
+        bases: set[str] = set()
+        for term in subterms(values, known=_NoPointers()) if self.unaliased else ():
             if term.op is SYMBOL and (cell := self.routine.addresses.cell(term)):
-                anchors.add(cell.anchor)
-            anchors.update(pointers.get(term, ()))
-        return self.guarded & anchors
+                bases.add(cell.base)
+            bases.update(pointers.get(term, ()))
+        return self.unaliased & bases
 
     def check_clock(self) -> None:
         if self.clock.exhausted:
@@ -128,9 +130,9 @@ def unknown(place: Place) -> Term:
     """What a place holds where that is not known."""
     if isinstance(place, Location):
         return place.whole.initial
-    return var(f"{place.anchor}{place.offset:+}", 8)
+    return var(f"{place.base}{place.offset:+}", 8)
 
 
-def bytes_of(isa: Isa, cell: Cell, value: Term) -> dict[Cell, Term]:
+def bytes_of(isa: Isa, cell: MemoryCell, value: Term) -> dict[MemoryCell, Term]:
     lows = range(0, value.width, 8)[:: 1 if isa.byte_order == "little" else -1]
     return {cell.after(index): extract(value, low, 8) for index, low in enumerate(lows)}

@@ -16,26 +16,26 @@ from ...machine import (
 from ...term import Term, leaves, symbol
 from .forms import movers, with_operands
 from .linked import SLOT
-from .source import Addresses, Use
+from .routine import AddressSpace, NumberUse
 
 
-def named(addresses: Addresses, instruction: Instruction) -> Instruction:
+def named(addresses: AddressSpace, instruction: Instruction) -> Instruction:
     """With a symbol in place of each address of the original file."""
 
     def with_name(operand: Operand) -> Operand:
         if isinstance(operand, Location):
             return operand
         if isinstance(operand, Term):
-            return addresses.named(operand, Use.OTHER)
-        use = Use.INDEXED if operand.index else Use.ACCESSED
+            return addresses.named(operand, NumberUse.OTHER)
+        use = NumberUse.INDEXED if operand.index else NumberUse.ACCESSED
         if operand.base or not (operand.width or instruction.form.opaque):
-            use = Use.OTHER
+            use = NumberUse.OTHER
         return replace(operand, displacement=addresses.named(operand.displacement, use))
 
     return replace(instruction, operands=tuple(map(with_name, instruction.operands)))
 
 
-def fits_code_model(addresses: Addresses, instruction: Instruction) -> bool:
+def fits_code_model(addresses: AddressSpace, instruction: Instruction) -> bool:
     """Whether a new instruction links wherever the original does, after `through_table`."""
     if not addresses.is_position_independent or _table_symbol(addresses, instruction):
         return True
@@ -51,7 +51,7 @@ def fits_code_model(addresses: Addresses, instruction: Instruction) -> bool:
     return True
 
 
-def through_table(addresses: Addresses, instruction: Instruction) -> Instruction:
+def through_table(addresses: AddressSpace, instruction: Instruction) -> Instruction:
     """An instruction that takes the address of another file's symbol loads it from its slot."""
     if not (name := _table_symbol(addresses, instruction)):
         return instruction
@@ -62,7 +62,7 @@ def through_table(addresses: Addresses, instruction: Instruction) -> Instruction
     )
 
 
-def _table_symbol(addresses: Addresses, instruction: Instruction) -> str:
+def _table_symbol(addresses: AddressSpace, instruction: Instruction) -> str:
     """The symbol whose address the instruction takes, if only the table holds that address."""
     isa = addresses.isa
     if not addresses.is_position_independent:

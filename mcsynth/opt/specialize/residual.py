@@ -22,80 +22,82 @@ from ...machine.liveness import live_before
 from ...machine.operands import is_encodable
 from ...term import Term, const, extract, insert, offset
 from .code_model import fits_code_model
-from .facts import STACK
+from .folding import FoldingCpu, whole_and_parts
 from .forms import movers, with_operands
-from .graph import Step
-from .knowing import KnowingCpu, whole_and_parts
-from .source import Cell, cell_at, is_linked
+from .routine import MemoryCell, cell_at, is_linked
+from .state import STACK
+from .unfolding import TraceStep
 
 
 @dataclass(frozen=True)
-class Needs:
+class LiveState:
     """What later code reads: bits of registers, bytes of a private frame, or any other memory."""
 
     bits: Mapping[Location, int] = field(default_factory=dict)
-    frame: frozenset[Cell] = frozenset()
+    frame: frozenset[MemoryCell] = frozenset()
     memory: bool = False
 
-    def __or__(self, other: Needs) -> Needs:
+    def __or__(self, other: LiveState) -> LiveState:
         bits = {at: self.bits.get(at, 0) | mask for at, mask in other.bits.items() if mask}
         frame = other.frame if self.frame <= other.frame else self.frame | other.frame
-        return Needs({**self.bits, **bits}, frame, self.memory or other.memory)
+        return LiveState({**self.bits, **bits}, frame, self.memory or other.memory)
 
-    def before(self, instruction: Instruction, cpu: KnowingCpu) -> Needs:
+    def before(self, instruction: Instruction, cpu: FoldingCpu) -> LiveState:
         """`cpu` has run just that instruction."""
-        frame, read = self.frame, set(filter(cpu.world.is_private, cpu.cells_read))
+        frame, read = self.frame, set(filter(cpu.context.is_private, cpu.cells_read))
         if not (read <= frame and frame.isdisjoint(cpu.stored.keys() - read)):
             frame = frame.difference(cpu.stored).union(read)
         stack = cpu.isa.stack_pointer  # it guards the frame from signal handlers
         bits = {**live_before(cpu.isa, instruction, self._past_call(cpu)), stack: stack.mask}
         for at in cpu.arguments:
             bits[at.whole] = bits.get(at.whole, 0) | at.mask
-        return Needs(bits, frame, self.memory or cpu.reads_outside)
+        return LiveState(bits, frame, self.memory or cpu.reads_outside)
 
-    def _past_call(self, cpu: KnowingCpu) -> Mapping[Location, int]:
+    def _past_call(self, cpu: FoldingCpu) -> Mapping[Location, int]:
         """A call's meaning does not show what the function overwrites."""
         if not cpu.is_opaque:
             return self.bits
         return {at: mask for at, mask in self.bits.items() if at not in cpu.assigned}
 
-    def registers_of(self, cpu: KnowingCpu) -> list[Location]:
+    def registers_of(self, cpu: FoldingCpu) -> list[Location]:
         """Those that are needed among the registers and flags that an instruction sets."""
         return [at for at in cpu.assigned if self.bits.get(at)]
 
-    def stores_of(self, cpu: KnowingCpu) -> bool:
+    def needs_accesses(self, cpu: FoldingCpu) -> bool:
         """Whether its accesses are needed. Only a slice drops a load that others may see."""
-        if cpu.is_pinned or (cpu.world.folds and cpu.shared):
+        if cpu.is_pinned or (cpu.context.folds and cpu.shared):
             return True
         return (self.memory and cpu.writes_outside) or not self.frame.isdisjoint(cpu.stored)
 
 
-class Kept(NamedTuple):
+class Residual(NamedTuple):
     """An instruction of the result, and where it comes from."""
 
-    step: Step
+    step: TraceStep
     instruction: Instruction
-    after: Needs
-    effects: KnowingCpu
+    after: LiveState
+    effects: FoldingCpu
 
     @classmethod
-    def of(cls, step: Step, instruction: Instruction, after: Needs) -> Kept:
+    def of(cls, step: TraceStep, instruction: Instruction, after: LiveState) -> Residual:
         return cls(step, instruction, after, step.effects(instruction))
 
 
-def narrowed(step: Step, needs: Needs) -> Program:
+def residual_code(step: TraceStep, after: LiveState) -> Program:
     """Code for those effects of the step that are needed, other than to jump."""
-    registers, stores = needs.registers_of(step.cpu), needs.stores_of(step.cpu)
-    if not registers and not stores and not step.is_last:
+    registers, stores = after.registers_of(step.cpu), after.needs_accesses(step.cpu)
+    if not registers and not stores and not step.never_returns:
         return ()
-    live = {at: needs.bits[at] for at in registers}
-    if (key := (*live.items(), stores)) not in step.narrowings:
-        found = (_carried(step),) if step.is_carried else _narrowed(step, live, stores)
-        step.narrowings[key] = found
-    return step.narrowings[key]
+    live = {at: after.bits[at] for at in registers}
+    if (key := (*live.items(), stores)) not in step.residuals:
+        found = (
+            (_with_known_address(step),) if step.is_opaque else _residual_code(step, live, stores)
+        )
+        step.residuals[key] = found
+    return step.residuals[key]
 
 
-def _carried(step: Step) -> Instruction:
+def _with_known_address(step: TraceStep) -> Instruction:
     """As it is, but for an address that is known."""
     instruction = step.instruction
     addresses = [each for each in instruction.operands if isinstance(each, Address)]
@@ -107,13 +109,13 @@ def _carried(step: Step) -> Instruction:
     return next((each for each in variants if _can_write(step, (each,))), instruction)
 
 
-def _can_write(step: Step, program: Program) -> bool:
-    addresses = step.cpu.world.routine.addresses
+def _can_write(step: TraceStep, program: Program) -> bool:
+    addresses = step.cpu.context.routine.addresses
     fits = all(fits_code_model(addresses, each) for each in program)
     return fits and is_encodable(addresses.isa, program)
 
 
-def _narrowed(step: Step, live: Mapping[Location, int], stores: bool) -> Program:
+def _residual_code(step: TraceStep, live: Mapping[Location, int], stores: bool) -> Program:
     cpu, instruction, stack = step.cpu, step.instruction, step.cpu.isa.stack_pointer
     if cpu.is_pinned:
         return (instruction,)
@@ -121,14 +123,14 @@ def _narrowed(step: Step, live: Mapping[Location, int], stores: bool) -> Program
     drops = drops or any(at.width > 1 and at not in live for at in cpu.assigned)
     results = [cpu.peek(at) for at in live if at is not stack] + cpu.stored_values * stores
     is_address = any(is_linked(value) and not value.is_const for value in results)
-    if drops or is_address or (cpu.world.folds and any(map(_is_partly_known, results))):
+    if drops or is_address or (cpu.context.folds and any(map(_is_partly_known, results))):
         parts = [_setting(step, at, live[at]) for at in sorted(live, key=lambda at: at is stack)]
         parts = [_storing(step), *parts] if stores and cpu.stored_values else parts
         program = tuple(filter(None, parts))
         if None not in parts and _does(program, step, live, stores):
             return program
     if instruction.form.transfers:
-        raise cpu.world.routine.refusal(step.address, "what this jump changes cannot be kept")
+        raise cpu.context.routine.refusal(step.address, "what this jump changes cannot be kept")
     variants = (each for each in _with_known_operands(step) if _does((each,), step, live, stores))
     return (next(variants, instruction),)
 
@@ -137,8 +139,8 @@ def _is_partly_known(value: Term) -> bool:
     return bool(cell_at(value)) or (value.width > 8 and extract(value, 0, 8).is_const)
 
 
-def _does(program: Program, step: Step, live: Mapping[Location, int], stores: bool) -> bool:
-    wanted, got = step.cpu, KnowingCpu(step.cpu.world, step.cpu.facts)
+def _does(program: Program, step: TraceStep, live: Mapping[Location, int], stores: bool) -> bool:
+    wanted, got = step.cpu, FoldingCpu(step.cpu.context, step.cpu.state)
     if not _can_write(step, program):
         return False
     got.run(program)
@@ -150,12 +152,12 @@ def _does(program: Program, step: Step, live: Mapping[Location, int], stores: bo
     )
 
 
-def _agree(a: KnowingCpu, b: KnowingCpu, whole: Location, bits: int) -> bool:
+def _agree(a: FoldingCpu, b: FoldingCpu, whole: Location, bits: int) -> bool:
     holders = (at for at in whole_and_parts(a.isa, whole) if not bits & ~at.mask)
     return any(a.peek(at) is b.peek(at) for at in holders)
 
 
-def _setting(step: Step, whole: Location, bits: int) -> Instruction | None:
+def _setting(step: TraceStep, whole: Location, bits: int) -> Instruction | None:
     """An instruction that leaves flags alone, for a known value or a register plus a number."""
     cpu, forms = step.cpu, movers(step.cpu.isa)
     value = cpu.peek(whole)
@@ -173,7 +175,7 @@ def _setting(step: Step, whole: Location, bits: int) -> Instruction | None:
     return None
 
 
-def _storing(step: Step) -> Instruction | None:
+def _storing(step: TraceStep) -> Instruction | None:
     cpu = step.cpu
     [value], [write] = cpu.stored_values, [each for each in cpu.accesses if each.writes]
     written = [each for each in step.instruction.operands if isinstance(each, Address)]
@@ -183,7 +185,7 @@ def _storing(step: Step) -> Instruction | None:
     return Instruction(movers(cpu.isa)[MemoryKind, ImmediateKind, value.width], (address, value))
 
 
-def _address(step: Step, value: Term, width: int, sources: list[Location]) -> Address | None:
+def _address(step: TraceStep, value: Term, width: int, sources: list[Location]) -> Address | None:
     """An operand for a value that is known, or is a register plus a number.
 
     If the stack pointer may drift, that must be one of the `sources` that the value comes from.
@@ -191,14 +193,14 @@ def _address(step: Step, value: Term, width: int, sources: list[Location]) -> Ad
     isa = step.cpu.isa
     if is_linked(value):
         return Address(width, value)
-    for base in sources if step.cpu.world.may_drift else (isa.stack_pointer, *isa.registers):
-        distance = offset(value, step.cpu.facts.value(base) or base.initial)
+    for base in sources if step.cpu.context.callee_may_pop else (isa.stack_pointer, *isa.registers):
+        distance = offset(value, step.cpu.state.value(base) or base.initial)
         if distance is not None:
             return Address(width, const(distance, isa.word), base)
     return None
 
 
-def _with_known_operands(step: Step) -> Iterator[Instruction]:
+def _with_known_operands(step: TraceStep) -> Iterator[Instruction]:
     """The same operation with numbers for what is known, those that read the least first."""
     operands = step.instruction.operands
     choices = [[*_restated(step, operand), operand] for operand in operands]
@@ -211,24 +213,24 @@ def _with_known_operands(step: Step) -> Iterator[Instruction]:
         yield from with_operands(step.cpu.isa, step.instruction, shape)
 
 
-def _restated(step: Step, operand: Operand) -> Iterator[Operand]:
+def _restated(step: TraceStep, operand: Operand) -> Iterator[Operand]:
     if isinstance(operand, Term):
         return
-    world, facts = step.cpu.world, step.cpu.facts
-    before = KnowingCpu(world, facts)
+    context, state = step.cpu.context, step.cpu.state
+    before = FoldingCpu(context, state)
     if (isinstance(operand, Location) or operand.width) and is_linked(value := before[operand]):
         yield value
     if isinstance(operand, Location):
         return
     total = before.address(operand)
-    is_in_frame = (cell := cell_at(total)) and cell.anchor == STACK
-    if (is_linked(total) or (world.folds and is_in_frame)) and (
+    is_in_frame = (cell := cell_at(total)) and cell.base == STACK
+    if (is_linked(total) or (context.folds and is_in_frame)) and (
         whole := _address(step, total, operand.width, [])
     ):
         yield whole
-    if operand.index and (index := facts.value(operand.index)) and index.is_const:
+    if operand.index and (index := state.value(operand.index)) and index.is_const:
         moved = operand.displacement + index * operand.scale
         yield Address(operand.width, moved, operand.base)
-    if operand.base and (base := facts.value(operand.base)) and is_linked(base):
+    if operand.base and (base := state.value(operand.base)) and is_linked(base):
         start = before.address(replace(operand, index=None))
         yield replace(operand, base=None, displacement=start)

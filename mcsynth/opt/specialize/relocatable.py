@@ -15,14 +15,14 @@ from ...formats.sections import Field, Section
 from ...machine import ORIGIN, Instruction
 from ...machine.operands import mapped
 from ...term import Term, const, extract, leaves, linear_form, sext, symbol, to_signed
-from .linked import LinkedAddresses
-from .source import Use
+from .linked import LinkedAddressSpace
+from .routine import NumberUse
 
 _LARGEST_COPY = 1 << 16  # bytes
 _NAMELESS = ".origin_"
 
 
-class ObjectAddresses(LinkedAddresses):
+class ObjectAddressSpace(LinkedAddressSpace):
     """Constant data that other files cannot name gets a label, for a copy beside the result."""
 
     def __init__(self, binary: Binary, read_only: Collection[str], function: range) -> None:
@@ -52,30 +52,30 @@ class ObjectAddresses(LinkedAddresses):
         address = shown + self._table * from_table
         if mark and not mark.endswith("OFF"):
             self.slots[address - field.addend - (end - at) * field.relative] = name
-            anchor, addend = self._origin, address
+            base, addend = self._origin, address
         elif name:
             addend = field.addend + (end - at) * field.relative
-            anchor, addend = self._anchored(name, addend, address)
+            base, addend = self._based(name, addend, address)
         elif field.target in self.preemptible and instruction.form.jumps:
-            target = self.of(field.target) + (held + end - self._anchors[field.target])
+            target = self.of(field.target) + (held + end - self._bases[field.target])
             return Instruction(instruction.form, (target, *instruction.operands[1:]))
         elif not field.relative and self._binary.section_at(held):
-            anchor, addend = self._origin, held
+            base, addend = self._origin, held
         else:
             return instruction  # a distance, which counts from where the instruction is
-        if from_table and anchor is self._origin:  # which would cancel out
-            anchor = self._nameless_anchor(0)
+        if from_table and base is self._origin:  # which would cancel out
+            base = self._section_base(0)
 
         def completed(term: Term) -> Term:
             if term.width < 32 or (linear_form(term)[1] - shown) % (1 << 32):
                 return term
-            if field.relative or 8 * field.size == anchor.width:
-                return anchor + addend - (self._origin + self._table if from_table else 0)
-            return sext(extract(anchor, 0, 32), term.width) + addend
+            if field.relative or 8 * field.size == base.width:
+                return base + addend - (self._origin + self._table if from_table else 0)
+            return sext(extract(base, 0, 32), term.width) + addend
 
         if (
             linked := mapped(instruction, lambda at: at, completed)
-        ) == instruction and anchor is not self._origin:
+        ) == instruction and base is not self._origin:
             raise InputError("a relocation does not cover one of its operands")
         return linked
 
@@ -84,43 +84,43 @@ class ObjectAddresses(LinkedAddresses):
         field = section.relocated[address]
         held, is_word = self._held(section, address, field.size), 8 * field.size == self.isa.word
         if field.symbol and is_word and not field.relative and "@" not in field.symbol:
-            anchor, addend = self._anchored(field.symbol, field.addend, held)
-            return anchor + addend
+            base, addend = self._based(field.symbol, field.addend, held)
+            return base + addend
         if not self._leads_to_code(field):
             return None
         is_address = is_word and self._binary.section_at(held)
         return self._origin + held if is_address else const(held, 8 * field.size)
 
     def of(self, name: str) -> Term:
-        anchor, addend = self._anchored(name, 0, self._symbol(name).address)
-        return anchor + addend
+        base, addend = self._based(name, 0, self._symbol(name).address)
+        return base + addend
 
-    def named(self, number: Term, use: Use) -> Term:
+    def named(self, number: Term, use: NumberUse) -> Term:
         """In the result the table lies at 0, so what counts from it becomes an address."""
         addends, distance = linear_form(number)
         if self.is_table(number):
             return const(0, number.width)
         if addends.get(self._origin) == number.ones and len(addends) == 2:
-            [anchor] = addends.keys() - {self._origin}
-            number = anchor + (distance + self._table)
+            [base] = addends.keys() - {self._origin}
+            number = base + (distance + self._table)
         names = (each.name for each in leaves([number]))
-        anchor_name = next((x for x in names if x == ORIGIN or x.startswith(_NAMELESS)), None)
-        if anchor_name is None:
+        base_name = next((x for x in names if x == ORIGIN or x.startswith(_NAMELESS)), None)
+        if base_name is None:
             return number
-        address = self._anchors.get(anchor_name, 0) + linear_form(number)[1]
+        address = self._bases.get(base_name, 0) + linear_form(number)[1]
         if slot := self._slot(address):
             return slot
         raise self._nameless(address)
 
-    def _nameless_anchor(self, address: int) -> Term:
+    def _section_base(self, address: int) -> Term:
         """Each section has its own, since only the linker knows how far apart they lie."""
-        self._anchors[name := f"{_NAMELESS}{address:x}"] = address
+        self._bases[name := f"{_NAMELESS}{address:x}"] = address
         return symbol(name, self.isa.word)
 
     def copy(self, name: str) -> bytes | None:
         return self._copies.get(name)
 
-    def _anchored(self, name: str, addend: int, address: int) -> tuple[Term, int]:
+    def _based(self, name: str, addend: int, address: int) -> tuple[Term, int]:
         """A symbol and a number for the `address` that a relocation gives as these two."""
         known, word = self._symbols.get(name), self.isa.word
         if not (known.is_local if known else name.startswith(".")):
@@ -134,7 +134,7 @@ class ObjectAddresses(LinkedAddresses):
             or (self._is_in(name, addend) and name in self._shared)
         ):
             start = section.address if section else address - addend
-            return self._nameless_anchor(start), address - start
+            return self._section_base(start), address - start
         start, data = 0, section.data
         if section.name.startswith(".rodata.str1."):  # a linker may part these strings too
             first, last = sorted(max(0, at - section.address) for at in (address, address - addend))
@@ -142,7 +142,7 @@ class ObjectAddresses(LinkedAddresses):
             data = data[start : data.find(0, last) + 1 or None]
         label = f".Ldata_{sha256(data).hexdigest()[:12]}"
         self._copies[label] = data
-        self._anchors.setdefault(label, section.address + start)
+        self._bases.setdefault(label, section.address + start)
         return symbol(label, word), address - section.address - start
 
     def _may_copy(self, section: Section) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from ...errors import InputError
 from ...machine import UNLINKED, Location
 from ...term import Term, const, symbol
-from .facts import STACK, Facts, bytes_of
-from .source import Cell, Routine
+from .routine import MemoryCell, Routine
+from .state import STACK, AbstractState, bytes_of
 
 _WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64}
 _MEMORY = re.compile(r"(?:([dq]?word|byte)\s*(?:ptr)?\s*)?\[(.*)\]", re.I)
@@ -17,9 +17,9 @@ _SUM = re.compile(r"([A-Za-z_.][\w.$@]*)?\s*(?:([-+]?)\s*(0x[0-9a-f]+|\d+))?", r
 _NEXT_FACT = re.compile(r",(?=[^,=]*=)")
 
 
-def read_facts(routine: Routine, statements: Iterable[str]) -> Facts:
+def read_known(routine: Routine, statements: Iterable[str]) -> AbstractState:
     registers: dict[Location, Term] = {}
-    cells: dict[Cell, Term] = {}
+    cells: dict[MemoryCell, Term] = {}
     parts = [part.partition("=") for text in statements for part in _NEXT_FACT.split(text)]
     for name, sign, values in sorted(parts, key=lambda part: "[" in part[0]):
         if not sign:
@@ -39,12 +39,12 @@ def read_facts(routine: Routine, statements: Iterable[str]) -> Facts:
             for cell, byte in bytes_of(routine.isa, first.after(index * size), value).items():
                 if cells.setdefault(cell, byte) is not byte or routine.addresses.constant(cell, 1):
                     raise InputError(f"{name.strip()} already has a value", "--known")
-    return Facts(registers, cells)
+    return AbstractState(registers, cells)
 
 
 def read_place(
     routine: Routine, text: str, registers: dict[Location, Term]
-) -> Location | tuple[Cell, int]:
+) -> Location | tuple[MemoryCell, int]:
     """A register, or memory and its size. A register that points there joins `registers`."""
     isa, memory = routine.isa, _MEMORY.fullmatch(text.strip())
     if not memory:

@@ -8,32 +8,34 @@ from dataclasses import replace
 from ...machine import Address
 from ...machine.dataflow import dataflow
 from ...term import offset
-from .facts import STACK
 from .forms import stack_step
-from .graph import Step
-from .narrow import Kept, Needs
-from .source import cell_at
+from .residual import LiveState, Residual
+from .routine import cell_at
+from .state import STACK
+from .unfolding import TraceStep
 
 
-def stack_distance(kept: Kept) -> int | None:
+def stack_distance(kept: Residual) -> int | None:
     """How far the stack pointer moves, if nothing else is needed of the instruction."""
     cpu, stack = kept.effects, kept.effects.isa.stack_pointer
     if cpu.accesses or cpu.is_opaque or kept.after.registers_of(cpu) != [stack]:
         return None
-    if cpu.world.may_drift and dataflow(cpu.isa, kept.instruction).inputs != (stack.initial,):
+    if cpu.context.callee_may_pop and dataflow(cpu.isa, kept.instruction).inputs != (
+        stack.initial,
+    ):
         return None
     return offset(cpu.stack_values[-1], cpu.stack_values[0])
 
 
-def with_fewer_stack_steps(kept: list[Kept]) -> list[Kept]:
+def with_fewer_stack_steps(kept: list[Residual]) -> list[Residual]:
     return min(kept, list(_delayed(kept)), key=len)
 
 
-def stepping(step: Step, after: Needs, distance: int) -> list[Kept]:
-    return [Kept.of(step, stack_step(step.cpu.isa, distance), after)] if distance else []
+def stepping(step: TraceStep, after: LiveState, distance: int) -> list[Residual]:
+    return [Residual.of(step, stack_step(step.cpu.isa, distance), after)] if distance else []
 
 
-def _delayed(kept: list[Kept]) -> Iterator[Kept]:
+def _delayed(kept: list[Residual]) -> Iterator[Residual]:
     """Each step waits until an instruction depends on it, and joins those that it meets."""
     pending = 0
     for index, each in enumerate(kept):
@@ -49,7 +51,7 @@ def _delayed(kept: list[Kept]) -> Iterator[Kept]:
     yield from stepping(kept[-1].step, kept[-1].after, pending) if kept else ()
 
 
-def _before_step(kept: Kept, distance: int) -> Kept | None:
+def _before_step(kept: Residual, distance: int) -> Residual | None:
     """The instruction as it must be if the stack pointer has yet to move so far."""
     cpu, instruction, stack = kept.effects, kept.instruction, kept.effects.isa.stack_pointer
     if (
@@ -73,10 +75,10 @@ def _before_step(kept: Kept, distance: int) -> Kept | None:
     return kept._replace(instruction=replace(instruction, operands=tuple(operands)))
 
 
-def _stays_above(kept: Kept, distance: int) -> bool:
+def _stays_above(kept: Residual, distance: int) -> bool:
     """Whether it leaves alone the part of the frame that is yet to be made."""
     cpu = kept.effects
     top, cells = cell_at(cpu.stack_values[0]), [*cpu.cells_read, *cpu.stored]
-    if not top or not cpu.world.private:
+    if not top or not cpu.context.private:
         return False
-    return all(cell >= top.after(-distance) for cell in cells if cell.anchor == STACK)
+    return all(cell >= top.after(-distance) for cell in cells if cell.base == STACK)

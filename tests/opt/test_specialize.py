@@ -10,7 +10,7 @@ from processor import ARENA, run
 import mcsynth
 from mcsynth.machine import find_isa
 from mcsynth.machine.jumps import has_jumps
-from mcsynth.rewrite.routine import narrow
+from mcsynth.opt.specialize import residual
 
 IA32, X64 = find_isa("ia32"), find_isa("x64")
 BOTH = pytest.mark.parametrize("isa", [IA32, X64], ids=str)
@@ -192,8 +192,8 @@ def test_bad_facts_are_refused(known, cause):
         mcsynth.specialize(POWER, known)
 
 
-@pytest.mark.parametrize(("broken", "nothing"), [("stores_of", False), ("registers_of", [])])
+@pytest.mark.parametrize(("broken", "nothing"), [("needs_accesses", False), ("registers_of", [])])
 def test_the_proof_notices_a_dropped_instruction(broken, nothing, monkeypatch):
-    monkeypatch.setattr(narrow.Needs, broken, lambda needs, cpu: nothing)
+    monkeypatch.setattr(residual.LiveState, broken, lambda needs, cpu: nothing)
     result = mcsynth.specialize("mov [edi], ebx; jz 1f; add eax, ebx; 1:", timeout=0)
     assert result.status == "undecided" and not result.answers

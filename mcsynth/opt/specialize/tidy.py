@@ -6,26 +6,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...machine import Address
-from .facts import World
 from .forms import with_operands
-from .graph import Node
-from .narrow import Kept, Needs
-from .prune import Pruned
-from .simulation import ForgetfulCpu
+from .prune import ResidualBlock
+from .residual import LiveState, Residual
+from .simulation import HavocCpu
 from .stack import with_fewer_stack_steps
+from .state import FoldingContext
+from .unfolding import BlockTrace
 
 
-def tidied(world: World, node: Node, block: Pruned) -> Pruned:
-    world.check_clock()
-    if not block.kept or node.is_carried:
+def tidied(context: FoldingContext, trace: BlockTrace, block: ResidualBlock) -> ResidualBlock:
+    context.check_clock()
+    if not block.kept or trace.is_opaque:
         return block
-    kept = _without_dead(list(_without_reloads(world, node, block)), block.kept[-1].after)
+    kept = _without_dead(list(_without_reloads(context, trace, block)), block.kept[-1].after)
     return replace(block, kept=with_fewer_stack_steps(kept))
 
 
-def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
+def _without_reloads(
+    context: FoldingContext, trace: BlockTrace, block: ResidualBlock
+) -> Iterator[Residual]:
     """What a register still holds is not read from the frame."""
-    cpu, isa = ForgetfulCpu(world, node, block.before), world.isa
+    cpu, isa = HavocCpu(context, trace, block.before), context.isa
     for kept in block.kept:
         alone, operands = kept.effects, kept.instruction.operands
         source = operands[-1] if operands else None
@@ -39,19 +41,19 @@ def _without_reloads(world: World, node: Node, block: Pruned) -> Iterator[Kept]:
                 if cpu.peek(at) is value and at.whole is not isa.stack_pointer
                 for each in with_operands(isa, kept.instruction, (*operands[:-1], at))
             )
-            kept = Kept.of(kept.step, next(choices, kept.instruction), kept.after)
+            kept = Residual.of(kept.step, next(choices, kept.instruction), kept.after)
         before = dict(cpu.written)
         cpu.run([kept.instruction])
         if before != cpu.written or alone.stored_values or alone.shared:
             yield kept
 
 
-def _without_dead(kept: list[Kept], needs: Needs) -> list[Kept]:
+def _without_dead(kept: list[Residual], live: LiveState) -> list[Residual]:
     """With what is needed after each instruction worked out anew."""
     found = []
     for each in reversed(kept):
         cpu = each.effects
-        if needs.stores_of(cpu) or needs.registers_of(cpu):
-            found.append(each._replace(after=needs))
-            needs = needs.before(each.instruction, cpu)
+        if live.needs_accesses(cpu) or live.registers_of(cpu):
+            found.append(each._replace(after=live))
+            live = live.before(each.instruction, cpu)
     return found[::-1]

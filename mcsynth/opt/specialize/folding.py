@@ -1,4 +1,4 @@
-"""Execution that starts from facts, and learns those that hold after it."""
+"""Execution that starts from state, and learns those that hold after it."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ from ...term import (
     subterms,
 )
 from ...term.operators import ADD, EQ, EXTRACT, SUB, SYMBOL, ULT
-from .facts import ARGUMENT_BYTES, STACK, Facts, Place, World, bytes_of, unknown
-from .source import Cell, cell_at
+from .routine import MemoryCell, cell_at
+from .state import ARGUMENT_BYTES, STACK, AbstractState, FoldingContext, Place, bytes_of, unknown
 
 _PAGE = 4096
 
@@ -44,37 +44,39 @@ def whole_and_parts(isa: Isa, whole: Location) -> list[Location]:
     return [whole, *sorted(isa.parts_of(whole), key=lambda part: -part.width)]
 
 
-class KnowingCpu(BlockCpu):
-    """Starts from facts. A private frame is kept byte by byte, apart from `memory`."""
+class FoldingCpu(BlockCpu):
+    """Starts from state. A private frame is kept byte by byte, apart from `memory`."""
 
-    def __init__(self, world: World, facts: Facts) -> None:
-        super().__init__(world.isa)
-        self.world, self.facts, self.returns = world, facts, facts.returns
-        self.stored: dict[Cell, Term] = {}
-        self.constants_read: list[Cell] = []
-        self.cells_read: list[Cell] = []  # the others with known addresses
+    def __init__(self, context: FoldingContext, state: AbstractState) -> None:
+        super().__init__(context.isa)
+        self.context, self.state, self.returns = context, state, state.returns
+        self.stored: dict[MemoryCell, Term] = {}
+        self.constants_read: list[MemoryCell] = []
+        self.cells_read: list[MemoryCell] = []  # the others with known addresses
         self.reads_outside = self.writes_outside = False
         # The address, width and direction of each access that another thread or a device may see.
         self.shared: list[tuple[Term, int, bool]] = []
         self.is_pinned = False  # it is there for more than its results: an atomic, a stack probe
-        self.exposed: frozenset[str] = frozenset()  # the anchors whose guard it breaks
+        self.aliased: frozenset[str] = frozenset()  # the bases whose guard it breaks
         self.assigned: dict[Location, None] = {}  # whole registers and flags
         self.is_opaque = False  # it calls a function that is not followed, or is not modelled
         self.calls = False  # the former
-        self.is_owed = False  # it may change a register outside specs that must be restored
+        self.clobbers_preserved = (
+            False  # it may change a register outside specs that must be restored
+        )
         self.arguments: list[Location] = []  # the registers that it then reads
         self.passed: list[Term] = []  # all that it gets in those and from known addresses
-        self._cells, self._is_calling = facts.cells, False
+        self._cells, self._is_calling = state.cells, False
         self._escapes = False  # it may hand out an address in a frame that is not private
         self._simple: dict[Term, Term] = {}
-        for at, value in facts.registers.items():
+        for at, value in state.registers.items():
             self.written[at.whole] = insert(self.peek(at.whole), value, at.low)
         self.stack_values = [self.peek(self.isa.stack_pointer)]
 
     def run(self, program: Iterable[Instruction]) -> Cpu:
         for instruction in program:
             self._is_calling = instruction.form.transfers  # if it stores
-            self.is_pinned |= instruction.form.synchronizes and self.world.is_ordered
+            self.is_pinned |= instruction.form.synchronizes and self.context.is_ordered
             super().run([instruction])
             if self.isa.stack_pointer in self.assigned and not self.stored_values:
                 self.shared.clear()  # what is popped is no variable
@@ -96,32 +98,32 @@ class KnowingCpu(BlockCpu):
         ordered = sorted(addends, key=lambda addend: addend.rank)
         return sum((x * addends[x] for x in ordered), const(0, self.isa.word)) + number
 
-    def byte(self, cell: Cell) -> Term | None:
+    def byte(self, cell: MemoryCell) -> Term | None:
         value = self.stored.get(cell) or self._cells.get(cell)
-        return value or (unknown(cell) if self.world.is_private(cell) else None)
+        return value or (unknown(cell) if self.context.is_private(cell) else None)
 
     def load(self, address: Term, width: int) -> Term:
         loaded, cells = super().load(address, width), self._cells_at(address, width)
         if cells and (back := dict(self.returns).get(cells[0])) and back.width == width:
             return back
-        if cells and (value := self.world.routine.addresses.constant(cells[0], len(cells))):
+        if cells and (value := self.context.routine.addresses.constant(cells[0], len(cells))):
             self.constants_read.append(cells[0])
             return value
         self.cells_read += cells
-        self.reads_outside |= not (cells and self.world.is_private(cells[0]))
+        self.reads_outside |= not (cells and self.context.is_private(cells[0]))
         known = [byte for cell in cells if (byte := self.byte(cell))]
         if not cells or len(known) < len(cells):
-            self.shared += [(address, width, False)] * self.world.is_ordered
+            self.shared += [(address, width, False)] * self.context.is_ordered
             return loaded
         return concat(*known[:: -1 if self.isa.byte_order == "little" else 1])
 
     def store(self, address: Term, value: Term) -> None:
         before, value = self.memory, self._simplified(value)
         super().store(address, value)
-        cells, world = self._cells_at(address, value.width), self.world
+        cells, context = self._cells_at(address, value.width), self.context
         if any(cell in cells for cell, _ in self.returns):
             raise InputError("it overwrites a return address")
-        if any(world.routine.addresses.constant(cell, 1) for cell in cells):
+        if any(context.routine.addresses.constant(cell, 1) for cell in cells):
             raise InputError("it writes to memory that is taken to be read-only")
         if self._is_calling:
             if not cells:
@@ -129,64 +131,64 @@ class KnowingCpu(BlockCpu):
             self.memory, self.returns = before, (*self.returns, (cells[0], value))
             return
         self.is_pinned |= bool(cells) and self._is_probe(cells)
-        if cells and world.is_private(cells[0]):
+        if cells and context.is_private(cells[0]):
             self.memory = before
         else:
             self.writes_outside = True
-            self.shared += [(address, value.width, True)] * world.is_ordered
-            is_own = bool(cells) and world.in_frame(cells[0])
+            self.shared += [(address, value.width, True)] * context.is_ordered
+            is_own = bool(cells) and context.in_frame(cells[0])
             self._escapes |= not is_own and not value.is_const and value.width >= self.isa.word
-            self.exposed |= self._reached_by(value)
+            self.aliased |= self._reached_by(value)
         if not cells:
-            self.exposed |= self._reached_by(address)
-            self._forget(keep=world.guarded)
+            self.aliased |= self._reached_by(address)
+            self._forget(keep=context.unaliased)
         for cell, byte in bytes_of(self.isa, cells[0], value).items() if cells else ():
-            if world.in_frame(cell) or cell in self._cells:
+            if context.in_frame(cell) or cell in self._cells:
                 self.stored[cell] = byte
 
-    def _is_probe(self, cells: list[Cell]) -> bool:
+    def _is_probe(self, cells: list[MemoryCell]) -> bool:
         """A function touches each new page of a large frame, so as not to skip the guard page."""
         top, stack = cell_at(self.stack_values[-1]), self.isa.stack_pointer
-        if not (self.world.is_ordered and top and top.anchor == STACK and top.offset <= -_PAGE):
+        if not (self.context.is_ordered and top and top.base == STACK and top.offset <= -_PAGE):
             return False
         is_at_top = cells[0] == top and stack not in self.assigned
-        return is_at_top or (self.world.in_frame(cells[0]) and self.cells_read == cells)
+        return is_at_top or (self.context.in_frame(cells[0]) and self.cells_read == cells)
 
     def call(self, target: Term) -> None:
         """The function may read or keep any register that it may clobber, and read the stack."""
-        isa, world, stack = self.isa, self.world, self.isa.stack_pointer
+        isa, context, stack = self.isa, self.context, self.isa.stack_pointer
         assert isa.flow
         flow, top = isa.flow(), cell_at(self.peek(stack))
         clobbered = [at for at in isa.registers if at not in (*isa.convention().preserved, stack)]
-        self.calls, is_own = True, world.routine.is_own(target)
+        self.calls, is_own = True, context.routine.is_own(target)
         arguments = [x for x in clobbered if is_own or not self._is_table(self.peek(x))]
         arguments += [at for at in isa.flags if at not in isa.status_flags]
-        if top and world.is_private(top):
+        if top and context.is_private(top):
             cells = map(top.after, range(self._end_of_arguments(top, flow) - top.offset))
             self.cells_read += (x for x in cells if not self._is_table(self._cells.get(x)))
         else:
-            self.exposed |= world.guarded & {STACK}
+            self.aliased |= context.unaliased & {STACK}
         self.passed += filter(None, map(self.byte, self.cells_read))
         self._unmodelled(arguments, [*clobbered, *isa.status_flags], anywhere=True)
-        self._forget(keep=[each for each in world.guarded if each.startswith(UNLINKED)])
+        self._forget(keep=[each for each in context.unaliased if each.startswith(UNLINKED)])
 
     def unwind(self) -> None:
         """After a call that may throw: the unwinder reads the saved registers in the frame."""
         if top := cell_at(self.peek(self.isa.stack_pointer)):
             cells = map(top.after, range(-top.offset))
-            self.cells_read += (cell for cell in cells if cell not in self.facts.cells)
+            self.cells_read += (cell for cell in cells if cell not in self.state.cells)
 
-    def _end_of_arguments(self, top: Cell, flow: Flow) -> int:
+    def _end_of_arguments(self, top: MemoryCell, flow: Flow) -> int:
         """They lie below the caller's return address and its saved frame pointer."""
         if top.offset >= 0:  # a tail call passes on the routine's own
             return ARGUMENT_BYTES
-        end = self.returns[-1][0] if self.returns else Cell(STACK, 0)
+        end = self.returns[-1][0] if self.returns else MemoryCell(STACK, 0)
         saved = end.after(-self.isa.word // 8)
         return (saved if cell_at(self.peek(flow.frame_pointer)) == saved else end).offset
 
     def _is_table(self, value: Term | None) -> bool:
         whole = value.args[0] if value and value.op is EXTRACT else value
-        return whole is not None and self.world.routine.addresses.is_table(whole)
+        return whole is not None and self.context.routine.addresses.is_table(whole)
 
     def call_through(self, pointer: Location | Address) -> None:
         self._unmodelled([pointer], ())
@@ -212,29 +214,29 @@ class KnowingCpu(BlockCpu):
         reads: Sequence[Operand],
         writes: Sequence[Location | Address],
         anywhere: bool = False,
-        is_owed: bool = False,
+        clobbers_preserved: bool = False,
     ) -> None:
         """Registers that the target leaves out count as memory outside the frame."""
         self.arguments += [each for each in reads if isinstance(each, Location)]
         self.passed += [self[each] for each in reads]
-        self.exposed |= self._reached_by(*self.passed)
+        self.aliased |= self._reached_by(*self.passed)
         self.is_opaque = self.reads_outside = True
-        self.writes_outside |= anywhere or is_owed or not writes
-        self.is_owed = is_owed
+        self.writes_outside |= anywhere or clobbers_preserved or not writes
+        self.clobbers_preserved = clobbers_preserved
         self._escapes |= anywhere
         if anywhere:
-            self._forget(keep=self.world.guarded)
+            self._forget(keep=self.context.unaliased)
         super().opaque(OpaqueEffect("", (), tuple(writes)))
 
     def _forget(self, keep: Collection[str]) -> None:
-        """All memory but that of some anchors."""
-        self._cells = {at: x for at, x in self._cells.items() if at.anchor in keep}
-        self.stored = {at: x for at, x in self.stored.items() if at.anchor in keep}
+        """All memory but that of some bases."""
+        self._cells = {at: x for at, x in self._cells.items() if at.base in keep}
+        self.stored = {at: x for at, x in self.stored.items() if at.base in keep}
 
-    def learnt(self) -> Facts:
-        """The facts that hold now."""
+    def final_state(self) -> AbstractState:
+        """The state that hold now."""
         registers = {
-            at: x for at, x in self.facts.registers.items() if at.whole not in self.assigned
+            at: x for at, x in self.state.registers.items() if at.whole not in self.assigned
         }
         for whole in self.assigned:
             for at in whole_and_parts(self.isa, whole):
@@ -245,44 +247,44 @@ class KnowingCpu(BlockCpu):
         if self.stored:
             cells = {at: x for at, x in cells.items() if at not in self.stored}
             cells |= {at: x for at, x in self.stored.items() if self._is_known_byte(x)}
-        escaped = self.facts.escaped or (self._escapes and not self.world.private)
-        if escaped and self.world.is_ordered:
-            cells = {at: x for at, x in cells.items() if at.anchor != STACK or self._is_saved(at)}
+        escaped = self.state.escaped or (self._escapes and not self.context.private)
+        if escaped and self.context.is_ordered:
+            cells = {at: x for at, x in cells.items() if at.base != STACK or self._is_saved(at)}
         changed: dict[Place, Term] = {at: self.peek(at) for at in self.assigned if at.width > 1}
         changed |= self.stored.items()
-        pointers = self.facts.pointers
+        pointers = self.state.pointers
         if pointers:
             overwritten = set(map(unknown, changed))
             pointers = {at: x for at, x in pointers.items() if at not in overwritten}
         for place, value in changed.items():
             if place not in registers and place not in cells and (to := self._reached_by(value)):
                 pointers = {**pointers, unknown(place): to}
-        return Facts(registers, cells, pointers, self.returns, escaped)
+        return AbstractState(registers, cells, pointers, self.returns, escaped)
 
-    def _is_saved(self, cell: Cell) -> bool:
+    def _is_saved(self, cell: MemoryCell) -> bool:
         """Whether a byte of an escaped frame holds what was pushed, and so is no variable's."""
         if cell in self.stored:
             return self.isa.stack_pointer in self.assigned
-        return self.facts.escaped
+        return self.state.escaped
 
     def _is_known(self, value: Term, may_be_address: bool) -> bool:
-        return self.world.folds if value.is_const else may_be_address and bool(cell_at(value))
+        return self.context.folds if value.is_const else may_be_address and bool(cell_at(value))
 
     def _is_known_byte(self, byte: Term) -> bool:
         return self._is_known(byte.args[0] if byte.op is EXTRACT else byte, may_be_address=True)
 
-    def _cells_at(self, address: Term, width: int) -> list[Cell]:
-        first = self.world.routine.addresses.cell(address)
+    def _cells_at(self, address: Term, width: int) -> list[MemoryCell]:
+        first = self.context.routine.addresses.cell(address)
         if not first:
-            self.exposed |= self._reached_by(address) & {STACK}
+            self.aliased |= self._reached_by(address) & {STACK}
             return []
         cells = [first.after(index) for index in range(width // 8)]
-        if self.world.is_private(first) != self.world.is_private(cells[-1]):
-            self.exposed |= {STACK}
+        if self.context.is_private(first) != self.context.is_private(cells[-1]):
+            self.aliased |= {STACK}
         return cells
 
     def _reached_by(self, *values: Term) -> frozenset[str]:
-        return self.world.reached_by(list(values), self.facts.pointers)
+        return self.context.reached_by(list(values), self.state.pointers)
 
     def _simplified(self, root: Term) -> Term:
         simple = self._simple
@@ -292,20 +294,20 @@ class KnowingCpu(BlockCpu):
         return simple[root]
 
     def _ordered(self, term: Term) -> Term:
-        """Addresses within one object compare as their offsets do. Other sums may wrap around."""
+        """AddressSpace within one object compare as their offsets do. Other sums may wrap around."""
         if term.op is not ULT or (distance := offset(*term.args)) is None:
             return term
         first, second = map(cell_at, term.args)
         if not (first and second):
             return term
         is_real = self._exists(first) and self._exists(second)
-        is_safe = is_real or self.world.routine.addresses.in_one_object(*term.args)
+        is_safe = is_real or self.context.routine.addresses.in_one_object(*term.args)
         return const(distance < 0, 1) if is_safe else term
 
-    def _exists(self, cell: Cell) -> bool:
+    def _exists(self, cell: MemoryCell) -> bool:
         """Whether the byte, or the one before it, lies in the frame or in given memory."""
-        top, given = cell_at(self.stack_values[-1]), self.world.given
-        if top and top.anchor == STACK and self.world.in_frame(cell.after(-1)):
+        top, given = cell_at(self.stack_values[-1]), self.context.given
+        if top and top.base == STACK and self.context.in_frame(cell.after(-1)):
             return cell >= top.after(-self.isa.red_zone)
         return cell in given or cell.after(-1) in given
 
@@ -317,8 +319,8 @@ def _folded(term: Term) -> Term:
         match list(addends.items()):
             case []:
                 return const(number, term.width)
-            case [(anchor, 1)] if anchor.op is SYMBOL:
-                return anchor + number
+            case [(base, 1)] if base.op is SYMBOL:
+                return base + number
     elif term.op is EXTRACT and not term.value:  # the low bits of a sum need only its low bits
         addends, number = linear_form(term.args[0])
         lows = [extract(addend, 0, term.width) * factor for addend, factor in addends.items()]

@@ -10,33 +10,33 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...errors import InputError
-from ...machine import UNLINKED, Instruction, Isa, Snippet
+from ...machine import UNLINKED, Instruction, Isa, Operand, Snippet
 from ...spec.names import one_slip_from
 from ...term import Term, leaves, linear_form, symbol, to_signed
 from ...term.operators import EXTRACT, SEXT, SYMBOL
 
 
-class Cell(NamedTuple):
+class MemoryCell(NamedTuple):
     """The byte at a symbol plus a number. Without a symbol the address is that number."""
 
-    anchor: str
+    base: str
     offset: int
 
-    def after(self, distance: int) -> Cell:
-        return Cell(self.anchor, self.offset + distance)
+    def after(self, distance: int) -> MemoryCell:
+        return MemoryCell(self.base, self.offset + distance)
 
 
-def cell_at(address: Term) -> Cell | None:
+def cell_at(address: Term) -> MemoryCell | None:
     """None unless the address is known."""
     addends, number = linear_form(address)
     if not addends:
-        return Cell("", number)
-    (anchor, factor), *others = addends.items()
-    if anchor.op is SEXT and _is_short_field(anchor.args[0]):
-        anchor = anchor.args[0].args[0]
-    if others or factor != 1 or anchor.op is not SYMBOL:
+        return MemoryCell("", number)
+    (base, factor), *others = addends.items()
+    if base.op is SEXT and _is_short_field(base.args[0]):
+        base = base.args[0].args[0]
+    if others or factor != 1 or base.op is not SYMBOL:
         return None
-    return Cell(anchor.name, to_signed(number, address.width))
+    return MemoryCell(base.name, to_signed(number, address.width))
 
 
 def _is_short_field(term: Term) -> bool:
@@ -48,10 +48,10 @@ def _is_short_field(term: Term) -> bool:
 def is_linked(value: Term) -> bool:
     """Whether it can be an operand."""
     cell = cell_at(value)
-    return cell is not None and not cell.anchor.startswith(UNLINKED)
+    return cell is not None and not cell.base.startswith(UNLINKED)
 
 
-class Use(Enum):
+class NumberUse(Enum):
     """What an instruction shows of a number in it."""
 
     ACCESSED = auto()  # memory is read or written exactly there
@@ -59,10 +59,10 @@ class Use(Enum):
     OTHER = auto()
 
 
-class Addresses:
+class AddressSpace:
     """What numbers and symbols stand for in a snippet: nothing but themselves."""
 
-    numeric_anchors: tuple[str, ...] = ("",)  # of the cells that a plain number can point to
+    numeric_bases: tuple[str, ...] = ("",)  # of the cells that a plain number can point to
     optional: frozenset[str] = frozenset()  # weak symbols, which may stay undefined
     through_table: frozenset[str] = frozenset()  # symbols that only the global offset table reaches
 
@@ -71,10 +71,10 @@ class Addresses:
         # Whether the result must hold no absolute address. That takes relative operands.
         self.is_position_independent = bool(isa.flow and not isa.flow().counts_from_table)
 
-    def cell(self, address: Term) -> Cell | None:
+    def cell(self, address: Term) -> MemoryCell | None:
         return cell_at(address)
 
-    def constant(self, cell: Cell, size: int) -> Term | None:
+    def constant(self, cell: MemoryCell, size: int) -> Term | None:
         """What read-only memory holds."""
         return None
 
@@ -85,7 +85,7 @@ class Addresses:
     def of(self, name: str) -> Term:
         return symbol(name, self.isa.word)
 
-    def named(self, number: Term, use: Use) -> Term:
+    def named(self, number: Term, use: NumberUse) -> Term:
         """An operand, said so that it means the same when the code is linked anew."""
         return number
 
@@ -103,7 +103,9 @@ class Routine:
 
     follows_abi = False
 
-    def __init__(self, addresses: Addresses, name: str, snippet: Snippet, label: str = "") -> None:
+    def __init__(
+        self, addresses: AddressSpace, name: str, snippet: Snippet, label: str = ""
+    ) -> None:
         self.isa, self.addresses, self.name, self.label = addresses.isa, addresses, name, label
         self.returns, self.lands = snippet.returns, snippet.lands
         self.pops: int | None = snippet.pops  # None until a return is seen
@@ -138,7 +140,7 @@ class Routine:
     def comes_back(self, callee: Term, following: int) -> bool:
         return True
 
-    def may_pop(self, callee: Term | None, address: int) -> bool:
+    def may_pop(self, callee: Operand, address: int) -> bool:
         """Whether the call at an address may remove arguments from the stack."""
         return False
 
