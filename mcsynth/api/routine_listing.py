@@ -23,7 +23,7 @@ _LABEL = "_the_label_"  # stands for the label, which may yet be changed
 
 @dataclass(frozen=True, kw_only=True)
 class RoutineListing(Listing):
-    """It keeps its text, because `program` cannot decode instructions that were carried through."""
+    """A rebuilt routine. It keeps its text, because `program` decodes no opaque instructions."""
 
     texts: Mapping[Syntax, list[str]]
     count: int  # of instructions
@@ -54,7 +54,7 @@ class RoutineListing(Listing):
         return [*lines, ".cfi_endproc"]
 
     def _data_lines(self) -> Iterator[str]:
-        """Several results in one file may need the same data."""
+        """Yield the copied data, guarded since several results in one file may need the same."""
         for label, data in self.copies.items():
             yield from (
                 f".ifndef {label}",

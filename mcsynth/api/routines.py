@@ -205,7 +205,7 @@ class _Job:
 
     @property
     def preserved(self) -> list[Location]:
-        """What the ABI has the routine restore."""
+        """Return the registers that the ABI has the routine restore."""
         isa, abi = self.routine.isa, self._context["abi"]
         kept = isa.convention(abi).preserved if self.routine.returns else ()
         return [at for at in isa.registers if at in kept]
@@ -219,7 +219,7 @@ class _Job:
         return [at for at in spared_registers(graph) if at not in scratch]
 
     def live_results(self, graph: Unfolding) -> tuple[Criterion, str]:
-        """All that the options leave live. A compiled function is trusted to restore registers."""
+        """Return all that the options leave live, and what the function's return is taken for."""
         routine, isa = self.routine, self.routine.isa
         changed = {at for step in graph.steps for at in step.cpu.assigned}
         free, live, assumed = leeway(isa, self._context, routine.returns, changed.__contains__)

@@ -19,7 +19,7 @@ MEMORY = "memory"
 
 
 def graph_of(routine: Routine, clock: Budget, most: int = MOST_PLACES) -> Unfolding:
-    """Each instruction once, or once for each call that leads to it."""
+    """Unfold a routine with each instruction once, or once for each call that leads to it."""
     graph = explore(
         FoldingContext(routine, folds=False, clock=clock, places=most), AbstractState(), unroll=0
     )
@@ -29,7 +29,7 @@ def graph_of(routine: Routine, clock: Budget, most: int = MOST_PLACES) -> Unfold
 
 
 def named_results(routine: Routine, names: list[str], preserved: Collection[Location]) -> Criterion:
-    """A function's slice can be called as the function is, so it restores what that must."""
+    """Return the criterion for `--to`. A function's slice also restores the `preserved`."""
     isa, places = routine.isa, [name for name in names if name.lower() != MEMORY]
     dead = dead_bits(isa, isa.named(places))
     bits = {at: at.mask & ~dead[at] for at in isa.locations}
@@ -39,7 +39,7 @@ def named_results(routine: Routine, names: list[str], preserved: Collection[Loca
 def affected_results(
     graph: Unfolding, inputs: Iterable[str], results: Criterion, preserved: Collection[Location]
 ) -> tuple[Criterion, list[int]]:
-    """Those of `results` that the inputs can affect, and the addresses of all that they affect."""
+    """Return the `results` that the inputs can affect, and the affected instructions."""
     sources = [
         term
         for text in inputs
@@ -57,7 +57,7 @@ def affected_results(
 
 
 def instruction_level_size(graph: Unfolding, results: Criterion) -> int:
-    """The size of the same slice if instructions could only be kept or dropped whole."""
+    """Return the size of the slice if instructions could only be kept or dropped whole."""
     return sliced(graph, results, whole_instruction).size
 
 

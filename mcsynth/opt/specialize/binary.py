@@ -1,4 +1,4 @@
-"""A function of a binary as a routine: its instructions, and which of its calls are followed."""
+"""A function of a binary as a routine: its instructions, and which of its calls are inlined."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _NEVER_RETURNS = re.compile(
 
 
 class Inlining(IntEnum):
-    """Which of the file's own functions are followed."""
+    """Which of the file's own functions are inlined."""
 
     ALL = auto()
     LOCAL = auto()
@@ -41,7 +41,7 @@ class Inlining(IntEnum):
 
 
 class BinaryRoutine(Routine):
-    """By its name or address."""
+    """A function of a binary, given by its name or address."""
 
     follows_abi = True
     addresses: LinkedAddressSpace
@@ -120,7 +120,7 @@ class BinaryRoutine(Routine):
         return self._own_callee(cell.offset, is_call) if cell.base else None
 
     def _own_callee(self, address: int, is_call: bool) -> Term | None:
-        """One with no name can still be left out of a slice."""
+        """Do `callee` for code of this file. A slice may still drop a callee that has no name."""
         assert self.isa.flow
         unnamed = symbol(ORIGIN, self.isa.word) + address
         if not self._binary.section_at(address):
@@ -142,7 +142,7 @@ class BinaryRoutine(Routine):
         return None
 
     def _linkable_symbol(self, address: int) -> Symbol | None:
-        """A name for a call that is bound within the file, unless the loader could rebind it."""
+        """Return a symbol for a call that is bound in the file, unless a loader could rebind it."""
         aliases = [each for each in self.addresses.symbols_at(address) if each.size]
         if not aliases or aliases[-1].is_local:
             return None
@@ -152,7 +152,7 @@ class BinaryRoutine(Routine):
         return aliases[-1] if is_bound else None
 
     def _import_at(self, address: int) -> str:
-        """The function that a stub leads to, or that an object file leaves to the linker."""
+        """Name the function that a stub leads to, or that an object file leaves to the linker."""
         binary = self._binary
         if not (section := binary.section_at(address)) or not section.holds_stubs:
             return binary.imports.get(address, "") if binary.kind == "object" else ""

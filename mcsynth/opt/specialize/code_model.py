@@ -20,7 +20,7 @@ from .routine import AddressSpace, NumberUse
 
 
 def named(addresses: AddressSpace, instruction: Instruction) -> Instruction:
-    """With a symbol in place of each address of the original file."""
+    """Return an instruction with a symbol in place of each address of the original file."""
 
     def with_name(operand: Operand) -> Operand:
         if isinstance(operand, Location):
@@ -52,7 +52,7 @@ def fits_code_model(addresses: AddressSpace, instruction: Instruction) -> bool:
 
 
 def through_table(addresses: AddressSpace, instruction: Instruction) -> Instruction:
-    """An instruction that takes the address of another file's symbol loads it from its slot."""
+    """Turn taking the address of another file's symbol into a load from its slot."""
     if not (name := _table_symbol(addresses, instruction)):
         return instruction
     isa, register = addresses.isa, instruction.operands[0]
@@ -63,7 +63,7 @@ def through_table(addresses: AddressSpace, instruction: Instruction) -> Instruct
 
 
 def _table_symbol(addresses: AddressSpace, instruction: Instruction) -> str:
-    """The symbol whose address the instruction takes, if only the table holds that address."""
+    """Return the symbol whose address an instruction takes, if only its slot holds that."""
     isa = addresses.isa
     if not addresses.is_position_independent:
         return ""

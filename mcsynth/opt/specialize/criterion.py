@@ -27,7 +27,7 @@ class Criterion:
 def sliced(
     graph: Unfolding, criterion: Criterion, residualize: Residualizer = residual_code
 ) -> ResidualGraph:
-    """Prune for a criterion. A register is restored, or a byte wiped, only if the rest writes it."""
+    """Prune for a criterion. A register is restored, or a byte wiped, only if it is written."""
     isa, memory = graph.context.isa, criterion.memory
     bits = {at: mask for at, mask in criterion.bits.items() if mask}
     bits[isa.stack_pointer] = isa.stack_pointer.mask

@@ -1,4 +1,4 @@
-"""Execution that starts from state, and learns those that hold after it."""
+"""Symbolic execution from an abstract state, with constant folding."""
 
 from __future__ import annotations
 
@@ -40,32 +40,30 @@ _PAGE = 4096
 
 @cache
 def whole_and_parts(isa: Isa, whole: Location) -> list[Location]:
-    """The widest first."""
+    """Return a register and its parts, the widest first."""
     return [whole, *sorted(isa.parts_of(whole), key=lambda part: -part.width)]
 
 
 class FoldingCpu(BlockCpu):
-    """Starts from state. A private frame is kept byte by byte, apart from `memory`."""
+    """A machine that starts in an abstract state. A private frame is kept apart from `memory`."""
 
     def __init__(self, context: FoldingContext, state: AbstractState) -> None:
         super().__init__(context.isa)
         self.context, self.state, self.returns = context, state, state.returns
         self.stored: dict[MemoryCell, Term] = {}
         self.constants_read: list[MemoryCell] = []
-        self.cells_read: list[MemoryCell] = []  # the others with known addresses
+        self.cells_read: list[MemoryCell] = []  # all other bytes that are read at known addresses
         self.reads_outside = self.writes_outside = False
         # The address, width and direction of each access that another thread or a device may see.
         self.shared: list[tuple[Term, int, bool]] = []
         self.is_pinned = False  # it is there for more than its results: an atomic, a stack probe
-        self.aliased: frozenset[str] = frozenset()  # the bases whose guard it breaks
+        self.aliased: frozenset[str] = frozenset()  # the unaliased bases that it makes a pointer to
         self.assigned: dict[Location, None] = {}  # whole registers and flags
         self.is_opaque = False  # it calls a function that is not followed, or is not modelled
-        self.calls = False  # the former
-        self.clobbers_preserved = (
-            False  # it may change a register outside specs that must be restored
-        )
-        self.arguments: list[Location] = []  # the registers that it then reads
-        self.passed: list[Term] = []  # all that it gets in those and from known addresses
+        self.calls = False  # it calls a function that is not inlined
+        self.clobbers_preserved = False  # it writes a vector or x87 register that is restored
+        self.arguments: list[Location] = []  # the registers that an opaque step reads
+        self.passed: list[Term] = []  # the values in those, and at known addresses
         self._cells, self._is_calling = state.cells, False
         self._escapes = False  # it may hand out an address in a frame that is not private
         self._simple: dict[Term, Term] = {}
@@ -93,7 +91,7 @@ class FoldingCpu(BlockCpu):
         super().undefine(*locations, when=self._simplified(when))
 
     def address(self, operand: Address) -> Term:
-        """The same term however the operand divides the sum among its parts."""
+        """Return an address in normal form, however the operand divides it among its parts."""
         addends, number = linear_form(self._simplified(super().address(operand)))
         ordered = sorted(addends, key=lambda addend: addend.rank)
         return sum((x * addends[x] for x in ordered), const(0, self.isa.word)) + number
@@ -155,7 +153,7 @@ class FoldingCpu(BlockCpu):
         return is_at_top or (self.context.in_frame(cells[0]) and self.cells_read == cells)
 
     def call(self, target: Term) -> None:
-        """The function may read or keep any register that it may clobber, and read the stack."""
+        """A callee may read or keep any register that it may clobber, and read the stack."""
         isa, context, stack = self.isa, self.context, self.isa.stack_pointer
         assert isa.flow
         flow, top = isa.flow(), cell_at(self.peek(stack))
@@ -173,13 +171,13 @@ class FoldingCpu(BlockCpu):
         self._forget(keep=[each for each in context.unaliased if each.startswith(UNLINKED)])
 
     def unwind(self) -> None:
-        """After a call that may throw: the unwinder reads the saved registers in the frame."""
+        """Count the saved registers in the frame as read, as they are if a callee throws."""
         if top := cell_at(self.peek(self.isa.stack_pointer)):
             cells = map(top.after, range(-top.offset))
             self.cells_read += (cell for cell in cells if cell not in self.state.cells)
 
     def _end_of_arguments(self, top: MemoryCell, flow: Flow) -> int:
-        """They lie below the caller's return address and its saved frame pointer."""
+        """Stack arguments end below the caller's return address and its saved frame pointer."""
         if top.offset >= 0:  # a tail call passes on the routine's own
             return ARGUMENT_BYTES
         end = self.returns[-1][0] if self.returns else MemoryCell(STACK, 0)
@@ -216,7 +214,7 @@ class FoldingCpu(BlockCpu):
         anywhere: bool = False,
         clobbers_preserved: bool = False,
     ) -> None:
-        """Registers that the target leaves out count as memory outside the frame."""
+        """Run an opaque step. Vector and x87 registers count as memory outside the frame."""
         self.arguments += [each for each in reads if isinstance(each, Location)]
         self.passed += [self[each] for each in reads]
         self.aliased |= self._reached_by(*self.passed)
@@ -229,12 +227,12 @@ class FoldingCpu(BlockCpu):
         super().opaque(OpaqueEffect("", (), tuple(writes)))
 
     def _forget(self, keep: Collection[str]) -> None:
-        """All memory but that of some bases."""
+        """Forget the contents of all memory but that at some bases."""
         self._cells = {at: x for at, x in self._cells.items() if at.base in keep}
         self.stored = {at: x for at, x in self.stored.items() if at.base in keep}
 
     def final_state(self) -> AbstractState:
-        """The state that hold now."""
+        """Return the abstract state after the instructions that have run."""
         registers = {
             at: x for at, x in self.state.registers.items() if at.whole not in self.assigned
         }
@@ -294,7 +292,7 @@ class FoldingCpu(BlockCpu):
         return simple[root]
 
     def _ordered(self, term: Term) -> Term:
-        """AddressSpace within one object compare as their offsets do. Other sums may wrap around."""
+        """Fold a comparison of addresses within one object. Other sums may wrap around."""
         if term.op is not ULT or (distance := offset(*term.args)) is None:
             return term
         first, second = map(cell_at, term.args)
@@ -313,7 +311,7 @@ class FoldingCpu(BlockCpu):
 
 
 def _folded(term: Term) -> Term:
-    """With sums of known addresses worked out."""
+    """Fold a sum, a low part or an equality of known addresses."""
     if term.op in (ADD, SUB):
         addends, number = linear_form(term)
         match list(addends.items()):

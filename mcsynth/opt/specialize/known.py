@@ -45,7 +45,7 @@ def read_known(routine: Routine, statements: Iterable[str]) -> AbstractState:
 def read_place(
     routine: Routine, text: str, registers: dict[Location, Term]
 ) -> Location | tuple[MemoryCell, int]:
-    """A register, or memory and its size. A register that points there joins `registers`."""
+    """Return a register, or a first byte and a size. A pointer to it is added to `registers`."""
     isa, memory = routine.isa, _MEMORY.fullmatch(text.strip())
     if not memory:
         found = isa.named(text)

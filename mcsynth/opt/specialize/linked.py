@@ -52,7 +52,7 @@ class LinkedAddressSpace(AddressSpace):
     def completed(
         self, instruction: Instruction, section: Section, at: int, end: int
     ) -> Instruction:
-        """With a symbol for its relocated field. `at` and `end` are addresses."""
+        """Return an instruction that ends at `end`, with a symbol for its field at `at`."""
         raise InputError("a linker or loader has yet to complete this instruction")
 
     def cell(self, address: Term) -> MemoryCell | None:
@@ -94,7 +94,7 @@ class LinkedAddressSpace(AddressSpace):
 
     @cached_property
     def _looked_up(self) -> set[int]:
-        """The addresses of symbols that the file leaves to the loader, which may find others."""
+        """Return the addresses of the symbols that the loader may bind to another file's."""
         fields = (field for each in self._sections for field in each.relocated.values())
         names = {field.symbol.partition("@")[0] for field in fields}
         return {self._bases[name] for name in names & self.preemptible}
@@ -110,7 +110,7 @@ class LinkedAddressSpace(AddressSpace):
         return section is not None and section.read_only and high <= section.end
 
     def _filled(self, section: Section, address: int) -> Term | None:
-        """What the loader puts in a field."""
+        """Return what the loader puts in a relocated field, if that is known."""
         field, binary = section.relocated[address], self._binary
         number = self._held(section, address, field.size)
         is_own = number in binary.pointers and number in self._image
@@ -146,7 +146,7 @@ class LinkedAddressSpace(AddressSpace):
         return symbol(name + SLOT, self.isa.word) if name else None
 
     def _rival(self, owner: Symbol, address: int) -> str:
-        """Another array that the address may count from, as its end or `table-4` does."""
+        """Name another array that the address may count from, as its end or `table-4` does."""
         if address != owner.address:
             return "what lies beside it"
         word = self.isa.word // 8
@@ -156,7 +156,7 @@ class LinkedAddressSpace(AddressSpace):
         return "" if owner.is_function else next((x.name for x in touching), "")
 
     def symbols_at(self, address: int) -> list[Symbol]:
-        """Those that start there, with the best to link by last."""
+        """Return the symbols that start at an address, with the best to link by last."""
         start = bisect_left(self._by_address, address, key=_ADDRESS)
         return self._by_address[start : bisect_right(self._by_address, address, key=_ADDRESS)]
 
@@ -164,7 +164,7 @@ class LinkedAddressSpace(AddressSpace):
         return self._binary.table is not None and value is self._origin + self._binary.table
 
     def owner(self, address: int) -> Symbol | None:
-        """An array's end counts as within it."""
+        """Return the symbol that holds an address. An array's end counts as within it."""
         end = bisect_right(self._by_address, address, key=_ADDRESS)
         before = reversed(self._by_address[max(0, end - _NESTED_SYMBOLS) : end])
         return next((x for x in before if x.size and address <= x.address + x.size), None)

@@ -1,6 +1,6 @@
 """The addresses of an object file, whose relocations say which symbol each one belongs to.
 
-That may lie elsewhere: a compiler turns `table[c - 'a']` into an access at `table-388`.
+An address may lie outside its symbol: gcc turns `table[c - 'a']` into an access at `table-388`.
 """
 
 from __future__ import annotations
@@ -80,7 +80,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
         return linked
 
     def _filled(self, section: Section, address: int) -> Term | None:
-        """An address, or in a jump table the distance to some code."""
+        """Return what a field holds: an address, or in a jump table the distance to a case."""
         field = section.relocated[address]
         held, is_word = self._held(section, address, field.size), 8 * field.size == self.isa.word
         if field.symbol and is_word and not field.relative and "@" not in field.symbol:
@@ -96,7 +96,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
         return base + addend
 
     def named(self, number: Term, use: NumberUse) -> Term:
-        """In the result the table lies at 0, so what counts from it becomes an address."""
+        """The result puts the global offset table at 0, so an offset from it is an address."""
         addends, distance = linear_form(number)
         if self.is_table(number):
             return const(0, number.width)
@@ -113,7 +113,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
         raise self._nameless(address)
 
     def _section_base(self, address: int) -> Term:
-        """Each section has its own, since only the linker knows how far apart they lie."""
+        """Return a symbol for one section. Only the linker knows how far apart sections lie."""
         self._bases[name := f"{_NAMELESS}{address:x}"] = address
         return symbol(name, self.isa.word)
 
@@ -121,7 +121,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
         return self._copies.get(name)
 
     def _based(self, name: str, addend: int, address: int) -> tuple[Term, int]:
-        """A symbol and a number for the `address` that a relocation gives as these two."""
+        """Return the symbol and the offset that stand for a relocation to `address`."""
         known, word = self._symbols.get(name), self.isa.word
         if not (known.is_local if known else name.startswith(".")):
             return symbol(name, word), addend
@@ -152,7 +152,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
 
     @cached_property
     def _shared(self) -> set[str]:
-        """The variables whose address other code knows, and could tell from that of a copy."""
+        """Return the variables whose address other code knows, and could tell from a copy's."""
         return {
             name
             for section in self._sections
@@ -167,7 +167,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
         return known is not None and distance < known.size and bool(known.size)
 
     def _leads_to_code(self, field: Field) -> bool:
-        """To a place within a function, as the entries of a jump table do."""
+        """Whether a field points into a function, as the entries of a jump table do."""
         label = self._symbols.get(field.symbol.partition("@")[0])
         if label and label.is_local and not label.is_function:
             return bool(self._binary.section_at(label.address))

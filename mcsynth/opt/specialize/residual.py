@@ -1,4 +1,4 @@
-"""What is left of one instruction, given what is known before it and what is needed after it."""
+"""Residual code: what is left of one instruction, given its abstract state and what is live."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class LiveState:
         return LiveState({**self.bits, **bits}, frame, self.memory or other.memory)
 
     def before(self, instruction: Instruction, cpu: FoldingCpu) -> LiveState:
-        """`cpu` has run just that instruction."""
+        """Return what is live before an instruction. `cpu` has run just that instruction."""
         frame, read = self.frame, set(filter(cpu.context.is_private, cpu.cells_read))
         if not (read <= frame and frame.isdisjoint(cpu.stored.keys() - read)):
             frame = frame.difference(cpu.stored).union(read)
@@ -54,17 +54,17 @@ class LiveState:
         return LiveState(bits, frame, self.memory or cpu.reads_outside)
 
     def _past_call(self, cpu: FoldingCpu) -> Mapping[Location, int]:
-        """A call's meaning does not show what the function overwrites."""
+        """Return the live bits that an opaque step leaves alone, which its meaning may not show."""
         if not cpu.is_opaque:
             return self.bits
         return {at: mask for at, mask in self.bits.items() if at not in cpu.assigned}
 
     def registers_of(self, cpu: FoldingCpu) -> list[Location]:
-        """Those that are needed among the registers and flags that an instruction sets."""
+        """Return the live ones among the registers and flags that an instruction sets."""
         return [at for at in cpu.assigned if self.bits.get(at)]
 
     def needs_accesses(self, cpu: FoldingCpu) -> bool:
-        """Whether its accesses are needed. Only a slice drops a load that others may see."""
+        """Whether an instruction's accesses must stay. Only a slice drops a shared load."""
         if cpu.is_pinned or (cpu.context.folds and cpu.shared):
             return True
         return (self.memory and cpu.writes_outside) or not self.frame.isdisjoint(cpu.stored)
@@ -84,7 +84,7 @@ class Residual(NamedTuple):
 
 
 def residual_code(step: TraceStep, after: LiveState) -> Program:
-    """Code for those effects of the step that are needed, other than to jump."""
+    """Return code for the live effects of a step, other than its jump."""
     registers, stores = after.registers_of(step.cpu), after.needs_accesses(step.cpu)
     if not registers and not stores and not step.never_returns:
         return ()
@@ -98,7 +98,7 @@ def residual_code(step: TraceStep, after: LiveState) -> Program:
 
 
 def _with_known_address(step: TraceStep) -> Instruction:
-    """As it is, but for an address that is known."""
+    """Return an opaque instruction, with its address operand folded where that is known."""
     instruction = step.instruction
     addresses = [each for each in instruction.operands if isinstance(each, Address)]
     variants = (
@@ -158,7 +158,7 @@ def _agree(a: FoldingCpu, b: FoldingCpu, whole: Location, bits: int) -> bool:
 
 
 def _setting(step: TraceStep, whole: Location, bits: int) -> Instruction | None:
-    """An instruction that leaves flags alone, for a known value or a register plus a number."""
+    """Return a move that gives a register its value, if that is known or a register plus one."""
     cpu, forms = step.cpu, movers(step.cpu.isa)
     value = cpu.peek(whole)
     if value.is_const and whole.width > 1:
@@ -186,9 +186,9 @@ def _storing(step: TraceStep) -> Instruction | None:
 
 
 def _address(step: TraceStep, value: Term, width: int, sources: list[Location]) -> Address | None:
-    """An operand for a value that is known, or is a register plus a number.
+    """Return a memory operand for a value that is known, or is a register plus a number.
 
-    If the stack pointer may drift, that must be one of the `sources` that the value comes from.
+    If a callee may have popped, the register must be one of the value's own `sources`.
     """
     isa = step.cpu.isa
     if is_linked(value):
@@ -201,7 +201,7 @@ def _address(step: TraceStep, value: Term, width: int, sources: list[Location]) 
 
 
 def _with_known_operands(step: TraceStep) -> Iterator[Instruction]:
-    """The same operation with numbers for what is known, those that read the least first."""
+    """Yield the step's operation with immediates for known operands, the most of them first."""
     operands = step.instruction.operands
     choices = [[*_restated(step, operand), operand] for operand in operands]
     shapes: list[tuple[Operand, ...]] = list(product(*choices))

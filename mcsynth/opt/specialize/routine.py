@@ -27,7 +27,7 @@ class MemoryCell(NamedTuple):
 
 
 def cell_at(address: Term) -> MemoryCell | None:
-    """None unless the address is known."""
+    """Return the byte at an address, or None if the address is not known."""
     addends, number = linear_form(address)
     if not addends:
         return MemoryCell("", number)
@@ -40,13 +40,13 @@ def cell_at(address: Term) -> MemoryCell | None:
 
 
 def _is_short_field(term: Term) -> bool:
-    """Whether it is the low 32 bits of a symbol, which a linker checks to be all of it."""
+    """Whether a term is the low 32 bits of a symbol, which a linker checks to be all of it."""
     is_low_half = term.op is EXTRACT and (term.value, term.width) == (0, 32)
     return is_low_half and not term.args[0].name.startswith(UNLINKED)
 
 
 def is_linked(value: Term) -> bool:
-    """Whether it can be an operand."""
+    """Whether a value is a number or a linker's symbol plus one, and so can be an operand."""
     cell = cell_at(value)
     return cell is not None and not cell.base.startswith(UNLINKED)
 
@@ -60,7 +60,7 @@ class NumberUse(Enum):
 
 
 class AddressSpace:
-    """What numbers and symbols stand for in a snippet: nothing but themselves."""
+    """What a routine's addresses hold and how to name them. A snippet shows neither."""
 
     numeric_bases: tuple[str, ...] = ("",)  # of the cells that a plain number can point to
     optional: frozenset[str] = frozenset()  # weak symbols, which may stay undefined
@@ -75,7 +75,7 @@ class AddressSpace:
         return cell_at(address)
 
     def constant(self, cell: MemoryCell, size: int) -> Term | None:
-        """What read-only memory holds."""
+        """Return the contents of memory if it is read-only."""
         return None
 
     def in_one_object(self, a: Term, b: Term) -> bool:
@@ -86,20 +86,20 @@ class AddressSpace:
         return symbol(name, self.isa.word)
 
     def named(self, number: Term, use: NumberUse) -> Term:
-        """An operand, said so that it means the same when the code is linked anew."""
+        """Return an operand's number in a form that means the same when it is linked anew."""
         return number
 
     def is_table(self, value: Term) -> bool:
-        """Whether it is the address of the global offset table, which no function is given."""
+        """Whether a value is the address of the global offset table, which is no argument."""
         return False
 
     def copy(self, name: str) -> bytes | None:
-        """What must stand at a label that `named` has made up."""
+        """Return the constant data that the result must define under a label, if any."""
         return None
 
 
 class Routine:
-    """A snippet. Its instructions' addresses are their indexes."""
+    """The code to unfold. This class holds a snippet, whose addresses are its indexes."""
 
     follows_abi = False
 
@@ -113,11 +113,11 @@ class Routine:
         self._snippet = snippet
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
-        """The next address, and the instruction."""
+        """Return the address after an instruction, and the instruction."""
         return address + 1, self._snippet.program[address]
 
     def address_of(self, name: str) -> Term:
-        """Any name can be a symbol, so a slip would silently become one."""
+        """Return the address of a symbol, but refuse what looks like a mistyped register."""
         address, code = self.addresses.of(name), self.isa.codec.encode(self._snippet.program)
         if self.follows_abi or address in leaves(each.value for each in code.relocations):
             return address
@@ -134,7 +134,7 @@ class Routine:
         return following + target.signed
 
     def callee(self, target: Term, is_call: bool) -> Term | None:
-        """The function that a call or a jump leads to, if that is not to be followed."""
+        """Return the function that a call or a jump leads to, or None if it is inlined."""
         return None
 
     def comes_back(self, callee: Term, following: int) -> bool:

@@ -90,7 +90,7 @@ class HavocCpu(FoldingCpu):
 
 
 def _mixed(value: Term, garbage: Term, bits: int) -> Term:
-    """`value` in the given bits. Low bits are said as a part, which reading that part undoes."""
+    """Return `value` in the given bits. Low bits are inserted, so that reading them folds."""
     if bits and not bits & bits + 1:
         return insert(garbage, extract(value, 0, bits.bit_length()), 0)
     return value & bits | garbage & ~bits

@@ -1,4 +1,4 @@
-"""Steps of the stack pointer, of which dead pushes and dropped or inlined calls leave many."""
+"""Merging stack adjustments, of which dead pushes and dropped or inlined calls leave many."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .unfolding import TraceStep
 
 
 def stack_distance(kept: Residual) -> int | None:
-    """How far the stack pointer moves, if nothing else is needed of the instruction."""
+    """Return how far an instruction moves the stack pointer, if that is all that it is for."""
     cpu, stack = kept.effects, kept.effects.isa.stack_pointer
     if cpu.accesses or cpu.is_opaque or kept.after.registers_of(cpu) != [stack]:
         return None
@@ -36,7 +36,7 @@ def stepping(step: TraceStep, after: LiveState, distance: int) -> list[Residual]
 
 
 def _delayed(kept: list[Residual]) -> Iterator[Residual]:
-    """Each step waits until an instruction depends on it, and joins those that it meets."""
+    """Sink each stack adjustment until an instruction depends on it, merging those that meet."""
     pending = 0
     for index, each in enumerate(kept):
         if (distance := stack_distance(each)) is not None:
@@ -52,7 +52,7 @@ def _delayed(kept: list[Residual]) -> Iterator[Residual]:
 
 
 def _before_step(kept: Residual, distance: int) -> Residual | None:
-    """The instruction as it must be if the stack pointer has yet to move so far."""
+    """Return an instruction as it must be before a stack adjustment, or None if it cannot be."""
     cpu, instruction, stack = kept.effects, kept.instruction, kept.effects.isa.stack_pointer
     if (
         cpu.accesses
@@ -76,7 +76,7 @@ def _before_step(kept: Residual, distance: int) -> Residual | None:
 
 
 def _stays_above(kept: Residual, distance: int) -> bool:
-    """Whether it leaves alone the part of the frame that is yet to be made."""
+    """Whether an instruction leaves alone the part of the frame that is yet to be allocated."""
     cpu = kept.effects
     top, cells = cell_at(cpu.stack_values[0]), [*cpu.cells_read, *cpu.stored]
     if not top or not cpu.context.private:

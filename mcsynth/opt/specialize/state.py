@@ -1,4 +1,4 @@
-"""What is known at a point of a routine.
+"""Abstract states, and the assumptions under which a routine is followed.
 
 A known value is a number, or a symbol plus a number. The stack pointer at the entry is such a
 symbol, so addresses in the frame are known too. Other pointers are assumed not to reach the frame
@@ -27,20 +27,20 @@ Place = Location | MemoryCell
 
 
 class Unproved(Exception):
-    pass
+    """The rebuilt code could not be proved, for the reason in the argument."""
 
 
 @dataclass(frozen=True)
 class AbstractState:
     registers: Mapping[Location, Term] = field(default_factory=dict)  # whole, or else a part
     cells: Mapping[MemoryCell, Term] = field(default_factory=dict)
-    # For each unknown that may point into unaliased memory, the bases of that memory.
+    # For each unknown value that may point into unaliased memory, the bases of that memory.
     pointers: Mapping[Term, frozenset[str]] = field(default_factory=dict)
-    returns: tuple[tuple[MemoryCell, Term], ...] = ()  # of the calls that are being followed
+    returns: tuple[tuple[MemoryCell, Term], ...] = ()  # the inlined calls' return slots
     escaped: bool = False  # other threads and signal handlers may have an address in the frame
 
     def meet(self, other: AbstractState, context: FoldingContext) -> AbstractState:
-        """What both know."""
+        """Return the state that holds on both paths."""
         registers = {
             at: value
             for at in {**self.registers, **other.registers}
@@ -71,12 +71,12 @@ class AbstractState:
 
 @dataclass(frozen=True)
 class FoldingContext:
-    """How a routine is followed."""
+    """A routine, and the assumptions and limits under which it is unfolded."""
 
     routine: Routine
-    folds: bool  # numbers are followed, and not only addresses
+    folds: bool  # constants are propagated, as in specializing; a slice follows only addresses
     clock: Budget
-    places: int = MOST_PLACES  # at which paths may meet
+    places: int = MOST_PLACES  # the most program points at which paths may meet
     # The bases of memory that is written only at known addresses. The frame is also read only so.
     unaliased: frozenset[str] = frozenset([STACK])
     # A callee may have popped its arguments, so the stack pointer may not be where it seems to be.
@@ -97,7 +97,7 @@ class FoldingContext:
         return self.routine.returns
 
     def in_frame(self, cell: MemoryCell) -> bool:
-        """A function owns its arguments too."""
+        """Whether a byte lies in the frame, which for a function includes its stack arguments."""
         return cell.base == STACK and cell.offset < ARGUMENT_BYTES * self.routine.returns
 
     def is_private(self, cell: MemoryCell | None) -> bool:
@@ -106,7 +106,7 @@ class FoldingContext:
     def reached_by(
         self, values: list[Term], pointers: Mapping[Term, frozenset[str]]
     ) -> frozenset[str]:
-        """The bases of the unaliased memory that the values may point into."""
+        """Return the bases of the unaliased memory that the values may point into."""
         bases: set[str] = set()
         for term in subterms(values, known=_NoPointers()) if self.unaliased else ():
             if term.op is SYMBOL and (cell := self.routine.addresses.cell(term)):
@@ -120,14 +120,14 @@ class FoldingContext:
 
 
 class _NoPointers:
-    """A pointer that gets into other memory ends the guard, and none fits in a flag."""
+    """The terms that hold no pointer to unaliased memory: loads from other memory, and flags."""
 
     def __contains__(self, term: object) -> bool:
         return isinstance(term, Term) and (term.op is LOAD or term.width == 1)
 
 
 def unknown(place: Place) -> Term:
-    """What a place holds where that is not known."""
+    """Return the variable for what a place holds where that is not known."""
     if isinstance(place, Location):
         return place.whole.initial
     return var(f"{place.base}{place.offset:+}", 8)

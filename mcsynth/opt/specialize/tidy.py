@@ -26,7 +26,7 @@ def tidied(context: FoldingContext, trace: BlockTrace, block: ResidualBlock) -> 
 def _without_reloads(
     context: FoldingContext, trace: BlockTrace, block: ResidualBlock
 ) -> Iterator[Residual]:
-    """What a register still holds is not read from the frame."""
+    """Replace each load from the frame whose value a register still holds."""
     cpu, isa = HavocCpu(context, trace, block.before), context.isa
     for kept in block.kept:
         alone, operands = kept.effects, kept.instruction.operands
@@ -49,7 +49,7 @@ def _without_reloads(
 
 
 def _without_dead(kept: list[Residual], live: LiveState) -> list[Residual]:
-    """With what is needed after each instruction worked out anew."""
+    """Drop the instructions that have become dead, and update what is live after the others."""
     found = []
     for each in reversed(kept):
         cpu = each.effects

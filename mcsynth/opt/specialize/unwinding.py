@@ -37,7 +37,7 @@ class UnwindEvidence:
         return frame is not None and any(each.landing == address for each in frame.call_sites)
 
     def release_at(self, address: int) -> int | None:
-        """By how many bytes the frame shrinks at an address, if the tables follow its size."""
+        """Return how many bytes the frame shrinks by at an address, if the tables say so."""
         before, after = self._row(address - 1), self._row(address)
         assert self._isa.flow
         stack = {self._isa.flow().numbered.index(self._isa.stack_pointer)}
