@@ -32,7 +32,7 @@ _COPIES = (VAR, LOAD, EXTRACT, CONCAT, SEXT)
 
 
 @dataclass(frozen=True)
-class InstructionIndex:
+class ProgramSurvey:
     """An entry for each instruction that a window may hold, in the order of the file."""
 
     address: NDArray[np.int64]
@@ -52,7 +52,7 @@ class InstructionIndex:
         return self.code[self.offset[start] : self.offset[start + length]].tobytes()
 
 
-def survey_file(path: Path, isa: Isa) -> InstructionIndex:
+def survey_file(path: Path, isa: Isa) -> ProgramSurvey:
     """Return a program's index. It is cached under the file's contents and the forms."""
     data = read_file(path)
     key = hashlib.sha256(data + repr(isa.forms).encode()).hexdigest()[:32]
@@ -63,10 +63,10 @@ def survey_file(path: Path, isa: Isa) -> InstructionIndex:
         np.savez(arrays, **vars(survey(load_binary(data, str(path)))))
         keep(kept, packed := arrays.getvalue())
     with np.load(BytesIO(packed)) as loaded:
-        return InstructionIndex(**loaded)
+        return ProgramSurvey(**loaded)
 
 
-def survey(binary: Binary) -> InstructionIndex:
+def survey(binary: Binary) -> ProgramSurvey:
     """Index the instructions within a program's functions, so that no data is taken for code."""
     # The codec would build every one of millions of instructions, and tells no jump's target.
     if not (disassembler := binary.isa.toolchain.disassembler):
@@ -95,7 +95,7 @@ def survey(binary: Binary) -> InstructionIndex:
                 elif target := _TARGET.fullmatch(operands):
                     entries.append(int(target[1], 16) % (1 << 63))
     starts, lengths = np.array(addresses, np.int64), np.array(sizes, np.int64)
-    return InstructionIndex(
+    return ProgramSurvey(
         address=starts,
         offset=np.append(0, np.cumsum(lengths)),
         shape=np.array(shapes, np.uint64),

@@ -87,8 +87,8 @@ class _Pieces:
     def _agreeing(self, start: _Cut, past: _Cut, reach: int) -> Iterator[_Cut]:
         """Yield the cuts beyond `past` at which both programs agree, the nearest first."""
         samples = Samples([Valuation(seed=seed) for seed in range(_SAMPLES)])
-        olds = _Trace(self._isa, self._old, start[0], samples)
-        news = _Trace(self._isa, self._new, start[1], samples)
+        olds = _SampledRun(self._isa, self._old, start[0], samples)
+        news = _SampledRun(self._isa, self._new, start[1], samples)
         for total in range(1, 2 * reach):
             self._budget.spend(_SECONDS_AN_INSTRUCTION)
             for step in range(max(0, total - reach), min(total, reach) + 1):
@@ -114,7 +114,7 @@ class _SampledState(NamedTuple):
         )
 
 
-class _Trace:
+class _SampledRun:
     """The state before each instruction, in one run from `start`."""
 
     def __init__(self, isa: Isa, program: Program, start: int, samples: Samples) -> None:
