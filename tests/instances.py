@@ -1,5 +1,6 @@
 """Random instructions of any form, and states to run them in."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from random import Random
@@ -18,6 +19,8 @@ from mcsynth.machine import (
 )
 from mcsynth.term import Samples, Valuation, const, leaves, to_signed
 from mcsynth.term.operators import UNDEFINED
+
+INSTANCES = int(os.environ.get("MCSYNTH_TEST_INSTANCES", "2"))
 
 
 def edgy(random: Random, width: int) -> int:

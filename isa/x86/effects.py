@@ -6,7 +6,7 @@ instruction is taken to use all hidden state and any memory unless it is known n
 
 import re
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import ModuleType
 
 import iced_x86 as iced
@@ -87,6 +87,7 @@ class OpaqueMeaning:
     accesses: list[int]
     reads: list[Location] = field(default_factory=list)  # beside the operands
     writes: list[Location] = field(default_factory=list)
+    undefined: list[Location] = field(default_factory=list)  # among the writes
     any_memory: bool = False
     ordered: bool = False
 
@@ -104,8 +105,9 @@ class OpaqueMeaning:
                 reads.append(operand)
             if access in _WRITES and isinstance(operand, Location | Address):
                 writes.append(operand)
-        effect = OpaqueEffect(self.name, (*reads, *self.reads), (*writes, *self.writes))
-        cpu.opaque(replace(effect, any_memory=self.any_memory, ordered=self.ordered))
+        places = (*reads, *self.reads), (*writes, *self.writes)
+        cpu.opaque(OpaqueEffect(self.name, *places, self.any_memory, self.ordered))
+        cpu.undefine(*self.undefined)
 
     def use(self, *locations: Location, access: int = OpAccess.READ_WRITE) -> None:
         self.reads += locations if access in _READS else ()
@@ -161,6 +163,8 @@ def _add_flags(effects: OpaqueMeaning, sample: iced.Instruction) -> None:
         bit = getattr(RflagsBits, flag.name)
         effects.reads += [flag] if read & bit else []
         effects.writes += [flag] if sample.rflags_modified & bit else []
+        # Such a flag may keep its value, so it is no function of what is read.
+        effects.undefined += [flag] if sample.rflags_undefined & ~read & bit else []
 
 
 def _add_memory(

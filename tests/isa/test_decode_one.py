@@ -4,18 +4,30 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from random import Random
 
 import iced_x86 as iced
 import lief
+import processor
 import pytest
+from instances import INSTANCES, state_for
 
 from mcsynth.errors import InputError
-from mcsynth.machine import ORIGIN, Address, Control, Cpu, Instruction, Relocation, find_isa
+from mcsynth.machine import (
+    ORIGIN,
+    Address,
+    Control,
+    Cpu,
+    Instruction,
+    Location,
+    Relocation,
+    find_isa,
+)
 from mcsynth.machine.cpu import BlockCpu
 from mcsynth.machine.jumps import popped_bytes
-from mcsynth.term import Term, const, symbol
+from mcsynth.term import Term, Valuation, const, evaluate, leaves, symbol
 
 X64 = find_isa("x64")
 
@@ -28,6 +40,8 @@ def decoded(text, isa=X64, relocations=()):
 
 
 class Recorder(BlockCpu):
+    effect = None
+
     def opaque(self, effect):
         self.effect = effect
 
@@ -156,7 +170,7 @@ def random_opaque_instructions(isa):
     """One for each opcode that random bytes find."""
     random, found = Random(1), {}
     escapes = ["", "0f", "480f", "0f38", "0f3a", "c5", "c4e2", "c4e3", "62f1", "62f2"]
-    for _ in range(8000):
+    for _ in range(4000 * INSTANCES):
         opening = random.choice(["", "", "66", "f2", "f3", "f0", "64"]) + random.choice(escapes)
         data = bytes.fromhex(opening) + random.randbytes(14)
         theirs = iced.Decoder(isa.word, data).decode()
@@ -180,7 +194,7 @@ def test_every_opaque_instruction_runs_and_is_encoded_as_itself(name):
 @pytest.mark.parametrize("syntax", ["intel", "att"])
 def test_gas_reads_vector_and_x87_instructions_as_they_are_printed(name, syntax, gas):
     isa = find_isa(name)
-    too_new = re.compile(r"vpdp|vsm|vsha|vbcst|vcvtne|aes.*kl|f.*(env|save|rstor)|maskmov")
+    too_new = re.compile(r"tcmm|vpdp|vsm|vsha|vbcst|vcvtne|aes.*kl|f.*(env|save|rstor)|maskmov")
     respelled = re.compile(r"v?(p?movmsk|pextr|pinsr|extractps)")  # gas drops their idle REX.W
     program = [
         each
@@ -196,6 +210,54 @@ def test_gas_reads_vector_and_x87_instructions_as_they_are_printed(name, syntax,
         size, got = isa.codec.decode_one(data)
         assert isa.codec.format(got) == isa.codec.format(meant)
         data = data[size:]
+
+
+def with_other_unread_state(random, isa, state, effect):
+    """A state that agrees with `state` only in what the effect reads."""
+    other = state_for(random, isa).values
+    for place in (*effect.reads, *effect.writes):
+        parts = (place.base, place.index) if isinstance(place, Address) else ()
+        for at in parts or [place] * (place in effect.reads):
+            for read in leaves([at]) if isinstance(at, Term) else ():
+                other[read] = state.value(read)
+            if isinstance(at, Location) and (whole := at.whole.initial) in other:
+                other[whole] = other[whole] & ~at.mask | state.value(whole) & at.mask
+    return Valuation(other, seed=state.seed)
+
+
+@pytest.mark.parametrize("name", ["ia32", "x64"])
+def test_the_processor_reads_and_writes_no_more_than_is_said(name):
+    """The vector registers are not observed."""
+    isa, random, trials = find_isa(name), Random(2), []
+    for instruction in random_opaque_instructions(isa):
+        effect = Recorder(isa).run([instruction]).effect
+        if effect and not any(isinstance(x, Location) and x.name in "FS GS" for x in effect.reads):
+            state, cpu = state_for(random, isa), BlockCpu(isa).run([instruction])
+            processor.aim_at_arena(cpu, state)
+            other = with_other_unread_state(random, isa, state, effect)
+            trials.append((instruction, effect, cpu, state, other))
+    cases = [(isa.codec.encode(each[:1]).data, state) for each in trials for state in each[3:]]
+    endings, finished = iter(processor.run(isa, cases)), 0
+    for (instruction, effect, cpu, state, _), one, two in zip(
+        trials, endings, endings, strict=False
+    ):
+        if one.signal or two.signal:
+            continue
+        finished, text = finished + 1, isa.codec.format(instruction)
+        written = [
+            at for at in effect.writes if isinstance(at, Location) and at.whole in one.values
+        ]
+        for at, value in one.values.items():
+            masks = [at.mask if x.clears_parent else x.mask for x in written if x.whole is at]
+            assert not (value ^ state.value(at.initial)) & ~reduce(or_, masks, 0), (text, at)
+        stores = [(evaluate(x.address, state), x.size) for x in cpu.accesses if x.writes]
+        stored = {start + n for start, size in stores for n in range(size)}
+        assert effect.any_memory or one.changed.keys() <= stored, text
+        if all(x.register_class.is_in_specs for x in effect.reads if isinstance(x, Location)):
+            assert one.changed == two.changed, text
+            for at in (at for at in written if at not in cpu.undefined):
+                assert not (one.values[at.whole] ^ two.values[at.whole]) & at.mask, (text, at)
+    assert finished > 150
 
 
 def test_modelled_code_does_not_load_iced():

@@ -1,13 +1,12 @@
 """Every form's meaning against Unicorn and against the real processor."""
 
-import os
 import signal
 from dataclasses import replace
 from random import Random
 
 import processor
 import pytest
-from instances import instance, outcomes, state_for
+from instances import INSTANCES, instance, outcomes, state_for
 
 from mcsynth.machine import ORIGIN, Address, Cpu, Instruction, find_isa
 from mcsynth.machine.emulate import emulate, emulates
@@ -15,7 +14,6 @@ from mcsynth.term import Term, const, var
 
 X86 = ["ia32", "x64"]
 TARGETS = [*X86, "ppc32"]
-INSTANCES = int(os.environ.get("MCSYNTH_TEST_INSTANCES", "2"))
 
 # Sequences in which a meaning takes a short cut, and operands that random choice rarely gives.
 SPECIAL = """
