@@ -14,13 +14,13 @@ from mcsynth.budget import Budget
 from mcsynth.machine import Cost
 from mcsynth.search.examples import examples
 from mcsynth.search.guided import search as guided
-from mcsynth.search.guided.beam import Beam, Node
-from mcsynth.search.guided.estimate import Plan
+from mcsynth.search.guided.beam import Beam, BeamNode
+from mcsynth.search.guided.estimate import RelaxedPlan
 from mcsynth.search.task import GoodEnough, Task
 from mcsynth.spec import read_spec
 
 TIER = Path(__file__).parents[1] / "corpus/ia32/paper"
-NO_PLAN = Plan(0, 0, 20, [], [], -1, -1, 0, False, 0)
+NO_PLAN = RelaxedPlan(0, 0, 20, [], [], -1, -1, 0, False, 0)
 
 
 class Unplanned(Beam):
@@ -32,7 +32,9 @@ class Unplanned(Beam):
         node = super()._node(state, spent, program)
         if node or self.drops_dead_ends:
             return node and node._replace(rank=(spent, node.rank[1]), plan=NO_PLAN)
-        return Node((spent, True), spent, state, self._problem.offer(state)[1], NO_PLAN, program)
+        return BeamNode(
+            (spent, True), spent, state, self._problem.offer(state)[1], NO_PLAN, program
+        )
 
 
 class UnplannedAndUnpruned(Unplanned):

@@ -14,7 +14,7 @@ from tricks import ISA, parse, solve
 
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive, last_steps, loops, new_states, store
+from mcsynth.search.enumerate import PRUNERS, Enumerator, last_steps, loops, new_states, store
 from mcsynth.search.task import Answer, Task
 from mcsynth.spec import lift, read_spec
 
@@ -51,7 +51,7 @@ def window_seconds(code: str) -> tuple[float, float]:
     task, budget = Task(spec, ISA.forms_with(()), Cost(ISA), []), Budget()
     task.best = Answer(program, ISA.codec.encode(program), task.price(program))
     start = time.process_time()
-    Exhaustive(task).run(budget)
+    Enumerator(task).run(budget)
     return time.process_time() - start, budget.spent
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost
-from mcsynth.search.complete import Complete
+from mcsynth.search.bounds import LowerBound
 from mcsynth.search.examples import examples
 from mcsynth.search.task import Task
 from mcsynth.spec import read_spec
@@ -32,20 +32,20 @@ def measure(path: Path, work: float) -> bool:
     spec, known = read_spec(path.read_text(), str(path)).spec, best_known(path)
     task = Task(spec, spec.isa.forms_with(()), Cost(spec.isa), examples(spec, Budget(1)))
     budget, start = Budget(work), time.process_time()
-    complete = Complete(task)
-    reached = {complete.floor: time.process_time() - start}
-    for _ in complete.steps(budget):
-        reached.setdefault(complete.floor, time.process_time() - start)
+    prover = LowerBound(task)
+    reached = {prover.cost: time.process_time() - start}
+    for _ in prover.steps(budget):
+        reached.setdefault(prover.cost, time.process_time() - start)
     seconds = time.process_time() - start
-    reached.setdefault(complete.floor, seconds)
-    levels = ", ".join(f"{floor:g} at {at:.4f} s" for floor, at in reached.items())
+    reached.setdefault(prover.cost, seconds)
+    levels = ", ".join(f"{bound:g} at {at:.4f} s" for bound, at in reached.items())
     print(
-        f"{path.stem:24}{known or '':>6}{task.bound if task.best else '':>6}{complete.floor:>6g}"
+        f"{path.stem:24}{known or '':>6}{task.bound if task.best else '':>6}{prover.cost:>6g}"
         f"{task.counts['sketches']:>10}{task.counts['sketches solved']:>7}"
         f"{seconds:>8.2f}{budget.spent:>8.2f}  {levels}",
         flush=True,
     )
-    return complete.floor >= (known or task.bound)
+    return prover.cost >= (known or task.bound)
 
 
 def main() -> None:
@@ -59,7 +59,7 @@ def main() -> None:
         for given in options.specs
         for path in (sorted(given.glob("*.smt2")) if given.is_dir() else [given])
     ]
-    print(f"{'spec':24} known found floor  sketches solved seconds nominal  floors")
+    print(f"{'spec':24} known found bound  sketches solved seconds nominal  bounds")
     optimal = sum(measure(path, options.work) for path in paths)
     print(f"{optimal} of {len(paths)} shown optimal")
 

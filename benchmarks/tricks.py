@@ -17,8 +17,8 @@ from mcsynth.budget import Budget
 from mcsynth.errors import InputError
 from mcsynth.machine import Cost, Program, find_isa
 from mcsynth.proof import Proved, check
+from mcsynth.search.enumerate import PRUNERS, Enumerator
 from mcsynth.search.examples import examples
-from mcsynth.search.exhaustive import PRUNERS, Exhaustive
 from mcsynth.search.task import GoodEnough, Task
 from mcsynth.spec import Goal, Spec, lift, read_spec
 from mcsynth.term import Samples, Term, leaves, rebuild, subterms
@@ -49,7 +49,7 @@ def solve(spec: Spec, length: int, seconds: float, pruners=PRUNERS) -> tuple[Tas
     """Search until a program of `length` is proved; the task, and the processor time taken."""
     start = time.process_time()
     task = Task(spec, ISA.forms_with(()), Cost(ISA), examples(spec, Budget()), good_enough=length)
-    search = Exhaustive(task, pruners)
+    search = Enumerator(task, pruners)
     with suppress(GoodEnough):
         while not search.done and time.process_time() - start < seconds:
             search.run(Budget(0.05))

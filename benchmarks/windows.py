@@ -15,9 +15,9 @@ from mcsynth.corpus.harvest import Harvest, HarvestedWindow
 from mcsynth.corpus.packages import fetch_programs
 from mcsynth.machine import DEFAULT_ISA, Code, find_isa
 from mcsynth.machine.emulate import emulate
-from mcsynth.proof import probing_states
 from mcsynth.spec import write_spec
 from mcsynth.term import Samples
+from mcsynth.term.states import probing_states
 
 STATES = 16
 

@@ -11,7 +11,7 @@ from mcsynth.budget import Budget
 from mcsynth.cli.remarks import remarks
 from mcsynth.deadline import cut_off
 from mcsynth.machine import emulate, find_isa
-from mcsynth.search.complete import shapes
+from mcsynth.search.bounds import shapes
 from mcsynth.term import Valuation
 
 
@@ -75,8 +75,8 @@ def test_shapes_are_right_after_a_cut():
     def dataflow(machine):
         return [(shape.read, shape.written) for shape in machine.shapes(form)]
 
-    cut = left_at_each_line(shapes, partial(shapes.Machine, isa), dataflow)
-    assert {tuple(dataflow(each)) for each in cut} == {tuple(dataflow(shapes.Machine(isa)))}
+    cut = left_at_each_line(shapes, partial(shapes.ShapeCatalog, isa), dataflow)
+    assert {tuple(dataflow(each)) for each in cut} == {tuple(dataflow(shapes.ShapeCatalog(isa)))}
 
 
 def test_the_emulator_runs_the_right_code_after_a_cut():

@@ -65,6 +65,13 @@ class Cost:
         price = self(program), len(program), self.size(program)
         return price if self.name == "speed" else (*price, cast(float, _Cycles(self, program)))
 
+    def rank(self, program: Program) -> Price:
+        """The price to sort by, which is infinite for a program that has no encoding."""
+        try:
+            return self.price(program)
+        except InputError:
+            return (math.inf,)
+
     def weight(self, instruction: Instruction) -> float:
         """About what one instruction adds to the price, with the ties as small change."""
         if self.function:
@@ -84,11 +91,8 @@ class Cost:
 
 @lru_cache(maxsize=1 << 16)
 def _weight(cost: Cost, instruction: Instruction) -> float:
-    try:
-        primary, length, size, *_ = cost.price((instruction,))
-    except InputError:
-        return math.inf
-    return primary + length / 64 + size / 1024
+    price = cost.rank((instruction,))
+    return price[0] + price[1] / 64 + price[2] / 1024 if price[0] < math.inf else math.inf
 
 
 def _like(operand: Operand) -> Operand:

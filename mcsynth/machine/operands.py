@@ -1,4 +1,4 @@
-"""Changing an instruction's operands, and what its form does whatever they are."""
+"""Changing an instruction's operands."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from ..errors import InputError
-from ..term import Term, leaves, var
-from .cpu import BlockCpu, Cpu
+from ..term import Term
 from .instruction import (
     Address,
     Form,
@@ -38,7 +37,7 @@ def is_encodable(isa: Isa, program: Program) -> bool:
 
 
 def registers_of(instruction: Instruction) -> Iterator[Location]:
-    """Those that its operands name."""
+    """The registers that an instruction's operands name."""
     for operand in instruction.operands:
         if isinstance(operand, Address):
             yield from filter(None, (operand.base, operand.index))
@@ -51,7 +50,7 @@ def mapped(
     register: Callable[[Location], Location],
     immediate: Callable[[Term], Term] = lambda term: term,
 ) -> Instruction:
-    """The same form, which need not take the new operands."""
+    """The instruction with its registers and immediates converted; its form may not take them."""
 
     def convert(operand: Operand) -> Operand:
         if isinstance(operand, Location):
@@ -84,30 +83,3 @@ def same_part(part: Location, whole: Location, isa: Isa) -> Location:
 def stand_in(number: int, width: int) -> Location:
     """A register that is no particular one."""
     return Location(f"${number}", width)
-
-
-def blank_run(isa: Isa, form: Form) -> Cpu:
-    """The effect of a form on stand-ins for all operands that have a choice."""
-
-    def operand(number: int, kind: Kind) -> Operand:
-        if isinstance(kind, ImmediateKind):
-            return var(f"#{number}", kind.width)
-        if isinstance(kind, MemoryKind):
-            width = kind.displacement.width
-            return Address(kind.width, var("#", width), stand_in(number, width))
-        first = kind.choices[0]
-        if len(kind.choices) == 1:
-            return first
-        return same_part(first, stand_in(number, first.whole.width), isa)
-
-    operands = tuple(operand(*numbered) for numbered in enumerate(form.kinds))
-    return BlockCpu(isa).run([Instruction(form, operands)])
-
-
-@cache
-def implicit_registers(isa: Isa, form: Form) -> frozenset[Location]:
-    """Those that a form reads or writes whatever its operands are."""
-    cpu = blank_run(isa, form)
-    effects = [*cpu.written.values(), cpu.memory, cpu.faults, *(a.address for a in cpu.accesses)]
-    read = set(leaves(effects))
-    return frozenset(at for at in isa.registers if at in cpu.written or at.initial in read)

@@ -2,5 +2,4 @@
 
 from .checker import check
 from .prover import prove
-from .states import probing_states
 from .verdict import Proved, Refuted, Undecided, Verdict

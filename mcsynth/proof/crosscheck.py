@@ -8,7 +8,7 @@ from ..machine import Code, Cpu, Isa, Location
 from ..machine.isa import ORIGIN
 from ..term import Samples, Term, Valuation, subterms, symbol
 from ..term.operators import UNDEFINED
-from .states import probing_states
+from ..term.states import probing_states
 
 
 def disagreement(code: Code, address: int, cpu: Cpu, locations: Collection[Location]) -> str | None:

@@ -9,8 +9,8 @@ from ..budget import Budget
 from ..term import Samples, Term, Valuation, all_of, eq, leaves, memory, substitute, subterms, var
 from ..term.operators import CONST, LOAD, STORE
 from ..term.solver import Unknown, Unsatisfiable
+from ..term.states import probing_states
 from .portfolio import NONLINEAR, Outcome, decide
-from .states import probing_states
 from .wires import only_shifts
 
 LEAST_EFFORT = 0.0125

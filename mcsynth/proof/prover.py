@@ -20,11 +20,12 @@ from ..term import (
 )
 from ..term.operators import AND, CONST, EQ, NOT, OR, UDIV, UREM, VAR
 from ..term.solver import Unknown, Unsatisfiable
+from ..term.states import probing_states
 from .congruence import has_open_remainder, without_divisions
 from .cuts import GROWTH, LEAST_EFFORT, Cuts
 from .normal import Normaliser
 from .portfolio import Outcome, decide
-from .states import probing_states, relevant_part
+from .states import relevant_part
 from .sweep import SatSweeper
 from .verdict import Proved, Refuted, Undecided, Verdict
 

@@ -1,43 +1,9 @@
-"""Initial states on which wrong code tends to show itself."""
+"""Counterexamples as they are shown to the user."""
 
 from collections.abc import Sequence
-from random import Random
 
-from ..term import Samples, Term, Valuation, subterms, to_signed
-from ..term.operators import CONST, LOAD, STORE
-
-
-def probing_states(roots: Sequence[Term], count: int, seed: int = 0) -> list[Valuation]:
-    """States of four sorts in turn: noise, edge values, values close together, and a mixture.
-
-    Values that are close together make pointers overlap and comparisons tie.
-    """
-    terms = subterms(roots)
-    inputs = [term for term in terms if term.name and term.width]
-    constants = [to_signed(term.value, term.width) for term in terms if term.op is CONST] or [0]
-    random = Random(seed)
-
-    def noise(width: int, _: int) -> int:
-        return random.getrandbits(width)
-
-    def edge(width: int, _: int) -> int:
-        power = 1 << random.randrange(width)
-        base = random.choice((0, 0, 1 << width - 1, power, -power, random.choice(constants)))
-        return base + random.choice((0, 0, 0, 1, -1, -1))
-
-    def close(_: int, centre: int) -> int:
-        return centre + random.choice((0, 0, random.randint(-4, 4), random.choice(constants)))
-
-    def short(width: int, _: int) -> int:
-        return random.getrandbits(random.randint(1, width)) * random.choice((1, 1, -1))
-
-    sorts = [(noise,), (edge,), (close,), (noise, edge, close, short)]
-    states = []
-    for index in range(count):
-        centre, draws = random.getrandbits(64), sorts[index % len(sorts)]
-        values = {leaf: random.choice(draws)(leaf.width, centre) & leaf.ones for leaf in inputs}
-        states.append(Valuation(values, seed=seed * count + index))
-    return states
+from ..term import Samples, Term, Valuation, subterms
+from ..term.operators import LOAD, STORE
 
 
 def relevant_part(state: Valuation, roots: Sequence[Term]) -> Valuation:

@@ -1,4 +1,4 @@
-"""Instructions that play a part in size tricks, found by running the forms' meanings."""
+"""Instructions that play a part in size tricks, found from the forms' effects."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ from ..machine import (
     Address,
     Cpu,
     Form,
+    ImmediateKind,
     Instruction,
     Isa,
     Location,
     Operand,
+    RegisterKind,
 )
-from ..machine.operands import blank_run, fitting
-from ..term import Term, const, offset, resize
+from ..machine.effects import Idiom, effects
+from ..machine.operands import fitting
+from ..term import Term, const, resize
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,22 +98,25 @@ class Idioms:
     @cached_property
     def _setters(self) -> dict[bool, list[Form]]:
         """Forms that may make a constant: of one register taken twice, or of an immediate."""
+
+        def sets(form: Form, idiom: Idiom) -> bool:
+            return any(value.is_const for _, value in effects(self.isa, form, idiom).outputs)
+
         found: dict[bool, list[Form]] = {False: [], True: []}
-        register = self.isa.registers[0]
-        for part in (register, *self.isa.parts_of(register)):
-            for source in () if part.low else (part, const(0, part.width), const(-1, part.width)):
-                for each in fitting(self.forms, (part, source)):
-                    if Cpu(self.isa).run([each]).peek(part).is_const:
-                        found[source is part].append(each.form)
-        return {twice: list(dict.fromkeys(forms)) for twice, forms in found.items()}
+        for form in self.forms:
+            match form.kinds:
+                case RegisterKind(), RegisterKind() if sets(form, "twice"):
+                    found[True].append(form)
+                case RegisterKind(), ImmediateKind() if sets(form, 0) or sets(form, -1):
+                    found[False].append(form)
+        return found
 
     @cached_property
     def _stack_forms(self) -> dict[bool, list[Form]]:
         """Forms that move their one operand to the stack, and from it."""
         found: dict[bool, list[Form]] = {False: [], True: []}
-        pointer = self.isa.stack_pointer
         for form in (f for f in self.forms if [k.width for k in f.kinds] == [self.isa.word]):
-            if step := offset(blank_run(self.isa, form).peek(pointer), pointer.initial):
+            if step := effects(self.isa, form).stack_step:
                 found[step < 0].append(form)
         return found
 

@@ -13,7 +13,7 @@ from ..machine import Code, Isa, Relocation
 from ..program.certificate import stands_for
 from ..program.windows import Window
 from ..proof import Proved
-from ..search.exhaustive import kernel_for
+from ..search.enumerate import kernel_for
 from ..term import linear_form, symbol
 from .draft import Change
 from .findings import Place

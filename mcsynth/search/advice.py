@@ -15,8 +15,7 @@ from ..term import TRUE
 from .examples import examples
 from .guided import QUICK, guided
 from .planner import planned
-from .portfolio import explicit_spec, is_short
-from .restate import hints
+from .strategies import explicit_spec, is_short
 from .task import GoodEnough, Task
 from .witness import witness
 
@@ -77,7 +76,7 @@ def _solvable(spec: Spec, like: Task, budget: Budget) -> bool:
     if explicit := explicit_spec(task):
         share = budget.share(budget.work / 8)
         passes = QUICK[:3] if is_short(explicit) else ()
-        follow = guided(task, share, explicit, lambda: hints(explicit), passes)
+        follow = guided(task, share, explicit, passes=passes)
         with suppress(GoodEnough):
             for _ in chain(follow, planned(task, budget, explicit)):
                 pass

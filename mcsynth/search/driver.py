@@ -25,10 +25,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         return _several(spec, settings, start)
     isa, timeout = spec.isa, settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
-    cost = Cost.of(isa, settings.cost, settings.cpu)
-    task = Task(spec, isa.forms_with(settings.features), cost, [])
-    task.max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
-    task.good_enough = -math.inf if settings.max_cost is None else settings.max_cost
+    task = Task.of(spec, settings)
     portfolio = Portfolio(task, budget, settings)
     may_jump = bool(isa.branching) and (settings.branches or has_jumps(start or ()))
     stopped: Stop = "timeout"
@@ -47,17 +44,17 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     except KeyboardInterrupt:
         stopped = "interrupted"
     # The lower bounds speak of straight-line code, and it takes two instructions to branch.
-    floor = min(portfolio.floor, cost.least(2)) if may_jump else portfolio.floor
+    lower_bound = min(task.lower_bound, task.cost.least(2)) if may_jump else task.lower_bound
     if task.counts[UNLINKABLE]:  # such a program may have stood for an equal one that links
-        floor = min(floor, cost.least(1))
-    stopped = "exhausted" if stopped == "optimal" and task.bound > floor else stopped
+        lower_bound = min(lower_bound, task.cost.least(1))
+    stopped = "exhausted" if stopped == "optimal" and task.bound > lower_bound else stopped
     outcome = Outcome("undecided", searched=portfolio.searched, stopped=stopped)
     outcome = replace(outcome, counts=dict(task.counts))
     if task.best and (settings.max_cost is None or stopped == "max-cost"):
-        optimal = task.bound <= floor
+        optimal = task.bound <= lower_bound
         return replace(outcome, status="ok", answers=(task.best,), optimal=optimal)
     limit = math.inf if settings.max_cost is None else math.nextafter(settings.max_cost, math.inf)
-    status = "none" if floor >= limit else "undecided"
+    status = "none" if lower_bound >= limit else "undecided"
     if task.best:
         claim = "no program costs" if status == "none" else "found no program that costs"
         message = f"{claim} at most {settings.max_cost:g}; the cheapest found costs {task.bound:g}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
 
 from ..budget import Budget
 from ..spec import Spec
@@ -29,6 +28,7 @@ from ..term.operators import (
     XOR,
 )
 from ..term.solver import satisfy
+from ..term.states import Flavour, StateDrawer, constants_of
 
 _PLAIN = 6  # uniformly random states come first: they tell most values apart
 _MOST_AIMED = 30
@@ -43,7 +43,7 @@ def examples(spec: Spec, budget: Budget) -> list[Valuation]:
     terms = subterms([*roots, spec.memory, spec.pre, spec.relation])
     is_huge = sum(term.op is STORE for term in terms) > _MOST_STORES
     count = _PLAIN + 18 * (not is_huge)
-    samples = _Drawn([Valuation(seed=seed) for seed in range(count)], terms, rng)
+    samples = _Drawn(count, terms)
     for term in terms:
         samples[term]
     states = list(samples.states)
@@ -51,52 +51,34 @@ def examples(spec: Spec, budget: Budget) -> list[Valuation]:
     comparisons.sort(key=lambda term: len(set(samples[term].tolist())))
     edges = [(term, step) for step in (0, -1, 1) for term in comparisons]
     for comparison, step in edges[: _MOST_AIMED * (not is_huge)]:
-        aim = _Aim(samples, rng.randrange(count), rng)
-        aim.sides(comparison, step)
-        states.append(aim.state)
+        # A tie may be the only test of its case, so no other values may coincide in it.
+        steering = _Steering(samples, rng.randrange(count if step else _PLAIN), rng)
+        steering.sides(comparison, step)
+        states.append(steering.state)
     return states if spec.pre.is_const else _satisfying(spec.pre, states, rng, budget)
 
 
 class _Drawn(Samples):
-    """Gives the later states edge values for their inputs, as each input is first read."""
+    """Gives the later states mixed values for their variables and loads, as each is first read."""
 
-    def __init__(self, states: Sequence[Valuation], terms: list[Term], rng: random.Random) -> None:
-        super().__init__(states)
-        self._rng = rng
-        self._constants = [term.value for term in terms if term.is_const] or [0]
-        self._last = [0] * len(states)
+    def __init__(self, count: int, terms: list[Term]) -> None:
+        super().__init__([Valuation(seed=seed) for seed in range(count)])
+        inputs = [term for term in terms if term.op is LOAD or (term.name and term.width > 1)]
+        drawer, widths = StateDrawer(constants_of(terms)), [term.width for term in inputs]
+        rows = [drawer.values(widths, Flavour.MIXED) for _ in range(_PLAIN, count)]
+        self._columns = dict(zip(inputs, zip(*rows, strict=True), strict=False))
 
     def _compute(self, term: Term, args: list[Vector]) -> Vector:
-        if term.op is LOAD or (term.name and term.width > 1):
-            for index in range(_PLAIN, len(self)):
-                state, value = self.states[index], self._draw(index, term.width)
-                if term.name:
-                    state.values[term] = value
-                else:
-                    state.memory = _bytes(term, int(args[1][index]), value) | state.memory
+        for index, value in enumerate(self._columns.get(term, ()), _PLAIN):
+            state = self.states[index]
+            if term.name:
+                state.values[term] = value
+            else:
+                state.memory = _bytes(term, int(args[1][index]), value) | state.memory
         return super()._compute(term, args)
 
-    def _draw(self, index: int, width: int) -> int:
-        rng = self._rng
-        bits, near = rng.getrandbits(width), rng.getrandbits(2) - 1
-        shift = bits % width
-        kinds = (
-            near,
-            (1 << width - 1) + near,
-            self._constants[bits % len(self._constants)] + near,
-            self._last[index] + near,
-            1 << shift,
-            bits >> shift,
-            bits << shift,
-            ~(bits >> shift),
-            shift,
-            bits,
-        )
-        self._last[index] = value = rng.choice(kinds) & ((1 << width) - 1)
-        return value
 
-
-class _Aim:
+class _Steering:
     """A copy of one state, changed in the hope that some term takes a chosen value."""
 
     def __init__(self, samples: Samples, index: int, rng: random.Random) -> None:
@@ -179,9 +161,9 @@ def _satisfying(
         if not failing or not repairs_left:
             break
         for index in failing:
-            aim = _Aim(samples, index, rng)
-            aim.force(pre, 1)
-            states[index] = aim.state
+            steering = _Steering(samples, index, rng)
+            steering.force(pre, 1)
+            states[index] = steering.state
     states = [state for index, state in enumerate(states) if index not in failing]
     return states + _solved(pre, _PLAIN - len(states), rng, budget)
 

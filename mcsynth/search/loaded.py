@@ -1,4 +1,4 @@
-"""Exhaustive search for code that reads memory, such as a function's arguments on the stack.
+"""Enumeration for code that reads memory, such as a function's arguments on the stack.
 
 It searches as if what is read were in registers already. The guided search then folds the loads
 back into the instructions that use them.
@@ -14,14 +14,13 @@ from ..machine import Location
 from ..spec import Goal, Spec
 from ..term import TRUE, Term, leaves, resize, substitute, subterms
 from ..term.operators import LOAD
-from .examples import examples
-from .exhaustive import Exhaustive
+from .enumerate import Enumerator
 from .guided import QUICK, guided
 from .planner.allocate import Part
 from .planner.parts import PartSolver
 from .task import Task, computed_by
 
-_TURN, _FOLDING = 0.02, 0.2  # nominal seconds
+_FOLDING = 0.2  # nominal seconds
 
 
 def enumerate_loaded(task: Task, budget: Budget, jobs: int) -> Iterator[None]:
@@ -30,13 +29,12 @@ def enumerate_loaded(task: Task, budget: Budget, jobs: int) -> Iterator[None]:
     if not homes:
         return
     spec = _on_registers(task.spec, homes)
-    inner = Task(spec, task.forms, task.cost, examples(spec, budget), counts=task.counts)
-    if not Exhaustive.applies(inner):
+    inner = task.subtask(spec, budget)
+    if not Enumerator.applies(inner):
         return
-    search, seen = Exhaustive(inner, jobs=jobs), None
+    seen = None
     loaded = {home.initial: resize(read, home.width) for read, home in homes.items()}
-    while not search.done:
-        search.run(budget.share(_TURN))
+    for _ in Enumerator(inner, jobs=jobs).steps(budget):
         yield
         if inner.best and inner.best is not seen:
             seen = inner.best

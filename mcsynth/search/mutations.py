@@ -21,8 +21,8 @@ from ..machine import (
     RegisterKind,
 )
 from ..machine.dataflow import dataflow
+from ..machine.effects import effects
 from ..term import Samples, Term, Valuation, const
-from .exhaustive.shapes import anatomy
 
 _LARGEST_CONSTANT = 100
 
@@ -87,13 +87,8 @@ def _inverses(isa: Isa, forms: tuple[Form, ...]) -> list[tuple[list[Form], list[
 
     alike: dict[tuple[type, ...], list[Instruction]] = {}
     for form in forms:
-        there = Operands(target, source, 3).fill(form)
-        if (
-            there
-            and (facts := anatomy(isa, form))
-            and not facts.implicit
-            and target in changed(there)
-        ):
+        there, does = Operands(target, source, 3).fill(form), effects(isa, form)
+        if there and does.is_arithmetic and not does.implicit and target in changed(there):
             alike.setdefault(tuple(map(type, form.kinds)), []).append(there)
     found = []
     for group in alike.values():
@@ -107,7 +102,7 @@ def _inverses(isa: Isa, forms: tuple[Form, ...]) -> list[tuple[list[Form], list[
     return found
 
 
-def stand_ins(
+def substitutes(
     isa: Isa, forms: Sequence[Form], needed: set[Term], kept: set[Term], operands: Operands
 ) -> Iterator[Instruction]:
     """Instructions that write all that is `needed` and none of what is to be `kept`."""

@@ -10,7 +10,7 @@ from .task import Task
 
 
 def practice_task(isa: Isa) -> Task:
-    """Out of reach of short programs, though no count of operands shows that."""
+    """A task that no short program solves, though no count of operands shows that."""
     result, spare = [r for r in isa.registers if r is not isa.stack_pointer][:2]
     spec, value = lift(isa, ()).with_scratch([spare, *isa.status_flags]), result.initial
     for shift in (3, 5, 7):

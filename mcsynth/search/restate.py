@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..machine import Isa
@@ -50,6 +50,15 @@ from ..term.operators import (
 from ..term.words import Words, multiply_high
 
 _MOST_HINTED_TERMS = 150
+
+
+def dependents(terms: Iterable[Term], sources: Iterable[Term]) -> set[Term]:
+    """The `sources`, and those of `terms`, which lists arguments first, that depend on one."""
+    found = set(sources)
+    for term in terms:
+        if not found.isdisjoint(term.args):
+            found.add(term)
+    return found
 
 
 def results(spec: Spec) -> list[Term]:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..machine import Program
-from .task import Answer
+from ..machine import Code, Price, Program
 
 Stop = Literal["optimal", "max-cost", "exhausted", "work", "timeout", "interrupted"]
 
@@ -26,6 +25,15 @@ class Settings:
     # Without a time-out: nominal seconds of work past the first answer, and without one.
     work_after_answer: float = 1.5
     work_without_answer: float = 60.0
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A program that the checker has proved, with the bytes that it saw."""
+
+    program: Program
+    code: Code
+    price: Price
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..budget import Budget
-from ..errors import InputError
-from ..machine import Code, Cost, Cpu, Form, Price, Program
+from ..machine import Cost, Cpu, Form, Price, Program
 from ..machine.liveness import is_dead, live_before
 from ..machine.references import links_like
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
 from ..term import Term, Valuation
+from .examples import examples
+from .settings import Answer, Settings
+
+__all__ = ["UNLINKABLE", "Answer", "GoodEnough", "Task", "computed_by", "without_dead_code"]
 
 UNLINKABLE = "unlinkable"  # counts programs that are passed over for their relocations
 
@@ -23,15 +26,6 @@ _FIRST_TRY = 0.3
 _PER_INSTRUCTION = 0.01
 _MOST_TRIES = 10  # the last may take a day, so only a proof that work cannot help gets that far
 _LONG = 40  # instructions
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A program that the checker has proved, with the bytes that it saw."""
-
-    program: Program
-    code: Code
-    price: Price
 
 
 class _Attempt(NamedTuple):
@@ -45,7 +39,7 @@ class GoodEnough(Exception):
 
 @dataclass
 class Task:
-    """Shared by all strategies. Each proposes programs through `offer`, the only exit."""
+    """The state that all strategies share. They propose programs only through `offer`."""
 
     spec: Spec
     forms: tuple[Form, ...]
@@ -54,9 +48,19 @@ class Task:
     max_bytes: float = math.inf
     good_enough: float = -math.inf
     best: Answer | None = None
+    lower_bound: float = field(default=-math.inf, init=False)  # proved: no program costs less
     counts: Counter[str] = field(default_factory=Counter)
     undecided: dict[Program, _Attempt] = field(default_factory=dict)
     _proof: Proved | None = field(default=None, init=False)  # of `best`
+
+    @staticmethod
+    def of(spec: Spec, settings: Settings) -> Task:
+        """The task that the settings describe, still without tests."""
+        isa = spec.isa
+        cost = Cost.of(isa, settings.cost, settings.cpu)
+        max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
+        good_enough = -math.inf if settings.max_cost is None else settings.max_cost
+        return Task(spec, isa.forms_with(settings.features), cost, [], max_bytes, good_enough)
 
     @property
     def bound(self) -> float:
@@ -69,17 +73,17 @@ class Task:
         return bool(self.best and len(self.best.program) > _LONG)
 
     def price(self, program: Program) -> Price:
-        """Infinite for a program that has no encoding, does not fit or might not link."""
+        """A program's price; infinite if it has no encoding, does not fit or might not link."""
         known = self.spec.references
         if known and not links_like(self.spec.isa, program, known):
             self.counts[UNLINKABLE] += 1
             return (math.inf,)
-        try:
-            if self.max_bytes == math.inf or self.cost.size(program) <= self.max_bytes:
-                return self.cost.price(program)
-        except InputError:
-            pass
-        return (math.inf,)
+        price = self.cost.rank(program)
+        return price if price[0] < math.inf and price[2] <= self.max_bytes else (math.inf,)
+
+    def subtask(self, spec: Spec, budget: Budget) -> Task:
+        """A task for another spec, with the same forms and cost, whose work is counted here."""
+        return Task(spec, self.forms, self.cost, examples(spec, budget), counts=self.counts)
 
     def offer(self, program: Program, budget: Budget) -> Verdict | None:
         """Check a program and keep it if proved; `None` if it would be no improvement."""
@@ -126,7 +130,7 @@ class Task:
 
 
 def without_dead_code(spec: Spec, program: Program) -> Program:
-    """For a program with no jumps."""
+    """Drop the instructions whose results are never used, from a program with no jumps."""
     live, kept = spec.live_bits, []
     for instruction in reversed(program):
         if spec.events or not is_dead(spec.isa, instruction, live):

@@ -11,7 +11,6 @@ import math
 from bisect import insort
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import combinations
 from random import Random
 
@@ -29,14 +28,13 @@ from ..spec.region import Region
 from ..term import Term, const
 from .examples import examples
 from .guided import QUICK, guided
-from .mutations import Operands, detour, random_number, stand_ins, written_by
-from .restate import hints
+from .mutations import Operands, detour, random_number, substitutes, written_by
 from .settings import Outcome, Settings
 from .task import Answer, Task
 
 _WORK_FOR_EACH, _LEAST_WORK = 0.4, 3.0  # nominal seconds, without a time-out
 _PER_ATTEMPT, _PER_SWAP, _WINDOW_WORK, _PROOF_WORK = 3e-3, 5e-3, 0.04, 1.0
-_LONGEST_WINDOW, _MOST_STAND_INS = 3, 8
+_LONGEST_WINDOW, _MOST_SUBSTITUTES = 3, 8
 _SHORT = 8  # instructions; in a longer program, idle pairs are sought only near a change
 _SPARE = 1.2  # find this many times as many as are wanted, and keep the cheapest
 _PATIENCE = 200  # attempts in a row that find no new set of forms
@@ -77,9 +75,7 @@ def with_variety(outcome: Outcome, spec: Spec, settings: Settings, budget: Budge
 class _Variety:
     def __init__(self, spec: Spec, settings: Settings, first: Answer) -> None:
         self._isa, self._random, self._first = spec.isa, Random(0), first.program
-        cost = Cost.of(spec.isa, settings.cost, settings.cpu)
-        self._task = Task(spec, spec.isa.forms_with(settings.features), cost, [])
-        self._task.max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
+        self._task = Task.of(spec, settings)
         self._max_cost = math.inf if settings.max_cost is None else settings.max_cost
         self._count = settings.count
         self._seen: set[Hashable] = set()
@@ -90,7 +86,7 @@ class _Variety:
 
     @property
     def answers(self) -> tuple[Answer, ...]:
-        """Cheapest first. If need be, some differ only in order or operands, or are padded."""
+        """The programs, cheapest first. If too few differ in their forms, others fill the list."""
         return tuple(sorted((self._unpadded() + self.padded)[: self._count], key=_price))
 
     def _unpadded(self) -> list[Answer]:
@@ -149,13 +145,15 @@ class _Variety:
             matters = {at.initial for at, mask in live.items() if mask}
             needed = matters & written_by(self._isa, window[-1])
             operands = self._operands(window[-1:])
-            found = list(stand_ins(self._isa, self._task.forms, needed, matters - needed, operands))
+            found = list(
+                substitutes(self._isa, self._task.forms, needed, matters - needed, operands)
+            )
             budget.spend(_PER_SWAP)
-            for instruction in self._random.sample(found, min(len(found), _MOST_STAND_INS)):
+            for instruction in self._random.sample(found, min(len(found), _MOST_SUBSTITUTES)):
                 yield (*window[:-1], instruction)
 
     def _operands(self, window: Program) -> Operands:
-        """Mostly those that the window itself uses."""
+        """Random operands, mostly from among those that the window itself uses."""
         isa, random = self._isa, self._random
         flows = [dataflow(isa, instruction) for instruction in window]
         terms = {term for flow in flows for term in flow.inputs + flow.outputs}
@@ -190,7 +188,7 @@ class _Variety:
         except InputError:
             return []
         collector = _Collector(spec, forms, Cost(self._isa), examples(spec, budget))
-        for _ in guided(collector, budget.share(_WINDOW_WORK), spec, partial(hints, spec), QUICK):
+        for _ in guided(collector, budget.share(_WINDOW_WORK), passes=QUICK):
             if collector.proposed:
                 break
         return list(collector.proposed)

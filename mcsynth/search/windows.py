@@ -15,8 +15,8 @@ from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict
 from ..spec.region import Region
 from ..term import Samples, Valuation
+from .enumerate import Enumerator
 from .examples import examples
-from .exhaustive import Exhaustive
 from .guided import QUICK, Pass, guided
 from .task import Answer, Task, without_dead_code
 
@@ -61,8 +61,8 @@ class Sweep(NamedTuple):
         if self.passes:
             for _ in guided(task, budget.share(self.work), passes=self.passes):
                 pass
-        elif Exhaustive.applies(task):
-            Exhaustive(task).run(budget.share(self.work))
+        elif Enumerator.applies(task):
+            Enumerator(task).run(budget.share(self.work))
         return None if task.best is old else task.best.program
 
 

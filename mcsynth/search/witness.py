@@ -25,6 +25,7 @@ from ..term import (
     subterms,
 )
 from ..term.operators import COMPARISONS, CONCAT, EXTRACT, LOAD, XOR
+from .restate import dependents
 
 _MOST_CHOICES = 400
 
@@ -70,10 +71,7 @@ def witness(spec: Spec, tests: Sequence[Valuation]) -> Spec | None:
 
 def _choices(relation: Term, resting: dict[Term, Term]) -> Iterator[dict[Term, Term]]:
     """The likeliest first: each unknown solved from a comparison, then plain guesses."""
-    open_terms = set(resting)
-    for term in subterms([relation]):
-        if not open_terms.isdisjoint(term.args):
-            open_terms.add(term)
+    open_terms = dependents(subterms([relation]), resting)
     guesses: dict[Term, dict[Term, None]] = {unknown: {} for unknown in resting}
     comparisons = [term for term in subterms([relation]) if term.op in COMPARISONS]
     for step, comparison, unknown in product((0, 1, -1), comparisons, resting):

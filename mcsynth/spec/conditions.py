@@ -1,10 +1,9 @@
 """Quick questions about conditions on the initial state."""
 
-from random import Random
-
 from ..budget import Budget
 from ..term import TRUE, Samples, Term, Valuation, subterms
 from ..term.operators import AND, EQ
+from ..term.states import probing_states
 
 _STATES = 48
 _MOST_SAMPLED_WORDS = 4_000_000  # huge conditions get fewer states
@@ -41,21 +40,15 @@ def is_plainly_true(condition: Term) -> bool:
 
 
 def _likely_states(condition: Term) -> list[Valuation]:
-    """Noise mixed with small numbers, the condition's constants, and what it equates."""
+    """Probing states, half of them with the values that the condition equates its variables to."""
     terms = subterms([condition])
-    inputs = [term for term in terms if term.name and term.width]
-    constants = [0, 1, *(term.value for term in terms if term.is_const)]
     equated = {
         term.args[0]: term.args[1].value
         for term in terms
         if term.op is EQ and term.args[0].name and term.args[1].is_const
     }
-    random = Random(0)
-    states = []
     words = sum(term.width // 64 + 1 for term in terms)
-    for seed in range(min(_STATES, 1 + _MOST_SAMPLED_WORDS // words)):
-        common = random.choice(constants)
-        choices = (0, random.getrandbits(4), common, common, common - 1, random.getrandbits(64))
-        values = {leaf: random.choice(choices) & leaf.ones for leaf in inputs if seed % 4}
-        states.append(Valuation(values | equated if seed % 2 else values, seed=seed))
+    states = probing_states([condition], min(_STATES, 1 + _MOST_SAMPLED_WORDS // words))
+    for state in states[::3] + states[1::6]:
+        state.values |= equated
     return states

@@ -7,7 +7,8 @@ from proof.programs import assemble, specify
 
 from mcsynth.budget import Budget
 from mcsynth.machine.emulate import emulate
-from mcsynth.proof import Proved, Refuted, check, probing_states
+from mcsynth.proof import Proved, Refuted, check
+from mcsynth.term.states import probing_states
 
 POOL = [
     *(f"{name} {a}, {b}" for name in ("mov", "add", "sub", "xor", "and") for a, b in [

@@ -17,7 +17,7 @@ import pytest
 
 import mcsynth.search
 from mcsynth.search import driver
-from mcsynth.search.exhaustive import Exhaustive
+from mcsynth.search.enumerate import Enumerator
 
 
 def pytest_configure(config):
@@ -39,7 +39,7 @@ def tally():
 @pytest.fixture
 def effort(monkeypatch):
     """Keeps searches short. Only a thorough one enumerates, which is slow to start."""
-    settings, applies = mcsynth.search.Settings, Exhaustive.applies
+    settings, applies = mcsynth.search.Settings, Enumerator.applies
     monkeypatch.setattr(driver, "advice", lambda *_: "")
     monkeypatch.setattr(driver, "_PART_WORK", 0.05)
     monkeypatch.setattr(driver, "_PART_WORK_AFTER_ANSWER", 0.005)
@@ -48,7 +48,7 @@ def effort(monkeypatch):
         after, without = (0.2, 0.4) if thorough else (0.015, 0.25)
         work = {"work_after_answer": after, "work_without_answer": without}
         monkeypatch.setattr(mcsynth.search, "Settings", partial(settings, **work))
-        monkeypatch.setattr(Exhaustive, "applies", staticmethod(lambda t: thorough and applies(t)))
+        monkeypatch.setattr(Enumerator, "applies", staticmethod(lambda t: thorough and applies(t)))
 
     return limit
 

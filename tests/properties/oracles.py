@@ -13,7 +13,7 @@ from processor import ARENA, CODE_ADDRESS, Ending
 from mcsynth.machine import Code
 from mcsynth.machine.emulate import emulate
 from mcsynth.machine.jumps import format_program
-from mcsynth.search.complete.demands import observe
+from mcsynth.search.bounds.requirements import observe
 
 SYMBOLS = {"cell": ARENA.start + 202, "table": ARENA.start + 204}
 

@@ -10,7 +10,7 @@ from mcsynth.api.context import spec_of_code
 from mcsynth.errors import InputError
 from mcsynth.machine import Code, Isa, Location, Program
 from mcsynth.machine.jumps import format_program
-from mcsynth.search.complete.demands import observe
+from mcsynth.search.bounds.requirements import observe
 from mcsynth.spec import Spec, lift
 from mcsynth.term import TRUE
 

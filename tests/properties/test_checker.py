@@ -10,7 +10,7 @@ from mcsynth.budget import Budget
 from mcsynth.errors import InputError
 from mcsynth.machine import find_isa, targets
 from mcsynth.proof import Proved, Refuted, Undecided, check
-from mcsynth.search.complete.demands import observe
+from mcsynth.search.bounds.requirements import observe
 from mcsynth.spec import read_spec
 
 pytestmark = pytest.mark.parametrize("name", targets())

@@ -13,7 +13,7 @@ from mcsynth.budget import Budget
 from mcsynth.errors import InputError
 from mcsynth.machine import Cost, find_isa, targets
 from mcsynth.machine.cost import COSTS
-from mcsynth.search.complete import Complete
+from mcsynth.search.bounds import LowerBound
 from mcsynth.search.examples import examples
 from mcsynth.search.task import Task
 from mcsynth.spec import read_spec
@@ -128,7 +128,7 @@ def test_no_floor_lies_above_a_known_program(name, random, tally):
     isa = find_isa(name)
     given = subject(random, isa, random.choice((1, 1, 2, 2, 3, 6)))
     cost = Cost(isa, random.choice(COSTS))
-    complete = Complete(Task(given.spec, isa.forms, cost, examples(given.spec, Budget(1))))
-    for _ in complete.steps(Budget(0.2)):
+    prover = LowerBound(Task(given.spec, isa.forms, cost, examples(given.spec, Budget(1))))
+    for _ in prover.steps(Budget(0.2)):
         pass
-    assert complete.floor <= cost(given.program), (given, cost.name)
+    assert prover.cost <= cost(given.program), (given, cost.name)

@@ -5,10 +5,11 @@ from proof.random_terms import memory_terms, register_terms
 from properties.oracles import accessors, satisfiable
 
 from mcsynth.budget import Budget
-from mcsynth.proof import Proved, Refuted, probing_states, prove
+from mcsynth.proof import Proved, Refuted, prove
 from mcsynth.proof.normal import Normaliser
 from mcsynth.term import TRUE, Samples, eq, leaves, ult
 from mcsynth.term.smtlib import Printer
+from mcsynth.term.states import probing_states
 
 
 def drawn_terms(random):

@@ -27,7 +27,7 @@ KERNEL = Kernel((__name__,), exercise)
 """
 PREAMBLE = """
 import logging, os, sys
-import mcsynth.search.exhaustive
+import mcsynth.search.enumerate
 from mcsynth.budget import Budget
 assert "numba" not in sys.modules
 from toy import *

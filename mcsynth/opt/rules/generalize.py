@@ -10,8 +10,10 @@ from itertools import combinations, compress, islice, product
 from ...budget import Budget
 from ...errors import InputError
 from ...machine import Isa, Location, Program
-from ...machine.operands import implicit_registers, registers_of
-from ...proof import Proved, Refuted, probing_states
+from ...machine.effects import effects
+from ...machine.operands import registers_of
+from ...term.states import probing_states
+from ...proof import Proved, Refuted
 from ...spec import Spec
 from ...term import TRUE, Samples, Valuation, all_of
 from .constants import Expression, conditions, expressions, number
@@ -79,7 +81,7 @@ def _example(spec: Spec, before: Program, after: Program) -> Rule:
 def _interchangeable(isa: Isa, program: Program) -> tuple[Location, ...]:
     """Return the registers that no instruction uses implicitly, so that others would do."""
     named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
-    fixed = {at for each in program for at in implicit_registers(isa, each.form)}
+    fixed = {at for each in program for at in effects(isa, each.form).implicit}
     return tuple(
         at for at in named if at in isa.registers and at not in {*fixed, isa.stack_pointer}
     )

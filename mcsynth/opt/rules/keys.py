@@ -9,7 +9,8 @@ from typing import Any
 
 from ...machine import Address, Form, Instruction, Isa, Location, Operand, Program
 from ...machine.liveness import Live
-from ...machine.operands import implicit_registers, registers_of, same_part
+from ...machine.effects import effects
+from ...machine.operands import registers_of, same_part
 from ...term import Term, const, offset
 
 _NEAR = 8  # accesses this close may overlap or be joined, so their distance is kept
@@ -21,7 +22,7 @@ class Numbering:
 
     def __init__(self, isa: Isa, program: Program, live: Live) -> None:
         self._isa, self._program, self._live = isa, program, live
-        implicit = {at for each in program for at in implicit_registers(isa, each.form)}
+        implicit = {at for each in program for at in effects(isa, each.form).implicit}
         pinned = {isa.stack_pointer, *implicit}
         named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
         spare = [at for at in isa.registers if not (live.get(at) or at in named or at in pinned)]

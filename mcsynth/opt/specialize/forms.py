@@ -5,7 +5,6 @@ from functools import cache
 
 from ...machine import (
     Address,
-    Cpu,
     Form,
     ImmediateKind,
     Instruction,
@@ -14,8 +13,9 @@ from ...machine import (
     Operand,
     RegisterKind,
 )
+from ...machine.effects import effects
 from ...machine.operands import fitting, is_encodable
-from ...term import const, var
+from ...term import const
 
 
 def stack_step(isa: Isa, distance: int) -> Instruction:
@@ -46,17 +46,8 @@ def movers(isa: Isa) -> dict[tuple[type, type, int], Form]:
     found: dict[tuple[type, type, int], Form] = {}
     for form in isa.forms:
         match form.kinds:
-            case (RegisterKind() | MemoryKind()) as place, ImmediateKind(width=width):
-                source: Operand = (value := var("value", width))
-            case RegisterKind() as place, MemoryKind(width=0):
-                source = Address(0, value := var("value", isa.word))
-            case _:
-                continue
-        key = type(place), type(form.kinds[1]), place.width
-        anywhere = Address(place.width, const(0, isa.word))
-        target = place.choices[0] if isinstance(place, RegisterKind) else anywhere
-        if key not in found:
-            cpu = Cpu(isa).run([Instruction(form, (target, source))])
-            if cpu[target] is value and len(cpu.written) + len(cpu.stored_values) == 1:
-                found[key] = form
+            case (place, ImmediateKind() as source) | (place, MemoryKind(width=0) as source):
+                key = type(place), type(source), place.width
+                if key not in found and effects(isa, form).is_move:
+                    found[key] = form
     return found

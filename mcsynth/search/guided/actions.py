@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from ...machine import ImmediateKind, Isa, Location, MemoryKind
-from .cells import Cell, Cells
-from .facts import Facts
+from ...machine.effects import Medium, Port
+from .cells import MemoryCell, MemoryCells
+from .facts import FactTable
 from .linked import takes
-from .modes import Mode, Modes
-from .steps import Step
-from .templates import Medium, Port, Template
+from .modes import AddressMode, AddressModes
+from .steps import ValueStep
+from .templates import Template
 from .values import Values
 from .wanted import Wanted
 
@@ -22,14 +23,14 @@ class Action:
     """`needs` and `gives` are masks of facts; `after` and `before` are as in a cell."""
 
     template: Template
-    step: Step
+    step: ValueStep
     needs: int = 0
     gives: int = 0
     after: int = 0
     before: int = 0
     stores: int = 0
-    cells: tuple[Cell, ...] = ()
-    mode: Mode | None = None
+    cells: tuple[MemoryCell, ...] = ()
+    mode: AddressMode | None = None
     pointer: tuple[Location, int] | None = None  # what an implicit access needs where
     bumps: tuple[tuple[Location, int], ...] = ()
     lands: int = 0  # the facts of the result, in whichever register takes it
@@ -42,10 +43,10 @@ class Action:
 
 class Grounder:
     def __init__(
-        self, isa: Isa, values: Values, cells: Cells, wanted: Wanted, facts: Facts
+        self, isa: Isa, values: Values, cells: MemoryCells, wanted: Wanted, facts: FactTable
     ) -> None:
         self._isa, self._values, self._cells, self._facts = isa, values, cells, facts
-        self.modes = Modes(values, wanted)
+        self.modes = AddressModes(values, wanted)
         self.reads = self._by_content(cells.reads)
         self.writes = self._by_content(cells.writes)
         for cell in cells.reads + cells.writes:
@@ -53,8 +54,8 @@ class Grounder:
                 facts.legal(cell)
         self._merges = self._find_merges(wanted)
 
-    def _by_content(self, cells: list[Cell]) -> dict[int, list[Cell]]:
-        found: dict[int, list[Cell]] = {}
+    def _by_content(self, cells: list[MemoryCell]) -> dict[int, list[MemoryCell]]:
+        found: dict[int, list[MemoryCell]] = {}
         for cell in cells:
             found.setdefault(self._values.of(cell.content), []).append(cell)
         return found
@@ -77,8 +78,8 @@ class Grounder:
                     merges.setdefault(values.part(made, low, width), []).extend(olds)
         return merges
 
-    def ground(self, template: Template, step: Step) -> Iterator[Action]:
-        accesses: list[list[tuple[Port, Cell]]] = []
+    def ground(self, template: Template, step: ValueStep) -> Iterator[Action]:
+        accesses: list[list[tuple[Port, MemoryCell]]] = []
         target = None
         for port, value in zip(template.inputs, step.inputs, strict=True):
             if port.medium is Medium.IMMEDIATE:
@@ -110,7 +111,9 @@ class Grounder:
                     self._add_registers(action)
                     yield action
 
-    def _modes_of(self, template: Template, explicit: list[tuple[Port, int]]) -> list[Mode | None]:
+    def _modes_of(
+        self, template: Template, explicit: list[tuple[Port, int]]
+    ) -> list[AddressMode | None]:
         if not explicit:
             return [None]
         port, address = explicit[0]
@@ -118,7 +121,7 @@ class Grounder:
         assert isinstance(kind, MemoryKind)
         return list(self.modes.of(address, kind))
 
-    def _add_access(self, action: Action, port: Port, cell: Cell) -> bool:
+    def _add_access(self, action: Action, port: Port, cell: MemoryCell) -> bool:
         values, facts, stack = self._values, self._facts, self._isa.stack_pointer
         action.cells += (cell,)
         action.after |= cell.after & ~action.stores
@@ -181,7 +184,7 @@ class Grounder:
         action.gives |= action.lands
 
     def add_flags(self, action: Action) -> None:
-        """Once all conditions and stages are known: what the action's flags give."""
+        """Add the facts that the action's flags give. All conditions must be known by now."""
         facts, step = self._facts, action.step
         action.gives |= facts.shown(step.cleared) & facts.shown(step.filled)
         for care, fact in facts.flag_stages.items():

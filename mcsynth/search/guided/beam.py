@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...budget import Budget
 from ...machine import Instruction, Program
 from .actions import Action
-from .estimate import Estimator, Plan, Relaxed, reach, relax
+from .estimate import Estimator, RelaxedAction, RelaxedPlan, reach, relax
 from .problem import Problem, State
 from .successors import Successors
 
@@ -32,12 +32,12 @@ class Weights(NamedTuple):
     move: float = 1
 
 
-class Node(NamedTuple):
+class BeamNode(NamedTuple):
     rank: tuple[float, ...]
     spent: float
     state: State
     have: int
-    plan: Plan
+    plan: RelaxedPlan
     program: Program
 
 
@@ -49,7 +49,7 @@ class Beam:
         actions = _without_outliers(problem, actions)
         required = problem.cells.required
         self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact)
-        self._plans: dict[tuple[int, int], Plan | None] = {}
+        self._plans: dict[tuple[int, int], RelaxedPlan | None] = {}
         self._index = {register: index for index, register in enumerate(problem.isa.registers)}
         stack = self._index[problem.isa.stack_pointer]
         self._changing = problem.offer(problem.start)[2] & ~(1 << stack)
@@ -69,7 +69,7 @@ class Beam:
         frontier, seen = [start], {start.state: 0.0}
         slack = 2 * self._weights.move
         for _ in range(3 * start.plan.steps + 3 * len(start.plan.demands) + 8):
-            children: dict[State, Node] = {}
+            children: dict[State, BeamNode] = {}
             finished: list[tuple[float, Program]] = []
             for node in frontier:
                 if budget.exhausted:
@@ -105,7 +105,7 @@ class Beam:
             if not (frontier := [node for node in frontier if node.spent < bound]):
                 return
 
-    def _node(self, state: State, spent: float, program: Program) -> Node | None:
+    def _node(self, state: State, spent: float, program: Program) -> BeamNode | None:
         problem = self._problem
         offers, have, wrong = problem.offer(state)
         if (key := (have, wrong)) not in self._plans:
@@ -133,10 +133,10 @@ class Beam:
         left = plan.weight + (moves + self._too_early * early) * self._weights.move
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
-        return Node(rank, spent, state, have, plan, program)
+        return BeamNode(rank, spent, state, have, plan, program)
 
 
-def _without_outliers(problem: Problem, actions: list[Relaxed]) -> list[Relaxed]:
+def _without_outliers(problem: Problem, actions: list[RelaxedAction]) -> list[RelaxedAction]:
     """Plans take the fewest steps, so hide one as slow as a division if there is a way around."""
     typical = sorted(action.weight for action in actions)[len(actions) // 2] if actions else 0
     light = [action for action in actions if action.weight < _OUTLIER * typical]

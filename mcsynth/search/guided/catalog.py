@@ -1,4 +1,4 @@
-"""A target's operations. Most of its forms are never looked at, which keeps start-up short."""
+"""A target's forms, grouped by operation. Most are never probed, which keeps start-up short."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 
 from ...machine import Form, ImmediateKind, Isa, RegisterKind
+from ...machine.effects import Idiom, Medium, writes_status_flags
 from ...term import Term, const, leaves, substitute
-from .templates import Idiom, Medium, Operation, Template, probe
+from .templates import Operation, Template, template_of
 from .wanted import Pool, Slot
-
-_probe = cache(probe)
 
 
 @dataclass
-class Family:
+class OperationGroup:
     """The forms that do one operation; one of each meaning has been probed to learn which."""
 
     isa: Isa
@@ -26,7 +25,7 @@ class Family:
         """Forms that differ only in the condition that they read share a template."""
         merged: dict[Template, Template] = {}
         for form, idiom in self.members:
-            found = _probe(self.isa, form, idiom, True)
+            found = template_of(self.isa, form, idiom)
             if found and found.operation is self.operation:
                 known = merged.setdefault(found, replace(found, forms={}))
                 for condition in found.forms:
@@ -36,7 +35,7 @@ class Family:
     @cached_property
     def first(self) -> Template:
         """One template, without the work of finding all."""
-        found = _probe(self.isa, *self.members[0], True)
+        found = template_of(self.isa, *self.members[0])
         assert found
         return found
 
@@ -61,18 +60,22 @@ class Family:
 
 
 @lru_cache(maxsize=64)
-def catalog(isa: Isa, forms: tuple[Form, ...], widths: frozenset[int], flags: bool) -> list[Family]:
+def catalog(
+    isa: Isa, forms: tuple[Form, ...], widths: frozenset[int], flags: bool
+) -> list[OperationGroup]:
     """For the forms whose first operand has one of `widths`; with `flags`, they may write them."""
     alike: dict[tuple[object, ...], list[Form]] = {}
     for form in forms:
         if not form.kinds or form.kinds[0].width in widths:
             alike.setdefault((form.meaning, *(kind.width for kind in form.kinds)), []).append(form)
-    families: dict[Operation, Family] = {}
+    families: dict[Operation, OperationGroup] = {}
 
     def add(group: list[Form], idiom: Idiom) -> Operation | None:
-        if not group or not (found := _probe(isa, group[0], idiom, flags)):
+        if not group or (not flags and writes_status_flags(isa, group[0], idiom)):
             return None
-        family = families.setdefault(found.operation, Family(isa, found.operation))
+        if not (found := template_of(isa, group[0], idiom)):
+            return None
+        family = families.setdefault(found.operation, OperationGroup(isa, found.operation))
         family.members += [(form, idiom) for form in group]
         return found.operation
 

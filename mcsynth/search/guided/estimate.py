@@ -16,7 +16,7 @@ def bits(mask: int) -> Iterator[int]:
 
 
 @dataclass(eq=False, slots=True)
-class Relaxed:
+class RelaxedAction:
     """Actions that need and give the same. `consumes` lists alternatives, or none if one can."""
 
     needs: int
@@ -30,7 +30,7 @@ class Relaxed:
 
 
 @dataclass(slots=True)
-class Plan:
+class RelaxedPlan:
     """`demands` are facts that some register should offer: a given one, or one we may spoil."""
 
     weight: float
@@ -47,8 +47,8 @@ class Plan:
 
 def relax(
     actions: Iterable[Action], flag_care: int, weigh: Callable[[Action], float]
-) -> list[Relaxed]:
-    merged: dict[tuple[int, int, int, bool], Relaxed] = {}
+) -> list[RelaxedAction]:
+    merged: dict[tuple[int, int, int, bool], RelaxedAction] = {}
     for action in actions:
         clobbers = bool(flag_care & ~(action.step.cleared ^ action.step.filled))
         weight = weigh(action)
@@ -61,11 +61,11 @@ def relax(
                 known.consumes = known.consumes and consumes and known.consumes | consumes
                 known.weight = min(known.weight, weight)
             elif key[1] & ~key[0]:
-                merged[key] = Relaxed(*key, lands, consumes, weight, action)
+                merged[key] = RelaxedAction(*key, lands, consumes, weight, action)
     return list(merged.values())
 
 
-def reach(facts: int, actions: list[Relaxed], goal: int = -1) -> list[int]:
+def reach(facts: int, actions: list[RelaxedAction], goal: int = -1) -> list[int]:
     """What can be had after each number of rounds, until `goal` is."""
     layers = [facts]
     while goal & ~facts:
@@ -82,15 +82,15 @@ def reach(facts: int, actions: list[Relaxed], goal: int = -1) -> list[int]:
     return layers
 
 
-def supporters_of(actions: list[Relaxed], facts: int) -> dict[int, list[Relaxed]]:
-    found: dict[int, list[Relaxed]] = {}
+def supporters_of(actions: list[RelaxedAction], facts: int) -> dict[int, list[RelaxedAction]]:
+    found: dict[int, list[RelaxedAction]] = {}
     for action in actions:
         for fact in bits(action.gives & ~action.needs & facts):
             found.setdefault(fact, []).append(action)
     return found
 
 
-def relevant_facts(start: int, goal: int, actions: list[Relaxed], generous: bool) -> int:
+def relevant_facts(start: int, goal: int, actions: list[RelaxedAction], generous: bool) -> int:
     """The goal, and whatever leads to it without a detour; if `generous`, with one too."""
     layers = reach(start, actions)
     supporters = supporters_of(actions, layers[-1] & ~start | goal)
@@ -108,7 +108,7 @@ def relevant_facts(start: int, goal: int, actions: list[Relaxed], generous: bool
 
 
 class Estimator:
-    def __init__(self, actions: list[Relaxed], facts: int, stores: int, flags: int) -> None:
+    def __init__(self, actions: list[RelaxedAction], facts: int, stores: int, flags: int) -> None:
         """The goal is all of `stores`, the fact `flags`, and the registers given to `plan`."""
         self._actions, self._stores, self._flags = actions, stores, flags
         self._supporters = supporters_of(actions, facts)
@@ -116,10 +116,10 @@ class Estimator:
         self._made = stores
         for action in actions:
             self._made |= action.before
-        self._usable: dict[tuple[int, bool], list[Relaxed]] = {}
+        self._usable: dict[tuple[int, bool], list[RelaxedAction]] = {}
         self.work = 0
 
-    def plan(self, have: int, registers: list[tuple[int, Location]]) -> Plan | None:
+    def plan(self, have: int, registers: list[tuple[int, Location]]) -> RelaxedPlan | None:
         """`registers` are those that are not yet right, each with the fact of its goal."""
         goal = self._stores | self._flags
         for fact, _ in registers:
@@ -143,18 +143,18 @@ class Estimator:
         wait = sum(1 for layer in layers if first_store & ~layer)
         weight, involved = sum(action.weight for action in chosen), goal | needs
         makes, uses = involved & ~have, involved & have
-        return Plan(
+        return RelaxedPlan(
             weight, moves, len(chosen), demands, twice, makes, uses, needs, temporaries, wait
         )
 
-    def _free_ride(self, got: int, goal: int, done: int) -> Relaxed | None:
-        """A pop, or the like: it meets a goal, and its pointer moves on towards the next."""
+    def _free_ride(self, got: int, goal: int, done: int) -> RelaxedAction | None:
+        """An action, such as a pop, that meets a goal and moves its pointer towards the next."""
         for action in self._bumping:
             if action.lands & goal & ~got and not (action.needs & ~got or action.before & done):
                 return action
         return None
 
-    def _usable_actions(self, done: int, keep_flags: bool) -> list[Relaxed]:
+    def _usable_actions(self, done: int, keep_flags: bool) -> list[RelaxedAction]:
         key = (done, keep_flags)
         if key not in self._usable:
             self._usable[key] = [
@@ -166,10 +166,10 @@ class Estimator:
 
     def _choose(
         self, order: list[int], goal: int, layers: list[int], done: int, keep_flags: bool
-    ) -> list[Relaxed]:
+    ) -> list[RelaxedAction]:
         """For each fact the action that adds least to the plan so far, producers first."""
         got, chosen = layers[0], []
-        stack: list[tuple[int, Relaxed | None]] = [(fact, None) for fact in reversed(order)]
+        stack: list[tuple[int, RelaxedAction | None]] = [(fact, None) for fact in reversed(order)]
         while stack:
             fact, best = stack.pop()
             if best:
@@ -204,7 +204,7 @@ class Estimator:
 
 
 def _placement(
-    chosen: list[Relaxed], registers: list[tuple[int, Location]]
+    chosen: list[RelaxedAction], registers: list[tuple[int, Location]]
 ) -> tuple[int, list[tuple[int, Location | None]], list[int]]:
     """The copies that the plan is bound to make; where it wants what is already there; and of
     that, what it wants twice."""
@@ -233,8 +233,8 @@ def _placement(
     return moves, demands, twice
 
 
-def _needed_after(action: Relaxed, later: list[Relaxed]) -> int:
-    """By the actions that build on this one, or that destroy what it needs."""
+def _needed_after(action: RelaxedAction, later: list[RelaxedAction]) -> int:
+    """The facts needed by later actions that build on this one, or destroy what it needs."""
     built, needed = action.gives, 0
     for other in later:
         if other.needs & built or (other.consumes and not other.consumes & ~action.needs):

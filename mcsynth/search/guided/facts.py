@@ -13,8 +13,8 @@ from functools import cache
 from ...machine import Location
 from ...spec import Spec
 from ...term import Term, extract
-from .cells import Cell, Cells
-from .steps import Step
+from .cells import MemoryCell, MemoryCells
+from .steps import ValueStep
 from .templates import truth_table
 from .values import Values
 from .wanted import Wanted
@@ -31,8 +31,8 @@ def goal_term(spec: Spec, register: Location) -> Term:
     return extract(goal.value, narrowest.low, narrowest.width)
 
 
-class Facts:
-    def __init__(self, spec: Spec, values: Values, cells: Cells, wanted: Wanted) -> None:
+class FactTable:
+    def __init__(self, spec: Spec, values: Values, cells: MemoryCells, wanted: Wanted) -> None:
         self._isa, self._values, self._cells, self._wanted = spec.isa, values, cells, wanted
         self._bits: dict[Hashable, int] = {n: 1 << n for n in range(cells.count)}
         self.value = {v: self.bit("value", v) for group in wanted.by_width.values() for v in group}
@@ -75,7 +75,7 @@ class Facts:
     def stack(self, value: int) -> int:
         return self._stack.get(value, 0)
 
-    def _legal(self, cell: Cell) -> int | None:
+    def _legal(self, cell: MemoryCell) -> int | None:
         """The fact that an access needs of the stack pointer; `None` if nothing will do."""
         levels = tuple(level for level in self.stack_values if self._cells.is_legal(cell, level))
         if len(levels) == len(self.stack_values):
@@ -112,7 +112,7 @@ class Facts:
         right = (fact for care, fact in self.flag_stages.items() if not wrong & care)
         return self.shown(flags) | sum(right)
 
-    def find_flag_stages(self, steps: list[Step]) -> None:
+    def find_flag_stages(self, steps: list[ValueStep]) -> None:
         """A step that sets only some flags right leaves the others to an earlier one."""
         stages = [self.flag_care]
         for care in stages:
@@ -122,7 +122,7 @@ class Facts:
                     self.flag_stages[rest] = self.bit("flags", rest)
                     stages.append(rest)
 
-    def leaves_to_do(self, step: Step, care: int) -> int | None:
+    def leaves_to_do(self, step: ValueStep, care: int) -> int | None:
         """Which of the flags in `care` must be right beforehand; `None` if the step is no help."""
         kept = step.cleared ^ step.filled
         if not care & ~kept or (step.cleared ^ self.flag_goal) & care & ~kept:

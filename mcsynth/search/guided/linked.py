@@ -24,7 +24,7 @@ def is_linked(term: Term) -> bool:
 
 
 def takes(kind: ImmediateKind, term: Term) -> bool:
-    """For a constant, or a linked term."""
+    """Whether an immediate of this kind can hold a constant, or a term that a linker fills in."""
     if term.is_const:
         return kind.fits(term.value)
     field = _field(term)

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from ...machine import Address, Location, MemoryKind
-from ...term import Term, const, to_signed
+from ...term import Term, const, sext, to_signed
 from ...term.operators import SEXT, SYMBOL
 from .linked import is_linked
 from .values import Values
@@ -19,7 +19,7 @@ _MOST_MODES = 6
 
 
 @dataclass(frozen=True, slots=True)
-class Mode:
+class AddressMode:
     """`target` is a constant away from base + index * scale + symbol; both are families."""
 
     target: int
@@ -33,7 +33,7 @@ def _has_room(kind: MemoryKind, base: int | None, index: int | None) -> bool:
     return (base is not None or None in kind.bases) and (index is not None or None in kind.indexes)
 
 
-class Modes:
+class AddressModes:
     def __init__(self, values: Values, wanted: Wanted) -> None:
         self._values, self._wanted = values, wanted
         self._symbols = [t for t in wanted.terms if t.op in (SYMBOL, SEXT) and is_linked(t)]
@@ -41,7 +41,7 @@ class Modes:
         self._modes = cache(self._find_modes)
 
     def _key(self, family: int) -> int:
-        """Linear in the family, so sums of families can be looked up."""
+        """A hash that is linear in the family, so that sums of families can be looked up."""
         return int(self._values.vector(family) @ self._values.mixer) % (
             1 << self._values.widths[family]
         )
@@ -50,16 +50,16 @@ class Modes:
         families = dict.fromkeys(map(self._values.family, self._wanted.by_width.get(width, ())))
         return {self._key(family): family for family in families if self._values.lanes[family]}
 
-    def of(self, target: int, kind: MemoryKind) -> list[Mode]:
+    def of(self, target: int, kind: MemoryKind) -> list[AddressMode]:
         scales = kind.scales if any(kind.indexes) else ()
         found = self._modes(self._values.family(target), scales)
         modes = [
-            Mode(target, base, index, scale, symbol)
+            AddressMode(target, base, index, scale, symbol)
             for base, index, scale, symbol in found
             if _has_room(kind, base, index) or (scale == 1 and _has_room(kind, index, base))
         ]
         if self._values.is_constant(target):
-            modes.append(Mode(target, self._values.family(target), None, 1, None))
+            modes.append(AddressMode(target, self._values.family(target), None, 1, None))
         return modes
 
     def _find_modes(
@@ -90,7 +90,7 @@ class Modes:
 
     def address(
         self,
-        mode: Mode,
+        mode: AddressMode,
         kind: MemoryKind,
         members: dict[int | None, list[tuple[Location | None, int]]],
         bases: Container[Location | None],
@@ -113,5 +113,6 @@ class Modes:
         displacement = const(best[0] if best else 0, kind.displacement.width)
         if not best or not kind.displacement.fits(displacement.value):
             return None
-        displacement = mode.symbol + displacement if mode.symbol else displacement
+        if mode.symbol:  # it is narrower than an address where the result is too
+            displacement = sext(mode.symbol + displacement.value, displacement.width)
         return Address(kind.width, displacement, best[1], best[2], mode.scale)

@@ -42,11 +42,11 @@ class Near:
 
 def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
     """The wanted values and the constants that `term` is most directly made of."""
-    beside, queue, near = wanted.beside, {term: None}, Near()
-    found, numbers = list(beside.of(term)), dict[int, None]()
+    neighbours, queue, near = wanted.neighbours, {term: None}, Near()
+    found, numbers = list(neighbours.of(term)), dict[int, None]()
     for inner in (pending := [term]):
         if inner is not term:
-            found += [inner, *beside.of(inner)]
+            found += [inner, *neighbours.of(inner)]
         numbers |= dict.fromkeys(constants_in(inner))
         if inner.op is not LOAD and len(pending) < _NEAR_TERMS:
             pending += [arg for arg in dict.fromkeys(inner.args) if arg not in queue]
@@ -62,9 +62,9 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
         fitting = (number for number in (0, *numbers) if abs(number) >> width == 0)
         near.immediates[width] = [values.of(const(number, width)) for number in fitting]
     extends = term.op is CONCAT and term.args[0].is_const
-    if beside.reach < beside.word == term.width and (extends or term.op in _MOVING_BITS):
+    if neighbours.reach < neighbours.word == term.width and (extends or term.op in _MOVING_BITS):
         moves = [inner for inner in pending if inner.args][:_NEAR_MOVES]
-        numbers = dict.fromkeys(_positions(moves, beside.word, values))
+        numbers = dict.fromkeys(_positions(moves, neighbours.word, values))
         near.positions[term.width] = [values.of(const(n, term.width)) for n in numbers]
         # A register may stand for a distance.
         counts = (t.args[1] for t in moves if t.op is SHL and not t.args[1].is_const)

@@ -8,15 +8,16 @@ from itertools import permutations
 from operator import or_
 
 from ...machine import Form, Location
+from ...machine.effects import Medium
 from ...spec import Goal, Spec
 from ...term import Term, Valuation
 from .actions import Action, Grounder
-from .catalog import Family, catalog
-from .cells import Cells
+from .catalog import OperationGroup, catalog
+from .cells import MemoryCells
 from .estimate import relax, relevant_facts
-from .facts import Facts, goal_term
-from .steps import Step, StepFinder
-from .templates import Medium, Operation, Template
+from .facts import FactTable, goal_term
+from .steps import StepFinder, ValueStep
+from .templates import Operation, Template
 from .values import Values
 from .wanted import Wanted
 
@@ -40,12 +41,12 @@ class Problem:
         flags = [spec.goals[flag] for flag in isa.flags if not spec.goals[flag].is_free]
         self._flag_terms = [goal.value for goal in flags if not goal.value.name]
         roots = [*goals.values(), *self._flag_terms, *hints]
-        self.cells = Cells(spec, values, roots)
+        self.cells = MemoryCells(spec, values, roots)
         keeps_flags = all(spec.goals[at] == Goal.exactly(at.initial) for at in isa.status_flags)
         self.wanted = Wanted(isa, values, self.cells, roots, not keeps_flags)
         cares = ((part, spec.goals[part.whole].care) for part in isa.parts)
         self.free_parts = [at for at, care in cares if care.is_const and not care.value & at.mask]
-        self.facts = facts = Facts(spec, values, self.cells, self.wanted)
+        self.facts = facts = FactTable(spec, values, self.cells, self.wanted)
         registers = tuple(values.of(register.initial) for register in isa.registers)
         self.start: State = (registers, facts.initial_flags, 0)
         self._goals = [
@@ -92,7 +93,7 @@ class Problem:
             self.isa, values, self.wanted, self._flag_terms + conditions, self._lenient
         )
         changed = (facts.initial_flags ^ facts.flag_goal) & facts.flag_care
-        steps: list[Step] = []
+        steps: list[ValueStep] = []
         for family in self.families.values():
             operation = family.operation
             touched = sum(1 << self.isa.flags.index(flag) for flag, _ in operation.flags)
@@ -109,12 +110,12 @@ class Problem:
                 self.grounder.add_flags(action)
         return actions
 
-    def _fits(self, family: Family) -> bool:
-        """Whether its side effects may be wanted, or at least do no harm."""
+    def _fits(self, family: OperationGroup) -> bool:
+        """Whether an operation's side effects may be wanted, or at least do no harm."""
         places = family.first.side_effects.values()
         return all(at.width in self.wanted.widths or at in self.free_parts for at in places)
 
-    def _ground(self, steps: list[Step]) -> list[Action]:
+    def _ground(self, steps: list[ValueStep]) -> list[Action]:
         return [
             action
             for step in steps
@@ -123,15 +124,15 @@ class Problem:
             for action in self.grounder.ground(template, step)
         ]
 
-    def _earns_side_effects(self, template: Template, step: Step) -> bool:
-        """They are wanted, or no other form gives the main result without them."""
+    def _earns_side_effects(self, template: Template, step: ValueStep) -> bool:
+        """Whether its side effects are wanted, or no other form gives the result without them."""
         if any(step.results[index] in self.wanted for index in template.side_effects):
             return True
         operation = step.operation
         plain = self._plain.get((operation.inputs, operation.main, operation.flags))
         return not plain or all(other.inputs != template.inputs for other in plain.templates)
 
-    def _flags_help(self, step: Step) -> bool:
+    def _flags_help(self, step: ValueStep) -> bool:
         facts = self.facts
         staged = any(facts.leaves_to_do(step, care) is not None for care in facts.flag_stages)
         return staged or bool(facts.shown(step.cleared) & facts.shown(step.filled))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from ...budget import Budget
 from ...machine import Address, Cost, Instruction, MemoryKind, Operand, RegisterKind
+from ...machine.effects import Medium
 from ...spec import Spec
 from ...term import Term, const
+from .. import restate
 from ..task import Task, without_dead_code
 from .actions import Action
 from .beam import Beam, Weights
 from .problem import Problem
-from .templates import Medium
 
 # Nominal seconds, for the budget.
 _PER_PROBLEM = 2e-3
@@ -48,10 +49,15 @@ def guided(
     task: Task,
     budget: Budget,
     spec: Spec | None = None,
-    hints: Callable[[], Sequence[Term]] = tuple,
+    hints: Callable[[], Sequence[Term]] | None = None,
     passes: Sequence[Pass] = THOROUGH,
 ) -> Iterator[None]:
-    """Search for `task`'s programs along `spec`, an explicit spec that implies the task's."""
+    """Search for `task`'s programs along `spec`, an explicit spec that implies the task's.
+
+    `hints` gives more terms worth computing; by default, other ways to say those of the spec.
+    """
+    spec = spec or task.spec
+    hints = hints or cache(partial(restate.hints, spec))
     problems: dict[bool, Problem] = {}
     beams: dict[tuple[bool, bool, bool], Beam] = {}
     exhausted: set[Pass] = set()
@@ -64,7 +70,7 @@ def guided(
             continue
         if generous not in problems:
             extra = hints() if generous else ()
-            problem = Problem(spec or task.spec, task.forms, task.tests, extra, generous)
+            problem = Problem(spec, task.forms, task.tests, extra, generous)
             problems[generous] = problem
             budget.spend(_PER_PROBLEM + problem.grounded * _PER_ACTION)
             budget.spend(problem.tried * _PER_TRIED_STEP)

@@ -13,7 +13,7 @@ import numpy as np
 from ...machine import Isa
 from ...term import Term, Vector, broadcast, leaves, subterms
 from ...term.operators import ASHR, CONCAT, DIVISIONS, LSHR, MUL, SHL, UNDEFINED, Op
-from .catalog import Family
+from .catalog import OperationGroup
 from .near import find_near
 from .templates import Operation
 from .values import Values
@@ -35,7 +35,7 @@ _KIN = tuple(map(frozenset, (DIVISIONS, (MUL,), (SHL, LSHR, ASHR, CONCAT))))
 _Key = tuple[tuple[Slot, ...], bool, frozenset[Op]]
 
 
-class Step(NamedTuple):
+class ValueStep(NamedTuple):
     """`cleared` and `filled` are the flags afterwards, had all been clear, or all set."""
 
     operation: Operation
@@ -70,7 +70,7 @@ class StepFinder:
         self._inputs = cache(self._find_inputs)
         self.tried = 0
 
-    def find(self, family: Family) -> list[Step]:
+    def find(self, family: OperationGroup) -> list[ValueStep]:
         """Steps whose result is wanted, and is neither a constant nor one of their inputs."""
         operation, slots = family.operation, family.slots
         if len(slots) > _MOST_INPUTS or not all(self._wanted.pool(*slot) for slot in slots):
@@ -168,7 +168,7 @@ class StepFinder:
         sieve[_slot(self._target_lanes(width)[:2])] = True
         return sieve
 
-    def steps(self, operation: Operation, choices: Iterable[tuple[int, ...]]) -> list[Step]:
+    def steps(self, operation: Operation, choices: Iterable[tuple[int, ...]]) -> list[ValueStep]:
         """The operation on each choice of inputs, unless it faults."""
         chosen = list(dict.fromkeys(choices))
         if not chosen:
@@ -177,7 +177,9 @@ class StepFinder:
         untouched = values.unit * sum(1 << index for index in range(len(flags)))
         if operation.only_moves:
             order = [operation.inputs.index(result) for result in operation.results]
-            return [Step(operation, i, tuple(i[at] for at in order), 0, untouched) for i in chosen]
+            return [
+                ValueStep(operation, i, tuple(i[at] for at in order), 0, untouched) for i in chosen
+            ]
         columns = np.array(chosen, np.intp).reshape(len(chosen), -1).T
         inputs = {t: values.table().T[c] for t, c in zip(operation.inputs, columns, strict=True)}
         old = np.arange(2, dtype=np.uint64).reshape(2, 1, 1)
@@ -203,7 +205,9 @@ class StepFinder:
         ]
         cleared, filled = (values.pack_rows(side[sound]) for side in packed)
         rows = zip(compress(chosen, sound), cleared, filled, *made, strict=True)
-        return [Step(operation, given, tuple(new), low, high) for given, low, high, *new in rows]
+        return [
+            ValueStep(operation, given, tuple(new), low, high) for given, low, high, *new in rows
+        ]
 
 
 def _slot(lanes: Vector) -> Vector:

@@ -9,12 +9,13 @@ from operator import or_
 
 from ...machine import Address, Instruction, Location, MemoryKind, Operand
 from ...machine.cpu import lower_of
+from ...machine.effects import Medium, Port
 from ...machine.operands import is_encodable
 from ...term import TRUE
 from .actions import Action
-from .estimate import Plan
+from .estimate import RelaxedPlan
 from .problem import Problem, State
-from .templates import Medium, Port, Template
+from .templates import Template
 
 
 class Successors:
@@ -49,7 +50,7 @@ class Successors:
         ]
 
     def of(
-        self, state: State, have: int, plan: Plan, wide: bool
+        self, state: State, have: int, plan: RelaxedPlan, wide: bool
     ) -> Iterator[tuple[Instruction, State]]:
         """Unless `wide`, only what serves `plan`, and stores only in the spec's order."""
         problem, done, lacking = self._problem, state[2], ~have
@@ -144,9 +145,8 @@ class Successors:
                         operands[position] = register
                 if None not in operands:
                     instruction = Instruction(form, tuple(operands))  # type: ignore[arg-type]
-                    if not any(map(_is_exotic, operands)) or is_encodable(
-                        self._isa, (instruction,)
-                    ):
+                    is_plain = not any(map(_is_exotic, operands))
+                    if is_plain or is_encodable(self._isa, (instruction,)):
                         yield instruction, (registers, flags, state[2] | action.stores)
 
     def _write(
@@ -176,7 +176,7 @@ class Successors:
         return all(any(legal(cell, at) for at in levels) for cell in action.cells)
 
     def _shuffle(
-        self, template: Template, state: State, plan: Plan, wide: bool
+        self, template: Template, state: State, plan: RelaxedPlan, wide: bool
     ) -> Iterator[tuple[Instruction, State]]:
         problem, values, registers = self._problem, self._values, state[0]
         first, exchanges = template.inputs[0], len(template.inputs) > 1

@@ -10,12 +10,14 @@ from itertools import permutations
 from ...machine import ImmediateKind, Isa
 from ...term import Term, const, subterms, zext
 from ...term.operators import ADD, EXTRACT, LOAD, MUL, SHL, SUB
-from .beside import Beside
-from .cells import Cells
+from .cells import MemoryCells
+from .neighbours import Neighbours
 from .values import Values
 
 
 class _Loads:
+    """Contains every load and memory, so that a walk over subterms stops at them."""
+
     def __contains__(self, term: object) -> bool:
         return isinstance(term, Term) and (term.op is LOAD or not term.width)
 
@@ -35,18 +37,18 @@ class Wanted:
     """`by_width` holds the values that a register or a condition could have."""
 
     def __init__(
-        self, isa: Isa, values: Values, cells: Cells, roots: list[Term], spoils_flags: bool
+        self, isa: Isa, values: Values, cells: MemoryCells, roots: list[Term], spoils_flags: bool
     ) -> None:
         self._values = values
-        self.beside = beside = Beside(isa, spoils_flags)
-        self.shapes, self._register_widths = beside.shapes, beside.register_widths
+        self.neighbours = neighbours = Neighbours(isa, spoils_flags)
+        self.shapes, self._register_widths = neighbours.shapes, neighbours.register_widths
         self.by_width: dict[int, dict[int, None]] = {}
         self.immediates: dict[int, list[int]] = {}
         # What a register may hold on the way to an address; the constant is a displacement.
         accesses = cells.reads + cells.writes
         addresses = [cell.address for cell in accesses]
         bases = [at.args[0] if at.op is ADD and at.args[1].is_const else at for at in addresses]
-        bases += [term for at in addresses for term in list(beside.halves(at))[-1:]]
+        bases += [term for at in addresses for term in list(neighbours.halves(at))[-1:]]
         stored = [cell.content for cell in accesses if cell.stores & cells.required]
         roots = [*roots, *bases, *stored]
         self._inner = subterms(roots, known=_Loads())
@@ -59,7 +61,7 @@ class Wanted:
                 self.add(values.of(term))
                 if term.op is not EXTRACT or term.value:
                     self.add(values.of(zext(term, isa.word)))
-            for other in beside.of(term):
+            for other in neighbours.of(term):
                 self.add(values.of(other))
         for value in cells.stack_references:
             self.add(value)
@@ -74,7 +76,7 @@ class Wanted:
         ]
         self.widths = frozenset(self.by_width)
         self._add_constants()
-        short = ImmediateKind(isa.word, min(beside.reach, isa.word))
+        short = ImmediateKind(isa.word, min(neighbours.reach, isa.word))
         words = self.by_width.get(isa.word, ())
         self.built_constants = {
             value

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...machine import Location, Program
 from ...term import Term, leaves, load, offset, resize, store, substitute
 from ...term.operators import LOAD, STORE
-from .order import FLAG_WORD, Operation, Order, load_in
+from .order import FLAG_WORD, Order, WordOperation, load_in
 
 
 class OutOfRegisters(Exception):
@@ -31,9 +31,9 @@ class Allocator:
     def __init__(self, order: Order, general: Sequence[Location], spills: bool) -> None:
         self._order, self._general, self._isa = order, general, order.spec.isa
         self._parts: list[Part | Program] = []
-        self._holds: dict[Location, Operation] = {}
-        self._spilled: dict[Operation, Term] = {}
-        self._uses: dict[Operation, list[int]] = {}
+        self._holds: dict[Location, WordOperation] = {}
+        self._spilled: dict[WordOperation, Term] = {}
+        self._uses: dict[WordOperation, list[int]] = {}
         self._loose = tuple(flag for flag in self._isa.status_flags if flag not in order.kept)
         self._stack = self._isa.stack_pointer.initial  # what the stack pointer is now
         self._slots: list[Term] = []
@@ -42,15 +42,16 @@ class Allocator:
             step = self._isa.word // 8
             self._slots = [start + at for at in range(0, size - step + 1, step)]
 
-    def run(self, operations: list[Operation]) -> list[Part | Program]:
+    def run(self, operations: list[WordOperation]) -> list[Part | Program]:
         pointer = self._isa.stack_pointer
         results = {op.result: op for op in operations if op.result and op.result is not pointer}
         for index, operation in reversed(list(enumerate(operations))):
             for operand in operation.operands.values():
                 uses = self._uses.setdefault(operand, [])
-                uses.insert(0, len(operations)) if operation.result in results else uses.append(
-                    index
-                )
+                if operation.result in results:
+                    uses.insert(0, len(operations))
+                else:
+                    uses.append(index)
         self._enter(operations)
         for operation in operations:
             if operation.result is pointer:
@@ -61,7 +62,7 @@ class Allocator:
         self._move_stack(self._order.final_stack)
         return self._parts
 
-    def _enter(self, operations: list[Operation]) -> None:
+    def _enter(self, operations: list[WordOperation]) -> None:
         """Note where the inputs are, make room on the stack, and fetch flags while they last."""
         isa, order = self._isa, self._order
         inputs = {op.term: op for op in operations if not op.result and not op.operands}
@@ -98,7 +99,7 @@ class Allocator:
             self._parts.append(Part(((pointer, pointer.initial + distance),), None, ()))
             self._stack = target
 
-    def _switch_stack(self, operation: Operation) -> None:
+    def _switch_stack(self, operation: WordOperation) -> None:
         """Give the stack pointer a value that has nothing to do with its present one."""
         source = next(iter(operation.operands.values()), None)
         term = self._term_for(source) if source else operation.term
@@ -111,14 +112,14 @@ class Allocator:
         self._pointer, self._stack = None, operation.term
         self._retire([source] if source else [])
 
-    def _retire(self, operands: list[Operation]) -> None:
+    def _retire(self, operands: list[WordOperation]) -> None:
         for operand in operands:
             self._uses[operand].pop()
             if not self._uses[operand]:
                 self._spilled.pop(operand, None)
                 self._holds = {at: held for at, held in self._holds.items() if held is not operand}
 
-    def _free(self, count: int = 1, pinned: Sequence[Operation] = ()) -> list[Location]:
+    def _free(self, count: int = 1, pinned: Sequence[WordOperation] = ()) -> list[Location]:
         """The free registers, after spilling what is needed last until there are `count`."""
         while len(free := [at for at in self._general if at not in self._holds]) < count:
             victims = [at for at, held in self._holds.items() if held not in pinned]
@@ -136,7 +137,7 @@ class Allocator:
     def _on_stack(self, address: Term) -> Term:
         return self._isa.stack_pointer.initial + (offset(address, self._stack) or 0)
 
-    def _term_for(self, operation: Operation) -> Term:
+    def _term_for(self, operation: WordOperation) -> Term:
         """How to get a value from the present state."""
         if operation is self._pointer:
             return self._on_stack(operation.term)
@@ -146,7 +147,7 @@ class Allocator:
         slot = self._on_stack(self._spilled[operation])
         return load(self._isa.initial_memory, slot, self._isa.word)
 
-    def _set(self, register: Location, term: Term, held: Operation) -> None:
+    def _set(self, register: Location, term: Term, held: WordOperation) -> None:
         if term is not register.initial:
             self._parts.append(Part(((register, term),), None, ()))
         self._holds[register] = held
@@ -157,7 +158,7 @@ class Allocator:
             if register in self._holds:
                 self._set(free, register.initial, self._holds.pop(register))
 
-    def _compute(self, operation: Operation) -> None:
+    def _compute(self, operation: WordOperation) -> None:
         term, operands = operation.term, list(operation.operands.values())
         for operand in operands:
             if self._term_for(operand).op is LOAD:
@@ -189,12 +190,12 @@ class Allocator:
         self._parts.append(Part(((target, substitute([term], names)[0]),), None, scratch))
         self._holds[target] = operation
 
-    def _leave(self, results: dict[Location, Operation]) -> None:
+    def _leave(self, results: dict[Location, WordOperation]) -> None:
         """Put every value in its place, by instructions that leave the flags alone."""
         idiom = self._isa.flag_idiom
         sources = {at: next(iter(op.operands.values()), op) for at, op in results.items()}
 
-        def term_for(source: Operation) -> Term:
+        def term_for(source: WordOperation) -> Term:
             return source.term if source.term.is_const else self._term_for(source)
 
         for location in [at for at in sources if at not in self._general]:

@@ -39,11 +39,11 @@ class Unplannable(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Operation:
+class WordOperation:
     """`term` is a word or a store; `operands` give the words that it is made from."""
 
     term: Term
-    operands: dict[Term, Operation]
+    operands: dict[Term, WordOperation]
     result: Location | None = None  # set where this only says that a goal has been computed
 
 
@@ -169,20 +169,20 @@ class Order:
         later = range(self._versions[read.args[0]], len(self._chain))
         return next((at for at in later if _may_overlap(read, self._chain[at])), len(self._chain))
 
-    def operations(self, recomputed_size: int, eager: bool) -> list[Operation]:
+    def operations(self, recomputed_size: int, eager: bool) -> list[WordOperation]:
         """If `eager`, whatever can be made from the endangered loads is made before a store."""
         self._measure([*self._chain, *self.goals.values()])
         reads = {term: read for term in self._measures if (read := load_in(term))}
-        done: dict[Term, Operation] = {}
-        listed: list[Operation] = []
+        done: dict[Term, WordOperation] = {}
+        listed: list[WordOperation] = []
         endangered = defaultdict[int, list[Term]](list)  # what each store may spoil the way to
         for root in (*self._chain, *self.goals.values()):
             last = self._versions.get(root, len(self._chain) + 1) - 2 + self._switches
             for danger in bits(self._exposure[root][1] & (1 << last + 1) - 1):
                 endangered[danger.bit_length() - 1].append(root)
 
-        def compute(root: Term, keep: bool, stores_made: int) -> Operation:
-            stack: list[tuple[Term, dict[Term, Operation]]] = [(root, {})]
+        def compute(root: Term, keep: bool, stores_made: int) -> WordOperation:
+            stack: list[tuple[Term, dict[Term, WordOperation]]] = [(root, {})]
             while root not in done:
                 term, operands = stack[-1]
                 operand = next((o for o in self._operands[term] if o not in operands), None)
@@ -195,7 +195,7 @@ class Order:
                     early = read and self._versions[read.args[0]] > stores_made
                     if early or len(listed) > _MOST_OPERATIONS:
                         raise Unplannable
-                    listed.append(operation := Operation(term, operands))
+                    listed.append(operation := WordOperation(term, operands))
                     size = self._measures[term][1]
                     if (keep and not stack) or size > recomputed_size or not size:
                         done[term] = operation
@@ -207,7 +207,7 @@ class Order:
         def finish(location: Location, stores_made: int) -> None:
             term = self.goals[location]
             operands = {} if term.is_const else {term: compute(term, True, stores_made)}
-            listed.append(Operation(term, operands, location))
+            listed.append(WordOperation(term, operands, location))
 
         def rescue(index: int) -> None:
             """What a store may destroy is read before it, and kept or used up."""

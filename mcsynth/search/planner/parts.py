@@ -9,14 +9,14 @@ from itertools import combinations
 
 from ...budget import Budget
 from ...machine import Access, Cost, Isa, Location, Program, RegisterKind
-from ...machine.operands import implicit_registers, mapped, renaming
+from ...machine.effects import effects
+from ...machine.operands import mapped, renaming
 from ...spec import Goal, Spec
 from ...term import TRUE, Term, eq, leaves, substitute, subterms, symbol, ult
 from ...term.operators import ASHR, EXTRACT, LOAD, LSHR, SHL, STORE, UDIV, UREM
 from ...term.words import quotient_fits
 from ..examples import examples
 from ..guided import QUICK, Pass, guided
-from ..restate import hints
 from ..task import GoodEnough, Task
 from .allocate import Part
 
@@ -110,7 +110,7 @@ class PartSolver:
         with suppress(GoodEnough):
             for recipe in self._isa.recipes:
                 task.offer(recipe, self._budget)
-            for _ in guided(task, self._budget, spec, lambda: hints(spec), passes):
+            for _ in guided(task, self._budget, passes=passes):
                 pass
         return task.best.program if task.best else None
 
@@ -118,11 +118,11 @@ class PartSolver:
 def _renamed(
     isa: Isa, code: Program, places: dict[Location, Location], constants: dict[Term, Term]
 ) -> Program | None:
-    """`None` if some instruction cannot take its new operands."""
+    """The code on other registers and constants; `None` if an instruction cannot take them."""
     register = renaming(isa, places)
     new = tuple(mapped(each, register, lambda t: substitute([t], constants)[0]) for each in code)
     fit = all(each.form.accepts(each.operands) for each in new)
-    fixed = (at for each in code for at in implicit_registers(isa, each.form))
+    fixed = (at for each in code for at in effects(isa, each.form).implicit)
     return new if fit and all(register(at) is at for at in fixed) else None
 
 
@@ -160,7 +160,7 @@ def _guarantee(term: Term) -> Term:
 
 
 def _general_registers(isa: Isa) -> list[Location]:
-    """Those that most forms accept, but for the stack pointer."""
+    """The registers that most forms accept, but for the stack pointer."""
     kinds = [kind for form in isa.forms for kind in form.kinds if isinstance(kind, RegisterKind)]
     widest = max((kind.choices for kind in kinds if kind.width == isa.word), key=len)
     return [at for at in isa.registers if at in widest and at is not isa.stack_pointer]

@@ -1,0 +1,217 @@
+"""The strategies, and when each deserves a share of the work.
+
+Most are imported only when their turn comes, because most searches end before that.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from ..budget import Budget
+from ..spec import Spec
+from ..term import subterms
+from .bounds import LowerBound
+from .guided import Pass, guided
+from .restate import with_word_accesses
+from .settings import Settings
+from .strategy import Strategy
+from .task import Task, computed_by
+from .witness import witness
+
+if TYPE_CHECKING:
+    from .enumerate import Enumerator
+
+# In nominal seconds.
+_KERNEL_LOADING = 0.4
+_WINDOWS_FIRST = 1.0
+_COUNTING = 0.15  # for the lower bounds that need no search
+
+_EXHAUSTIBLE_LENGTH = 2
+_ENUMERABLE_LENGTH = 6
+_MOST_GUIDED_TERMS = 900
+POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True, True, ties=True))
+
+
+class Guided(Strategy):
+    """Compute the values that the spec itself has."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        task = self.task
+        for explicit in filter(is_short, _witnesses(task)):
+            tests, is_guess = len(task.tests), explicit.relation is not task.spec.relation
+            for _ in guided(task, budget, explicit):
+                yield
+                if is_guess and len(task.tests) > tests:
+                    break
+
+    def share(self, spent: float) -> float:
+        return 0.2 if self.task.is_long else 1
+
+    def delay(self) -> float:
+        return _WINDOWS_FIRST * self.task.is_long
+
+
+class Enumeration(Strategy):
+    """Try all short programs on registers."""
+
+    _enumerator: Enumerator | None = None
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        from .enumerate import Enumerator
+
+        if Enumerator.applies(self.task):
+            self._enumerator = Enumerator(self.task, jobs=self.settings.jobs)
+            yield from self._enumerator.steps(budget)
+
+    def share(self, spent: float) -> float:
+        asked = self.task.good_enough > -math.inf
+        return 5 if _aim(self.task) <= _ENUMERABLE_LENGTH * (1 if asked else 2) else 0.5
+
+    def delay(self) -> float:
+        return 0.012 + _kernel_delay(self.task)
+
+    def searched(self) -> str:
+        is_open = self.task.bound > self.task.lower_bound
+        return self._enumerator.searched if self._enumerator and is_open else ""
+
+
+class LoadedEnumeration(Enumeration):
+    """Enumerate as if what the spec reads from memory were in registers."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        if self.task.spec.allowed:
+            from .loaded import enumerate_loaded
+
+            yield from enumerate_loaded(self.task, budget, self.settings.jobs)
+
+    def delay(self) -> float:
+        return 0.15 + _kernel_delay(self.task)
+
+
+class Bounds(Strategy):
+    """Raise the task's lower bound."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self._prover = LowerBound(task)
+        task.lower_bound = self._prover.cost
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        for _ in chain(self._prover.steps(budget), [None]):
+            self.task.lower_bound = self._prover.cost
+            yield
+
+    def share(self, spent: float) -> float:
+        if _aim(self.task) > _EXHAUSTIBLE_LENGTH:
+            return float(spent < _COUNTING)
+        return 6 if self.task.best and self.task.good_enough == -math.inf else 1
+
+    def delay(self) -> float:
+        return 0.06 + _kernel_delay(self.task) + _WINDOWS_FIRST * self.task.is_long
+
+    def searched(self) -> str:
+        return self._prover.searched
+
+
+class Planning(Strategy):
+    """Get a first answer, however long."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        from .planner import planned
+
+        for explicit in _witnesses(self.task):
+            yield from planned(self.task, budget, explicit)
+
+    def share(self, spent: float) -> float:
+        return 0 if self.task.best else 8
+
+    def delay(self) -> float:
+        return -1 if _size(self.task.spec) > _MOST_GUIDED_TERMS // 5 else 0.15
+
+
+class HarderProofs(Strategy):
+    """Give more work to the proofs of candidates that are still undecided."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        while True:
+            self.task.try_harder(budget)
+            yield
+
+    def share(self, spent: float) -> float:
+        return 3 if self.task.hopefuls() else 0
+
+
+class Windows(Strategy):
+    """Improve the best program piece by piece."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        from .windows import slide
+
+        yield from slide(self.task, budget, partial(polish, self.task))
+
+    def share(self, spent: float) -> float:
+        return 0 if not self.task.best else 3 if self.task.is_long else 1
+
+    def delay(self) -> float:
+        return 0 if self.task.is_long else 0.1 + _kernel_delay(self.task) / 2
+
+
+# Among those that are equally due, the first goes next.
+STRATEGIES: tuple[type[Strategy], ...] = (
+    Guided,
+    Enumeration,
+    LoadedEnumeration,
+    Bounds,
+    Planning,
+    HarderProofs,
+    Windows,
+)
+
+
+def polish(task: Task, budget: Budget, passes: Sequence[Pass] = POLISH) -> Iterator[None]:
+    """Search among the values that the best program computes, to place them anew."""
+    if task.best and (explicit := explicit_spec(task)) and is_short(explicit):
+        computed = computed_by(task.spec, task.best.program)
+        if len(subterms(computed)) < _MOST_GUIDED_TERMS:
+            yield from guided(task, budget, explicit, lambda: computed, passes)
+
+
+def explicit_spec(task: Task) -> Spec | None:
+    """Equations, with accesses of at most a word, that imply the task's spec on its tests."""
+    explicit = witness(task.spec, task.tests)
+    return explicit and with_word_accesses(explicit)
+
+
+def is_short(spec: Spec) -> bool:
+    """Whether the guided search can take on the whole spec."""
+    return _size(spec) < _MOST_GUIDED_TERMS
+
+
+def _size(spec: Spec) -> int:
+    return len(subterms([spec.memory, *(goal.value for goal in spec.goals.values())]))
+
+
+def _witnesses(task: Task) -> Iterator[Spec]:
+    """Explicit specs for the task: another whenever a counterexample may have refuted one."""
+    tests = -1
+    while len(task.tests) > tests and (explicit := explicit_spec(task)):
+        tests = len(task.tests)
+        yield explicit
+        if task.spec.relation is explicit.relation:
+            return
+
+
+def _aim(task: Task) -> float:
+    """The length of the longest program that would be progress; 0 if anything would."""
+    if task.cost.name == "length" and task.good_enough > -math.inf:
+        return min(task.good_enough, task.bound - 1)
+    return len(task.best.program) - 1 if task.best else 0
+
+
+def _kernel_delay(task: Task) -> float:
+    """The kernels take a while to load, which is wasted where only a long program will do."""
+    return _KERNEL_LOADING * (_aim(task) > _ENUMERABLE_LENGTH)

@@ -1,0 +1,33 @@
+"""What the portfolio asks of a strategy."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from ..budget import Budget
+from .settings import Settings
+from .task import Task
+
+
+class Strategy(ABC):
+    """One way to work on a task. It gives what it finds to `Task.offer`."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self.task, self.settings = task, settings
+
+    @abstractmethod
+    def steps(self, budget: Budget) -> Iterator[None]:
+        """Do the work, charge it to `budget`, and yield every few hundredths of a second."""
+
+    def share(self, spent: float) -> float:
+        """Its weight among the strategies, after so much work of its own. With 0 it waits."""
+        return 1
+
+    def delay(self) -> float:
+        """The head start of the others, in nominal seconds, from when it first has a share."""
+        return 0
+
+    def searched(self) -> str:
+        """The programs that it has exhausted, in words; empty if there are none."""
+        return ""
