@@ -11,10 +11,7 @@ from ..term import Term
 from .instruction import (
     Address,
     Form,
-    ImmediateKind,
     Instruction,
-    Kind,
-    MemoryKind,
     Operand,
     Program,
 )

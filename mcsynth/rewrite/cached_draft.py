@@ -12,7 +12,7 @@ from ..machine.dataflow import Dataflow, dataflow
 from ..opt.rules.cache import RuleCache
 from ..opt.rules.keys import Numbering
 from ..program.windows import Window, window_spec
-from ..search.enumerate import Enumerator, kernel_for
+from ..search.enumerate import kernel_for
 from ..search.examples import examples
 from ..search.task import Task
 from ..search.windows import Sweep

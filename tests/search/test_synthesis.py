@@ -174,3 +174,10 @@ def test_a_proof_that_work_cannot_help_is_given_up(monkeypatch):
         if task.hopefuls():
             task.try_harder(Budget())
     assert task.undecided and not task.hopefuls()
+
+
+def test_a_32_bit_symbol_may_be_the_displacement_of_a_64_bit_address():
+    isa = find_isa("x64")
+    start = isa.codec.parse("mov eax, offset table\nadd eax, edi", "test").program
+    spec = lift(isa, start).with_scratch(isa.status_flags)
+    assert search(spec, Settings(cost="size", work_after_answer=0.2), start).status == "ok"

@@ -12,10 +12,10 @@ from ...errors import InputError
 from ...machine import Isa, Location, Program
 from ...machine.effects import effects
 from ...machine.operands import registers_of
-from ...term.states import probing_states
 from ...proof import Proved, Refuted
 from ...spec import Spec
 from ...term import TRUE, Samples, Valuation, all_of
+from ...term.states import probing_states
 from .constants import Expression, conditions, expressions, number
 from .matching import apply_rule
 from .rule import Rule, Slot, with_slots

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from ...machine import Address, Form, Instruction, Isa, Location, Operand, Program
-from ...machine.liveness import Live
 from ...machine.effects import effects
+from ...machine.liveness import Live
 from ...machine.operands import registers_of, same_part
 from ...term import Term, const, offset
 
