@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..formats.binary import is_binary, load_binary
+from ..formats.binary import LLVM_BITCODE, LTO_WITHOUT_CODE, is_binary, load_binary
 from ..machine import Code, Isa, Snippet, find_isa
 from ..machine.jumps import destination
 from .code_target import doubt_of_target, likely_targets
 from .convention import Origin, origin_of_binary, origin_of_text
-from .foreign_text import refuse_foreign_text
+from .foreign_text import is_only_intermediate, refuse_foreign_text
 from .function_code import function_code
 from .hex_text import hex_bytes, looks_like_hex
 from .sources import Source
@@ -116,6 +116,8 @@ def _content(source: Source) -> _Content:
     if source.suffix == ".bin":
         return _Content(_plain_bytes(source, source.read()))
     text = source.text()
+    if source.read().startswith(LLVM_BITCODE) or is_only_intermediate(text):
+        raise InputError(LTO_WITHOUT_CODE, source.name)
     if "\0" in text:
         if source.suffix in (".o", ".obj"):
             raise InputError("only ELF object files are read; give its assembly", source.name)

@@ -3,6 +3,7 @@
 import re
 
 from ..errors import InputError
+from ..formats.assembly.lines import LLVM_IR
 
 _SAMPLE = 100_000  # characters
 _GO = re.compile(r"\bTEXT\s++\S+\(SB\)|^\S++ STEXT ", re.M)
@@ -23,3 +24,8 @@ def refuse_foreign_text(text: str, file: str) -> None:
     for name, sign in _PROCESSORS.items():
         if re.search(sign, sample, re.M):
             raise InputError(f"this is {name} assembly, and no target reads that", file)
+
+
+def is_only_intermediate(text: str) -> bool:
+    """Whether a compiler wrote the text for `-flto`, with no machine code in it."""
+    return "__gnu_lto_slim" in text or bool(LLVM_IR.search(text[:_SAMPLE]))

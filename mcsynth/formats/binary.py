@@ -7,6 +7,7 @@ from ..errors import InputError
 from .image import Binary
 
 LTO_SECTIONS = b".gnu.lto_"  # how the names of those start that hold gcc's intermediate code
+LLVM_BITCODE = b"BC\xc0\xde"
 LTO_WITHOUT_CODE = (
     "it was compiled with -flto and holds no machine code; use -fno-lto, or give the linked program"
 )
@@ -18,7 +19,8 @@ def is_binary(data: bytes) -> bool:
 
 def load_binary(data: bytes, file: str) -> Binary:
     if not is_binary(data):
-        raise InputError("this is not an ELF or PE file, or a damaged one", file)
+        cause = "this is not an ELF or PE file, or a damaged one"
+        raise InputError(LTO_WITHOUT_CODE if data.startswith(LLVM_BITCODE) else cause, file)
     import lief  # slow to import, and most commands read no binary
 
     from .elf import load_elf

@@ -164,6 +164,8 @@ def test_code_past_a_limit_is_refused(code):
         ("main.f STEXT nosplit size=4\n\t0x0000 00000 (f.go:4)\tADDQ\tBX, AX", "Go's own"),
         ('#include "textflag.h"\nTEXT ·f(SB),NOSPLIT,$0-24\n\tRET', "Go's own"),
         ("f:\n\tadd w8, w0, w0, lsl #1\n\tret", "AArch64"),
+        ('.section .gnu.lto_f.0\n.ascii "x"\n.comm __gnu_lto_slim,1,1', "-flto"),
+        ('; ModuleID = \'f.c\'\nsource_filename = "f.c"\ntarget triple = "x86_64"\n', "-flto"),
         ("ldr x0, [x1, #8]", "AArch64"),
         ("f:\n\tadd r0, r0, #1\n\tbx lr", "32-bit Arm"),
         ("f:\n\taddw a0, a0, a1\n\tret", "RISC-V"),
@@ -218,3 +220,8 @@ def test_a_changed_function_keeps_its_early_returns():
     result = mcsynth.optimize(slow, cost="size", max_cost=10, max_bytes=12, pad=True)
     assert result.asm.count("ret") == 2 and result.bytes == 12 and result.cost == 9
     assert mcsynth.verify(slow, result)
+
+
+def test_clangs_text_for_windows_is_read():
+    text = ".def @feat.00\n.endef\n.globl @feat.00\n.set @feat.00, 0\nf:\nleal 1(%rcx), %eax\nretq"
+    assert "win64" in mcsynth.lift(text, function="f").assumed

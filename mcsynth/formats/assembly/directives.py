@@ -13,7 +13,7 @@ _EQUATES = [
     re.compile(pattern, re.I)
     for pattern in (
         r"(?P<name>[\w.$@?]++)(?:\s*+=|\s++equ\s)\s*+(?:(?P<size>\w+\s+ptr)\b)?(?P<value>.+)",
-        r"\.(?:equ|set|equiv)\s+(?P<name>[\w.$]+)\s*,(?P<value>.+)",
+        r"\.(?:equ|set|equiv)\s+(?P<name>[\w.$@]+)\s*,(?P<value>.+)",
         r"%define\s+(?P<name>\w+)\s+(?P<literal>.+)",
     )
 ]

@@ -17,7 +17,7 @@ _LOCAL_LABEL = re.compile(r"\.L[\w.$]*(?=:$)")
 _LABELS = re.compile(r"(?:[^\s:;]+:\s*)*")
 _INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\s+(?P<operands>[^;:=\"']*))?")
 _PREPROCESSOR = re.compile(r"#\s*(include\s*[<\"]|define\s+\w|ifn?def\s+\w+\s*$|endif\s*$)")
-_LLVM_IR = re.compile(r'^target triple = "', re.MULTILINE)
+LLVM_IR = re.compile(r'^target triple = "', re.MULTILINE)
 _SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".data", ".bss")
 _OPENS, _CLOSES = (".macro", ".rept", ".irp", ".if"), (".endm", ".endr", ".endif")
 _SYNTAXES: dict[str, Syntax] = {
@@ -39,7 +39,7 @@ class Line:
 
 def read_lines(text: str, file: str) -> list[Line]:
     reader = _Reader()
-    if _LLVM_IR.search(text):
+    if LLVM_IR.search(text):
         raise InputError("this is LLVM IR, as -flto makes it; compile with -fno-lto", file)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     for number, line in enumerate(lines, 1):
