@@ -80,7 +80,7 @@ class _Sweeper:
 
     def steps(self, data: bytes) -> Iterator[IndexEntry]:
         known, data = self._steps, bytes(data)
-        if len(known) > 1 << 20:
+        if len(known) > 1 << 17:
             known.clear()
         decoder, decoded, start = iced.Decoder(self._word, data), iced.Instruction(), 0
         while start < len(data):

@@ -20,6 +20,7 @@ class Transfer(dict[int, int]):
 
     def __init__(self, written: int, needs: Callable[[int], int]) -> None:
         self.written, self._needs = written, needs
+        self._extended: dict[int, Transfer] = {}
 
     def __missing__(self, live: int) -> int:
         needed = self[live] = self._needs(live)
@@ -27,6 +28,11 @@ class Transfer(dict[int, int]):
 
     def before(self, after: int) -> int:
         return after & ~self.written | self[after & self.written]
+
+    def also_reading(self, read: int) -> Transfer:
+        if read not in self._extended:
+            self._extended[read] = Transfer(self.written, lambda live: self[live] | read)
+        return self._extended[read]
 
     @staticmethod
     def of_sets(read: int, written: int = 0) -> Transfer:

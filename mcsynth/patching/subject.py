@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import InputError, suggestion
 from ..formats.sections import Section
+from ..formats.stubs import import_at, import_through
 from ..formats.unwind import Frame, Row, read_frames
 from ..machine import ORIGIN, Instruction
 from ..machine.flow import Role, Shape
@@ -44,7 +45,7 @@ class CodeLine(NamedTuple):
 class Subject:
     def __init__(self, analysis: Analysis, file: ElfFile) -> None:
         self.analysis, self.file, self.binary = analysis, file, analysis.binary
-        self._listing, self._entries, self._calls = analysis.parts
+        self._listing, self._entries = analysis.parts
         self.isa, self.flow = self.binary.isa, self._listing.flow
         if not self.isa.patching:
             raise InputError(f"{self.isa.name} programs cannot be patched", self.binary.file)
@@ -55,7 +56,8 @@ class Subject:
         self._frames = sorted(frames, key=lambda frame: (frame.address, frame.size))
         self._rows = cache(lambda index: self._frames[index].rows(self.isa))
         order = np.argsort(self._entries.target)
-        self._targets, self._sources = self._entries.target[order], self._listing.address[order]
+        self._targets = self._entries.target[order].astype(np.int64)
+        self._sources = self._listing.address[order]
 
     def _frames_of_patches(self) -> Iterator[Frame]:
         file = self.file
@@ -121,7 +123,7 @@ class Subject:
         return min([*found, *(each for each in also if start < each < end)], default=None)
 
     def import_through(self, line: CodeLine) -> str:
-        return self._calls.import_through(int(self._listing.starting(line.address)))
+        return import_through(self.binary, line.address)
 
     def finds_table(self, call: CodeLine) -> bool:
         """Whether the code after a call computes the global offset table from its own address."""
@@ -163,8 +165,7 @@ class Subject:
     @cached_property
     def stubs(self) -> dict[int, str]:
         targets = np.unique(self._targets)
-        pairs = zip(targets.tolist(), self._listing.starting(targets).tolist(), strict=True)
-        return {at: name for at, index in pairs if (name := self._calls.import_at(at, index))}
+        return {at: name for at in targets.tolist() if (name := import_at(self.binary, at))}
 
     def address_of(self, name: str) -> int:
         addresses = sorted(self.symbols.get(name.replace("@PLT", "@plt"), ()))

@@ -13,12 +13,12 @@ from ..budget import Budget
 from ..formats.image import Binary
 from ..formats.sections import FunctionExtent
 from ..formats.unwind import Frame
+from ..ir import live_sets
 from ..machine import ORIGIN, Code, Location, Relocation
 from ..machine.flow import Role
 from ..term import symbol
-from .body import Body
+from .body import FunctionBody
 from .calls import Calls
-from .effects import Effects
 from .entries import Entries
 from .listing import NOWHERE, InstructionIndex, Marks, Numbers, list_program
 from .windows import Site, Window, named_bits
@@ -33,7 +33,7 @@ def analyse(
     budget: Budget | None = None,
     transparent: Sequence[int] | None = None,
 ) -> Analysis:
-    """An object file's windows hold relocations, unless its bytes are to change `in_place`.
+    """Index a program. An object file's windows hold relocations, unless it changes `in_place`.
 
     With `transparent`, instructions at any other address are opaque: they read everything.
     Nothing is known until all the code is read, so a budget that ends before raises `TimeoutError`.
@@ -51,8 +51,7 @@ class Analysis:
         self._listing, self._symbolic = listing, symbolic
         self.binary = binary = listing.binary
         self._entries = Entries(listing, symbolic, transparent)
-        self._effects = Effects(binary.isa, listing.shapes)
-        self._calls = Calls(listing, self._entries, self._effects)
+        self._calls, self._sets = Calls(listing, self._entries), live_sets(binary.isa)
         self._frames: dict[int, list[Frame]] = defaultdict(list)
         homes = listing.holding([frame.address % (1 << 63) for frame in binary.frames])
         for frame, home in zip(binary.frames, homes.tolist(), strict=True):
@@ -63,23 +62,23 @@ class Analysis:
         self._names = cache(lambda bits: tuple(name for name, _ in self._name_bits(bits)))
 
     @property
-    def parts(self) -> tuple[InstructionIndex, Entries, Calls]:
-        """For changes that do not stay within a window."""
-        return self._listing, self._entries, self._calls
+    def parts(self) -> tuple[InstructionIndex, Entries]:
+        """Return the whole-file analyses, for changes that do not stay within a window."""
+        return self._listing, self._entries
 
     @property
     def instructions(self) -> int:
-        """Padding is not counted."""
+        """Return the number of instructions that are no padding."""
         return int(np.count_nonzero(self._listing.role != Role.PADDING))
 
     @cached_property
     def entries(self) -> Numbers:
-        """In order, the addresses to which control may come other than by going straight on."""
+        """Return, in order, the addresses that control may reach other than by falling through."""
         return self._listing.address[self._entries.marked]
 
     @cached_property
     def functions(self) -> tuple[FunctionExtent, ...]:
-        """Those that are understood."""
+        """Return the functions that are not in doubt."""
         regions = (self._listing.regions[number] for number in self._understood())
         return tuple(
             FunctionExtent(each.name, each.start, each.end - each.start) for each in regions
@@ -87,13 +86,13 @@ class Analysis:
 
     @cached_property
     def left(self) -> dict[str, int]:
-        """How many instructions are in no window, by the reason; the commonest comes first."""
+        """Count the instructions that are in no window, by the reason, the commonest first."""
         listing, doubts, counts = self._listing, self._entries.doubts, Counter[str]()
         real = listing.role != Role.PADDING
-        sizes = np.bincount(listing.region[real], minlength=len(listing.regions))
+        sizes = np.add.reduceat(real, listing.firsts[:-1], dtype=np.int32)
         for region, reason in doubts.items():
             counts[reason] += int(sizes[region])
-        understood = real & ~np.isin(listing.region, list(doubts))
+        understood = real & ~listing.in_regions(list(doubts))
         plain, unknown = listing.having(Role.PLAIN), listing.having(Role.BARRIER)
         pinned, opaque = self._entries.pinned, self._entries.opaque
         for reason, marks in (
@@ -109,24 +108,25 @@ class Analysis:
         return np.not_equal(self._listing.starting(addresses), NOWHERE)
 
     def doubt_at(self, address: int) -> str | None:
-        """Why the code around an address is left, if it is."""
+        """Return why the code around an address is left alone, if it is."""
         region = self._region_at(address)
         return "not in a section of code" if region is None else self._entries.doubts.get(region)
 
     def live_before(self, address: int) -> dict[Location, int]:
-        """The bits that may matter at an instruction; all of them, where nothing is known."""
-        bits, found = self._effects.bits, self._locate(address)
-        return bits.unpack(found[0].live[found[1]] if found else bits.everything)
+        """Return the bits that are live at an instruction, or all where nothing is known."""
+        found = self._locate(address)
+        live = found[0].live[found[1]] if found else self._sets.everything
+        return {self.binary.isa.by_name[name]: bits for name, bits in self._named_bits(live)}
 
     def may_push(self, address: int) -> bool:
-        """Whether the word below the stack pointer is dead, from here to the end of the run."""
+        """Whether the word below the stack pointer is dead, from here to the end of the region."""
         found = self._locate(address)
         return bool(found and found[0].may_push(found[1]))
 
     def sites(self, max_instructions: int, first: Sequence[int] = ()) -> Iterator[Site]:
-        """By address and with no overlap, but the functions around the addresses `first` lead.
+        """Yield all windows by address, but first the functions around the addresses `first`.
 
-        A longer run is cut into about equal parts.
+        A longer straight-line region is cut into about equal parts.
         """
         listing, doubts = self._listing, self._entries.doubts
         leading = [
@@ -134,20 +134,22 @@ class Analysis:
         ]
         for region in dict.fromkeys([*leading, *self._understood()]):
             body = self._body(region)
-            for run in body.runs():
+            for run in body.straight_lines():
                 count = -(-len(run) // max_instructions)
                 for part in range(count):
                     start, end = (run.start + len(run) * n // count for n in (part, part + 1))
                     yield self._site(body, start, end)
 
     def site(self, address: int, size: int) -> Site | None:
-        """That of the given bytes, if they are whole instructions of one run."""
+        """Return the window of these bytes, if they are instructions of a straight-line region."""
         if size <= 0 or not (found := self._locate(address)):
             return None
         body, start = found
         end = bisect_left(body.addresses, address + size)
         is_whole = body.addresses[end : end + 1] == [address + size]
-        return self._site(body, start, end) if is_whole and body.is_run(start, end) else None
+        return (
+            self._site(body, start, end) if is_whole and body.is_straight_line(start, end) else None
+        )
 
     def _understood(self) -> Iterator[int]:
         return (
@@ -159,7 +161,7 @@ class Analysis:
             return None
         return int(self._listing.region[self._listing.holding(address)])
 
-    def _locate(self, address: int) -> tuple[Body, int] | None:
+    def _locate(self, address: int) -> tuple[FunctionBody, int] | None:
         region = self._region_at(address)
         if region is None or region in self._entries.doubts:
             return None
@@ -167,14 +169,14 @@ class Analysis:
         place = bisect_left(body.addresses, address)
         return (body, place) if body.addresses[place] == address else None
 
-    def _analyse_body(self, region: int) -> Body:
+    def _analyse_body(self, region: int) -> FunctionBody:
         frames = self._frames.get(region, ())
-        return Body(self._listing, region, self._entries, self._effects, self._calls, frames)
+        return FunctionBody(self._listing, region, self._entries, self._calls, frames)
 
     def _name_bits(self, bits: int) -> tuple[tuple[str, int], ...]:
-        return named_bits(self.binary.isa, self._effects.bits.unpack(bits))
+        return named_bits(self.binary.isa, self._sets.unpack(bits))
 
-    def _site(self, body: Body, start: int, end: int) -> Site:
+    def _site(self, body: FunctionBody, start: int, end: int) -> Site:
         section, address, keeps = body.region.section, body.addresses[start], body.keeps[start]
         size = body.addresses[end] - address
         code = Code(section.data[address - section.address : address - section.address + size])
@@ -185,8 +187,8 @@ class Analysis:
         window = Window(self.binary.isa.name, code, live, frame, self._names(keeps))
         return Site(section.name, address, size, body.region.name, window, end - start)
 
-    def _without_addresses(self, code: Code, body: Body, places: range) -> Code:
-        """With a relocation, over zeros, for each field that depends on where things lie."""
+    def _without_addresses(self, code: Code, body: FunctionBody, places: range) -> Code:
+        """Return the code with zeros and a relocation for each field that holds an address."""
         isa, origin, relocations = self.binary.isa, body.addresses[places.start], []
         for place in places:
             start, end, target = *body.addresses[place : place + 2], body.operands[place]

@@ -8,80 +8,55 @@ Status flags are dead at both, unless code on the other side is seen to read the
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Iterable
 
 import numpy as np
 
+from ..formats.stubs import import_at
+from ..ir import Transfer, live_sets
 from ..machine.flow import Role
-from .effects import Effect, Effects
 from .entries import Entries
 from .flags import FlagFlow
-from .listing import NOWHERE, InstructionIndex
+from .listing import InstructionIndex, reading_all_but, transfer_of
 from .standard import STANDARD
 
 
 class Calls:
-    def __init__(self, listing: InstructionIndex, entries: Entries, effects: Effects) -> None:
-        self._listing, self._effects, self._bits = listing, effects, effects.bits
+    def __init__(self, listing: InstructionIndex, entries: Entries) -> None:
+        self._listing, self._isa = listing, listing.binary.isa
+        self._sets = live_sets(self._isa)
         # Indexing these gives plain integers, and is faster than NumPy.
         self._role, self._shape = listing.role.data, listing.shape.data
-        self._region, self._entered = listing.region.data, entries.marked.data
-        self._target = entries.target.data
-        self._callee = listing.starting(entries.target).data
-        self._reading = cache(Effect.reading)
-        self._imported = cache(self.import_at)
+        self._entered, self._target = entries.marked.data, entries.target.data
+        calls = np.flatnonzero(listing.having(Role.CALL))
+        callees = np.unique(entries.target[calls]).tolist()
+        self._imports = {at: name for at in callees if (name := import_at(listing.binary, at))}
         self._unread: dict[int, int] = {}  # by the callee's address
-        self._flags = FlagFlow(listing, entries, effects, lambda call: bool(self._import_of(call)))
-        self._follow_abi(np.flatnonzero(listing.having(Role.CALL)).tolist())
+        self._flags = FlagFlow(listing, entries, lambda call: self._target[call] in self._imports)
+        self._follow_abi(calls.data)
 
-    def effect(self, index: int) -> Effect:
-        """That of a call or a return."""
-        if self._flags.crosses(index):
-            return self._effects.barrier
-        unread = self._bits.status | self._unread.get(self._target[index], 0)
-        return self._reading(self._bits.everything & ~unread)
+    def transfer(self, index: int) -> Transfer:
+        """Return what a call or a return does to liveness."""
+        unread = self._sets.status | self._unread.get(self._target[index], 0)
+        return reading_all_but(self._isa, 0 if self._flags.crosses(index) else unread)
 
-    def _follow_abi(self, calls: list[int]) -> None:
-        """A register that any call to an import loads and leaves unread is an argument anyway."""
-        unused = self._bits.of(self._bits.isa.convention().unused_by_calls)
+    def _follow_abi(self, calls: Iterable[int]) -> None:
+        """Free what the ABI frees, but no register that any call of that callee sets up."""
+        unused = self._sets.of(self._isa.convention().unused_by_calls)
         standard = STANDARD & self._listing.binary.from_c_library
         for call in calls:
-            target = self._target[call]
-            if self._import_of(call) in standard:
+            if self._imports.get(target := self._target[call]) in standard:
                 unread = self._unread.get(target, unused)
                 self._unread[target] = unread & ~self._loaded_before(call, unread)
 
     def _loaded_before(self, index: int, candidates: int) -> int:
+        """Return those `candidates` that the block writes and then leaves unread."""
         loaded = 0
         while candidates and not self._entered[index] and self._role[index - 1] == Role.PLAIN:
             index -= 1
-            effect = self._effects[self._shape[index]]
-            if not effect.written & self._bits.stack_pointer:  # a pop may only release stack
-                loaded |= effect.written & candidates
-            read = self._bits.of(self._bits.unpack(effect[effect.written] & candidates))
-            candidates &= ~(effect.written | read)
+            transfer = transfer_of(self._isa, self._listing.shapes[self._shape[index]])
+            if not transfer.written & self._sets.stack_pointer:  # a pop may only release stack
+                loaded |= transfer.written & candidates
+            read = self._sets.of(self._sets.unpack(transfer[transfer.written] & candidates))
+            candidates &= ~(transfer.written | read)
         return loaded
-
-    def _import_of(self, call: int) -> str:
-        is_direct = self._role[call] == Role.CALL
-        return self._imported(self._target[call], self._callee[call]) if is_direct else ""
-
-    def import_at(self, target: int, stub: int) -> str:
-        """The name of the other file's function that a call leads to; `stub` is its index."""
-        listing, binary = self._listing, self._listing.binary
-        if binary.kind == "object":
-            return binary.imports.get(target, "")
-        if stub == NOWHERE or not listing.regions[self._region[stub]].section.holds_stubs:
-            return ""
-        jump = stub + (self._role[stub] == Role.BARRIER)  # after a mark for indirect branches
-        if jump == len(listing) or self._role[jump] != Role.INDIRECT_JUMP:
-            return ""
-        return self.import_through(jump)
-
-    def import_through(self, index: int) -> str:
-        """The name in the slot through which an indirect call or jump goes, if it is one."""
-        listing, binary = self._listing, self._listing.binary
-        displacement = int(listing.displacement[index])
-        from_table = displacement + (binary.table or 0) * listing.flow.counts_from_table
-        slots = int(listing.target[index]), displacement, from_table if displacement else NOWHERE
-        return next((binary.imports[slot] for slot in slots if slot in binary.imports), "")

@@ -45,8 +45,11 @@ class Entries:
         is_direct = listing.having(Role.CALL, *JUMPS)
         is_known = ~relocated | (self._binary.kind == "object")
         self.target = np.where(is_direct & is_known, listing.target, NOWHERE)
+        direct = np.flatnonzero(self.target != NOWHERE)
+        self.destination = np.full(len(listing), NOWHERE, np.int32)  # the target's index
+        self.destination[direct] = listing.starting(self.target[direct])
         jumping = listing.region[listing.having(Role.INDIRECT_JUMP)]
-        self._jumps_anywhere = np.isin(listing.region, jumping)
+        self._jumps_anywhere = listing.in_regions(jumping)
         taken = np.union1d(self._taken(relocated, is_direct), self._found_from_counter())
 
         sites = [site for frame in self._binary.frames for site in frame.call_sites]
@@ -57,7 +60,7 @@ class Entries:
             *self._binary.exported,
             *(site.landing for site in sites if site.landing),
         ]
-        sure = np.concatenate([_numbers(stated), self.target[self.target != NOWHERE]])
+        sure = np.union1d(_numbers(stated), self.target[direct])
         held = listing.holding(sure)
         self._doubt(held[listing.address[held] != sure], "entered within an instruction")
         entered = listing.marks(listing.starting(sure))
@@ -96,7 +99,7 @@ class Entries:
         self._doubt(np.flatnonzero(listing.having(Role.INVALID)), "beside undecodable bytes")
 
     def _relocated(self, symbolic: bool) -> tuple[Marks, Marks]:
-        """The instructions with a relocation, and those that must stay as they are."""
+        """Return the instructions with a relocation, and those that must stay as they are."""
         listing = self._listing
         fields = [each for section in self._binary.sections for each in section.relocated.items()]
         firsts = listing.holding([address for address, _ in fields])
@@ -114,49 +117,51 @@ class Entries:
         return relocated, pinned
 
     def _pin_shielded(self) -> None:
-        lengths = np.array([shape.shields for shape in self._listing.shapes])[self._listing.shape]
+        shields = np.array([shape.shields for shape in self._listing.shapes], np.uint8)
+        lengths = shields[self._listing.shape]
         for index in np.flatnonzero(lengths).tolist():
-            self.pinned[index + 1 : index + 1 + lengths[index]] = True
+            self.pinned[index + 1 : index + 1 + int(lengths[index])] = True
 
     def _taken(self, relocated: Marks, is_direct: Marks) -> Numbers:
-        """The addresses that instructions take or access."""
+        """Return the addresses that instructions take or access."""
         listing, table = self._listing, self._binary.table
-        absolute = relocated | (self._binary.kind != "position-independent")
-        # Each is the instructions that hold an address, that address, and whether it is accessed.
+        is_absolute = relocated | (self._binary.kind != "position-independent")
+        # Each is the instructions that hold an address, its column, its base, and if it is a place.
         sources = [
-            (~is_direct & (listing.target != NOWHERE), listing.target, listing.accesses),
-            (absolute & (listing.displacement != 0), listing.displacement, listing.accesses),
-            (absolute & (listing.immediate != 0), listing.immediate, np.zeros_like(absolute)),
+            (~is_direct & (listing.target != NOWHERE), listing.target, 0, True),
+            (is_absolute & (listing.displacement != 0), listing.displacement, 0, True),
+            (is_absolute & (listing.immediate != 0), listing.immediate, 0, False),
         ]
-        if listing.flow.counts_from_table and table is not None:
-            # Which register holds the table is not known, so most of these are mere offsets.
-            values, holds = listing.displacement + table, listing.displacement != 0
-            holds[holds] = listing.holding(values[holds]) == listing.starting(values[holds])
-            sources += [(holds, values, listing.accesses)]
+        if table is not None and listing.flow.counts_from_table:
+            sources += [(listing.displacement != 0, listing.displacement, table, True)]
         elif table is not None:  # the large code model adds a constant to the table's address
-            values, holds = listing.immediate + table, listing.immediate != 0
-            holds[holds] = listing.holding(values[holds]) == listing.starting(values[holds])
-            sources += [(holds & (listing.size >= _WIDE_CONSTANT), values, np.zeros_like(holds))]
-        # Bytes that are no code would cast doubt at random.
-        is_code = np.array([each.is_function for each in listing.regions])[listing.region]
+            is_wide = (listing.immediate != 0) & (listing.size >= _WIDE_CONSTANT)
+            sources += [(is_wide, listing.immediate, table, False)]
+        is_function = np.array([each.is_function for each in listing.regions])
         taken, starts = [], np.array([each.start for each in listing.regions])
-        for holds, values, accessed in sources:
-            taken.append(self._wrapped(values[holds]))
-            self._doubt_taken(taken[-1][is_code[holds]], accessed[holds & is_code])
-            takers = np.flatnonzero(holds & self._jumps_anywhere)
-            is_own = values[takers] == starts[listing.region[takers]]
-            self._doubt(takers[is_own], _TAKEN)  # its start may be the base of a computed jump
+        for holds, column, base, is_place in sources:
+            takers = np.flatnonzero(holds)
+            values = column[takers].astype(np.int64) + base
+            if base:  # which register holds the table is not known, so most are mere offsets
+                is_whole = listing.holding(values) == listing.starting(values)
+                takers, values = takers[is_whole], values[is_whole]
+            taken.append(self._wrapped(values))
+            is_code = is_function[listing.region[takers]]  # other bytes would cast doubt at random
+            self._doubt_taken(taken[-1][is_code], listing.accesses[takers[is_code]] & is_place)
+            # A function's start may be the base of a computed jump in it.
+            is_own = values == starts[listing.region[takers]]
+            self._doubt(takers[is_own & self._jumps_anywhere[takers]], _TAKEN)
         return np.concatenate(taken)
 
     def _doubt_taken(self, addresses: Numbers, accessed: Marks) -> None:
-        """What is inside a function may be data, or the base of a computed jump."""
+        """Doubt functions with an inner address taken: it may be data, or the base of a jump."""
         listing = self._listing
         found = listing.holding(addresses)
         is_start = np.isin(addresses, [each.start for each in listing.regions])
         self._doubt(found[accessed | ~is_start], _TAKEN)
 
     def _found_from_counter(self) -> Numbers:
-        """Code that calls to learn its own address adds a distance at once, which must stay."""
+        """Return the addresses that code computes from its own, and pin the additions."""
         listing, found = self._listing, []
         calls = np.flatnonzero(listing.having(Role.CALL))
         callees = self.target[calls]
@@ -179,7 +184,7 @@ class Entries:
         return addresses
 
     def _pointed_at(self, taken: Numbers) -> Iterator[Numbers]:
-        """The instructions that a pointer or an entry of a table may lead to."""
+        """Yield the instructions that a pointer or an entry of a table may lead to."""
         listing, binary = self._listing, self._binary
         yield listing.starting(taken)
         yield listing.starting(_numbers(binary.pointers))
@@ -200,7 +205,7 @@ class Entries:
     def _tables(
         self, section: Section, words: Numbers, taken: Numbers, size: int, from_entry: bool
     ) -> Iterator[Numbers]:
-        """Any of the sorted addresses `taken` may be that of a table of distances."""
+        """Yield the cases of each table of distances that may start at an address `taken`."""
         listing = self._listing
         bases = taken[np.searchsorted(taken, section.address) : np.searchsorted(taken, section.end)]
         places = bases - section.address
@@ -215,7 +220,7 @@ class Entries:
             bases, places = bases[goes_on], places[goes_on] + size
 
     def _left_code(self) -> Iterator[Section]:
-        """Tables may lie between functions too. Mere padding holds none."""
+        """Yield the regions in doubt as data, since tables may lie there. Padding holds none."""
         listing = self._listing
         is_used = np.zeros(len(listing.regions), bool)
         is_used[listing.region[listing.role != Role.PADDING]] = True
@@ -225,16 +230,20 @@ class Entries:
             )
 
     def _doubt_unexplained(self, entered: Marks) -> None:
-        """Code after a jump or return needs an entry. Assemblers also pad with a jump."""
+        """Doubt code with no entry after a jump or return, unless it may be padding."""
         listing = self._listing
-        real = np.flatnonzero(listing.role != Role.PADDING)
-        ends = listing.having(*ENDINGS)
-        unentered = np.diff(np.cumsum(entered)[real]) == 0
-        is_harmless = listing.having(Role.JUMP, Role.TRAP)[real[1:]]
-        self._doubt(real[1:][ends[real[:-1]] & unentered & ~is_harmless], "beside unreached bytes")
+        is_ending = listing.having(*ENDINGS)
+        endings, suspects = np.flatnonzero(is_ending[:-1]) + 1, []
+        while len(endings := endings[~entered[endings]]):
+            is_padding = listing.role[endings] == Role.PADDING
+            suspects.append(endings[~is_padding])
+            endings = endings[is_padding & (endings + 1 < len(listing))] + 1
+        for found in suspects:
+            is_harmless = np.isin(listing.role[found], (Role.JUMP, Role.TRAP))
+            self._doubt(found[~is_harmless], "beside unreached bytes")
 
     def _doubt_throwing(self, spans: list[tuple[int, int]]) -> None:
-        """With a landing pad and no call, faults throw; then any access needs every register."""
+        """Doubt functions with a call site that has no call, which shows that faults throw."""
         listing = self._listing
         starts, ends = (_numbers(span[side] for span in spans) for side in (0, 1))
         calls = listing.address[listing.having(*CALLS)]
@@ -242,38 +251,37 @@ class Entries:
         self._doubt(listing.holding(starts[is_bare]), "where a fault throws an exception")
 
     def _may_throw(self, spans: list[tuple[int, int]]) -> Marks:
-        """Compilers join neighbouring call sites, so one with a call may cover faults as well."""
+        """Return the accesses and divides in call sites, which compilers join with their calls."""
         listing, covered = self._listing, np.zeros(len(self._listing), bool)
         for span in spans:
             covered[slice(*np.searchsorted(listing.address, _numbers(span)))] = True
-        if not covered.any():
-            return covered
-        may_fault = np.array([_may_fault(self._binary.isa, shape) for shape in listing.shapes])
-        throws: Marks = covered & may_fault[listing.shape]
+        divides = {
+            number
+            for number in np.unique(listing.shape[covered & ~listing.accesses]).tolist()
+            if _may_fault(self._binary.isa, listing.shapes[number])
+        }
+        may_fault = listing.accesses | listing.of_shapes(divides)
+        throws: Marks = covered & may_fault & listing.having(Role.PLAIN)
         return throws
 
     def _markers(self) -> Marks:
-        """An instruction that does nothing, and is no padding, ends a signal to an emulator."""
+        """Return the signals to emulators. Each ends in a no-op that is no padding."""
         listing, isa = self._listing, self._binary.isa
-        is_marker = [
-            bool(each.role == Role.PLAIN and each.instruction and is_idle(isa, each.instruction))
-            for each in listing.shapes
-        ]
+        markers = [number for number, each in enumerate(listing.shapes) if _is_marker(isa, each)]
         marked = np.zeros(len(listing), bool)
-        for index in np.flatnonzero(np.array(is_marker)[listing.shape]).tolist():
+        for index in np.flatnonzero(listing.of_shapes(markers)).tolist():
             marked[max(0, index - _LONGEST_PREAMBLE) : index + 1] = True
         return marked
 
     def _with_own_frame(self) -> set[int]:
-        """The regions that are seen to be entered by calls alone, unlike a function's cold part."""
-        listing = self._listing
-        targets = listing.holding(self.target)
-        is_known = targets != NOWHERE
+        """Return the regions that only calls are seen to enter, unlike a function's cold part."""
+        listing, region, destination = self._listing, self._listing.region, self.destination
         exported = listing.holding(_numbers(self._binary.exported))
-        called = np.append(targets[is_known & listing.having(Role.CALL)], exported)
-        leaves = is_known & listing.having(*JUMPS) & (listing.region[targets] != listing.region)
-        regions = listing.region[called[called != NOWHERE]], listing.region[targets[leaves]]
-        return set(np.setdiff1d(*regions).tolist())
+        called = np.append(destination[listing.having(Role.CALL)], exported)
+        jumps = np.flatnonzero(listing.having(*JUMPS) & (destination != NOWHERE))
+        jumped_to = region[destination[jumps]]
+        others = jumped_to[jumped_to != region[jumps]]
+        return set(np.setdiff1d(region[called[called != NOWHERE]], others).tolist())
 
     def _wrapped(self, addresses: Numbers) -> Numbers:
         word = self._binary.isa.word
@@ -281,13 +289,17 @@ class Entries:
 
 
 def _may_fault(isa: Isa, shape: Shape) -> bool:
-    if shape.role != Role.PLAIN or not shape.instruction:
-        return False
-    return shape.accesses or Cpu(isa).run([shape.instruction]).faults is not FALSE
+    instruction = shape.instruction if shape.role is Role.PLAIN else None
+    return bool(instruction and Cpu(isa).run([instruction]).faults is not FALSE)
+
+
+def _is_marker(isa: Isa, shape: Shape) -> bool:
+    instruction = shape.instruction if shape.role is Role.PLAIN else None
+    return bool(instruction and len(set(instruction.operands)) == 1 and is_idle(isa, instruction))
 
 
 def _words(section: Section) -> Numbers:
-    """The signed 32 bits at every offset, since tables need not be aligned."""
+    """Return the signed 32 bits at every offset, since tables need not be aligned."""
     return np.ndarray(max(len(section.data) - 3, 0), "<i4", section.data, strides=(1,))
 
 

@@ -2,149 +2,152 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from array import array
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
+from ..ir import live_sets, reachable
 from ..machine import Cpu
 from ..machine.flow import FlagUse, Role
-from .effects import Effects
 from .entries import Entries
-from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex
+from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex, transfer_of
 
-# A fact is one of these with an index: flags matter before a call, after one, at an instruction
-# that is called, or where a region returns.
-_BEFORE, _AFTER, _ENTRY, _RETURN = range(4)
-_Fact = tuple[int, int]
-_TRUE = (_BEFORE, NOWHERE)
+# A fact is one of these kinds plus `_KINDS` times an index. Flags matter before a call, after one,
+# at an instruction that is called, or where a region returns.
+_BEFORE, _AFTER, _ENTRY, _RETURN = range(_KINDS := 4)
+
+
+def _fact(kind: int, index: int) -> int:
+    return kind + _KINDS * index
+
+
+_TRUE = _fact(_BEFORE, NOWHERE)
 # The same for some function whose address is taken, and so for any that a pointer leads to.
-_ANY_ENTRY, _ANY_RETURN = (_ENTRY, NOWHERE), (_RETURN, NOWHERE)
+_ANY_ENTRY, _ANY_RETURN = _fact(_ENTRY, NOWHERE), _fact(_RETURN, NOWHERE)
 
 
 class FlagFlow:
-    """Gathers which fact implies which, and then follows that from the instructions that read."""
+    """Gathers which fact implies which, and follows that from the instructions that read flags."""
 
     def __init__(
-        self,
-        listing: InstructionIndex,
-        entries: Entries,
-        effects: Effects,
-        leaves: Callable[[int], bool],
+        self, index: InstructionIndex, entries: Entries, leaves: Callable[[int], bool]
     ) -> None:
         """`leaves` tells whether a call goes to another file."""
-        self._listing, self._entries, self._effects = listing, entries, effects
+        self._index, self._entries, self._isa = index, entries, index.binary.isa
         # Indexing these gives plain integers, and is faster than NumPy.
-        self._role, self._shape = listing.role.data, listing.shape.data
-        self._region, self._target = listing.region.data, listing.starting(entries.target).data
-        self._status, self._leaves = effects.bits.status, leaves
-        self._implied: dict[_Fact, list[_Fact]] = defaultdict(list)
-        self._gather()
-        self._facts: set[_Fact] = set()
-        waiting = [_TRUE, *self._returns_to_other_files()]
-        while waiting:
-            if (fact := waiting.pop()) not in self._facts:
-                self._facts.add(fact)
-                waiting += [*self._implied.get(fact, ()), *self._consequences(*fact)]
+        self._role, self._shape = index.role.data, index.shape.data
+        self._region, self._target = index.region.data, entries.destination.data
+        self._status, self._leaves = live_sets(self._isa).status, leaves
+        self._left_unset = cache(self._after_shape)
+        pairs = array("q", (fact for pair in self._implications() for fact in pair))
+        causes, effects = np.frombuffer(pairs, np.int64).reshape(-1, 2).T
+        order = np.argsort(causes)
+        causes, effects = causes[order], effects[order]
+
+        def implied(fact: int) -> list[int]:
+            listed = effects[slice(*np.searchsorted(causes, (fact, fact + 1)))]
+            return [*listed.tolist(), *self._consequences(fact)]
+
+        self._facts = set(reachable([_TRUE, *self._returns_to_other_files()], implied))
 
     def crosses(self, index: int) -> bool:
         """Whether flags matter at a call or a return."""
         is_return = self._role[index] == Role.RETURN
-        return ((_RETURN, self._region[index]) if is_return else (_BEFORE, index)) in self._facts
+        return (self._return_of(index) if is_return else _fact(_BEFORE, index)) in self._facts
 
-    def _gather(self) -> None:
-        listing, implied = self._listing, self._implied
+    def _implications(self) -> Iterator[tuple[int, int]]:
+        """Yield pairs of a fact and one that follows from it."""
         callees = set(self._pointed_starts)
-        for call in np.flatnonzero(listing.having(*CALLS)).tolist():
-            for cause in self._reached(call + 1):
-                implied[cause].append((_AFTER, call))
+        for call in np.flatnonzero(self._index.having(*CALLS)).data:
+            yield from ((cause, _fact(_AFTER, call)) for cause in self._causes(call + 1))
             if not self._leaves(call):
                 callees.add(self._target[call])
-                implied[_ENTRY, self._target[call]].append((_BEFORE, call))
+                yield _fact(_ENTRY, self._target[call]), _fact(_BEFORE, call)
         for callee in callees - {NOWHERE}:
-            for cause in self._reached(callee):
-                if cause[0] != _RETURN:  # flags that only pass through matter after the call
-                    implied[cause].append((_ENTRY, callee))
-        for start in self._pointed_starts:
-            implied[_ENTRY, start].append(_ANY_ENTRY)
+            for cause in self._causes(callee):
+                if cause % _KINDS != _RETURN:  # flags that only pass through matter after the call
+                    yield cause, _fact(_ENTRY, callee)
+        yield from ((_fact(_ENTRY, start), _ANY_ENTRY) for start in self._pointed_starts)
 
     @cached_property
     def _pointed_starts(self) -> list[int]:
-        regions = zip(self._listing.regions, self._listing.firsts, strict=False)
+        regions = zip(self._index.regions, self._index.firsts, strict=False)
         return [at for each, at in regions if each.is_function and self._entries.pointed_at[at]]
 
-    def _consequences(self, kind: int, index: int) -> Iterator[_Fact]:
+    def _consequences(self, fact: int) -> Iterator[int]:
+        index, kind = divmod(fact, _KINDS)
         if kind == _AFTER:
-            yield _BEFORE, index
+            yield _fact(_BEFORE, index)
             if not self._leaves(index):
                 yield self._return_of(self._target[index])
-        elif (kind, index) == _ANY_RETURN:
+        elif fact == _ANY_RETURN:
             yield from map(self._return_of, self._pointed_starts)
-        elif kind == _RETURN:  # and so does all that it goes on to
-            span = self._listing.span(index)
+        elif kind == _RETURN:  # and so does each region that this one jumps or falls to
+            span = self._index.span(index)
             for each in range(span.start, span.stop):
                 if self._role[each] in (*JUMPS, Role.INDIRECT_JUMP):
                     yield self._return_of(self._target[each])
             if self._role[span.stop - 1] not in (*ENDINGS, *CALLS) and span.stop < len(self._role):
                 yield self._return_of(span.stop)
 
-    def _return_of(self, index: int) -> _Fact:
-        return _ANY_RETURN if index == NOWHERE else (_RETURN, self._region[index])
+    def _return_of(self, index: int) -> int:
+        return _ANY_RETURN if index == NOWHERE else _fact(_RETURN, self._region[index])
 
-    def _reached(self, start: int) -> Iterator[_Fact]:
-        """What makes the flags at `start` matter, on any path that has not yet set them all."""
-        waiting, seen = [(start, self._status)], set()
-        while waiting:
-            index, unset = step = waiting.pop()
-            if not unset or not 0 <= index < len(self._role) or step in seen:
-                continue
-            seen.add(step)
-            role = self._role[index]
+    def _causes(self, start: int) -> list[int]:
+        """Return the facts that make the flags at `start` matter, on any path that keeps some."""
+        causes = []
+
+        def onward(state: tuple[int, int]) -> list[tuple[int, int]]:
+            index, unset = state
+            role = self._role[index] if 0 <= index < len(self._role) else Role.INVALID
             if role in CALLS:
-                yield _BEFORE, index
+                causes.append(_fact(_BEFORE, index))
             elif role == Role.RETURN:
-                yield _RETURN, self._region[index]
+                causes.append(self._return_of(index))
             elif role == Role.INDIRECT_JUMP:
-                yield _ANY_ENTRY
-                span = self._listing.span(self._region[index])
+                causes.append(_ANY_ENTRY)
+                span = self._index.span(self._region[index])
                 cases = np.flatnonzero(self._entries.pointed_at[span]) + span.start
-                waiting += [(case, unset) for case in cases.tolist()]
+                return [(case, unset) for case in cases.tolist()]
             elif role not in (Role.TRAP, Role.INVALID):
-                if (left := self._left_unset(index, unset)) is None:
-                    yield _TRUE
-                    return
-                waiting += [(self._target[index], left)] * (role in JUMPS)
-                waiting += [(index + 1, left)] * (role != Role.JUMP)
+                if (left := self._left_unset(self._shape[index], unset)) is None:
+                    causes.append(_TRUE)
+                elif left:
+                    taken = [(self._target[index], left)] if role in JUMPS else []
+                    return taken if role == Role.JUMP else [*taken, (index + 1, left)]
+            return []
 
-    def _left_unset(self, index: int, unset: int) -> int | None:
-        """The flags that still depend on those `unset`; `None` if anything else comes to."""
-        effect = self._effects[self._shape[index]]
-        if effect is self._effects.barrier:
-            use = self._listing.shapes[self._shape[index]].flags
-            return {FlagUse.KEEPS: unset, FlagUse.SETS: 0, FlagUse.READS: None}[use]
-        if effect[effect.written & ~self._status] & unset:
+        reachable([(start, self._status)], onward)
+        return causes
+
+    def _after_shape(self, number: int, unset: int) -> int | None:
+        """Return the flags that still depend on those `unset`, or `None` if anything else does."""
+        shape = self._index.shapes[number]
+        if not shape.instruction:
+            return {FlagUse.KEEPS: unset, FlagUse.SETS: 0, FlagUse.READS: None}[shape.flags]
+        transfer = transfer_of(self._isa, shape)
+        if transfer[transfer.written & ~self._status] & unset:
             return None
-        written = effect.written & self._status
-        return unset & effect.kept | written * bool(effect[written] & unset)
+        written = transfer.written & self._status
+        return unset & ~written | written * bool(transfer[written] & unset)
 
-    def _returns_to_other_files(self) -> Iterator[_Fact]:
-        """Their callers cannot be seen, but only a result explains `stc` or `cmp` before `ret`."""
-        listing = self._listing
-        held = listing.holding(list(listing.binary.exported))
-        is_exported = np.isin(listing.region, listing.region[held[held != NOWHERE]])
-        for index in np.flatnonzero(is_exported & listing.having(Role.RETURN)).tolist():
-            for earlier in range(index - 1, listing.firsts[self._region[index]] - 1, -1):
-                effect = self._effects[self._shape[earlier]]
-                is_read = effect[effect.written & ~self._status] & self._status
-                if self._role[earlier] != Role.PLAIN or is_read:
+    def _returns_to_other_files(self) -> Iterator[int]:
+        """Yield the returns of exported functions after a `stc` or `cmp` that nothing reads."""
+        index = self._index
+        held = index.holding(list(index.binary.exported))
+        returns = np.flatnonzero(index.having(Role.RETURN))
+        is_exported = np.isin(index.region[returns], index.region[held[held != NOWHERE]])
+        for last in returns[is_exported].tolist():
+            for earlier in range(last - 1, index.firsts[self._region[last]] - 1, -1):
+                shape = index.shapes[self._shape[earlier]]
+                transfer = transfer_of(self._isa, shape)
+                results = transfer.written & ~self._status
+                if shape.role != Role.PLAIN or transfer[results] & self._status:
                     break
-                if effect.written & self._status:
-                    if not effect.written & ~self._status and not self._stores(earlier):
-                        yield _RETURN, self._region[index]
+                if transfer.written & self._status:
+                    assert shape.instruction
+                    if not results and not Cpu(self._isa).run([shape.instruction]).stored_values:
+                        yield self._return_of(last)
                     break
-
-    def _stores(self, index: int) -> bool:
-        instruction = self._listing.shapes[self._shape[index]].instruction
-        assert instruction
-        return bool(Cpu(self._listing.binary.isa).run([instruction]).stored_values)

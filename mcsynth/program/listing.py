@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,15 +15,19 @@ from ..budget import Budget
 from ..errors import InputError
 from ..formats.image import Binary
 from ..formats.sections import Section
+from ..ir import Transfer, live_sets
+from ..machine import Isa
 from ..machine.flow import IndexEntry, Role, Shape
 
-Numbers = NDArray[np.int64]
+Numbers = NDArray[Any]  # of integers
 Marks = NDArray[np.bool_]
 
 NOWHERE = -1
 ENDINGS = (Role.JUMP, Role.INDIRECT_JUMP, Role.RETURN, Role.TRAP)  # they do not go on
 JUMPS = (Role.JUMP, Role.BRANCH)
 CALLS = (Role.CALL, Role.INDIRECT_CALL)
+
+_CHUNK = 1 << 16  # instructions
 
 
 class CodeRange(NamedTuple):
@@ -38,7 +42,10 @@ class CodeRange(NamedTuple):
 
 
 class InstructionIndex:
-    """Instructions go by their index. Each region is decoded from its start."""
+    """All instructions of a program as arrays, each as narrow as its values allow.
+
+    Each region is decoded from its start.
+    """
 
     def __init__(self, binary: Binary, starts: Mapping[int, str], budget: Budget) -> None:
         if binary.isa.flow is None:
@@ -49,55 +56,71 @@ class InstructionIndex:
             r for section in binary.sections for r in _regions(section, starts, ordered)
         ]
         self.firsts = [0]  # of each region, and one more for the end
-        distinct: dict[IndexEntry, int] = {}
-        numbers = array("i")
+        self._numbers: dict[Shape, int] = {}
+        columns = [list(each) for each in zip(*self._chunks(budget), strict=True)]
+        # Each column is joined, and its pieces are freed, before the next.
+        joined = (np.concatenate(columns.pop(0)) for _ in range(len(columns)))
+        # `target` is that of a direct jump or call, or of an operand relative to the counter.
+        self.address, self.target, self.displacement, self.immediate, *rest = joined
+        self.shape, self.size = rest
+        self.shapes = list(self._numbers)
+        self.role = np.array([shape.role for shape in self.shapes], np.uint8)[self.shape]
+        self.accesses = np.array([shape.accesses for shape in self.shapes])[self.shape]
+        self.region = np.repeat(np.arange(len(self.regions), dtype=np.int32), np.diff(self.firsts))
+
+    def _chunks(self, budget: Budget) -> Iterator[tuple[Numbers, ...]]:
+        """Decode a few regions at a time, so that few Python objects exist at once."""
+        entries: list[IndexEntry] = []
+        shifts: list[int] = []  # from the bytes before an instruction in the chunk to its address
+        passed = 0
         for region in self.regions:
             if budget.exhausted:
                 raise TimeoutError("the time ran out before all its code was read")
-            offset = region.start - region.section.address
-            steps = self.flow.steps(
-                region.section.data[offset : offset + region.end - region.start]
-            )
-            numbers.extend([distinct.setdefault(step, len(distinct)) for step in steps])
-            self.firsts.append(len(numbers))
+            data = self.binary.code_at(region.start, region.end - region.start)
+            steps = list(self.flow.steps(data))
+            entries += steps
+            shifts += [region.start - passed] * len(steps)
+            passed += len(data)
+            self.firsts.append(self.firsts[-1] + len(steps))
+            if len(entries) > _CHUNK or region is self.regions[-1]:
+                yield self._columns(entries, shifts)
+                entries, shifts, passed = [], [], 0
 
-        def column(values: list[int], kind: type = np.int64) -> Numbers:
-            return np.take(np.array(values, kind), numbers)
-
-        shapes: dict[Shape, int] = {}
-        self.shape = column([shapes.setdefault(s.shape, len(shapes)) for s in distinct], np.int32)
-        self.shapes = list(shapes)
-        self.role = np.array([shape.role for shape in shapes], np.uint8)[self.shape]
-        self.accesses = np.array([shape.accesses for shape in shapes])[self.shape]
-        self.size = column([step.size for step in distinct], np.uint8)
-        self.displacement = column([step.displacement for step in distinct])
-        self.immediate = column([step.immediate for step in distinct])
-        self.region = np.repeat(np.arange(len(self.regions), dtype=np.int32), np.diff(self.firsts))
-        passed = np.cumsum(self.size, dtype=np.int64) - self.size
-        shifts = np.array([each.start for each in self.regions]) - passed[self.firsts[:-1]]
-        self.address: Numbers = passed + shifts[self.region]
-        # Of a direct jump or call, or of an operand that counts from the program counter.
-        self.target = np.where(
-            column([step.distance is not None for step in distinct], bool),
-            self.address + self.size + column([step.distance or 0 for step in distinct]),
-            NOWHERE,
+    def _columns(self, entries: list[IndexEntry], shifts: list[int]) -> tuple[Numbers, ...]:
+        sizes, shapes, distances, displacements, immediates = zip(*entries, strict=True)
+        size = np.array(sizes, np.uint8)
+        end = np.cumsum(size, dtype=np.int64) + shifts
+        is_relative = [each is not None for each in distances]
+        target = np.where(is_relative, end + [each or 0 for each in distances], NOWHERE)
+        numbers = [self._numbers.setdefault(each, len(self._numbers)) for each in shapes]
+        return (
+            end - size,
+            _narrowed(target),
+            *map(_narrowed, (displacements, immediates, numbers)),
+            size,
         )
 
     def __len__(self) -> int:
         return len(self.address)
 
     def having(self, *roles: Role) -> Marks:
-        return np.isin(self.role, np.array(roles, np.uint8))
+        return _among(self.role, roles, max(Role) + 1)
+
+    def of_shapes(self, numbers: Iterable[int]) -> Marks:
+        return _among(self.shape, list(numbers), len(self.shapes))
+
+    def in_regions(self, numbers: ArrayLike) -> Marks:
+        return _among(self.region, numbers, len(self.regions))
 
     def holding(self, addresses: ArrayLike) -> Numbers:
-        """The instruction that each address lies in, or NOWHERE."""
+        """Return the instruction that each address lies in, or NOWHERE."""
         wanted = np.asarray(addresses, np.int64)
         found = np.searchsorted(self.address, wanted, "right") - 1
         inside = (found >= 0) & (wanted < self.address[found] + self.size[found])
         return np.where(inside, found, NOWHERE)
 
     def starting(self, addresses: ArrayLike) -> Numbers:
-        """The instruction that starts at each address, or NOWHERE."""
+        """Return the instruction that starts at each address, or NOWHERE."""
         found = self.holding(addresses)
         return np.where(self.address[found] == addresses, found, NOWHERE)
 
@@ -108,6 +131,31 @@ class InstructionIndex:
 
     def span(self, region: int) -> slice:
         return slice(self.firsts[region], self.firsts[region + 1])
+
+
+@cache
+def transfer_of(isa: Isa, shape: Shape) -> Transfer:
+    """Return what a shape does to liveness. Calls and returns read all here; see `Calls`."""
+    if shape.instruction:
+        return live_sets(isa).transfer(shape.instruction)
+    return Transfer.of_sets(0) if shape.role is Role.JUMP else reading_all_but(isa, 0)
+
+
+@cache
+def reading_all_but(isa: Isa, dead: int) -> Transfer:
+    return Transfer.of_sets(live_sets(isa).everything & ~dead, dead)
+
+
+def _among(column: Numbers, chosen: ArrayLike, limit: int) -> Marks:
+    """Return `np.isin` for numbers below `limit`, with no temporary as large as the column."""
+    marks: Marks = np.isin(np.arange(limit), chosen)[column]
+    return marks
+
+
+def _narrowed(values: ArrayLike) -> Numbers:
+    wide = np.asarray(values, np.int64)
+    narrow = wide.astype(np.int32)
+    return narrow if np.array_equal(narrow, wide) else wide
 
 
 def list_program(binary: Binary, budget: Budget) -> InstructionIndex:
@@ -127,7 +175,7 @@ def list_program(binary: Binary, budget: Budget) -> InstructionIndex:
 def _regions(
     section: Section, starts: Mapping[int, str], ordered: list[int]
 ) -> Iterator[CodeRange]:
-    """Functions that overlap make one region."""
+    """Yield the functions of a section and the gaps between them. Overlapping ones are joined."""
     functions: list[CodeRange] = []
     for each in section.functions:
         end = min(each.address + each.size, section.end)

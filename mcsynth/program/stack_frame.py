@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache
 
-from ..machine import Address, Cpu, Instruction, Isa, Location
-from ..term import Term, offset
+from ..ir import live_sets
+from ..machine import Address, Cpu, Instruction, Isa
+from ..machine.flow import Role, Shape
+from ..term import offset, subterms
 from ..term.operators import LOAD
 
 
-@lru_cache(maxsize=1 << 12)
-def copies_of(isa: Isa, instruction: Instruction, register: Location) -> set[Location | None]:
-    """Return the registers that get a value computed from `register`, and `None` for memory.
+@cache
+def copies_of(isa: Isa, shape: Shape, sources: int) -> int:
+    """Return the registers that get a value computed from `sources`, or all if memory gets one.
 
-    What is loaded through the register is not computed from it.
+    Both are `LiveSets`. What is loaded through a register is not computed from it.
     """
-
-    @cache
-    def is_derived(value: Term) -> bool:
-        return value is register.initial or (
-            value.op is not LOAD and any(map(is_derived, value.args))
-        )
-
-    cpu = Cpu(isa).run([instruction])
-    results: list[tuple[Location | None, Term]] = [(None, value) for value in cpu.stored_values]
-    results += [(at, value) for at, value in cpu.written.items() if at in isa.registers]
-    return {at for at, value in results if is_derived(value)}
+    if shape.role is not Role.PLAIN or not shape.instruction:
+        return 0
+    sets, cpu = live_sets(isa), Cpu(isa).run([shape.instruction])
+    results = {at: value for at, value in cpu.written.items() if at in isa.registers}
+    derived = {at.initial for at in sets.unpack(sources)}
+    for term in subterms([*results.values(), *cpu.stored_values]):
+        if term.op is not LOAD and not derived.isdisjoint(term.args):
+            derived.add(term)
+    if not derived.isdisjoint(cpu.stored_values):
+        return sets.everything
+    return sets.of(at for at, value in results.items() if value in derived)
 
 
 def may_address_below_stack(isa: Isa, instruction: Instruction) -> bool:

@@ -3,9 +3,10 @@
 import pytest
 from program.building import assemble, function
 
+from mcsynth.ir import live_sets
 from mcsynth.machine import find_isa
 from mcsynth.machine.liveness import live_before
-from mcsynth.program.effects import Effects
+from mcsynth.program.listing import transfer_of
 
 FLAGS = "CF PF AF ZF SF OF"
 CALLEE = function("callee", "ret")
@@ -126,9 +127,9 @@ def test_a_name_alone_does_not_show_that_a_callee_follows_the_abi(tmp_path, link
 )
 def test_a_shape_needs_all_that_its_instructions_do(pair):
     isa, data = find_isa("ia32"), bytes.fromhex(" ".join(pair))
-    effects = Effects(isa, [step.shape for step in isa.flow().steps(data)])
-    bits = effects.bits
-    for number, (_, _, instruction) in enumerate(isa.codec.sweep(data)):
-        effect, everything = effects[number], bits.everything
-        exact = bits.pack(live_before(isa, instruction, bits.unpack(everything)))
-        assert not exact & ~(everything & effect.kept | effect[effect.written])
+    sets = live_sets(isa)
+    for step, (_, _, instruction) in zip(
+        isa.flow().steps(data), isa.codec.sweep(data), strict=True
+    ):
+        exact = sets.pack(live_before(isa, instruction, sets.unpack(sets.everything)))
+        assert not exact & ~transfer_of(isa, step.shape).before(sets.everything)

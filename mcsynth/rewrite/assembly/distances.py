@@ -21,7 +21,7 @@ def measured(
     analysis: Analysis, lines: list[Line], spans: Mapping[int, range], labels: Mapping[str, int]
 ) -> Iterator[range]:
     """Addresses. `spans` has those of the plain lines, and `labels` those of the names in code."""
-    listing, entries, _ = analysis.parts
+    listing, entries = analysis.parts
     named = [
         at.start for number, at in spans.items() if _TO_LABEL.fullmatch(lines[number].statement)
     ]
