@@ -126,7 +126,7 @@ def _rewrite_assembly(
     source: Source, path: Path, options: FileOptions, budget: Budget, start: float, keep_stack: bool
 ) -> RewrittenAssembly:
     from ..rewrite.assembly.apply import rewrite_assembly
-    from ..rewrite.assembly.passages import read_assembly
+    from ..rewrite.assembly.source import read_assembly
 
     old = in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
     with _scanner(old.isa, options, budget, in_place=False) as scanner:

@@ -12,6 +12,7 @@ from ..errors import InputError, choices
 from ..term import Term, const
 from .instruction import Address, Instruction, Operand, Program
 from .isa import Isa
+from .operands import encoded_size
 
 if TYPE_CHECKING:
     from .timing import SpeedModel
@@ -50,7 +51,7 @@ class Cost:
         return self.size(program) if self.name == "size" else len(program)
 
     def size(self, program: Program) -> int:
-        return len(self.isa.codec.encode(program).data)
+        return encoded_size(self.isa, program)
 
     def speed(self, program: Program) -> float:
         return self._model().cycles(program)

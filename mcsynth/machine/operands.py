@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from ..errors import InputError
 from ..term import Term
@@ -25,12 +25,32 @@ def fitting(forms: Iterable[Form], operands: tuple[Operand, ...]) -> Iterator[In
             yield Instruction(form, operands)
 
 
+def encoded_size(isa: Isa, program: Program) -> int:
+    """Return the bytes in a program's encoding. Only a jump's size depends on its neighbours."""
+    if any(each.form.jumps for each in program):
+        return len(isa.codec.encode(program).data)
+    total = 0
+    for instruction in program:
+        if isinstance(size := _size_or_cause(isa, instruction), str):
+            raise InputError(size)
+        total += size
+    return total
+
+
 def is_encodable(isa: Isa, program: Program) -> bool:
     try:
-        isa.codec.encode(program)
+        encoded_size(isa, program)
     except InputError:
         return False
     return True
+
+
+@lru_cache(maxsize=1 << 16)
+def _size_or_cause(isa: Isa, instruction: Instruction) -> int | str:
+    try:
+        return len(isa.codec.encode((instruction,)).data)
+    except InputError as error:
+        return error.cause
 
 
 def registers_of(instruction: Instruction) -> Iterator[Location]:

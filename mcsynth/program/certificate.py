@@ -24,7 +24,7 @@ from ..machine.flow import Role
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..term import Valuation
 from .analysis import Analysis
-from .windows import Window, window_spec
+from .windows import Window
 
 FORMAT, VERSION = "mcsynth certificate", 1
 
@@ -128,12 +128,12 @@ def confirm_claim(analysis: Analysis, claim: Claim, features: tuple[str, ...]) -
 @lru_cache(maxsize=1 << 14)
 def stands_for(window: Window, code: Code, address: int, features: tuple[str, ...]) -> Verdict:
     try:
-        spec, snippet = window_spec(window), window.target.codec.decode(code, address)
+        spec, snippet = window.region().spec(), window.target.codec.decode(code, address)
     except InputError as error:
         return _refuted(error.cause)
     if needed := _features(snippet.program) - _features(window.program) - set(features):
         return _refuted(f"it needs {min(needed)}, which the certificate does not list")
-    if snippet.returns or not window.admits(snippet.program):
+    if snippet.returns or not window.admits(window.program, snippet.program):
         return _refuted(
             "it returns, needs a new kind of relocation, or changes a register for unwinding"
         )

@@ -17,7 +17,7 @@ from .analysis import Analysis
 log = logging.getLogger("mcsynth")
 
 _PAGE = 0x1000
-_MOST_ANCHORS, _MOST_WITNESSES = 8, 256  # addresses by which a load bias is proposed, and judged
+_MOST_SEEDS, _MOST_WITNESSES = 8, 256  # addresses by which a load bias is proposed, and judged
 _BIASES_AT_ONCE = 1024
 _LEAST_FIT = 0.9
 
@@ -78,7 +78,7 @@ def _likeliest_bias(addresses: np.ndarray, analysis: Analysis) -> list[int]:
     """A loader moves by whole pages, and only the right number puts all samples on instructions."""
     sections = analysis.binary.sections
     pages = np.concatenate([np.arange(s.address // _PAGE, s.end // _PAGE + 1) for s in sections])
-    biases = np.unique(addresses[:_MOST_ANCHORS, None] // _PAGE - pages) * _PAGE
+    biases = np.unique(addresses[:_MOST_SEEDS, None] // _PAGE - pages) * _PAGE
 
     def fitting(some: np.ndarray) -> np.ndarray:
         placed = addresses - some[:, None]

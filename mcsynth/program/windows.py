@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ..machine import Code, Cpu, Isa, Location, Program, find_isa
+from ..machine import Code, Cpu, Instruction, Isa, Location, Program, find_isa
 from ..machine.liveness import Live, live_before
-from ..machine.references import Reference, links_like, references
-from ..spec import Spec, lift
+from ..machine.references import links_like, references
+from ..spec.region import Region
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """It has no address, so equal windows are searched once.
+    """A straight-line region of a file. It has no address, so equal windows are searched once.
+
+    It is kept and sent as bytes, since a large file has a million, and decoded when first used.
 
     An operand that counts from the program counter has a relative relocation: to its symbol in
     an object file, and to `ORIGIN` plus its target in a linked one.
@@ -34,51 +36,59 @@ class Window:
 
     @property
     def program(self) -> Program:
-        return self.target.codec.decode(self.code).program
+        return decoded(self.target, self.code)
 
     @property
     def live(self) -> dict[Location, int]:
         return {self.target.by_name[name]: bits for name, bits in self.live_out}
 
     @property
-    def offsets(self) -> list[int]:
-        """Where each instruction starts, and where the last one ends."""
-        return [*(at for at, _, _ in self.target.codec.sweep(self.code.data)), len(self.code.data)]
+    def offsets(self) -> tuple[int, ...]:
+        """Return where each instruction starts, and where the last one ends."""
+        return _offsets(self.target, self.code.data)
+
+    def region(self) -> Region:
+        """Return what may stand for the window: one definition for the search and for `check`."""
+        return self.region_after((), self.program, self.live)
+
+    def region_after(self, before: Program, body: Program, live_out: Live) -> Region:
+        """Return the region of a `body` that runs after the code `before` it in this window."""
+        isa = self.target
+        moved = {at for each in before for at in _changed(isa, each)} - {isa.stack_pointer}
+        return Region(isa, body, live_out, frame=frozenset(isa.named(self.frame)) - moved)
 
     def part(self, start: int, end: int) -> Window:
-        """The window of the instructions from `start` up to `end`.
+        """Return the window of the instructions from `start` up to `end`.
 
         Changes to parts that do not overlap may be applied together: each leaves a state from
         which the old code would behave as before, whatever the new code after it reads.
         """
-        isa, program, offsets = self.target, self.program, self.offsets
+        isa, program = self.target, self.program
+        first, last = self.offsets[start], self.offsets[end]
         live: Live = self.live
         for instruction in reversed(program[end:]):
             live = live_before(isa, instruction, live)
-        kept = {isa.by_name[name]: isa.by_name[name].mask for name in self.keeps}
-        first, last = offsets[start], offsets[end]
         relocations = tuple(
             replace(each, offset=each.offset - first)
             for each in self.code.relocations
             if first <= each.offset < last
         )
-        moved = _changed(isa, program[:start]) - {isa.stack_pointer.name}
+        frame = self.region_after(program[:start], (), live).frame or ()
         return Window(
             self.isa,
             Code(self.code.data[first:last], relocations),
-            named_bits(isa, {**live, **kept}),
-            tuple(name for name in self.frame if name not in moved),
+            named_bits(isa, {**live, **{at: at.mask for at in isa.named(self.keeps)}}),
+            tuple(name for name in self.frame if isa.by_name[name] in frame),
             self.keeps,
         )
 
-    def admits(self, replacement: Program) -> bool:
-        """Whether it links, and unwinding works at each of its instructions: no proof says so."""
-        known = _references(self.target, self.code)
-        links = links_like(self.target, replacement, known)
-        return links and not self.disturbs_unwinding(replacement[:-1])
+    def admits(self, old: Program, new: Program) -> bool:
+        """Whether `new` links as `old` does, and unwinds at each instruction. No proof says so."""
+        links = links_like(self.target, new, references(self.target, old))
+        return links and not self.disturbs_unwinding(new[:-1])
 
     def disturbs_unwinding(self, program: Program) -> bool:
-        return any(not _changed(self.target, (each,)).isdisjoint(self.keeps) for each in program)
+        return any(at.name in self.keeps for each in program for at in _changed(self.target, each))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,23 +103,22 @@ class Site:
     instructions: int = 0  # how many
 
 
-def window_spec(window: Window) -> Spec:
-    """What may stand for the window: the one definition for the search and for `check`."""
-    isa = window.target
-    spec = lift(isa, window.program, frame=[isa.by_name[name] for name in window.frame])
-    return spec.with_live_bits(window.live)
-
-
 def named_bits(isa: Isa, live: Mapping[Location, int]) -> tuple[tuple[str, int], ...]:
-    """Liveness as a window holds it."""
+    """Return liveness in the form that a window holds."""
     return tuple((at.name, live[at]) for at in isa.locations if live.get(at))
 
 
-@lru_cache(maxsize=1 << 10)
-def _references(isa: Isa, code: Code) -> frozenset[Reference]:
-    return references(isa, isa.codec.decode(code).program)
+@lru_cache(maxsize=1 << 14)
+def decoded(isa: Isa, code: Code) -> Program:
+    return isa.codec.decode(code).program
 
 
-def _changed(isa: Isa, program: Program) -> set[str]:
-    written = Cpu(isa).run(program).written
-    return {at.name for at, value in written.items() if value is not at.initial}
+@lru_cache(maxsize=1 << 14)
+def _offsets(isa: Isa, data: bytes) -> tuple[int, ...]:
+    return (*(at for at, _, _ in isa.codec.sweep(data)), len(data))
+
+
+@lru_cache(maxsize=1 << 14)
+def _changed(isa: Isa, instruction: Instruction) -> frozenset[Location]:
+    written = Cpu(isa).run([instruction]).written
+    return frozenset(at for at, value in written.items() if value is not at.initial)

@@ -11,11 +11,12 @@ from ..machine import Isa, Price, Program
 from ..machine.dataflow import Dataflow, dataflow
 from ..opt.rules.cache import RuleCache
 from ..opt.rules.keys import Numbering
-from ..program.windows import Window, window_spec
+from ..program.windows import Window
 from ..search.enumerate import kernel_for
 from ..search.examples import examples
 from ..search.task import Task
 from ..search.windows import Sweep
+from ..spec.region import Region
 from .draft import Draft, Step
 from .tidy import plainer
 
@@ -25,7 +26,9 @@ class _Part(Task):
     window: Window = field(kw_only=True)
 
     def price(self, program: Program) -> Price:
-        return super().price(program) if self.window.admits(program) else (math.inf,)
+        return (
+            (math.inf,) if self.window.disturbs_unwinding(program[:-1]) else super().price(program)
+        )
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,14 @@ class CachedDraft:
                 return False
         elif len(old) <= sweep.stride:
             return False
-        try:
-            part = draft.part(start, end)
-        except InputError:
-            return False
+        region = draft.region(start, end)
         numbering = Numbering(isa, old, draft.live[end])
         moved = {term.name for each in old for term in dataflow(isa, each).outputs}
-        kept = [name for name in part.keeps if name in moved or name == isa.stack_pointer.name]
-        roles = [numbering.names(isa.named(names)) for names in (part.frame, kept)]
-        kind = [self.context, bool(sweep.passes), len(part.code.data)]
+        kept = [
+            name for name in draft.window.keeps if name in moved or name == isa.stack_pointer.name
+        ]
+        roles = [numbering.names(region.frame or ()), numbering.names(isa.named(kept))]
+        kind = [self.context, bool(sweep.passes), draft.idioms.size(*old)]
         key = [*kind, roles, numbering.liveness(), numbering.dump(old)]
         known = self.cache.get(
             isa, key, lambda rows: rows if rows is None else numbering.load(rows)
@@ -69,7 +71,7 @@ class CachedDraft:
             return False
         if not sweep.passes and not kernel_for(isa).is_ready(budget):
             return False
-        found = self._search(part, old, sweep, budget)
+        found = self._search(region, sweep, budget)
         if found is not None or not budget.exhausted:
             self.cache.put(isa, key, sweep.work, None if found is None else numbering.dump(found))
             self.cache.put(isa, outline, misses + (found is None), has_gained or found is not None)
@@ -79,18 +81,20 @@ class CachedDraft:
         step = Step(start, end, found)
         return self.draft.take(plainer(self.draft, step), budget) or self.draft.take(step, budget)
 
-    def _search(self, part: Window, old: Program, sweep: Sweep, budget: Budget) -> Program | None:
+    def _search(self, region: Region, sweep: Sweep, budget: Budget) -> Program | None:
         try:
-            spec = window_spec(part)
+            spec = region.spec()
         except InputError:
             return None
         if not sweep.passes and (spec.allowed or spec.events):
             return None
         draft, share = self.draft, budget.share(sweep.work)
-        task = _Part(spec, draft.idioms.forms, draft.cost, examples(spec, share), window=part)
-        task.max_bytes = len(part.code.data) if draft.in_place else math.inf
-        found = sweep.search(task, old, share)
-        return found if task.bound < draft.cost(old) else None
+        task = _Part(
+            spec, draft.idioms.forms, draft.cost, examples(spec, share), window=draft.window
+        )
+        task.max_bytes = draft.idioms.size(*region.body) if draft.in_place else math.inf
+        found = sweep.search(task, region.body, share)
+        return found if task.bound < draft.cost(region.body) else None
 
 
 def _is_linked(isa: Isa, program: Program) -> bool:

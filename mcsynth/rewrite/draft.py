@@ -1,18 +1,20 @@
-"""A window on its way to being cheaper. Each step is proved before it is taken."""
+"""The edits that make one window cheaper. Each step is proved before it is taken."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Isa, Program
-from ..machine.dataflow import dataflow
 from ..machine.liveness import live_throughout
-from ..program.windows import Window, named_bits, window_spec
+from ..program.windows import Window, decoded
 from ..proof import Proved, check
+from ..spec.region import Region
 from .idioms import Idioms
 
 _PROOF_WORK = 0.3  # nominal seconds
@@ -25,12 +27,15 @@ class Change:
     start: int
     end: int
     code: Code
+    applies: bool = True  # it is proved, and a gain; otherwise it may only lead to one
 
     def program(self, isa: Isa) -> Program:
-        return isa.codec.decode(self.code).program
+        return decoded(isa, self.code)
 
 
 class Step(NamedTuple):
+    """`replacement` takes the place of the instructions from `start` up to `end`."""
+
     start: int
     end: int
     replacement: Program
@@ -44,58 +49,70 @@ class Step(NamedTuple):
 
 
 class Draft:
-    """`live[i]` is what matters before instruction i of `program`, as it is now."""
+    """A window with edits. `live[i]` is what is live before instruction i of `program`."""
 
-    def __init__(self, window: Window, cost: Cost, idioms: Idioms, in_place: bool) -> None:
+    def __init__(
+        self, window: Window, cost: Cost, in_place: bool, idioms: Idioms, edits: Iterable[Step] = ()
+    ) -> None:
         self.window, self.isa, self.cost = window, cost.isa, cost
         self.idioms, self.in_place = idioms, in_place
-        self._refused: set[tuple[Window, Program]] = set()
-        self.steps: list[Step] = []
-        self._edits: list[Step] = []  # in terms of the window's own instructions
-        self._old, self._offsets = window.program, window.offsets
-        self._become(self._old)
+        self._refused: set[object] = set()
+        self.edits = list(edits)  # in order, and in terms of the window's own instructions
+        self._old = program = window.program
+        self._become(program)
         self._old_live = self.live
+        for edit in reversed(self.edits):
+            program = edit.applied(program)
+        if self.edits:
+            self._become(program)
 
-    def part(self, start: int, end: int) -> Window:
-        written = {t for each in self.program[:start] for t in dataflow(self.isa, each).outputs}
-        places = (self.isa.by_name[name] for name in self.window.frame)
-        frame = (at for at in places if at is self.isa.stack_pointer or at.initial not in written)
-        return replace(
-            self.window,
-            code=self.isa.codec.encode(self.program[start:end]),
-            live_out=named_bits(self.isa, self.live[end]),
-            frame=tuple(at.name for at in frame),
-        )
+    @property
+    def steps(self) -> Iterator[Step]:
+        """Yield the edits, each in terms of the program that the earlier ones leave."""
+        shift = 0
+        for edit in self.edits:
+            yield Step(edit.start + shift, edit.end + shift, edit.replacement)
+            shift += edit.growth
+
+    def region(self, start: int, end: int) -> Region:
+        program = self.program
+        return self.window.region_after(program[:start], program[start:end], self.live[end])
 
     def take(self, step: Step, budget: Budget) -> bool:
-        """Whether the step was a gain and was proved. It may be anything that a cache holds."""
+        """Take a step if it is a gain and is proved. It may be anything that a cache holds."""
         if not 0 <= step.start < step.end <= len(self.program) or not self._is_gain(step):
             return False
         old = self.program[step.start : step.end]
         if not all(each in old or self.idioms.may_emit(each) for each in step.replacement):
             return False
-        claim = self.part(step.start, step.end), step.replacement
-        if claim in self._refused or not _proved(*claim, budget):
+        region = self.region(step.start, step.end)
+        claim = region.key, step.replacement
+        if claim in self._refused or not self._proves(region, step.replacement, budget):
             self._refused.add(claim)
             return False
-        self.retake(step)
+        edit, others = self._merged(step)
+        self.edits = sorted([edit, *others], key=lambda each: each.start)
+        self._become(step.applied(self.program))
         return True
 
-    def retake(self, step: Step) -> None:
-        """For a step that this run has already proved. `changes` does not rely on that."""
-        edit, others = self._merged(step)
-        self.steps.append(step)
-        self._edits = sorted([edit, *others], key=lambda each: each.start)
-        self._become(step.applied(self.program))
+    def change(self, edit: Step, budget: Budget) -> Change:
+        """Encode an edit, and prove it at one go against the window's own code."""
+        is_gain = not self.in_place or self._gains_after_padding(edit)
+        region = self.window.part(edit.start, edit.end).region()
+        applies = is_gain and self._proves(region, edit.replacement, budget)
+        return Change(edit.start, edit.end, _encoded(self.isa, edit.replacement), applies)
 
-    def changes(self, budget: Budget) -> list[Change]:
-        """Each is proved at one go, against the window's own code and not the steps between."""
-        return [
-            Change(edit.start, edit.end, self.isa.codec.encode(edit.replacement))
-            for edit in self._edits
-            if (not self.in_place or self._gains_after_padding(edit))
-            and _proved(self.window.part(edit.start, edit.end), edit.replacement, budget)
-        ]
+    def _proves(self, region: Region, replacement: Program, budget: Budget) -> bool:
+        if not self.window.admits(region.body, replacement):
+            return False
+        try:
+            spec, code = region.spec(), _encoded(self.isa, replacement)
+        except InputError:
+            return False
+        allowed = Budget(_PROOF_WORK)
+        verdict = check(spec, code, allowed)
+        budget.spend(allowed.spent)
+        return isinstance(verdict, Proved)
 
     def _become(self, program: Program) -> None:
         isa = self.isa
@@ -104,9 +121,9 @@ class Draft:
         self.program, self.live = program, live_throughout(isa, program, self.window.live, kept)
 
     def _merged(self, step: Step) -> tuple[Step, list[Step]]:
-        """The step joined with the edits that it touches or relies on, and the other edits."""
+        """Return the step joined with the edits that it touches or relies on, and the others."""
         start, end, before, within, others = step.start, step.end, 0, 0, []
-        for edit in self._edits:
+        for edit in self.edits:
             first = edit.start + before + within
             last = first + len(edit.replacement)
             if last < start:
@@ -115,7 +132,7 @@ class Draft:
             elif first <= end or self._lacks(end, end - before - within):
                 start, end, within = min(start, first), max(end, last), within + edit.growth
             else:
-                others += self._edits[self._edits.index(edit) :]
+                others += self.edits[self.edits.index(edit) :]
                 break
         replacement = step.applied(self.program)[start : end + step.growth]
         return Step(start - before, end - before - within, replacement), others
@@ -131,30 +148,22 @@ class Draft:
         if spare == -math.inf or (self.in_place and spare < 0):
             return False
         if self.cost.name == "size":  # the window's own bytes need not be the shortest
-            return spare > sum(
-                self._spare_bytes(each) for each in self._edits if each not in others
-            )
+            return spare > sum(self._spare_bytes(each) for each in self.edits if each not in others)
         return self.cost(step.applied(self.program)) < self.cost(self.program)
 
     def _spare_bytes(self, edit: Step) -> float:
-        room = self._offsets[edit.end] - self._offsets[edit.start]
+        offsets = self.window.offsets
+        room = offsets[edit.end] - offsets[edit.start]
         return room - self.idioms.size(*edit.replacement)
 
     def _gains_after_padding(self, edit: Step) -> bool:
-        codec = self.isa.codec
-        padding = codec.decode(Code(codec.padding(int(self._spare_bytes(edit))))).program
+        padding = decoded(self.isa, Code(self.isa.codec.padding(int(self._spare_bytes(edit)))))
         padded = edit._replace(replacement=padding + edit.replacement)
         return self.cost.name != "size" and self.cost(padded.applied(self._old)) < self.cost(
             self._old
         )
 
 
-def _proved(part: Window, replacement: Program, budget: Budget) -> bool:
-    try:
-        spec, code = window_spec(part), part.target.codec.encode(replacement)
-    except InputError:
-        return False
-    allowed = Budget(_PROOF_WORK)
-    proved = part.admits(replacement) and isinstance(check(spec, code, allowed), Proved)
-    budget.spend(allowed.spent)
-    return proved
+@lru_cache(maxsize=1 << 10)
+def _encoded(isa: Isa, program: Program) -> Code:
+    return isa.codec.encode(program)

@@ -20,7 +20,7 @@ from ..machine import (
     RegisterKind,
 )
 from ..machine.effects import Idiom, effects
-from ..machine.operands import fitting
+from ..machine.operands import encoded_size, fitting
 from ..term import Term, const, resize
 
 
@@ -32,7 +32,7 @@ class Idioms:
     def size(self, *program: Instruction) -> float:
         """Infinite if there is no encoding."""
         try:
-            return len(self.isa.codec.encode(program).data)
+            return encoded_size(self.isa, program)
         except InputError:
             return math.inf
 

@@ -33,7 +33,7 @@ def improve(
     executor: Executor,
     seconds: float | None = None,
 ) -> Iterator[tuple[Window, list[Change]]]:
-    """Each window that was reached, once, with proved changes that may be applied together.
+    """Yield each window that was reached, with proved changes that may be applied together.
 
     Earlier windows have priority. With `in_place`, a change fits the bytes that it replaces and is
     a gain even after padding. Ctrl-C ends the work as the lapse of `seconds` does.
@@ -50,7 +50,8 @@ def improve(
             break
     if schedule.lost and not executor.has_stopped:
         log.warning("warning: gave up %d windows whose workers died or hung", len(schedule.lost))
-    return ((window, list(each.changes)) for window, each in schedule.reached.items())
+    for window, progress in schedule.reached.items():
+        yield window, [each for each in progress.changes if each.applies]
 
 
 @dataclass

@@ -18,7 +18,7 @@ from ..search import Settings
 from ..search.guided import Pass
 from ..search.windows import Sweep
 from ..term.warm_up import has_done_without
-from .anchors import anchors
+from .base_registers import base_registers
 from .cached_draft import CachedDraft
 from .draft import Change, Draft, Step
 from .idioms import Idioms
@@ -41,16 +41,17 @@ SEARCHES: tuple[tuple[Sweep, ...], ...] = (
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a window has come. `steps` is JSON, so that it can be sent and stored."""
+    """How many rounds a window has had, and its changes so far."""
 
     window: Window
     rounds: int = 0
-    steps: Any = ()
     changes: tuple[Change, ...] = ()
 
 
 @dataclass(frozen=True)
 class Job:
+    """One round, to be run on each window."""
+
     settings: Settings
     in_place: bool
     cache: RuleCache
@@ -59,7 +60,7 @@ class Job:
 
     @property
     def rounds(self) -> tuple[tuple[Sweep, ...], ...]:
-        """Most bytes are saved with no search at all, so for size that is a round of its own."""
+        """Return each round's searches. For size the first has none, and saves the most."""
         return ((), *SEARCHES) if self.settings.cost == "size" else SEARCHES
 
     def __call__(self, progress: Progress) -> Progress:
@@ -75,18 +76,17 @@ class Job:
     def _advance(self, progress: Progress, budget: Budget) -> Progress:
         window, settings, isa = progress.window, self.settings, progress.window.target
         cost = Cost.of(isa, settings.cost, settings.cpu)
-        draft = Draft(window, cost, idioms_for(isa, tuple(settings.features)), self.in_place)
-        numbering = Numbering(isa, draft.program, draft.live[-1])
+        earlier = {Step(c.start, c.end, c.program(isa)): c for c in progress.changes}
+        idioms = idioms_for(isa, tuple(settings.features))
+        draft = Draft(window, cost, self.in_place, idioms, earlier)
+        numbering = Numbering(isa, window.program, draft.live[-1])
         context = [cost.name, cost.cpu, sorted(settings.features), self.in_place]
-        key = [context, repr(window)]
+        key, rounds = [context, repr(window)], self.round
 
         def load(rows: Any) -> list[Step]:
             return [Step(int(start), int(end), numbering.load(new)) for start, end, new in rows]
 
-        for step in load(progress.steps):
-            draft.retake(step)
-        rounds, taken = self.round, len(draft.steps)
-        known = None if rounds or taken else self.cache.get(isa, key, load)
+        known = None if rounds or earlier else self.cache.get(isa, key, load)
         if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:
             rounds = int(min(known.effort, len(self.rounds)))
         else:
@@ -96,19 +96,19 @@ class Job:
         if not known or rounds > known.effort or steps:
             # Rounds that had to do without the kernels are left for a later run.
             self.cache.put(isa, key, min(rounds, 1) if has_done_without() else rounds, steps)
-        changes = draft.changes(budget) if len(steps) > taken else progress.changes
-        return Progress(window, rounds, steps, tuple(changes))
+        changes = (earlier.get(edit) or draft.change(edit, budget) for edit in draft.edits)
+        return Progress(window, rounds, tuple(changes))
 
     def _work(self, code: CachedDraft, budget: Budget) -> None:
-        """A gain may open the way for one that an earlier round would have found."""
-        taken = len(code.draft.steps)
+        """Run this round, and after a gain the earlier ones, which may now find more."""
+        before = code.draft.edits
         self._run(self.round, code, budget)
-        for earlier in range(self.round if len(code.draft.steps) > taken else 0):
+        for earlier in range(self.round if code.draft.edits != before else 0):
             self._run(earlier, code, budget)
 
     def _run(self, number: int, code: CachedDraft, budget: Budget) -> None:
         draft = code.draft
-        for propose in (dead_code, anchors, shorter_encodings) if number == 0 else ():
+        for propose in (dead_code, base_registers, shorter_encodings) if number == 0 else ():
             while any(draft.take(step, budget) for step in propose(draft)):
                 pass
         for sweep in self.rounds[number]:
@@ -118,5 +118,5 @@ class Job:
 
 @cache
 def idioms_for(isa: Isa, features: tuple[str, ...]) -> Idioms:
-    """Over the forms that may be emitted; an atomic one would be a new barrier."""
+    """Return the idioms of all forms but atomic ones, which would be new barriers."""
     return Idioms(isa, tuple(form for form in isa.forms_with(features) if not form.synchronizes))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import math
+from array import array
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from ..budget import Budget
 from ..opt.rules.cache import RuleCache
@@ -55,22 +57,20 @@ class Scanner:
     in_place: bool
 
     def survey(self, analysis: Analysis, heat: Mapping[int, int], budget: Budget) -> Survey:
-        """The hottest windows are searched first, then the most frequent."""
-        places, covered = _places(analysis, heat, budget.seconds_left * _SHARE_FOR_WINDOWS)
-        left = dict(analysis.left)
-        if unreached := analysis.instructions - sum(left.values()) - covered:
+        """Search the windows of a program, in their order of priority."""
+        found = _Occurrences(
+            analysis, heat, Budget(seconds=budget.seconds_left * _SHARE_FOR_WINDOWS)
+        )
+        left, count = dict(analysis.left), len(found.windows)
+        if unreached := analysis.instructions - sum(left.values()) - found.instructions:
             left[UNREACHED] = unreached
         if self.in_place and self.settings.cost == "size":  # padding would undo every gain
-            return Survey(Coverage(analysis.instructions, left, len(places), 0))
-        log.info("%s: searching %d distinct windows", analysis.binary.file, len(places))
-
-        def priority(window: Window) -> tuple[int, int]:
-            return sum(place.samples for place in places[window]), len(places[window])
-
-        results = dict(self.improve(sorted(places, key=priority, reverse=True), budget))
-        changes = {window: found for window, found in results.items() if found}
-        coverage = Coverage(analysis.instructions, left, len(places), len(results))
-        return Survey(coverage, changes, {window: places[window] for window in changes})
+            return Survey(Coverage(analysis.instructions, left, count, 0))
+        log.info("%s: searching %d distinct windows", analysis.binary.file, count)
+        results = dict(self.improve(found.by_priority(), budget))
+        changes = {window: proved for window, proved in results.items() if proved}
+        coverage = Coverage(analysis.instructions, left, count, len(results))
+        return Survey(coverage, changes, found.places(changes))
 
     def improve(
         self, windows: Iterable[Window], budget: Budget
@@ -85,21 +85,37 @@ class Scanner:
         )
 
 
-def _places(
-    analysis: Analysis, heat: Mapping[int, int], seconds: float
-) -> tuple[dict[Window, list[Place]], int]:
-    """Each window's places, and how many instructions they hold in all."""
-    budget, sampled = Budget(seconds=seconds), sorted(heat)
-    below = [0, *accumulate(heat[address] for address in sampled)]
-    hottest = sorted(heat, key=heat.__getitem__, reverse=True)
-    places: dict[Window, list[Place]] = defaultdict(list)
-    covered = 0
-    for site in analysis.sites(_MOST_INSTRUCTIONS, first=hottest):
-        if budget.exhausted:
-            break
-        start, end = (bisect_left(sampled, site.address + size) for size in (0, site.size))
-        places[site.window].append(
-            Place(site.address, site.section, site.symbol, below[end] - below[start])
-        )
-        covered += site.instructions
-    return places, covered
+class _Occurrences:
+    """The distinct windows of a program, and where they occur. There are millions of places."""
+
+    def __init__(self, analysis: Analysis, heat: Mapping[int, int], budget: Budget) -> None:
+        self._analysis, self.instructions = analysis, 0
+        numbers: dict[Window, int] = {}
+        rows, sampled = array("q"), sorted(heat)
+        below = [0, *accumulate(heat[address] for address in sampled)]
+        hottest = sorted(heat, key=heat.__getitem__, reverse=True)
+        for site in analysis.sites(_MOST_INSTRUCTIONS, first=hottest):
+            if budget.exhausted:
+                break
+            start, end = (bisect_left(sampled, site.address + size) for size in (0, site.size))
+            number = numbers.setdefault(site.window, len(numbers))
+            rows.extend((number, site.address, below[end] - below[start]))
+            self.instructions += site.instructions
+        self.windows = list(numbers)
+        self._rows = np.frombuffer(rows, np.int64).reshape(-1, 3)
+
+    def by_priority(self) -> Iterator[Window]:
+        """Yield the hottest windows first, then the most frequent."""
+        numbers, _, samples = self._rows.T
+        order = np.lexsort((-np.bincount(numbers), -np.bincount(numbers, samples)))
+        return map(self.windows.__getitem__, order)
+
+    def places(self, wanted: Collection[Window]) -> dict[Window, list[Place]]:
+        found: dict[Window, list[Place]] = {window: [] for window in wanted}
+        numbers = [number for number, window in enumerate(self.windows) if window in found]
+        for number, address, samples in self._rows[np.isin(self._rows[:, 0], numbers)].tolist():
+            code = self._analysis.range_at(address)
+            found[self.windows[number]].append(
+                Place(address, code.section.name, code.name, samples)
+            )
+        return found

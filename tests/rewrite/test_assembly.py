@@ -184,7 +184,7 @@ def test_a_step_that_is_corrupted_after_its_proof_is_stopped(
 ):
     isa = find_isa("x64" if "%rip" in old else "ia32")
     code = isa.codec.encode(isa.codec.parse(corrupted, "test").program if corrupted else ())
-    monkeypatch.setattr(Draft, "changes", lambda *_: [apply.Change(0, 1, code)])
+    monkeypatch.setattr(Draft, "change", lambda *_: apply.Change(0, 1, code))
     before, after = rewrite(old, "cmpl %ecx, %edx", "incl %edx", isa=isa.name, keep_stack=True)
     assert before == after and "the final check of a change fails" in caplog.text
 

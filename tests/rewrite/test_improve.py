@@ -11,7 +11,7 @@ from mcsynth.budget import Budget
 from mcsynth.machine import find_isa
 from mcsynth.opt.rules.cache import RuleCache
 from mcsynth.parallel import Executor
-from mcsynth.program.windows import Window, named_bits, window_spec
+from mcsynth.program.windows import Window, named_bits
 from mcsynth.proof import Proved, check
 from mcsynth.rewrite import rounds
 from mcsynth.rewrite.cached_draft import CachedDraft
@@ -54,8 +54,8 @@ def saving(given, cache=None, cost="size", in_place=False):
     [(_, changes)] = improve([given, given], Settings(cost=cost), **options)
     parts = [given.part(change.start, change.end) for change in changes]
     for part, change in zip(parts, changes, strict=True):
-        assert check(window_spec(part), change.code, Budget(5)) == Proved()
-        assert part.admits(change.program(given.target))
+        assert check(part.region().spec(), change.code, Budget(5)) == Proved()
+        assert part.admits(part.program, change.program(given.target))
     return sum(len(p.code.data) - len(c.code.data) for p, c in zip(parts, changes, strict=True))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...machine import Address, Form, Instruction, Isa, Location, Operand, Program
 from ...machine.effects import effects
 from ...machine.liveness import Live
-from ...machine.operands import registers_of, same_part
+from ...machine.operands import encoded_size, registers_of, same_part
 from ...term import Term, const, offset
 
 _NEAR = 8  # accesses this close may overlap or be joined, so their distance is kept
@@ -66,10 +66,10 @@ class Numbering:
 
     def load(self, rows: Any) -> Program:
         """Return the program of a dump. Bad rows raise any of several errors."""
-        forms, codec = self._isa.forms, self._isa.codec
+        forms = self._isa.forms
         loaded = (Instruction(forms[form], tuple(map(self._load, rest))) for form, *rest in rows)
         program = tuple(loaded)
-        codec.encode(program)
+        encoded_size(self._isa, program)
         return program
 
     def _varying(self, operand: Operand) -> Term | None:

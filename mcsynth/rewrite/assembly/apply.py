@@ -1,4 +1,4 @@
-"""Improving a file's passages, writing the changes into its text, and confirming the result."""
+"""Improving a file's windows, writing the changes into its text, and confirming the result."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from ...errors import InputError
 from ...formats.assembly.lines import Line, read_lines
 from ...machine import Cost, Instruction, Isa
 from ...machine.liveness import is_idle
+from ...machine.operands import encoded_size
 from ..draft import Change
 from ..findings import Describer, Finding, Place
 from ..rounds import idioms_for
 from ..scan import Coverage, Scanner
-from .passages import AssemblyFile, Passage
+from .source import AssemblyFile, SourceWindow
 from .stack import through_stack
-from .validate import CFA_ADJUSTMENT, Region, flaws
+from .validate import CFA_ADJUSTMENT, Hunk, flaws
 
 log = logging.getLogger("mcsynth")
 
@@ -35,15 +36,15 @@ _TIMES_THE_READING = 4  # is kept back from the search, to write and confirm its
 _Item = Instruction | str
 
 
-class Edit(NamedTuple):
-    passage: Passage
+class TextEdit(NamedTuple):
+    source: SourceWindow
     change: Change
     items: tuple[_Item, ...]
 
     @property
     def lines(self) -> range:
-        """The old lines from its first instruction to its last."""
-        numbers = self.passage.lines
+        """Return the old lines from its first instruction to its last."""
+        numbers = self.source.lines
         return range(numbers[self.change.start], numbers[self.change.end - 1] + 1)
 
 
@@ -56,16 +57,16 @@ class Rewritten(NamedTuple):
 def rewrite_assembly(
     file: AssemblyFile, scanner: Scanner, budget: Budget, borrow_stack: bool
 ) -> Rewritten:
-    """With `borrow_stack`, code may use the word below the stack pointer to become smaller."""
+    """Improve a file. With `borrow_stack`, code may use the word below the stack pointer."""
     start, analysis = time.monotonic(), file.analysis
     if not analysis:
         return Rewritten(file, [], Coverage(0, {}, 0, 0))
-    passages = None
+    sources = None
     with cut_off(budget):
-        passages = file.passages
-    if passages is None:
+        sources = file.windows
+    if sources is None:
         raise TimeoutError("the time ran out before all its code was read")
-    counts = Counter(passage.site.window for passage in passages)
+    counts = Counter(source.site.window for source in sources)
     log.info("%s: searching %d distinct windows", file.name, len(counts))
     kept_back = (time.monotonic() - start) * _TIMES_THE_READING
     windows = sorted(counts, key=counts.__getitem__, reverse=True)
@@ -73,7 +74,7 @@ def rewrite_assembly(
     editor = _Editor(
         file, scanner, bool(found) and borrow_stack and scanner.settings.cost == "size"
     )
-    reached = [each for each in passages if each.site.window in found]
+    reached = [each for each in sources if each.site.window in found]
     edits = [edit for each in reached for edit in editor.edits(each, found[each.site.window])]
     new, edits = _validated(file, edits, tuple(scanner.settings.features))
     cost = Cost.of(file.isa, scanner.settings.cost, scanner.settings.cpu)
@@ -92,32 +93,32 @@ class _Editor:
         self._idioms = idioms_for(file.isa, tuple(scanner.settings.features))
         self._borrow_stack = borrow_stack
 
-    def edits(self, passage: Passage, changes: list[Change]) -> Iterator[Edit]:
-        isa, old = self._isa, passage.site.window.program
+    def edits(self, source: SourceWindow, changes: list[Change]) -> Iterator[TextEdit]:
+        isa, old = self._isa, source.site.window.program
         found = {(each.start, each.end): each.program(isa) for each in changes}
         for index, instruction in enumerate(old):
             is_changed = any(start <= index < end for start, end in found)
-            if not is_changed and len(self._shortened(passage, index, instruction)) > 1:
+            if not is_changed and len(self._shortened(source, index, instruction)) > 1:
                 found[index, index + 1] = (instruction,)
         for (start, end), new in found.items():
             # An idle instruction would be read back as padding or as a marker.
             needed = (each for each in new if not is_idle(isa, each))
-            items = tuple(item for each in needed for item in self._shortened(passage, start, each))
+            items = tuple(item for each in needed for item in self._shortened(source, start, each))
             code = isa.codec.encode(tuple(item for item in items if isinstance(item, Instruction)))
-            yield Edit(passage, Change(start, end, code), items)
+            yield TextEdit(source, Change(start, end, code), items)
 
     def _shortened(
-        self, passage: Passage, start: int, instruction: Instruction
+        self, source: SourceWindow, start: int, instruction: Instruction
     ) -> tuple[_Item, ...]:
-        """For an instruction of a change that begins at index `start` of the passage."""
-        site, size, file = passage.site, self._idioms.size, self._file
+        """Return a push and a pop if they are shorter. The change begins at index `start`."""
+        site, size, file = source.site, self._idioms.size, self._file
         new = through_stack(self._idioms, instruction) if self._borrow_stack else ()
         assert file.analysis
-        if len(new) < 2 or not file.analysis.may_push(file.spans[passage.lines[start]].start):
+        if len(new) < 2 or not file.analysis.may_push(file.spans[source.lines[start]].start):
             return (instruction,)
         if self._isa.stack_pointer.name not in site.window.keeps:
             return new
-        is_described = self._file.lines[passage.lines[0]].is_described
+        is_described = self._file.lines[source.lines[0]].is_described
         if not is_described or size(instruction) - size(*new) < _LEAST_GAIN_FOR_ROWS:
             return (instruction,)
         (push, pop), word = new, self._isa.word // 8
@@ -125,17 +126,17 @@ class _Editor:
 
 
 def _validated(
-    file: AssemblyFile, edits: list[Edit], features: tuple[str, ...]
-) -> tuple[AssemblyFile, list[Edit]]:
-    """The final file and its edits: those that are proved, in that very text."""
+    file: AssemblyFile, edits: list[TextEdit], features: tuple[str, ...]
+) -> tuple[AssemblyFile, list[TextEdit]]:
+    """Return the final file, and the edits that are proved in that very text."""
     while edits:
-        new, regions, written = _written(file, edits)
+        new, hunks, written = _written(file, edits)
         # An assembler may pass over the shortest encoding, as for `add eax, offset x@GOTOFF`.
         wrong = {edit for edit, number, item in written if _is_longer(new, number, item)}
-        for region, flaw in flaws(file, new, list(regions), features).items():
+        for hunk, flaw in flaws(file, new, list(hunks), features).items():
             message = "%s:%d: left as it is, since the final check of a change fails: %s"
-            log.warning(message, file.name, region.old.start + 1, flaw)
-            wrong.add(regions[region])
+            log.warning(message, file.name, hunk.old.start + 1, flaw)
+            wrong.add(hunks[hunk])
         if not wrong:
             return new, edits
         edits = [edit for edit in edits if edit not in wrong]
@@ -143,15 +144,15 @@ def _validated(
 
 
 def _written(
-    file: AssemblyFile, edits: list[Edit]
-) -> tuple[AssemblyFile, dict[Region, Edit], list[tuple[Edit, int, Instruction]]]:
-    """The new file, the edits' regions in order, and the new line of each of their instructions."""
-    plans: dict[int, tuple[Edit, list[_Item], Instruction | None]] = {}
+    file: AssemblyFile, edits: list[TextEdit]
+) -> tuple[AssemblyFile, dict[Hunk, TextEdit], list[tuple[TextEdit, int, Instruction]]]:
+    """Return the new file, the edits' hunks in order, and each new instruction's line."""
+    plans: dict[int, tuple[TextEdit, list[_Item], Instruction | None]] = {}
     for edit in edits:
         plans |= _plan(edit)
     texts: list[str] = []
     starts: list[int] = []  # for each old line, its first new one
-    written: list[tuple[Edit, int, Instruction]] = []
+    written: list[tuple[TextEdit, int, Instruction]] = []
     for number, line in enumerate(file.lines):
         starts.append(len(texts))
         if number not in plans:
@@ -171,21 +172,21 @@ def _written(
         raise InputError(
             f"with the changes, {error.cause}; nothing is written", file.name
         ) from None
-    regions = {
-        Region(edit.lines, range(starts[edit.lines.start], starts[edit.lines.stop])): edit
+    hunks = {
+        Hunk(edit.lines, range(starts[edit.lines.start], starts[edit.lines.stop])): edit
         for edit in sorted(edits, key=lambda edit: edit.lines.start)
     }
-    return new, regions, written
+    return new, hunks, written
 
 
-def _plan(edit: Edit) -> dict[int, tuple[Edit, list[_Item], Instruction | None]]:
-    """What each old line becomes. The item that is the line's own instruction keeps its text."""
-    window, span = edit.passage.site.window, slice(edit.change.start, edit.change.end)
-    numbers, old = edit.passage.lines[span], window.program[span]
+def _plan(edit: TextEdit) -> dict[int, tuple[TextEdit, list[_Item], Instruction | None]]:
+    """Return what each old line becomes. An instruction that stays keeps its text."""
+    window, span = edit.source.site.window, slice(edit.change.start, edit.change.end)
+    numbers, old = edit.source.lines[span], window.program[span]
     sizes = [end - start for start, end in pairwise(window.offsets)][span]
     # An instruction that was not spelled in the shortest way counts as another.
     same = [
-        each if len(window.target.codec.encode((each,)).data) == size else None
+        each if encoded_size(window.target, (each,)) == size else None
         for each, size in zip(old, sizes, strict=True)
     ]
     items: list[list[_Item]] = [[] for _ in old]
@@ -209,10 +210,10 @@ def _spelled(isa: Isa, item: _Item, line: Line) -> str:
 
 
 def _like(line: Line, statement: str) -> str:
-    """With the line's indentation and ending."""
+    """Return a statement with the line's indentation and ending."""
     indentation = line.text[: len(line.text) - len(line.text.lstrip())]
     return indentation + statement + ("\r\n" if line.text.endswith("\r\n") else "\n")
 
 
 def _is_longer(file: AssemblyFile, number: int, instruction: Instruction) -> bool:
-    return len(file.spans.get(number, ())) > len(file.isa.codec.encode((instruction,)).data)
+    return len(file.spans.get(number, ())) > encoded_size(file.isa, (instruction,))

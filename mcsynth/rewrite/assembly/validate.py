@@ -1,6 +1,6 @@
 """Translation validation of a rewritten assembly file, from the two texts and their objects.
 
-A `Region` only says where to look. Outside the regions the texts must be the same. Each region's
+A `Hunk` only says where to look. Outside the hunks the texts must be the same. Each hunk's
 new code, as the assembler made it and with its relocations, is proved against the old object's
 code and liveness, as a certificate's change is. Nothing of the search or the cache is used.
 """
@@ -23,14 +23,14 @@ from ...program.windows import Window
 from ...proof import Proved, check
 from ...spec import lift
 from ...term import offset
-from .passages import AssemblyFile
+from .source import AssemblyFile
 
 CFA_ADJUSTMENT = ".cfi_adjust_cfa_offset"
 
 _PROOF_WORK = 0.3  # nominal seconds
 
 
-class Region(NamedTuple):
+class Hunk(NamedTuple):
     """The `new` lines take the place of the `old` ones. Both count from 0."""
 
     old: range
@@ -38,16 +38,16 @@ class Region(NamedTuple):
 
 
 def flaws(
-    old: AssemblyFile, new: AssemblyFile, regions: Sequence[Region], features: tuple[str, ...]
-) -> dict[Region, str]:
-    """Return the regions that are not proved, each with the reason.
+    old: AssemblyFile, new: AssemblyFile, hunks: Sequence[Hunk], features: tuple[str, ...]
+) -> dict[Hunk, str]:
+    """Return the hunks that are not proved, each with the reason.
 
-    If anything else differs, no region is to blame, and `InputError` is raised.
+    If anything else differs, no hunk is to blame, and `InputError` is raised.
     """
-    if _outside(old, [each.old for each in regions]) != _outside(new, [e.new for e in regions]):
+    if _outside(old, [each.old for each in hunks]) != _outside(new, [e.new for e in hunks]):
         raise InputError("the new text differs outside the changes; nothing is written", old.name)
     validator = _Validator(old, new, features)
-    return {region: flaw for region in regions if (flaw := validator.flaw(region))}
+    return {hunk: flaw for hunk in hunks if (flaw := validator.flaw(hunk))}
 
 
 @cache
@@ -71,26 +71,26 @@ def _outside(file: AssemblyFile, spans: list[range]) -> list[list[str]]:
 class _Validator:
     def __init__(self, old: AssemblyFile, new: AssemblyFile, features: tuple[str, ...]) -> None:
         self._old, self._new, self._isa, self._features = old, new, old.isa, features
-        self._passages = {
-            number: (passage, index)
-            for passage in old.passages
-            for index, number in enumerate(passage.lines)
+        self._windows = {
+            number: (source, index)
+            for source in old.windows
+            for index, number in enumerate(source.lines)
         }
         self._is_inert = list(inert_lines(new.lines))
 
-    def flaw(self, region: Region) -> str | None:
+    def flaw(self, hunk: Hunk) -> str | None:
         old, new = self._old, self._new
-        first, last = (self._passages.get(n) for n in (region.old.start, region.old.stop - 1))
+        first, last = (self._windows.get(n) for n in (hunk.old.start, hunk.old.stop - 1))
         if not first or not last or first[0] is not last[0]:
             return "it is not within one straight-line region"
         window = first[0].site.window.part(first[1], last[1] + 1)
-        address = old.spans[region.old.start].start
+        address = old.spans[hunk.old.start].start
 
-        numbers = [n for n in region.new if new.lines[n].syntax]
-        others = [n for n in region.new if not new.lines[n].syntax and new.lines[n].statement]
+        numbers = [n for n in hunk.new if new.lines[n].syntax]
+        others = [n for n in hunk.new if not new.lines[n].syntax and new.lines[n].statement]
         adjustments = [n for n in others if new.lines[n].statement.split()[0] == CFA_ADJUSTMENT]
         kept = [n for n in others if n not in adjustments]
-        wanted = [line.statement for n in region.old if not (line := old.lines[n]).syntax]
+        wanted = [line.statement for n in hunk.old if not (line := old.lines[n]).syntax]
         if [new.lines[n].statement for n in kept] != [*filter(None, wanted)] or not all(
             self._is_inert[n] for n in kept
         ):

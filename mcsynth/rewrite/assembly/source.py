@@ -23,12 +23,12 @@ from ...program.analysis import Analysis, analyse
 from ...program.windows import Site
 from .distances import measured
 
-_LONGEST_PASSAGE = 48  # instructions
+_LONGEST_WINDOW = 48  # instructions
 _MARK = "mcsynth.line."
 _NAMELESS = re.compile(r"\d+[bf]|\.")  # a numbered label, or the current address
 
 
-class Passage(NamedTuple):
+class SourceWindow(NamedTuple):
     """Instructions that have a line each, with nothing between them that must keep its place."""
 
     site: Site
@@ -39,7 +39,7 @@ class AssemblyFile:
     def __init__(self, name: str, lines: list[Line], isa: Isa) -> None:
         self.name, self.lines, self.isa = name, lines, isa
         self.object: Object = assemble(isa, self.data, name)
-        self.left = Counter[str]()  # instructions in windows but in no passage, by the reason
+        self.left = Counter[str]()  # instructions in sites but in no window, by the reason
 
     @property
     def data(self) -> bytes:
@@ -67,7 +67,7 @@ class AssemblyFile:
 
     @cached_property
     def sites(self) -> list[Site]:
-        return list(self.analysis.sites(_LONGEST_PASSAGE)) if self.analysis else []
+        return list(self.analysis.sites(_LONGEST_WINDOW)) if self.analysis else []
 
     @property
     def size(self) -> int:
@@ -96,10 +96,10 @@ class AssemblyFile:
         return site.window.code if site else None
 
     @cached_property
-    def passages(self) -> list[Passage]:
-        return list(self._passages())
+    def windows(self) -> list[SourceWindow]:
+        return list(self._windows())
 
-    def _passages(self) -> Iterator[Passage]:
+    def _windows(self) -> Iterator[SourceWindow]:
         if not self.analysis:
             return
         inert, listing = list(inert_lines(self.lines)), self.analysis.parts[0]
@@ -119,7 +119,7 @@ class AssemblyFile:
                     continue
                 run.append(this)
                 if later is None or later < this or not all(inert[this + 1 : later]):
-                    yield _passage(site, edges, end, run)
+                    yield _source_window(site, edges, end, run)
                     run = []
 
     @cached_property
@@ -173,11 +173,11 @@ def _joined(texts: Iterable[str]) -> bytes:
     return "".join(texts).encode(errors="surrogateescape")
 
 
-def _passage(site: Site, edges: list[int], end: int, lines: list[int]) -> Passage:
+def _source_window(site: Site, edges: tuple[int, ...], end: int, lines: list[int]) -> SourceWindow:
     start = end - len(lines)
     if len(lines) < len(edges) - 1:
         address, size = site.address + edges[start], edges[end] - edges[start]
         site = Site(
             site.section, address, size, site.symbol, site.window.part(start, end), len(lines)
         )
-    return Passage(site, tuple(lines))
+    return SourceWindow(site, tuple(lines))

@@ -26,8 +26,8 @@ class _Plan(NamedTuple):
     step: Step
 
 
-def anchors(draft: Draft) -> Iterator[Step]:
-    """The largest gain first."""
+def base_registers(draft: Draft) -> Iterator[Step]:
+    """Yield steps that set up a register and use it, the largest gain first."""
     if draft.cost.name == "size":
         plans = sorted(_Planner(draft).plans(), key=lambda plan: -plan.gain)
         yield from (plan.step for plan in plans if plan.gain > 0)
@@ -55,7 +55,7 @@ class _Planner:
                     yield from self._for_constant(index, operand)
 
     def _reusing(self, index: int, holder: Location) -> _Plan:
-        """The instruction at `index` already leaves something of use in `holder`."""
+        """Plan to use the value that the instruction at `index` leaves in `holder`."""
         first = self._program[index]
         plan = self._holding(index + 1, holder, self._value(index + 1, holder), first)
         return _Plan(plan.gain + self._sizes[index], plan.step._replace(start=index))
@@ -72,8 +72,8 @@ class _Planner:
         if not reach or (number.is_const and -reach <= number.signed < reach):
             return
         whole = replace(address, width=0)
-        for anchor in dict.fromkeys((replace(whole, index=None, scale=1), whole)):
-            value = self._value(index, anchor)
+        for centred in dict.fromkeys((replace(whole, index=None, scale=1), whole)):
+            value = self._value(index, centred)
             distances = [
                 distance
                 for later in range(index, len(self._program))
@@ -89,17 +89,20 @@ class _Planner:
             centres = {centre for centre in centres if -reach <= -centre < reach}
             for centre in sorted(centres, key=covered, reverse=True)[:_MOST_CENTRES]:
                 if covered(centre) >= 2:
-                    yield from self._anchored(index, replace(anchor, displacement=number + centre))
+                    yield from self._from_centre(
+                        index, replace(centred, displacement=number + centre)
+                    )
 
-    def _anchored(self, index: int, anchor: Address) -> Iterator[_Plan]:
-        value, base = self._value(index, anchor), anchor.base
+    def _from_centre(self, index: int, centred: Address) -> Iterator[_Plan]:
+        value, base = self._value(index, centred), centred.base
         for holder in self._spare(index):
-            for first in self._harmless(index, self._idioms.loading_address(holder, anchor)):
+            for first in self._harmless(index, self._idioms.loading_address(holder, centred)):
                 yield self._holding(index, holder, value, first)
-        if base and self._may_move(base) and not anchor.index and anchor.displacement.is_const:
-            back = replace(anchor, displacement=-anchor.displacement)
+        if base and self._may_move(base) and not centred.index and centred.displacement.is_const:
+            back = replace(centred, displacement=-centred.displacement)
             for first, last in zip(
-                *(self._idioms.loading_address(base, each) for each in (anchor, back)), strict=False
+                *(self._idioms.loading_address(base, each) for each in (centred, back)),
+                strict=False,
             ):
                 yield self._holding(index, base, value, first, last)
 
@@ -111,7 +114,7 @@ class _Planner:
         first: Instruction,
         undo: Instruction | None = None,
     ) -> _Plan:
-        """After `first`, `holder` has `value`. With `undo`, its own value has been displaced."""
+        """Plan to use the `value` that `first` puts in `holder`. `undo` restores its old value."""
         size = self._idioms.size
         gain, written = -size(first), [first]
         best = _Plan(gain, Step(start, start, (first,)))
@@ -145,7 +148,7 @@ class _Planner:
         return min(ways, key=self._idioms.size, default=None)
 
     def _counting_from(self, index: int, holder: Location, value: Term) -> Iterator[Instruction]:
-        """In place of an instruction that loads a constant, one that adds to another."""
+        """Yield additions to `holder` that give the constant which an instruction loads."""
         flow = self._flows[index]
         if value.is_const and value.width == self._isa.word and not (flow.inputs or flow.loads):
             for target in registers_of(self._program[index]):
@@ -168,7 +171,7 @@ class _Planner:
     def _distances(
         self, index: int, address: Address, value: Term
     ) -> Iterator[tuple[Address, int]]:
-        """How far an address is from `value`, with its index register taken up or left."""
+        """Yield how far an address is from `value`, with its index register taken up or left."""
         bare = replace(address, index=None, scale=1)
         for taken, left in ((address, bare), (bare, address))[: 2 if address.index else 1]:
             if (distance := offset(self._value(index, taken), value)) is not None:
@@ -181,7 +184,7 @@ class _Planner:
         return sum((self._value(index, at) * n for at, n in parts if at), place.displacement)
 
     def _spare(self, index: int) -> list[Location]:
-        """Dead registers: those that stay so longest, and then those that the target prefers."""
+        """Return dead registers: those that stay dead longest, then the target's favourites."""
         dead = [at for at in self._isa.registers if not self._draft.live[index].get(at)]
 
         def free_until(register: Location) -> int:
@@ -194,7 +197,7 @@ class _Planner:
         return list(dict.fromkeys([*longest[: _MOST_HOLDERS // 2], *dead]))[:_MOST_HOLDERS]
 
     def _harmless(self, index: int, loads: Iterator[Instruction]) -> list[Instruction]:
-        """The shortest of the instructions that overwrite nothing live, if there is any."""
+        """Return the shortest of the instructions that overwrite nothing live, if any does."""
         live = {at.initial for at, bits in self._draft.live[index].items() if bits}
         fit = (each for each in loads if live.isdisjoint(dataflow(self._isa, each).outputs))
         return sorted(fit, key=self._idioms.size)[:1]
