@@ -115,7 +115,9 @@ class _Sweeper:
             displacement if decoded.segment_prefix else displacement == 0,
         )
         if key not in self._shapes:
-            self._shapes[key] = self._shape(data, decoded)
+            is_far = fields.displacement_size == 8  # no modelled form has a 64-bit address
+            far = _shared(Role.BARRIER, None, True)
+            self._shapes[key] = far if is_far else self._shape(data, decoded)
         if decoded.memory_base in _STACK_POINTERS or self._shapes[key] is _CANARY:
             displacement = 0
         return IndexEntry(len(data), self._shapes[key], distance, displacement, immediate)

@@ -55,7 +55,9 @@ class Window:
         """Return the region of a `body` that runs after the code `before` it in this window."""
         isa = self.target
         moved = {at for each in before for at in _changed(isa, each)} - {isa.stack_pointer}
-        return Region(isa, body, live_out, frame=frozenset(isa.named(self.frame)) - moved)
+        # A file does not show whether it has a red zone, so no access may newly rely on one.
+        frame = frozenset(isa.named(self.frame)) - moved
+        return Region(isa, body, live_out, frame=frame, has_red_zone=False)
 
     def part(self, start: int, end: int) -> Window:
         """Return the window of the instructions from `start` up to `end`.

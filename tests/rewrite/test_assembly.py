@@ -11,6 +11,8 @@ from mcsynth.errors import InputError
 from mcsynth.machine import find_isa
 from mcsynth.rewrite import rounds
 from mcsynth.rewrite.assembly import apply
+from mcsynth.rewrite.assembly.source import read_assembly
+from mcsynth.rewrite.assembly.validate import Hunk, flaws
 from mcsynth.rewrite.draft import Draft
 
 SAMPLE = Path(__file__).with_name("sample.c")
@@ -196,6 +198,28 @@ def test_a_push_that_the_unwinder_is_not_told_of_is_stopped(rewrite, monkeypatch
     assert old == new and "unwind tables" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "new",
+    [
+        "mov [rsp-8], rdi; push 5; pop rdx; mov rax, [rsp-8]",
+        "mov [rsp-8], rdi; mov edx, 5; mov rax, [rsp-8]",  # a kernel has no red zone
+        "push rdi; add rsp, 8; push 5; pop rdx; sub rsp, 8; pop rax",
+    ],
+)
+def test_a_change_may_keep_nothing_new_below_the_stack(new):
+    old = "sub rsp, 16; mov [rsp+8], rdi; mov edx, 5; mov rax, [rsp+8]; add rsp, 16"
+    opening = ".intel_syntax noprefix; .globl f; .type f, @function; f:"
+    texts = (f"{opening}; {body}; ret; .size f, .-f".replace("; ", "\n") for body in (old, new))
+    files = [read_assembly(text.encode(), "f.s", "x64") for text in texts]
+    assert flaws(*files, [Hunk(range(4, 9), range(4, 5 + new.count(";")))], ())
+    assert not flaws(files[0], files[0], [Hunk(range(4, 9), range(4, 9))], ())
+
+
+def test_an_access_at_a_64_bit_address_stays(rewrite):
+    _, new = rewrite("movabsq %rax, big", "addl $1, %ecx", "movl $5, %ecx", isa="x64")
+    assert "movabsq %rax, big" in new and "addl" not in new
+
+
 def test_a_difference_outside_the_changes_is_stopped(rewrite, monkeypatch, tmp_path):
     read = apply.read_lines
     monkeypatch.setattr(
@@ -259,3 +283,6 @@ def test_code_for_link_time_optimization_gets_its_reason(tmp_path):
         tool(compiler, "-O2", "-flto", step, SAMPLE, "-o", old)
         with pytest.raises(InputError, match="-fno-lto"):
             mcsynth.rewrite_file(old, new)
+    tool("clang", "-flto", "-c", SAMPLE, "-o", old)
+    with pytest.raises(InputError, match="-fno-lto"):
+        mcsynth.scan(old)

@@ -24,7 +24,7 @@ from ..rounds import idioms_for
 from ..scan import Coverage, Scanner
 from .source import AssemblyFile, SourceWindow
 from .stack import through_stack
-from .validate import CFA_ADJUSTMENT, Hunk, flaws
+from .validate import CFA_ADJUSTMENT, Hunk, flaws, moves_stack
 
 log = logging.getLogger("mcsynth")
 
@@ -102,8 +102,10 @@ class _Editor:
                 found[index, index + 1] = (instruction,)
         for (start, end), new in found.items():
             # An idle instruction would be read back as padding or as a marker.
-            needed = (each for each in new if not is_idle(isa, each))
-            items = tuple(item for each in needed for item in self._shortened(source, start, each))
+            needed = tuple(each for each in new if not is_idle(isa, each))
+            items: tuple[_Item, ...] = needed
+            if not moves_stack(isa, old[start:end] + needed):
+                items = tuple(x for each in needed for x in self._shortened(source, start, each))
             code = isa.codec.encode(tuple(item for item in items if isinstance(item, Instruction)))
             yield TextEdit(source, Change(start, end, code), items)
 

@@ -17,6 +17,7 @@ from ...budget import Budget
 from ...errors import InputError
 from ...formats.assembly.lines import inert_lines
 from ...machine import Code, Cpu, Instruction, Isa, Program
+from ...machine.liveness import written_by
 from ...machine.operands import fitting
 from ...program.certificate import stands_for
 from ...program.windows import Window
@@ -60,8 +61,13 @@ def is_move_through_stack(isa: Isa, move: Instruction, pair: Program) -> bool:
         return False
 
 
+def moves_stack(isa: Isa, program: Program) -> bool:
+    """Whether it writes the stack pointer, so that a push within it could meet its own data."""
+    return any(isa.stack_pointer in written_by(isa, each) for each in program)
+
+
 def _outside(file: AssemblyFile, spans: list[range]) -> list[list[str]]:
-    """The text before, between and after the spans."""
+    """Return the text before, between and after the spans."""
     starts, stops = [0, *(s.stop for s in spans)], [*(s.start for s in spans), len(file.lines)]
     if any(start > stop for start, stop in zip(starts, stops, strict=True)):
         raise InputError("the changes overlap; nothing is written", file.name)
@@ -105,7 +111,8 @@ class _Validator:
         folded, pushes = self._without_pushes(codes)
         if pushes:
             assert old.analysis
-            if not old.analysis.may_push(address):
+            program = window.program + self._isa.codec.decode(_joined(folded)).program
+            if not old.analysis.may_push(address) or moves_stack(self._isa, program):
                 return "its push may overwrite the red zone"
             if not self._unwinds(window, address, [numbers[each] for each in pushes], adjustments):
                 return "the unwind tables do not describe its push"
@@ -113,7 +120,7 @@ class _Validator:
         return None if isinstance(verdict, Proved) else verdict.reason
 
     def _without_pushes(self, codes: list[Code]) -> tuple[list[Code], list[int]]:
-        """The code with a move for each push and pop that is one, and the indexes of the pushes."""
+        """Return the code with a move for each push and pop, and the indexes of the pushes."""
         codec, folded, pushes = self._isa.codec, list(codes), list[int]()
         for index in range(len(codes) - 1):
             pair = codec.decode(_joined(codes[index : index + 2])).program
@@ -141,7 +148,7 @@ class _Validator:
 
 
 def _around_push(file: AssemblyFile, push: int) -> Iterator[tuple[int, bool]]:
-    """The addresses of a push, of its pop and of what follows, and whether the word is pushed."""
+    """Yield the addresses of a push, its pop and what follows, and whether the word is pushed."""
     pop = next(n for n in range(push + 1, len(file.lines)) if file.lines[n].syntax)
     yield file.spans[push].start, False
     yield file.spans[pop].start, True
@@ -149,7 +156,7 @@ def _around_push(file: AssemblyFile, push: int) -> Iterator[tuple[int, bool]]:
 
 
 def _frame_height(file: AssemblyFile, address: int) -> int | None:
-    """How far the unwind tables put the frame above its base register."""
+    """Return how far the unwind tables put the frame above its base register."""
     rows = file.unwind_rows
     place = bisect_right(rows, address, key=lambda row: row.address)
     return rows[place - 1].height if place else None
@@ -157,7 +164,7 @@ def _frame_height(file: AssemblyFile, address: int) -> int | None:
 
 @cache
 def _move_for(isa: Isa, pair: Program) -> Instruction | None:
-    """The instruction that copies what a push and a pop copy."""
+    """Return the instruction that copies what a push and a pop copy."""
     stack = isa.stack_pointer
     if [len(each.operands) for each in pair] != [1, 1]:
         return None
