@@ -65,11 +65,6 @@ class Idioms:
                         if resize(Cpu(self.isa).run([found]).peek(register), value.width) is value:
                             yield found
 
-    def through_stack(self, source: Operand, target: Operand) -> Iterator[tuple[Instruction, ...]]:
-        for push in fitting(self._stack_forms[True], (source,)):
-            for pop in fitting(self._stack_forms[False], (target,)):
-                yield push, pop
-
     @cached_property
     def reach(self) -> int:
         """How far below its base a short displacement goes; 0 if all are equally long."""
@@ -109,15 +104,6 @@ class Idioms:
                     found[True].append(form)
                 case RegisterKind(), ImmediateKind() if sets(form, 0) or sets(form, -1):
                     found[False].append(form)
-        return found
-
-    @cached_property
-    def _stack_forms(self) -> dict[bool, list[Form]]:
-        """Forms that move their one operand to the stack, and from it."""
-        found: dict[bool, list[Form]] = {False: [], True: []}
-        for form in (f for f in self.forms if [k.width for k in f.kinds] == [self.isa.word]):
-            if step := effects(self.isa, form).stack_step:
-                found[step < 0].append(form)
         return found
 
 

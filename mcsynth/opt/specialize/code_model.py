@@ -6,15 +6,12 @@ from dataclasses import replace
 
 from ...machine import (
     Address,
-    ImmediateKind,
     Instruction,
     Location,
-    MemoryKind,
     Operand,
-    RegisterKind,
 )
+from ...machine.idioms import move
 from ...term import Term, leaves, symbol
-from .forms import movers, with_operands
 from .linked import SLOT
 from .routine import AddressSpace, NumberUse
 
@@ -56,20 +53,16 @@ def through_table(addresses: AddressSpace, instruction: Instruction) -> Instruct
     if not (name := _table_symbol(addresses, instruction)):
         return instruction
     isa, register = addresses.isa, instruction.operands[0]
-    move = Instruction(movers(isa)[RegisterKind, ImmediateKind, isa.word])
-    return next(
-        with_operands(isa, move, (register, Address(isa.word, symbol(name + SLOT, isa.word))))
-    )
+    return move(isa, register, Address(isa.word, symbol(name + SLOT, isa.word))) or instruction
 
 
 def _table_symbol(addresses: AddressSpace, instruction: Instruction) -> str:
     """Return the symbol whose address an instruction takes, if only its slot holds that."""
-    isa = addresses.isa
-    if not addresses.is_position_independent:
+    operands = instruction.operands
+    source = operands[1] if len(operands) == 2 else None
+    if not addresses.is_position_independent or not isinstance(source, Address) or source.width:
         return ""
-    if instruction.form is not movers(isa)[RegisterKind, MemoryKind, isa.word]:
+    if operands[0].width != addresses.isa.word or move(addresses.isa, *operands) != instruction:
         return ""
-    source = instruction.operands[1]
-    assert isinstance(source, Address)
     name = "" if source.base or source.index else source.displacement.name
     return name if name in addresses.through_table else ""

@@ -9,21 +9,18 @@ from typing import NamedTuple
 
 from ...machine import (
     Address,
-    ImmediateKind,
     Instruction,
     Location,
-    MemoryKind,
     Operand,
     Program,
-    RegisterKind,
 )
 from ...machine.dataflow import dataflow
+from ...machine.idioms import move, with_operands
 from ...machine.liveness import live_before
 from ...machine.operands import is_encodable
 from ...term import Term, const, extract, insert, offset
 from .code_model import fits_code_model
 from .folding import FoldingCpu, whole_and_parts
-from .forms import movers, with_operands
 from .routine import MemoryCell, cell_at, is_linked
 from .state import STACK
 from .unfolding import TraceStep
@@ -159,19 +156,18 @@ def _agree(a: FoldingCpu, b: FoldingCpu, whole: Location, bits: int) -> bool:
 
 def _setting(step: TraceStep, whole: Location, bits: int) -> Instruction | None:
     """Return a move that gives a register its value, if that is known or a register plus one."""
-    cpu, forms = step.cpu, movers(step.cpu.isa)
-    value = cpu.peek(whole)
+    cpu, value = step.cpu, step.cpu.peek(whole)
     if value.is_const and whole.width > 1:
-        return Instruction(forms[RegisterKind, ImmediateKind, whole.width], (whole, value))
+        return move(cpu.isa, whole, value)
     inputs = dataflow(cpu.isa, step.instruction).inputs
     is_loaded = cpu.cells_read and whole is not cpu.isa.stack_pointer
     sources = [at for at in cpu.isa.registers if at.initial in inputs and not is_loaded]
     if whole.width > 1 and (address := _address(step, value, 0, sources)):
-        return Instruction(forms[RegisterKind, MemoryKind, whole.width], (whole, address))
+        return move(cpu.isa, whole, address)
     for at in whole_and_parts(cpu.isa, whole)[1:]:
         part = cpu.peek(at)
         if part.is_const and (not bits & ~at.mask or insert(whole.initial, part, at.low) is value):
-            return Instruction(forms[RegisterKind, ImmediateKind, at.width], (at, part))
+            return move(cpu.isa, at, part)
     return None
 
 
@@ -182,7 +178,7 @@ def _storing(step: TraceStep) -> Instruction | None:
     if not is_linked(value) or not written or cpu.isa.stack_pointer in cpu.assigned:
         return None
     address = _address(step, write.address, value.width, []) or written[0]
-    return Instruction(movers(cpu.isa)[MemoryKind, ImmediateKind, value.width], (address, value))
+    return move(cpu.isa, address, value)
 
 
 def _address(step: TraceStep, value: Term, width: int, sources: list[Location]) -> Address | None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ...machine import Address
 from ...machine.dataflow import dataflow
+from ...machine.idioms import stack_step
 from ...term import offset
-from .forms import stack_step
 from .residual import LiveState, Residual
 from .routine import cell_at
 from .state import STACK

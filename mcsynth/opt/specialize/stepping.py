@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from ...errors import InputError
 from ...machine import ORIGIN, Control, Instruction
+from ...machine.idioms import stack_step
 from ...machine.jumps import jump, popped_bytes
 from ...term import TRUE, Term, symbol
 from .folding import FoldingCpu
-from .forms import stack_step
 from .routine import cell_at, is_linked
 from .state import STACK, AbstractState, FoldingContext
 from .unfolding import TraceStep

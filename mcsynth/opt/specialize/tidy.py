@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...machine import Address
-from .forms import with_operands
+from ...machine.idioms import with_operands
 from .prune import ResidualBlock
 from .residual import LiveState, Residual
 from .simulation import HavocCpu

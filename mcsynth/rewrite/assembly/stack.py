@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import product
 
 from ...machine import Address, Cpu, Instruction, Location, Operand, Program
+from ...machine.idioms import pops, pushes
 from ..idioms import Idioms
 from .validate import is_move_through_stack
 
@@ -13,7 +15,7 @@ from .validate import is_move_through_stack
 def through_stack(idioms: Idioms, instruction: Instruction) -> Program:
     """Shorter code that is proved to differ only in the word below the stack, or else the same."""
     move = _move(idioms, instruction)
-    pairs = idioms.through_stack(*move) if move else ()
+    pairs = product(pushes(idioms.isa, move[0]), pops(idioms.isa, move[1])) if move else ()
     shortest = min([(instruction,), *pairs], key=lambda code: idioms.size(*code))
     is_proved = len(shortest) > 1 and is_move_through_stack(idioms.isa, instruction, shortest)
     return shortest if is_proved else (instruction,)
