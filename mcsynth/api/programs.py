@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import time
@@ -31,7 +32,7 @@ from .results import Result
 from .sources import Source
 
 if TYPE_CHECKING:  # `check` must load nothing of the search
-    from ..rewrite.scan import Coverage, Scanner
+    from ..rewrite.scan import Coverage, Occurrences, Scanner
 
 File = Source | os.PathLike[str] | str
 Read = TypeVar("Read")
@@ -73,10 +74,10 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
         timeout = options.get("timeout")
         kept = KeptScan(scanner, program.isa, inputs, math.inf if timeout is None else timeout)
         if not (survey := kept.recall(budget)):
-            analysis = in_time(budget, lambda: analyse(program, budget=budget))
-            heat = in_time(budget, lambda: _heat(analysis, options))
+            found = _occurrences(program, options, budget)
+            gc.collect()  # the analysis has cycles, and the search needs its memory
             for_search = Budget(seconds=budget.seconds_left * _SHARE_FOR_SCAN)
-            survey = scanner.survey(analysis, heat, for_search)
+            survey = scanner.survey(found, for_search)
             if not scanner.executor.has_stopped:
                 kept.keep(survey, ran_out=for_search.exhausted)
     describer = Describer(program, _cost(program.isa, options), padded=False)
@@ -87,6 +88,13 @@ def _scan(source: Source, options: FileOptions, budget: Budget, start: float) ->
         for place in survey.places[window]
     ]
     return Scanned(source.name, **_report(program.isa, survey.coverage, findings, scanner, start))
+
+
+def _occurrences(program: Binary, options: FileOptions, budget: Budget) -> Occurrences:
+    from ..rewrite.scan import Occurrences
+
+    analysis = in_time(budget, lambda: analyse(program, budget=budget))
+    return Occurrences(analysis, in_time(budget, lambda: _heat(analysis, options)), budget)
 
 
 def rewrite_file(
@@ -150,12 +158,13 @@ def _rewrite_binary(
     source: Source, paths: list[Path], options: FileOptions, budget: Budget, start: float
 ) -> RewrittenBinary:
     from ..rewrite.binary import apply_in_place
+    from ..rewrite.scan import Occurrences
 
     analysis = in_time(budget, lambda: _analysed_in_place(source, options.get("isa"), budget))
     program, heat = analysis.binary, in_time(budget, lambda: _heat(analysis, options))
-    for_search = budget.seconds_left * _SHARE_FOR_SEARCH
+    for_search = Budget(seconds=budget.seconds_left * _SHARE_FOR_SEARCH)
     with _scanner(program.isa, options, budget, in_place=True) as scanner:
-        survey = scanner.survey(analysis, heat, Budget(seconds=for_search))
+        survey = scanner.survey(Occurrences(analysis, heat, for_search), for_search)
     features = tuple(scanner.settings.features)
     applied = list(apply_in_place(analysis, survey, features, budget))
     new, proof = certify(program.isa, source.read(), (each.claim for each in applied), features)

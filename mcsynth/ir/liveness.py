@@ -48,6 +48,7 @@ class LiveSets:
         place = 0
         for at in (*reversed(isa.locations), *isa.opaque_locations):  # flags make small numbers
             self._places[at], place = place, place + -(-at.width // _unit(at))
+        self._fields = [(at, low, _coarse(at, at.mask)) for at, low in self._places.items()]
         self.everything = (1 << place) - 1
         self.status = self.of(isa.status_flags)
         self.stack_pointer = self.of([isa.stack_pointer])
@@ -67,8 +68,11 @@ class LiveSets:
         return sum(_coarse(at, mask) << self._places[at] for at, mask in live.items())
 
     def unpack(self, bits: int) -> dict[Location, int]:
-        masks = ((at, _fine(at, bits >> place)) for at, place in self._places.items())
-        return {at: mask for at, mask in masks if mask}
+        return {
+            at: _fine(at, field)
+            for at, place, ones in self._fields
+            if (field := bits >> place & ones)
+        }
 
     def transfers(self, block: Block, contract: Contract | None = None) -> list[Transfer]:
         """Return one for each instruction. With no `contract`, a call may read everything."""
@@ -153,6 +157,7 @@ def _coarse(whole: Location, mask: int) -> int:
     return sum(1 << lane for lane in lanes if mask >> lane * unit & (1 << unit) - 1)
 
 
+@lru_cache(maxsize=1 << 12)
 def _fine(whole: Location, bits: int) -> int:
     if (unit := _unit(whole)) == 1 or not bits:
         return bits & whole.mask

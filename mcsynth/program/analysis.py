@@ -20,7 +20,7 @@ from ..term import symbol
 from .body import FunctionBody
 from .calls import Calls
 from .entries import Entries
-from .listing import NOWHERE, CodeRange, InstructionIndex, Marks, Numbers, list_program
+from .listing import NOWHERE, InstructionIndex, Marks, Numbers, list_program
 from .windows import Site, Window, named_bits
 
 _DISTANCE = 4  # bytes, in an operand that counts from the program counter
@@ -106,10 +106,6 @@ class Analysis:
 
     def starts_instruction(self, addresses: Numbers) -> Marks:
         return np.not_equal(self._listing.starting(addresses), NOWHERE)
-
-    def range_at(self, address: int) -> CodeRange:
-        """Return the function, or the gap between two, that holds an address of code."""
-        return self._listing.regions[self._listing.region[self._listing.holding(address)]]
 
     def doubt_at(self, address: int) -> str | None:
         """Return why the code around an address is left alone, if it is."""

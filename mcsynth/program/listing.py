@@ -57,11 +57,11 @@ class InstructionIndex:
         ]
         self.firsts = [0]  # of each region, and one more for the end
         self._numbers: dict[Shape, int] = {}
-        columns = [list(each) for each in zip(*self._chunks(budget), strict=True)]
-        # Each column is joined, and its pieces are freed, before the next.
-        joined = (np.concatenate(columns.pop(0)) for _ in range(len(columns)))
+        columns = [np.empty(0, np.uint8) for _ in range(6)]
+        for chunk in self._chunks(budget):
+            columns = list(map(_extended, columns, chunk))
         # `target` is that of a direct jump or call, or of an operand relative to the counter.
-        self.address, self.target, self.displacement, self.immediate, *rest = joined
+        self.address, self.target, self.displacement, self.immediate, *rest = columns
         self.shape, self.size = rest
         self.shapes = list(self._numbers)
         self.role = np.array([shape.role for shape in self.shapes], np.uint8)[self.shape]
@@ -150,6 +150,14 @@ def _among(column: Numbers, chosen: ArrayLike, limit: int) -> Marks:
     """Return `np.isin` for numbers below `limit`, with no temporary as large as the column."""
     marks: Marks = np.isin(np.arange(limit), chosen)[column]
     return marks
+
+
+def _extended(column: Numbers, more: Numbers) -> Numbers:
+    """Append in place, so that the whole never exists twice. The column widens if it must."""
+    column = column.astype(np.result_type(column, more), copy=False)
+    column.resize(len(column) + len(more), refcheck=False)
+    column[-len(more) :] = more
+    return column
 
 
 def _narrowed(values: ArrayLike) -> Numbers:
