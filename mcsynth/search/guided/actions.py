@@ -8,7 +8,7 @@ from itertools import product
 
 from ...machine import ImmediateKind, Isa, Location, MemoryKind
 from ...machine.effects import Medium, Port
-from .cells import MemoryCell, MemoryCells
+from .cells import AccessCell, MemoryCells
 from .facts import FactTable
 from .linked import takes
 from .modes import AddressMode, AddressModes
@@ -29,7 +29,7 @@ class Action:
     after: int = 0
     before: int = 0
     stores: int = 0
-    cells: tuple[MemoryCell, ...] = ()
+    cells: tuple[AccessCell, ...] = ()
     mode: AddressMode | None = None
     pointer: tuple[Location, int] | None = None  # what an implicit access needs where
     bumps: tuple[tuple[Location, int], ...] = ()
@@ -54,8 +54,8 @@ class Grounder:
                 facts.legal(cell)
         self._merges = self._find_merges(wanted)
 
-    def _by_content(self, cells: list[MemoryCell]) -> dict[int, list[MemoryCell]]:
-        found: dict[int, list[MemoryCell]] = {}
+    def _by_content(self, cells: list[AccessCell]) -> dict[int, list[AccessCell]]:
+        found: dict[int, list[AccessCell]] = {}
         for cell in cells:
             found.setdefault(self._values.of(cell.content), []).append(cell)
         return found
@@ -79,7 +79,7 @@ class Grounder:
         return merges
 
     def ground(self, template: Template, step: ValueStep) -> Iterator[Action]:
-        accesses: list[list[tuple[Port, MemoryCell]]] = []
+        accesses: list[list[tuple[Port, AccessCell]]] = []
         target = None
         for port, value in zip(template.inputs, step.inputs, strict=True):
             if port.medium is Medium.IMMEDIATE:
@@ -121,7 +121,7 @@ class Grounder:
         assert isinstance(kind, MemoryKind)
         return list(self.modes.of(address, kind))
 
-    def _add_access(self, action: Action, port: Port, cell: MemoryCell) -> bool:
+    def _add_access(self, action: Action, port: Port, cell: AccessCell) -> bool:
         values, facts, stack = self._values, self._facts, self._isa.stack_pointer
         action.cells += (cell,)
         action.after |= cell.after & ~action.stores

@@ -16,7 +16,7 @@ from .values import Values
 
 
 @dataclass(eq=False)
-class MemoryCell:
+class AccessCell:
     """One access. Sets of the spec's stores are masks, with a bit for each in their order.
 
     A read that an ordered spec requires counts as a store.
@@ -81,8 +81,8 @@ class MemoryCells:
         self.stack_references = [values.of(term) for term in spec.stack_values]
         self.may_be_stack = cache(self._may_be_stack)
         self.required = sum(act.shared << index for index, act in enumerate(self._acts))
-        self.reads: list[MemoryCell] = []
-        self.writes: list[MemoryCell] = []
+        self.reads: list[AccessCell] = []
+        self.writes: list[AccessCell] = []
         self._collect(roots)
 
     def _collect(self, roots: list[Term]) -> None:
@@ -128,14 +128,14 @@ class MemoryCells:
 
     def _cell(
         self, address: Term, content: Term, version: int, stores: int = 0, shared: bool = False
-    ) -> MemoryCell:
+    ) -> AccessCell:
         clashes, writes = 0, stores and self._acts[version].writes
         for index, act in enumerate(self._acts):
             overlaps = may_overlap(address, content.width // 8, act.address, act.content.width // 8)
             if (overlaps and (writes or act.writes)) or (shared and act.shared):
                 clashes |= 1 << index
         earlier = clashes & (1 << version) - 1
-        return MemoryCell(
+        return AccessCell(
             address,
             content,
             earlier & self.required if stores else earlier,
@@ -156,14 +156,14 @@ class MemoryCells:
                         halves = (high.content, low.content)
                         content = concat(*halves[:: 1 if isa.byte_order == "little" else -1])
                         after, before = (low.after | high.after) & ~both, low.before | high.before
-                        joined.append(MemoryCell(low.address, content, after, before, both))
+                        joined.append(AccessCell(low.address, content, after, before, both))
             self.writes += joined
             narrow = [cell for cell in joined if cell.content.width < isa.word]
 
-    def _parts(self, cell: MemoryCell) -> list[MemoryCell]:
+    def _parts(self, cell: AccessCell) -> list[AccessCell]:
         whole, little = cell.content.width, self._spec.isa.byte_order == "little"
         return [
-            MemoryCell(
+            AccessCell(
                 cell.address + (low if little else whole - width - low) // 8,
                 extract(cell.content, low, width),
                 cell.after,
@@ -175,7 +175,7 @@ class MemoryCells:
             for low in range(0, whole - width + 1, width)
         ]
 
-    def _permit(self, cell: MemoryCell, writes: bool) -> bool:
+    def _permit(self, cell: AccessCell, writes: bool) -> bool:
         for access in self._spec.allowed:
             distance = offset(access.address, cell.address)
             overlaps = distance is not None and -access.size < distance < cell.content.width // 8
@@ -184,7 +184,7 @@ class MemoryCells:
                 cell.permits.append((distance or 0, access))
         return _covered(cell, cell.permits)
 
-    def is_legal(self, cell: MemoryCell, level: int) -> bool:
+    def is_legal(self, cell: AccessCell, level: int) -> bool:
         """Whether a signal handler cannot interfere while the stack pointer is at `level`."""
         values = self._values
         height = values.distance(values.of(cell.address), level)
@@ -202,7 +202,7 @@ class MemoryCells:
         return bool(known) and min(known) <= 0 <= max(known)
 
 
-def _covered(cell: MemoryCell, permits: list[tuple[int, Access]]) -> bool:
+def _covered(cell: AccessCell, permits: list[tuple[int, Access]]) -> bool:
     return all(
         any(start <= byte < start + access.size for start, access in permits)
         for byte in range(cell.content.width // 8)

@@ -13,7 +13,7 @@ from functools import cache
 from ...machine import Location
 from ...spec import Spec
 from ...term import Term, extract
-from .cells import MemoryCell, MemoryCells
+from .cells import AccessCell, MemoryCells
 from .steps import ValueStep
 from .templates import truth_table
 from .values import Values
@@ -75,7 +75,7 @@ class FactTable:
     def stack(self, value: int) -> int:
         return self._stack.get(value, 0)
 
-    def _legal(self, cell: MemoryCell) -> int | None:
+    def _legal(self, cell: AccessCell) -> int | None:
         """The fact that an access needs of the stack pointer; `None` if nothing will do."""
         levels = tuple(level for level in self.stack_values if self._cells.is_legal(cell, level))
         if len(levels) == len(self.stack_values):
