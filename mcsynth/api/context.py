@@ -20,8 +20,7 @@ from .convention import (
     takes_register_arguments,
     uses_red_zone,
 )
-from .sources import Source, Z3Expression
-from .variables import z3_text
+from .sources import Source, Z3Expression, z3_text
 
 Names = str | Sequence[str]  # "eax, flags" or ["eax", "flags"]
 Condition = str | Z3Expression

@@ -6,13 +6,11 @@ import builtins
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
 from ..machine.jumps import format_program
-from ..spec import read_spec, write_spec
 from ..term import linear_form, to_signed
-from .variables import formulas_of, z3_text
 
 if TYPE_CHECKING:
     from ..opt.rules.text import Generalized
@@ -275,23 +273,6 @@ class Lifted(Result):
     """The result of `lift`. It can be given wherever a spec is wanted."""
 
     spec: str
-
-    @property
-    def formula(self) -> Any:
-        """Return the spec's assertions as one z3py Bool, over the names of `variables()`."""
-        return formulas_of(self.spec, str(self.isa))[1]
-
-    @property
-    def pre(self) -> Any:
-        """Return the spec's precondition as a z3py Bool."""
-        return formulas_of(self.spec, str(self.isa))[0]
-
-    def with_formula(self, formula: Any, pre: Any = None) -> Lifted:
-        """Return a spec with other assertions, or another precondition, and the same settings."""
-        settings = [line for line in self.spec.splitlines() if line.startswith("(set-info")]
-        text = "\n".join([*settings, z3_text(formula)])
-        assumed = z3_text(self.pre if pre is None else pre)
-        return replace(self, spec=write_spec(read_spec(text, "<z3>", assume=[assumed]).spec))
 
     def __str__(self) -> str:
         return self.spec

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -13,7 +14,6 @@ from ..errors import InputError
 from ..files import read_file
 from ..formats.binary import is_binary
 from .results import Lifted, Listing, Synthesized
-from .variables import z3_text
 
 _CODE_SUFFIXES = {".s", ".asm", ".hex", ".bin", ".txt", ".lst"}
 
@@ -98,3 +98,17 @@ def _is_path(text: str) -> bool:
         return False
     has_suffix = Source(text).suffix in {*_CODE_SUFFIXES, ".smt2"}
     return has_suffix or bool(re.fullmatch(r"[\w.~-]*(/[\w.+-]+)+", text))
+
+
+def z3_text(given: object) -> str:
+    """Return z3py formulas, or a solver's assertions, as SMT-LIB with their declarations."""
+    import z3
+
+    formulas = given.assertions() if isinstance(given, z3.Solver) else given
+    formulas = list(formulas) if isinstance(formulas, list | tuple | z3.AstVector) else [formulas]
+    for formula in formulas:
+        if not z3.is_bool(formula):
+            raise InputError(f"expected a path, text or a z3py Bool, not {reprlib.repr(formula)}")
+    solver = z3.SimpleSolver(formulas[0].ctx if formulas else None)
+    solver.add(formulas)
+    return str(solver.to_smt2())

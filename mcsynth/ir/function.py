@@ -93,6 +93,16 @@ class Function:
         """Return the reachable blocks in reverse postorder."""
         return [at for at in reverse_postorder(self.edges, [self.entry]) if at in self.blocks]
 
+    @cached_property
+    def rank(self) -> dict[Label, int]:
+        """Return each reachable block's place in `flow_order`. Only back edges lower it."""
+        return {label: index for index, label in enumerate(self.flow_order)}
+
+    @property
+    def unused_label(self) -> Label:
+        """Return a label that is not in use, nor is any below it."""
+        return min(END, *self.predecessors) - 1
+
     def with_blocks(self, changed: Mapping[Label, Block]) -> Function:
         """Replace or add blocks, and drop those that the entry no longer leads to."""
         merged = replace(self, blocks={**self.blocks, **changed})

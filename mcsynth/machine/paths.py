@@ -19,15 +19,20 @@ class Path:
     memory: Term
 
 
-def merged(a: Path, b: Path) -> Path:
-    """Merge two disjoint paths. Only the conditions in which they differ select values."""
+def parting(a: Path, b: Path) -> tuple[Term, tuple[Term, ...]]:
+    """For two paths that exclude each other: what selects the first, and when either is taken."""
     pairs = enumerate(zip(a.conditions, b.conditions, strict=False))
     shared = next((index for index, (x, y) in pairs if x is not y), 0)
     first, second = all_of(a.conditions[shared:]), all_of(b.conditions[shared:])
     conditions = a.conditions[:shared] + (() if first is ~second else (first | second,))
     # A path has no conditions only if the other is never taken.
-    parting = a.conditions and b.conditions and a.conditions[shared] is ~b.conditions[shared]
-    choice = a.conditions[shared] if parting else first
+    is_split = a.conditions and b.conditions and a.conditions[shared] is ~b.conditions[shared]
+    return a.conditions[shared] if is_split else first, conditions
+
+
+def merged(a: Path, b: Path) -> Path:
+    """One path for two that exclude each other. Only the decisions that part them select."""
+    choice, conditions = parting(a, b)
     written = {
         at: ite(choice, a.written.get(at, at.initial), b.written.get(at, at.initial))
         for at in a.written | b.written

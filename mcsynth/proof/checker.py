@@ -49,7 +49,7 @@ def check(
     if cpu.exits or cpu.is_midway:
         return Undecided("the code may jump away, which the spec does not describe")
     if not _follows(earlier, spec, program, budget):
-        verdict = _with_spills_apart(spec, program, budget) or _meets(spec, cpu, budget)
+        verdict = _with_spills_apart(spec, program, budget) or meets(spec, cpu, budget)
         if not isinstance(verdict, Proved):
             return verdict
     live = [location for location, goal in spec.goals.items() if not goal.is_free]
@@ -61,18 +61,18 @@ def check(
 
 
 def _follows(earlier: Verdict | None, spec: Spec, program: Program, budget: Budget) -> bool:
-    def meets(part: Spec, piece: Program, share: Budget) -> bool:
-        return isinstance(_meets(part, part.cpu().run(piece), share), Proved)
+    def holds(part: Spec, piece: Program, share: Budget) -> bool:
+        return isinstance(meets(part, part.cpu().run(piece), share), Proved)
 
     return (
         isinstance(earlier, Proved)
         and earlier.spec is spec
         and len(earlier.program) > LONG
-        and is_proved_in_pieces(spec, earlier.program, program, meets, budget)
+        and is_proved_in_pieces(spec, earlier.program, program, holds, budget)
     )
 
 
-def _meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
+def meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
     """Prove the obligations. Each access is held against the allowed ones that samples hit."""
     seen = Samples([Valuation()]) if len(spec.allowed) > _MANY_ACCESSES else None
     while True:
@@ -95,7 +95,7 @@ def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict 
     if spec.frame is not None:
         return None
     cpu = SpillingCpu(spec.isa, *spec.temporaries)
-    verdict = _meets(spec, cpu.run(program), budget, also=cpu.is_faithful)
+    verdict = meets(spec, cpu.run(program), budget, also=cpu.is_faithful)
     if isinstance(verdict, Refuted):
         return _broken(spec, spec.cpu().run(program), verdict.state)
     return None if verdict == Undecided(_UNCONFIRMED) else verdict

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..machine import Access, Cpu, Location
+from ..machine import Access, Cpu
 from ..spec import Spec
 from ..spec.ordered import Event, OrderedCpu
 from ..term import (
@@ -112,14 +112,13 @@ def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
     for location in isa.locations:
         goal, got = spec.goals[location], cpu.peek(location)
         if got is not goal.value and not goal.is_free:
-            yield _goal(location, goal.value, goal.care, got)
+            yield same_bits(location.name, goal.value, got, goal.care)
     wanted, got = spec.memory, cpu.memory
     if wanted is not got:
         for address, size in spec.free_bytes:
             blank = const(0, 8 * size)
             wanted, got = store(wanted, address, blank), store(got, address, blank)
-        shown = wanted, got, isa.stack_pointer.initial
-        yield _MemoryObligation(eq(wanted, got), "the byte at {}: wanted {}, got {}", shown)
+        yield same_memory(wanted, got, isa.word)
     if spec.relation is not TRUE:
         finals = {location.final: cpu.peek(location) for location in isa.locations}
         [holds] = substitute([spec.relation], finals | {isa.final_memory: cpu.memory})
@@ -130,8 +129,14 @@ def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
         yield Obligation(holds, complaint, tuple(map(cpu.peek, named)))
 
 
-def _goal(location: Location, wanted: Term, care: Term, got: Term) -> Obligation:
-    complaint = f"{location.name}: wanted {{}}, got {{}}"
+def same_memory(wanted: Term, got: Term, word: int) -> Obligation:
+    shown = wanted, got, const(0, word)
+    return _MemoryObligation(eq(wanted, got), "the byte at {}: wanted {}, got {}", shown)
+
+
+def same_bits(name: str, wanted: Term, got: Term, care: Term | None = None) -> Obligation:
+    care = care or const(-1, wanted.width)
+    complaint = f"{name}: wanted {{}}, got {{}}"
     complaint += (
         " (only the bits {} count)" if care.width > 1 and care is not const(-1, care.width) else ""
     )

@@ -66,8 +66,8 @@ def prove(
 def _counterexample(
     claim: Term, given: Term, reference: Sequence[Term], word: int | None, budget: Budget
 ) -> Outcome:
-    normalise, facts = Normaliser(), _conjuncts([given])
-    goals = [goal for goal in _conjuncts([claim], facts) if normalise(goal) is not TRUE]
+    normalise, facts = Normaliser(), conjuncts([given])
+    goals = [goal for goal in conjuncts([claim], facts) if normalise(goal) is not TRUE]
     budget.spend(len(normalise) * _SECONDS_A_TERM)
     if not goals:
         return Unsatisfiable()
@@ -82,7 +82,7 @@ def _counterexample(
     normalise = Normaliser(word)
     reference, given = [normalise(term) for term in reference], normalise(given)
     samples = Samples([*samples.states, *_noise(given)])
-    facts, goals = _conjuncts([given]), [normalise(goal) for goal in goals]
+    facts, goals = conjuncts([given]), [normalise(goal) for goal in goals]
     cuts, effort = Cuts(facts), LEAST_EFFORT
     while goals and not budget.exhausted:
         local = max(GROWTH * LEAST_EFFORT, effort / GROWTH)  # for what is only a guess
@@ -91,7 +91,7 @@ def _counterexample(
             goals = [normalise(goal) for goal in substitute(goals, shifts)]
         swept = SatSweeper(reference, samples, cuts, normalise, local, budget).merge(goals)
         goals = []
-        for goal in _conjuncts(swept, facts):
+        for goal in conjuncts(swept, facts):
             left, right = _sides(goal)
             if not cuts.twin(left, [right], min(local, effort), budget):
                 outcome = cuts.decide(given & ~goal, effort, budget)
@@ -138,7 +138,7 @@ def _samples(claim: Term, given: Term) -> Samples:
     return Samples([*fit, *samples.states[:_SAMPLES]])
 
 
-def _conjuncts(terms: Iterable[Term], known: Iterable[Term] = ()) -> list[Term]:
+def conjuncts(terms: Iterable[Term], known: Iterable[Term] = ()) -> list[Term]:
     """Split `terms` into their conjuncts, and leave out the `known` ones."""
     found, seen, waiting = [], {TRUE, *known}, list(terms)[::-1]
     while waiting:
@@ -163,6 +163,6 @@ def _known_values(given: Term) -> dict[Term, Term]:
     """The variables that `given` plainly fixes."""
     pairs = (
         (fact.args[0], const(0, 1)) if fact.op is NOT else _sides(fact)
-        for fact in _conjuncts([given])
+        for fact in conjuncts([given])
     )
     return {leaf: value for leaf, value in pairs if leaf.op is VAR and value.op is CONST}

@@ -147,38 +147,3 @@ def test_the_error_is_that_of_the_target_that_reads_furthest():
 def test_a_misspelt_option_is_not_ignored():
     with pytest.raises(TypeError, match="did you mean scratch"):
         mcsynth.synthesize(COPY, scrach="flags")
-
-
-@pytest.mark.parametrize(
-    ("isa", "code"),
-    [
-        ("ia32", "push eax; shl ebx, cl; mov ecx, [exp+4]; div esi; mov al, 3"),
-        ("ia32", "test eax, eax; jz 1f; mov eax, [esi]; 1:"),
-        ("x64", "push rax; pop rbx; adc r8d, 1; ret"),
-        ("ppc32", "lwz r3, 4(r4); cmpwi r3, 0"),
-    ],
-)
-def test_a_lifted_spec_goes_through_z3py_and_back(isa, code):
-    lifted = mcsynth.lift(code, isa=isa)
-    assert z3.is_bool(lifted.formula) and z3.is_bool(lifted.pre)
-    again = lifted.with_formula(lifted.formula)
-    assert mcsynth.verify(again, code) and not mcsynth.verify(again, "nop")
-
-
-def test_a_lifted_formula_is_transformed_and_synthesized():
-    before, after = mcsynth.variables()
-    lifted = mcsynth.lift("shl eax, cl", scratch="flags")
-    assert (
-        z3.Solver().check(lifted.formula, before.ECX == 1, after.EAX != 2 * before.EAX) == z3.unsat
-    )
-    by_three = z3.substitute(lifted.formula, (before.ECX, z3.BitVecVal(3, 32)))
-    result = mcsynth.synthesize(lifted.with_formula(by_three), max_cost=1)
-    assert mcsynth.verify("shl eax, 3", result, scratch="flags")
-    assert mcsynth.synthesize(by_three, scratch="flags", max_cost=1)
-    divided = mcsynth.lift("div ecx")
-    assert (
-        mcsynth.verify(
-            divided.with_formula(divided.formula, pre=z3.BoolVal(True)), "div ecx"
-        ).status
-        == "refuted"
-    )

@@ -1,0 +1,363 @@
+"""Symbolic execution of one function, from a cut point to all the next ones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import reduce
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from ...budget import Budget
+from ...ir import Block, Function, JumpTable, Label
+from ...machine import Address, Control, Convention, Instruction, Location, OpaqueEffect
+from ...machine.cpu import BlockCpu
+from ...machine.paths import Path, load_on_each_path, merged, parting
+from ...term import (
+    FALSE,
+    TRUE,
+    Term,
+    all_of,
+    any_of,
+    const,
+    eq,
+    extract,
+    ite,
+    linear_form,
+    offset,
+    sext,
+    subterms,
+    var,
+    zext,
+)
+from ...term.operators import EXTRACT, SYMBOL
+from .frame import Escapes, PrivateFrame, slots
+
+# Every opaque instruction that must keep its order reads this and then writes it.
+ORDER = Location("the order of opaque instructions", 64)
+# The prefix of the variables whose value nothing defines, or that an opaque instruction gives.
+ARBITRARY = "?"
+
+_PAGE = 4096  # bytes. A deeper frame needs its probes, so it counts as memory.
+_MOST_CONSTANTS = 64  # entries of a table, for a load with an unknown index to look into it
+
+# Gives the results of an opaque instruction, from its name, its inputs, their widths and its guard.
+Apply = Callable[[str, tuple[Term, ...], list[int], Term], list[Term]]
+
+
+class Undecidable(Exception):
+    """This attempt gives no verdict, for the reason in its argument."""
+
+
+class State(NamedTuple):
+    registers: Mapping[Location, Term]  # one that is not listed holds its initial value
+    frame: PrivateFrame
+    memory: Term
+
+    def __call__(self, location: Location) -> Term:
+        return location.part_of(self.registers.get(location.whole, location.whole.initial))
+
+
+class Reason(Enum):
+    """Why execution stopped. The values are for messages."""
+
+    CUT = "goes on"
+    CALL = "calls"
+    RETURN = "returns"
+    TRAP = "traps"
+    EXIT = "leaves the code"
+    UNREACHABLE = "has no code to go on with"
+    BOUND = "is still in a loop"
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Execution stops in `state` if `guard` holds. A call has not been made yet, a return has."""
+
+    reason: Reason
+    label: Label  # of the block at whose start (a cut, an exit) or end it stops
+    guard: Term
+    state: State
+    target: Term | None = None  # of a call or a return
+
+
+class _Way(NamedTuple):
+    path: Path
+    frame: PrivateFrame
+
+
+class RegionCpu(BlockCpu):
+    """Runs the blocks between cut points, and merges the states where paths meet.
+
+    `name` makes its new variables unlike those of other regions. Both functions use the same
+    names, so where the old one has an arbitrary value, that is chosen to be the new one's.
+    """
+
+    def __init__(
+        self, function: Function, convention: Convention, name: str, private: bool, apply: Apply
+    ) -> None:
+        super().__init__(function.isa)
+        self.frame, self.private = PrivateFrame(self.isa.byte_order), private
+        self.constants: dict[Term, bytes] = {}  # those of the function that it has read
+        self.top = 0  # the end of the highest access to a private frame
+        self._function, self._convention, self._name = function, convention, name
+        self._apply, self._base = apply, self.isa.stack_pointer.initial
+        self._drawn: Counter[str] = Counter()
+        self._lowest = 0  # of the current instruction's accesses to the frame
+        self._target: Term | None = None  # of the latest call
+        self._target_place = Location("target", self.isa.word)  # holds it while paths are merged
+        self._has_merged = False
+        self._entries: dict[Term, tuple[JumpTable, Term]] = {}  # with each one's offset
+        self._pointers: dict[Term, bool] = {}
+
+    def explore(
+        self,
+        state: State,
+        start: Label,
+        cuts: Container[Label],
+        is_inside: bool,
+        rounds: int,
+        budget: Budget,
+    ) -> list[Stop]:
+        """Return all the ways to stop. If it `is_inside` `start`, a cut there is behind it."""
+        blocks, rank = self._function.blocks, self._function.rank
+        stops: dict[tuple[Reason, Label], list[_Way]] = {}
+        waiting: dict[tuple[int, int, Label], list[_Way]] = {}
+        queue: list[tuple[int, int, Label]] = []
+
+        def arrive(label: Label, way: _Way, lap: int, stops_at_cut: bool = True) -> None:
+            if label not in blocks:
+                stops.setdefault((Reason.EXIT, label), []).append(way)
+            elif stops_at_cut and label in cuts:
+                stops.setdefault((Reason.CUT, label), []).append(way)
+            elif lap > rounds:
+                stops.setdefault((Reason.BOUND, label), []).append(way)
+            else:
+                if (key := (lap, rank[label], label)) not in waiting:
+                    heappush(queue, key)
+                waiting.setdefault(key, []).append(way)
+
+        first = _Way(Path((), dict(state.registers), {}, state.memory), state.frame)
+        arrive(start, first, 0, stops_at_cut=not is_inside)
+        self.stack_values = [state(self.isa.stack_pointer)]
+        while queue:
+            lap, _, label = key = heappop(queue)
+            budget.spend(1e-4 * (1 + len(blocks[label].body)))
+            if budget.exhausted:
+                raise Undecidable("neither a proof nor a counterexample was found in the time")
+            for outcome, way in self._run_block(blocks[label], self._merged(waiting.pop(key))):
+                if isinstance(outcome, Reason):
+                    stops.setdefault((outcome, label), []).append(way)
+                else:
+                    arrive(outcome, way, lap + (rank.get(outcome, len(rank)) <= rank[label]))
+        return [self._stop(*key, self._merged(ways)) for key, ways in stops.items()]
+
+    def _stop(self, reason: Reason, label: Label, way: _Way) -> Stop:
+        path, target = way.path, way.path.written.pop(self._target_place, None)
+        state = State(path.written, way.frame, path.memory)
+        return Stop(reason, label, all_of(path.conditions), state, target)
+
+    def _run_block(self, block: Block, way: _Way) -> Iterator[tuple[Label | Reason, _Way]]:
+        conditions, self.frame = way.path.conditions, way.frame
+        self.written, self.memory = dict(way.path.written), way.path.memory
+        self.guard, self.undefined = all_of(conditions), {}
+        for instruction in block.instructions:
+            self._step(instruction)
+        outcomes: list[tuple[Label | Reason, Term]]
+        if block.control is Control.BRANCH:
+            taken = self.exits[-1][0]
+            outcomes = [(block.successors[0], ~taken), (block.successors[1], taken)]
+        elif block.control is Control.INDIRECT_JUMP and block.successors:
+            outcomes = self._cases(self.exits[-1][1])
+        elif block.control is Control.CALL or block.is_exit:
+            target = self._target if block.control is Control.CALL else self.exits[-1][1]
+            assert target
+            self.written[self._target_place] = target
+            outcomes = [(Reason.RETURN if block.control is Control.RETURN else Reason.CALL, TRUE)]
+        else:
+            ending = Reason.TRAP if block.control is Control.TRAP else Reason.UNREACHABLE
+            outcomes = [(next(iter(block.successors), ending), TRUE)]
+        for outcome, when in outcomes:
+            if when is not FALSE:
+                all_conditions = conditions + (when,) * (when is not TRUE)
+                yield outcome, _Way(Path(all_conditions, self.written, {}, self.memory), self.frame)
+
+    def _step(self, instruction: Instruction) -> None:
+        faults, before, self._lowest = self.faults, self.peek(self.isa.stack_pointer), 0
+        self.run([instruction])
+        if instruction.form.control is Control.TRAP:  # a trap must stay, unlike a divide fault
+            self.faults = faults
+        if self.private and (self._lowest or self.peek(self.isa.stack_pointer) is not before):
+            levels = self.level(before), self.level(self.peek(self.isa.stack_pointer))
+            red_zone = self._convention.red_zone
+            is_ours = -_PAGE <= levels[1] <= 0 or instruction.form.control is Control.RETURN
+            if not is_ours or self._lowest < min(levels) - red_zone:
+                raise Escapes
+            self.frame = self.frame.above(levels[1] - red_zone)  # a signal may overwrite the rest
+
+    def level(self, address: Term) -> int:
+        """Return an address in a private frame as an offset."""
+        if (distance := offset(address, self._base)) is None:
+            raise Escapes
+        return distance
+
+    def _merged(self, ways: list[_Way]) -> _Way:
+        """The latest to part meet first, so that nested branches give nested choices."""
+
+        def merge(a: _Way, b: _Way) -> _Way:
+            choice, frame = parting(a.path, b.path)[0], a.frame
+            self._has_merged |= a.path.memory is not b.path.memory
+            if a.frame is not b.frame:
+                frame = frame.stored(
+                    (slot[0], ite(choice, self.held(a.frame, *slot), self.held(b.frame, *slot)))
+                    for slot in slots([a.frame, b.frame])
+                    if a.frame.written.get(slot[0]) != b.frame.written.get(slot[0])
+                )
+            return _Way(merged(a.path, b.path), frame)
+
+        way = reduce(merge, reversed(ways))
+        return way._replace(path=replace(way.path, written=dict(way.path.written)))
+
+    def _cases(self, target: Term) -> list[tuple[Label | Reason, Term]]:
+        """Return when a jump through a table goes to each case."""
+        for entry, (table, distance) in self._entries.items():
+            widened = sext(entry, self.isa.word) + table.base
+            if offset(_with_whole_symbols(target), widened) == 0:
+                chosen: dict[Label | Reason, Term] = {}
+                for index, case in enumerate(table.cases):
+                    chosen[case] = chosen.get(case, FALSE) | eq(distance, index * table.size)
+                return [*chosen.items(), (Reason.UNREACHABLE, ~any_of(chosen.values()))]
+        raise Undecidable("an indirect jump does not go through its table")
+
+    def call(self, target: Term) -> None:
+        self._target = target
+
+    def arbitrary(self, place: Location | Address) -> Term:
+        is_flag = isinstance(place, Location) and place.width == 1
+        return self._draw(f"undefined {place if is_flag else 'result'}", place.width)
+
+    def _draw(self, kind: str, width: int) -> Term:
+        self._drawn[kind] += 1
+        return var(f"{ARBITRARY}{kind} {self._name}.{self._drawn[kind]}", width)
+
+    def held(self, frame: PrivateFrame, start: int, size: int) -> Term:
+        return frame.load(start, size, self._unwritten)
+
+    def _unwritten(self, start: int, size: int) -> Term:
+        """Return what the frame holds before it is written: the caller's values, or garbage."""
+        word = self.isa.word // 8
+        if start + size <= 0:
+            return self._draw(f"stack {start} {size}", 8 * size)
+        firsts = range(start - start % word, start + size, word)
+        words = PrivateFrame(self.isa.byte_order).stored(
+            (at, stack_word(at, word)) for at in firsts
+        )
+        return self.held(words, start, size)
+
+    def load(self, address: Term, width: int) -> Term:
+        if (start := self._in_frame(address, width)) is not None:
+            value = self.held(self.frame, start, width // 8)
+            if start < 0 and start not in self.frame.written:  # garbage stays as it was read
+                self.frame = self.frame.stored([(start, value)])
+            return value
+        whole = _with_whole_symbols(address)
+        tables, constants = self._function.jump_tables, self._function.constants
+        if (name := _holder(tables, whole)) and width == 8 * tables[name].size:
+            entry = self._draw(f"entry of {name}", width)
+            self._entries[entry] = tables[name], _with_whole_symbols(whole - name)
+            return entry
+        if name := _holder(constants, whole):
+            self.constants[name] = constants[name]
+            return self._load_constant(whole, width, constants[name], whole - name)
+        return self._load_memory(address, width)
+
+    def _load_memory(self, address: Term, width: int) -> Term:
+        loaded = super().load(address, width)
+        return load_on_each_path(self.memory, address, width) if self._has_merged else loaded
+
+    def _load_constant(self, address: Term, width: int, data: bytes, distance: Term) -> Term:
+        size, distance = width // 8, _with_whole_symbols(distance)
+
+        def held(at: int) -> Term:
+            return const(int.from_bytes(data[at : at + size], self.isa.byte_order), width)
+
+        if distance.is_const and 0 <= distance.signed <= len(data) - size:
+            return held(distance.value)
+        value = self._load_memory(address, width)
+        if len(data) <= _MOST_CONSTANTS * size:
+            for at in range(0, len(data) - size + 1, size):
+                value = ite(eq(distance, at), held(at), value)
+        return value
+
+    def store(self, address: Term, value: Term) -> None:
+        if (start := self._in_frame(address, value.width)) is not None:
+            self.frame = self.frame.stored([(start, value)])
+        else:
+            self.hand_out(value)
+            super().store(address, value)
+
+    def _in_frame(self, address: Term, width: int) -> int | None:
+        if not self.points_into_frame(address):
+            return None
+        start = self.level(address)
+        self._lowest, self.top = min(self._lowest, start), max(self.top, start + width // 8)
+        return start
+
+    def points_into_frame(self, value: Term) -> bool:
+        """Whether a value may be made from an address in a private frame. No flag holds one."""
+        known = self._pointers
+        for term in subterms([value], known) if self.private else ():
+            known[term] = term is self._base or (term.width > 1 and any(map(known.get, term.args)))
+        return known.get(value, False)
+
+    def hand_out(self, *values: Term) -> None:
+        """Note that values go where they cannot be followed."""
+        if any(map(self.points_into_frame, values)):
+            raise Escapes
+
+    def opaque(self, effect: OpaqueEffect) -> None:
+        """Stores come first, since their addresses may use a register that is written."""
+        order = (ORDER,) * effect.ordered
+        writes = sorted(effect.writes + order, key=lambda place: isinstance(place, Location))
+        inputs = [self[each] for each in effect.reads + order]
+        self.hand_out(*inputs)
+        for operand in effect.reads + effect.writes:
+            if isinstance(operand, Address) and operand.width > self.isa.word:
+                inputs.append(self._misalignment(self.address(operand), operand.width // 8))
+        inputs += [self.memory] * effect.any_memory
+        widths = [place.width for place in writes] + [0] * effect.any_memory
+        results = self._apply(effect.name, tuple(inputs), widths, self.guard)
+        for place, result in zip(writes, results, strict=False):
+            self[place] = result
+        self.memory = results[-1] if effect.any_memory else self.memory
+
+    def _misalignment(self, address: Term, size: int) -> Term:
+        """An instruction with a wide operand may fault unless that is aligned."""
+        bits = (size - 1).bit_length()
+        is_private = self.points_into_frame(address)
+        return const(self.level(address), bits) if is_private else extract(address, 0, bits)
+
+
+def stack_word(start: int, size: int) -> Term:
+    """Return the variable for a word that the caller has put on the stack."""
+    return var(f"stack {start}", 8 * size)
+
+
+def _with_whole_symbols(address: Term) -> Term:
+    """A linker fills a short field with a symbol only if the symbol fits."""
+    addends, number = linear_form(address)
+    total = const(number, address.width)
+    for addend, factor in addends.items():
+        low = addend.args[-1] if addend.args else addend
+        is_short = low.op is EXTRACT and low.args[0].op is SYMBOL and not low.value
+        is_extended = is_short and addend in (sext(low, addend.width), zext(low, addend.width))
+        total += (low.args[0] if is_extended and low.width >= 32 else addend) * factor
+    return total
+
+
+def _holder(starts: Iterable[Term], address: Term) -> Term | None:
+    """Return the start of the data that an address counts from, if it is among these."""
+    addends = linear_form(address)[0].items()
+    return next((at for at in starts if linear_form(at)[0].items() <= addends), None)

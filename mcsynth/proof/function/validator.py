@@ -1,0 +1,137 @@
+"""Whether one function may stand for another.
+
+The two are equivalent if they make the same calls in the same order, with the same arguments and
+the same memory, and then leave in the same way with the same results. Beside what the checker
+trusts, this trusts the functions' blocks as they were read from the bytes, and the contract.
+Liveness, the cut points and the relations at them only decide whether a proof is found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from ...budget import Budget
+from ...ir import Contract, Function, Label, loop_heads, reachable
+from ...ir.layout import without_empty_blocks
+from ...term import TRUE, Samples, Term, Valuation, leaves
+from ..verdict import Proved, Refuted, Undecided, Verdict
+from .execution import ARBITRARY, Undecidable, stack_word
+from .frame import Escapes
+from .product import FunctionPair, Mismatch, Plan, Product
+
+Cuts = tuple[Collection[Label], Collection[Label]]
+
+_MANY_BLOCKS = 24
+_UNROLLED = Plan(rounds=65)
+_SEARCHES = Plan(rounds=2, calls=4), Plan(rounds=9, calls=12)
+_TRIES_OF_ARBITRARY_VALUES = 8
+_MOST_STACK_BYTES = 1024  # of arguments, that a counterexample shows
+
+
+def validate(
+    old: Function,
+    new: Function,
+    contract: Contract,
+    budget: Budget,
+    pre: Term = TRUE,
+    cuts: Cuts | None = None,
+) -> Verdict:
+    """Return whether `new` does what `old` does wherever `pre` holds at the entry.
+
+    `cuts` is a hint: blocks of the two functions that runs pass through in step.
+    """
+    pair, searches, reasons = FunctionPair(old, new, contract, pre), list(_SEARCHES), []
+    for plan in _plans(old, new, cuts):
+        try:
+            _prove(pair, plan, budget)
+            return Proved()
+        except (Mismatch, Undecidable) as failure:
+            reasons.append(failure)
+        if len(reasons) == 1 and (refuted := _search(pair, searches.pop(0), budget)):
+            return refuted
+    refuted = _search(pair, searches.pop(), budget)
+    first = reasons[0]
+    unproved = f"no proof and no counterexample was found; the proof failed where {first}"
+    return refuted or Undecided(unproved if isinstance(first, Mismatch) else str(first))
+
+
+def _prove(pair: FunctionPair, plan: Plan, budget: Budget) -> None:
+    """A frame that cannot be kept apart is memory like any other, which both must use alike."""
+    try:
+        Product(pair, plan, True, budget).prove()
+    except Escapes:
+        Product(pair, plan, False, budget).prove()
+
+
+def _search(pair: FunctionPair, plan: Plan, budget: Budget) -> Refuted | None:
+    try:
+        Product(pair, plan, True, budget).search()
+    except Mismatch as mismatch:
+        if _is_certain(mismatch):
+            return Refuted(_as_shown(mismatch.state, pair.old), str(mismatch))
+    except (Undecidable, Escapes):
+        pass
+    return None
+
+
+def _is_certain(mismatch: Mismatch) -> bool:
+    """Whether it does not hang on garbage, or on what an opaque instruction is guessed to give."""
+    state = mismatch.state
+    defined = {leaf: state.value(leaf) for leaf in leaves([mismatch.failure]) if leaf.width}
+    arbitrary = [leaf for leaf in defined if leaf.name.startswith(ARBITRARY)]
+    tries = (
+        {leaf: Valuation(seed=seed).value(leaf) * (seed > 0) for leaf in arbitrary}
+        for seed in range(_TRIES_OF_ARBITRARY_VALUES)
+    )
+    samples = Samples([replace(state, values=defined | each) for each in tries])
+    return bool(samples[mismatch.failure].all())
+
+
+def _as_shown(state: Valuation, function: Function) -> Valuation:
+    """Return the state with the caller's words on the stack as memory, and without garbage."""
+    isa, size = function.isa, function.isa.word // 8
+    values = {leaf: x for leaf, x in state.values.items() if not leaf.name.startswith(ARBITRARY)}
+    memory, base = dict(state.memory), isa.stack_pointer.initial
+    for start in range(0, _MOST_STACK_BYTES, size):
+        if (word := values.pop(stack_word(start, size), None)) is not None:
+            top = values.setdefault(base, state.value(base) & -16)
+            data = word.to_bytes(size, isa.byte_order)
+            memory |= {top + start + at & base.ones: byte for at, byte in enumerate(data)}
+    return Valuation(values, dict(sorted(memory.items())), state.seed)
+
+
+def _plans(old: Function, new: Function, hint: Cuts | None) -> Iterator[Plan]:
+    plain = without_empty_blocks(old), without_empty_blocks(new)
+    choices = [_loop_heads, _loop_bodies]
+    if len(plain[0].blocks) > _MANY_BLOCKS:  # many small proofs are quicker than a large one
+        choices.insert(0, _joins)
+    tried: list[Cuts] = [hint] if hint else []
+    yield from map(Plan, tried)
+    for choose in choices:
+        if (cuts := (choose(plain[0]), choose(plain[1]))) not in tried:
+            tried.append(cuts)
+            yield Plan(cuts)
+    if any(map(_loop_heads, plain)):
+        yield _UNROLLED
+
+
+def _joins(function: Function) -> set[Label]:
+    sources = function.predecessors
+    return {at for at in function.blocks if len(sources[at]) + (at == function.entry) > 1}
+
+
+def _loop_heads(function: Function) -> set[Label]:
+    return loop_heads(function.edges, [function.entry])
+
+
+def _loop_bodies(function: Function) -> set[Label]:
+    """Return a cut in each loop, past a test at its top, as if the loop had been rotated."""
+    cuts, rank = set(), function.rank
+    for head in _loop_heads(function):
+        latches = [at for at in function.predecessors[head] if rank.get(at, -1) >= rank[head]]
+        loop = reachable(latches, (function.predecessors | {head: []}).__getitem__)
+        inside = [at for at in function.edges[head] if at in loop]
+        tests_at_end = any(len(function.edges[at]) > 1 for at in latches)
+        cuts.add(inside[0] if len(inside) == 1 and not tests_at_end else head)
+    return cuts
