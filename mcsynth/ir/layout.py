@@ -27,6 +27,11 @@ def lay_out(function: Function) -> Program:
     return program
 
 
+def in_block_order(function: Function) -> Program:
+    """Return a program with the blocks in the order in which the function lists them."""
+    return _resolved([*sequence(function, [*function.blocks])])
+
+
 def sequence(
     function: Function, order: Sequence[Label], short: Container[Form] = ()
 ) -> Iterator[Item]:

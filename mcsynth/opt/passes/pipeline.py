@@ -1,0 +1,82 @@
+"""The order of the passes, and the choice among their results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+
+from ...errors import InputError
+from ...ir import Contract, Function
+from ...ir.layout import in_block_order
+from ...machine import Cost, Location, Price
+from ...search import Settings
+from ..windows import WindowOptimizer
+from .allocation import allocate_registers
+from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
+from .copies import propagate_copies, remove_dead_code
+from .frame import virtual_frame
+from .regions import search_regions
+
+_MOST_ROUNDS = 3
+_MOST_INSTRUCTIONS = 5000  # a longer function gets only its windows searched
+
+
+def function_price(function: Function, cost: Cost) -> Price:
+    """Return the price of the blocks in their order. Each counts once, whatever the loops do."""
+    try:
+        return cost.price(in_block_order(function))
+    except InputError:
+        return (math.inf,)
+
+
+def optimize_function(
+    function: Function, contract: Contract, cost: Cost, settings: Settings | None = None
+) -> list[Function]:
+    """Return functions that should do the same and are cheaper, the cheapest first.
+
+    Without `settings` there is no search.
+    """
+    prices = {
+        each: function_price(each, cost) for each in (function, *_variants(function, contract))
+    }
+    if settings:
+        best = min(prices, key=prices.__getitem__)
+        searched = search_regions(best, contract, cost, lambda n: WindowOptimizer(settings, n))
+        searched = remove_dead_code(searched, contract)
+        prices |= {x: function_price(x, cost) for x in (searched, repeat_returns(searched))}
+    cheaper = {prices[each]: each for each in prices if prices[each] < prices[function]}
+    return [cheaper[price] for price in sorted(cheaper)]
+
+
+def _variants(function: Function, contract: Contract) -> Iterator[Function]:
+    if sum(len(block.body) for block in function.blocks.values()) > _MOST_INSTRUCTIONS:
+        return
+    yield (tidy := merge_blocks(remove_dead_code(function, contract)))
+    free = [at for at in function.isa.registers if at in contract.convention.clobbered]
+    yield _simplified(tidy, contract, free)
+    if not (frame := virtual_frame(tidy, contract)):
+        return
+    spare = [at for at in function.isa.registers if at in contract.convention.preserved]
+    for registers in free, free + spare:
+        body = _simplified(frame.function, frame.contract, registers, frame.movable)
+        if rebuilt := frame.materialized(tail_calls(body, frame.contract)):
+            yield rebuilt
+        if frame.is_empty_in(body):
+            break
+
+
+def _simplified(
+    function: Function,
+    contract: Contract,
+    registers: Sequence[Location],
+    movable: Collection[Location] = (),
+) -> Function:
+    for _ in range(_MOST_ROUNDS):
+        before = function.blocks
+        function = remove_dead_code(propagate_copies(function, contract), contract)
+        function = allocate_registers(function, contract, registers, movable)
+        function = remove_dead_code(propagate_copies(function, contract), contract)
+        function = merge_blocks(remove_dead_code(thread_jumps(function, contract), contract))
+        if function.blocks == before:
+            break
+    return function
