@@ -70,6 +70,7 @@ class Checked(Result):
 class Patched(Result):
     edits: tuple[PatchEdit, ...] = ()
     output: str | None = None  # None if nothing was written
+    data: Mapping[str, int] = field(default_factory=dict)  # the address of each added variable
 
     @property
     def sites(self) -> list[int]:
@@ -77,4 +78,5 @@ class Patched(Result):
 
     def _record(self) -> Record:
         edits = [asdict(edit) for edit in self.edits]
-        return super()._record() | {"output": self.output, "sites": self.sites, "edits": edits}
+        own = {"output": self.output, "sites": self.sites, "edits": edits, "data": dict(self.data)}
+        return super()._record() | own

@@ -1,4 +1,5 @@
 import os
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 from .. import api
 from ..api import Patched, Result, Source
 from ..api.sources import as_source
+from ..errors import InputError
 from .batch import run_each
 from .formats import text_lines
 from .options import (
@@ -27,6 +29,8 @@ from .remarks import amount, outcome
 from .whole_files import Deadline
 
 _WHAT = "SPEC|CODE"
+_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{2}|[0-3][0-7]{2}|[0-7]{1,2}|.?)", re.DOTALL)
+_ESCAPED = dict(zip(b"abefnrtv\\\"'", b"\a\b\x1b\f\n\r\t\v\\\"'", strict=True))
 
 
 def command(
@@ -44,6 +48,15 @@ def command(
     instead: Annotated[str | None, option("--instead", _WHAT, "Do this instead.")] = None,
     output: Annotated[
         Path | None, output_option("--output -o", "OUT", "Write the new file here.")
+    ] = None,
+    data: Annotated[
+        list[str] | None, option("--data", "NAME:BYTES", "Add zeroed, writable data.")
+    ] = None,
+    strings: Annotated[
+        list[str] | None, option("--string", "NAME=TEXT", "Add a constant, with C's escapes.")
+    ] = None,
+    link: Annotated[
+        list[str] | None, option("--link", "FILE.o", "Add an object file's functions and data.")
     ] = None,
     dry_run: Annotated[bool, option("--dry-run", None, "Show the change; write nothing.")] = False,
     expect: Annotated[
@@ -72,6 +85,9 @@ def command(
         after=_given(after, "--after"),
         instead=_given(instead, "--instead"),
         expect=expect,
+        data=data,
+        strings=_strings(strings or []),
+        link=link,
         dry_run=dry_run,
         scratch=scratch,
         pre=pre,
@@ -95,6 +111,24 @@ def _given(text: str | None, name: str) -> Source | None:
     return Source(name, text.encode(errors="replace"))
 
 
+def _strings(given: list[str]) -> dict[str, bytes]:
+    """Read texts of the form NAME=TEXT."""
+
+    def unescaped(escape: re.Match[bytes]) -> bytes:
+        if (code := escape[1]) and code[0] in _ESCAPED:
+            return bytes([_ESCAPED[code[0]]])
+        if len(code) < 3 and code[:1] not in [b"%d" % digit for digit in range(8)]:
+            raise InputError(f"\\{os.fsdecode(code)} is no escape; write \\\\ for \\", "--string")
+        return bytes([int(code[1:], 16) if code.startswith(b"x") else int(code, 8)])
+
+    strings = {}
+    for name, equals, text in (each.partition("=") for each in given):
+        if not equals or name in strings:
+            raise InputError(f"give {name} one text, as {name}=TEXT", "--string")
+        strings[name] = _ESCAPE.sub(unescaped, os.fsencode(text))
+    return strings
+
+
 def _difference(result: Result) -> bytes | None:
     if not isinstance(result, Patched) or not result.ok:
         return None
@@ -106,6 +140,7 @@ def _difference(result: Result) -> bytes | None:
             lines[-1] += f"; {title}: {' '.join(names)}" * bool(names)
         for sign, rows in ("-", edit.old), ("+", edit.new + edit.added):
             lines += [f"{sign} {row.address:8x}:  {row.hex:20}  {row.asm}" for row in rows]
+    lines += [f"{address:#x} is {name}" for name, address in result.data.items()]
     return text_lines(lines)
 
 

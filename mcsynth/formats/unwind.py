@@ -30,6 +30,7 @@ class Row(NamedTuple):
     elsewhere: frozenset[int]  # their callers' values are no longer in them
     holders: frozenset[int]  # those values are found from these
     height: int | None  # the frame lies this far above its base, if that is all there is to it
+    args_size: int = 0  # bytes of arguments that are popped on the way to a landing pad
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Frame:
     section: Section
     common: Common
     program: range
+    entry: int  # its own offset in the section
 
     @property
     def call_sites(self) -> tuple[CallSite, ...]:
@@ -118,7 +120,7 @@ def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterat
                 cursor.position = after
             exceptions = _exception_table(isa, others, table, address) if table else None
             program = range(cursor.position, end)
-            yield Frame(address, max(size, 0), exceptions, section, common, program)
+            yield Frame(address, max(size, 0), exceptions, section, common, program, start)
         else:
             raise cursor.damaged()
         cursor.position = end
@@ -183,11 +185,14 @@ class _State:
         self.remembered: list[tuple[frozenset[int], int | None, dict[int, frozenset[int]]]] = []
         self.rows: list[Row] = []
         self.height: int | None = None
+        self.args_size = 0
         self.changes: list[tuple[int, bytes]] = []  # instructions, by the address they apply from
 
     def row(self) -> Row:
         holders = _NONE.union(*self.rules.values())
-        return Row(self.address, self.base, frozenset(self.rules), holders, self.height)
+        return Row(
+            self.address, self.base, frozenset(self.rules), holders, self.height, self.args_size
+        )
 
     def run(self, cursor: Cursor, program: range) -> None:
         cursor.position = program.start
@@ -204,7 +209,7 @@ class _State:
             case 0x0E | 0x13:  # def_cfa_offset, def_cfa_offset_sf
                 self._set_height(cursor.varying(), is_scaled=code == 0x13)
             case 0x2E:  # GNU_args_size
-                cursor.varying()
+                self.args_size = cursor.varying()
             case 0x00:  # nop
                 pass
             case 0x01:  # set_loc

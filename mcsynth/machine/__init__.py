@@ -16,6 +16,7 @@ from .instruction import (
     Program,
     RegisterKind,
     Relocation,
+    Snippet,
 )
 from .isa import (
     DEFAULT_ISA,
@@ -26,7 +27,6 @@ from .isa import (
     Emulator,
     FlagIdiom,
     Isa,
-    Snippet,
     Syntax,
     find_isa,
     isa_where,

@@ -158,3 +158,20 @@ class Relocation:
 class Code:
     data: bytes
     relocations: tuple[Relocation, ...] = ()
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """Code as a user gave it. `returns` says that it ended in a return, which is left out.
+
+    An earlier return is then a jump to the end.
+    """
+
+    program: Program
+    returns: bool = False
+    lines: tuple[int, ...] = ()  # of each instruction, for messages
+    name: str = ""  # what the text calls the place where it starts
+    pops: int = 0  # bytes of arguments that the return takes off the stack
+    lands: bool = False  # it opened with the target's landing mark, which is left out
+    address: int = 0  # where a listing shows it
+    early_returns: frozenset[int] = frozenset()  # the jumps in `program` that stand for returns

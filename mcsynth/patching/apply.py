@@ -6,30 +6,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from ..errors import InputError
+from ..ir import entry_value
 from ..machine.liveness import Live
 from ..program.listing import CALLS
 from ..proof import Proved
+from .additions import Additions
 from .behaviour import Behaviour
 from .code import PatchCode, read_back
 from .compiler import PatchCompiler
 from .edits import ListedInstruction, PatchEdit
-from .exits import NEXT, address_of, choices, place, stack_levels
+from .exits import NEXT, address_of, choices, place, stack_levels, states_before
 from .layout import Overwrite, lay_out
 from .requirements import requirements
-from .segment import ADDED_CODE, ADDED_EXCEPTIONS, ADDED_FRAMES, ADDED_INDEX, NewSegment
 from .sites import PatchSite
 from .subject import CodeLine, Subject
 from .synthesis import NoCodeFound
 from .unwinding import CodeOrigin, rules_at, unwind_tables
+from .validation import Detour, PlacedPatch, validate_file
 
 
 def patched(
-    subject: Subject,
+    additions: Additions,
     behaviour: Behaviour,
     sites: Sequence[PatchSite],
     compiler: PatchCompiler,
     scratch: Live,
 ) -> tuple[bytes, list[PatchEdit]]:
+    subject = additions.subject
     wanted = dict(zip(sites, requirements(subject, behaviour, sites, scratch), strict=True))
     # Code that was found for a site with much scratch is tried at the others.
     order = sorted(sites, key=lambda site: -len(_scratch(wanted[site])))
@@ -38,9 +41,12 @@ def patched(
     }
     fitting = {site for site, (code, _) in compiled.items() if _fits(subject, site, code)}
     entries = [*filter(None, map(address_of, choices(behaviour.next_pc)))]
-    writer = _PatchWriter(subject, compiled)
+    writer = _PatchWriter(additions, compiled)
     edits = writer.write(lay_out(subject, sites, fitting, entries))
-    return writer.file(), edits
+    data = writer.file()
+    if not isinstance(verdict := validate_file(subject, data, writer.detours), Proved):
+        raise NoCodeFound(f"the new file was not proved: {verdict.reason}")
+    return data, edits
 
 
 def _fits(subject: Subject, site: PatchSite, code: PatchCode) -> bool:
@@ -68,28 +74,36 @@ def _check_movable(subject: Subject, line: CodeLine) -> None:
 
 class _PatchWriter:
     def __init__(
-        self, subject: Subject, compiled: Mapping[PatchSite, tuple[PatchCode, Behaviour]]
+        self, additions: Additions, compiled: Mapping[PatchSite, tuple[PatchCode, Behaviour]]
     ) -> None:
+        self._additions, subject = additions, additions.subject
         self._subject, self._patching, self._compiled = subject, subject.patching, compiled
-        self._data, self._added = bytearray(subject.file.data), bytearray()
-        self._segment, self._origins = NewSegment(subject.file), list[CodeOrigin]()
+        self._data, self._added = bytearray(subject.file.data), additions.code.content
+        self._origins: list[CodeOrigin] = []
+        self._placed: list[PlacedPatch] = []
+        self.detours: list[Detour] = []
 
     @property
     def _here(self) -> int:
-        return self._segment.address + len(self._added)
+        return self._additions.code.end
 
     def write(self, spans: Sequence[Overwrite]) -> list[PatchEdit]:
         heads, islands, added = {}, {}, {}
         for span in spans:
-            start, before = self._here, len(self._added)
+            start, before, self._placed = self._here, len(self._added), []
             if span.in_place:
                 heads[span.start] = self._proved(span.sites[0], span.start)
             else:
                 self._add_detour(span)
                 target, short = span.island or start, bool(span.island)
                 heads[span.start] = self._patching.detour(span.start, target, short)
+            island = range(0)
             if span.island:
                 islands[span.island] = self._patching.detour(span.island, start)
+                last = self._subject.line_around(span.island + len(islands[span.island]) - 1)
+                island = range(span.island, last.end if last else 0)
+            old, trampoline = range(span.start, span.end), range(start, self._here)
+            self.detours.append(Detour(old, island, trampoline, self._placed))
             added[span.start] = self._listed(bytes(self._added[before:]), start)
         new = {}
         for span in spans:
@@ -124,13 +138,13 @@ class _PatchWriter:
         )
 
     def file(self) -> bytes:
-        if not self._added:
+        additions = self._additions
+        if not additions.sections:
             return bytes(self._data)
-        self._added += self._subject.isa.codec.padding(-len(self._added) % 8)
-        tables = unwind_tables(self._subject, self._origins, self._here)
-        names = ADDED_CODE, ADDED_EXCEPTIONS, ADDED_FRAMES, ADDED_INDEX
-        parts = list(zip(names, (bytes(self._added), *tables), strict=True))
-        return self._segment.added_to(bytes(self._data), parts)
+        self._added += self._subject.isa.codec.padding(8 - self._here % 8)
+        sections = additions.sections + unwind_tables(additions, self._origins)
+        data = bytes(self._data)
+        return additions.segments.added_to(data, sections, additions.dynamic, additions.symbols)
 
     def _add_detour(self, span: Overwrite) -> None:
         """Add a trampoline: the moved instructions, the patches between them, and a jump back."""
@@ -143,9 +157,9 @@ class _PatchWriter:
         if goes_on:
             self._add(self._jump(span.end), span.end)
 
-    def _add(self, data: bytes, old: int, depth: int = 0) -> None:
-        """Add code that stands for the address `old`, with `depth` more bytes on the stack."""
-        self._origins.append(CodeOrigin(self._here, self._here + len(data), old, depth))
+    def _add(self, data: bytes, old: int) -> None:
+        """Add code that stands for the address `old`."""
+        self._origins.append(CodeOrigin(self._here, self._here + len(data), old))
         self._added += data
 
     def _parts(self, span: Overwrite) -> Iterator[PatchSite | CodeLine]:
@@ -159,10 +173,16 @@ class _PatchWriter:
     def _add_patch(self, site: PatchSite) -> bool:
         isa, start = self._subject.isa, self._here
         data = self._proved(site, start)
-        levels = stack_levels(isa, read_back(isa, self._patching, data, start))
-        for (first, end), level in zip(pairwise(self._starts(data, 0)), levels, strict=False):
-            self._add(data[first:end], site.start, -(level or 0))
-        return place(isa, NEXT) in choices(self._compiled[site][1].next_pc)
+        self._added += data
+        # A landing pad expects the state of a call, so only there may an exception go to it.
+        may_throw = site.when != "after" and site.lines[0].role in CALLS
+        states = states_before(isa, read_back(self._additions, data, start))
+        for (first, end), state in zip(pairwise(self._starts(data, start)), states, strict=False):
+            known, level = (state.registers, state.stack_level) if state else ({}, None)
+            is_intact = all(known.get(at) is entry_value(at) for at in isa.convention().preserved)
+            if is_intact and level is not None:
+                self._origins.append(CodeOrigin(first, end, site.start, -level, may_throw))
+        return self._placed[-1].goes_on
 
     def _add_moved(self, line: CodeLine) -> bool:
         start, binary = self._here, self._subject.binary
@@ -186,6 +206,8 @@ class _PatchWriter:
         data = code.bytes_at(address)
         if not isinstance(verdict := code.verdict(required, data, address), Proved):
             raise NoCodeFound(f"the code for {site.start:#x} was not proved: {verdict.reason}")
+        goes_on = place(self._subject.isa, NEXT) in choices(required.next_pc)
+        self._placed.append(PlacedPatch(site, address, data, goes_on))
         return data
 
     def _jump(self, target: int) -> bytes:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import count
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Cpu, Instruction, Isa, Program
+from ..machine import Control, Cpu, Instruction, Isa, Program
 from ..machine.jumps import jump
 from ..machine.patching import PatchFrame, Patching
 from ..proof import Proved, Refuted, Undecided, Verdict, check, prove
 from ..proof.spills import SpillingCpu
 from ..term import TRUE, all_of, eq, substitute
+from .additions import Additions
 from .behaviour import Behaviour
+from .calls import call, is_call, plan_of, with_models
 from .exits import (
     CALLER,
     NEXT,
@@ -33,10 +36,17 @@ _PROOF_WORK = 20.0  # nominal seconds
 
 @dataclass(frozen=True)
 class PatchCode:
-    isa: Isa
-    patching: Patching
+    additions: Additions
     frame: PatchFrame
     body: Program  # it runs inside the frame
+
+    @property
+    def isa(self) -> Isa:
+        return self.additions.subject.isa
+
+    @property
+    def patching(self) -> Patching:
+        return self.additions.subject.patching
 
     def program(self, address: int) -> Program:
         """Return the prologue, the body, and one copy of the epilogue for each exit."""
@@ -59,6 +69,7 @@ class PatchCode:
         onward, caller = place(isa, NEXT), place(isa, CALLER)
         returns = caller in exits_of(program)
         program, data = closed(isa, program, [caller if returns else onward]), b""
+        program = tuple(self._calling(each) if is_call(each) else each for each in program)
         while True:  # a jump over the return needs to know where that ends
             end = place(isa, address + len(data))
             placed = (jump(each.form, end) if exit_of(each) is onward else each for each in program)
@@ -67,11 +78,16 @@ class PatchCode:
             if len(data) == size or not returns:
                 return data
 
+    def _calling(self, planned: Instruction) -> Instruction:
+        assert self.isa.branching
+        routine = self.additions.routine(plan_of(planned))
+        return jump(self.isa.branching.call, place(self.isa, routine))
+
     def verdict(self, required: Behaviour, data: bytes, address: int) -> Verdict:
         """Prove that `data` at `address` leaves in the right state, and to the right place."""
         isa, spec, budget = self.isa, required.spec, Budget(_PROOF_WORK)
         try:
-            program = read_back(isa, self.patching, data, address)
+            program = with_models(isa, read_back(self.additions, data, address))
             if depth := self.patching.depth(self.frame):
                 stack, saved = isa.stack_pointer.initial, depth - self.frame.skipped
                 granted = replace(spec, stack_values=()).with_stack_scratch(saved)
@@ -94,14 +110,19 @@ class PatchCode:
         return verdict
 
 
-def read_back(isa: Isa, patching: Patching, data: bytes, address: int) -> Program:
+def read_back(additions: Additions, data: bytes, address: int) -> Program:
     """Decode a patch's final bytes, and append a jump to their end."""
     indexes: dict[int | None, int] = {}
     program: list[Instruction] = []
-    position = 0
+    isa, patching, position, calls = additions.subject.isa, additions.subject.patching, 0, count()
     while position < len(data):
         indexes[address + position] = len(program)
         size, instruction = patching.fetch(data[position:], address + position)
+        if instruction and instruction.form.control is Control.CALL:
+            routine = address_of(target) if (target := exit_of(instruction)) else None
+            if routine not in additions.routines:
+                raise InputError("a call does not go through a routine that keeps the state")
+            instruction = call(isa, additions.routines[routine], next(calls))
         program.append(instruction or leaving(isa, CALLER))
         position += size
     for index, instruction in enumerate(program):

@@ -9,15 +9,17 @@ from dataclasses import replace
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import ORIGIN, Address, Cpu, Instruction, Location, Operand, Program
+from ..machine.jumps import spliced
 from ..machine.patching import PatchFrame
 from ..proof import Proved
 from ..search import Settings
-from ..spec import Goal, lift
+from ..spec import Goal
 from ..term import Term, const, offset, substitute
+from .additions import Additions
 from .behaviour import Behaviour, mapped, slot_content
+from .calls import Borrowing
 from .code import PatchCode
-from .exits import CALLER, address_of, choices, closed, exits_of, next_pc_of, place, stack_levels
-from .subject import Subject
+from .exits import CALLER, address_of, choices, next_pc_of, place, stack_levels
 from .synthesis import NoCodeFound, Synthesizer
 
 _BORROWED = 3  # registers that the search gets when the dead ones will not do
@@ -25,7 +27,8 @@ _FIRST_WORK, _WORK = 0.5, 12.0  # nominal seconds for a search that has no answe
 
 
 class PatchCompiler:
-    def __init__(self, subject: Subject, settings: Settings, budget: Budget) -> None:
+    def __init__(self, additions: Additions, settings: Settings, budget: Budget) -> None:
+        self._additions, subject = additions, additions.subject
         self._subject, self._isa, self._patching = subject, subject.isa, subject.patching
         self._synthesizer = Synthesizer(settings, budget)
         self._cost = settings.cost
@@ -34,6 +37,8 @@ class PatchCompiler:
 
     def compile(self, required: Behaviour, address: int, room: int) -> tuple[PatchCode, Behaviour]:
         """Return proved code, of at most `room` bytes if possible, and what it was proved for."""
+        if required.snippet and required.has_calls:
+            return self._with_calls(required, required.snippet, address)
         if required.snippet is not None:
             with suppress(InputError):
                 code, reference = self._as_written(required, required.snippet)
@@ -50,6 +55,21 @@ class PatchCompiler:
         raise NoCodeFound(
             f"found no code for the site at {address:#x}; a longer --timeout may help"
         )
+
+    def _with_calls(
+        self, required: Behaviour, snippet: Program, address: int
+    ) -> tuple[PatchCode, Behaviour]:
+        """Return a snippet as it is written, since no search finds code with calls."""
+        try:
+            if self._moves_stack(required):
+                raise InputError("a snippet that calls must leave the stack as it found it")
+            code, reference = self._as_written(required, snippet)
+            verdict = code.verdict(reference, code.bytes_at(address), address)
+        except InputError as error:
+            raise self._subject.refusal(address, error.cause) from None
+        if not isinstance(verdict, Proved):
+            raise NoCodeFound(f"the code for {address:#x} was not proved: {verdict.reason}")
+        return code, reference
 
     def _size_if_proved(self, code: PatchCode, required: Behaviour, address: int) -> int | None:
         try:
@@ -117,8 +137,8 @@ class PatchCompiler:
     def _pushes(self, required: Behaviour) -> bool:
         """Whether a snippet uses stack of its own that the old code will not see."""
         returns = choices(required.next_pc) == [place(self._isa, CALLER)]
-        levels = stack_levels(self._isa, required.snippet or ())
-        return any(each != 0 for each in levels) and not self._moves_stack(required) and not returns
+        pushes = any(each != 0 for each in stack_levels(self._isa, required.snippet or ()))
+        return required.has_calls or (pushes and not self._moves_stack(required) and not returns)
 
     def _as_written(self, required: Behaviour, snippet: Program) -> tuple[PatchCode, Behaviour]:
         isa, written = self._isa, Cpu(self._isa).run(snippet).written
@@ -130,12 +150,20 @@ class PatchCompiler:
             (at.base or at.index) and address_of(at.displacement) is not None for at in addresses
         )
         frame = self._frame_saving(required, spoils and self._keeps_flags(required), is_far)
+        borrowing, goals = Borrowing(isa, snippet, required.results), required.spec.goals
+        borrowed = tuple(at for at in borrowing.registers if not goals[at].is_free)
+        frame = replace(frame, saved=frame.saved + borrowed)
         frame = self._past_red_zone(frame, self._pushes(required))
         depth = self._patching.depth(frame)
         if depth and self._pushes(required):
             required = self._lowered(required, snippet, depth)
         body = self._shifted(snippet, depth, frame)
-        return PatchCode(isa, self._patching, frame, body), required
+        levels = [*stack_levels(isa, body), None]
+        for index, registers in reversed(borrowing.lasting.items()):
+            level, kept = levels[index + 1] or 0, (at for at in registers if at in borrowed)
+            if updates := [self._patching.update_saved(frame, at, level) for at in kept]:
+                body = spliced(body, index, index + 1, (body[index], *updates))
+        return PatchCode(self._additions, frame, body), required
 
     def _lowered(self, required: Behaviour, snippet: Program, depth: int) -> Behaviour:
         """Return the behaviour with the snippet's own pushes placed below the patch's frame."""
@@ -145,10 +173,10 @@ class PatchCompiler:
             and stack not in Cpu(isa).run([each]).written.keys() & set(each.operands)
             for each in snippet
         ):
-            raise InputError("it copies the stack pointer")
-        plain = PatchCode(isa, self._patching, PatchFrame(depth), self._shifted(snippet, depth))
+            raise InputError("it copies the stack pointer; take such an address with lea")
+        plain = PatchCode(self._additions, PatchFrame(depth), self._shifted(snippet, depth))
         program = plain.program(0)
-        spec = lift(isa, closed(isa, program, exits_of(program)), pre=required.spec.pre)
+        spec = Borrowing(isa, program, required.results).lift(required.spec.pre)
         goals = dict(spec.goals)
         for at, goal in required.spec.goals.items():
             if goal.value is at.initial and (goal.is_free or at in isa.flags):
@@ -214,5 +242,5 @@ class PatchCompiler:
         flags = frame.saves_flags and not written.isdisjoint(isa.status_flags)
         trimmed = self._past_red_zone(replace(frame, saved=saved, saves_flags=flags))
         shifted = self._shifted(body, self._patching.depth(trimmed) - depth)
-        yield PatchCode(isa, self._patching, trimmed, shifted)
-        yield PatchCode(isa, self._patching, frame, body)
+        yield PatchCode(self._additions, trimmed, shifted)
+        yield PatchCode(self._additions, frame, body)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from ..machine import Cpu, Isa, Location, Program
 from ..machine.flow import Role
 from ..machine.jumps import jump
 from ..machine.liveness import Live, inputs_of
-from ..program.listing import CodeRange
+from ..program.listing import CALLS, NOWHERE, CodeRange
 from ..spec import Goal
 from ..term import const, substitute
-from .behaviour import Behaviour
+from .behaviour import Behaviour, with_calls_planned
+from .calls import MOST_STACK_ARGUMENTS, results_of
 from .exits import CALLER, NEXT, address_of, choices, exit_of, place
 from .sites import PatchSite
-from .stack import check_stack
+from .stack import check_stack, stack_arguments
 from .subject import Subject
 
 
@@ -28,10 +30,13 @@ def requirements(
     longer sets may now matter anywhere, so no site clobbers those.
     """
     isa, live_before = subject.isa, subject.analysis.live_before
+    planned = cache(partial(with_calls_planned, behaviour))
     inputs = behaviour.inputs
     exits = filter(None, map(address_of, choices(behaviour.next_pc)))
     everywhere: list[Live] = [{at: at.mask for at in isa.locations if at.initial in inputs}]
-    everywhere += (_live_at_exit(subject, address) for address in exits)
+    everywhere += (
+        _live_at_exit(subject, address) for address in exits if address != behaviour.aborts_at
+    )
     for site in (each for each in sites if each.when == "instead" and not each.is_function):
         before, after = live_before(site.start), live_before(site.end)
         everywhere.append({at: bits & ~before.get(at, 0) for at, bits in after.items()})
@@ -40,7 +45,10 @@ def requirements(
         everywhere += _read_by_dead_code(subject, region)
     always = _union(everywhere)
     for site in sites:
-        own = _returning(isa, behaviour) if site.is_function else behaviour
+        own = (
+            planned(*_call_context(subject, behaviour, site)) if behaviour.has_calls else behaviour
+        )
+        own = _returning(isa, own) if site.is_function else own
         own = replace(own, cautions=own.cautions + tuple(check_stack(subject, own, site)))
         live: list[Live] = [always]
         if subject.pinned.is_in_region(site.lines[0].region.start):
@@ -52,6 +60,24 @@ def requirements(
             live += _live_at_returns(subject, site)
         kept = {at: bits & ~scratch.get(at, 0) for at, bits in _union(live).items()}
         yield _with_scratch(own, kept, _gives_flags(isa, own.snippet, site))
+
+
+def _call_context(
+    subject: Subject, behaviour: Behaviour, site: PatchSite
+) -> tuple[tuple[Location, ...], range]:
+    """Return the results that a snippet's calls have at a site, and the stack that they are passed.
+
+    Where a patch replaces a call or a function, its callee takes over the arguments and results.
+    """
+    isa, last, results = subject.isa, site.lines[-1], tuple[Location, ...]()
+    if site.is_function or choices(behaviour.next_pc) == [place(isa, CALLER)]:
+        results = results_of(subject, last.address)
+    elif site.when == "instead" and last.role in CALLS:
+        results = results_of(subject, last.target if last.role is Role.CALL else NOWHERE)
+    elif set(isa.convention().arguments) & set(isa.registers):
+        return results, range(0)
+    word = isa.word // 8
+    return results, stack_arguments(subject, site, MOST_STACK_ARGUMENTS * word)[::word]
 
 
 def _read_by_dead_code(subject: Subject, region: CodeRange) -> Iterator[Live]:

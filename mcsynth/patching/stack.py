@@ -33,6 +33,8 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: PatchSite) -> Iter
     at_call, start = _at_call(subject), _frame_at(subject, min(site.start, end - 1))
     for target, rise in _rises(subject, behaviour):
         here, address = start, site.end if target is onward else address_of(target)
+        if address and address == behaviour.aborts_at:
+            continue
         if here and here.base == at_call.base and rise:
             here, rise = _FrameAddress(here.base, here.height - rise), 0
         name, is_call = target.name or f"{address:#x}", _is_function(subject, target)
@@ -43,12 +45,10 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: PatchSite) -> Iter
                 yield f"nothing confirms that {name} finds the stack as it expects"
             continue
         more = there.height - here.height if here and here.base == there.base else None
-        if more is not None and address and _is_abort(subject, address):
-            more, is_call = more % isa.convention().stack_alignment, False
         if more == 0 or (more is None and target is onward):
             continue
         if is_call:
-            cause = "a return address on the stack, aligned as by a call; leave to a call of it"
+            cause = "a return address on the stack, aligned as by a call; call it instead"
         elif more:
             cause = f"{abs(more)} bytes {'more' if more > 0 else 'less'} on the stack"
         else:
@@ -56,9 +56,15 @@ def check_stack(subject: Subject, behaviour: Behaviour, site: PatchSite) -> Iter
         raise subject.refusal(site.start, f"the patch leaves to {name}, which expects {cause}")
 
 
-def _is_abort(subject: Subject, address: int) -> bool:
-    """The C library's `abort` takes no argument and never returns, so it needs no caller."""
-    return subject.stubs.get(address) == "abort" and subject.file.is_from_c_library("abort")
+def stack_arguments(subject: Subject, site: PatchSite, most: int) -> range:
+    """Return the offsets at which a call at the site, or else its function, may have arguments."""
+    frame, at_call = _frame_at(subject, site.start), _at_call(subject)
+    if site.when != "after" and site.lines[0].role in CALLS and not site.is_function:
+        is_level_known = frame and frame.base == at_call.base
+        room = frame.height - at_call.height if frame and is_level_known else most
+        if room > 0:  # a call with no frame below it only learns its own address
+            return range(min(room, most))
+    return range(at_call.height, at_call.height + most) if frame == at_call else range(0)
 
 
 def _rises(subject: Subject, behaviour: Behaviour) -> Iterator[tuple[Term, int | None]]:
@@ -105,6 +111,6 @@ def _keeps_stack(subject: Subject, line: CodeLine) -> bool:
 def _is_function(subject: Subject, target: Term) -> bool:
     """Whether a target is a function's entry. Its cold part starts with more on the stack."""
     if not (address := address_of(target)) or not (line := subject.line_around(address)):
-        return False
+        return bool(address)  # of the code that a patch adds, only functions can be reached
     is_start = line.region.start == address and _frame_at(subject, address) == _at_call(subject)
     return line.region.section.holds_stubs or is_start

@@ -19,7 +19,7 @@ from ..program.analysis import Analysis
 from ..program.listing import ENDINGS, NOWHERE, CodeRange
 from .elf import ElfFile
 from .pinned import Pinned
-from .segment import ADDED_EXCEPTIONS, ADDED_FRAMES
+from .segment import ADDED_CONSTANTS, ADDED_EXCEPTIONS, ADDED_FRAMES
 
 
 class CodeLine(NamedTuple):
@@ -61,10 +61,11 @@ class Subject:
 
     def _frames_of_patches(self) -> Iterator[Frame]:
         file = self.file
-        tables, exceptions = (
+        tables, exceptions, constants = (
             [Section(name, each.address, file.content(each)) for each in file.named(name)]
-            for name in (ADDED_FRAMES, ADDED_EXCEPTIONS)
+            for name in (ADDED_FRAMES, ADDED_EXCEPTIONS, ADDED_CONSTANTS)
         )
+        exceptions += constants  # where linked object files have theirs
         return (frame for table in tables for frame in read_frames(self.isa, table, exceptions))
 
     @cached_property
@@ -170,12 +171,15 @@ class Subject:
     def address_of(self, name: str) -> int:
         addresses = sorted(self.symbols.get(name.replace("@PLT", "@plt"), ()))
         if not addresses:
-            hint = suggestion(name, self.symbols)
-            raise InputError(f"there is no symbol {name!r}{hint}", self.binary.file)
+            raise self.unknown_symbol(name)
         if len(addresses) > 1:
             places = " and ".join(map(hex, addresses))
             raise InputError(f"{name} names both {places}; give the address", self.binary.file)
         return addresses[0]
+
+    def unknown_symbol(self, name: str, added: Collection[str] = ()) -> InputError:
+        hint = suggestion(name, [*self.symbols, *added])
+        return InputError(f"there is no symbol {name!r}{hint}", self.binary.file)
 
     def _indexes(self, start: int, end: int) -> range:
         addresses = self._listing.address.data

@@ -7,18 +7,20 @@ of the shadow stack for each frame.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 from struct import iter_unpack, pack, unpack_from
 from typing import NamedTuple
 
 from ..errors import InputError
 from ..formats.dwarf import OMITTED, Cursor
-from ..formats.unwind import CallSite, ExceptionTable, Frame
+from ..formats.sections import Section
+from ..formats.unwind import CallSite, Common, ExceptionTable, Frame, read_frames
 from ..machine import Isa
+from .additions import Additions
+from .segment import ADDED_CONSTANTS, ADDED_EXCEPTIONS, ADDED_FRAMES, ADDED_INDEX, AddedSection
 from .subject import Subject
 
-_DEFINE_CFA_OFFSET = 0x0E
+_DEFINE_CFA_OFFSET, _ARGS_SIZE = 0x0E, 0x2E
 _LEB128, _UNSIGNED_4, _RELATIVE_4, _RELATIVE_8, _FROM_INDEX = 0x01, 0x03, 0x1B, 0x1C, 0x3B
 _INDIRECT = 0x80
 _INDEX_HEADER = bytes([1, _RELATIVE_4, _UNSIGNED_4, _FROM_INDEX])
@@ -31,6 +33,7 @@ class CodeOrigin(NamedTuple):
     end: int
     old: int
     depth: int = 0
+    may_throw: bool = True  # if not, an exception ends the program unless the frame has no LSDA
 
 
 class UnwindRules(NamedTuple):
@@ -41,15 +44,9 @@ class UnwindRules(NamedTuple):
     call_site: CallSite | None
 
 
-class UnwindTables(NamedTuple):
-    """The contents of three sections, which lie one after another."""
-
-    exceptions: bytes
-    frames: bytes
-    frame_index: bytes
-
-
-def rules_at(subject: Subject, address: int, depth: int = 0) -> UnwindRules | None:
+def rules_at(
+    subject: Subject, address: int, depth: int = 0, may_throw: bool = True
+) -> UnwindRules | None:
     """The rules of an old address, if it has any and they hold at another address too."""
     frame, row = subject.frame_at(address), subject.row_at(address)
     if not frame or not row or frame.section.name == ".debug_frame":
@@ -64,23 +61,52 @@ def rules_at(subject: Subject, address: int, depth: int = 0) -> UnwindRules | No
             return None
         instructions += bytes([_DEFINE_CFA_OFFSET]) + _leb128(row.height + depth)
     site = next((each for each in frame.call_sites if each.start <= address < each.end), None)
-    return UnwindRules(frame, instructions, site)
+    if depth and site and may_throw:
+        instructions += bytes([_ARGS_SIZE]) + _leb128(max(row.args_size + depth, 0))
+    return UnwindRules(frame, instructions, site if may_throw else None)
 
 
-def unwind_tables(subject: Subject, origins: Sequence[CodeOrigin], address: int) -> UnwindTables:
-    """The tables for `address`, with an index of the old frames and the new."""
-    exceptions, described = _SectionBuilder(subject.isa, address), []
-    for rules, group in groupby(origins, lambda each: rules_at(subject, each.old, each.depth)):
-        run = list(group)
-        if rules:
-            code = range(run[0].start, run[-1].end)
-            described.append((code, rules, _add_exception_table(exceptions, rules, len(code))))
+def unwind_tables(additions: Additions, origins: Sequence[CodeOrigin]) -> list[AddedSection]:
+    """Return the sections that follow the added code. The last is the index of all frames."""
+    subject, isa = additions.subject, additions.subject.isa
+    exceptions = _SectionBuilder(isa, additions.code.end)
+    described: list[tuple[range, UnwindRules | None]] = []
+    for index, each in enumerate(origins):
+        rules = rules_at(subject, each.old, each.depth, each.may_throw)
+        if index and described[-1][1] == rules and described[-1][0].stop == each.start:
+            each = each._replace(start=described.pop()[0].start)
+        described.append((range(each.start, each.end), rules))
+    tables = [
+        (code, rules, _add_exception_table(exceptions, rules, len(code)))
+        for code, rules in described
+        if rules
+    ]
     exceptions.align()
-    frames = _SectionBuilder(subject.isa, exceptions.end)
-    pairs = [(code.start, _add_frame(frames, code, rules, at)) for code, rules, at in described]
+    frames, pairs = _SectionBuilder(isa, exceptions.end), [*_linked_frames(additions)]
+    for code, (frame, instructions, _), table in tables:
+        initial = frame.section.data[frame.common.program.start : frame.common.program.stop]
+        entry = _add_frame(frames, code, frame.common, initial, instructions, table)
+        pairs.append((code.start, entry))
+    plain = Common(1, -frames.word, len(subject.flow.numbered), "", 0, 0, 0, 0, range(0))
+    for code in additions.routine_ranges:
+        instructions = subject.patching.call_routine_unwinding(len(code))
+        pairs.append((code.start, _add_frame(frames, code, plain, b"", instructions, 0)))
     frames.data += bytes(4)
-    index = _frame_index(subject.file.frame_index, frames.address, pairs, frames.end)
-    return UnwindTables(bytes(exceptions.data), bytes(frames.data), index)
+    index_data = _frame_index(subject.file.frame_index, frames.address, pairs, frames.end)
+    return [
+        AddedSection(ADDED_EXCEPTIONS, exceptions.address, exceptions.data),
+        AddedSection(ADDED_FRAMES, frames.address, frames.data),
+        AddedSection(ADDED_INDEX, frames.end, bytearray(index_data)),
+    ]
+
+
+def _linked_frames(additions: Additions) -> Iterator[tuple[int, int]]:
+    """Yield the address of each function of the linked object files, and that of its FDE."""
+    sections = [Section(x.name, x.address, bytes(x.content)) for x in additions.sections]
+    constants = [each for each in sections if each.name == ADDED_CONSTANTS]
+    for section in (each for each in sections if each.name == ADDED_FRAMES):
+        for frame in read_frames(additions.subject.isa, section, constants):
+            yield frame.address, section.address + frame.entry
 
 
 class _SectionBuilder:
@@ -112,9 +138,16 @@ class _SectionBuilder:
         self.data[offset : offset + 4] = pack("<I", self.end - start - 4)
 
 
-def _add_frame(table: _SectionBuilder, code: range, rules: UnwindRules, exceptions: int) -> int:
+def _add_frame(
+    table: _SectionBuilder,
+    code: range,
+    common: Common,
+    initial: bytes,
+    instructions: bytes,
+    exceptions: int,
+) -> int:
     """Add a CIE and an FDE, and return the address of the FDE."""
-    common, start = rules.frame.common, table.end
+    start = table.end
     letters = "zR" + "PL" * bool(common.personality) + "S" * ("S" in common.augmentation)
     table.data += bytes(8) + b"\x01" + letters.encode() + b"\0\x01" + _leb128(common.data_step)
     table.data += bytes([common.return_column, 1 + (2 + table.word) * bool(common.personality)])
@@ -123,14 +156,14 @@ def _add_frame(table: _SectionBuilder, code: range, rules: UnwindRules, exceptio
         table.data += table.encoding(common.personality_encoding)
         table.add_pointer(common.personality)
         table.data += table.encoding()
-    table.data += rules.frame.section.data[common.program.start : common.program.stop]
+    table.data += initial
     table.close_entry(start)
     entry = table.end
     table.data += pack("<IIiI", 0, entry + 4 - start, code.start - (entry + 8), len(code))
     table.data.append(table.word * bool(common.personality))
     if common.personality:
         table.add_pointer(exceptions)
-    table.data += rules.instructions
+    table.data += instructions
     table.close_entry(entry)
     return entry
 

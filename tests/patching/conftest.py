@@ -78,9 +78,9 @@ def written(compiled, tmp_path):
 def assembled(tmp_path):
     """A program whose exit status is what the function `f` returns."""
 
-    def assembled(isa, body, unwinds=True):
+    def assembled(isa, body, unwinds=True, **others):
         leave = {"ia32": "ebx, eax; mov eax, 1; int 0x80", "x64": "edi, eax; mov eax, 60; syscall"}
-        functions = {"_start": f"call f; mov {leave[isa]}; hlt", "f": body}
+        functions = {"_start": f"call f; mov {leave[isa]}; hlt", "f": body, **others}
         lines = [".intel_syntax noprefix; .globl _start; .data; cell: .long 0, 0; .text"]
         for name, text in functions.items():
             lines += [f".type {name}, @function; {name}: .cfi_startproc; {text}; .cfi_endproc"]

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,7 +9,9 @@ from dataclasses import replace
 import pytest
 
 from mcsynth import InputError, patch
+from mcsynth.machine import find_isa
 from mcsynth.patching.code import PatchCode
+from mcsynth.patching.segment import NewSegments
 
 COUNT = "inc dword ptr [calls]"
 INDEX = {"ia32": "(load32 Mem (bvadd ESP #x00000004))", "x64": "EDI"}
@@ -201,16 +202,6 @@ def test_an_exit_that_no_table_confirms_is_pointed_out(assembled):
     assert "nothing confirms" in edit.cautions[0]
 
 
-def test_a_patch_can_abort_from_within_a_frame(compiled, tmp_path):
-    (source := tmp_path / "abort.c").write_text(
-        "#include <stdlib.h>\nint main(int count) { if (count > 5) abort(); return rand() & 0; }"
-    )
-    program = compiled("x64", "pie", source=str(source))
-    assert program.patch(match="call rand", before="push rax; jmp abort").run() == -signal.SIGABRT
-    with pytest.raises(InputError, match="8 bytes more"):
-        program.patch(match="call rand", before="jmp abort")
-
-
 @pytest.mark.parametrize("change", [{"instead": "mov eax, 1"}, {"before": "jnc next; ret"}])
 def test_a_function_that_pops_its_arguments_gets_no_plain_return(assembled, change):
     with pytest.raises(InputError, match="returns by `ret 4`"):
@@ -276,6 +267,50 @@ def test_wrong_code_is_not_written(assembled, monkeypatch, tmp_path, spoil):
     result = patch(program.path, tmp_path / "new", at="site", before="cmp eax, 9; je f")
     assert (result.status, (tmp_path / "new").exists()) == ("undecided", False)
     assert "was not proved" in result.message
+
+
+MOVED = (
+    "mov eax, 3; cmp eax, 3; site: jne 1f; add eax, [rip+cell]; call g; 1: add eax, 0x100; ret; "
+    "g: inc eax; ret"
+)
+
+
+def off_by_one(index):
+    """Return a function that changes one byte of some code."""
+    return lambda data: data[:index] + bytes([data[index] ^ 1]) + data[index:][1:]
+
+
+@pytest.mark.parametrize(
+    ("site", "method", "spoil"),
+    [
+        ("site", "moved", off_by_one(1)),  # the branch's condition
+        ("site+2", "moved", off_by_one(-4)),  # the address of the load
+        ("site+2", "moved", lambda data: data + bytes.fromhex("660fefc9")),  # pxor xmm1, xmm1
+        ("site+2", "moved", lambda data: data + bytes.fromhex("4889442498")),  # into the red zone
+        ("site+2", "moved", lambda data: b"\x90"),
+        ("site+8", "moved", off_by_one(-4)),  # the callee
+        ("site+8", "moved", lambda data: data + b"\xf9"),  # stc, after the call
+        ("site+2", "detour", lambda data: off_by_one(-4)(data) if len(data) > 2 else data),
+    ],
+)
+def test_wrongly_moved_code_is_not_written(assembled, monkeypatch, tmp_path, site, method, spoil):
+    program, patching = assembled("x64", MOVED), type(find_isa("x64").patching())
+    assert program.patch(at=site, before="inc ecx").run() == 4
+    honest = getattr(patching, method)
+    monkeypatch.setattr("mcsynth.patching.layout._MOST_NEIGHBOURS", int(site == "site"))
+    monkeypatch.setattr(patching, method, lambda *given: spoil(honest(*given)))
+    result = patch(program.path, tmp_path / "new", at=site, before="inc ecx")
+    assert (result.status, (tmp_path / "new").exists()) == ("undecided", False)
+    assert "the code that moved" in result.message
+
+
+@pytest.mark.parametrize(("old", "reason"), [("ffc1", "not the one"), ("ffc0c3", "has changed")])
+def test_what_goes_wrong_in_writing_the_file_is_seen(assembled, monkeypatch, old, reason):
+    program, honest, old = assembled("x64", MOVED), NewSegments.added_to, bytes.fromhex(old)
+    monkeypatch.setattr(
+        NewSegments, "added_to", lambda *given: honest(*given).replace(old, off_by_one(1)(old))
+    )
+    assert reason in patch(program.path, at="site+2", before="inc ecx", dry_run=True).message
 
 
 def test_the_command(assembled, tmp_path):

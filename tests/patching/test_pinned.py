@@ -161,10 +161,14 @@ def test_a_library_changes_the_copy_of_its_variable_that_counts(written, tmp_pat
     assert user.run(LD_LIBRARY_PATH=str(tmp_path)) == 11
 
 
-def test_a_variable_that_the_library_cannot_find_is_refused(written):
-    library = written(COUNTER, "x64", "", "-shared", "-fPIC")
-    with pytest.raises(InputError, match="may have its own copy of unused"):
-        library.patch(at="get", before="inc dword ptr [unused]")
+def test_a_variable_that_the_library_never_uses_gets_a_slot(written, tmp_path):
+    library = written(COUNTER, "x64", "", "-shared", "-fPIC", "-Wl,-soname,libcounter.so")
+    text = "extern int unused; int get(int); int main() { get(0); return unused; }"
+    user = written(text, "x64", "fixed", library.path)
+    library.patch(at="get", before="inc dword ptr [unused]").path.replace(
+        tmp_path / "libcounter.so"
+    )
+    assert user.run(LD_LIBRARY_PATH=str(tmp_path)) == 1
 
 
 def test_another_library_s_abort_needs_a_caller(written):
