@@ -55,7 +55,7 @@ class FileOptions(TypedDict, total=False):
 
 
 def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
-    """The places in an ELF or PE file where cheaper code is proved to do the same."""
+    """Find the places in an ELF or PE file where cheaper code is proved to do the same."""
     start, source, budget = time.perf_counter(), loaded_file(binary), _budget(options)
     try:
         return _scan(source, options, budget, start)
@@ -266,7 +266,7 @@ def _cost(isa: Isa, options: FileOptions) -> Cost:
 
 
 def file_mode(source: Source) -> int | None:
-    """The permissions, without set-user-ID: the new file may have another owner."""
+    """Return the permissions, without set-user-ID: the new file may have another owner."""
     with reporting("read", source.name):
         return os.stat(source.name).st_mode & 0o777 if os.path.isfile(source.name) else None
 
@@ -279,7 +279,7 @@ def _too_late(error: TimeoutError, start: float) -> dict[str, Any]:
 def _report(
     isa: Isa, coverage: Coverage, findings: list[Finding], scanner: Scanner, start: float
 ) -> dict[str, Any]:
-    """The fields of a `Scanned`."""
+    """Return the fields of a `Scanned`."""
     findings.sort(key=lambda f: (-f.samples, -f.saving * f.occurrences, f.before, f.address))
     return {
         "status": "ok",

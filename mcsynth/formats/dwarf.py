@@ -31,7 +31,7 @@ class Cursor:
         return self.take(end - self.position) + self.take(1)[:0]
 
     def varying(self, signed: bool = False) -> int:
-        """A number in LEB128."""
+        """Read a number in LEB128."""
         number = 0
         for shift in range(0, 140, 7):
             [byte] = self.take(1)
@@ -41,7 +41,7 @@ class Cursor:
         raise self.damaged()
 
     def size_of(self, encoding: int) -> int:
-        """The bytes in a number of an encoding other than LEB128."""
+        """Return the bytes in a number of an encoding other than LEB128."""
         return _SIZES.get(encoding & _FORMAT, self.isa.word // 8)
 
     def number(self, encoding: int) -> int:
@@ -53,7 +53,7 @@ class Cursor:
         return self.fixed(self.size_of(encoding), signed)
 
     def pointer(self, encoding: int) -> int:
-        """Zero stays zero, whatever it counts from."""
+        """Read a pointer. Zero stays zero, even in a relative encoding."""
         place, number = self.section.address + self.position, self.number(encoding)
         if encoding & _BASE not in (0, _FROM_PLACE):
             raise InputError(f"its {self.section.name} has pointers of unknown kind {encoding:#x}")

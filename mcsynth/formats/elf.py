@@ -213,5 +213,5 @@ def _as_linked(
 
 
 def _relocation_type(entry: lief.ELF.Relocation) -> int:
-    """LIEF keeps the processor in the upper bits of a relocation's type."""
+    """Return ELF's number for a relocation. LIEF adds the processor in the upper bits."""
     return number_of(entry.type) & 0xFFFF

@@ -21,7 +21,7 @@ _ADDRESS = attrgetter("address")
 
 @dataclass(frozen=True)
 class Binary:
-    """An object file is linked by itself: each section and outside symbol gets an address."""
+    """A loaded file. In an object file, each section and outside symbol is given an address."""
 
     file: str
     isa: Isa
@@ -41,23 +41,23 @@ class Binary:
 
     @property
     def foreign_table(self) -> str | None:
-        """A section that shows that its run-time system looks instructions up by address."""
+        """Name a section which shows that a run-time system looks instructions up by address."""
         return next((each.name for each in self.data if each.name.endswith(_FOREIGN)), None)
 
     def section_at(self, address: int) -> Section | None:
-        """The section of code that holds an address."""
+        """Return the section of code that holds an address."""
         place = bisect_right(self.sections, address, key=_ADDRESS)
         return (
             self.sections[place - 1] if place and address < self.sections[place - 1].end else None
         )
 
     def code_at(self, address: int, size: int) -> bytes:
-        """Fewer bytes, or none, where the code ends."""
+        """Return the bytes of code at an address: fewer, or none, where the code ends."""
         section = self.section_at(address)
         start = address - section.address if section else 0
         return section.data[start : start + size] if section else b""
 
     def shown(self, address: int) -> int:
-        """An address of code as objdump prints it."""
+        """Return an address of code as objdump prints it."""
         section = self.section_at(address) if self.kind == "object" else None
         return address - section.address if section else address

@@ -49,7 +49,7 @@ class Linked:
 
 
 def lay_out(sections: Mapping[int, Section], sizes: Mapping[int, int]) -> dict[int, Section]:
-    """Each starts at address 0 in the file. Tables for debuggers count from there, and stay."""
+    """Give each section an address. Tables for debuggers count from 0, and stay there."""
     placed, address = dict(sections), _SECTIONS
     for index, section in sections.items():
         if not section.name.startswith(".debug"):
@@ -125,7 +125,7 @@ class _Names:
         return Field(kind.size, name and name + kind.suffix, addend, relative)
 
     def _near(self, section: int, address: int) -> tuple[str, int]:
-        """Distances within code change when its source does, so there a name must be exact."""
+        """Return the symbol before an address. In code, whose distances change, it must be exact."""
         place = bisect_right(self._local, (section, address), key=lambda each: each[:2])
         home, found, name = self._local[place - 1] if place else (None, 0, "")
         is_code = section in self._of_code or self._sections[section].name.startswith(".text")

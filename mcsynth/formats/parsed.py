@@ -21,7 +21,7 @@ class Contents:
 
 
 def number_of(constant: Any) -> int:
-    """LIEF gives a plain number where it knows no name."""
+    """Return the value of a LIEF constant, which is a plain number if it has no name."""
     return int(getattr(constant, "value", constant))
 
 
@@ -30,5 +30,5 @@ def name_of(constant: Any) -> str:
 
 
 def text_of(name: str | bytes) -> str:
-    """Names that differ stay different."""
+    """Return a name as text. Bytes that are no UTF-8 are escaped, so names stay distinct."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")

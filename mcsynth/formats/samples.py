@@ -31,7 +31,7 @@ _NAME = re.compile(r"(?:\((\d+)\))?\s*(.*)")
 
 @dataclass
 class ProfileSamples:
-    """Those of one file in one process, by the addresses that the profile gives."""
+    """The samples of one file in one process, by the addresses that the profile gives."""
 
     counts: Counter[int] = field(default_factory=Counter)
     named: dict[int, tuple[str, int]] = field(default_factory=dict)  # symbol and offset

@@ -56,7 +56,7 @@ class Section:
 def with_functions(
     sections: Iterable[Section], found: Iterable[FunctionExtent]
 ) -> tuple[Section, ...]:
-    """By address, and each with those functions that start in it."""
+    """Return the sections by address, each with the functions that start in it."""
     functions = sorted(set(found), key=attrgetter("address", "name", "size"))
 
     def own(section: Section) -> tuple[FunctionExtent, ...]:

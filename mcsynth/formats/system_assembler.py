@@ -22,7 +22,7 @@ _EXECUTABLE = 0x4
 
 
 class Refusal(InputError):
-    """The fault lies in the text, so another assembler or target may take it."""
+    """An assembler's error in the text. Another assembler or target may still take it."""
 
 
 class Object(NamedTuple):
@@ -32,7 +32,7 @@ class Object(NamedTuple):
 
 
 def assemble(isa: Isa, text: bytes, file: str) -> Object:
-    """With the first of the target's assemblers that takes the text."""
+    """Assemble with the first of the target's assemblers that takes the text."""
     errors = []
     for command in isa.assemblers:
         if shutil.which(command[0]):

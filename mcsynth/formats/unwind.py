@@ -74,7 +74,7 @@ class Frame:
         return self.exceptions.call_sites if self.exceptions else ()
 
     def rows(self, isa: Isa) -> list[Row]:
-        """One for each address at which anything changes."""
+        """Return a row for each address at which anything changes."""
         state = self._run(isa)
         return [*state.rows, state.row()]
 
@@ -91,7 +91,7 @@ class Frame:
 
 
 def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterator[Frame]:
-    """Those of .eh_frame or .debug_frame. The tables of call sites are in `others`."""
+    """Yield the frames of .eh_frame or .debug_frame. The tables of call sites are in `others`."""
     cursor, commons = Cursor(isa, section), {}
     others = sorted(others, key=lambda s: s.address)
     for_debugger = section.name == ".debug_frame"
@@ -149,7 +149,7 @@ def _common(cursor: Cursor, end: int) -> Common:
 def _exception_table(
     isa: Isa, sections: Sequence[Section], table: int, start: int
 ) -> ExceptionTable:
-    """The table that gcc's and clang's personality routines read."""
+    """Read the table that gcc's and clang's personality routines read."""
     section = (
         sections[bisect_right(sections, table, key=lambda s: s.address) - 1] if sections else None
     )
@@ -257,7 +257,7 @@ class _State:
 
 
 def _may_read(cursor: Cursor) -> frozenset[int]:
-    """The registers of an expression. In a long one, any byte may be an operation."""
+    """Return the registers that an expression may read. In a long one, every byte counts."""
     expression = cursor.take(cursor.varying())
     is_simple = len(expression) == 2 or expression[2:] == b"\x06"  # an offset, perhaps a load
     operations = expression[:1] if is_simple else expression

@@ -11,7 +11,7 @@ __all__ = ["INTERRUPTED", "Executor", "Lost", "open_executor"]
 def open_executor(
     jobs: int = 1, scheduler: str | None = None, budget: Budget | None = None
 ) -> AbstractContextManager[Executor]:
-    """`scheduler` is the address of a Dask cluster to use in place of `jobs` local processes.
+    """Return `jobs` local workers, or those of the Dask cluster at the address `scheduler`.
 
     Jobs that outlast the `budget` give no result. Workers import the work by its name, so it
     cannot be a function of `__main__`.

@@ -42,7 +42,7 @@ class Executor:
         patience: float = math.inf,
         was_interrupted: Callable[[Done], bool] = lambda _: False,
     ) -> Iterator[Done | Lost]:
-        """The results in order. An item is taken only when a worker is free for it.
+        """Yield the results in order. An item is taken only when a worker is free for it.
 
         A worker that spends more than `patience` seconds on a job is ended. After Ctrl-C running
         jobs wind up, and no other starts. Work that catches Ctrl-C itself, to keep what it has,

@@ -74,7 +74,7 @@ class Processes(Workers):
 
 
 def _start_worker() -> Python:
-    """It inherits that Ctrl-C is blocked, and so gets that only once it can act on it."""
+    """Start a worker with Ctrl-C blocked. It unblocks that once it can handle it."""
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         return Python(serving(__name__))
@@ -83,7 +83,7 @@ def _start_worker() -> Python:
 
 
 def serve(parent: Connection) -> None:
-    """A worker's whole life."""
+    """Run the parent's jobs in a worker process, until the connection closes."""
 
     def tell(*message: object) -> None:
         with uninterrupted():

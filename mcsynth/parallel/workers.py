@@ -59,18 +59,18 @@ class Workers(Executor, ABC):
 
     @abstractmethod
     def _wait(self, running: list[Future[Any]], seconds: float) -> None:
-        """At most until one of them is done."""
+        """Wait until a running job is done, or for `seconds`."""
 
     @abstractmethod
     def _wind_up(self) -> bool:
-        """Ask the running jobs to finish at once; whether they are worth waiting for."""
+        """Ask the running jobs to finish at once, and return whether to wait for them."""
 
     def _result(self, future: Future[Done]) -> Done | Lost:
         return future.result()
 
 
 def _watched(work: Callable[[Item], Done], item: Item, patience: float) -> Done:
-    """Terms are not safe for threads. The watchdog fires even while a library holds the GIL."""
+    """Run one job at a time, as terms need, under a watchdog that does not need the GIL."""
     with _one_job_a_process, open(os.devnull, "w") as nowhere:
         if patience < math.inf:
             faulthandler.dump_traceback_later(patience, exit=True, file=nowhere)

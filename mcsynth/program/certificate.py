@@ -58,7 +58,7 @@ class Certificate:
 def certify(
     isa: Isa, old: bytes, claims: Iterable[Claim], features: Sequence[str]
 ) -> tuple[bytes, Certificate]:
-    """The new file, and its certificate."""
+    """Return the new file, and its certificate."""
     changes = sorted(claims, key=lambda claim: claim.offset)
     new = _applied(old, changes)
     return new, Certificate(isa.name, _digest(old), _digest(new), sorted(features), changes)
@@ -100,7 +100,7 @@ def confirm(
 
 
 def confirm_claim(analysis: Analysis, claim: Claim, features: tuple[str, ...]) -> Verdict:
-    """Whether its new bytes may stand for those that the analysed program has there."""
+    """Judge whether a claim's new bytes may stand for those that the analysed program has there."""
     binary, data = analysis.binary, bytes.fromhex(claim.after)
     homes = (each for each in binary.sections if 0 <= claim.offset - each.offset < len(each.data))
     section = next(homes, None)
@@ -141,7 +141,7 @@ def stands_for(window: Window, code: Code, address: int, features: tuple[str, ..
 
 
 def _flaw_in_account(isa: Isa, old: bytes, new: bytes, certificate: Certificate) -> str | None:
-    """Whether the changes, right or not, are all that differs."""
+    """Return how the files differ beyond the listed changes, if they do."""
     if certificate.isa != isa.name or not set(certificate.features) <= set(isa.features):
         return f"the certificate is not for {isa.name} and its features"
     if len(old) != len(new):

@@ -23,7 +23,7 @@ _LEAST_FIT = 0.9
 
 
 def read_profile(text: str, file: str, analysis: Analysis) -> Counter[int]:
-    """How often each instruction of the analysed program was sampled or run."""
+    """Count how often each instruction of the analysed program was sampled or run."""
     groups = read_samples(text, file)
     files = sorted({name for (name, _), samples in groups.items() if samples.counts})
     if not files:
@@ -45,7 +45,7 @@ def read_profile(text: str, file: str, analysis: Analysis) -> Counter[int]:
 
 
 def _placed(samples: ProfileSamples, analysis: Analysis, known: Mapping[str, int]) -> Counter[int]:
-    """The counts by the program's own addresses."""
+    """Return the counts by the program's own addresses."""
     counts = {at: count for at, count in samples.counts.most_common() if 0 <= at < 1 << 62}
     addresses = np.array(list(counts), np.int64)
     biases = _stated_biases(samples, analysis.binary, known)
@@ -59,7 +59,7 @@ def _placed(samples: ProfileSamples, analysis: Analysis, known: Mapping[str, int
 
 
 def _stated_biases(samples: ProfileSamples, binary: Binary, known: Mapping[str, int]) -> list[int]:
-    """From the process's mappings, and from the symbols beside its samples."""
+    """Return the load biases that the mappings, and the symbols beside samples, imply."""
     votes = Counter(
         start + section.offset - offset - section.address
         for start, size, offset in samples.mappings
@@ -75,7 +75,7 @@ def _stated_biases(samples: ProfileSamples, binary: Binary, known: Mapping[str, 
 
 
 def _likeliest_bias(addresses: np.ndarray, analysis: Analysis) -> list[int]:
-    """A loader moves by whole pages, and only the right number puts all samples on instructions."""
+    """Return the load bias, in whole pages, that puts the most samples on instructions."""
     sections = analysis.binary.sections
     pages = np.concatenate([np.arange(s.address // _PAGE, s.end // _PAGE + 1) for s in sections])
     biases = np.unique(addresses[:_MOST_SEEDS, None] // _PAGE - pages) * _PAGE

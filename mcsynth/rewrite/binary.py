@@ -26,7 +26,7 @@ class Applied(NamedTuple):
 def apply_in_place(
     analysis: Analysis, survey: Survey, features: tuple[str, ...], budget: Budget
 ) -> Iterator[Applied]:
-    """Those changes whose final bytes pass the very check that a certificate gets."""
+    """Yield the changes whose final bytes pass the very check that a certificate gets."""
     sites = [(place, window) for window in survey.changes for place in survey.places[window]]
     # By address, so that each function is analysed once; but what is hot must not miss the time.
     for place, window in sorted(sites, key=lambda site: (not site[0].samples, site[0].address)):

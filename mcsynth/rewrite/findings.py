@@ -43,7 +43,7 @@ class Finding:
 
 
 class Describer:
-    """With `padded`, a saving counts the no-ops that fill up the old code's place."""
+    """Turns changes into findings. With `padded`, a saving counts the no-ops that are added."""
 
     def __init__(self, binary: Binary, cost: Cost, padded: bool) -> None:
         self._binary, self._cost, self._padded = binary, cost, padded

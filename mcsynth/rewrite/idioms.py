@@ -30,7 +30,7 @@ class Idioms:
     forms: tuple[Form, ...]
 
     def size(self, *program: Instruction) -> float:
-        """Infinite if there is no encoding."""
+        """Return the size in bytes, which is infinite if there is no encoding."""
         try:
             return encoded_size(self.isa, program)
         except InputError:
@@ -42,7 +42,7 @@ class Idioms:
     def with_operand(
         self, instruction: Instruction, position: int, operand: Operand
     ) -> Instruction | None:
-        """The same operation on another operand, which may be of another kind."""
+        """Return the same operation on another operand, which may be of another kind."""
         operands = (
             *instruction.operands[:position],
             operand,
@@ -57,7 +57,7 @@ class Idioms:
         yield from fitting(self._address_takers, (register, address))
 
     def loading(self, register: Location, value: Term) -> Iterator[Instruction]:
-        """Ways to put a constant or a symbol in the low bits of a register."""
+        """Yield ways to put a constant or a symbol in the low bits of a register."""
         for part in (register, *self.isa.parts_of(register)):
             if not part.low and (part.width >= value.width or part.clears_parent):
                 for source in (part, resize(value, part.width)):
@@ -67,7 +67,7 @@ class Idioms:
 
     @cached_property
     def reach(self) -> int:
-        """How far below its base a short displacement goes; 0 if all are equally long."""
+        """Return how far down a short displacement reaches, or 0 if all are equally long."""
         register, word = self.isa.registers[0], self.isa.word
 
         def size(distance: int) -> float:

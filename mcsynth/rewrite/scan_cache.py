@@ -30,7 +30,7 @@ class KeptScan:
     seconds: float  # the time-out; a scan with a longer one searches further
 
     def recall(self, budget: Budget) -> Survey | None:
-        """Every change is proved again; a window with one that is not goes back to the search."""
+        """Return the kept scan with each change proved again. Other windows are searched anew."""
         entry = self.scanner.cache.get(self.isa, self._key(), self._load)
         if not entry or entry.effort < self.seconds:
             return None
@@ -69,7 +69,7 @@ class KeptScan:
         return ["scan", FORMAT, digests, settings.cost, settings.cpu, sorted(settings.features)]
 
     def _seal(self, found: object) -> str:
-        """No proof would notice damage to an address or to what is live."""
+        """Return an entry's checksum: no proof would notice damage to addresses or liveness."""
         return hashlib.sha256(json.dumps([self._key(), found]).encode()).hexdigest()
 
     def _load(self, entry: Any) -> Survey:

@@ -19,7 +19,7 @@ def dead_code(draft: Draft) -> Iterator[Step]:
 
 
 def plainer(draft: Draft, step: Step) -> Step:
-    """A guess at the same gain with less change: a search also respells what it cannot improve."""
+    """Return the step with the old spelling of each instruction that the search only respelled."""
 
     def gist(instruction: Instruction) -> object:
         cpu = Cpu(draft.isa).run([instruction])

@@ -20,7 +20,7 @@ _NUMBERED = re.compile(r"\.L(\d+)\x02")  # what assemblers call a label that is 
 def measured(
     analysis: Analysis, lines: list[Line], spans: Mapping[int, range], labels: Mapping[str, int]
 ) -> Iterator[range]:
-    """Addresses. `spans` has those of the plain lines, and `labels` those of the names in code."""
+    """Yield the ranges of addresses that must keep their size. `spans` are the plain lines'."""
     listing, entries = analysis.parts
     named = [
         at.start for number, at in spans.items() if _TO_LABEL.fullmatch(lines[number].statement)

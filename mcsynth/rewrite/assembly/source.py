@@ -47,12 +47,12 @@ class AssemblyFile:
 
     @cached_property
     def binary(self) -> Binary | None:
-        """`None` if the file has no code."""
+        """Return the loaded object, or `None` if the file has no code."""
         return load_binary(self.object.data, self.name) if self.object.places else None
 
     @cached_property
     def analysis(self) -> Analysis | None:
-        """All that is not on a plain line, such as inline assembly, reads everything."""
+        """Analyse the object. What is not on a plain line, as inline assembly, is opaque."""
         if not self.binary:
             return None
         return analyse(
@@ -61,7 +61,7 @@ class AssemblyFile:
 
     @cached_property
     def unwind_rows(self) -> list[Row]:
-        """Those of all functions, by address."""
+        """Return the unwind rows of all functions, by address."""
         frames = sorted(self.binary.frames if self.binary else (), key=attrgetter("address"))
         return sorted((r for f in frames for r in f.rows(self.isa)), key=attrgetter("address"))
 
@@ -71,12 +71,12 @@ class AssemblyFile:
 
     @property
     def size(self) -> int:
-        """Of all its sections of code."""
+        """Return the bytes in all sections of code."""
         return sum(len(each.data) for each in self.binary.sections) if self.binary else 0
 
     @cached_property
     def spans(self) -> dict[int, range]:
-        """The addresses of each line that may change, by labels put around it in a copy."""
+        """Return the addresses of each plain line, found from labels put around it in a copy."""
         marked = _joined(
             f"{_MARK}{number}:\n{line.statement}\n{_MARK}{number}.end:\n"
             if line.syntax
@@ -90,7 +90,7 @@ class AssemblyFile:
         }
 
     def code_of(self, number: int) -> Code | None:
-        """What one line was assembled to, if that could be in a window."""
+        """Return what one line was assembled to, if that could be in a window."""
         span = self.spans.get(number)
         site = self.analysis.site(span.start, len(span)) if self.analysis and span else None
         return site.window.code if site else None
@@ -127,7 +127,7 @@ class AssemblyFile:
         return {span: number for number, span in self.spans.items()}
 
     def _line_of(self, site: Site, offsets: range) -> int | None:
-        """That of an instruction, unless the assembler has turned a name in it into a number."""
+        """Return an instruction's line, unless the assembler made a number of a name in it."""
         number = self._numbers.get(range(site.address + offsets.start, site.address + offsets.stop))
         names = () if number is None else self.lines[number].names
         symbols = [each for each in names if each in self.object.names or _NAMELESS.fullmatch(each)]
@@ -141,7 +141,7 @@ class AssemblyFile:
 
 
 def read_assembly(data: bytes, name: str, isa: str | None = None) -> AssemblyFile:
-    """Without `isa`, the target is the one on which the file makes the most sense."""
+    """Assemble a file for `isa`, or else for the target on which it makes the most sense."""
     lines = read_lines(data.decode(errors="surrogateescape"), name)
     if isa:
         return AssemblyFile(name, lines, find_isa(isa))
@@ -156,7 +156,7 @@ def read_assembly(data: bytes, name: str, isa: str | None = None) -> AssemblyFil
         raise max(errors, key=lambda error: error.line or 0)
 
     def oddness(file: AssemblyFile) -> tuple[int, int]:
-        """An assembler takes another target's registers for symbols."""
+        """Count the registers that were taken for symbols, and the unknown instructions."""
         registers = {name.lower() for each in candidates for name in each.by_name}
         unknown = file.analysis.left.get("not modelled", 0) if file.analysis else 0
         return len(registers & file.object.names), unknown

@@ -13,7 +13,7 @@ from .validate import is_move_through_stack
 
 @cache
 def through_stack(idioms: Idioms, instruction: Instruction) -> Program:
-    """Shorter code that is proved to differ only in the word below the stack, or else the same."""
+    """Return a push and a pop that are proved and shorter, or else the instruction itself."""
     move = _move(idioms, instruction)
     pairs = product(pushes(idioms.isa, move[0]), pops(idioms.isa, move[1])) if move else ()
     shortest = min([(instruction,), *pairs], key=lambda code: idioms.size(*code))
@@ -22,7 +22,7 @@ def through_stack(idioms: Idioms, instruction: Instruction) -> Program:
 
 
 def _move(idioms: Idioms, instruction: Instruction) -> tuple[Operand, Operand] | None:
-    """Its source and target, if all that it does is to copy a register or a constant."""
+    """Return the source and target of an instruction that only copies a register or constant."""
     cpu, stack = Cpu(idioms.isa).run([instruction]), idioms.isa.stack_pointer
     target: Operand
     match instruction.operands, list(cpu.written), cpu.accesses:
