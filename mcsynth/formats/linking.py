@@ -125,7 +125,7 @@ class _Names:
         return Field(kind.size, name and name + kind.suffix, addend, relative)
 
     def _near(self, section: int, address: int) -> tuple[str, int]:
-        """Return the symbol before an address. In code, whose distances change, it must be exact."""
+        """Return the symbol before an address. In code it must be exact, as distances change."""
         place = bisect_right(self._local, (section, address), key=lambda each: each[:2])
         home, found, name = self._local[place - 1] if place else (None, 0, "")
         is_code = section in self._of_code or self._sections[section].name.startswith(".text")

@@ -11,9 +11,10 @@ from typing import TypeVar
 from ...errors import InputError, suggestion
 from ...formats.image import Binary
 from ...formats.linking import Symbol
-from ...machine import ORIGIN, Address, Control, Instruction, Operand, Snippet
+from ...formats.stubs import import_at
+from ...machine import ORIGIN, Control, Instruction, Operand, Snippet
 from ...program.standard import STANDARD
-from ...term import Term, linear_form, symbol
+from ...term import Term, symbol
 from .linked import LinkedAddressSpace
 from .relocatable import ObjectAddressSpace
 from .routine import Routine, is_linked
@@ -152,16 +153,7 @@ class BinaryRoutine(Routine):
         return aliases[-1] if is_bound else None
 
     def _import_at(self, address: int) -> str:
-        """Name the function that a stub leads to, or that an object file leaves to the linker."""
-        binary = self._binary
-        if not (section := binary.section_at(address)) or not section.holds_stubs:
-            return binary.imports.get(address, "") if binary.kind == "object" else ""
-        following, first = self.fetch(address)
-        leap = first if first.form.transfers else self.fetch(following)[1]
-        for slot in (each for each in leap.operands if isinstance(each, Address)):
-            table = (binary.table or 0) if slot.base else 0  # which a stub's base register holds
-            return self.addresses.slots.get(linear_form(slot.displacement + table)[1], "")
-        return ""
+        return import_at(self._binary, address, self.addresses.slots)
 
     def comes_back(self, callee: Term, following: int) -> bool:
         """A call is taken to return unless the file shows otherwise, whatever it is named."""
