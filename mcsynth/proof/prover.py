@@ -1,7 +1,7 @@
 """Proving a claim: by algebra if possible, then by rounds of growing effort."""
 
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import compress, islice
 
 from ..budget import Budget
 from ..term import (
@@ -18,7 +18,7 @@ from ..term import (
     subterms,
     trailing_zeros,
 )
-from ..term.operators import AND, CONST, EQ, NOT, OR, UDIV, UREM, VAR
+from ..term.operators import AND, CONST, EQ, ITE, NOT, OR, SYMBOL, UDIV, UREM, VAR
 from ..term.solver import Unknown, Unsatisfiable
 from ..term.states import probing_states
 from .congruence import has_open_remainder, without_divisions
@@ -32,6 +32,7 @@ from .verdict import Proved, Refuted, Undecided, Verdict
 _SAMPLES = 24
 _NOISE_SAMPLES = 40
 _MOST_DRAWS = 10
+_MOST_CONDITIONS = 8
 _EFFORT_FOR_REMAINDERS = 0.2
 _SECONDS_A_TERM = 3e-5
 
@@ -86,9 +87,12 @@ def _counterexample(
     cuts, effort = Cuts(facts), LEAST_EFFORT
     while goals and not budget.exhausted:
         local = max(GROWTH * LEAST_EFFORT, effort / GROWTH)  # for what is only a guess
-        if shifts := _shifts_for_divisions(goals, samples, cuts, local, budget):
-            reference = [normalise(term) for term in substitute(reference, shifts)]
-            goals = [normalise(goal) for goal in substitute(goals, shifts)]
+        simpler = _shifts_for_divisions(goals, samples, cuts, local, budget)
+        if effort > LEAST_EFFORT:
+            simpler |= _constant_conditions(goals, samples, cuts, local / GROWTH, budget)
+        if simpler:
+            reference = [normalise(term) for term in substitute(reference, simpler)]
+            goals = [normalise(goal) for goal in substitute(goals, simpler)]
         swept = SatSweeper(reference, samples, cuts, normalise, local, budget).merge(goals)
         goals = []
         for goal in conjuncts(swept, facts):
@@ -118,6 +122,17 @@ def _shifts_for_divisions(
                 quotient = ite(eq(b, 0), ~zero, a >> trailing_zeros(b))
                 shifts[term] = quotient if term.op is UDIV else a & b - 1
     return shifts
+
+
+def _constant_conditions(
+    goals: list[Term], samples: Samples, cuts: Cuts, effort: float, budget: Budget
+) -> dict[Term, Term]:
+    """Find the choices that always go one way, as opaque predicates do."""
+    conditions = {term.args[0]: None for term in subterms(goals) if term.op is ITE}
+    steady = islice((x for x in conditions if len({*samples[x]}) == 1), _MOST_CONDITIONS)
+    guesses = {x: const(int(samples[x][0]), 1) for x in steady}
+    outcomes = {x: cuts.decide(x ^ value, effort, budget) for x, value in guesses.items()}
+    return {x: guesses[x] for x in guesses if isinstance(outcomes[x], Unsatisfiable)}
 
 
 def _noise(given: Term) -> list[Valuation]:
@@ -165,4 +180,4 @@ def _known_values(given: Term) -> dict[Term, Term]:
         (fact.args[0], const(0, 1)) if fact.op is NOT else _sides(fact)
         for fact in conjuncts([given])
     )
-    return {leaf: value for leaf, value in pairs if leaf.op is VAR and value.op is CONST}
+    return {leaf: value for leaf, value in pairs if leaf.op in (VAR, SYMBOL) and value.op is CONST}

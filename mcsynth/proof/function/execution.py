@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...budget import Budget
 from ...ir import Block, Function, JumpTable, Label
-from ...machine import Address, Control, Convention, Instruction, Location, OpaqueEffect
+from ...machine import UNLINKED, Address, Control, Convention, Instruction, Location, OpaqueEffect
 from ...machine.cpu import BlockCpu
 from ...machine.paths import Path, load_on_each_path, merged, parting
 from ...term import (
@@ -25,6 +25,7 @@ from ...term import (
     eq,
     extract,
     ite,
+    leaves,
     linear_form,
     offset,
     sext,
@@ -222,13 +223,16 @@ class RegionCpu(BlockCpu):
 
     def _cases(self, target: Term) -> list[tuple[Label | Reason, Term]]:
         """Return when a jump through a table goes to each case."""
-        for entry, (table, distance) in self._entries.items():
-            widened = sext(entry, self.isa.word) + table.base
-            if offset(_with_whole_symbols(target), widened) == 0:
-                chosen: dict[Label | Reason, Term] = {}
-                for index, case in enumerate(table.cases):
-                    chosen[case] = chosen.get(case, FALSE) | eq(distance, index * table.size)
-                return [*chosen.items(), (Reason.UNREACHABLE, ~any_of(chosen.values()))]
+        for entry in (leaf for leaf in leaves([target]) if leaf in self._entries):
+            table, distance = self._entries[entry]
+            astray = _with_whole_symbols(target - sext(entry, self.isa.word) - table.base)
+            if astray.is_const and astray.value:
+                break
+            chosen: dict[Label | Reason, Term] = {}
+            for index, case in enumerate(table.cases):
+                chosen[case] = chosen.get(case, FALSE) | eq(distance, index * table.size)
+            chosen = {case: eq(astray, 0) & when for case, when in chosen.items()}
+            return [*chosen.items(), (Reason.UNREACHABLE, ~any_of(chosen.values()))]
         raise Undecidable("an indirect jump does not go through its table")
 
     def call(self, target: Term) -> None:
@@ -358,6 +362,13 @@ def _with_whole_symbols(address: Term) -> Term:
 
 
 def _holder(starts: Iterable[Term], address: Term) -> Term | None:
-    """Return the start of the data that an address counts from, if it is among these."""
-    addends = linear_form(address)[0].items()
-    return next((at for at in starts if linear_form(at)[0].items() <= addends), None)
+    """Return the start of the data that an address names, if it is among these.
+
+    The base of position-independent code may have been reloaded, so it need not show.
+    """
+    addends = linear_form(address)[0].keys()
+
+    def is_named(start: Term) -> bool:
+        return any(x in addends and not x.name.startswith(UNLINKED) for x in linear_form(start)[0])
+
+    return next(filter(is_named, starts), None)

@@ -37,6 +37,7 @@ from ...term import (
 )
 from ...term.operators import LOAD, SYMBOL
 from ..checker import meets
+from ..normal import Normaliser
 from ..obligations import Obligation, obligations, same_bits, same_memory
 from ..prover import conjuncts, prove
 from ..states import relevant_part
@@ -104,7 +105,7 @@ class Product:
         self._contract, self._convention = pair.contract, pair.contract.convention
         self._tops = [self._isa.word // 8 + self._convention.home_area, 0]
         self._applied: dict[tuple[str, tuple[Term, ...]], list[Term]] = {}
-        self._name, self._given = "entry", TRUE
+        self._name, self._given, self._normalise = "entry", TRUE, Normaliser()
 
     def prove(self) -> None:
         node, relation = self._entry()
@@ -174,7 +175,7 @@ class Product:
 
     def _advance(self, node: _Node, relation: StatePair) -> list[tuple[_Node, StatePair]]:
         """Check one step of both functions, and return where it leads."""
-        self._applied, self._given = {}, all_of(relation.facts)
+        self._applied, self._given, self._normalise = {}, all_of(relation.facts), Normaliser()
         cpus = self._cpus(self._name)
         olds = self._stops(node, 0, cpus[0], relation.old)
         news = self._stops(node, 1, cpus[1], relation.new)
@@ -205,7 +206,13 @@ class Product:
 
     def _partners(self, old: Stop, news: list[Stop], given: Term) -> Iterator[tuple[Stop, Term]]:
         """Yield each stop that the new code may come to while the old comes to `old`, and when."""
-        if twin := next((each for each in news if each.guard is old.guard), None):
+        twins = (
+            each
+            for form in (lambda guard: guard, self._normalise)
+            for each in news
+            if form(each.guard) is form(old.guard)
+        )
+        if twin := next(twins, None):
             yield twin, old.guard
             return
         alike = [each for each in news if _difference(old, each) is None]

@@ -53,7 +53,7 @@ def relate(
     """
     isa, terms = cpus[0].isa, _Terms(name, arrivals, cpus[0], budget)
     sides = [[each.old for each in arrivals], [each.new for each in arrivals]]
-    columns = [dict(_columns(*each)) for each in zip(sides, live, cpus, strict=True)]
+    columns = [dict(_columns(sides[x], sides[1 - x], live[x], cpus[x])) for x in (0, 1)]
     shared = set(columns[1].values())
     for place, column in columns[0].items():
         if column in shared:
@@ -83,12 +83,18 @@ def _dead(side: str, location: Location) -> Term:
 
 
 def _columns(
-    states: Sequence[State], live: Mapping[Location, int], cpu: RegionCpu
+    states: Sequence[State], others: Sequence[State], live: Mapping[Location, int], cpu: RegionCpu
 ) -> Iterator[tuple[_Place, _Column]]:
-    """Yield the live low bits of each written register, and each slot of the frame."""
+    """Yield the live low bits of each written register, and each slot of the frame.
+
+    A register that the `others` hold alike stays whole, so that equal code gives equal terms.
+    """
     for at in {at: None for each in states for at in each.registers if live.get(at)}:
+        column = tuple(each(at) for each in states)
         width = min(max(8, 1 << (live[at].bit_length() - 1).bit_length()), at.width)
-        yield at, tuple(extract(each(at), 0, width) for each in states)
+        is_shared = column == tuple(each(at) for each in others)
+        is_whole = is_shared and not any(map(cpu.points_into_frame, column))
+        yield at, column if is_whole else tuple(extract(each, 0, width) for each in column)
     for slot in slots([each.frame for each in states]):
         yield slot, tuple(cpu.held(each.frame, *slot) for each in states)
 

@@ -14,7 +14,9 @@ from dataclasses import replace
 from ...budget import Budget
 from ...ir import Contract, Function, Label, loop_heads, reachable
 from ...ir.layout import without_empty_blocks
-from ...term import TRUE, Samples, Term, Valuation, leaves
+from ...machine import Address
+from ...term import TRUE, Samples, Term, Valuation, all_of, eq, leaves
+from ...term.operators import SYMBOL
 from ..verdict import Proved, Refuted, Undecided, Verdict
 from .execution import ARBITRARY, Undecidable, stack_word
 from .frame import Escapes
@@ -26,6 +28,7 @@ _MANY_BLOCKS = 24
 _UNROLLED = Plan(rounds=65)
 _SEARCHES = Plan(rounds=2, calls=4), Plan(rounds=9, calls=12)
 _TRIES_OF_ARBITRARY_VALUES = 8
+_SYMBOL_SPACING = 1 << 22  # bytes
 _MOST_STACK_BYTES = 1024  # of arguments, that a counterexample shows
 
 
@@ -66,13 +69,23 @@ def _prove(pair: FunctionPair, plan: Plan, budget: Budget) -> None:
 
 def _search(pair: FunctionPair, plan: Plan, budget: Budget) -> Refuted | None:
     try:
-        Product(pair, plan, True, budget).search()
+        Product(replace(pair, pre=pair.pre & _symbols_apart(pair)), plan, True, budget).search()
     except Mismatch as mismatch:
         if _is_certain(mismatch):
             return Refuted(_as_shown(mismatch.state, pair.old), str(mismatch))
     except (Undecidable, Escapes):
         pass
     return None
+
+
+def _symbols_apart(pair: FunctionPair) -> Term:
+    """Return a layout of the symbols. A run in which two variables overlap is no counterexample."""
+    blocks = [*pair.old.blocks.values(), *pair.new.blocks.values()]
+    operands = (x for block in blocks for each in block.instructions for x in each.operands)
+    terms = (x.displacement if isinstance(x, Address) else x for x in operands)
+    names = {*leaves(x for x in terms if isinstance(x, Term))} - {*leaves([pair.pre])}
+    ordered = sorted((each for each in names if each.op is SYMBOL), key=lambda each: each.name)
+    return all_of(eq(name, number * _SYMBOL_SPACING) for number, name in enumerate(ordered, 1))
 
 
 def _is_certain(mismatch: Mismatch) -> bool:
