@@ -1,5 +1,6 @@
 """IA-32 and x86-64, which share the meaning of every instruction."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -17,15 +18,14 @@ from . import jumps, meanings
 from .codec import X86Codec
 from .conventions import conventions
 from .operands import Statement, Value
-from .registers import AF, CF, DF, OF, PF, SF, STATUS_FLAGS, ZF, Registers
+from .registers import DF, FLAG_BITS, STATUS_FLAGS, Registers
 from .table import build_forms
 
 if TYPE_CHECKING:
     from mcsynth.machine.core import Core
     from mcsynth.machine.flow import Flow
     from mcsynth.machine.patching import Patching
-
-FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
+    from mcsynth.machine.trial import Trial
 
 
 @cache
@@ -81,6 +81,7 @@ def _target(name: str, word: int) -> Isa:
         emulator=partial(_emulator, registers),
         flag_idiom=FlagIdiom(named["AX"], save=(lahf, seto), restore=(add, sahf)),
         cores=_cores,
+        harness=partial(_harness, word),
         flow=cache(partial(_flow, codec)),
         branching=Branching(
             codec.jumps.always,
@@ -109,6 +110,12 @@ def _cores() -> "dict[str, Core]":
     from .timing import cores
 
     return cores()
+
+
+def _harness(word: int, trial: "Trial", code_at: Callable[[int], bytes]) -> bytes:
+    from .timing.harness import executable
+
+    return executable(x64() if word == 64 else ia32(), trial, code_at)
 
 
 def _flow(codec: X86Codec) -> "Flow":

@@ -8,6 +8,7 @@ CF, PF, AF, ZF, SF, OF, DF = (
     Location(f"{letter}F", 1, register_class=RegisterClass.FLAG) for letter in "CPAZSOD"
 )
 STATUS_FLAGS = (CF, PF, AF, ZF, SF, OF)
+FLAG_BITS = {CF: 0, PF: 2, AF: 4, ZF: 6, SF: 7, DF: 10, OF: 11}
 
 # Each stands for more state than it has bits: the x87 and MMX registers, and all the rest, such as
 # MXCSR, the time-stamp counter and the system's registers.

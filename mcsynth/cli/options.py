@@ -50,7 +50,7 @@ Features = Annotated[
     list[str] | None, option("--features", "LIST", "Optional instructions that may be emitted.")
 ]
 Cpu = Annotated[
-    str | None, option("--cpu", "NAME", "The core whose cycles count: skylake, znver3.")
+    str | None, option("--cpu", "NAME", "The core whose cycles count, such as znver4, or native.")
 ]
 Scratch = Annotated[
     list[str] | None, option("--scratch", "LIST", "Registers and flags that may be clobbered.")

@@ -56,6 +56,10 @@ class Cost:
     def speed(self, program: Program) -> float:
         return self._model().cycles(program)
 
+    def per_iteration(self, body: Program) -> float:
+        """Return the cycles of a loop's body in its steady state, with what it carries."""
+        return self._model().steady_cycles(body, carries=True)
+
     def least(self, instructions: int) -> float:
         """No program of that many instructions, or of more, costs less."""
         if self.function:

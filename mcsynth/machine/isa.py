@@ -18,6 +18,7 @@ from .toolchain import Toolchain
 if TYPE_CHECKING:
     from .flow import Flow
     from .patching import Patching
+    from .trial import Harness
 
 Syntax = Literal["intel", "att"]
 
@@ -117,6 +118,7 @@ class Isa:
     # temporary in the next. The planner proves one before it uses it.
     recipes: tuple[Program, ...] = ()
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
+    harness: Harness | None = None  # without it, code cannot be timed on the processor
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
     branching: Branching | None = None  # without it, all code is straight-line
     patching: Callable[[], Patching] | None = None  # without it, programs cannot be patched

@@ -137,7 +137,7 @@ def test_unknown_names():
         Cost.of(x64(), "length", "pentium")
 
 
-@pytest.mark.skipif(not shutil.which("llvm-mca"), reason="needs llvm-mca")
+@pytest.mark.skipif(not shutil.which(generate.TOOL), reason="needs llvm-mca")
 def test_the_table_is_what_the_generator_writes():
     fresh, kept = generate.table_text(), table.PATH.read_text()
     if fresh.splitlines()[0] != kept.splitlines()[0]:

@@ -11,12 +11,17 @@ from mcsynth.machine import Address, Form, Instruction, Isa, MemoryKind, Operand
 from mcsynth.term import const
 
 from .. import ia32, x64
+from .designs import DESIGNS
 from .table import PATH, TimingRow, shape_of
 
-CORES = ("skylake", "znver3")
+CORES = tuple(dict.fromkeys(design.table for design in DESIGNS.values()))
+TOOL = "llvm-mca-19"
+
+# LLVM's arithmetic units. Those for loads and stores are left out, since `Core` has them.
+_PORT = re.compile(r"(?:ALU|Port0?)([0156]|(?<=ALU)[23]|10)|(?<!FP)(D)ivider")
 
 
-def table_text(tool: str = "llvm-mca") -> str:
+def table_text(tool: str = TOOL) -> str:
     version = re.search(r"LLVM version \S+", _run(tool, "--version"))
     assert version
     cores = ",\n".join(f'"{core}": [\n{_lines(_measure(tool, core))}\n]' for core in CORES)
@@ -59,14 +64,24 @@ def _parse(report: str) -> Iterator[TimingRow]:
     figures, pressures = (
         part.split("\n\n")[0].strip("\n").splitlines() for part in report.split("Instructions:")[1:]
     )
-    units = re.findall(r"^\[[\d.]+\] *- (?:SKL|Zn3)?(\w+)", report, re.MULTILINE)
+    units = re.findall(r"^\[[\d.]+\] *- (?:SKL|ICX|ADLP|SPR|Zn\d)(\w+)", report, re.MULTILINE)
+    ports = [(found := _PORT.fullmatch(unit)) and (found[1] or found[2]) for unit in units]
     for figure, pressure in zip(figures, pressures, strict=True):
         operations, latency, _ = figure.split()[:3]
-        loads = [float(cell.replace("-", "0")) for cell in pressure.split()[: len(units)]]
-        busiest = sorted({unit for unit, n in zip(units, loads, strict=True) if n == max(loads)})
-        stem = busiest[0].rstrip("0123456789")
-        name = stem + "/".join(unit.removeprefix(stem) for unit in busiest)
-        yield TimingRow(int(operations), int(latency), name if max(loads) else "", max(loads))
+        cells = zip(ports, pressure.split(), strict=False)
+        loads = {port.replace("10", "a"): float(x) for port, x in cells if port and x != "-"}
+        yield TimingRow(int(operations), int(latency), _port_groups(loads))
+
+
+def _port_groups(loads: dict[str, float]) -> str:
+    """Split the pressure on ports into the two busiest of nested groups, the smallest first."""
+    groups = []
+    while loads:
+        least = min(loads.values())
+        groups.append((len(loads), "".join(sorted(loads)), round(least * len(loads))))
+        loads = {port: load - least for port, load in loads.items() if load - least > 0.02}
+    busiest = sorted(groups, key=lambda group: -group[2] / group[0])[:2]
+    return " ".join(f"{ports}:{count}" for _, ports, count in sorted(busiest) if count)
 
 
 def _lines(rows: dict[str, dict[int, TimingRow]]) -> str:

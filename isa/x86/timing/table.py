@@ -3,7 +3,7 @@
 import json
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcsynth.machine import Address, Instruction, Location, Operand
 
@@ -13,8 +13,7 @@ PATH = Path(__file__).with_name("table.json")
 class TimingRow(NamedTuple):
     operations: int
     latency: int
-    unit: str  # the execution units that limit its throughput
-    busy: float
+    ports: str  # the groups of arithmetic ports that it takes, each with a count: "1:1 05:2"
 
 
 def shape_of(instruction: Instruction) -> tuple[str, str, int]:
@@ -34,7 +33,7 @@ def _letter(operand: Operand) -> str:
 
 def look_up(core: str, mnemonic: str, letters: str, width: int) -> TimingRow | None:
     """A width, or an immediate of 1, has its own entry only where it makes a difference."""
-    rows = _rows()[core]
+    rows = _rows(core)
     for name in (f"{mnemonic}.{letters}", f"{mnemonic}.{letters.replace('1', 'i')}"):
         if row := rows.get(f"{name}{width}") or rows.get(name):
             return row
@@ -42,8 +41,11 @@ def look_up(core: str, mnemonic: str, letters: str, width: int) -> TimingRow | N
 
 
 @cache
-def _rows() -> dict[str, dict[str, TimingRow]]:
-    return {
-        core: {name: TimingRow(*row) for *row, names in groups for name in names.split()}
-        for core, groups in json.loads(PATH.read_text())["cores"].items()
-    }
+def _rows(core: str) -> dict[str, TimingRow]:
+    groups = _cores()[core]
+    return {name: TimingRow(*row) for *row, names in groups for name in names.split()}
+
+
+@cache
+def _cores() -> Any:
+    return json.loads(PATH.read_text())["cores"]

@@ -1,0 +1,1 @@
+"""Timing code on this processor, for `--cpu native`. See docs/costs.md."""
