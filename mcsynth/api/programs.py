@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
@@ -140,18 +140,35 @@ def _rewrite_assembly(
     with _scanner(old.isa, options, budget, in_place=False) as scanner:
         new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
     write_atomically(path, new.data, mode=file_mode(source))
-    message = f"its code had {old.size} bytes and now has {new.size}"
+    message = f"its loaded sections had {old.object.size} bytes and now have {new.object.size}"
     if LTO_SECTIONS in old.object.data:
         discarded = f"{message}, but a link with -flto makes new code in its place"
-        message = discarded if old.size else LTO_WITHOUT_CODE
+        message = discarded if old.binary else LTO_WITHOUT_CODE
     return RewrittenAssembly(
         source.name,
         output=str(path),
         message=message,
-        bytes_before=old.size,
-        bytes_after=new.size,
+        bytes_before=old.object.size,
+        bytes_after=new.object.size,
         **_report(old.isa, coverage, findings, scanner, start),
     )
+
+
+def improved_for_build(
+    text: bytes, name: str, assembler: tuple[str, ...], options: FileOptions
+) -> bytes:
+    """Return a compiler's assembly, improved. It is searched only if there is a time-out."""
+    from ..rewrite.assembly.apply import rewrite_assembly
+    from ..rewrite.assembly.source import read_assembly
+
+    seconds = options.get("timeout")
+    old = read_assembly(text, name, options.get("isa"), assembler)
+    with _scanner(old.isa, options, Budget(), in_place=False) as scanner:
+        ruled = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True).file
+        with suppress(TimeoutError):
+            if seconds:
+                return rewrite_assembly(ruled, scanner, Budget(seconds=seconds), True).file.data
+    return ruled.data
 
 
 def _rewrite_binary(

@@ -45,7 +45,7 @@ class RewrittenBinary(Scanned):
 
 @dataclass(frozen=True, kw_only=True)
 class RewrittenAssembly(RewrittenBinary):
-    """The sizes are those of all sections of code, once assembled."""
+    """The sizes are those of all that is loaded: code, data and unwind tables."""
 
     bytes_before: int = 0
     bytes_after: int = 0

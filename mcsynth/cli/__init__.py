@@ -11,6 +11,11 @@ from ..interrupts import Terminated, listen, stop_listening
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Without `arguments` it is the whole process, and handles signals."""
+    words = sys.argv[1:] if arguments is None else arguments
+    if words[:1] == ["cc"]:  # it runs for every command of a build, and ends the process
+        from ..cc.launcher import launch
+
+        launch(words[1:])
     if arguments is not None:
         return _run(arguments)
     # NumPy would start a thread for each core, for linear algebra that is never used.

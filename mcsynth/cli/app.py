@@ -21,6 +21,7 @@ COMMANDS = (
     "scan",
     "rewrite",
     "check",
+    "cc",
     "patch",
     "specialize",
     "slice",

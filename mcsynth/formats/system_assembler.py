@@ -18,7 +18,7 @@ from ..machine import Isa
 
 _MOST_SECONDS = 300
 _ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECASE)
-_EXECUTABLE = 0x4
+_ALLOCATED, _EXECUTABLE = 0x2, 0x4
 
 
 class Refusal(InputError):
@@ -29,15 +29,16 @@ class Object(NamedTuple):
     data: bytes
     names: frozenset[str]  # of all its symbols
     places: dict[str, tuple[int, int]]  # for those in code: which section of code, and where in it
+    size: int  # of all that is loaded: code, data and unwind tables
 
 
-def assemble(isa: Isa, text: bytes, file: str) -> Object:
-    """Assemble with the first of the target's assemblers that takes the text."""
+def assemble(isa: Isa, text: bytes, file: str, chosen: tuple[str, ...] = ()) -> Object:
+    """Assemble with the `chosen` command, or else the target's first that takes the text."""
     errors = []
-    for command in isa.assemblers:
+    for command in [chosen] if chosen else isa.assemblers:
         if shutil.which(command[0]):
             try:
-                return _read(_run(command, text, file))
+                return _read(run_assembler(command, text, file))
             except Refusal as error:
                 errors.append(error)
     names = " or ".join(command[0] for command in isa.assemblers)
@@ -45,7 +46,7 @@ def assemble(isa: Isa, text: bytes, file: str) -> Object:
     raise errors[0] if errors else Refusal(missing, file)
 
 
-def _run(command: tuple[str, ...], text: bytes, file: str) -> bytes:
+def run_assembler(command: tuple[str, ...], text: bytes, file: str) -> bytes:
     with reporting(f"run {command[0]} on it", file), TemporaryDirectory() as folder:
         output, log = Path(folder, "out.o"), Path(folder, "log")
         try:
@@ -80,4 +81,5 @@ def _read(data: bytes) -> Object:
     numbers = {index: number for number, index in enumerate(code)}
     symbols = [(str(each.name), each.shndx, each.value) for each in elf.symbols]
     places = {name: (numbers[home], value) for name, home, value in symbols if home in numbers}
-    return Object(data, frozenset(name for name, _, _ in symbols), places)
+    size = sum(each.size for each in elf.sections if each.flags & _ALLOCATED)
+    return Object(data, frozenset(name for name, _, _ in symbols), places, size)

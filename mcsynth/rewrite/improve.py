@@ -32,6 +32,7 @@ def improve(
     cache: RuleCache,
     executor: Executor,
     seconds: float | None = None,
+    searches: bool = True,
 ) -> Iterator[tuple[Window, list[Change]]]:
     """Yield each window that was reached, with proved changes that may be applied together.
 
@@ -39,7 +40,7 @@ def improve(
     a gain even after padding. Ctrl-C ends the work as the lapse of `seconds` does.
     """
     end = time.time() + (math.inf if seconds is None else seconds)
-    job = Job(settings, in_place, RuleCache() if callable(settings.cost) else cache)
+    job = Job(settings, in_place, RuleCache() if callable(settings.cost) else cache, searches)
     schedule = _Schedule(iter(windows), executor)
     rounds = range(len(job.rounds))
     while time.time() < end - _LEAST_SECONDS and not executor.has_stopped:

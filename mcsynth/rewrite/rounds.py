@@ -55,12 +55,15 @@ class Job:
     settings: Settings
     in_place: bool
     cache: RuleCache
+    searches: bool = True
     round: int = 0
     deadline: float = math.inf
 
     @property
     def rounds(self) -> tuple[tuple[Sweep, ...], ...]:
         """Return each round's searches. For size the first has none, and saves the most."""
+        if not self.searches:
+            return ((),)
         return ((), *SEARCHES) if self.settings.cost == "size" else SEARCHES
 
     def __call__(self, progress: Progress) -> Progress:

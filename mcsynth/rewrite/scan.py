@@ -97,6 +97,7 @@ class Scanner:
     cache: RuleCache
     executor: Executor
     in_place: bool
+    searches: bool = True  # otherwise it takes only the steps that need no search
 
     def survey(self, found: Occurrences, budget: Budget) -> Survey:
         """Search the windows of a program, in their order of priority."""
@@ -115,6 +116,7 @@ class Scanner:
             windows,
             self.settings,
             in_place=self.in_place,
+            searches=self.searches,
             cache=self.cache,
             executor=self.executor,
             seconds=None if budget.seconds_left == math.inf else budget.seconds_left,

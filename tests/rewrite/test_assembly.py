@@ -116,14 +116,11 @@ def test_what_is_not_plain_stays(rewrite, lines):
     assert old == new
 
 
-def test_the_unwinder_is_told_of_a_push(rewrite, tmp_path):
-    lines = [".cfi_startproc", "movl $5, %eax", "nop", ".cfi_endproc"]
-    rewrite(*lines)
-    tool("as", "--32", tmp_path / "new.s", "-o", tmp_path / "new.o")
-    rows = re.findall(r"0+(\w) (esp\+\d+)", tool("readelf", "-wF", tmp_path / "new.o"))
-    assert rows[-3:] == [("0", "esp+4"), ("2", "esp+8"), ("3", "esp+4")]
-    old, new = rewrite(*lines, keep_stack=True)
+def test_no_push_makes_the_unwind_tables_grow(rewrite):
+    old, new = rewrite(".cfi_startproc", "movl $5, %eax", "nop", ".cfi_endproc")
     assert old == new
+    lines = [".cfi_startproc", ".cfi_def_cfa_register %ebp", "movl $5, %eax", "nop", ".cfi_endproc"]
+    assert "pushl $5" in rewrite(*lines)[1] and "push" not in rewrite(*lines, keep_stack=True)[1]
 
 
 @pytest.mark.parametrize(
@@ -191,11 +188,14 @@ def test_a_step_that_is_corrupted_after_its_proof_is_stopped(
     assert before == after and "the final check of a change fails" in caplog.text
 
 
-def test_a_push_that_the_unwinder_is_not_told_of_is_stopped(rewrite, monkeypatch, caplog):
-    spelled = apply._spelled
-    monkeypatch.setattr(apply, "_spelled", lambda *given: spelled(*given).replace(" -4", " 0"))
-    old, new = rewrite(".cfi_startproc", "movl $5, %eax", "nop", ".cfi_endproc")
-    assert old == new and "unwind tables" in caplog.text
+def test_a_push_that_the_unwinder_is_not_told_of_is_stopped():
+    texts = (
+        f".type f, @function;f:;.cfi_startproc;{body};ret;.cfi_endproc"
+        for body in ("mov $5, %eax", "push $5;pop %eax")
+    )
+    files = [read_assembly(text.replace(";", "\n").encode(), "f.s", "ia32") for text in texts]
+    [flaw] = flaws(*files, [Hunk(range(3, 4), range(3, 5))], ()).values()
+    assert "unwind tables" in flaw
 
 
 @pytest.mark.parametrize(
@@ -221,9 +221,9 @@ def test_an_access_at_a_64_bit_address_stays(rewrite):
 
 
 def test_a_difference_outside_the_changes_is_stopped(rewrite, monkeypatch, tmp_path):
-    read = apply.read_lines
+    read = apply.AssemblyFile.with_text
     monkeypatch.setattr(
-        apply, "read_lines", lambda text, name: read(text.replace("77", "78"), name)
+        apply.AssemblyFile, "with_text", lambda file, text: read(file, text.replace("77", "78"))
     )
     with pytest.raises(InputError, match="differs outside the changes"):
         rewrite("movl $5, %eax", ".data", ".long 77", ".text")

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from ...budget import Budget
 from ...deadline import cut_off
-from ...errors import InputError
-from ...formats.assembly.lines import Line, read_lines
-from ...machine import Cost, Instruction, Isa
+from ...formats.assembly.lines import Line
+from ...machine import Cost, Instruction, Isa, Program
 from ...machine.liveness import is_idle
 from ...machine.operands import encoded_size
 from ..draft import Change
@@ -24,22 +23,17 @@ from ..rounds import idioms_for
 from ..scan import Coverage, Scanner
 from .source import AssemblyFile, SourceWindow
 from .stack import through_stack
-from .validate import CFA_ADJUSTMENT, Hunk, flaws, moves_stack
+from .validate import Hunk, flaws, moves_stack
 
 log = logging.getLogger("mcsynth")
 
-# Of code, for a push and a pop that need two more rows in the unwinding tables.
-_LEAST_GAIN_FOR_ROWS = 2
 _TIMES_THE_READING = 4  # is kept back from the search, to write and confirm its results
-
-# An instruction, or a directive.
-_Item = Instruction | str
 
 
 class TextEdit(NamedTuple):
     source: SourceWindow
     change: Change
-    items: tuple[_Item, ...]
+    items: Program
 
     @property
     def lines(self) -> range:
@@ -77,6 +71,8 @@ def rewrite_assembly(
     reached = [each for each in sources if each.site.window in found]
     edits = [edit for each in reached for edit in editor.edits(each, found[each.site.window])]
     new, edits = _validated(file, edits, tuple(scanner.settings.features))
+    if scanner.settings.cost == "size" and new.object.size > file.object.size:
+        new, edits = file, []  # as alignment can make it
     cost = Cost.of(file.isa, scanner.settings.cost, scanner.settings.cpu)
     describer, findings = Describer(analysis.binary, cost, padded=False), []
     for (site, lines), change, _ in edits:
@@ -103,28 +99,23 @@ class _Editor:
         for (start, end), new in found.items():
             # An idle instruction would be read back as padding or as a marker.
             needed = tuple(each for each in new if not is_idle(isa, each))
-            items: tuple[_Item, ...] = needed
+            items = needed
             if not moves_stack(isa, old[start:end] + needed):
                 items = tuple(x for each in needed for x in self._shortened(source, start, each))
-            code = isa.codec.encode(tuple(item for item in items if isinstance(item, Instruction)))
+            code = isa.codec.encode(items)
             yield TextEdit(source, Change(start, end, code), items)
 
-    def _shortened(
-        self, source: SourceWindow, start: int, instruction: Instruction
-    ) -> tuple[_Item, ...]:
+    def _shortened(self, source: SourceWindow, start: int, instruction: Instruction) -> Program:
         """Return a push and a pop if they are shorter. The change begins at index `start`."""
-        site, size, file = source.site, self._idioms.size, self._file
-        new = through_stack(self._idioms, instruction) if self._borrow_stack else ()
+        file = self._file
+        # Two more rows of an unwind table would take more bytes than the code saves.
+        may_push = (
+            self._borrow_stack and self._isa.stack_pointer.name not in source.site.window.keeps
+        )
+        new = through_stack(self._idioms, instruction) if may_push else ()
         assert file.analysis
-        if len(new) < 2 or not file.analysis.may_push(file.spans[source.lines[start]].start):
-            return (instruction,)
-        if self._isa.stack_pointer.name not in site.window.keeps:
-            return new
-        is_described = self._file.lines[source.lines[0]].is_described
-        if not is_described or size(instruction) - size(*new) < _LEAST_GAIN_FOR_ROWS:
-            return (instruction,)
-        (push, pop), word = new, self._isa.word // 8
-        return push, f"{CFA_ADJUSTMENT} {word}", pop, f"{CFA_ADJUSTMENT} {-word}"
+        is_free = len(new) > 1 and file.analysis.may_push(file.spans[source.lines[start]].start)
+        return new if is_free else (instruction,)
 
 
 def _validated(
@@ -149,7 +140,7 @@ def _written(
     file: AssemblyFile, edits: list[TextEdit]
 ) -> tuple[AssemblyFile, dict[Hunk, TextEdit], list[tuple[TextEdit, int, Instruction]]]:
     """Return the new file, the edits' hunks in order, and each new instruction's line."""
-    plans: dict[int, tuple[TextEdit, list[_Item], Instruction | None]] = {}
+    plans: dict[int, tuple[TextEdit, list[Instruction], Instruction | None]] = {}
     for edit in edits:
         plans |= _plan(edit)
     texts: list[str] = []
@@ -163,17 +154,11 @@ def _written(
         edit, items, kept = plans[number]
         texts += [_like(line, line.comment)] * bool(line.comment and not kept)
         for item in items:
-            if isinstance(item, Instruction):
-                written.append((edit, len(texts), item))
+            written.append((edit, len(texts), item))
             texts.append(line.text if item is kept else _like(line, _spelled(file.isa, item, line)))
             texts[-1] += "\n" * (not texts[-1].endswith("\n"))
     starts.append(len(texts))
-    try:
-        new = AssemblyFile(file.name, read_lines("".join(texts), file.name), file.isa)
-    except InputError as error:
-        raise InputError(
-            f"with the changes, {error.cause}; nothing is written", file.name
-        ) from None
+    new = file.with_text("".join(texts))
     hunks = {
         Hunk(edit.lines, range(starts[edit.lines.start], starts[edit.lines.stop])): edit
         for edit in sorted(edits, key=lambda edit: edit.lines.start)
@@ -181,7 +166,7 @@ def _written(
     return new, hunks, written
 
 
-def _plan(edit: TextEdit) -> dict[int, tuple[TextEdit, list[_Item], Instruction | None]]:
+def _plan(edit: TextEdit) -> dict[int, tuple[TextEdit, list[Instruction], Instruction | None]]:
     """Return what each old line becomes. An instruction that stays keeps its text."""
     window, span = edit.source.site.window, slice(edit.change.start, edit.change.end)
     numbers, old = edit.source.lines[span], window.program[span]
@@ -191,21 +176,19 @@ def _plan(edit: TextEdit) -> dict[int, tuple[TextEdit, list[_Item], Instruction 
         each if encoded_size(window.target, (each,)) == size else None
         for each, size in zip(old, sizes, strict=True)
     ]
-    items: list[list[_Item]] = [[] for _ in old]
+    items: list[list[Instruction]] = [[] for _ in old]
     kept: list[Instruction | None] = [None for _ in old]
-    matcher = SequenceMatcher[_Item | None](None, same, edit.items, autojunk=False)
+    matcher = SequenceMatcher[Instruction | None](None, same, edit.items, autojunk=False)
     for kind, first, last, start, end in matcher.get_opcodes():
         for index, item in enumerate(edit.items[start:end], first):
             place = min(index, max(last - 1, first), len(old) - 1)
             items[place].append(item)
-            if kind == "equal" and isinstance(item, Instruction):
+            if kind == "equal":
                 kept[place] = item
     return {number: (edit, items[index], kept[index]) for index, number in enumerate(numbers)}
 
 
-def _spelled(isa: Isa, item: _Item, line: Line) -> str:
-    if isinstance(item, str):
-        return item
+def _spelled(isa: Isa, item: Instruction, line: Line) -> str:
     assert line.syntax
     text = isa.codec.format(item, line.syntax)
     return text.replace(" ", "\t", 1) if "\t" in line.statement else text

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from ...formats.assembly.lines import Line, inert_lines, read_lines
 from ...formats.binary import load_binary
 from ...formats.image import Binary
 from ...formats.system_assembler import Object, Refusal, assemble
-from ...formats.unwind import Row
 from ...machine import Code, Isa, find_isa, targets
 from ...program.analysis import Analysis, analyse
 from ...program.windows import Site
@@ -36,10 +34,19 @@ class SourceWindow(NamedTuple):
 
 
 class AssemblyFile:
-    def __init__(self, name: str, lines: list[Line], isa: Isa) -> None:
-        self.name, self.lines, self.isa = name, lines, isa
-        self.object: Object = assemble(isa, self.data, name)
+    def __init__(
+        self, name: str, lines: list[Line], isa: Isa, assembler: tuple[str, ...] = ()
+    ) -> None:
+        self.name, self.lines, self.isa, self._assembler = name, lines, isa, assembler
+        self.object: Object = assemble(isa, self.data, name, assembler)
         self.left = Counter[str]()  # instructions in sites but in no window, by the reason
+
+    def with_text(self, text: str) -> AssemblyFile:
+        try:
+            return AssemblyFile(self.name, read_lines(text, self.name), self.isa, self._assembler)
+        except InputError as error:
+            cause = f"with the changes, {error.cause}; nothing is written"
+            raise InputError(cause, self.name) from None
 
     @property
     def data(self) -> bytes:
@@ -60,19 +67,8 @@ class AssemblyFile:
         )
 
     @cached_property
-    def unwind_rows(self) -> list[Row]:
-        """Return the unwind rows of all functions, by address."""
-        frames = sorted(self.binary.frames if self.binary else (), key=attrgetter("address"))
-        return sorted((r for f in frames for r in f.rows(self.isa)), key=attrgetter("address"))
-
-    @cached_property
     def sites(self) -> list[Site]:
         return list(self.analysis.sites(_LONGEST_WINDOW)) if self.analysis else []
-
-    @property
-    def size(self) -> int:
-        """Return the bytes in all sections of code."""
-        return sum(len(each.data) for each in self.binary.sections) if self.binary else 0
 
     @cached_property
     def spans(self) -> dict[int, range]:
@@ -83,7 +79,7 @@ class AssemblyFile:
             else line.text
             for number, line in enumerate(self.lines)
         )
-        labels = self._addresses(assemble(self.isa, marked, self.name))
+        labels = self._addresses(assemble(self.isa, marked, self.name, self._assembler))
         names = ((number, f"{_MARK}{number}") for number in range(len(self.lines)))
         return {
             n: range(labels[name], labels[f"{name}.end"]) for n, name in names if name in labels
@@ -140,11 +136,13 @@ class AssemblyFile:
         return {name: sections[number].address + offset for name, (number, offset) in places}
 
 
-def read_assembly(data: bytes, name: str, isa: str | None = None) -> AssemblyFile:
+def read_assembly(
+    data: bytes, name: str, isa: str | None = None, assembler: tuple[str, ...] = ()
+) -> AssemblyFile:
     """Assemble a file for `isa`, or else for the target on which it makes the most sense."""
     lines = read_lines(data.decode(errors="surrogateescape"), name)
     if isa:
-        return AssemblyFile(name, lines, find_isa(isa))
+        return AssemblyFile(name, lines, find_isa(isa), assembler)
     candidates = [each for each in map(find_isa, targets()) if each.assemblers]
     files, errors = [], []
     for each in candidates:

@@ -7,8 +7,7 @@ code and liveness, as a certificate's change is. Nothing of the search or the ca
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -20,13 +19,10 @@ from ...machine import Code, Cpu, Instruction, Isa, Program
 from ...machine.liveness import written_by
 from ...machine.operands import fitting
 from ...program.certificate import stands_for
-from ...program.windows import Window
 from ...proof import Proved, check
 from ...spec import lift
 from ...term import offset
 from .source import AssemblyFile
-
-CFA_ADJUSTMENT = ".cfi_adjust_cfa_offset"
 
 _PROOF_WORK = 0.3  # nominal seconds
 
@@ -93,9 +89,7 @@ class _Validator:
         address = old.spans[hunk.old.start].start
 
         numbers = [n for n in hunk.new if new.lines[n].syntax]
-        others = [n for n in hunk.new if not new.lines[n].syntax and new.lines[n].statement]
-        adjustments = [n for n in others if new.lines[n].statement.split()[0] == CFA_ADJUSTMENT]
-        kept = [n for n in others if n not in adjustments]
+        kept = [n for n in hunk.new if not new.lines[n].syntax and new.lines[n].statement]
         wanted = [line.statement for n in hunk.old if not (line := old.lines[n]).syntax]
         if [new.lines[n].statement for n in kept] != [*filter(None, wanted)] or not all(
             self._is_inert[n] for n in kept
@@ -107,14 +101,14 @@ class _Validator:
 
         verdict = stands_for(window, _joined(codes), 0, self._features)
         if isinstance(verdict, Proved):
-            return "it changes the unwind tables" if adjustments else None
+            return None
         folded, pushes = self._without_pushes(codes)
         if pushes:
             assert old.analysis
             program = window.program + self._isa.codec.decode(_joined(folded)).program
             if not old.analysis.may_push(address) or moves_stack(self._isa, program):
                 return "its push may overwrite the red zone"
-            if not self._unwinds(window, address, [numbers[each] for each in pushes], adjustments):
+            if self._isa.stack_pointer.name in window.keeps:
                 return "the unwind tables do not describe its push"
             verdict = stands_for(window, _joined(folded), 0, self._features)
         return None if isinstance(verdict, Proved) else verdict.reason
@@ -128,38 +122,6 @@ class _Validator:
                 folded[index : index + 2] = codec.encode((move,)), Code(b"")
                 pushes.append(index)
         return folded, pushes
-
-    def _unwinds(
-        self, window: Window, address: int, pushes: list[int], adjustments: list[int]
-    ) -> bool:
-        """Whether the frame is a word further away just between each push and its pop."""
-        old, new, word = self._old, self._new, self._isa.word // 8
-        if self._isa.stack_pointer.name not in window.keeps:
-            return not adjustments
-        steps = [new.lines[number].statement.split()[1:] for number in adjustments]
-        if steps != [[str(word)], [str(-word)]] * len(pushes):
-            return False
-        height = _frame_height(old, address)
-        return height is not None and all(
-            _frame_height(new, at) == height + word * is_pushed
-            for push in pushes
-            for at, is_pushed in _around_push(new, push)
-        )
-
-
-def _around_push(file: AssemblyFile, push: int) -> Iterator[tuple[int, bool]]:
-    """Yield the addresses of a push, its pop and what follows, and whether the word is pushed."""
-    pop = next(n for n in range(push + 1, len(file.lines)) if file.lines[n].syntax)
-    yield file.spans[push].start, False
-    yield file.spans[pop].start, True
-    yield file.spans[pop].stop, False
-
-
-def _frame_height(file: AssemblyFile, address: int) -> int | None:
-    """Return how far the unwind tables put the frame above its base register."""
-    rows = file.unwind_rows
-    place = bisect_right(rows, address, key=lambda row: row.address)
-    return rows[place - 1].height if place else None
 
 
 @cache

@@ -1,0 +1,84 @@
+"""The stand-in for `as`. The real assembler runs first, so the build always has an object."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from .request import VARIABLE, Request, optimization_level, warn, warn_once
+
+_WITH_VALUE = ("-o", "-I", "--defsym", "--debug-prefix-map", "--MD")
+_TARGETS = {"--32": "ia32", "--64": "x64"}
+
+
+def main(arguments: list[str]) -> int:
+    request = Request(*json.loads(os.environ[VARIABLE]))
+    options, inputs, output = _parsed(arguments)
+    target = next((_TARGETS[each] for each in reversed(options) if each in _TARGETS), None)
+    if request.is_clang:  # the text holds its own debug information
+        passed = (each for each in options if each not in _TARGETS and not each.startswith("-g"))
+        options = [word for each in passed for word in ("-Xassembler", each)]
+    command = [*request.assembler, *options]
+    piped = None if inputs else sys.stdin.buffer.read()
+    if status := subprocess.run([*command, "-o", output, *(inputs or "-")], input=piped).returncode:
+        return status
+    if len(inputs) > 1 or not os.path.isfile(output):
+        return 0
+    text = Path(inputs[0]).read_bytes() if piped is None else piped
+    if b"\t.ident\t" not in text and b"\t.file\t" not in text:  # no compiler wrote it
+        return 0
+    if b"\t.section\t.gnu.lto_" in text and b"__gnu_lto_slim" in text:  # its code comes later
+        return 0
+    if not target:
+        warn_once("only code for x86 ELF targets is improved, so this code is left as it is")
+        return 0
+    try:
+        _improve(request, command, target, text, Path(output))
+    except Exception as error:
+        warn(f"{output} is left as the compiler made it: {getattr(error, 'cause', repr(error))}")
+    return 0
+
+
+def _parsed(arguments: list[str]) -> tuple[list[str], list[str], str]:
+    """Return the options, the input files and the output file."""
+    options, inputs, output, words = list[str](), list[str](), "a.out", iter(arguments)
+    for word in words:
+        if word == "-o":
+            output = next(words)
+        elif word.startswith("-") and word != "-":
+            options += [word, next(words)] if word in _WITH_VALUE else [word]
+        elif word.startswith("@"):
+            more, files, _ = _parsed(shlex.split(Path(word[1:]).read_text()))
+            options, inputs = options + more, inputs + files
+        elif word != "-":
+            inputs.append(word)
+    return options, inputs, output
+
+
+def _improve(request: Request, command: list[str], target: str, text: bytes, output: Path) -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable() if request.timeout is None else gc.set_threshold(100_000)
+    from ..api.programs import improved_for_build
+    from ..files import write_atomically
+    from ..formats.system_assembler import run_assembler
+
+    # At link time gcc knows the level from the objects, even if the command names none.
+    level = request.level or optimization_level(shlex.split(os.getenv("COLLECT_GCC_OPTIONS", "")))
+    cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
+    options = {"isa": target, "cost": cost, "timeout": request.timeout, **request.options}
+    options["no_cache"] = request.no_cache or request.timeout is None
+    with_labels = (*command, "-Wa,-L" if request.is_clang else "-L")
+    new = improved_for_build(text, str(output), with_labels, options)  # type: ignore[arg-type]
+    if new != text:
+        write_atomically(output, run_assembler(tuple(command), new, str(output)))
+
+
+if __name__ == "__main__":
+    status = main(sys.argv[1:])
+    sys.stderr.flush()
+    os._exit(status if status >= 0 else 1)  # freeing all objects would take longer than the rest

@@ -1,0 +1,152 @@
+"""`mcsynth cc` gives a smaller object, and all else is as the compiler makes it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+LAUNCHER = [str(Path(sys.executable).with_name("mcsynth")), "cc"]
+# Every compiler reaches these fields with long displacements, which a base register shortens.
+SOURCE = """
+    int printf(const char *, ...);
+    struct big { int pad[999]; volatile int field[16]; } big;
+    #define FOUR(n) p->field[n] = x; p->field[n + 1] = x; p->field[n + 2] = x; p->field[n + 3] = x;
+    struct big *volatile where = &big;
+    int main(int x, char **names) {
+        struct big *p = where;
+        FOUR(0) FOUR(4) FOUR(8) FOUR(12)
+        return printf("%d\\n", p->field[15]) < 0;
+    }
+"""
+THROWING = """
+    #include <cstdio>
+    [[gnu::noinline]] void check(int x) { if (x) throw x + 6; }
+    int main(int x, char **) { try { check(x); } catch (int y) { std::printf("%d\\n", y); } }
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    Path("f.c").write_text(SOURCE)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    return done.returncode, done.stdout, done.stderr
+
+
+def cc(line):
+    return run(*LAUNCHER, *line.split())
+
+
+def size(path):
+    return int(run("size", path)[1].split()[6])
+
+
+def is_improved(program):
+    """Whether it runs, and has lost the long displacements."""
+    assert run(f"./{program}") == (0, "1\n", "")
+    return run("objdump", "-d", program)[1].count(",0xfa") < 4
+
+
+@pytest.mark.parametrize(
+    "command", ["gcc -Os", "gcc -m32 -Os -g -pipe", "clang -Oz -g", "gcc -Os -flto"]
+)
+def test_a_program_shrinks_and_runs(command):
+    assert cc(f"{command} f.c -o new") == run(*command.split(), "f.c", "-o", "old") == (0, "", "")
+    assert is_improved("new") and not is_improved("old") and size("new") < size("old")
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_exceptions_are_still_caught(compiler):
+    Path("f.cc").write_text(THROWING)
+    assert cc(f"{compiler} -Os f.cc -o new") == (0, "", "") and run("./new")[1] == "7\n"
+
+
+def test_the_same_input_gives_the_same_bytes():
+    assert cc("gcc -Os -c f.c -o a.o") == cc("--no-cache gcc -Os -c f.c -o b.o") == (0, "", "")
+    assert Path("a.o").read_bytes() == Path("b.o").read_bytes()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-E f.c",
+        "-M f.c",
+        "--version",
+        "-print-search-dirs",
+        "-c missing.c",
+        "-c bad.c",
+        "-Wall -MD -c warns.c",
+        "-Os -c conftest.c",
+        "-c own.s",
+    ],
+)
+def test_messages_status_and_files_are_the_compilers(compiler, arguments):
+    sources = {"bad.c": "int x = ;", "warns.c": "static int x;", "conftest.c": SOURCE}
+    for name, text in (sources | {"own.s": "f: addl $1, %eax\nret\n"}).items():
+        Path(name).write_text(text)
+
+    def outcome(*launcher):
+        said = run(*launcher, compiler, *arguments.split())
+        made = {path: path.read_bytes() for path in Path().glob("*.[od]")}
+        for path in made:
+            path.unlink()
+        return said, {path: data for path, data in made.items() if path.name != "warns.o"}
+
+    assert outcome(*LAUNCHER) == outcome()
+
+
+def test_a_failure_leaves_the_compilers_object_and_one_warning():
+    status, _, said = cc("--cpu nonesuch gcc -Os -c f.c -o a.o")
+    run("gcc", "-Os", "-c", "f.c", "-o", "b.o")
+    assert (status, said.count("\n")) == (0, 1) and "a.o is left as the compiler made it" in said
+    assert Path("a.o").read_bytes() == Path("b.o").read_bytes()
+
+
+def test_code_that_it_cannot_see_is_mentioned_once():
+    first, second = (cc("clang -Os -flto -c f.c") for _ in range(2))
+    assert first[0] == 0 and "-flto" in first[2] and second == (0, "", "")
+
+
+def test_a_missing_compiler_is_named():
+    status, _, said = cc("no-such-compiler -c f.c")
+    assert status == 127 and "no-such-compiler: No such file" in said
+
+
+def test_passing_through_imports_nothing_heavy():
+    said = run(sys.executable, "-X", "importtime", "-m", "mcsynth", "cc", "gcc", "-E", "f.c")[2]
+    assert "mcsynth.cc.launcher" in said
+    assert not any(name in said for name in ("numpy", "typer", "mcsynth.term"))
+
+
+def test_ccache_keeps_improved_objects_apart_and_serves_them_again():
+    run("ccache", "gcc", "-Os", "-c", "f.c", "-o", "plain.o")
+    assert cc("ccache gcc -Os -c f.c -o a.o") == cc("ccache gcc -Os -c f.c -o b.o") == (0, "", "")
+    assert size("a.o") == size("b.o") < size("plain.o")
+    assert "direct_cache_hit\t1" in run("ccache", "--print-stats")[1]
+
+
+def test_under_make():
+    Path("Makefile").write_text("CFLAGS = -Os\nf: f.o\n")
+    assert run("make", f"CC={' '.join(LAUNCHER)} gcc")[::2] == (0, "") and is_improved("f")
+
+
+def test_under_cmake():
+    lines = "cmake_minimum_required(VERSION 3.13)", "project(p C)", "add_executable(f f.c)"
+    Path("CMakeLists.txt").write_text("\n".join(lines))
+    options = f"-DCMAKE_C_COMPILER_LAUNCHER={';'.join(LAUNCHER)}", "-DCMAKE_BUILD_TYPE=MinSizeRel"
+    assert run("cmake", "-B", "build", *options)[0] == run("cmake", "--build", "build")[0] == 0
+    assert is_improved("build/f")
+
+
+def test_under_meson():
+    Path("meson.build").write_text("project('p', 'c')\nexecutable('f', 'f.c')")
+    environment = os.environ | {"CC": f"{' '.join(LAUNCHER)} gcc"}
+    assert run("meson", "setup", "-Doptimization=s", "build", env=environment)[0] == 0
+    assert run("ninja", "-C", "build")[0] == 0 and is_improved("build/f")
