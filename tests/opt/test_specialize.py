@@ -43,6 +43,15 @@ def test_a_known_counter_does_not_unroll_a_loop_on_unknown_data():
     assert not any("edx" in line for line in result.asm)
 
 
+def test_nested_paths_share_their_way_to_the_end():
+    def size(depth):
+        tests = "".join(f"cmp eax, {n}\nje out{n}\nmov ecx, {n}\n" for n in range(depth))
+        tail = "".join(f"out{n}: add edx, ecx\n" for n in reversed(range(depth)))
+        return mcsynth.specialize(tests + tail, timeout=0).instructions
+
+    assert size(80) - size(40) <= 40 * 6
+
+
 def test_known_memory_is_folded_until_it_is_written():
     text = "movzx eax, byte ptr [esi+1]; mov [esi+1], bl; add al, [esi+1]; add al, [esi]"
     result = mcsynth.specialize(text, "byte [esi]=2,5", live_out="eax", timeout=0)

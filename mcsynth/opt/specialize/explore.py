@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from ...ir import END, Label, reachable
+from ...machine import Control
 from ...machine.dataflow import dataflow
 from ...term import Term, symbol
 from .callee_pops import require_known_frame
@@ -23,6 +24,7 @@ from .unfolding import BlockTrace, TraceStep, Unfolding
 
 _MOST_STEPS = 200_000
 _MERGES_TRIED = 3
+_LONGEST_COPIED_TAIL = 32  # steps. A longer branch-free way to the end is shared by all paths to it.
 _LONGEST_BLOCK = 1000  # steps, so that no proof grows with the routine
 
 # Where in read-only memory a value came from, and the value that led there.
@@ -94,9 +96,11 @@ class _Explorer:
         self._versions: dict[_Point, list[_Version]] = {}
         self._paths: dict[_Version, _Path] = {}
         self._waiting: deque[_Version] = deque()
+        self._tails: set[_Point] = set()
 
     def run(self, state: AbstractState) -> Unfolding:
         self._versions, self._paths, self._waiting = {}, {}, deque()
+        self._tails.clear()
         entry = _Version(state, [], [self._version(_Point(self.context.routine.entry), state)])
         while self._waiting:
             path = self._paths[version := self._waiting.popleft()]
@@ -131,6 +135,8 @@ class _Explorer:
                 return self._start(version, common, general)
         if len(versions) >= max(self._unroll, 1):
             raise _TooLong(point)
+        if self._is_long_tail(path):
+            self._tails.add(point)
         versions.append(self._start(_Version(state), state, path))
         return versions[-1]
 
@@ -143,7 +149,15 @@ class _Explorer:
         return version
 
     def _is_merged(self, point: _Point) -> bool:
-        return not self.context.folds or point in self.rolled
+        return not self.context.folds or point in self.rolled or point in self._tails
+
+    def _is_long_tail(self, path: _Path) -> bool:
+        """Whether a path leads far to the end, and no known value decides its way or a look-up."""
+        if any(step.cpu.constants_read or _is_decided(step) for step in path.steps):
+            return False
+        if path.ends == [None]:
+            return len(path.steps) > _LONGEST_COPIED_TAIL
+        return len(path.ends) == 1 and path.ends[0] in self._tails
 
     def _follow_if_possible(self, point: _Point, state: AbstractState) -> _Path | None:
         try:
@@ -190,6 +204,12 @@ class _Explorer:
             raise InputError(f"{_MOST_STEPS} instructions were followed; lower --unroll")
         self.context.check_clock()
         return advance(self.context, address, state)
+
+
+def _is_decided(step: TraceStep) -> bool:
+    """Whether the step is a jump that another state could send elsewhere."""
+    form = step.instruction.form
+    return step.taken is not None and form.control not in (Control.JUMP, Control.RETURN)
 
 
 def _steering(
