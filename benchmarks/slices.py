@@ -31,7 +31,7 @@ def sizes(function: BinaryRoutine, work: float) -> dict[str, int]:
     isa, graph = function.isa, slicing.graph_of(function, Budget(), LARGEST)
     results = slicing.named_results(function, ["eax"], isa.convention().preserved)
     whole = slicing.instruction_level_size(graph, results)
-    program, size, *_ = rebuild(graph, results, Settings("length", work_after_answer=work))
+    program, _, _, size, _ = rebuild(graph, results, Settings("length", work_after_answer=work))
     synthesized = sum(each.form is not isa.branching.always for each in program)
     return {"original": graph.size, "whole": whole, "finer": size, "synthesized": synthesized}
 

@@ -71,8 +71,7 @@ class RoutineListing(Listing):
 
 
 def listing_of(routine: Routine, finished: RebuiltCode, cost: float) -> RoutineListing:
-    program = finished.program
-    isa, code = routine.isa, routine.isa.codec.encode(program)
+    isa, program, code = routine.isa, finished.program, finished.code
     names = [leaf.name for leaf in leaves(each.value for each in code.relocations)]
     for name in (routine.label, *names) if routine.follows_abi else ():
         if not _PLAIN_NAME.fullmatch(name):

@@ -16,10 +16,11 @@ from ..formats.binary import is_binary
 from ..machine import Cost, Location, split_names
 from ..opt import slice as slicing
 from ..opt.specialize.binary import BinaryRoutine, with_fewest_calls
-from ..opt.specialize.criterion import Criterion, spared_registers
+from ..opt.specialize.criterion import spared_registers
 from ..opt.specialize.explore import explore
 from ..opt.specialize.known import read_known
 from ..opt.specialize.rebuild import GRACE, rebuild
+from ..opt.specialize.residual_graph import Criterion
 from ..opt.specialize.routine import AddressSpace, Routine
 from ..opt.specialize.state import TOO_LATE, FoldingContext, Unproved
 from ..opt.specialize.unfolding import Unfolding
@@ -27,6 +28,7 @@ from ..search import Settings
 from ..spec.spec import bits_of, dead_bits
 from .code import read_code
 from .context import ContextOptions, Names, clobbering, leeway
+from .convention import implied_abi, origin_of_binary
 from .options import CostLike, validate
 from .programs import loaded_program
 from .results import Listing, Record, Synthesized
@@ -195,12 +197,14 @@ class _Job:
             binary = loaded_program(source, isa)
             if binary.kind == "pe" and any(each.name == "win64" for each in binary.isa.conventions):
                 self._context["abi"] = self._context["abi"] or "win64"
+            self._origin = origin_of_binary(binary, source.function)
             return BinaryRoutine(binary, source.function, split_names(read_only))
         if read_only:
             raise InputError("--read-only needs a binary; give contents with --known", source.name)
         [given] = read_code(
             [source], isa, lambda isa: clobbering(isa, self._context), keeps_frame=True
         )
+        self._origin = given.origin
         return Routine(AddressSpace(given.isa), given.name, given.snippet, given.label)
 
     @property
@@ -211,12 +215,20 @@ class _Job:
         return [at for at in isa.registers if at in kept]
 
     def _spared(self, graph: Unfolding) -> list[Location]:
-        """Unless the options say what is free, callers may rely on all that the code spares."""
-        isa, context = self.routine.isa, self._context
+        """Return the registers that the code spares, if its callers may rely on more than the ABI.
+
+        They may if they were compiled with it, or if it shows signs of another convention.
+        """
+        isa, context, usual = self.routine.isa, self._context, self.routine.isa.convention()
         if context["abi"] or context["live_out"] is not None or not self.routine.returns:
             return []
         scratch = {at.whole for at in clobbering(isa, context)[0]}
-        return [at for at in spared_registers(graph) if at not in scratch]
+        spared = [at for at in spared_registers(graph) if at not in scratch]
+        steps = [step for step in graph.steps if not step.cpu.calls]
+        saved = {at for step in steps for at in step.cpu.assigned}.intersection(spared)
+        abi = implied_abi(isa, (step.instruction for step in steps), self._origin)
+        is_usual = abi == usual.name and saved.isdisjoint(usual.clobbered)
+        return [] if is_usual and not self._origin.has_callers else spared
 
     def live_results(self, graph: Unfolding) -> tuple[Criterion, str]:
         """Return all that the options leave live, and what the function's return is taken for."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, cast
 
 from ..errors import InputError
-from ..machine import ORIGIN, Code, Form, Instruction, Program, Relocation, Snippet
+from ..machine import ORIGIN, Code, Form, Instruction, Isa, Program, Relocation, Snippet
 from ..machine.jumps import jump
 from ..term import Term, symbol
 from ..term import offset as distance
@@ -81,6 +81,22 @@ def decode(decoder: Decoder, code: Code, address: int, always: Form | None = Non
     if (last := max(reached)) < len(items) - 1 and is_return(items[last]) and not runs_off:
         raise InputError(f"code follows the return at offset {offsets[last]}")
     return snippet_of(reached, runs_off, always)
+
+
+def decode_program(isa: Isa, code: Code) -> Program:
+    """Decode every instruction of the code, calls, returns and opaque ones included."""
+    items, offsets = [], [0]
+    waiting = sorted(code.relocations, key=lambda relocation: relocation.offset)
+    while (offset := offsets[-1]) < len(code.data):
+        first = bisect_left(waiting, offset, key=lambda relocation: relocation.offset)
+        near = [replace(each, offset=each.offset - offset) for each in waiting[first : first + 2]]
+        size, instruction = isa.codec.decode_one(code.data[offset : offset + _CHUNK], offset, near)
+        items.append(instruction)
+        offsets.append(offset + size)
+    linked = [_linked(item, index, offsets, 0) for index, item in enumerate(items)]
+    for error in (each for each in linked if isinstance(each, InputError)):
+        raise error
+    return cast(Program, tuple(linked))
 
 
 def _linked(item: Item, index: int, offsets: list[int], address: int) -> Item:

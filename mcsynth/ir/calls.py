@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -43,6 +43,9 @@ class Contract:
     live_out: Live
     signatures: Mapping[Operand, Signature] = field(default_factory=dict)  # by a call's operand
     default_signature: Signature | None = None  # of all other calls
+    # For a snippet whose stack no pointer reaches: the bytes there that matter when it ends, by
+    # their offsets from the entry's stack pointer. With None its stack is memory like any other.
+    live_frame: Collection[int] | None = None
 
     def signature(self, call: Instruction) -> Signature:
         """Return that of a call or a tail call."""

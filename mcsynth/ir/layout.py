@@ -17,19 +17,24 @@ Item = Instruction | tuple[Form, Label] | Label
 
 def lay_out(function: Function) -> Program:
     """Return a program whose jumps go back only where there is a loop."""
+    return placed(function)[0]
+
+
+def placed(function: Function) -> tuple[Program, dict[Label, int]]:
+    """Return what `lay_out` does, and the index at which each block that is left starts."""
     isa, function = function.isa, without_empty_blocks(function)
     assert isa.branching
     tests = (x.terminator for x in function.blocks.values() if x.control is Control.BRANCH)
     short = {each.form for each in tests if each} - isa.branching.opposites.keys()
-    program = _resolved([*sequence(function, function.flow_order)])
+    program, starts = _resolved([*sequence(function, function.flow_order)])
     if short and not is_encodable(isa, program):  # such a branch may not reach far
         return _resolved([*sequence(function, function.flow_order, short)])
-    return program
+    return program, starts
 
 
 def in_block_order(function: Function) -> Program:
     """Return a program with the blocks in the order in which the function lists them."""
-    return _resolved([*sequence(function, [*function.blocks])])
+    return _resolved([*sequence(function, [*function.blocks])])[0]
 
 
 def sequence(
@@ -91,7 +96,7 @@ def _goes_back(program: Program) -> bool:
     return any(target is not None and target <= index for index, target in targets)
 
 
-def _resolved(items: list[Item]) -> Program:
+def _resolved(items: list[Item]) -> tuple[Program, dict[Label, int]]:
     code: list[Instruction | tuple[Form, Label]] = []
     starts = {}
     for item in items:
@@ -99,7 +104,8 @@ def _resolved(items: list[Item]) -> Program:
             starts[item] = len(code)
         else:
             code.append(item)
-    return tuple(
+    program = tuple(
         item if isinstance(item, Instruction) else jump(item[0], starts[item[1]] - index - 1)
         for index, item in enumerate(code)
     )
+    return program, starts

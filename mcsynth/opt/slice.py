@@ -6,11 +6,12 @@ from ..budget import Budget
 from ..machine import Location
 from ..spec.spec import dead_bits
 from ..term import Term
-from .specialize.criterion import Criterion, sliced
+from .specialize.criterion import sliced
 from .specialize.explore import explore
 from .specialize.influence import influence
 from .specialize.known import read_place
 from .specialize.prune import whole_instruction
+from .specialize.residual_graph import Criterion
 from .specialize.routine import Routine
 from .specialize.state import MOST_PLACES, AbstractState, FoldingContext, unknown
 from .specialize.unfolding import Unfolding

@@ -26,15 +26,18 @@ class WindowOptimizer:
         self._budget = Budget(work) if timeout is None else Budget(seconds=timeout)
         self._found: dict[object, Program] = {}
 
-    def optimize(self, region: Region) -> Program:
-        """Return proved code for the region: its own body, unless something is cheaper."""
+    def optimize(self, region: Region, extra_work: float = 0) -> Program:
+        """Return proved code for the region: its own body, unless something is cheaper.
+
+        Without a time-out, the region gets `extra_work` beside its share.
+        """
         if region.key not in self._found:
             is_over = self.interrupted or self._budget.exhausted
-            self._found[region.key] = region.body if is_over else self._search(region)
+            self._found[region.key] = region.body if is_over else self._search(region, extra_work)
         self._regions_left = max(1, self._regions_left - 1)
         return self._found[region.key]
 
-    def _search(self, region: Region) -> Program:
+    def _search(self, region: Region, extra_work: float) -> Program:
         try:
             spec = region.spec()
         except InputError:
@@ -42,7 +45,7 @@ class WindowOptimizer:
         budget, regions = self._budget, self._regions_left
         work = min(max(budget.work_left / regions, _LEAST_WORK), _MOST_WORK)
         timeout = self._settings.timeout and max(budget.seconds_left, 0) / regions
-        settings = replace(self._settings, work_after_answer=work, timeout=timeout)
+        settings = replace(self._settings, work_after_answer=work + extra_work, timeout=timeout)
         outcome = search(spec, settings, region.body)
         budget.spend(_LEAST_WORK if outcome.optimal else work)
         self.interrupted = outcome.stopped == "interrupted"

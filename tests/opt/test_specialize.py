@@ -1,6 +1,7 @@
 """A time-out of 0 leaves out the search for cheaper blocks, but none of the proofs."""
 
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,11 @@ from generated import assembly, c_function, compare_with_f, compile_c, states
 from processor import ARENA, run
 
 import mcsynth
+from mcsynth.ir import layout
 from mcsynth.machine import find_isa
 from mcsynth.machine.jumps import has_jumps
-from mcsynth.opt.specialize import residual
+from mcsynth.opt.specialize import folding, residual_graph
+from mcsynth.opt.windows import WindowOptimizer
 
 IA32, X64 = find_isa("ia32"), find_isa("x64")
 BOTH = pytest.mark.parametrize("isa", [IA32, X64], ids=str)
@@ -50,6 +53,28 @@ def test_nested_paths_share_their_way_to_the_end():
         return mcsynth.specialize(tests + tail, timeout=0).instructions
 
     assert size(80) - size(40) <= 40 * 6
+
+
+@pytest.mark.parametrize(
+    ("isa", "abi", "body"),
+    [
+        (X64, None, "unsigned s = 0; for (long i = 0; i < x % 4; i++) s += out[i] % y; return s;"),
+        (X64, "sysv", "return (int)out[1] / (int)y;"),
+        (IA32, "cdecl", "return x / y;"),
+    ],
+    ids=["loop", "signed", "stack"],
+)
+def test_a_known_divisor_leaves_no_division(isa, abi, body, tmp_path):
+    (tmp_path / "f.c").write_text(f"unsigned f(unsigned x, unsigned y, unsigned *out) {{ {body} }}")
+    compile_c(isa, tmp_path, "-c", "f.c", "-O2")
+    result = mcsynth.specialize(tmp_path / "f.o", {argument(isa, 1): 10}, function="f", abi=abi)
+    assert not any("div" in line for line in result.asm)
+    compare_with_f(isa, tmp_path, result.best.source_lines(), y="10", memory=True)
+
+
+def test_what_comes_before_an_endless_loop_happens_once():
+    result = mcsynth.specialize("inc dword ptr [edi]; 1: jmp 1b", timeout=0)
+    assert result.asm == ["inc dword ptr [edi]", "1:", "jmp 1b"]
 
 
 def test_known_memory_is_folded_until_it_is_written():
@@ -203,6 +228,41 @@ def test_bad_facts_are_refused(known, cause):
 
 @pytest.mark.parametrize(("broken", "nothing"), [("needs_accesses", False), ("registers_of", [])])
 def test_the_proof_notices_a_dropped_instruction(broken, nothing, monkeypatch):
-    monkeypatch.setattr(residual.LiveState, broken, lambda needs, cpu: nothing)
+    monkeypatch.setattr(residual_graph.LiveState, broken, lambda needs, cpu: nothing)
     result = mcsynth.specialize("mov [edi], ebx; jz 1f; add eax, ebx; 1:", timeout=0)
     assert result.status == "undecided" and not result.answers
+
+
+def test_the_proof_notices_a_wrong_fold(monkeypatch):
+    right = folding._folded
+
+    def wrong(term):
+        return new + 1 if (new := right(term)) is not term and new.is_const else new
+
+    text = (
+        "lea eax, [esi+ecx]; lea ebx, [eax+8]; sub ebx, eax; mov eax, esp; push eax; sub eax, esp"
+    )
+    assert "mov eax, 4" in mcsynth.specialize(text, live_out="eax", timeout=0).asm
+    monkeypatch.setattr(folding, "_folded", wrong)
+    assert mcsynth.specialize(text, live_out="eax", timeout=0).status == "undecided"
+
+
+@pytest.mark.parametrize("rebuild", [mcsynth.specialize, partial(mcsynth.slice, to="eax")])
+def test_the_validator_notices_a_wrong_layout(rebuild, monkeypatch):
+    opposites = IA32.branching.opposites
+    right = layout.sequence
+
+    def wrong(*arguments):
+        for item in right(*arguments):
+            is_test = isinstance(item, tuple) and item[0] in opposites
+            yield (opposites[item[0]], item[1]) if is_test else item
+
+    monkeypatch.setattr(layout, "sequence", wrong)
+    result = rebuild("cmp eax, ebx; jb 1f; mov eax, ebx; 1:", timeout=0)
+    assert result.status == "undecided" and "final code" in result.message
+
+
+def test_a_wrong_answer_of_the_search_is_not_given_out(monkeypatch):
+    unsearched = mcsynth.specialize(POWER, "edx=2", live_out="eax", timeout=0).asm
+    monkeypatch.setattr(WindowOptimizer, "optimize", lambda self, region, work: region.body[1:])
+    assert mcsynth.specialize(POWER, "edx=2", live_out="eax").asm == unsearched

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import or_
 
 from ...ir import END, Contract, Label, Signature, dataflow, entry_value, known_values
 from ...machine import Location
-from .prune import ResidualGraph, Residualizer, prune
-from .residual import LiveState, residual_code
+from .prune import Residualizer, prune
+from .residual import residual_code
+from .residual_graph import Criterion, LiveState, ResidualGraph
 from .routine import MemoryCell, cell_at
 from .state import STACK
 from .unfolding import Unfolding
-
-
-@dataclass(frozen=True)
-class Criterion:
-    """What a routine must end with."""
-
-    bits: dict[Location, int]
-    memory: bool
-    restored: Collection[Location] = ()  # the original ends with these as they were
 
 
 def sliced(
@@ -35,7 +26,7 @@ def sliced(
     wiped = _wiped(graph) if memory else frozenset()
     while True:
         found = prune(graph, live, residualize)
-        changed = changed_registers(found).intersection(criterion.restored)
+        changed = found.changed_registers.intersection(criterion.restored)
         owed = live | LiveState(
             {at: at.mask for at in isa.locations if at in changed},
             wiped & {cell for each in found.kept for cell in each.effects.stored},
@@ -44,11 +35,6 @@ def sliced(
         if owed == live:
             return found
         live = owed
-
-
-def changed_registers(found: ResidualGraph) -> set[Location]:
-    """Return those that the code writes. A call does not count: it spares what it always did."""
-    return {at for each in found.kept if not each.effects.calls for at in each.effects.assigned}
 
 
 def spared_registers(graph: Unfolding) -> list[Location]:

@@ -24,7 +24,9 @@ from .unfolding import BlockTrace, TraceStep, Unfolding
 
 _MOST_STEPS = 200_000
 _MERGES_TRIED = 3
-_LONGEST_COPIED_TAIL = 32  # steps. A longer branch-free way to the end is shared by all paths to it.
+_LONGEST_COPIED_TAIL = (
+    32  # steps. A longer branch-free way to the end is shared by all paths to it.
+)
 _LONGEST_BLOCK = 1000  # steps, so that no proof grows with the routine
 
 # Where in read-only memory a value came from, and the value that led there.
@@ -46,6 +48,7 @@ class _Point(NamedTuple):
 class _Version:
     """A program point in one abstract state. A successor of None is the routine's end."""
 
+    address: int
     state: AbstractState
     steps: list[TraceStep] = field(default_factory=list)
     successors: list[_Version | None] = field(default_factory=list)
@@ -101,7 +104,12 @@ class _Explorer:
     def run(self, state: AbstractState) -> Unfolding:
         self._versions, self._paths, self._waiting = {}, {}, deque()
         self._tails.clear()
-        entry = _Version(state, [], [self._version(_Point(self.context.routine.entry), state)])
+        entry = _Version(
+            self.context.routine.entry,
+            state,
+            [],
+            [self._version(_Point(self.context.routine.entry), state)],
+        )
         while self._waiting:
             path = self._paths[version := self._waiting.popleft()]
             version.steps = list(path.steps)
@@ -137,7 +145,7 @@ class _Explorer:
             raise _TooLong(point)
         if self._is_long_tail(path):
             self._tails.add(point)
-        versions.append(self._start(_Version(state), state, path))
+        versions.append(self._start(_Version(point.address, state), state, path))
         return versions[-1]
 
     def _same(self, point: _Point, state: AbstractState) -> _Version | None:
@@ -203,7 +211,9 @@ class _Explorer:
         if self._steps > _MOST_STEPS:
             raise InputError(f"{_MOST_STEPS} instructions were followed; lower --unroll")
         self.context.check_clock()
-        return advance(self.context, address, state)
+        steps, addresses = advance(self.context, address, state)
+        steps[-1:] = [replace(each, onward=tuple(addresses or ())) for each in steps[-1:]]
+        return steps, addresses
 
 
 def _is_decided(step: TraceStep) -> bool:
@@ -238,7 +248,9 @@ def _block_traces(entry: _Version) -> dict[Label, BlockTrace]:
     pieces = [piece for version in versions for piece in _split(version)]
     labels = {None: END} | {piece: label for label, piece in enumerate(pieces)}
     return {
-        labels[x]: BlockTrace(x.state, x.steps, tuple(labels[each] for each in x.successors))
+        labels[x]: BlockTrace(
+            x.address, x.state, x.steps, tuple(labels[each] for each in x.successors)
+        )
         for x in pieces
     }
 
@@ -264,7 +276,7 @@ def _split(version: _Version) -> list[_Version]:
     version.steps = steps[:1]
     for before, step in pairwise(steps):
         if before.is_opaque or step.is_opaque or len(pieces[-1].steps) == _LONGEST_BLOCK:
-            pieces[-1].successors = [piece := _Version(step.cpu.state)]
+            pieces[-1].successors = [piece := _Version(step.address, step.cpu.state)]
             pieces.append(piece)
         pieces[-1].steps.append(step)
     pieces[-1].successors = successors

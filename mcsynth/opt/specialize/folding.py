@@ -66,6 +66,7 @@ class FoldingCpu(BlockCpu):
         self.passed: list[Term] = []  # the values in those, and at known addresses
         self._cells, self._is_calling = state.cells, False
         self._escapes = False  # it may hand out an address in a frame that is not private
+        self.rewrites: dict[Term, Term] = {}  # each fold that it has made, for a proof to check
         self._simple: dict[Term, Term] = {}
         for at, value in state.registers.items():
             self.written[at.whole] = insert(self.peek(at.whole), value, at.low)
@@ -92,9 +93,10 @@ class FoldingCpu(BlockCpu):
 
     def address(self, operand: Address) -> Term:
         """Return an address in normal form, however the operand divides it among its parts."""
-        addends, number = linear_form(self._simplified(super().address(operand)))
+        addends, number = linear_form(address := self._simplified(super().address(operand)))
         ordered = sorted(addends, key=lambda addend: addend.rank)
-        return sum((x * addends[x] for x in ordered), const(0, self.isa.word)) + number
+        total = sum((x * addends[x] for x in ordered), const(0, self.isa.word)) + number
+        return self._rewritten(address, total)
 
     def byte(self, cell: MemoryCell) -> Term | None:
         value = self.stored.get(cell) or self._cells.get(cell)
@@ -287,9 +289,15 @@ class FoldingCpu(BlockCpu):
     def _simplified(self, root: Term) -> Term:
         simple = self._simple
         for term in subterms([root], known=simple):
-            simple[term] = self._ordered(_folded(rebuild(term, [simple[x] for x in term.args])))
+            rebuilt = rebuild(term, [simple[x] for x in term.args])
+            simple[term] = self._ordered(self._rewritten(rebuilt, _folded(rebuilt)))
             simple.setdefault(simple[term], simple[term])
         return simple[root]
+
+    def _rewritten(self, old: Term, new: Term) -> Term:
+        if new is not old:
+            self.rewrites[old] = new
+        return new
 
     def _ordered(self, term: Term) -> Term:
         """Fold a comparison of addresses within one object. Other sums may wrap around."""

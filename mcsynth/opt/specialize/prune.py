@@ -4,43 +4,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from operator import or_
 
-from ...ir import END, Function, Label, dataflow
+from ...ir import END, Function, Label, dataflow, loop_heads
 from ...machine import Program
 from .influence import spin_waits
-from .residual import LiveState, Residual, residual_code
-from .stack import stack_distance
+from .residual import residual_code
+from .residual_graph import LiveState, Residual, ResidualBlock, ResidualGraph
 from .unfolding import BlockTrace, TraceStep, Unfolding
-
-
-@dataclass(frozen=True)
-class ResidualBlock:
-    """What is left of a block's body, and what is live `before` and `after` the block."""
-
-    kept: list[Residual]
-    before: LiveState
-    after: LiveState
-    decides: bool  # its branch is kept
-
-
-@dataclass(frozen=True)
-class ResidualGraph:
-    blocks: dict[Label, ResidualBlock]
-    deciding: set[Label]  # the blocks whose branch is kept
-    onward: dict[Label, Label]  # for each other block, the next one that has code
-    skips_stack_steps: bool  # blocks that only move the stack pointer do not count as having code
-
-    @property
-    def size(self) -> int:
-        """Count the instructions, without the jumps that decide nothing."""
-        return len(self.deciding) + sum(len(block.kept) for block in self.blocks.values())
-
-    @property
-    def kept(self) -> Iterable[Residual]:
-        return (each for block in self.blocks.values() for each in block.kept)
-
 
 Residualizer = Callable[[TraceStep, LiveState], Program]
 
@@ -54,10 +26,12 @@ def whole_instruction(step: TraceStep, live: LiveState) -> Program:
 def prune(graph: Unfolding, results: LiveState, residualize: Residualizer) -> ResidualGraph:
     """Find the code and the branches that the `results` need.
 
-    When specializing, every branch stays, so that the result ends only if the original does.
+    When specializing, every branch and loop stays, so the result ends only if the original does,
+    and all stores stay even if it never ends.
     """
-    traces, waits = graph.traces, spin_waits(graph)
-    deciding = {label for label, trace in traces.items() if trace.branch and graph.context.folds}
+    traces, waits, folds = graph.traces, spin_waits(graph), graph.context.folds
+    loops = loop_heads(graph.function.edges, [0]) if folds else set()
+    deciding = {label for label, trace in traces.items() if trace.branch and folds}
     skips_steps = residualize is residual_code and graph.knows_stack_pointer
     blocks: dict[Label, ResidualBlock] = {}
 
@@ -77,17 +51,15 @@ def prune(graph: Unfolding, results: LiveState, residualize: Residualizer) -> Re
 
     # Code that never returns still owes the unwinder the registers that a function restores.
     stopping = (label for label, x in traces.items() if x.steps and x.steps[-1].never_returns)
-    live = dict.fromkeys(traces, LiveState()) | dict.fromkeys([END, *stopping], results)
+    live = dict.fromkeys(traces, LiveState(memory=folds)) | dict.fromkeys([END, *stopping], results)
     while True:
         live = dataflow(graph.function.predecessors, live, transfer, or_)
-        busy = [
-            label
-            for label, block in blocks.items()
-            if any(not skips_steps or stack_distance(each) is None for each in block.kept)
-        ]
-        more, onward = _decisions(graph.function, busy, deciding)
+        found = ResidualGraph(graph, results, {at: blocks[at] for at in traces}, {}, skips_steps)
+        more, onward = _decisions(
+            graph.function, [*filter(found.has_code, traces), *loops], deciding
+        )
         if more == deciding:
-            return ResidualGraph({at: blocks[at] for at in traces}, deciding, onward, skips_steps)
+            return replace(found, onward=onward)
         deciding |= more
 
 

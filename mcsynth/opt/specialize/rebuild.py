@@ -1,4 +1,4 @@
-"""From an unfolded routine to code: each block is pruned, proved, searched anew, and laid out."""
+"""From an unfolded routine to code: pruned and proved, searched anew, laid out and validated."""
 
 from __future__ import annotations
 
@@ -6,126 +6,75 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...deadline import cut_off
-from ...errors import InputError
-from ...ir import END, Block, Function, Label, lay_out, reachable
-from ...machine import Control, Instruction, Program
-from ...proof import Proved
+from ...ir import Function
+from ...ir.layout import placed, without_empty_blocks
+from ...machine import Code, Program
+from ...proof import Proved, Refuted, Undecided
 from ...search import Settings
-from ...term import offset, symbol
 from ..windows import WindowOptimizer
 from .call_frames import Directives, call_frames
-from .code_model import named, through_table
-from .criterion import Criterion, changed_registers, sliced
-from .prune import ResidualBlock, ResidualGraph
+from .criterion import sliced
 from .regions import optimized
-from .residual import Residual
-from .simulation import simulates
-from .stack import stepping, with_fewer_stack_steps
-from .state import STACK, Unproved
+from .residual_function import ResidualFunction, ends_in_known_division
+from .residual_graph import Criterion
+from .simulation import prove_residual
+from .state import Unproved
 from .tidy import tidied
-from .unfolding import BlockTrace, Unfolding
+from .unfolding import Unfolding
 
 GRACE = 0.5  # seconds at the end of a context's clock that are for proofs alone
-_PROOF_WORK = 30.0  # nominal seconds, for one block
-_WINDOW = 24  # instructions
+_SHARE_OF_SEARCH = 0.75  # of the time that is left for it and for validating what it finds
+# Nominal seconds of search to turn one division by a constant into a multiplication, and all.
+_WORK_FOR_DIVISION, _WORK_FOR_DIVISIONS = 3.0, 12.0
 
 
 class RebuiltCode(NamedTuple):
+    """`code` is the `program` as it was validated. A function's final return is in neither."""
+
     program: Program
-    size: int  # in instructions, before the search
-    interrupted: bool
+    code: Code
     call_frames: Directives | None
+    size: int  # in instructions, before the search
+    interrupted: bool = False
 
 
 def rebuild(graph: Unfolding, criterion: Criterion, settings: Settings) -> RebuiltCode:
-    """The `settings` are for all blocks together. Raises `Unproved` if a proof is not found."""
-    context, traces = graph.context, graph.traces
+    """The `settings` are for all blocks together. Raises `Unproved` if a proof is not found.
+
+    If what the search finds is not validated in time, the code from before the search is given.
+    """
+    context = graph.context
     with cut_off(context.clock):
-        found = sliced(graph, criterion)
-        pruned = {at: tidied(context, traces[at], block) for at, block in found.blocks.items()}
-        used = reachable([0], lambda label: _successors(graph, found, label))
-        kept = {at: _with_skipped_steps(graph, found, at, pruned[at]) for at in used if at != END}
-        bodies = {label: tuple(map(_linkable, each)) for label, each in kept.items()}
-        for label, block in pruned.items():
-            _prove(graph, label, block)
+        found = tidied(graph, sliced(graph, criterion))
+        prove_residual(graph, found, criterion)
+        residual = ResidualFunction(graph, found, criterion)
+        result = _emitted(residual, residual.function)
     context.check_clock()  # which fails if that was cut off
-    windows = [
-        (label, slice(at, at + _WINDOW))
-        for label in kept
-        if not traces[label].is_opaque
-        for at in reversed(range(0, len(kept[label]), _WINDOW))
-    ]
-    untouched = {at: at.mask for at in set(criterion.restored) - changed_registers(found)}
-    timeout = settings.timeout and max(0, context.clock.seconds_left - GRACE)
-    optimizer = WindowOptimizer(replace(settings, timeout=timeout), len(windows))
-    for label, window in windows:
-        body = bodies[label]
-        better = optimized(optimizer, body[window], kept[label][window], untouched)
-        bodies[label] = body[: window.start] + better + body[window.stop :]
-    blocks = {
-        at: _block(traces[at], bodies[at], _successors(graph, found, at), graph) for at in kept
-    }
-    size = sum(len(kept[label]) + (label in found.deciding) for label in kept)
-    program = lay_out(Function(context.isa, blocks))
-    steps = {
-        id(bodies[at][0]): kept[at][0].step for at in kept if traces[at].is_opaque and kept[at]
-    }
-    calls = {at: steps[id(x)] for at, x in enumerate(program) if x.form.control is Control.CALL}
-    return RebuiltCode(program, size, optimizer.interrupted, call_frames(context, program, calls))
+    if not isinstance(result, RebuiltCode):
+        raise Unproved(f"the final code is not proved: {result.reason}")
+    untouched = {at: at.mask for at in set(criterion.restored) - found.changed_registers}
+    seconds = settings.timeout and max(0, context.clock.seconds_left - GRACE) * _SHARE_OF_SEARCH
+    optimizer = WindowOptimizer(replace(settings, timeout=seconds), len(residual.regions))
+    divisions = [at for at, kept in residual.regions.items() if ends_in_known_division(kept)]
+    extra = {at: min(_WORK_FOR_DIVISION, _WORK_FOR_DIVISIONS / len(divisions)) for at in divisions}
+    blocks = dict(residual.function.blocks)
+    for label, kept in residual.regions.items():
+        body = optimized(optimizer, blocks[label].body, kept, untouched, extra.get(label, 0))
+        blocks[label] = replace(blocks[label], body=body)
+    with cut_off(context.clock):
+        if blocks != residual.function.blocks:
+            better = _emitted(residual, replace(residual.function, blocks=blocks))
+            result = better if isinstance(better, RebuiltCode) else result
+    return result._replace(interrupted=optimizer.interrupted)
 
 
-def _successors(graph: Unfolding, found: ResidualGraph, label: Label) -> tuple[Label, ...]:
-    """Return what follows a block in the result."""
-    if label in found.deciding:
-        return graph.traces[label].successors
-    if label == END or any(
-        x.step.never_returns or x.step.is_tail for x in found.blocks[label].kept
-    ):
-        return ()
-    return (found.onward.get(label, label),)
-
-
-def _block(
-    trace: BlockTrace, body: Program, successors: tuple[Label, ...], graph: Unfolding
-) -> Block:
-    body = tuple(through_table(graph.context.routine.addresses, each) for each in body)
-    if trace.branch and len(successors) == 2:
-        return Block(body, successors, trace.branch.instruction)
-    return Block(body, successors)
-
-
-def _with_skipped_steps(
-    graph: Unfolding, found: ResidualGraph, label: Label, block: ResidualBlock
-) -> list[Residual]:
-    """Add the stack adjustment that the blocks which are skipped after this one would make."""
-    if not found.skips_stack_steps or label in found.deciding or label not in found.onward:
-        return block.kept
-    stack, trace = graph.context.isa.stack_pointer, graph.traces[label]
-    following = graph.traces.get(found.onward[label])
-    wanted = following.state.value(stack) if following else symbol(STACK, stack.width)
-    distance = offset(wanted or stack.initial, trace.final_state.value(stack) or stack.initial)
-    if not distance:
-        return block.kept
-    steps = stepping(trace.steps[-1] if trace.steps else next(graph.steps), block.after, distance)
-    return block.kept + steps if trace.is_opaque else with_fewer_stack_steps(block.kept + steps)
-
-
-def _prove(graph: Unfolding, label: Label, block: ResidualBlock) -> None:
-    """An opaque instruction needs no proof: if it is kept, it gets the same inputs."""
-    context, trace = graph.context, graph.traces[label]
-    if trace.is_opaque:
-        return
-    verdict = simulates(graph, trace, block, context.clock.share(_PROOF_WORK))
-    context.check_clock()
-    if not isinstance(verdict, Proved):
-        place = context.routine.place(trace.steps[0].address) if trace.steps else "the entry"
-        raise Unproved(f"the block at {place} is not proved: {verdict.reason}")
-
-
-def _linkable(kept: Residual) -> Instruction:
-    routine, branching = kept.effects.context.routine, kept.effects.isa.branching
-    try:
-        written = named(routine.addresses, kept.instruction)
-    except InputError as error:
-        raise routine.refusal(kept.step.address, error.cause) from None
-    return replace(written, form=branching.always) if branching and kept.step.is_tail else written
+def _emitted(residual: ResidualFunction, function: Function) -> RebuiltCode | Refuted | Undecided:
+    """Lay a function out and encode it, and validate those bytes against the residual code."""
+    program, starts = placed(residual.linked(function))
+    code = function.isa.codec.encode(program)
+    blocks = without_empty_blocks(function).blocks
+    cuts = {label: starts[label] for label, block in blocks.items() if block.instructions}
+    if not isinstance(verdict := residual.validate(code, cuts), Proved):
+        return verdict
+    calls = {starts[label]: step for label, step in residual.calls.items() if not step.is_tail}
+    return RebuiltCode(program, code, call_frames(residual.context, program, calls), residual.size)

@@ -12,14 +12,18 @@ from ...spec.region import Region
 from ..windows import WindowOptimizer
 from .code_model import fits_code_model
 from .folding import FoldingCpu
-from .residual import Residual
+from .residual_graph import Residual
 from .routine import cell_at
 
 _PROOF_WORK = 1.0  # nominal seconds
 
 
 def optimized(
-    optimizer: WindowOptimizer, body: Program, kept: Sequence[Residual], untouched: Live
+    optimizer: WindowOptimizer,
+    body: Program,
+    kept: Sequence[Residual],
+    untouched: Live,
+    extra_work: float,
 ) -> Program:
     """Return cheaper code for `body`, which is the `kept` code with names for its addresses.
 
@@ -37,7 +41,7 @@ def optimized(
     dead = tuple(dict.fromkeys((each.address, each.size) for each, dead in accesses if dead))
     live = {**after.bits, **untouched}
     region = Region(context.isa, body, live, dead_bytes=dead, has_red_zone=False)
-    found = optimizer.optimize(region)
+    found = optimizer.optimize(region, extra_work)
     if not all(fits_code_model(context.routine.addresses, x) for x in set(found) - set(body)):
         return body
     if found == body or not any(each.effects.shared for each in kept):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 from ...machine import (
     Address,
@@ -16,68 +15,14 @@ from ...machine import (
 )
 from ...machine.dataflow import dataflow
 from ...machine.idioms import move, with_operands
-from ...machine.liveness import live_before
 from ...machine.operands import is_encodable
 from ...term import Term, const, extract, insert, offset
 from .code_model import fits_code_model
 from .folding import FoldingCpu, whole_and_parts
-from .routine import MemoryCell, cell_at, is_linked
+from .residual_graph import LiveState
+from .routine import cell_at, is_linked
 from .state import STACK
 from .unfolding import TraceStep
-
-
-@dataclass(frozen=True)
-class LiveState:
-    """What later code reads: bits of registers, bytes of a private frame, or any other memory."""
-
-    bits: Mapping[Location, int] = field(default_factory=dict)
-    frame: frozenset[MemoryCell] = frozenset()
-    memory: bool = False
-
-    def __or__(self, other: LiveState) -> LiveState:
-        bits = {at: self.bits.get(at, 0) | mask for at, mask in other.bits.items() if mask}
-        frame = other.frame if self.frame <= other.frame else self.frame | other.frame
-        return LiveState({**self.bits, **bits}, frame, self.memory or other.memory)
-
-    def before(self, instruction: Instruction, cpu: FoldingCpu) -> LiveState:
-        """Return what is live before an instruction. `cpu` has run just that instruction."""
-        frame, read = self.frame, set(filter(cpu.context.is_private, cpu.cells_read))
-        if not (read <= frame and frame.isdisjoint(cpu.stored.keys() - read)):
-            frame = frame.difference(cpu.stored).union(read)
-        stack = cpu.isa.stack_pointer  # it guards the frame from signal handlers
-        bits = {**live_before(cpu.isa, instruction, self._past_call(cpu)), stack: stack.mask}
-        for at in cpu.arguments:
-            bits[at.whole] = bits.get(at.whole, 0) | at.mask
-        return LiveState(bits, frame, self.memory or cpu.reads_outside)
-
-    def _past_call(self, cpu: FoldingCpu) -> Mapping[Location, int]:
-        """Return the live bits that an opaque step leaves alone, which its meaning may not show."""
-        if not cpu.is_opaque:
-            return self.bits
-        return {at: mask for at, mask in self.bits.items() if at not in cpu.assigned}
-
-    def registers_of(self, cpu: FoldingCpu) -> list[Location]:
-        """Return the live ones among the registers and flags that an instruction sets."""
-        return [at for at in cpu.assigned if self.bits.get(at)]
-
-    def needs_accesses(self, cpu: FoldingCpu) -> bool:
-        """Whether an instruction's accesses must stay. Only a slice drops a shared load."""
-        if cpu.is_pinned or (cpu.context.folds and cpu.shared):
-            return True
-        return (self.memory and cpu.writes_outside) or not self.frame.isdisjoint(cpu.stored)
-
-
-class Residual(NamedTuple):
-    """An instruction of the result, and where it comes from."""
-
-    step: TraceStep
-    instruction: Instruction
-    after: LiveState
-    effects: FoldingCpu
-
-    @classmethod
-    def of(cls, step: TraceStep, instruction: Instruction, after: LiveState) -> Residual:
-        return cls(step, instruction, after, step.effects(instruction))
 
 
 def residual_code(step: TraceStep, after: LiveState) -> Program:
@@ -91,7 +36,31 @@ def residual_code(step: TraceStep, after: LiveState) -> Program:
             (_with_known_address(step),) if step.is_opaque else _residual_code(step, live, stores)
         )
         step.residuals[key] = found
-    return step.residuals[key]
+    code = step.residuals[key]
+    return (
+        next(_with_known_divisor(step, after), code)
+        if step.cpu.context.folds and step.divides
+        else code
+    )
+
+
+def _with_known_divisor(step: TraceStep, after: LiveState) -> Iterator[Program]:
+    """Yield a division right after a move of its known divisor, so that the search sees that.
+
+    A division takes no immediate, and its divisor is often set far away, outside its loop.
+    """
+    isa, divisor = step.cpu.isa, step.instruction.operands[-1]
+    before = FoldingCpu(step.cpu.context, step.cpu.state)
+    if not (value := before[divisor]).is_const:
+        return
+    inputs = dataflow(isa, step.instruction).inputs
+    free = (x for x in isa.convention().clobbered if x in isa.registers and x.initial not in inputs)
+    for whole in [divisor.whole] if isinstance(divisor, Location) else free:
+        holder = next((at for at in whole_and_parts(isa, whole) if at.width == value.width), None)
+        if holder and whole not in step.cpu.assigned and (setting := move(isa, holder, value)):
+            live = after.bits.get(whole, 0)
+            if not live or _agree(before, step.effects(setting), whole, live):
+                yield from ((setting, x) for x in with_operands(isa, step.instruction, (holder,)))
 
 
 def _with_known_address(step: TraceStep) -> Instruction:

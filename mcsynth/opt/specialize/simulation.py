@@ -1,8 +1,9 @@
-"""The proof that a pruned block does what the original's steps do.
+"""The proof that residual code does what the original does, by induction over the unfolding.
 
-Both start from the block's abstract state, and the pruned one with garbage in all that is not live.
-It must end with all that is live after it, take the same branch, and meet the checker's
-obligations on faults, accesses and the stack. By induction the whole result is then right.
+For each block, the original's instructions and the residual ones start in its abstract state, the
+latter with garbage in all that is not live. They must agree on all that is live after it and on the
+branch, and establish the states of its successors. Each constant fold on the way is proved too, so
+the states, liveness and pruning are only hints. The model of memory in `FoldingCpu` is trusted.
 """
 
 from __future__ import annotations
@@ -10,52 +11,123 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...budget import Budget
-from ...ir import END
-from ...machine import Access, Location
-from ...proof import Verdict
+from ...ir import END, Label
+from ...machine import Access, Control, Location
+from ...proof import Proved
 from ...proof.obligations import obligations
 from ...proof.prover import prove
 from ...spec import Goal, Spec
 from ...term import Term, all_of, const, eq, extract, insert, memory, symbol, var
 from .folding import FoldingCpu
-from .prune import ResidualBlock
-from .residual import LiveState
+from .residual_graph import Criterion, LiveState, ResidualBlock, ResidualGraph
 from .routine import MemoryCell, cell_at
-from .state import STACK, FoldingContext, unknown
+from .state import STACK, FoldingContext, Unproved, unknown
 from .unfolding import BlockTrace, Unfolding
 
+_PROOF_WORK = 30.0  # nominal seconds, for one block
 
-def simulates(graph: Unfolding, trace: BlockTrace, block: ResidualBlock, budget: Budget) -> Verdict:
-    context, isa, live = graph.context, graph.context.isa, block.after
-    old = FoldingCpu(context, trace.state)
-    old.run(step.instruction for step in trace.steps)
-    code = isa.codec.encode(tuple(each.instruction for each in block.kept))
-    new = HavocCpu(context, trace, block.before)
-    new.run(isa.codec.decode(code).program)
+
+def prove_residual(graph: Unfolding, found: ResidualGraph, criterion: Criterion) -> None:
+    """Raise `Unproved` unless the residual code is right."""
+    context = graph.context
+    owed = {at: at.mask for at in found.changed_registers.intersection(criterion.restored)}
+    if (
+        found.results | LiveState({**criterion.bits, **owed}, memory=criterion.memory)
+        != found.results
+    ):
+        raise Unproved("the code does not keep all of its results")
+    for label, trace in graph.traces.items():
+        failure = "it is not joined to the blocks that follow it"
+        if _follows_original(graph, trace) and _is_linked(graph, found, label):
+            old = FoldingCpu(context, trace.state)
+            old.run(step.instruction for step in trace.steps)
+            claims = [*_establishes(graph, trace, old), *_simulates(found, label, trace, old)]
+            budget = context.clock.share(_PROOF_WORK)
+            verdict = prove(all_of(claims), budget, ~old.faults, word=context.isa.word)
+            context.check_clock()
+            if isinstance(verdict, Proved):
+                continue
+            failure = verdict.reason
+        raise Unproved(
+            f"the block at {context.routine.place(trace.address)} is not proved: {failure}"
+        )
+
+
+def _follows_original(graph: Unfolding, trace: BlockTrace) -> bool:
+    """Whether each step is where the one before leads, and so are the block's successors."""
+    routine = graph.context.routine
+    *wanted, last = [(trace.address,), *(step.onward for step in trace.steps)]
+    if wanted != [(step.address,) for step in trace.steps]:
+        return False
+    if trace.successors == (END,) and last and last != (routine.end,):
+        return routine.fetch(last[0])[1].form.control is Control.RETURN
+    following = tuple(graph.traces[each].address for each in trace.successors if each != END)
+    return not following or following == last
+
+
+def _is_linked(graph: Unfolding, found: ResidualGraph, label: Label) -> bool:
+    """Whether a block leaves all that its successors need, and skips only blocks with no code."""
+    block, onward = found.blocks[label], found.onward.get(label)
+    for each in graph.traces[label].successors:
+        needed = found.results if each == END else found.blocks[each].before
+        is_skipped = each != END and not found.has_code(each) and not found.blocks[each].decides
+        leads_on = each == onward or (is_skipped and found.onward.get(each, onward) == onward)
+        if block.after | needed != block.after or not (block.decides or leads_on):
+            return False
+    return True
+
+
+def _establishes(graph: Unfolding, trace: BlockTrace, old: FoldingCpu) -> Iterator[Term]:
+    """Yield the claims that the original goes as the steps say, into its successors' states."""
+    yield from map(eq, old.rewrites, old.rewrites.values())
+    jumps = (step for step in trace.steps if step.cpu.exits)
+    for step, (when, target) in zip(jumps, old.exits, strict=True):
+        yield from () if step.taken is None else (eq(when, int(step.taken)),)
+        yield eq(target, step.cpu.exits[0][1])
+    for state in (graph.traces[each].state for each in trace.successors if each != END):
+        yield from (eq(old.peek(at), value) for at, value in state.registers.items())
+        yield from (eq(y, x) for at, x in state.cells.items() if (y := _byte(old, at)) is not x)
+
+
+def _simulates(
+    found: ResidualGraph, label: Label, trace: BlockTrace, old: FoldingCpu
+) -> Iterator[Term]:
+    """Yield the claims that the residual code agrees with the original, which has run on `old`."""
+    context, isa, block = old.context, old.isa, found.blocks[label]
+    live, stack, new = block.after, isa.stack_pointer, HavocCpu(context, trace, block.before)
+    if trace.is_opaque:
+        yield from _gets_same_inputs(trace, block, old)
+    new.run(each.instruction for each in block.kept)
     if trace.branch and block.decides:
         new.run([trace.branch.instruction])
-
+        yield eq(old.exits[-1][0], new.exits[-1][0])
     goals = {at: Goal(old.peek(at), _care(old, at, live)) for at in isa.locations}
-    spec = Spec(
-        isa,
-        goals,
+    if top := found.final_stack_pointer(label):
+        goals[stack] = Goal(top, const(-(label in found.successors), stack.width))
+    allowed = (*old.accesses, *_at_any_depth(context, old.accesses))
+    final, levels = (
         old.memory if live.memory else new.memory,
-        allowed=(*old.accesses, *_at_any_depth(context, old.accesses)),
-        stack_values=tuple(old.stack_values),
+        (*old.stack_values, goals[stack].value),
     )
-    claims = [each.claim for each in obligations(spec, new)]
+    yield from (
+        x.claim
+        for x in obligations(Spec(isa, goals, final, allowed=allowed, stack_values=levels), new)
+    )
     untouched = block.before.frame.difference(old.stored, new.stored)  # both hold what they held
-    claims += [eq(_byte(old, cell), _byte(new, cell)) for cell in sorted(live.frame - untouched)]
-    if block.decides:
-        claims.append(eq(old.exits[-1][0], new.exits[-1][0]))
-    decided = (step for step in trace.steps if step.instruction.form.transfers)
-    for step, (when, _) in zip(decided, old.exits, strict=True):
-        claims += [] if step.taken is None else [eq(when, int(step.taken))]
-    for state in (graph.traces[each].state for each in trace.successors if each != END):
-        claims += [eq(old.peek(at), value) for at, value in state.registers.items()]
-        claims += [eq(y, x) for at, x in state.cells.items() if (y := _byte(old, at)) is not x]
-    return prove(all_of(claims), budget, ~old.faults, word=isa.word)
+    yield from (eq(_byte(old, cell), _byte(new, cell)) for cell in sorted(live.frame - untouched))
+    yield from map(eq, new.rewrites, new.rewrites.values())
+
+
+def _gets_same_inputs(trace: BlockTrace, block: ResidualBlock, old: FoldingCpu) -> Iterator[Term]:
+    """Yield the claims that an opaque instruction reads what it did, or has no live effect."""
+    context, [step] = old.context, trace.steps
+    if not block.kept or block.kept[0].instruction.form is not step.instruction.form:
+        yield const(not (old.writes_outside and block.after.memory) and not step.never_returns, 1)
+        return
+    wanted, got = FoldingCpu(context, trace.state), HavocCpu(context, trace, block.before)
+    yield const(block.before.memory or not old.reads_outside, 1)
+    yield from (eq(wanted.peek(at), got.peek(at)) for at in old.arguments)
+    yield from (eq(_byte(wanted, at), _byte(got, at)) for at in old.cells_read)
 
 
 def _at_any_depth(context: FoldingContext, accesses: list[Access]) -> Iterator[Access]:

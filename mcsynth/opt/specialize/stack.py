@@ -8,23 +8,10 @@ from dataclasses import replace
 from ...machine import Address
 from ...machine.dataflow import dataflow
 from ...machine.idioms import stack_step
-from ...term import offset
-from .residual import LiveState, Residual
+from .residual_graph import LiveState, Residual, stack_distance
 from .routine import cell_at
 from .state import STACK
 from .unfolding import TraceStep
-
-
-def stack_distance(kept: Residual) -> int | None:
-    """Return how far an instruction moves the stack pointer, if that is all that it is for."""
-    cpu, stack = kept.effects, kept.effects.isa.stack_pointer
-    if cpu.accesses or cpu.is_opaque or kept.after.registers_of(cpu) != [stack]:
-        return None
-    if cpu.context.callee_may_pop and dataflow(cpu.isa, kept.instruction).inputs != (
-        stack.initial,
-    ):
-        return None
-    return offset(cpu.stack_values[-1], cpu.stack_values[0])
 
 
 def with_fewer_stack_steps(kept: list[Residual]) -> list[Residual]:

@@ -121,4 +121,4 @@ def _tail_call(
         context.routine.destination(state.returns[-1][1], 0),
     )
     steps, onward = _call(context, address, cpu.final_state(), callee, back)
-    return [TraceStep(address, release, cpu), *steps], onward
+    return [TraceStep(address, release, cpu, onward=(address,)), *steps], onward

@@ -5,22 +5,39 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...ir import Label
 from ...machine import Address
 from ...machine.idioms import with_operands
-from .prune import ResidualBlock
-from .residual import LiveState, Residual
+from ...term import offset
+from .residual_graph import LiveState, Residual, ResidualBlock, ResidualGraph
 from .simulation import HavocCpu
-from .stack import with_fewer_stack_steps
+from .stack import stepping, with_fewer_stack_steps
 from .state import FoldingContext
-from .unfolding import BlockTrace
+from .unfolding import BlockTrace, Unfolding
 
 
-def tidied(context: FoldingContext, trace: BlockTrace, block: ResidualBlock) -> ResidualBlock:
+def tidied(graph: Unfolding, found: ResidualGraph) -> ResidualGraph:
+    """Return the residual code as the search gets it. Skipped blocks are left empty."""
+    blocks = {
+        label: replace(
+            block, kept=_tidied(graph, found, label) if label in found.successors else []
+        )
+        for label, block in found.blocks.items()
+    }
+    return replace(found, blocks=blocks)
+
+
+def _tidied(graph: Unfolding, found: ResidualGraph, label: Label) -> list[Residual]:
+    context, trace, block = graph.context, graph.traces[label], found.blocks[label]
     context.check_clock()
-    if not block.kept or trace.is_opaque:
-        return block
-    kept = _without_dead(list(_without_reloads(context, trace, block)), block.kept[-1].after)
-    return replace(block, kept=with_fewer_stack_steps(kept))
+    kept, stack = block.kept, context.isa.stack_pointer
+    if kept and not trace.is_opaque:
+        kept = _without_dead(list(_without_reloads(context, trace, block)), kept[-1].after)
+    wanted = found.final_stack_pointer(label)
+    if distance := wanted and offset(wanted, trace.final_state.value(stack) or stack.initial):
+        step = trace.steps[-1] if trace.steps else next(graph.steps)
+        kept = kept + stepping(step, block.after, distance)
+    return kept if trace.is_opaque else with_fewer_stack_steps(kept)
 
 
 def _without_reloads(

@@ -8,6 +8,8 @@ from functools import cached_property
 
 from ...ir import END, Block, Function, Label
 from ...machine import Instruction, Program
+from ...machine.effects import effects
+from ...term import FALSE
 from .folding import FoldingCpu
 from .routine import cell_at
 from .state import STACK, AbstractState, FoldingContext
@@ -24,6 +26,7 @@ class TraceStep:
     never_returns: bool = False  # a trap, or a call that does not return
     is_tail: bool = False  # a call that is made by a jump, and returns to the routine's caller
     unwinds: bool = False  # a call from which an exception goes on to the routine's caller
+    onward: tuple[int, ...] = ()  # the addresses that may come next
     residuals: dict[Hashable, Program] = field(default_factory=dict)  # a cache, by what is live
     _effects: dict[Instruction, FoldingCpu] = field(default_factory=dict)
 
@@ -31,6 +34,13 @@ class TraceStep:
     def is_opaque(self) -> bool:
         """Whether the instruction is a call or is not modelled, so it is kept whole or dropped."""
         return self.cpu.is_opaque or self.instruction.form.opaque
+
+    @property
+    def divides(self) -> bool:
+        """Whether the instruction is a division, the only modelled one that may fault."""
+        form = self.instruction.form
+        is_plain = not (self.is_opaque or form.transfers)
+        return is_plain and effects(self.cpu.isa, form).faults is not FALSE
 
     def effects(self, instruction: Instruction) -> FoldingCpu:
         """Return the machine after an instruction that stands for this step, or a part of it."""
@@ -46,6 +56,7 @@ class TraceStep:
 class BlockTrace:
     """The steps of one block, from the state at its start. An opaque step is a block by itself."""
 
+    address: int
     state: AbstractState
     steps: list[TraceStep]
     successors: tuple[Label, ...]

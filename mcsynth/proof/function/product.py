@@ -238,18 +238,18 @@ class Product:
         elif old.reason is Reason.CALL:
             yield from self._call(old, new, cpus)
         elif old.reason in (Reason.RETURN, Reason.EXIT):
-            self._require([*self._results(old, new), *claims], "")
+            self._require([*self._results(old, new, cpus), *claims], "")
         else:
             self._require(claims, "")
             if old.reason is Reason.CUT:
                 yield _Node(_Kind.CUT, labels), old.state, new.state
 
-    def _results(self, old: Stop, new: Stop) -> Iterator[Obligation]:
+    def _results(self, old: Stop, new: Stop, cpus: Sequence[RegionCpu]) -> Iterator[Obligation]:
         isa, link = self._isa, self._convention.link_register
         if self._private and not old.target:
-            raise Escapes  # the frame is dead only at a return
+            yield from self._frame_results(old, new, cpus)
         caller = link.initial if link else stack_word(0, isa.word // 8)
-        if self._private and old.target is not caller:
+        if self._private and old.target and old.target is not caller:
             raise Undecidable("the old code returns, but not to its caller")
         whole = {at: at.mask for at in (isa.stack_pointer, *self._pair.modes)}
         for at, mask in {**self._contract.live_out, **whole}.items():
@@ -257,6 +257,16 @@ class Product:
                 yield same_bits(at.name, old.state(at), new.state(at), const(mask, at.width))
         if old.target and new.target:
             yield same_bits("the return address", old.target, new.target)
+
+    def _frame_results(
+        self, old: Stop, new: Stop, cpus: Sequence[RegionCpu]
+    ) -> Iterator[Obligation]:
+        """A snippet's frame is not dead at its end, and what lies above it is not private."""
+        if self._contract.live_frame is None or max(self._tops[1], *(x.top for x in cpus)) > 0:
+            raise Escapes
+        for at in sorted(self._contract.live_frame):
+            pair = cpus[0].held(old.state.frame, at, 1), cpus[1].held(new.state.frame, at, 1)
+            yield same_bits(f"the stack at {at:+}", *pair)
 
     def _call(
         self, old: Stop, new: Stop, cpus: Sequence[RegionCpu]

@@ -20,6 +20,7 @@ from ...term.operators import SYMBOL
 from ..verdict import Proved, Refuted, Undecided, Verdict
 from .execution import ARBITRARY, Undecidable, stack_word
 from .frame import Escapes
+from .lockstep import runs_in_lockstep
 from .product import FunctionPair, Mismatch, Plan, Product
 
 Cuts = tuple[Collection[Label], Collection[Label]]
@@ -44,6 +45,8 @@ def validate(
 
     `cuts` is a hint: blocks of the two functions that runs pass through in step.
     """
+    if runs_in_lockstep(old, new):
+        return Proved()
     pair, searches, reasons = FunctionPair(old, new, contract, pre), list(_SEARCHES), []
     for plan in _plans(old, new, cuts):
         try:
