@@ -129,7 +129,7 @@ def endless_step():
 def test_no_step_of_a_command_outlasts_the_time_out(monkeypatch, step, run, status):
     if status != "ok":
         monkeypatch.setattr("mcsynth.api.options._LEAST_CPU_SECONDS", 0)
-    monkeypatch.setattr("mcsynth.api.synthesis._SECONDS_TO_FINISH", 0)
+    monkeypatch.setattr("mcsynth.api.searching.SECONDS_TO_FINISH", 0)
     monkeypatch.setattr(f"mcsynth.{step}", endless_step())
     result = run(timeout=0.01)
     [record] = result.records()

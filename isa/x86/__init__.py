@@ -24,6 +24,7 @@ from .table import build_forms
 if TYPE_CHECKING:
     from mcsynth.machine.core import Core
     from mcsynth.machine.flow import Flow
+    from mcsynth.machine.linkage import Linkage
     from mcsynth.machine.patching import Patching
     from mcsynth.machine.trial import Trial
 
@@ -91,6 +92,7 @@ def _target(name: str, word: int) -> Isa:
             jumps.step_into,
         ),
         patching=cache(partial(_patching, codec)),
+        linkage=cache(partial(_linkage, codec)),
         assemblers=(
             ("as", f"--{word}", "-L"),
             ("clang", f"-m{word}", "-c", "-x", "assembler", "-Wa,-L"),
@@ -99,6 +101,7 @@ def _target(name: str, word: int) -> Isa:
         frees_released_stack=word == 32,
         conventions=conventions(registers),
         opaque_locations=registers.opaque,
+        opaque_parts=registers.vector_parts,
     )
 
 
@@ -122,6 +125,12 @@ def _flow(codec: X86Codec) -> "Flow":
     from .flow import flow
 
     return flow(codec)
+
+
+def _linkage(codec: X86Codec) -> "Linkage":
+    from .linkage import X86Linkage
+
+    return X86Linkage(codec)
 
 
 def _patching(codec: X86Codec) -> "Patching":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mcsynth.formats import disassembly
 from mcsynth.machine import Code, Control, Form, Instruction, Program, Relocation, Snippet, Syntax
+from mcsynth.machine.linkage import PseudoForm
 
 from . import att, intel, jumps
 from .matcher import Matcher, statement_of
@@ -74,6 +75,8 @@ class X86Codec:
         return word_size_shown(text) == self.matcher.registers.word
 
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
+        if isinstance(instruction.form, PseudoForm):
+            return " ".join([instruction.form.mnemonic, *map(str, instruction.operands)])
         if instruction.form.jumps:
             return jumps.write(instruction)
         if instruction.form.control is Control.RETURN:

@@ -14,6 +14,7 @@ from mcsynth.formats.assembler import assemble
 from mcsynth.formats.disassembly import decode
 from mcsynth.machine import ORIGIN, Code, Control, Instruction, Program, Relocation
 from mcsynth.machine.jumps import destination, has_jumps
+from mcsynth.machine.linkage import PseudoForm
 from mcsynth.term import Term, symbol, to_signed
 
 from . import intel
@@ -79,6 +80,8 @@ class Encoder:
         return to_signed(value.number - starts[index] & target.ones, target.width)
 
     def _checked_encoding(self, instruction: Instruction) -> Code:
+        if isinstance(instruction.form, PseudoForm):  # only its size is known
+            return Code(bytes(instruction.form.size))
         if instruction.form.control is Control.RETURN:
             return encode_return(instruction)
         if instruction.form.opaque or instruction.form.transfers:

@@ -71,6 +71,7 @@ class Registers:
         self.segments = tuple(
             Location(name, word, register_class=RegisterClass.HIDDEN) for name in ("FS", "GS")
         )
+        self.vector_parts = tuple(halves)
         self.opaque = (*self.vectors, *self.masks, *self.segments, X87, STATE)
         self.every = self.by_name | {at.name: at for at in (*self.opaque, *halves)}
 

@@ -64,7 +64,7 @@ def read_code(
     `fits` raises for a target that the other options rule out. Only a caller that `keeps_frame`
     is given code with a landing mark, or with a return that pops arguments.
     """
-    contents = [_content(source) for source in sources]
+    contents = [content_of(source) for source in sources]
     shown = {each.isa for each in contents if each.isa} | ({find_isa(isa).name} if isa else set())
     if len(shown) > 1:
         cause = f"the input and the options name different targets: {' and '.join(sorted(shown))}"
@@ -91,19 +91,19 @@ def require_same_frame(original: GivenCode, candidate: GivenCode) -> None:
         cause = f"it must start with {marks.landing_text}, as the first input does"
     elif first.pops != second.pops and second.returns:
         cause = f"its return pops {second.pops} bytes, and the first input's pops {first.pops}"
-    elif second.lands and not first.lands and _depends_on_place(candidate):
+    elif second.lands and not first.lands and depends_on_place(candidate):
         cause = f"{marks.landing_text} shifts its distances from the program counter; leave it out"
     else:
         return
     raise InputError(cause, candidate.name)
 
 
-def _depends_on_place(given: GivenCode) -> bool:
+def depends_on_place(given: GivenCode) -> bool:
     codec, program = given.isa.codec, given.snippet.program
     return codec.encode(program) != codec.encode(program, 1)
 
 
-def _content(source: Source) -> _Content:
+def content_of(source: Source) -> _Content:
     source = source.loaded()
     if is_binary(source.read()):
         if not source.function:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import TypedDict
 
 from ..errors import InputError
-from ..machine import Isa, Location
+from ..machine import Isa, Location, split_names
 from ..spec import Spec, SpecFile, lift, parse_term, read_spec
 from ..spec.names import one_slip_from
 from ..term import Term, all_of, linear_form
@@ -23,6 +23,7 @@ from .convention import (
 from .sources import Source, Z3Expression, z3_text
 
 Names = str | Sequence[str]  # "eax, flags" or ["eax", "flags"]
+Callees = Names | Mapping[str, int | str | Sequence[int | str]]  # ["note=rdi"] or {"memcpy": 12}
 Condition = str | Z3Expression
 
 
@@ -31,6 +32,8 @@ class ContextOptions(TypedDict, total=False):
     scratch: Names | None
     live_out: Names | None
     abi: str | None
+    returns: Names | None
+    callee: Callees | None
     pre: Condition | Sequence[Condition] | None
     stack_scratch: int
 
@@ -47,7 +50,7 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
 
     file = read(options.get("isa"), scratch, live_out)
     free, live = clobbering(file.spec.isa, options)  # names are known only now that the target is
-    if abi := options.get("abi"):
+    if (abi := options.get("abi")) or options.get("returns") is not None:
         file = read(file.spec.isa.name, _names(free), None if live is None else _names(live))
     spec = replace(file.spec, has_red_zone=False) if _is_windows(abi) else file.spec
     return SpecFile(spec.with_stack_scratch(options.get("stack_scratch") or 0), file.info)
@@ -71,7 +74,7 @@ def spec_of_code(code: GivenCode, options: ContextOptions) -> tuple[Spec, str]:
     if live is not None:
         spec = spec.with_live_out(live)
     spec = replace(spec, has_red_zone=_has_red_zone(code, spec, options.get("abi")))
-    assumption = "; ".join(filter(None, [assumption, *_doubts(code)]))
+    assumption = "; ".join(filter(None, [assumption, *doubts(code)]))
     return spec.with_scratch(free).with_stack_scratch(options.get("stack_scratch") or 0), assumption
 
 
@@ -86,7 +89,7 @@ def _is_windows(abi: str | None) -> bool:
     return (abi or "").lower() == WINDOWS_ABI
 
 
-def _doubts(code: GivenCode) -> Iterator[str]:
+def doubts(code: GivenCode) -> Iterator[str]:
     """Yield a remark on each thing that an assembler accepts, but is likely an accident."""
     yield code.doubt
     if not (code.snippet.program or code.snippet.returns):
@@ -147,16 +150,36 @@ def clobbering(
     """
     free, named = isa.named(options.get("scratch") or ()), options.get("live_out")
     live = None if named is None else isa.named(named)
-    for wanted, spare in product(live or (), free):
-        if wanted.whole is spare.whole and wanted.mask & spare.mask:
-            cause = f"--live-out {wanted.name.lower()} and --scratch {spare.name.lower()} overlap"
-            raise InputError(f"{cause}; a value cannot be both a result and free to clobber")
+    results = named_results(isa, options)
+    for option, wanted in ("--live-out", live), ("--returns", results):
+        for at, spare in product(wanted or (), free):
+            if at.whole is spare.whole and at.mask & spare.mask:
+                cause = f"{option} {at.name.lower()} and --scratch {spare.name.lower()} overlap"
+                raise InputError(f"{cause}; a value cannot be both a result and free to clobber")
+    if results is not None:
+        volatile = isa.convention(options.get("abi")).clobbered
+        kept = [at for at in isa.locations if at not in volatile]
+        return free, [
+            *(live or ()),
+            *(at for at in results if at.register_class.is_in_specs),
+            *kept,
+        ]
     if not options.get("abi") and not (returns and isa.conventions):
         return free, live
     clobbered = isa.convention(options.get("abi")).scratch
     if live is None:
         return [*free, *clobbered], None
     return free, live + [location for location in isa.locations if location not in clobbered]
+
+
+def named_results(isa: Isa, options: ContextOptions) -> list[Location] | None:
+    """Return the locations of `--returns`, or None if it is not given."""
+    if (given := options.get("returns")) is None:
+        return None
+    names = split_names(given)
+    if isinstance(given, str) and not names:
+        raise InputError("--returns needs registers, or none")
+    return [] if [name.lower() for name in names] == ["none"] else isa.named(names, opaque=True)
 
 
 def assumed(options: ContextOptions) -> list[str]:

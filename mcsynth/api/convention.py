@@ -85,9 +85,12 @@ def _is_used_freely(isa: Isa, program: Program, register: Location) -> bool:
     if not uses:
         return False
     first, *later = (BlockCpu(isa).run([each]) for each in uses)
-    is_saved = register.initial in (*first.stored_values, *first.written.values())
-    values = (cpu.written[register] for cpu in later if register in cpu.written)
-    return not (is_saved and any(value.op is LOAD or value.name for value in values))
+    values = [cpu.written[register] for cpu in later if register in cpu.written]
+    if register.initial in first.stored_values:
+        return not any(value.op is LOAD for value in values)
+    return not any(
+        x is register.initial and at.initial in values for at, x in first.written.items()
+    )
 
 
 def relied_on_by_callers(isa: Isa, program: Program) -> Iterator[Location]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Address, Instruction, Isa, Program
+from ..machine import Address, Program
+from ..machine.fallbacks import doubtful_features, on_older_processor
 from ..proof import Proved, check
 from .code import GivenCode
 from .context import ContextOptions, spec_of_code
@@ -31,26 +32,12 @@ def needed_feature(
     meaning will do. The answer must then be proved under the older meaning too.
     """
     isa, program = given.isa, given.snippet.program
-    shown = {each.form.feature for each in program if each.form.mnemonic not in isa.fallbacks}
-    doubtful = {each.form.feature for each in answer if each.form.mnemonic in isa.fallbacks}
-    if not (missing := doubtful - shown - set(features)):
+    if not (missing := doubtful_features(isa, program, answer, features)):
         return None
-    older = replace(given.snippet, program=_on_older_processor(isa, program))
+    older = replace(given.snippet, program=on_older_processor(isa, program))
     try:
         spec, _ = spec_of_code(replace(given, snippet=older), options)
     except InputError:
         return missing.pop()
-    verdict = check(spec, isa.codec.encode(_on_older_processor(isa, answer)), Budget(_PROOF_WORK))
+    verdict = check(spec, isa.codec.encode(on_older_processor(isa, answer)), Budget(_PROOF_WORK))
     return None if isinstance(verdict, Proved) else missing.pop()
-
-
-def _on_older_processor(isa: Isa, program: Program) -> Program:
-    forms = {repr(form): form for form in isa.forms}  # by mnemonic and kinds of operands
-
-    def older(each: Instruction) -> Instruction:
-        new = each.form.mnemonic
-        if old := isa.fallbacks.get(new):
-            return Instruction(forms[repr(each.form).replace(new, old)], each.operands)
-        return each
-
-    return tuple(map(older, program))

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
+from ..files import printable
 from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
 from ..machine.jumps import format_program
 from ..term import linear_form, to_signed
@@ -41,9 +42,10 @@ class Listing:
     @property
     def program(self) -> Program:
         """Return the instructions without the final return. An early one is a jump to the end."""
-        return self._decoded().program
+        return self.snippet.program
 
-    def _decoded(self) -> Snippet:
+    @property
+    def snippet(self) -> Snippet:
         return _decode(self.isa, replace(self.code, data=self.code.data + self._ending))
 
     @property
@@ -90,7 +92,7 @@ class Listing:
         return lines + [self._return(syntax)[0]] * bool(self._ending)
 
     def _code_lines(self, syntax: Syntax) -> list[str]:
-        return _format(self.isa, self._decoded(), syntax, self.label, self._return(syntax)[0])
+        return _format(self.isa, self.snippet, syntax, self.label, self._return(syntax)[0])
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""
@@ -102,6 +104,10 @@ class Listing:
 
     def _body_lines(self, syntax: Syntax) -> list[str]:
         return self.lines(syntax)
+
+    def source_text(self, syntax: Syntax = "intel") -> str:
+        """Return `source_lines` as one text. Each stays one line, whatever the names in it hold."""
+        return "".join(printable(line) + "\n" for line in self.source_lines(syntax))
 
     def record(self) -> Record:
         record = {name: getattr(self, name) for name in _LISTING_KEYS}
@@ -148,6 +154,8 @@ class Result:
     seconds: float = 0.0
     interrupted: bool = False
     assumed: str = ""  # what the input was taken for, where it does not say
+    function: str = ""  # its name, if the input was loaded as a whole function
+    functions: tuple[Result, ...] = ()  # of a whole file, one result for each
 
     @property
     def ok(self) -> bool:
@@ -159,6 +167,9 @@ class Result:
 
     def records(self) -> list[Record]:
         """What `--json` prints, an object a line."""
+        return [record for each in self.functions or [self] for record in each._records()]
+
+    def _records(self) -> list[Record]:
         return [self._record()]
 
     def _record(self) -> Record:
@@ -172,6 +183,7 @@ class Result:
             "seconds": round(self.seconds, 4),
             "message": self.message,
             **({"assumed": self.assumed} if self.assumed else {}),
+            **({"function": self.function} if self.function else {}),
         }
 
 
@@ -216,7 +228,7 @@ class Synthesized(Result):
     def __str__(self) -> str:
         return "\n".join(self.best.asm) if self.answers else f"{self.status}: {self.message}"
 
-    def records(self) -> list[Record]:
+    def _records(self) -> list[Record]:
         shared = self._record()
         for name in ("cost_name", "relation", "searched", "stopped", "counts"):
             shared[name] = getattr(self, name)
@@ -230,6 +242,7 @@ class Synthesized(Result):
 class Optimized(Synthesized):
     original: Listing | None = None  # none if the time ran out before it was read
     rule: Generalized | None = None
+    kept: bool = False  # the function's form cannot be reproduced, as `message` says
 
     @property
     def saving(self) -> float:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from ..errors import InputError
 from ..files import read_file
-from ..formats.binary import is_binary
+from ..formats.binary import is_binary, is_object
 from .results import Lifted, Listing, Synthesized
 
 _CODE_SUFFIXES = {".s", ".asm", ".hex", ".bin", ".txt", ".lst"}
@@ -55,12 +55,22 @@ class Source:
         name = rf"(?<![\w.$%]){re.escape(self.function)}(?![\w.$])"
         return is_binary(self.read()) or bool(re.search(name, self.text()))
 
+    def is_complete_file(self) -> bool:
+        """Whether it is an object or a compiler's assembly, which say how their functions link."""
+        data = self.read()
+        return is_object(data) or (not is_binary(data) and bool(_DECLARES_FUNCTION.search(data)))
+
+    def has_many_functions(self) -> bool:
+        """Whether it is a compiler's assembly of several functions, none of which is chosen."""
+        return not self.function and len(_DECLARES_FUNCTION.findall(self.read())) > 1
+
     def holds_spec(self) -> bool:
         if self.suffix in _CODE_SUFFIXES - {".txt"} or self.function:
             return False
         return self.suffix == ".smt2" or bool(_OPENS_SPEC.match(self.text()))
 
 
+_DECLARES_FUNCTION = re.compile(rb"(?m)^[ \t]*+\.type[ \t][^\n]*[@%]function")
 _OPENS_SPEC = re.compile(r"(?i)(?:\s|(?:[;#]|//|```)[^\r\n]*+)*+\(\s*+[a-z-]++[\s)(]")
 
 SpecLike = Source | Lifted | os.PathLike[str] | str | Z3Expression | Sequence[Z3Expression]

@@ -8,18 +8,20 @@ from typing import Unpack
 
 from ..budget import Budget
 from ..deadline import cut_off
-from ..proof import Proved, Refuted, Undecided, Verdict, check
+from ..errors import InputError
+from ..proof import Verdict, check
 from ..proof.checker import LONG
 from ..spec import Spec, write_spec
-from ..term import Valuation
-from .code import GivenCode, require_same_frame
+from .code import GivenCode, depends_on_place, require_same_frame
 from .context import ContextOptions, spec_of_code, spec_of_text
 from .given import listing_of, read_given
 from .options import UNREAD, SearchOptions, since, time_left, until, validate
+from .reading import likelier, load_unit, needs_no_unit, require_functions
 from .results import Lifted, Verified
 from .sources import CodeLike, Source, SpecLike, as_source
+from .verdicts import NOT_IN_TIME, VERIFY_WORK, verified
 
-_VERIFY_WORK = 60.0  # nominal seconds, without a time-out
+_Pair = tuple[Spec, str, GivenCode | None, GivenCode]
 
 
 def lift(
@@ -40,55 +42,88 @@ def verify(
     *,
     function: str | None = None,
     timeout: float | None = None,
+    jobs: int = 1,
     **options: Unpack[ContextOptions],
 ) -> Verified:
-    """May `code` stand for `reference`, which is a spec or code?"""
+    """May `code` stand for `reference`, which is a spec or code?
+
+    Of files with several functions and no `function`, each has a result in `functions`.
+    """
     start = time.perf_counter()
     validate(options, ContextOptions)
-    validate({"timeout": timeout}, SearchOptions)
+    validate({"timeout": timeout, "jobs": jobs}, SearchOptions)
     first, second = (as_source(each, function).loaded() for each in (reference, code))
-    listing = None
+    listing = loaded = None
     with until(timeout, start):
         if function or first.function or second.function:
             first, second = _with_function_where_found(first, second)
-        spec, assumption, original, candidate = _read_pair(first, second, options)
-        listing = listing_of(candidate, "length")
+        pair = _read_pair(first, second, options)
+        if not (loaded := _load_units(first, second, pair, options)):
+            if isinstance(pair, InputError):
+                raise pair
+            spec, assumption, original, candidate = pair
+            listing = listing_of(candidate, "length")
+    if loaded:
+        from .function_verification import Comparison, verify_functions
+
+        return verify_functions(Comparison(first, second, loaded), timeout, jobs, start)
     if not listing:
         return Verified(second.title, "undecided", message=UNREAD, seconds=since(start))
     timeout = time_left(timeout, start)
-    budget = Budget(_VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
-    verdict: Verdict = Undecided("neither a proof nor a counterexample was found in the time")
+    budget = Budget(VERIFY_WORK) if timeout is None else Budget(seconds=timeout)
+    verdict: Verdict = NOT_IN_TIME
     with cut_off(budget):
         is_long = original and len(original.snippet.program) > LONG
         earlier = check(spec, original.code, budget) if original and is_long else None
         verdict = check(spec, candidate.code, budget, earlier=earlier)
     result = Verified(second.title, "ok", spec.isa.name, candidate=listing, assumed=assumption)
-    result = replace(result, seconds=since(start))
-    if isinstance(verdict, Proved):
-        return result
-    if isinstance(verdict, Refuted):
-        inputs, memory = _inputs(verdict.state, spec), verdict.state.memory
-        return replace(
-            result, status="refuted", message=verdict.reason, inputs=inputs, memory=memory
-        )
-    advice = "a longer --timeout, or more that is scratch or assumed, may help"
-    return replace(result, status="undecided", message=f"{verdict.reason}; {advice}")
+    return verified(replace(result, seconds=since(start)), verdict, spec.isa)
 
 
-def _read_pair(
-    first: Source, second: Source, options: ContextOptions
-) -> tuple[Spec, str, GivenCode | None, GivenCode]:
+def _read_pair(first: Source, second: Source, options: ContextOptions) -> _Pair | InputError:
     """Return the spec, what was assumed, the first input if it is code, and the second."""
     if first.holds_spec():
         spec, assumption = spec_of_text(first, options).spec, ""
         original, [candidate] = None, read_given([second], options | {"isa": spec.isa.name})
+    elif first.has_many_functions():
+        return InputError("choose one of its functions with --function", first.name)
     else:
-        original, candidate = read_given([first, second], options)
+        try:
+            original, candidate = read_given([first, second], options)
+            spec, assumption = spec_of_code(original, options)
+        except InputError as error:
+            return error
         require_same_frame(original, candidate)
-        spec, assumption = spec_of_code(original, options)
     if candidate.doubt not in assumption:
         assumption = "; ".join(filter(None, [assumption, candidate.doubt]))
     return spec, assumption, original, candidate
+
+
+def _load_units(
+    first: Source, second: Source, pair: _Pair | InputError, options: ContextOptions
+) -> ContextOptions | None:
+    """Return the options under which both inputs load, if they are to be taken as functions."""
+    isa = None
+    if not isinstance(pair, InputError):
+        spec, _, original, candidate = pair
+        if not original or not (original.snippet.returns and candidate.snippet.returns):
+            return None
+        sides, isa = ((original, first), (candidate, second)), spec.isa
+        if all(needs_no_unit(given, source, options) for given, source in sides):
+            return None
+        if any(depends_on_place(given) for given, _ in sides):
+            return None
+    for source in first, second:
+        try:
+            unit, options = load_unit(source, options, isa)
+            require_functions(unit, source)
+        except InputError as error:
+            if isinstance(pair, InputError):
+                is_past = source is second and pair.file in (first.name, first.title)
+                raise error if is_past else likelier(pair, error, source) from None
+            return None
+        isa = unit.isa
+    return options
 
 
 def _with_function_where_found(*sources: Source) -> list[Source]:
@@ -96,10 +131,3 @@ def _with_function_where_found(*sources: Source) -> list[Source]:
     if not any(each.may_hold_function() for each in sources):
         return list(sources)
     return [each if each.may_hold_function() else replace(each, function=None) for each in sources]
-
-
-def _inputs(state: Valuation, spec: Spec) -> tuple[tuple[str, int, int], ...]:
-    """List a counterexample's registers and flags in order, then its other values."""
-    order = {location.initial: index for index, location in enumerate(spec.isa.locations)}
-    leaves = sorted(state.values, key=lambda leaf: (order.get(leaf, len(order)), leaf.name))
-    return tuple((leaf.name, state.values[leaf], leaf.width) for leaf in leaves)

@@ -58,7 +58,7 @@ def run_each(
             log.info("%s", line)
         if output is not None:
             deliver(output)
-        worst = max(worst, EXIT_STATUS[result.status])
+        worst = max(worst, *(EXIT_STATUS[each.status] for each in result.functions or [result]))
     if destination.file and kept:
         write_atomically(destination.file, b"".join(kept))
     raise typer.Exit(worst)

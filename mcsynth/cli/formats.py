@@ -48,7 +48,8 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
                     names = chain([listing.label], (f"{listing.label}_{n}" for n in count(2)))
                     listing = replace(listing, label=next(n for n in names if n not in labels))
                     labels.add(listing.label)
-                lines = [f"# from {title}"] * several + listing.source_lines(form)
+                heading = text_lines([f"# from {title}"] * several)
+                return heading + listing.source_text(form).encode(errors="surrogateescape")
         return text_lines(lines)
 
     def formatter(result: Result) -> bytes | None:
@@ -56,6 +57,8 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
             return None
         if isinstance(result, Optimized) and result.rule:
             return (result.rule.smt + "(reset)\n" * several).encode()
+        if result.functions and form not in ("intel", "att"):
+            raise InputError(f"--format {form} is for one function; choose it with --function")
         return b"".join(render(listing, result.input) for listing in result.answers)
 
     return formatter
@@ -73,4 +76,6 @@ def _c_array(listing: Listing, name: str, title: str) -> list[str]:
 
 
 def verdict(result: Result) -> bytes | None:
+    if result.functions:
+        return text_lines(f"{each.function}: {each.status}" for each in result.functions)
     return f"{result.status}\n".encode() if result.status != "error" else None

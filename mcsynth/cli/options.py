@@ -72,6 +72,13 @@ class Context:
     scratch: Scratch = None
     live_out: LiveOut = None
     abi: Abi = None
+    returns: Annotated[
+        list[str] | None, option("--returns", "LIST", "Exactly a function's result, or none.")
+    ] = None
+    callee: Annotated[
+        list[str] | None,
+        option("--callee", "NAME=LIST", "A callee's argument registers, and its stack bytes."),
+    ] = None
     pre: Annotated[list[str] | None, option("--assume", "TERM", "A precondition, in SMT-LIB.")] = (
         None
     )

@@ -1,15 +1,46 @@
 """What people are told about a result, on standard error."""
 
+from collections import Counter
+from dataclasses import replace
 from functools import singledispatch
 
 from ..api import Lifted, Listing, Optimized, Result, Synthesized, Verified
 
 
 def remarks(result: Result) -> list[str]:
+    if result.functions:
+        return [*(line for each in result.functions for line in _brief(each)), _summary(result)]
     if result.status == "error":
         return [f"error: {result.message}"]
     head = f"{result.input}: {result.isa}:" if result.isa else f"{result.input}:"
     return outcome(result, head) + [f"    assumed: {result.assumed}"] * bool(result.assumed)
+
+
+def _brief(result: Result) -> list[str]:
+    """Return the remarks on one of many functions. What was assumed is left to `--json`."""
+    if not isinstance(result, Optimized):
+        return remarks(replace(result, assumed=""))
+    if result.best is not result.original:
+        return [f"{result.input}: {_answer(result)}"]
+    return [f"{result.input}: {result.message}"] * bool(result.message)
+
+
+def _summary(result: Result) -> str:
+    outcomes = Counter(map(_outcome_in_a_word, result.functions))
+    counts = ", ".join(f"{count} {word}" for word, count in outcomes.most_common())
+    line = f"{result.input}: {result.isa}: {amount(len(result.functions), 'function')}: {counts}"
+    if isinstance(result, Optimized) and result.original:
+        line += f"; {_measures(result.original, result.cost_name)} before"
+        line += f", {_measures(result.best, result.cost_name)} after"
+    return f"{line} ({result.seconds:.2f} s{', interrupted' * result.interrupted})"
+
+
+def _outcome_in_a_word(result: Result) -> str:
+    if isinstance(result, Optimized):
+        return (
+            "kept" if result.kept else "unchanged" if result.best is result.original else "cheaper"
+        )
+    return {"ok": "proved", "error": "refused"}.get(result.status, result.status)
 
 
 @singledispatch
@@ -39,6 +70,8 @@ def _search(result: Synthesized, head: str) -> list[str]:
         lines += [f"{head} before: {_measures(result.original, result.cost_name)}"]
         lines += [f"    {line}" for line in result.original.asm]
     took = f"({result.seconds:.2f} s{', interrupted' * result.interrupted})"
+    if isinstance(result, Optimized) and result.kept and result.ok:
+        return [*lines, f"{head} {result.message} {took}"]
     if not result.ok:
         lines += [f"{head} {result.status}: {result.message} {took}"]
     else:

@@ -27,5 +27,6 @@ def command(
     if not candidates:
         raise InputError("verify needs two inputs: a spec or code, then the code to check")
     first = reference.loaded() if len(candidates) > 1 else reference
-    work = partial(api.verify, first, timeout=timeout, **vars(context))
+    jobs_each = max(1, jobs // len(candidates))
+    work = partial(api.verify, first, timeout=timeout, jobs=jobs_each, **vars(context))
     run_each(work, candidates, verdict, destination, jobs, also_read=code.files or ())

@@ -17,6 +17,11 @@ def is_binary(data: bytes) -> bool:
     return data.startswith(b"\x7fELF") or _is_pe(data)
 
 
+def is_object(data: bytes) -> bool:
+    """Whether it is an ELF file that has yet to be linked, in either byte order."""
+    return data.startswith(b"\x7fELF") and data[16:18] in (b"\1\0", b"\0\1")
+
+
 def load_binary(data: bytes, file: str) -> Binary:
     if not is_binary(data):
         cause = "this is not an ELF or PE file, or a damaged one"

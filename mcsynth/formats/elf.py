@@ -27,6 +27,7 @@ _FRAME_TABLES = (".eh_frame", ".debug_frame")
 _WITHOUT_POINTERS = (*_FRAME_TABLES, ".eh_frame_hdr", ".gcc_except_table")
 _DATA_TYPES = ("PROGBITS", "INIT_ARRAY", "FINI_ARRAY", "PREINIT_ARRAY", "DYNAMIC")
 _WRITABLE, _ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x1, 0x2, 0x4, 0x800
+_MERGED, _STRINGS = 0x10, 0x20
 _DF_1_PIE = 0x0800_0000
 
 
@@ -103,6 +104,8 @@ def load_elf(data: bytes, file: str) -> Binary:
         tuple(each for each in symbols if each.name and each.section is not None),
         frozenset(each.name for each in symbols if each.is_replaceable and each.section is None),
         from_c_library=frozenset(text_of(e.name) for e in elf.imported_symbols if _is_of_glibc(e)),
+        numbered=linked.sections,
+        references=linked.references,
     )
 
 
@@ -128,7 +131,15 @@ def _section(header: lief.ELF.Section, contents: Contents, read_only: bool) -> S
     name, size = text_of(header.name), 0 if name_of(header.type) == "NOBITS" else header.size
     content = contents.section(name, header.offset, size)
     section = Section(name, header.virtual_address, content, header.offset)
-    return replace(section, holds_stubs=name in _STUBS, read_only=read_only)
+    return replace(
+        section,
+        holds_stubs=name in _STUBS,
+        read_only=read_only,
+        size=header.size,
+        alignment=max(header.alignment, 1),
+        entry_size=header.entry_size if header.flags & _MERGED else 0,
+        holds_strings=bool(header.flags & _STRINGS),
+    )
 
 
 def _is_read_only(elf: lief.ELF.Binary, header: lief.ELF.Section) -> bool:
@@ -166,6 +177,8 @@ def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bo
         is_local=name_of(symbol.binding) == "LOCAL",
         is_import=not symbol.shndx and name_of(symbol.visibility) == "DEFAULT",
         is_replaceable=name_of(symbol.binding) == "WEAK" or kind == "GNU_IFUNC",
+        is_weak=name_of(symbol.binding) == "WEAK",
+        visibility=name_of(symbol.visibility).lower(),
         is_preemptible=name_of(symbol.binding) != "LOCAL"
         and name_of(symbol.visibility) == "DEFAULT",
     )

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Literal
 
 from ..machine import Isa
-from .linking import Symbol
+from .linking import RelocationEntry, Symbol
 from .sections import Section
 from .unwind import Frame
 
@@ -38,6 +38,8 @@ class Binary:
     symbols: tuple[Symbol, ...] = ()  # all that it defines, in code or in data
     optional: frozenset[str] = frozenset()  # weak names that nothing need define
     from_c_library: frozenset[str] = frozenset()  # the imports that symbol versions bind to it
+    numbered: Mapping[int, Section] = field(default_factory=dict)  # all, by `Symbol.section`
+    references: Mapping[int, RelocationEntry] = field(default_factory=dict)  # an object's
 
     @property
     def foreign_table(self) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import InputError
@@ -27,6 +27,9 @@ class Symbol(NamedTuple):
     is_local: bool = True
     is_import: bool = False
     is_replaceable: bool = False  # weak or chosen at load time, so another definition may count
+    is_weak: bool = False
+    is_stub: bool = False  # a pointer that only the unwinder reads
+    visibility: str = "default"
     is_preemptible: bool = False  # in a library, the loader may bind its name to another file's
 
 
@@ -46,6 +49,7 @@ class Linked:
     pointers: frozenset[int]
     imports: dict[int, str]
     table: int | None
+    references: dict[int, RelocationEntry] = field(default_factory=dict)  # by their addresses
 
 
 def lay_out(sections: Mapping[int, Section], sizes: Mapping[int, int]) -> dict[int, Section]:
@@ -73,17 +77,21 @@ def link(
     outside: dict[tuple[str, bool], int] = {(_TABLE_SYMBOL, False): _TABLE}
     imports: dict[int, str] = {}
     names, pointers = _Names(sections, symbols), set()
-    for index, offset, number, symbol, addend in references:
+    placed: dict[int, RelocationEntry] = {}
+    for reference in references:
+        index, offset, number, symbol, addend = reference
         kind, content = kinds.get(number), contents[index]
         if not 0 <= offset <= len(content) - (kind.size if kind else 1):
             raise InputError(f"it is damaged: a relocation lies outside {sections[index].name}")
         place = sections[index].address + offset
+        placed[place] = reference
         if kind is None:
             fields[index][place] = Field(1)
             continue
         span = slice(offset, offset + kind.size)
         if addend is None:
             addend = int.from_bytes(content[span], isa.byte_order, signed=True)
+            placed[place] = reference._replace(addend=addend)
         target = symbol.address
         if symbol.section is None or kind.slot:
             target = outside.setdefault((symbol.name, kind.slot), _OUTSIDE + len(outside) * _GAP)
@@ -98,7 +106,7 @@ def link(
         index: replace(section, data=bytes(contents[index]), relocated=fields[index])
         for index, section in sections.items()
     }
-    return Linked(linked, frozenset(pointers), imports, _TABLE)
+    return Linked(linked, frozenset(pointers), imports, _TABLE, placed)
 
 
 class _Names:

@@ -43,6 +43,10 @@ class Section:
     relocated: Mapping[int, Field] = field(default_factory=dict)  # by address
     holds_stubs: bool = False  # the linker's, which lead to other files' functions
     read_only: bool = False  # once it is loaded
+    size: int = 0  # in memory, where zeros may follow its `data`
+    alignment: int = 1
+    entry_size: int = 0  # if the linker merges equal entries; of a character if it `holds_strings`
+    holds_strings: bool = False
 
     @property
     def end(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ class Row(NamedTuple):
     elsewhere: frozenset[int]  # their callers' values are no longer in them
     holders: frozenset[int]  # those values are found from these
     height: int | None  # the frame lies this far above its base, if that is all there is to it
-    args_size: int = 0  # bytes of arguments that are popped on the way to a landing pad
+    saved: Mapping[int, int]  # those of `elsewhere` that lie at a distance from the frame
+    args_size: int  # bytes of arguments that are popped on the way to a landing pad
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class ExceptionTable(NamedTuple):
     """A function's LSDA. Its types lie before the address `types`, and its lists of them after."""
 
     section: Section
+    address: int
     type_encoding: int
     types: int
     call_sites: tuple[CallSite, ...]
@@ -167,32 +169,33 @@ def _exception_table(
         action, first = cursor.varying(), start + offset
         action = action and section.address + end + action - 1
         sites.append(CallSite(first, first + size, landing and landings + landing, action))
-    return ExceptionTable(section, type_encoding, types, tuple(sites))
+    return ExceptionTable(section, table, type_encoding, types, tuple(sites))
 
 
 _ADVANCE, _OFFSET, _RESTORE, _LOW_BITS = 0x40, 0x80, 0xC0, 0x3F
 _BASED_ON_REGISTER = range(0x70, 0x90)  # DW_OP_breg0 and on
 _NONE: frozenset[int] = frozenset()
+_Rule = int | frozenset[int]
 
 
 class _State:
-    """Runs call frame instructions. Of each rule it keeps only the registers that it reads."""
+    """Runs call frame instructions. A rule is a distance from the frame, or the registers read."""
 
     def __init__(self, address: int, common: Common) -> None:
         self.address, self.common, self.base = address, common, _NONE
-        self.rules: dict[int, frozenset[int]] = {}
-        self.initial: dict[int, frozenset[int]] = {}
-        self.remembered: list[tuple[frozenset[int], int | None, dict[int, frozenset[int]]]] = []
+        self.rules: dict[int, _Rule] = {}
+        self.initial: dict[int, _Rule] = {}
+        self.remembered: list[tuple[frozenset[int], int | None, dict[int, _Rule]]] = []
         self.rows: list[Row] = []
         self.height: int | None = None
         self.args_size = 0
         self.changes: list[tuple[int, bytes]] = []  # instructions, by the address they apply from
 
     def row(self) -> Row:
-        holders = _NONE.union(*self.rules.values())
-        return Row(
-            self.address, self.base, frozenset(self.rules), holders, self.height, self.args_size
-        )
+        saved = {register: rule for register, rule in self.rules.items() if isinstance(rule, int)}
+        holders = _NONE.union(*(each for each in self.rules.values() if not isinstance(each, int)))
+        elsewhere = frozenset(self.rules)
+        return Row(self.address, self.base, elsewhere, holders, self.height, saved, self.args_size)
 
     def run(self, cursor: Cursor, program: range) -> None:
         cursor.position = program.start
@@ -216,8 +219,11 @@ class _State:
                 self._move(cursor.pointer(self.common.encoding))
             case 0x02 | 0x03 | 0x04:  # advance_loc1, 2 and 4
                 self._move(self.address + cursor.fixed(1 << code - 2) * self.common.step)
-            case 0x80 | 0x05 | 0x11 | 0x14 | 0x15 | 0x2F:  # the kinds of offset
-                self.rules[low if code == _OFFSET else cursor.varying()] = _NONE
+            case 0x80 | 0x05 | 0x11:  # offset, offset_extended, offset_extended_sf
+                register = low if code == _OFFSET else cursor.varying()
+                self.rules[register] = cursor.varying(code == 0x11) * self.common.data_step
+            case 0x14 | 0x15 | 0x2F:  # the rarer kinds of offset
+                self.rules[cursor.varying()] = _NONE
                 cursor.varying()
             case 0xC0 | 0x06:  # restore, restore_extended
                 register = low if code == _RESTORE else cursor.varying()

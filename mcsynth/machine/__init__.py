@@ -4,6 +4,7 @@ from .convention import Convention
 from .cost import Cost, Price
 from .cpu import Access, Cpu, OpaqueEffect
 from .instruction import (
+    UNLINKED,
     Address,
     Code,
     Control,
@@ -17,17 +18,16 @@ from .instruction import (
     RegisterKind,
     Relocation,
     Snippet,
+    Syntax,
 )
 from .isa import (
     DEFAULT_ISA,
     ORIGIN,
-    UNLINKED,
     Branching,
     Codec,
     Emulator,
     FlagIdiom,
     Isa,
-    Syntax,
     find_isa,
     isa_where,
     split_names,

@@ -6,9 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from typing import Literal
 
 from ..term import Term, to_signed
 from .location import Location
+
+Syntax = Literal["intel", "att"]
+
+# Symbols that start with this stand for values that no linker knows.
+UNLINKED = "%"
 
 
 @dataclass(frozen=True, eq=False)

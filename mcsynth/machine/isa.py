@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ..errors import InputError, choices, suggestion
 from ..term import ByteOrder, Term, memory
 from .convention import Convention
 from .core import Core
-from .instruction import Code, Form, Instruction, Program, Relocation, Snippet
+from .instruction import Code, Form, Instruction, Program, Relocation, Snippet, Syntax
+from .linkage import Linkage
 from .location import Location
 from .toolchain import Toolchain
 
@@ -20,14 +21,10 @@ if TYPE_CHECKING:
     from .patching import Patching
     from .trial import Harness
 
-Syntax = Literal["intel", "att"]
-
 DEFAULT_ISA = "ia32"
 
 # The symbol for address 0 of the code's image: operands that count from the program counter use it.
 ORIGIN = "__origin"
-# Symbols that start with this stand for values that no linker knows.
-UNLINKED = "%"
 
 
 class Codec(Protocol):
@@ -122,6 +119,7 @@ class Isa:
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed
     branching: Branching | None = None  # without it, all code is straight-line
     patching: Callable[[], Patching] | None = None  # without it, programs cannot be patched
+    linkage: Callable[[], Linkage] | None = None  # without it, functions may not call or loop
     # Commands that turn a whole file into an ELF object with all its labels; the usual one first.
     assemblers: tuple[tuple[str, ...], ...] = ()
     # By mnemonic, what a processor without an instruction's feature runs in its place.
@@ -129,6 +127,7 @@ class Isa:
     frees_released_stack: bool = False
     conventions: tuple[Convention, ...] = ()  # the first is the usual one
     opaque_locations: tuple[Location, ...] = ()  # whole ones that only opaque instructions use
+    opaque_parts: tuple[Location, ...] = ()
 
     @cached_property
     def red_zone(self) -> int:
@@ -170,16 +169,18 @@ class Isa:
     def parts_of(self, register: Location) -> list[Location]:
         return [part for part in self.parts if part.parent is register]
 
-    def named(self, names: str | Sequence[str]) -> list[Location]:
-        """The locations in a list such as "eax, cl flags"."""
-        found: list[Location] = []
+    def named(self, names: str | Sequence[str], opaque: bool = False) -> list[Location]:
+        """The locations in a list such as "eax, cl flags". With `opaque`, "xmm0" is one too."""
+        found, known = list[Location](), self.by_name
+        if opaque:
+            known = known | {at.name: at for at in self.opaque_locations + self.opaque_parts}
         for name in split_names(names):
             if name.lower() == "flags":
                 found += self.status_flags
-            elif name.upper() in self.by_name:
-                found.append(self.by_name[name.upper()])
+            elif name.upper() in known:
+                found.append(known[name.upper()])
             else:
-                hint = suggestion(name, [*self.by_name, "flags"])
+                hint = suggestion(name, [*known, "flags"])
                 raise InputError(f"{self.name} has no register or flag {name!r}{hint}")
         return found
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ..term import Term, const, symbol
-from .instruction import Form, Instruction, Program
-from .isa import Isa, Syntax
+from .instruction import Form, Instruction, Program, Syntax
+from .isa import Isa
 
 
 def popped_bytes(instruction: Instruction) -> int:

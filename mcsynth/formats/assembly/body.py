@@ -11,7 +11,7 @@ from .labels import Labels
 from .listing import ListingRow
 from .statement import split_statement
 
-_LOCAL = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
+LOCAL_NAME = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
 _NAMES_SHOWN = 5
 _LONGEST_INSTRUCTION = 15  # bytes
 
@@ -103,11 +103,11 @@ class _BodySelector:
         return bool(self.last) and self._directives.section != self._section
 
     def _note_names(self, names: list[str]) -> None:
-        body, public = self.body, [name for name in names if not _LOCAL.match(name)]
+        body, public = self.body, [name for name in names if not LOCAL_NAME.match(name)]
         if names and not self.last and not self._function and body.steps:
             body = self.body = SourceBody()  # what came before was data
         if self._function:
-            wanted = [name for name in names if self._function in (name, _bare(name))]
+            wanted = [name for name in names if self._function in (name, bare_name(name))]
             if wanted and self.last and wanted[0] != body.name != self._function:
                 raise InputError(f"{self._function} may be {body.name} or {wanted[0]}; say which")
             body.name = body.name or next(iter(wanted), "")
@@ -150,6 +150,6 @@ def _is_gap(before: ListingRow, aside: ListingRow, after: ListingRow) -> bool:
     return aside.text in ("...", "…") or distance > _LONGEST_INSTRUCTION
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     """Return a name without a demangler's types or a library's version."""
     return "".join(re.split(r"\(|@@", name)[0].split()[-1:])

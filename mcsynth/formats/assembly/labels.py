@@ -20,12 +20,17 @@ class Labels:
     def __init__(self) -> None:
         self._named: dict[str, list[int]] = {}
         self._by_lower_case: dict[str, str] = {}
+        self._by_index: dict[int, list[str]] = {}
         self._addresses: dict[int, int] = {}
 
     def name(self, names: list[str], index: int) -> None:
+        self._by_index.setdefault(index, []).extend(names)
         for name in names:
             self._named.setdefault("@" if name == "@@" else name, []).append(index)
             self._by_lower_case[name.lower()] = name
+
+    def names_at(self, index: int) -> list[str]:
+        return self._by_index.get(index, [])
 
     def place(self, row: ListingRow, index: int) -> None:
         if row.address is not None:

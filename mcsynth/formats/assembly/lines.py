@@ -35,6 +35,9 @@ class Line:
     syntax: Syntax | None  # if it may hold one instruction and nothing else
     names: tuple[str, ...]  # those that it refers to, unless it only serves debuggers
     is_described: bool  # directives give the frame's address as a register plus a number
+    dialect: Syntax | None  # in which an instruction here would be read
+    is_handwritten: bool  # inline assembly, a macro, or other text that no compiler writes
+    takes_label: bool  # a label may be put before it, and it does not only serve debuggers
 
 
 def read_lines(text: str, file: str) -> list[Line]:
@@ -63,11 +66,13 @@ class _Reader:
         self._syntax: Syntax | None = "att"
         self._macros: set[str] = set()
         self._depth = 0  # of macros, repeats and conditions
+        self._conditions = 0  # of those, the conditions
         self._in_comment = self._inline = self._debugging = self._described = False
         self._other_mode = self._after_inline = False
 
     def read(self, text: str) -> Line:
         body = "/*" * self._in_comment + text.rstrip("\r\n")
+        takes_label = not (self._depth > self._conditions or self._in_comment or self._debugging)
         opaque = _OPAQUE.findall(body)
         last = opaque[-1] if opaque else ""
         self._in_comment = last.startswith("/*") and not last[2:].endswith("*/")
@@ -80,8 +85,9 @@ class _Reader:
         # Inline assembly may be empty, so the instruction after it reads everything in its place.
         is_inline = self._inline or self._after_inline
         self._after_inline = self._inline or (self._after_inline and not found)
-        is_fixed = self._depth or is_inline or self._other_mode or "/*" in body
-        is_free = found and not is_fixed and statement.split()[0].lower() not in self._macros
+        is_macro = bool(statement) and statement.split()[0].lower() in self._macros
+        is_handwritten = bool(self._depth or self._inline or self._other_mode or is_macro)
+        is_free = found and not (is_handwritten or is_inline or "/*" in body)
         used = found["operands"] or "" if found else _LABELS.sub("", statement, count=1)
         return Line(
             text,
@@ -90,11 +96,15 @@ class _Reader:
             self._syntax if is_free else None,
             () if self._debugging else tuple(_NAMES.findall(used)),
             self._described,
+            self._syntax,
+            is_handwritten or self._in_comment or body.startswith("/*"),
+            takes_label,
         )
 
     def _follow(self, words: list[str]) -> None:
         directive = words[0].lower() if words else ""
         self._depth += directive.startswith(_OPENS) - (directive in _CLOSES)
+        self._conditions += directive.startswith(".if") - (directive == ".endif")
         if directive == ".macro" and words[1:]:
             self._macros.add(words[1].rstrip(",").lower())
         elif directive in _SECTIONS:

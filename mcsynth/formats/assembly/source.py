@@ -52,7 +52,7 @@ def parse(
     reader: Reader, text: str, file: str, function: str = "", jumps: JumpSyntax | None = None
 ) -> Snippet:
     try:
-        body = body_of(_statements(reader, rows(text)), Directives(reader.is_mnemonic), function)
+        body = body_of(statements_of(reader, rows(text)), Directives(reader.is_mnemonic), function)
         return _snippet(reader, jumps, body, function)
     except InputError as error:
         raise InputError(printable(error.cause), file, error.line) from None
@@ -118,7 +118,7 @@ def _item(
         return InputError(f"{shown}: {error.cause}{hint}", line=written.row.line)
 
 
-def _statements(
+def statements_of(
     reader: Reader, found: Sequence[ListingRow]
 ) -> Iterator[tuple[ListingRow, str, str]]:
     """Yield each statement with its row and comment.

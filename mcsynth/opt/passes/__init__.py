@@ -2,3 +2,5 @@
 
 from .pipeline import function_price, optimize_function
 from .simple import simple_form
+
+__all__ = ["function_price", "optimize_function", "simple_form"]

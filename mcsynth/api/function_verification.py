@@ -1,0 +1,121 @@
+"""`verify` on whole functions: one pair, or all those of two files."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..budget import Budget
+from ..contract.footprint import stack_use
+from ..deadline import cut_off
+from ..errors import InputError
+from ..machine import Cost
+from ..machine.linkage import Irregular
+from ..parallel import Lost, open_executor
+from ..proof import Proved, Refuted, Undecided, Verdict, validate
+from ..unit import Definition, Unit
+from ..unit.identity import is_same_code
+from ..unit.validation import opens_with_mark
+from .context import ContextOptions, precondition
+from .contract import contract_of
+from .function_listing import function_listing
+from .functions import deadline_of
+from .options import since, time_left
+from .replacement import Effort, efforts
+from .results import Result, Status, Verified
+from .sources import Source
+from .units import chosen_functions, unit_of
+from .verdicts import NOT_IN_TIME, VERIFY_WORK, verified
+
+_BY_GRAVITY: tuple[Status, ...] = ("refuted", "error", "undecided", "ok")
+_SAME_NAMES = "what has the same name in both files is the same"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Source
+    new: Source
+    options: ContextOptions
+
+    @property
+    def units(self) -> tuple[Unit, Unit]:
+        old = unit_of(self.old, self.options.get("isa"))
+        return old, unit_of(self.new, self.options.get("isa"))
+
+
+def verify_functions(
+    comparison: Comparison, timeout: float | None, jobs: int, start: float
+) -> Verified:
+    """Functions are paired by their names, unless each input has only one."""
+    (old, new), title = comparison.units, comparison.new.title
+    if old.isa is not new.isa:
+        cause = f"the inputs are for different targets: {old.isa.name} and {new.isa.name}"
+        raise InputError(cause, new.name)
+    names, others = chosen_functions(old, comparison.old), chosen_functions(new, comparison.new)
+    if len(names) == 1:
+        other = others[0] if len(others) == 1 else new.canonical(names[0])
+        left = time_left(timeout, start)
+        effort = Effort(names[0]) if left is None else Effort(names[0], left, left)
+        return replace(_verify_pair(comparison, effort, other), input=title, seconds=since(start))
+    sizes = {name: sum(map(len, old.parts(name))) for name in names}
+    results: dict[str, Result] = {}
+    with open_executor(min(jobs, len(names))) as executor:
+        shares = efforts(sizes, deadline_of(timeout, start), jobs)
+        done = executor.map(partial(_verify_named, comparison), shares)
+        for name in sorted(sizes, key=sizes.__getitem__):
+            found = next(done, Lost("interrupted"))
+            if isinstance(found, Lost):
+                found = Result("", "undecided", old.isa.name, found.message)
+            results[name] = replace(found, input=f"{title}:{name}", function=name)
+    status = min((each.status for each in results.values()), key=_BY_GRAVITY.index)
+    functions = tuple(results[name] for name in names)
+    return Verified(title, status, old.isa.name, seconds=since(start), functions=functions)
+
+
+def _verify_named(comparison: Comparison, effort: Effort) -> Result:
+    start, (old, new), name = time.perf_counter(), comparison.units, effort.name
+    if name not in new.names.by_name and old.functions[name].is_local:
+        return Result("", "undecided", old.isa.name, f"{new.name} has no such function")
+    try:
+        return replace(_verify_pair(comparison, effort, new.canonical(name)), seconds=since(start))
+    except InputError as error:
+        message = str(InputError(f"{name}: {error.cause}", error.file, error.line))
+        return Result("", "error", old.isa.name, message)
+
+
+def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified:
+    (old, new), name, options = comparison.units, effort.name, comparison.options
+    listing = function_listing(new, other, Cost(new.isa), None)
+    result = Verified("", "ok", old.isa.name, candidate=listing, function=name)
+    try:
+        first, second = old.definition(name), new.definition(other)
+    except Irregular as error:
+        if old.fingerprint(name) == new.fingerprint(other):
+            return replace(result, message="the code is the same", assumed=_SAME_NAMES)
+        return replace(result, status="undecided", message=str(error))
+    if opens_with_mark(first.function) and not opens_with_mark(second.function):
+        mark = old.isa.toolchain.landing_text
+        raise InputError(f"it must start with {mark}, as the first input does", new.name)
+    second, (contract, assumed) = second.as_successor_of(first), contract_of(old, first, options)
+    stated = old.isa.convention(options.get("abi"))
+    may_gain = comparison.new.is_complete_file() and stated.red_zone > contract.convention.red_zone
+    if may_gain and stack_use(second.function, contract).uses_red_zone:
+        contract = replace(contract, convention=stated)
+        assumed += "; there is a red zone, since the second input was compiled to use it"
+    contract, pre = first.completed(contract, second), precondition(old.isa, options)
+    budget = Budget(VERIFY_WORK) if effort.seconds is None else Budget(seconds=effort.most)
+    verdict: Verdict = Proved() if is_same_code(first.function, second.function) else NOT_IN_TIME
+    if verdict is NOT_IN_TIME:
+        with cut_off(budget):
+            verdict = validate(first.function, second.function, contract, budget, pre)
+    if isinstance(verdict, Refuted) and _sections(first) != _sections(second):
+        verdict = Undecided("an object file does not show which constant is meant; give assembly")
+    names = [assumed, *[_SAME_NAMES] * bool(first.decoded.anchors)]
+    return verified(replace(result, assumed="; ".join(names)), verdict, old.isa)
+
+
+def _sections(definition: Definition) -> set[str]:
+    """Return the names that stand for a whole section of constants."""
+    anchors = definition.decoded.anchors.items()
+    return {binding.name for binding, anchor in anchors if anchor.size and not anchor.name}

@@ -1,0 +1,90 @@
+"""What one function's own instructions do with registers and the stack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..ir import Contract, Function, Liveness, entry_value, known_values, live_sets
+from ..machine import Instruction, Isa, Location
+from ..machine.cpu import BlockCpu, Cpu
+from ..machine.liveness import is_dead
+from ..term import Term, offset, subterms
+from ..term.operators import LOAD
+
+
+@dataclass(frozen=True)
+class StackUse:
+    """`argument_bytes` is how far above its return address it accesses; None if not known."""
+
+    argument_bytes: int | None
+    uses_red_zone: bool
+
+
+def stack_use(function: Function, contract: Contract) -> StackUse:
+    """Any pointer into the stack may reach the arguments, so it leaves their extent unknown."""
+    isa, word = function.isa, function.isa.word // 8
+    base = 0 if contract.convention.link_register else word
+    top, is_known, uses_red_zone = base, True, False
+    for label, state in known_values(function, contract).items():
+        block = function.blocks.get(label)
+        for instruction in block.instructions if block else ():
+            cpu, level = state.cpu(), state.stack_level
+            cpu.run([instruction])
+            is_known &= level is not None and not _leaks_stack(cpu, instruction)
+            for access in cpu.accesses:
+                if (start := state.frame_offset(access.address)) is not None:
+                    top = max(top, start + access.size)
+                    uses_red_zone |= (offset(access.address, access.level) or 0) < 0
+                is_known &= start is not None or not _holds_stack(isa, access.address)
+            state = state.after(instruction)
+        is_known &= not (block and block.is_tail_call) or state.stack_level == 0
+    return StackUse(top - base if is_known else None, uses_red_zone)
+
+
+def _leaks_stack(cpu: BlockCpu, instruction: Instruction) -> bool:
+    """Whether it puts an address of the stack anywhere but in the stack and frame pointers."""
+    isa, alone = cpu.isa, BlockCpu(cpu.isa).run([instruction])
+    stack, frame = isa.stack_pointer, isa.flow().frame_pointer if isa.flow else None
+    sets_frame = frame in alone.written and alone.written[frame] is stack.initial
+    values = [cpu.peek(at) for at in alone.written if at is not stack and at.width > 1]
+    handed = [*(() if sets_frame else values), *cpu.stored_values]
+    if instruction.form.opaque:  # it hides what it does with the registers that it is given
+        given = (each for each in instruction.operands if isinstance(each, Location))
+        handed += map(cpu.peek, given)
+    return any(_holds_stack(isa, each) for each in handed)
+
+
+def _holds_stack(isa: Isa, value: Term) -> bool:
+    """Whether a value is computed from the stack pointer, other than by loading through it."""
+    loads = {term for term in subterms([value]) if term.op is LOAD}
+    return value.op is not LOAD and entry_value(isa.stack_pointer) in subterms([value], known=loads)
+
+
+def saved_registers(function: Function) -> set[Location]:
+    """Return the registers that the function both pushes in its first block and pops."""
+    isa, entry = function.isa, function.blocks[function.entry]
+
+    def stack_steps(instructions: Iterator[Instruction]) -> Iterator[Cpu]:
+        runs = (BlockCpu(isa).run([each]) for each in instructions)
+        return (cpu for cpu in runs if isa.stack_pointer in cpu.written and cpu.accesses)
+
+    pushed = {value for cpu in stack_steps(iter(entry.body)) for value in cpu.stored_values}
+    exits = (each for block in function.blocks.values() if block.is_exit for each in block.body)
+    popped = {at for cpu in stack_steps(exits) for at in cpu.written}
+    return {at for at in popped if at.initial in pushed and at is not isa.stack_pointer}
+
+
+def newly_dead(function: Function, more: Liveness, less: Liveness) -> int:
+    """Return what is written by instructions that are dead under `less` but not under `more`.
+
+    Compilers leave hardly any dead code, so this is evidence that `less` misses a reader.
+    """
+    sets, found = live_sets(function.isa), 0
+    for label, block in function.blocks.items():
+        pairs = zip(more.throughout(label)[1:], less.throughout(label)[1:], strict=True)
+        for instruction, (wide, narrow) in zip(block.body, pairs, strict=False):
+            written = sets.transfer(instruction).written
+            if written & wide and not written & narrow and is_dead(function.isa, instruction, {}):
+                found |= written & wide
+    return found

@@ -1,0 +1,288 @@
+"""A function's bytes as instructions with symbolic operands, and the jump tables that they name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..formats.linking import Symbol
+from ..machine import ORIGIN, Address, Control, Instruction, Relocation
+from ..machine.linkage import TABLE_ADDRESS, Irregular, Modifier, Placed
+from ..machine.liveness import is_idle
+from ..machine.operands import mapped
+from ..term import Term, const, leaves, offset, symbol
+from ..term.operators import SYMBOL
+from .names import Names, Target
+from .text import AssemblyText, aligns
+
+_LONGEST_INSTRUCTION = 15
+_OWN_TABLE = re.compile(r"_table(\d+)$")  # how the printer ends a table's label
+_USUAL_ALIGNMENT = 16
+
+
+class Binding(NamedTuple):
+    """A name of the IR, as an operand or a jump's target."""
+
+    name: str
+    is_callee: bool
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """A jump table as it lies in the file."""
+
+    address: int
+    modifier: Modifier
+    cases: tuple[int, ...]
+
+    @property
+    def span(self) -> range:
+        return range(self.address, self.address + len(self.cases) * self.modifier.size)
+
+
+class Refused(InputError):
+    """Code that is not valid, or that no compiler emits."""
+
+    def __init__(self, cause: str, address: int) -> None:
+        super().__init__(cause)
+        self.address = address
+
+
+@dataclass
+class Decoded:
+    """`parts` are the function's addresses: the hot part, then any cold one.
+
+    A jump within them has `ORIGIN` plus an address as its target. Padding is left out.
+    """
+
+    parts: tuple[range, ...]
+    code: list[Placed] = field(default_factory=list)
+    anchors: dict[Binding, Symbol] = field(default_factory=dict)
+    relocated: set[str] = field(default_factory=set)  # callees that the linker chooses
+    tables: dict[str, TableLayout] = field(default_factory=dict)
+    alignments: dict[int, tuple[str, ...]] = field(default_factory=dict)  # directives, by address
+    past_padding: dict[int, int] = field(default_factory=dict)
+    relocations: list[Relocation] = field(default_factory=list)  # offsets are addresses
+    length: int = 0  # in the processor's instructions
+    irregular: Irregular | None = None  # why `code` has no control-flow graph
+
+    @cached_property
+    def indexes(self) -> dict[int, int]:
+        """Return the instruction at each address that control may reach."""
+        found = {each.address: index for index, each in enumerate(self.code)}
+        return found | {at: found[end] for at, end in self.past_padding.items() if end in found}
+
+    @property
+    def size(self) -> int:
+        """Return the bytes of code, without padding."""
+        return sum(each.size for each in self.code)
+
+    def holds(self, address: int) -> bool:
+        """The end of a part counts, since compilers put labels there that nothing reaches."""
+        return any(part.start <= address <= part.stop for part in self.parts)
+
+
+def decode(names: Names, text: AssemblyText | None, parts: tuple[range, ...]) -> Decoded:
+    return _Decoder(names, text, parts).run()
+
+
+def inner_target(instruction: Instruction) -> int | None:
+    """Return the address that a direct jump or call leads to, if it is within the function."""
+    target = instruction.operands[0] if instruction.form.jumps else None
+    return offset(target, symbol(ORIGIN, target.width)) if isinstance(target, Term) else None
+
+
+def symbols_of(instruction: Instruction) -> Iterator[Term]:
+    for operand in instruction.operands:
+        term = operand.displacement if isinstance(operand, Address) else operand
+        if isinstance(term, Term) and not term.is_const:
+            yield from (leaf for leaf in leaves([term]) if leaf.op is SYMBOL)
+
+
+def address_term(name: str, from_table: bool, word: int) -> Term:
+    """Return the address of data as code computes it."""
+    if from_table:
+        return symbol(TABLE_ADDRESS, word) + symbol(f"{name}@GOTOFF", word)
+    return symbol(name, word)
+
+
+def table_base(name: str, layout: TableLayout, word: int) -> Term:
+    if layout.modifier.from_table:
+        return symbol(TABLE_ADDRESS, word)
+    return symbol(name, word) if layout.modifier.relative else const(0, word)
+
+
+class _Decoder:
+    def __init__(self, names: Names, text: AssemblyText | None, parts: tuple[range, ...]) -> None:
+        self._names, self._text, self._isa = names, text, names.binary.isa
+        self._result = Decoded(parts)
+        self._origin = symbol(ORIGIN, self._isa.word)
+
+    def run(self) -> Decoded:
+        result = self._result
+        for part in result.parts:
+            padding: list[int] = []
+            for each in self._instructions(part):
+                if self._is_padding(each):
+                    padding.append(each.address)
+                    continue
+                result.past_padding |= dict.fromkeys(padding, each.address)
+                self._note_alignment(padding, each.address)
+                result.code.append(each)
+                padding = []
+        result.length = len(result.code)
+        assert self._isa.linkage
+        try:
+            result.code = self._isa.linkage().glue(result.code)
+        except Irregular as error:
+            result.irregular = result.irregular or error
+        return result
+
+    def _instructions(self, part: range) -> Iterator[Placed]:
+        codec, names = self._isa.codec, self._names
+        data = bytearray(names.binary.code_at(part.start, len(part)))
+        for place in names.places_in(part):  # so that equal instructions are decoded once
+            modifier = names.modifiers.get(names.binary.references[place].kind)
+            size = min(modifier.size, part.stop - place) if modifier else 0
+            data[place - part.start : place - part.start + size] = bytes(size)
+        address = part.start
+        while address < part.stop:
+            window = bytes(data[address - part.start : address - part.start + _LONGEST_INSTRUCTION])
+            try:
+                size, instruction = codec.decode_one(window, address)
+            except InputError as error:
+                raise Refused(error.cause, address) from None
+            yield Placed(address, size, self._named(Placed(address, size, instruction), window))
+            address += size
+
+    def _named(self, placed: Placed, data: bytes) -> Instruction:
+        instruction, names = placed.instruction, self._names
+        is_callee, relocations = instruction.form.jumps, []
+        try:
+            for place in names.places_in(range(placed.address, placed.end)):
+                target, modifier = names.target(place, placed.end)
+                if is_callee and (inner := self._inner(target, instruction)):
+                    return replace(instruction, operands=(inner,))
+                value = self._value(target, modifier.suffix, is_callee, placed.address)
+                if is_callee and not target.anchor.is_local:
+                    self._result.relocated.add(names.name(target.anchor))
+                relocations.append(
+                    Relocation(place - placed.address, modifier.size, value, modifier.relative)
+                )
+            self._result.relocations += (
+                replace(each, offset=placed.address + each.offset) for each in relocations
+            )
+            if relocations:
+                instruction = self._isa.codec.decode_one(data, placed.address, relocations)[1]
+        except InputError as error:
+            self._note(Irregular(error.cause, placed.address))
+        if self._origin not in symbols_of(instruction):
+            return instruction
+        return mapped(instruction, lambda at: at, lambda term: self._resolved(term, placed))
+
+    def _resolved(self, term: Term, placed: Placed) -> Term:
+        """Name an operand that the assembler has worked out, as it lies in the same section."""
+        if term.width != self._isa.word or (address := offset(term, self._origin)) is None:
+            return term
+        section = self._names.at[self._result.parts[0].start][0].section
+        for part in self._result.parts[1:]:
+            section = self._names.at[part.start][0].section if placed.address in part else section
+        assert section is not None
+        target = self._names.anchored(section, address, placed.address)
+        is_callee = placed.instruction.form.jumps
+        if is_callee and (inner := self._inner(target, placed.instruction)):
+            return inner
+        return self._value(target, "", is_callee, placed.address)
+
+    def _inner(self, target: Target, instruction: Instruction) -> Term | None:
+        """Return the operand for a jump's target that is a block, and not a function."""
+        anchor, parts = target.anchor, self._result.parts
+        address = anchor.address + target.addend
+        if anchor.section is None or not self._result.holds(address):
+            return None
+        is_call = instruction.form.control is Control.CALL
+        if address == parts[0].start:
+            # Without the text, a jump that the linker has no part in is taken for a loop.
+            is_named = not anchor.name.startswith(".L") and (self._text or not anchor.is_local)
+            is_callee = is_call or (is_named and (self._text or anchor.is_replaceable))
+        else:
+            is_callee = not any(address in part for part in parts) and (
+                is_call or anchor.is_function or not anchor.is_local
+            )
+        return None if is_callee else self._origin + address
+
+    def _value(self, target: Target, suffix: str, is_callee: bool, address: int) -> Term:
+        anchor, result = target.anchor, self._result
+        if not is_callee and (table := self._table(target)):
+            return symbol(table + suffix, self._isa.word)
+        if self._names.is_code(anchor) and not self._starts_function(target):
+            cause = "it jumps into another function" if is_callee else "it takes a label's address"
+            self._note(Irregular(cause, address))
+        name = self._names.name(anchor)
+        if result.anchors.setdefault(Binding(name, is_callee), anchor).address != anchor.address:
+            name = anchor.name or name  # equal constants that the linker may yet merge
+            result.anchors[Binding(name, is_callee)] = anchor
+        return symbol(name + suffix, self._isa.word) + target.addend
+
+    def _starts_function(self, target: Target) -> bool:
+        there = self._names.at.get(target.anchor.address, ())
+        return not target.addend and any(each.is_function or not each.is_local for each in there)
+
+    def _table(self, target: Target) -> str | None:
+        """Return the name of the jump table at a target, if it is one of this function's."""
+        names, tables = self._names, self._result.tables
+        start = target.anchor.address + target.addend
+        if not names.is_constant(target.anchor) or start not in names.binary.references:
+            return None
+        known = (name for name, layout in tables.items() if layout.address == start)
+        if name := next(known, None):
+            return name
+        cases = tuple(self._cases(start))
+        is_variable = any(each.size for each in names.at.get(start, ()))
+        if is_variable or not {*cases} - {self._result.parts[0].start}:
+            return None
+        number = _OWN_TABLE.search(target.anchor.name)
+        name = f".Ltable{number[1] if number else len(tables)}"
+        while name in tables:
+            name += "0"
+        tables[name] = TableLayout(start, names.reference(start)[1], cases)
+        return name
+
+    def _cases(self, start: int) -> Iterator[int]:
+        """A table ends only where something else starts, whatever the code's own range check."""
+        names, place, end = self._names, start, self._names.next_symbol(start)
+        first = names.reference(start)[1]
+        while place < end and place in names.binary.references:
+            found, modifier, addend = names.reference(place)
+            case = found.symbol.address + addend - (place - start) * modifier.relative
+            if modifier != first or (place > start and place in names.referrers):
+                return
+            if found.symbol.section is None or not self._result.holds(case):
+                return
+            yield case
+            place += modifier.size
+
+    def _is_padding(self, placed: Placed) -> bool:
+        if self._text:
+            return aligns(self._text.line_at(placed.address))
+        form = placed.instruction.form
+        may_be = placed.size > 1 and form.mnemonic in ("nop", "lea", "mov", "xchg")
+        return may_be and not form.opaque and is_idle(self._isa, placed.instruction)
+
+    def _note_alignment(self, padding: list[int], address: int) -> None:
+        if self._text:
+            before = self._text.numbers_in(range(padding[0] if padding else address, address + 1))
+            lines = (self._text.lines[number] for number in before)
+            found = tuple(" ".join(line.statement.split()) for line in lines if aligns(line))
+        else:
+            is_aligned = padding and address % _USUAL_ALIGNMENT == 0
+            found = (f".balign {_USUAL_ALIGNMENT}",) if is_aligned else ()
+        if found and all(address != part.start for part in self._result.parts):
+            self._result.alignments[address] = found
+
+    def _note(self, error: Irregular) -> None:
+        self._result.irregular = self._result.irregular or error

@@ -1,0 +1,216 @@
+"""The name that each reference of an object file gets in the IR.
+
+A reference is a symbol, its anchor, plus a number. Read-only data that other files cannot name is
+called after its content, so that code from two files can be compared.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import NamedTuple
+
+from ..formats.image import Binary
+from ..formats.linking import RelocationEntry, Symbol
+from ..formats.sections import Section
+from ..machine.linkage import Irregular, Modifier
+from .text import MARK, AssemblyText
+
+CONSTANT = ".Lconstant."
+_DEEPEST = 40  # pointers from one constant to the next that its name takes into account
+UNWIND_TABLES = (".eh_frame", ".debug_frame", ".gcc_except_table")
+
+
+class Target(NamedTuple):
+    anchor: Symbol
+    addend: int
+
+
+class Pointer(NamedTuple):
+    """A field of a constant that the linker fills in."""
+
+    offset: int
+    modifier: Modifier
+    target: Target
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Local read-only data. The bytes of its `pointers` are zero."""
+
+    data: bytes
+    pointers: tuple[Pointer, ...]
+    alignment: int
+
+
+class Names:
+    def __init__(self, binary: Binary, text: AssemblyText | None) -> None:
+        assert binary.isa.linkage
+        self.binary, self._text, self.modifiers = binary, text, binary.isa.linkage().modifiers
+        self.is_from_paste = bool(text and text.is_converted)
+        # Of several symbols at one address, the best name comes first.
+        self.symbols = sorted(
+            (each for each in binary.symbols if not each.name.startswith(MARK)),
+            key=lambda each: (each.address, not each.is_function, each.is_local, not each.size),
+        )
+        self.by_name = {each.name: each for each in self.symbols}
+        self.at: dict[int, list[Symbol]] = defaultdict(list)
+        for each in self.symbols:
+            self.at[each.address].append(each)
+        self._addresses, self._places = sorted(self.at), sorted(binary.references)
+        self._digests: dict[Symbol, str] = {}
+
+    def places_in(self, span: range) -> list[int]:
+        """Return the addresses of the relocations within a span."""
+        first, last = (bisect_right(self._places, at - 1) for at in (span.start, span.stop))
+        return self._places[first:last]
+
+    def reference(self, place: int) -> tuple[RelocationEntry, Modifier, int]:
+        """Return a relocation, its kind and its addend."""
+        found = self.binary.references[place]
+        if not (modifier := self.modifiers.get(found.kind)):
+            raise Irregular(f"it has a relocation of the rare type {found.kind}", place)
+        if found.addend is not None:
+            return found, modifier, found.addend
+        held = self.binary.numbered[found.section].data[found.offset : found.offset + modifier.size]
+        return found, modifier, int.from_bytes(held, self.binary.isa.byte_order, signed=True)
+
+    def target(self, place: int, end: int) -> tuple[Target, Modifier]:
+        """Return what a relocation refers to. A relative one counts from the address `end`."""
+        found, modifier, addend = self.reference(place)
+        addend += (end - place) * modifier.relative
+        if found.symbol.section is None:
+            return Target(found.symbol, addend), modifier
+        if found.symbol.name and self._may_anchor(found.symbol):
+            return Target(found.symbol, addend), modifier
+        return self.anchored(found.symbol.section, found.symbol.address + addend, place), modifier
+
+    def anchored(self, section: int, address: int, place: int) -> Target:
+        """Return an address that the assembler has worked out, as the text at `place` gave it.
+
+        That need not be by the nearest symbol: `table[c - 'a']` is an access at `table-388`.
+        """
+        names = self._text.names_at(place) if self._text else ()
+        named = (self.by_name[name] for name in names if name in self.by_name)
+        anchors = [each for each in named if each.section == section and self._may_anchor(each)]
+        anchor = min(anchors, key=lambda each: abs(address - each.address), default=None)
+        anchor = anchor or self._guessed(section, address)
+        return Target(anchor, address - anchor.address)
+
+    def _may_anchor(self, symbol: Symbol) -> bool:
+        """Handwritten code may read on from one label of a table into the next."""
+        is_bounded = symbol.size or symbol.name.startswith(".L")
+        return bool(is_bounded or not self.is_constant(symbol) or self._home(symbol).entry_size)
+
+    def _guessed(self, section: int, address: int) -> Symbol:
+        home = self.binary.numbered[section]
+        here = [each for each in self.at.get(address, ()) if each.section == section]
+        if self.binary.section_at(home.address):
+            return here[0] if here else Symbol("", address, 0, section)
+        if home.entry_size:
+            return Symbol(here[0].name if here else "", address, 0, section)
+        starts = self._addresses[bisect_right(self._addresses, address) - 1 :][:1]
+        near = [each for at in starts for each in self.at[at] if each.section == section]
+        if near and not home.read_only:
+            return near[0]
+        return Symbol("", home.address, len(home.data), section)
+
+    def is_code(self, symbol: Symbol) -> bool:
+        home = symbol.section is not None and self._home(symbol)
+        return bool(home and self.binary.section_at(home.address))
+
+    def is_constant(self, symbol: Symbol) -> bool:
+        is_data = symbol.section is not None and not self.is_code(symbol)
+        return is_data and (symbol.is_stub or (symbol.is_local and self._home(symbol).read_only))
+
+    def _home(self, symbol: Symbol) -> Section:
+        assert symbol.section is not None
+        return self.binary.numbered[symbol.section]
+
+    def name(self, anchor: Symbol) -> str:
+        """Return the IR's name. A function's local alias has the name of the function."""
+        if self.is_constant(anchor):
+            digest = self._digest(anchor)
+            may_be_merged = anchor.is_stub or self._home(anchor).entry_size
+            is_twin = self._twins[digest] > 1 and not may_be_merged
+            return CONSTANT + digest + f".{anchor.name.lstrip('.')}" * is_twin
+        if anchor.section is None or not anchor.is_local:
+            return anchor.name
+        first = next(iter(self.at.get(anchor.address, ())), None)
+        if first and first.is_function:
+            return first.name
+        home = self._home(anchor)
+        return anchor.name or f".L{home.name}.{anchor.address - home.address}"
+
+    def constant(self, anchor: Symbol) -> Constant:
+        """Return the data that belongs to an anchor. It holds no entry of a jump table."""
+        home, span, pointers = self._home(anchor), self.extent(anchor), []
+        start = span.start - home.address
+        data = bytearray(home.data[start : start + len(span)])
+        for place in self.places_in(span):
+            target, modifier = self.target(place, place)
+            offset = place - span.start
+            data[offset : offset + modifier.size] = bytes(modifier.size)
+            if target.anchor.is_function or not self.is_code(target.anchor):
+                pointers.append(Pointer(offset, modifier, target))
+        alignment = min(home.alignment, start & -start or home.alignment)
+        return Constant(bytes(data), tuple(pointers), alignment)
+
+    def extent(self, anchor: Symbol) -> range:
+        home, start = self._home(anchor), anchor.address
+        if anchor.size:
+            return range(start, start + anchor.size)
+        if size := home.entry_size:
+            end = start - (start - home.address) % size + size
+            while home.holds_strings and end < home.end:
+                if not any(home.data[end - size - home.address : end - home.address]):
+                    break
+                end += size
+            return range(start, end)
+        span = range(start, min(self.next_symbol(start), home.end))
+        return self._text.without_padding(span) if self._text else span
+
+    def next_symbol(self, address: int) -> int:
+        place = bisect_right(self._addresses, address)
+        return self._addresses[place] if place < len(self._addresses) else 1 << 64
+
+    def _digest(self, anchor: Symbol, depth: int = 0) -> str:
+        if anchor not in self._digests:
+            self._digests[anchor] = "cycle"  # for a constant that leads back to itself
+            constant = self.constant(anchor)
+            digest = sha256(constant.data)
+            for offset, modifier, (other, addend) in constant.pointers:
+                is_followed = self.is_constant(other) and depth < _DEEPEST
+                name = self._digest(other, depth + 1) if is_followed else other.name
+                digest.update(repr((offset, modifier.relative, name, addend)).encode())
+            self._digests[anchor] = digest.hexdigest()[:20]
+        return self._digests[anchor]
+
+    @cached_property
+    def _twins(self) -> Counter[str]:
+        """Count the objects with each content. Each has an address of its own."""
+        objects = {each.address: each for each in self.symbols if each.size}
+        local = (each for each in objects.values() if self.is_constant(each))
+        return Counter(self._digest(each) for each in local if not self._home(each).entry_size)
+
+    @cached_property
+    def referrers(self) -> dict[int, list[int]]:
+        """Return, by address, the relocations that lead there, apart from the unwind tables'."""
+        found = defaultdict(list)
+        for place, address in self._addresses_meant():
+            found[address].append(place)
+        return found
+
+    def _addresses_meant(self) -> Iterator[tuple[int, int]]:
+        for place, each in self.binary.references.items():
+            home = self.binary.numbered[each.section]
+            if each.symbol.section is None or home.name.startswith(UNWIND_TABLES):
+                continue
+            modifier = self.modifiers.get(each.kind)
+            addend = self.reference(place)[2] if modifier else each.addend or 0
+            is_operand = modifier and modifier.relative and self.binary.section_at(place)
+            yield place, each.symbol.address + addend + (4 if is_operand else 0)
