@@ -15,6 +15,7 @@ from ..budget import Budget
 from ..spec import Spec
 from ..term import subterms
 from .bounds import LowerBound
+from .guesses import Guesses
 from .guided import Pass, guided
 from .restate import with_word_accesses
 from .settings import Settings
@@ -163,6 +164,7 @@ class Windows(Strategy):
 # Among those that are equally due, the first goes next.
 STRATEGIES: tuple[type[Strategy], ...] = (
     Guided,
+    Guesses,
     Enumeration,
     LoadedEnumeration,
     Bounds,

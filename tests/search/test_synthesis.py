@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.machine import Cost, find_isa
 from mcsynth.proof import Proved, Undecided, check
@@ -181,3 +182,20 @@ def test_a_32_bit_symbol_may_be_the_displacement_of_a_64_bit_address():
     start = isa.codec.parse("mov eax, offset table\nadd eax, edi", "test").program
     spec = lift(isa, start).with_scratch(isa.status_flags)
     assert search(spec, Settings(cost="size", work_after_answer=0.2), start).status == "ok"
+
+
+def test_a_tangle_of_comparisons_becomes_tests_of_ranges():
+    tangled = """
+        cmp edx, 70; jb 1f; mov al, 1; cmp edx, 95; je 2f; jb 2f
+        1: cmp edx, 12; sete al
+        2:
+    """.replace(";", "\n")
+    result = mcsynth.optimize(tangled, live_out="al", cost="length", max_cost=6, no_cache=True)
+    assert result.ok and "j" not in result.asm
+
+
+@pytest.mark.parametrize(("order", "length"), [((0, 1, 2, 3), 1), ((3, 2, 1, 0), 2)])
+def test_bytes_that_are_joined_again_are_loaded_at_once(order, length):
+    parts = (f"(load8 Mem (bvadd EDI #x{at:08x}))" for at in reversed(order))
+    spec = f"(assert (= EAX' (concat {' '.join(parts)})))"
+    assert mcsynth.synthesize(spec, max_cost=length).instructions == length

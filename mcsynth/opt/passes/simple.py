@@ -4,59 +4,93 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...errors import InputError
-from ...ir import (
-    END,
-    Block,
-    Contract,
-    Function,
-    lay_out,
-    live_sets,
-)
-from ...machine import Access, Control, Isa, Program
-from ...machine.liveness import Live
-from ...spec import Spec
-from ...spec.region import Region
+from ...budget import Budget
+from ...ir import END, Block, Contract, Function, lay_out, live_sets, loop_heads
+from ...machine import Access, Control, Program
+from ...machine.references import references
+from ...proof.function.execution import ARBITRARY, RegionCpu, State, Undecidable, stack_word
+from ...proof.function.frame import Escapes, PrivateFrame, slots
+from ...spec import Goal, Spec
+from ...spec.conditions import is_impossible
 from ...spec.spec import all_avoid
-from ...term import TRUE, linear_form, offset
+from ...term import Term, const, leaves, load, substitute
 
 
-def simple_form(function: Function, contract: Contract) -> tuple[Spec, Program] | None:
+def simple_form(
+    function: Function, contract: Contract, room: int = 0
+) -> tuple[Spec, Program] | None:
     """Return the spec of a function without its return, and its code, if it has a spec.
 
-    The frame is dead at the end, and no pointer from outside reaches it or the arguments.
+    The spec does not show the frame. It grants the frame's bytes, and `room` more, as temporaries.
+    No pointer from outside reaches them or the arguments on the stack.
     """
     isa, blocks, base = function.isa, function.blocks, function.isa.stack_pointer.initial
-    if len({x.terminator for x in blocks.values() if not x.successors}) != 1 or any(
-        block.control not in (Control.NEXT, Control.BRANCH, Control.RETURN)
-        for block in blocks.values()
+    ends = {at: block for at, block in blocks.items() if not block.successors}
+    is_plain = all(
+        x.control in (Control.NEXT, Control.BRANCH) for x in blocks.values() if x.successors
+    )
+    if (
+        not is_plain
+        or len({x.terminator for x in ends.values()}) != 1
+        or any(x.control is not Control.RETURN for x in ends.values())
     ):
         return None
-    open_ended = {at: Block(x.body, (END,)) for at, x in blocks.items() if not x.successors}
-    program, has_red_zone = (
-        lay_out(function.with_blocks(open_ended)),
-        bool(contract.convention.red_zone),
-    )
-    try:
-        spec = Region(isa, program, _live(isa, contract.live_out), has_red_zone=has_red_zone).spec()
-    except InputError:
+    open_ended = function.with_blocks({at: Block(x.body, (END,)) for at, x in ends.items()})
+    if loop_heads(function.edges, [function.entry]):
         return None
-    own = {each: at for each in spec.allowed if (at := offset(each.address, base)) is not None}
-    outside = [each for each in spec.allowed if each not in own]
-    if any(base in linear_form(each.address)[0] for each in outside):
-        return spec, program
-    low = min(own.values(), default=0)
-    span = base + low, max((at + each.size for each, at in own.items()), default=0) - low
-    anytime = (Access(x.address, x.size, False, base) for x, at in own.items() if at > 0)
-    return replace(
-        spec,
-        pre=spec.pre
-        & (all_avoid((x for x in outside if x.writes or low < 0), span) if own else TRUE),
-        free_bytes=tuple({(x.address, x.size): None for x, at in own.items() if x.writes and at}),
-        allowed=tuple(dict.fromkeys((*spec.allowed, *anytime))),
-    ), program
+    if not (run := _run(replace(open_ended, constants={}), contract)):
+        return None
+    (cpu, state), program, word = run, lay_out(open_ended), isa.word // 8
+    arguments = {
+        stack_word(at, word): load(isa.initial_memory, base + at, isa.word)
+        for at in range(0, cpu.top, word)
+    }
 
+    def plain(term: Term) -> Term:
+        """What is undefined may be anything, and so it may be 0."""
+        garbage = {x: const(0, x.width) for x in leaves([term]) if x.name.startswith(ARBITRARY)}
+        return substitute([term], arguments | garbage)[0]
 
-def _live(isa: Isa, live: Live) -> Live:
     sets = live_sets(isa)
-    return sets.unpack(sets.pack(live) | sets.always)
+    live = sets.unpack(sets.pack(contract.live_out) | sets.always)
+    goals = {
+        at: Goal(plain(state(at)) if at in live else at.initial, const(live.get(at, 0), at.width))
+        for at in isa.locations
+    }
+    outside = [
+        Access(plain(x.address), x.size, x.writes, base, plain(x.guard)) for x in cpu.accesses
+    ]
+    written = [(base + at, size) for at, size in slots([state.frame]) if at >= word]
+    own = [Access(x.args[1], word, False, base) for x in [*arguments.values()][1:]]
+    own += [Access(*span, True, base) for span in written]
+    is_reached = (each for each in outside if each.writes or written)
+    pre = ~plain(cpu.faults) & all_avoid(is_reached if own else (), (base, cpu.top))
+    if is_impossible(pre) or state(isa.stack_pointer) is not base:
+        return None
+    spec = Spec(
+        isa,
+        goals,
+        plain(state.memory),
+        tuple(written),
+        pre=pre,
+        allowed=tuple(dict.fromkeys(outside + own)),
+        stack_values=(base,),
+        references=references(isa, program),
+        has_red_zone=bool(contract.convention.red_zone),
+    )
+    return spec.with_stack_scratch(room - cpu.bottom, past_red_zone=False), program
+
+
+def _run(function: Function, contract: Contract) -> tuple[RegionCpu, State] | None:
+    """Return the state in which loop-free code with a private frame runs off its end."""
+
+    def refuse(*_: object) -> list[Term]:
+        raise Undecidable
+
+    cpu = RegionCpu(function, contract.convention, "spec", True, refuse)
+    start = State({}, PrivateFrame(function.isa.byte_order), function.isa.initial_memory)
+    try:
+        stops = cpu.explore(start, function.entry, (), False, 0, Budget())
+    except (Escapes, Undecidable):
+        return None
+    return (cpu, stops[0].state) if [each.label for each in stops] == [END] else None

@@ -102,7 +102,7 @@ class RegionCpu(BlockCpu):
         super().__init__(function.isa)
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
         self.constants: dict[Term, bytes] = {}  # those of the function that it has read
-        self.top = 0  # the end of the highest access to a private frame
+        self.bottom = self.top = 0  # of a private frame, as far as it has been used
         self._function, self._convention, self._name = function, convention, name
         self._apply, self._base = apply, self.isa.stack_pointer.initial
         self._drawn: Counter[str] = Counter()
@@ -196,6 +196,7 @@ class RegionCpu(BlockCpu):
             is_ours = -_PAGE <= levels[1] <= 0 or instruction.form.control is Control.RETURN
             if not is_ours or self._lowest < min(levels) - red_zone:
                 raise Escapes
+            self.bottom = min(self.bottom, self._lowest, levels[1])
             self.frame = self.frame.above(levels[1] - red_zone)  # a signal may overwrite the rest
 
     def level(self, address: Term) -> int:
