@@ -103,11 +103,13 @@ def rewrite_file(
     *,
     certificate: File | None = None,
     keep_stack: bool = False,
+    keep_layout: bool = False,
     **options: Unpack[FileOptions],
 ) -> Result:
     """Write `file` to `output` with every improvement that was found and proved.
 
     Unless `keep_stack`, assembly that is rewritten for size may push a word and pop it again.
+    Unless `keep_layout`, its blocks and functions may share code and unwind entries.
     """
     start, source, budget = time.perf_counter(), loaded_file(file), _budget(options)
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
@@ -120,7 +122,9 @@ def rewrite_file(
         raise InputError("only a binary can have a certificate or a profile", source.name)
     try:
         if is_text:
-            return _rewrite_assembly(source, paths[0], options, budget, start, keep_stack)
+            return _rewrite_assembly(
+                source, paths[0], options, budget, start, keep_stack, keep_layout
+            )
         return _rewrite_binary(source, paths, options, budget, start)
     except InputError:
         if is_text:
@@ -131,14 +135,22 @@ def rewrite_file(
 
 
 def _rewrite_assembly(
-    source: Source, path: Path, options: FileOptions, budget: Budget, start: float, keep_stack: bool
+    source: Source,
+    path: Path,
+    options: FileOptions,
+    budget: Budget,
+    start: float,
+    keep_stack: bool,
+    keep_layout: bool,
 ) -> RewrittenAssembly:
-    from ..rewrite.assembly.apply import rewrite_assembly
+    from ..rewrite.assembly.apply import rewrite_assembly, with_tails_merged
     from ..rewrite.assembly.source import read_assembly
 
     old = in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
     with _scanner(old.isa, options, budget, in_place=False) as scanner:
-        new, findings, coverage = rewrite_assembly(old, scanner, budget, not keep_stack)
+        done = rewrite_assembly(old, scanner, budget, not keep_stack)
+    shares = scanner.settings.cost == "size" and not keep_layout
+    new, findings, coverage, _ = with_tails_merged(done) if shares else done
     write_atomically(path, new.data, mode=file_mode(source))
     message = f"its loaded sections had {old.object.size} bytes and now have {new.object.size}"
     if LTO_SECTIONS in old.object.data:
@@ -155,20 +167,21 @@ def _rewrite_assembly(
 
 
 def improved_for_build(
-    text: bytes, name: str, assembler: tuple[str, ...], options: FileOptions
+    text: bytes, name: str, assembler: tuple[str, ...], options: FileOptions, keep_layout: bool
 ) -> bytes:
     """Return a compiler's assembly, improved. It is searched only if there is a time-out."""
-    from ..rewrite.assembly.apply import rewrite_assembly
+    from ..rewrite.assembly.apply import rewrite_assembly, with_tails_merged
     from ..rewrite.assembly.source import read_assembly
 
     seconds = options.get("timeout")
     old = read_assembly(text, name, options.get("isa"), assembler)
     with _scanner(old.isa, options, Budget(), in_place=False) as scanner:
-        ruled = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True).file
-        with suppress(TimeoutError):
-            if seconds:
-                return rewrite_assembly(ruled, scanner, Budget(seconds=seconds), True).file.data
-    return ruled.data
+        done = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True)
+        if seconds:
+            with suppress(TimeoutError):
+                done = rewrite_assembly(done.file, scanner, Budget(seconds=seconds), True)
+    shares = scanner.settings.cost == "size" and not keep_layout
+    return (with_tails_merged(done) if shares else done).file.data
 
 
 def _rewrite_binary(

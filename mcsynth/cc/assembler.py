@@ -73,7 +73,8 @@ def _improve(request: Request, command: list[str], target: str, text: bytes, out
     options = {"isa": target, "cost": cost, "timeout": request.timeout, **request.options}
     options["no_cache"] = request.no_cache or request.timeout is None
     with_labels = (*command, "-Wa,-L" if request.is_clang else "-L")
-    new = improved_for_build(text, str(output), with_labels, options)  # type: ignore[arg-type]
+    keep_layout = bool(options.pop("keep_layout", False))
+    new = improved_for_build(text, str(output), with_labels, options, keep_layout)  # type: ignore[arg-type]
     if new != text:
         write_atomically(output, run_assembler(tuple(command), new, str(output)))
 

@@ -47,6 +47,7 @@ def parser() -> argparse.ArgumentParser:
     add("--timeout", type=_seconds, metavar="SECONDS", help="Also search this long in each file.")
     add("--cpu", help="The processor to model for speed.")
     add("--features", metavar="LIST", help="Optional instructions that may be emitted.")
+    add("--keep-layout", action="store_true", help="Share no tails and no unwind entries.")
     add("--no-cache", action="store_true", help="Keep nothing in the cache folder.")
     add("command", nargs=argparse.REMAINDER, metavar="COMPILER ARGS...")
     return found

@@ -21,9 +21,12 @@ def command(
     keep_stack: Annotated[
         bool, option("--keep-stack", None, "In assembly, add no push and pop to save bytes.")
     ] = False,
+    keep_layout: Annotated[
+        bool, option("--keep-layout", None, "In assembly, share no tails and no unwind entries.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Apply every improvement that is found and proved to a whole file."""
     options = {"certificate": certificate, "keep_stack": keep_stack, **vars(search)}
-    work = partial(api.rewrite_file, output=output, **options)
+    work = partial(api.rewrite_file, output=output, keep_layout=keep_layout, **options)
     run_each(work, [file_source(file)], lambda _: None, Destination(json))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
@@ -53,10 +53,11 @@ class Analysis:
         self._entries = Entries(listing, symbolic, transparent)
         self._calls, self._sets = Calls(listing, self._entries), live_sets(binary.isa)
         self._frames: dict[int, list[Frame]] = defaultdict(list)
-        homes = listing.holding([frame.address % (1 << 63) for frame in binary.frames])
-        for frame, home in zip(binary.frames, homes.tolist(), strict=True):
-            if home != NOWHERE:
-                self._frames[int(listing.region[home])].append(frame)
+        starts = [each.start for each in listing.regions]
+        for frame in binary.frames:  # one may cover several functions
+            first = max(bisect_right(starts, frame.address) - 1, 0)
+            for region in range(first, bisect_left(starts, frame.address + frame.size)):
+                self._frames[region].append(frame)
         self._body = lru_cache(8)(self._analyse_body)
         self._named_bits = lru_cache(1 << 16)(self._name_bits)
         self._names = cache(lambda bits: tuple(name for name, _ in self._name_bits(bits)))

@@ -69,7 +69,7 @@ def test_a_program_shrinks_and_does_the_same(command, searches, tmp_path, monkey
 
     def others(path):
         lines = path.read_text().splitlines()
-        return [each for each in lines if not re.match(r"\s+([a-z]|#|\.cfi_adjust)", each)]
+        return [each for each in lines if not re.match(r"\s+([a-z]|#|\.cfi_)|\.Lshared", each)]
 
     assert others(old) == others(new)
 

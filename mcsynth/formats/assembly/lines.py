@@ -39,6 +39,11 @@ class Line:
     is_handwritten: bool  # inline assembly, a macro, or other text that no compiler writes
     takes_label: bool  # a label may be put before it, and it does not only serve debuggers
 
+    def like(self, statement: str) -> str:
+        """Return a statement with this line's indentation and ending."""
+        indentation = self.text[: len(self.text) - len(self.text.lstrip())]
+        return indentation + statement + ("\r\n" if self.text.endswith("\r\n") else "\n")
+
 
 def read_lines(text: str, file: str) -> list[Line]:
     reader = _Reader()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -23,6 +24,7 @@ from ..rounds import idioms_for
 from ..scan import Coverage, Scanner
 from .source import AssemblyFile, SourceWindow
 from .stack import through_stack
+from .tails import with_shared_tails
 from .validate import Hunk, flaws, moves_stack
 
 log = logging.getLogger("mcsynth")
@@ -46,6 +48,15 @@ class Rewritten(NamedTuple):
     file: AssemblyFile
     findings: list[Finding]
     coverage: Coverage
+    hunks: Sequence[Hunk] = ()
+
+    def old_line(self, new: int) -> int:
+        """Return the line of the input that a line of `file` stands for."""
+        place = bisect_right(self.hunks, new, key=lambda hunk: hunk.new.start)
+        if not place:
+            return new
+        old, changed = self.hunks[place - 1]
+        return old.start if new in changed else new - changed.stop + old.stop
 
 
 def rewrite_assembly(
@@ -70,17 +81,34 @@ def rewrite_assembly(
     )
     reached = [each for each in sources if each.site.window in found]
     edits = [edit for each in reached for edit in editor.edits(each, found[each.site.window])]
-    new, edits = _validated(file, edits, tuple(scanner.settings.features))
+    new, proved = _validated(file, edits, tuple(scanner.settings.features))
     if scanner.settings.cost == "size" and new.object.size > file.object.size:
-        new, edits = file, []  # as alignment can make it
+        new, proved = file, {}  # as alignment can make it
     cost = Cost.of(file.isa, scanner.settings.cost, scanner.settings.cpu)
     describer, findings = Describer(analysis.binary, cost, padded=False), []
-    for (site, lines), change, _ in edits:
+    for (site, lines), change, _ in proved.values():
         place = Place(site.address, site.section, site.symbol, 0)
         finding = describer.finding(site.window, change, place, counts[site.window])
         findings.append(replace(finding, line=lines[change.start] + 1))
     left = analysis.left | file.left
-    return Rewritten(new, findings, Coverage(analysis.instructions, left, len(counts), len(found)))
+    coverage = Coverage(analysis.instructions, left, len(counts), len(found))
+    return Rewritten(new, findings, coverage, list(proved))
+
+
+def with_tails_merged(rewritten: Rewritten) -> Rewritten:
+    """Add the savings across blocks. They come last, since they hide liveness from windows."""
+    file, findings = rewritten.file, list(rewritten.findings)
+    new, redirections = with_shared_tails(file)
+    for lines, mnemonic, host, saving in redirections:
+        numbers = [each for each in lines if each in file.spans] or lines
+        before = tuple(" ".join(file.lines[each].statement.split()) for each in numbers)
+        after = (f"{mnemonic} line {rewritten.old_line(host) + 1}",) if mnemonic else ()
+        size, line = (
+            sum(len(file.spans.get(n, ())) for n in numbers),
+            rewritten.old_line(lines.start),
+        )
+        findings.append(Finding(before, after, saving, (), size=size, line=line + 1))
+    return Rewritten(new, findings, rewritten.coverage)
 
 
 class _Editor:
@@ -120,7 +148,7 @@ class _Editor:
 
 def _validated(
     file: AssemblyFile, edits: list[TextEdit], features: tuple[str, ...]
-) -> tuple[AssemblyFile, list[TextEdit]]:
+) -> tuple[AssemblyFile, dict[Hunk, TextEdit]]:
     """Return the final file, and the edits that are proved in that very text."""
     while edits:
         new, hunks, written = _written(file, edits)
@@ -131,9 +159,9 @@ def _validated(
             log.warning(message, file.name, hunk.old.start + 1, flaw)
             wrong.add(hunks[hunk])
         if not wrong:
-            return new, edits
+            return new, hunks
         edits = [edit for edit in edits if edit not in wrong]
-    return file, []
+    return file, {}
 
 
 def _written(
@@ -152,10 +180,10 @@ def _written(
             texts.append(line.text)
             continue
         edit, items, kept = plans[number]
-        texts += [_like(line, line.comment)] * bool(line.comment and not kept)
+        texts += [line.like(line.comment)] * bool(line.comment and not kept)
         for item in items:
             written.append((edit, len(texts), item))
-            texts.append(line.text if item is kept else _like(line, _spelled(file.isa, item, line)))
+            texts.append(line.text if item is kept else line.like(_spelled(file.isa, item, line)))
             texts[-1] += "\n" * (not texts[-1].endswith("\n"))
     starts.append(len(texts))
     new = file.with_text("".join(texts))
@@ -192,12 +220,6 @@ def _spelled(isa: Isa, item: Instruction, line: Line) -> str:
     assert line.syntax
     text = isa.codec.format(item, line.syntax)
     return text.replace(" ", "\t", 1) if "\t" in line.statement else text
-
-
-def _like(line: Line, statement: str) -> str:
-    """Return a statement with the line's indentation and ending."""
-    indentation = line.text[: len(line.text) - len(line.text.lstrip())]
-    return indentation + statement + ("\r\n" if line.text.endswith("\r\n") else "\n")
 
 
 def _is_longer(file: AssemblyFile, number: int, instruction: Instruction) -> bool:

@@ -18,6 +18,7 @@ from ...formats.image import Binary
 from ...formats.system_assembler import Object, Refusal, assemble
 from ...machine import Code, Isa, find_isa, targets
 from ...program.analysis import Analysis, analyse
+from ...program.listing import Marks
 from ...program.windows import Site
 from .distances import measured
 
@@ -95,16 +96,28 @@ class AssemblyFile:
     def windows(self) -> list[SourceWindow]:
         return list(self._windows())
 
+    @cached_property
+    def measured(self) -> Marks:
+        """Mark the instructions across which the text may give a distance as a number."""
+        assert self.analysis
+        listing = self.analysis.parts[0]
+        marks = np.zeros(len(listing), bool)
+        for span in measured(self.analysis, self.lines, self.spans, self._addresses(self.object)):
+            marks[slice(*np.searchsorted(listing.address, (span.start, span.stop)))] = True
+        return marks
+
+    def symbols_on(self, number: int) -> int:
+        """Count the names on a line that stand for addresses or constants."""
+        names = self.lines[number].names
+        return sum(each in self.object.names or bool(_NAMELESS.fullmatch(each)) for each in names)
+
     def _windows(self) -> Iterator[SourceWindow]:
         if not self.analysis:
             return
         inert, listing = list(inert_lines(self.lines)), self.analysis.parts[0]
-        is_measured = np.zeros(len(listing), bool)
-        for span in measured(self.analysis, self.lines, self.spans, self._addresses(self.object)):
-            is_measured[slice(*np.searchsorted(listing.address, (span.start, span.stop)))] = True
         firsts = listing.starting([site.address for site in self.sites]).tolist()
         for site, first in zip(self.sites, firsts, strict=True):
-            if is_measured[first : first + site.instructions].any():
+            if self.measured[first : first + site.instructions].any():
                 self.left["within a distance that may be given as a number"] += site.instructions
                 continue
             edges, run = site.window.offsets, list[int]()
@@ -125,10 +138,8 @@ class AssemblyFile:
     def _line_of(self, site: Site, offsets: range) -> int | None:
         """Return an instruction's line, unless the assembler made a number of a name in it."""
         number = self._numbers.get(range(site.address + offsets.start, site.address + offsets.stop))
-        names = () if number is None else self.lines[number].names
-        symbols = [each for each in names if each in self.object.names or _NAMELESS.fullmatch(each)]
         relocations = [each for each in site.window.code.relocations if each.offset in offsets]
-        return number if len(symbols) <= len(relocations) else None
+        return number if number is None or self.symbols_on(number) <= len(relocations) else None
 
     def _addresses(self, assembled: Object) -> dict[str, int]:
         sections = self.binary.sections if self.binary else ()

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from ...budget import Budget
@@ -41,8 +42,7 @@ def flaws(
 
     If anything else differs, no hunk is to blame, and `InputError` is raised.
     """
-    if _outside(old, [each.old for each in hunks]) != _outside(new, [e.new for e in hunks]):
-        raise InputError("the new text differs outside the changes; nothing is written", old.name)
+    unchanged_lines(old, new, hunks)
     validator = _Validator(old, new, features)
     return {hunk: flaw for hunk in hunks if (flaw := validator.flaw(hunk))}
 
@@ -62,12 +62,25 @@ def moves_stack(isa: Isa, program: Program) -> bool:
     return any(isa.stack_pointer in written_by(isa, each) for each in program)
 
 
-def _outside(file: AssemblyFile, spans: list[range]) -> list[list[str]]:
-    """Return the text before, between and after the spans."""
+def unchanged_lines(old: AssemblyFile, new: AssemblyFile, hunks: Sequence[Hunk]) -> dict[int, int]:
+    """Map each old line outside the hunks to its new one. Raises `InputError` if any differs."""
+    before = _outside(old, [each.old for each in hunks])
+    after = _outside(new, [each.new for each in hunks])
+    texts = (
+        [[file.lines[each].text for each in gap] for gap in gaps]
+        for file, gaps in ((old, before), (new, after))
+    )
+    if next(texts) != next(texts):
+        raise InputError("the new text differs outside the changes; nothing is written", old.name)
+    return dict(zip(chain(*before), chain(*after), strict=True))
+
+
+def _outside(file: AssemblyFile, spans: list[range]) -> list[range]:
+    """Return the lines before, between and after the spans."""
     starts, stops = [0, *(s.stop for s in spans)], [*(s.start for s in spans), len(file.lines)]
     if any(start > stop for start, stop in zip(starts, stops, strict=True)):
         raise InputError("the changes overlap; nothing is written", file.name)
-    return [[line.text for line in file.lines[a:b]] for a, b in zip(starts, stops, strict=True)]
+    return list(map(range, starts, stops))
 
 
 class _Validator:
