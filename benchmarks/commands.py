@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from assembly import fetch
+from builds import fetch
 
 import mcsynth
 from mcsynth.corpus.harvest import Harvest

@@ -159,7 +159,9 @@ class Unit:
                 raise InputError(f"longer than the limit of {MOST_FUNCTION_BYTES:,} bytes")
             frames = [self._frames[each.start] for each in parts if each.start in self._frames]
             decoded = decode(self.names, self.text, parts)
-            if frames and [each.size for each in frames] != [len(each) for each in parts]:
+            spans = (range(at, at + each.size) for at, each in self._frames.items())
+            is_covered = frames or any(parts[0].start in each for each in spans)
+            if is_covered and [each.size for each in frames] != [len(each) for each in parts]:
                 decoded.irregular = Irregular("its unwind tables do not cover just its code")
             self._loaders[name] = Loader(self.names, decoded, frames)
         return self._loaders[name]

@@ -9,6 +9,7 @@ import mcsynth
 from mcsynth.rewrite import rounds
 from mcsynth.rewrite.assembly import tails
 from mcsynth.rewrite.assembly.source import read_assembly
+from mcsynth.unit import read_unit
 
 FILLER = "; ".join(["call other"] * 30)
 
@@ -94,6 +95,20 @@ def test_each_function_of_a_shared_entry_keeps_its_rows_in_the_analysis(tmp_path
     (tmp_path / "f.s").write_text(shared(TWO))
     tool("as", "-L", tmp_path / "f.s", "-o", tmp_path / "f.o")
     assert all("RSP" in window.keeps for window in Built(tmp_path / "f.o").windows())
+
+
+def test_opt_leaves_a_function_that_shares_its_entry():
+    text = shared(function("f", "call a") + function("g", "call a", saved="rbp"))
+    unit = read_unit(text.encode(), "f.s", "x64")
+    assert text.count("startproc") == 1 and all(unit.decoded(name).irregular for name in "fg")
+
+
+def test_the_layout_can_be_kept(tmp_path):
+    (tmp_path / "old.s").write_text(TWO.replace("; ", "\n"))
+    mcsynth.rewrite_file(
+        tmp_path / "old.s", tmp_path / "new.s", cost="size", keep_layout=True, timeout=5
+    )
+    assert (tmp_path / "new.s").read_text().count("startproc") == 2
 
 
 @pytest.mark.parametrize("compiler", ["g++ -m32", "g++ -g", "clang++"])
