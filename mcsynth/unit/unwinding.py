@@ -68,12 +68,10 @@ class FrameStates:
 
     def lost(self) -> set[Location]:
         """Return the registers whose callers' values are somewhere not to be found."""
-        return {
-            at
-            for at in self._changed
-            for states in self.states.values()
-            if any(not _keeps(state, at) and not self._slots(state, at) for state in states)
-        }
+        return {at for states in self.states.values() for x in states for at in self.lost_in(x)}
+
+    def lost_in(self, state: KnownValues) -> list[Location]:
+        return [at for at in self._changed if not _keeps(state, at) and not self._slots(state, at)]
 
     def is_true(self, row: Row, state: KnownValues, lost: set[Location]) -> bool:
         numbered = self._flow.numbered

@@ -128,6 +128,7 @@ CATCHER = """
         ("{ return parse(x) * k + parse(x - 1) * x; }", ""),
         ("{ return inner(x) * k + x; }", "-O0"),
         ("{ int a = parse(0), b = parse(1); if (k) fail(a + b + x); return a; }", ""),
+        ("{ Big big = made(x); return parse(big.a[0]) * k + big.a[4]; }", "-O0"),
         ("noexcept { return parse(x) * k; }", ""),
     ],
 )
@@ -135,6 +136,8 @@ def test_an_exception_passes_as_it_does_the_original(project, mode, function, fl
     text = f"""
         extern "C" int parse(int); extern "C" [[noreturn]] void fail(int);
         static int inner(int x) {{ return parse(x) + 0 * x; }}
+        struct Big {{ int a[5]; }};
+        __attribute__((weak)) Big made(int x) {{ return {{{{x, 1, 2, 3, 4}}}}; }}
         extern "C" int through(int x, int k) {function}
     """
     unit = project.compile(text, f"{mode} {flags} -fcf-protection=branch", "g++")
@@ -261,6 +264,13 @@ def test_volatile_and_atomic_accesses_keep_their_number(project, mode):
     assert len(accesses) == 7 and accesses[5].startswith("xchg")
 
 
+def test_a_locked_instruction_stays_though_nothing_reads_its_result(project):
+    text = "int count; int f(int k) { __atomic_fetch_add(&count, k, __ATOMIC_SEQ_CST); return 1; }"
+    result = specialized(project.compile(text), "f", "edi=2")
+    assert any(line.startswith("lock add") for line in result.asm)
+    assert project.run(result, 'extern int count; int main() { f(2); printf("%d", count); }') == "2"
+
+
 def test_a_flag_in_an_escaped_frame_is_read_again(project):
     text = """
         void later(volatile int *);
@@ -314,6 +324,12 @@ def test_a_secret_is_still_wiped(project, mode, fill):
     unit = project.compile(text, f"{mode} -O1 -fpeel-loops")
     result = specialized(unit, "use", f"{ARGUMENTS[mode][1]}=1", timeout=1)
     assert project.run(result, main) == "0"
+
+
+def test_a_slice_drops_the_stack_protector_of_a_frame_that_nothing_can_overrun(project):
+    unit = project.compile("int f(int x, int k) { return x * k; }", "-fstack-protector-all")
+    sliced = mcsynth.slice(unit, function="f", to="eax", timeout=0)
+    assert not any("fs:" in line for line in sliced.asm)
 
 
 def test_stack_probes_stay(project):

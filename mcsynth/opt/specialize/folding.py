@@ -75,7 +75,8 @@ class FoldingCpu(BlockCpu):
     def run(self, program: Iterable[Instruction]) -> Cpu:
         for instruction in program:
             self._is_calling = instruction.form.transfers  # if it stores
-            self.is_pinned |= instruction.form.synchronizes and self.context.is_ordered
+            is_atomic = instruction.form.synchronizes and not instruction.form.opaque
+            self.is_pinned |= is_atomic and self.context.is_ordered
             super().run([instruction])
             if self.isa.stack_pointer in self.assigned and not self.stored_values:
                 self.shared.clear()  # what is popped is no variable
