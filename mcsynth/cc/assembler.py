@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import sys
+from io import StringIO
 from pathlib import Path
 
 from .request import VARIABLE, Request, optimization_level, warn, warn_once
@@ -63,10 +64,14 @@ def _parsed(arguments: list[str]) -> tuple[list[str], list[str], str]:
 def _improve(request: Request, command: list[str], target: str, text: bytes, output: Path) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable() if request.timeout is None else gc.set_threshold(100_000)
+    import logging
+
     from ..api.programs import improved_for_build
     from ..files import write_atomically
     from ..formats.system_assembler import run_assembler
 
+    said = StringIO()
+    logging.getLogger("mcsynth").addHandler(logging.StreamHandler(said))
     # At link time gcc knows the level from the objects, even if the command names none.
     level = request.level or optimization_level(shlex.split(os.getenv("COLLECT_GCC_OPTIONS", "")))
     cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
@@ -77,6 +82,8 @@ def _improve(request: Request, command: list[str], target: str, text: bytes, out
     new = improved_for_build(text, str(output), with_labels, options, keep_layout)  # type: ignore[arg-type]
     if new != text:
         write_atomically(output, run_assembler(tuple(command), new, str(output)))
+    if said.getvalue():
+        warn(said.getvalue().splitlines()[0])
 
 
 if __name__ == "__main__":

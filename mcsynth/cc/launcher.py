@@ -36,7 +36,7 @@ _SOURCE = re.compile(r"[^-].*\.(c|i|cc|cp|cxx|cpp|CPP|c\+\+|C|ii)|-x.*")
 _HANDWRITTEN = (".s", ".S", ".sx")
 _X86_ELF = re.compile(r"^Target: (x86_64|i.86)-.*(linux|bsd|elf)", re.MULTILINE)
 # clang then writes text, but keeps all that its own assembler can do.
-_CLANG_TO_TEXT = ("-fno-integrated-as", "-fbinutils-version=none", "-faddrsig")
+_CLANG_TO_TEXT = ("-fno-integrated-as", "-fbinutils-version=none")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -108,7 +108,9 @@ def _become(command: list[str]) -> NoReturn:
 def _run_clang(command: list[str], hook: list[str], arguments: list[str]) -> int:
     """Run clang with a separate assembler. If that fails, the command itself has the last word."""
     colour = ["-fcolor-diagnostics"] * sys.stderr.isatty()
-    extended = [*hook, *_CLANG_TO_TEXT, *colour, *arguments]
+    # objcopy, which then splits off the debug information, would spoil the table of addresses.
+    table = ["-faddrsig"] * (not any(each.startswith("-gsplit-dwarf") for each in arguments))
+    extended = [*hook, *_CLANG_TO_TEXT, *table, *colour, *arguments]
     done = subprocess.run(extended, stderr=subprocess.PIPE, close_fds=False)
     if not done.returncode:
         sys.stderr.buffer.write(done.stderr)

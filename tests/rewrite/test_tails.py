@@ -103,6 +103,13 @@ def test_opt_leaves_a_function_that_shares_its_entry():
     assert text.count("startproc") == 1 and all(unit.decoded(name).irregular for name in "fg")
 
 
+def test_a_relative_row_does_not_follow_a_restored_state_for_llvm(caplog):
+    moves = "push $1; .cfi_adjust_cfa_offset 8; pop %rax; .cfi_adjust_cfa_offset -8; ret"
+    first = function("f", "call abort").replace("pop %rbx; .cfi_def_cfa_offset 8; ret", "ud2")
+    text = f".addrsig; {first} .type g, @function; g:; .cfi_startproc; {moves}; .cfi_endproc; "
+    assert shared(text).count("startproc") == 2 and not caplog.text
+
+
 def test_the_layout_can_be_kept(tmp_path):
     (tmp_path / "old.s").write_text(TWO.replace("; ", "\n"))
     mcsynth.rewrite_file(

@@ -23,6 +23,8 @@ class _Entry(NamedTuple):
     closing: int
     code: range  # of instructions
     has_rows: bool
+    # It starts with a relative change of height. LLVM does not restore its count of the height.
+    is_relative: bool
 
 
 def shared_entries(code: Instructions) -> Iterator[tuple[range, list[str]]]:
@@ -56,7 +58,11 @@ def _groups(code: Instructions) -> list[list[_Entry]]:
 def _adjoin(code: Instructions, first: _Entry, second: _Entry) -> bool:
     between = code.role[first.code.stop : second.code.start]
     is_in_order = first.code.stop <= second.code.start and set(between) <= {Role.PADDING}
-    return is_in_order and code.context(first.code.start) == code.context(second.code.start)
+    return (
+        is_in_order
+        and not second.is_relative
+        and code.context(first.code.start) == code.context(second.code.start)
+    )
 
 
 def _entries(code: Instructions) -> Iterator[_Entry | None]:
@@ -73,7 +79,9 @@ def _entries(code: Instructions) -> Iterator[_Entry | None]:
                 and is_plain
                 and code.is_whole_entry(numbers[0], numbers[-1])
             ):
-                yield _Entry(opening, number, range(numbers[0], numbers[-1] + 1), bool(words))
+                first = next((each for each in words if "cfa_offset" in each), "")
+                span = range(numbers[0], numbers[-1] + 1)
+                yield _Entry(opening, number, span, bool(words), "adjust" in first)
             else:
                 yield None
             opening = None
