@@ -55,6 +55,7 @@ def ppc32() -> Isa:
         name="ppc32",
         word=32,
         byte_order="big",
+        shortest_instruction=4,
         registers=(*PREFERRED, CR),
         parts=FIELDS,
         flags=(CA, SO),

@@ -60,11 +60,16 @@ class Cost:
         """Return the cycles of a loop's body in its steady state, with what it carries."""
         return self._model().steady_cycles(body, carries=True)
 
-    def least(self, instructions: int) -> float:
-        """No program of that many instructions, or of more, costs less."""
+    def least(self, instructions: int, computes: bool = False) -> float:
+        """No program of that many instructions, or of more, costs less.
+
+        `computes` says that it must do more than copy registers and set them to constants.
+        """
         if self.function:
             return -math.inf
-        return self._model().least(instructions) if self.name == "speed" else instructions
+        if self.name == "speed":
+            return self._model().least(instructions, computes)
+        return instructions * (self.isa.shortest_instruction if self.name == "size" else 1)
 
     def price(self, program: Program) -> Price:
         price = self(program), len(program), self.size(program)

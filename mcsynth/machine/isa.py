@@ -124,6 +124,7 @@ class Isa:
     assemblers: tuple[tuple[str, ...], ...] = ()
     # By mnemonic, what a processor without an instruction's feature runs in its place.
     fallbacks: Mapping[str, str] = field(default_factory=dict)
+    shortest_instruction: int = 1  # in bytes
     frees_released_stack: bool = False
     conventions: tuple[Convention, ...] = ()  # the first is the usual one
     opaque_locations: tuple[Location, ...] = ()  # whole ones that only opaque instructions use

@@ -16,8 +16,8 @@ from .location import Location
 Live = Mapping[Location, int]
 
 
-def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]:
-    """The initial bits on which the given bits of the given terms may depend."""
+def demanded_bits(roots: Iterable[tuple[Term, int]]) -> dict[Term, int]:
+    """For each subterm, the bits on which the given bits of the given terms may depend."""
     masks: dict[Term, int] = {}
     for term, mask in roots:
         masks[term] = masks.get(term, 0) | mask
@@ -25,6 +25,12 @@ def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]
         if mask := masks.get(term, 0):
             for arg, needed in zip(term.args, _through(term, mask), strict=False):
                 masks[arg] = masks.get(arg, 0) | needed
+    return masks
+
+
+def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]:
+    """The initial bits on which the given bits of the given terms may depend."""
+    masks = demanded_bits(roots)
     state = isa.locations + isa.opaque_locations
     return {at: mask for at in state if (mask := masks.get(at.initial, 0) & at.mask)}
 

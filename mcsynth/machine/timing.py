@@ -30,8 +30,12 @@ class SpeedModel:
         self._isa, self.core = isa, core
         self._step = lru_cache(maxsize=1 << 14)(self._describe)
 
-    def least(self, instructions: int) -> float:
-        return round(instructions / self.core.width, 3)
+    def least(self, instructions: int, computes: bool = False) -> float:
+        """The fewest cycles for so many instructions; `computes` says that they do more than copy.
+
+        Only an instruction that copies registers, or waits for nothing, has a latency below 1.
+        """
+        return round(instructions / self.core.width + computes * _EXPOSED_LATENCY, 3)
 
     def cycles(self, program: Program) -> float:
         core, steps = self.core, list(map(self._step, program))

@@ -11,6 +11,7 @@ from ..term.operators import DIVISIONS, MUL
 from ..term.solver import BITWUZLA, Model, Unknown, Unsatisfiable, solve_bits
 from .bdd import decide_by_diagram
 from .congruence import without_divisions
+from .divisibility import with_products_for_remainders
 from .exhaustive import decide_by_trying_all
 from .integers import decide_over_integers
 
@@ -56,6 +57,8 @@ def _methods(formula: Term, effort: float) -> Iterator[tuple[Method, float]]:
     if max(arithmetic, default=0) > _WIDEST_ARITHMETIC:
         return
     solvers = effort >= _LEAST_FOR_Z3
+    if solvers and arithmetic and (equal := with_products_for_remainders(formula)):
+        yield lambda _, budget: solve_bits(equal, budget), effort
     if arithmetic:
         yield partial(decide_over_integers, use_solver=solvers), effort
     if solvers and arithmetic and (weaker := without_divisions(formula)):

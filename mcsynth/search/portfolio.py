@@ -35,7 +35,7 @@ class Portfolio:
 
     def run(self) -> Stop:
         task, budget, settings = self._task, self._budget, self._settings
-        self._strategies = [kind(task, settings) for kind in STRATEGIES]
+        self._strategies = [kind(task, settings, budget) for kind in STRATEGIES]
         accounts = [_Account(each, budget.share(math.inf)) for each in self._strategies]
         answered = False
         while not budget.exhausted:

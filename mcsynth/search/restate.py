@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ..machine import Isa
@@ -59,6 +59,14 @@ def dependents(terms: Iterable[Term], sources: Iterable[Term]) -> set[Term]:
         if not found.isdisjoint(term.args):
             found.add(term)
     return found
+
+
+def rewritten(roots: list[Term], rule: Callable[[Term], Term]) -> list[Term]:
+    """Apply a rule to every subterm, after its arguments."""
+    new: dict[Term, Term] = {}
+    for term in subterms(roots):
+        new[term] = rule(rebuild(term, [new[arg] for arg in term.args]))
+    return [new[root] for root in roots]
 
 
 def results(spec: Spec) -> list[Term]:
@@ -199,17 +207,18 @@ def with_word_accesses(spec: Spec) -> Spec:
         lows = range(0, width, word)
         return [(address + (low if little else width - word - low) // 8, low) for low in lows]
 
-    new: dict[Term, Term] = {}
-    for term in terms:
-        args = [new[arg] for arg in term.args]
+    def split(term: Term) -> Term:
         if term.op is LOAD and term.width > word:
-            parts = [load(args[0], at, word) for at, _ in pieces(args[1], term.width)]
-            new[term] = concat(*reversed(parts))
-        elif term.op is STORE and args[2].width > word:
-            new[term] = args[0]
-            for at, low in pieces(args[1], args[2].width):
-                new[term] = store(new[term], at, extract(args[2], low, word))
-        else:
-            new[term] = rebuild(term, args)
-    goals = {at: Goal(new[goal.value], goal.care) for at, goal in spec.goals.items()}
-    return replace(spec, goals=goals, memory=new[spec.memory])
+            parts = [load(term.args[0], at, word) for at, _ in pieces(term.args[1], term.width)]
+            return concat(*reversed(parts))
+        if term.op is STORE and term.args[2].width > word:
+            term, address, value = term.args
+            for at, low in pieces(address, value.width):
+                term = store(term, at, extract(value, low, word))
+        return term
+
+    *values, memory = rewritten([*(goal.value for goal in spec.goals.values()), spec.memory], split)
+    pairs = zip(spec.goals.items(), values, strict=True)
+    return replace(
+        spec, goals={at: Goal(new, goal.care) for (at, goal), new in pairs}, memory=memory
+    )

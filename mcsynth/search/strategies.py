@@ -7,20 +7,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..budget import Budget
-from ..spec import Spec
+from ..machine import Cpu
+from ..spec import Goal, Spec
 from ..term import subterms
 from .bounds import LowerBound
 from .guesses import Guesses
-from .guided import Pass, guided
+from .guided import QUICK, Pass, guided
+from .guided.cells import store_chain
 from .restate import with_word_accesses
-from .settings import Settings
+from .settings import Answer, Settings
 from .strategy import Strategy
 from .task import Task, computed_by
+from .variants import with_double_shifts, with_narrow_stores
 from .witness import witness
 
 if TYPE_CHECKING:
@@ -29,12 +33,16 @@ if TYPE_CHECKING:
 # In nominal seconds.
 _KERNEL_LOADING = 0.4
 _WINDOWS_FIRST = 1.0
+_OTHERS_FIRST = 1.5
+_DOUBLING_WORK = 0.15
+_FRESH = 0.25
 _COUNTING = 0.15  # for the lower bounds that need no search
 
 _EXHAUSTIBLE_LENGTH = 2
 _ENUMERABLE_LENGTH = 6
 _MOST_GUIDED_TERMS = 900
 POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True, True, ties=True))
+_DOUBLING = (Pass(4, generous=True), Pass(16, True, True))
 
 
 class Guided(Strategy):
@@ -50,10 +58,42 @@ class Guided(Strategy):
                     break
 
     def share(self, spent: float) -> float:
-        return 0.2 if self.task.is_long else 1
+        return 0.2 if self.task.is_long else 3 if _is_plumbing(self.task.spec) else 1
 
     def delay(self) -> float:
         return _WINDOWS_FIRST * self.task.is_long
+
+
+class Sketches(Strategy):
+    """Fit formulas with unknown constants to how the spec, or a part of it, behaves."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        from .sketches import fit_sketches
+
+        if (explicit := explicit_spec(self.task)) and is_short(explicit):
+            yield from fit_sketches(self.task, budget, explicit)
+
+    def share(self, spent: float) -> float:
+        return 0.5 if self.task.is_long or _is_plumbing(self.task.spec) else 6
+
+    def delay(self) -> float:
+        return 0.01 + 0.1 * _is_plumbing(self.task.spec) + _WINDOWS_FIRST * self.task.is_long
+
+
+class Variants(Strategy):
+    """Follow specs that equal the task's, but have narrower stores or need fewer copies."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        if (explicit := explicit_spec(self.task)) and is_short(explicit):
+            if narrow := with_narrow_stores(explicit, self.task.tests):
+                yield from guided(self.task, budget, narrow, passes=QUICK)
+            yield from _follow_double_shifts(self.task, budget, explicit)
+
+    def share(self, spent: float) -> float:
+        return 3
+
+    def delay(self) -> float:
+        return 0.02
 
 
 class Enumeration(Strategy):
@@ -70,7 +110,9 @@ class Enumeration(Strategy):
 
     def share(self, spent: float) -> float:
         asked = self.task.good_enough > -math.inf
-        return 5 if _aim(self.task) <= _ENUMERABLE_LENGTH * (1 if asked else 2) else 0.5
+        if _aim(self.task) <= _ENUMERABLE_LENGTH * (1 if asked else 2):
+            return 5
+        return 0.5 if asked or self.task.is_long else 2  # a long answer may hide a very short one
 
     def delay(self) -> float:
         return 0.012 + _kernel_delay(self.task)
@@ -89,6 +131,9 @@ class LoadedEnumeration(Enumeration):
 
             yield from enumerate_loaded(self.task, budget, self.settings.jobs)
 
+    def share(self, spent: float) -> float:
+        return 0.5 if _is_plumbing(self.task.spec) else super().share(spent)
+
     def delay(self) -> float:
         return 0.15 + _kernel_delay(self.task)
 
@@ -96,8 +141,8 @@ class LoadedEnumeration(Enumeration):
 class Bounds(Strategy):
     """Raise the task's lower bound."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__(task, settings)
+    def __init__(self, task: Task, settings: Settings, whole: Budget) -> None:
+        super().__init__(task, settings, whole)
         self._prover = LowerBound(task)
         task.lower_bound = self._prover.cost
 
@@ -108,7 +153,9 @@ class Bounds(Strategy):
 
     def share(self, spent: float) -> float:
         if _aim(self.task) > _EXHAUSTIBLE_LENGTH:
-            return float(spent < _COUNTING)
+            # Exhaustion also finds the very short programs whose constants nothing suggests.
+            is_hopeful = not self.task.spec.allowed and self.whole.spent > _OTHERS_FIRST
+            return 1.5 if is_hopeful else float(spent < _COUNTING)
         return 6 if self.task.best and self.task.good_enough == -math.inf else 1
 
     def delay(self) -> float:
@@ -147,24 +194,39 @@ class HarderProofs(Strategy):
 
 
 class Windows(Strategy):
-    """Improve the best program piece by piece."""
+    """Improve the best program piece by piece, and again whenever another strategy beats it."""
+
+    _finished: Answer | None = None
+    _bound, _since = math.inf, 0.0
 
     def steps(self, budget: Budget) -> Iterator[None]:
         from .windows import slide
 
-        yield from slide(self.task, budget, partial(polish, self.task))
+        while True:
+            yield from slide(self.task, budget, partial(polish, self.task))
+            self._finished = self.task.best
+            yield
 
     def share(self, spent: float) -> float:
-        return 0 if not self.task.best else 3 if self.task.is_long else 1
+        """Most gains come soon after a new best program."""
+        if self.task.best is self._finished:
+            return 0
+        if self.task.bound < self._bound:
+            self._bound, self._since = self.task.bound, spent
+        return 4 if self.task.is_long or spent - self._since < _FRESH else 1
 
     def delay(self) -> float:
-        return 0 if self.task.is_long else 0.1 + _kernel_delay(self.task) / 2
+        if self.task.is_long:
+            return 0
+        return 0.1 + _kernel_delay(self.task) / 2 if self.task.good_enough > -math.inf else 0.02
 
 
 # Among those that are equally due, the first goes next.
 STRATEGIES: tuple[type[Strategy], ...] = (
     Guided,
     Guesses,
+    Sketches,
+    Variants,
     Enumeration,
     LoadedEnumeration,
     Bounds,
@@ -179,7 +241,26 @@ def polish(task: Task, budget: Budget, passes: Sequence[Pass] = POLISH) -> Itera
     if task.best and (explicit := explicit_spec(task)) and is_short(explicit):
         computed = computed_by(task.spec, task.best.program)
         if len(subterms(computed)) < _MOST_GUIDED_TERMS:
+            yield from _follow_double_shifts(task, budget, _spec_of_best(task))
             yield from guided(task, budget, explicit, lambda: computed, passes)
+
+
+def _follow_double_shifts(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
+    """Double shifts are slow and long, so only a count of instructions gains by them."""
+    if task.cost.name == "length" and (doubled := with_double_shifts(spec)):
+        variant, operands = doubled
+        hints = [term for shift, parts in operands.items() for term in (shift, *parts)]
+        yield from guided(
+            task, budget.share(_DOUBLING_WORK), variant, hints.copy, _DOUBLING, operands
+        )
+
+
+def _spec_of_best(task: Task) -> Spec:
+    """The task's spec, with the registers' goals said as the best program computes them."""
+    assert task.best
+    cpu, spec = Cpu(task.spec.isa).run(task.best.program), task.spec
+    goals = {at: Goal(cpu.peek(at), spec.goals[at].care) for at in spec.isa.registers}
+    return replace(spec, goals={**spec.goals, **goals})
 
 
 def explicit_spec(task: Task) -> Spec | None:
@@ -205,6 +286,17 @@ def _witnesses(task: Task) -> Iterator[Spec]:
         yield explicit
         if task.spec.relation is explicit.relation:
             return
+
+
+@lru_cache(maxsize=8)
+def _is_plumbing(spec: Spec) -> bool:
+    """Whether it touches memory and has several results, so that tricks are unlikely to pay."""
+    changed = [
+        at
+        for at in spec.isa.registers
+        if not spec.goals[at].is_free and spec.goals[at].value is not at.initial
+    ]
+    return bool(spec.allowed) and len(changed) + len(store_chain(spec.memory)) > 2
 
 
 def _aim(task: Task) -> float:

@@ -13,8 +13,9 @@ from .task import Task
 class Strategy(ABC):
     """One way to work on a task. It gives what it finds to `Task.offer`."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
-        self.task, self.settings = task, settings
+    def __init__(self, task: Task, settings: Settings, whole: Budget) -> None:
+        """`whole` is the budget of all strategies together."""
+        self.task, self.settings, self.whole = task, settings, whole
 
     @abstractmethod
     def steps(self, budget: Budget) -> Iterator[None]:

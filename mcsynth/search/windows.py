@@ -175,7 +175,7 @@ class _TaskInContext(Task):
 _SKIM = Sweep(6, 3, 0.1, (Pass(2, wide=True),))
 _SWEEPS = (
     Sweep(8, 3, 0.1, tuple(QUICK[1:3])),
-    Sweep(3, 2, 0.02),
+    Sweep(3, 1, 0.02),
     Sweep(20, 7, 0.1, tuple(QUICK[1:3])),
     Sweep(4, 2, 0.1),
     Sweep(5, 2, 0.3),

@@ -66,3 +66,15 @@ def trailing_zeros(term: Term) -> Term:
         count, rest = ite(empty, count | step, count), ite(empty, rest >> step, rest)
         step //= 2
     return ite(eq(term, 0), const(width, width), count)
+
+
+def place_in_progression(term: Term, first: int, step: int) -> Term:
+    """A permutation of the words that takes `first + i * step` to `i` while `i * step` fits.
+
+    Multiplying by the inverse of the step's odd part leaves `i` times a power of two, which a
+    rotation removes. Both steps can be undone, so no other word gives the same result.
+    """
+    zeros = (step & -step).bit_length() - 1
+    inverse = pow(step >> zeros, -1, 1 << term.width)
+    scaled = term * inverse - first * inverse
+    return scaled >> zeros | scaled << term.width - zeros

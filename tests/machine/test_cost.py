@@ -11,8 +11,9 @@ from mcsynth.isa.x86 import ia32, x64
 from mcsynth.isa.x86.timing import generate, table
 
 from mcsynth.errors import InputError
-from mcsynth.machine import Cost, find_isa, targets
+from mcsynth.machine import Cost, Cpu, find_isa, targets
 from mcsynth.machine.dataflow import dataflow
+from mcsynth.term import zext
 
 CPUS = ("generic", "skylake", "znver3")
 
@@ -143,3 +144,21 @@ def test_the_table_is_what_the_generator_writes():
     if fresh.splitlines()[0] != kept.splitlines()[0]:
         pytest.skip("another version of LLVM")
     assert fresh == kept
+
+
+@pytest.mark.parametrize("name", sorted(targets()))
+def test_only_copies_have_no_latency(name):
+    """The lower bound on speed rests on this."""
+    isa, random = find_isa(name), Random(0)
+    copies = {zext(at.initial, isa.word) for at in isa.registers + isa.parts}
+    for core in isa.cores().values() if isa.cores else ():
+        for instruction in (instance(random, form) for form in isa.forms for _ in range(3)):
+            flow, timing = dataflow(isa, instruction), core.timing(instruction)
+            if timing.latency < 1 and flow.inputs and not flow.loads:
+                written = Cpu(isa).run([instruction]).written
+                if flow.stores:  # the bound allows for the step of a push
+                    written.pop(isa.stack_pointer, None)
+                outputs = [
+                    written[at] for at in written if at.initial in flow.outputs and at.width > 1
+                ]
+                assert all(value.is_const or value in copies for value in outputs), instruction

@@ -144,7 +144,7 @@ def test_a_program_that_is_too_big_is_not_ruled_out() -> None:
 @pytest.mark.parametrize("cost", ["size", "speed", lambda program: 7 - len(program)])
 def test_other_costs_claim_only_what_follows_from_length(cost: object) -> None:
     task = basic("odd-constants", cost)
-    assert lower_bound_of(task) == task.cost.least(2) <= task.bound < math.inf
+    assert lower_bound_of(task) == task.cost.least(2, computes=True) <= task.bound < math.inf
 
 
 def test_good_enough_ends_the_search() -> None:

@@ -10,14 +10,17 @@ from mcsynth.budget import Budget
 from mcsynth.machine import Cost, find_isa
 from mcsynth.proof import Proved, Undecided, check
 from mcsynth.search import Settings, search
+from mcsynth.search.bounds import LowerBound
+from mcsynth.search.examples import examples
 from mcsynth.search.task import Task
+from mcsynth.search.variants import with_narrow_stores
 from mcsynth.spec import lift, read_spec, write_spec
 
 SPECS = Path(__file__).parents[2] / "specs"
 ISA = find_isa("ia32")
-SLOW = {"p22", "p23", "p24"}  # the benchmarks measure these
+SLOW = {"p22"}  # the benchmarks measure it
 KNOWN = [
-    pytest.param(listing.with_name(f"{name}.smt2"), known["instructions"], id=name)
+    pytest.param(listing.with_name(f"{name}.smt2"), known, id=name)
     for listing in sorted(SPECS.glob("*/best-known.json"))
     for name, known in json.loads(listing.read_text()).items()
     if name not in SLOW
@@ -35,9 +38,10 @@ def synthesized(spec, most, **settings):
     return outcome.answers[0]
 
 
-@pytest.mark.parametrize(("path", "length"), KNOWN)
-def test_reaches_the_best_known_length(path, length):
-    assert len(synthesized(read_spec(path.read_text()).spec, length).program) <= length
+@pytest.mark.parametrize(("path", "known"), KNOWN)
+def test_reaches_the_best_known_length(path, known):
+    spec, length = read_spec(path.read_text()).spec, known["instructions"]
+    assert len(synthesized(spec, length, features=known.get("features", ())).program) <= length
 
 
 @pytest.mark.parametrize(
@@ -199,3 +203,72 @@ def test_bytes_that_are_joined_again_are_loaded_at_once(order, length):
     parts = (f"(load8 Mem (bvadd EDI #x{at:08x}))" for at in reversed(order))
     spec = f"(assert (= EAX' (concat {' '.join(parts)})))"
     assert mcsynth.synthesize(spec, max_cost=length).instructions == length
+
+
+@pytest.mark.parametrize(
+    ("code", "scratch", "cost", "most"),
+    [
+        ("mov eax, [rdi]; and eax, -65281; or eax, 2304; mov [rdi], eax", "rax", "length", 1),
+        ("mov eax, [rdi]; xor eax, 0x400000; mov [rdi], eax", "rax", "size", 4),
+        (
+            "mov ecx, edi; and cl, 7; mov al, 3; shl al, cl; mov [rsi], al",
+            "rax rcx rdi",
+            "speed",
+            2.2,
+        ),
+        ("mov eax, esi; shr esi, 5; and eax, 7; and esi, 248; or eax, esi", "rsi", "length", 2),
+    ],
+)
+def test_narrow_stores_stored_results_and_masks(code, scratch, cost, most):
+    isa = find_isa("x64")
+    start = isa.codec.parse(code, "test").program
+    spec = lift(isa, start).with_scratch(isa.named(f"{scratch} flags"))
+    settings = Settings(cost=cost, features=["bmi2"], max_cost=most, work_after_answer=5)
+    assert search(spec, settings, start).status == "ok"
+
+
+def test_an_ordered_store_keeps_its_width():
+    start = program("mov eax, [edi]; and eax, -65281; mov [edi], eax")
+    spec = lift(ISA, start, frame=frozenset()).with_scratch(ISA.named("eax flags"))
+    assert with_narrow_stores(spec, examples(spec, Budget())) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "cost", "optimal"),
+    [
+        ("x64", "lea eax, [rdi+rsi]", "speed", True),
+        ("x64", "imul eax, edi", "speed", False),
+        ("x64", "add eax, edi", "size", True),
+        ("x64", "lea eax, [rdi+rsi]", "size", False),
+        ("ppc32", "add r3, r4, r5", "size", True),
+    ],
+)
+def test_speed_and_size_are_shown_optimal(name, code, cost, optimal):
+    isa = find_isa(name)
+    start = isa.codec.parse(code, "test").program
+    spec = lift(isa, start).with_scratch(isa.status_flags)
+    assert search(spec, Settings(cost=cost, work_after_answer=0.6), start).optimal == optimal
+
+
+@pytest.mark.parametrize(
+    ("code", "cost", "best"),
+    [
+        ("lea eax, [edi]", "speed", "mov eax, edi"),
+        ("and eax, 0", "speed", "xor eax, eax"),
+        (
+            "mov ecx, eax; sub ecx, edi; sub eax, ecx; xor ecx, ecx",
+            "speed",
+            "mov eax, edi; xor ecx, ecx",
+        ),
+        ("lea eax, [eax+1]", "size", "inc eax"),
+        ("inc al; dec al; mov edx, eax; sar edx, 31", "size", "cdq"),
+    ],
+)
+def test_a_bound_on_speed_or_size_stays_below_a_known_program(code, cost, best):
+    spec = lift(ISA, program(code)).with_scratch(ISA.status_flags)
+    task = Task(spec, ISA.forms_with(()), Cost(ISA, cost), examples(spec, Budget()))
+    task.offer(program(code), Budget())
+    prover = LowerBound(task)
+    for _ in prover.steps(Budget(2)):
+        pass
+    assert prover.cost <= task.cost(program(best))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Generator, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ...budget import Budget
@@ -21,7 +21,7 @@ from .candidates import Candidates
 from .counting import least_length
 from .holes import NoFit, Sketch, fill_holes
 from .relation import Relation
-from .requirements import Requirements, observe, spec_terms, witnessed_requirements
+from .requirements import Requirements, must_compute, observe, spec_terms, witnessed_requirements
 from .shapes import InstructionShape, accessed_kinds, shape_catalog
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ class LowerBound:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._length: float = int(_needs_code(task))  # no correct program is shorter
+        self._computes = task.cost.name == "speed" and must_compute(task.spec, task.tests)
+        self._more_bytes = 0  # 1 once no program of that length has only one-byte instructions
         self._reason = ""
 
     @property
@@ -61,7 +63,7 @@ class LowerBound:
         """The bound so far, which is infinite if there is no program at all."""
         if self._length == math.inf or self._length > self._task.max_bytes:
             return math.inf
-        return self._task.cost.least(int(self._length))
+        return self._task.cost.least(int(self._length), self._computes) + self._more_bytes
 
     @property
     def searched(self) -> str:
@@ -82,8 +84,12 @@ class LowerBound:
     @property
     def _is_open(self) -> bool:
         """Whether the bound can still rise: it cannot pass the length of a known program."""
-        best = self._task.best
-        return self.cost < self._task.bound and not (best and len(best.program) <= self._length)
+        is_one_byte_short = self._task.cost.name == "size" and self.cost + 1 == self._task.bound
+        return self.cost < self._task.bound and (is_one_byte_short or not self._has_reached_best)
+
+    @property
+    def _has_reached_best(self) -> bool:
+        return bool(self._task.best and len(self._task.best.program) <= self._length)
 
     def _climb(self, budget: Budget) -> Iterator[None]:
         task = self._task
@@ -114,7 +120,7 @@ class LowerBound:
         self._rule_out_relation(budget)
         yield
         usable = [does.form for does in forms]
-        while self._length <= _LONGEST_EXHAUSTED:
+        while self._length <= _LONGEST_EXHAUSTED and not self._has_reached_best:
             if not (yield from self._exhaust(usable, requirements, budget)):
                 break
             extent = "1 instruction" if self._length == 1 else f"up to {self._length} instructions"
@@ -122,6 +128,13 @@ class LowerBound:
             self._length += 1
             yield
         self._rule_out_relation(budget)  # the search may have found more telling tests
+        if task.cost.name == "size" and task.bound - 1 == self._length <= _LONGEST_EXHAUSTED:
+            short = [form for form in usable if form in _one_byte_forms(task.spec.isa)]
+            if (yield from self._exhaust(short, requirements, budget)):
+                self._more_bytes = 1
+                self._reason = (
+                    f"all programs of up to {self._length} byte{'s' * (self._length > 1)}"
+                )
 
     def _rule_out_relation(self, budget: Budget) -> None:
         task = self._task
@@ -179,6 +192,12 @@ def _fit(
         return Undecided("it takes more work")
     guess = sieve.fit(rows, budget)
     return guess if isinstance(guess, NoFit) else sketch.fit(sieve.seen, guess, budget)
+
+
+@cache
+def _one_byte_forms(isa: Isa) -> set[Form]:
+    decoded = (each for byte in range(256) for *_, each in isa.codec.sweep(bytes([byte])))
+    return {instruction.form for instruction in decoded if instruction}
 
 
 def _needs_code(task: Task) -> bool:

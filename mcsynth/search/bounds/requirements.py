@@ -9,8 +9,8 @@ from itertools import compress
 from random import Random
 
 from ...spec import Spec
-from ...term import Samples, Term, Valuation, leaves, subterms
-from ...term.operators import LOAD
+from ...term import Samples, Term, Valuation, extract, leaves, subterms
+from ...term.operators import LOAD, SYMBOL
 
 _STATES_VARIED = 6
 _MOST_BYTES_VARIED = 64
@@ -163,6 +163,36 @@ def witnessed_requirements(spec: Spec, tests: Sequence[Valuation]) -> Requiremen
         any(not each.within(at, each.writable) for each, addresses in written for at in addresses)
         or any(not first.within(at, first.readable) for at in read),
     )
+
+
+def must_compute(spec: Spec, tests: Sequence[Valuation]) -> bool:
+    """Whether the tests show a register's goal to be none of what comes with no latency.
+
+    That is a constant, a symbol, a part of a register, or what pushes and pops add to one.
+    """
+    isa, samples = spec.isa, Samples(tests)
+    if any(leaf.op is SYMBOL for leaf in leaves(spec_terms(spec))):
+        return False
+    places = isa.registers + isa.parts
+    widths = {place.width for place in places}
+    allowed = samples[spec.pre] != 0
+
+    def values(term: Term) -> set[int]:
+        return set(samples[term][allowed].tolist())
+
+    for register in isa.registers:
+        value, care = spec.goals[register].value, spec.goals[register].care
+        # A copy of any width gives these bits alike.
+        width = min((care.value ^ care.value + 1).bit_length() - 1, *widths) if care.is_const else 0
+        if (
+            width
+            and value is not register.initial
+            and len(values(low := extract(value, 0, width))) > 1
+        ):
+            gaps = [values(low - extract(at.initial, 0, width)) for at in places]
+            if {0} not in gaps and (not spec.allowed or all(len(gap) > 1 for gap in gaps)):
+                return True
+    return False
 
 
 def _inputs_that_matter(

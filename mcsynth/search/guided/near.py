@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...term import Term, const
+from ...term import Term, const, subterms
 from ...term.operators import AND, ASHR, CONCAT, EXTRACT, LOAD, LSHR, OR, SHL, Op
 from .values import Values
 from .wanted import Pool, Wanted, constants_in
@@ -49,9 +49,12 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
             found += [inner, *neighbours.of(inner)]
         numbers |= dict.fromkeys(constants_in(inner))
         if inner.op is not LOAD and len(pending) < _NEAR_TERMS:
-            pending += [arg for arg in dict.fromkeys(inner.args) if arg not in queue]
-            queue |= dict.fromkeys(inner.args)
-    near.ops.update(inner.op for inner in pending[:4])
+            args = dict.fromkeys(wanted.shortcuts.get(inner, inner.args))
+            pending += [arg for arg in args if arg not in queue]
+            queue |= args
+    near.ops.update(
+        inner.op for inner in (subterms([term]) if term in wanted.shortcuts else pending[:4])
+    )
     numbers |= dict.fromkeys(other.signed for other in found if other.is_const)
     found += [const(0, width) for width in wanted.by_width]
     for value in dict.fromkeys(values.of(t) for t in found if t.width in wanted.by_width):

@@ -19,7 +19,7 @@ from .facts import FactTable, goal_term
 from .steps import StepFinder, ValueStep
 from .templates import Operation, Template
 from .values import Values
-from .wanted import Wanted
+from .wanted import Shortcuts, Wanted
 
 # The values in the registers, the flags, and the stores made.
 State = tuple[tuple[int, ...], int, int]
@@ -31,8 +31,9 @@ class Problem:
         spec: Spec,
         forms: tuple[Form, ...],
         tests: Sequence[Valuation],
-        hints: Sequence[Term] = (),
-        generous: bool = False,
+        hints: Sequence[Term],
+        generous: bool,
+        shortcuts: Shortcuts,
     ) -> None:
         """`hints` are more terms worth computing; `generous` keeps actions of unlikely use."""
         self.isa = isa = spec.isa
@@ -43,7 +44,7 @@ class Problem:
         roots = [*goals.values(), *self._flag_terms, *hints]
         self.cells = MemoryCells(spec, values, roots)
         keeps_flags = all(spec.goals[at] == Goal.exactly(at.initial) for at in isa.status_flags)
-        self.wanted = Wanted(isa, values, self.cells, roots, not keeps_flags)
+        self.wanted = Wanted(isa, values, self.cells, roots, not keeps_flags, shortcuts)
         cares = ((part, spec.goals[part.whole].care) for part in isa.parts)
         self.free_parts = [at for at, care in cares if care.is_const and not care.value & at.mask]
         self.facts = facts = FactTable(spec, values, self.cells, self.wanted)

@@ -17,6 +17,7 @@ from ..task import Task, without_dead_code
 from .actions import Action
 from .beam import Beam, Weights
 from .problem import Problem
+from .wanted import Shortcuts
 
 # Nominal seconds, for the budget.
 _PER_PROBLEM = 2e-3
@@ -51,6 +52,7 @@ def guided(
     spec: Spec | None = None,
     hints: Callable[[], Sequence[Term]] | None = None,
     passes: Sequence[Pass] = THOROUGH,
+    shortcuts: Shortcuts | None = None,
 ) -> Iterator[None]:
     """Search for `task`'s programs along `spec`, an explicit spec that implies the task's.
 
@@ -70,7 +72,7 @@ def guided(
             continue
         if generous not in problems:
             extra = hints() if generous else ()
-            problem = Problem(spec, task.forms, task.tests, extra, generous)
+            problem = Problem(spec, task.forms, task.tests, extra, generous, shortcuts or {})
             problems[generous] = problem
             budget.spend(_PER_PROBLEM + problem.grounded * _PER_ACTION)
             budget.spend(problem.tried * _PER_TRIED_STEP)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from functools import cache
 from itertools import permutations
@@ -14,12 +14,19 @@ from .cells import MemoryCells
 from .neighbours import Neighbours
 from .values import Values
 
+# Large terms that one instruction is known to compute, with the values that it computes them from.
+Shortcuts = Mapping[Term, tuple[Term, ...]]
 
-class _Loads:
-    """Contains every load and memory, so that a walk over subterms stops at them."""
+
+class _Ends:
+    """Contains every load, memory and shortcut, so that a walk over subterms stops at them."""
+
+    def __init__(self, shortcuts: Shortcuts) -> None:
+        self._shortcuts = shortcuts
 
     def __contains__(self, term: object) -> bool:
-        return isinstance(term, Term) and (term.op is LOAD or not term.width)
+        is_access = isinstance(term, Term) and (term.op is LOAD or not term.width)
+        return is_access or term in self._shortcuts
 
 
 class Pool(IntEnum):
@@ -37,9 +44,15 @@ class Wanted:
     """`by_width` holds the values that a register or a condition could have."""
 
     def __init__(
-        self, isa: Isa, values: Values, cells: MemoryCells, roots: list[Term], spoils_flags: bool
+        self,
+        isa: Isa,
+        values: Values,
+        cells: MemoryCells,
+        roots: list[Term],
+        spoils_flags: bool,
+        shortcuts: Shortcuts,
     ) -> None:
-        self._values = values
+        self._values, self.shortcuts = values, shortcuts
         self.neighbours = neighbours = Neighbours(isa, spoils_flags)
         self.shapes, self._register_widths = neighbours.shapes, neighbours.register_widths
         self.by_width: dict[int, dict[int, None]] = {}
@@ -51,7 +64,7 @@ class Wanted:
         bases += [term for at in addresses for term in list(neighbours.halves(at))[-1:]]
         stored = [cell.content for cell in accesses if cell.stores & cells.required]
         roots = [*roots, *bases, *stored]
-        self._inner = subterms(roots, known=_Loads())
+        self._inner = subterms(roots, known=_Ends(shortcuts))
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))
         for term in self.terms:
             if term.width in self._register_widths:

@@ -1,0 +1,4 @@
+; Four ASCII digits as a number, the first in the low byte.
+(set-info :scratch "ecx edx ebx ebp esi edi flags")
+(define-fun pre () Bool (and (and (bvuge ((_ extract 7 0) EAX) #x30) (bvule ((_ extract 7 0) EAX) #x39)) (and (bvuge ((_ extract 15 8) EAX) #x30) (bvule ((_ extract 15 8) EAX) #x39)) (and (bvuge ((_ extract 23 16) EAX) #x30) (bvule ((_ extract 23 16) EAX) #x39)) (and (bvuge ((_ extract 31 24) EAX) #x30) (bvule ((_ extract 31 24) EAX) #x39))))
+(assert (= |EAX'| (bvadd (bvmul #x000003e8 (bvsub ((_ zero_extend 24) ((_ extract 7 0) EAX)) #x00000030)) (bvmul #x00000064 (bvsub ((_ zero_extend 24) ((_ extract 15 8) EAX)) #x00000030)) (bvmul #x0000000a (bvsub ((_ zero_extend 24) ((_ extract 23 16) EAX)) #x00000030)) (bvmul #x00000001 (bvsub ((_ zero_extend 24) ((_ extract 31 24) EAX)) #x00000030)))))
