@@ -13,9 +13,8 @@ from ..errors import InputError
 from ..machine import Cost
 from ..machine.linkage import Irregular
 from ..parallel import Lost, open_executor
-from ..proof import Proved, Refuted, Undecided, Verdict, validate
+from ..proof import Refuted, Undecided, Verdict, validate
 from ..unit import Definition, Unit
-from ..unit.identity import is_same_code
 from ..unit.validation import opens_with_mark
 from .context import ContextOptions, precondition
 from .contract import contract_of
@@ -105,10 +104,9 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
         assumed += "; there is a red zone, since the second input was compiled to use it"
     contract, pre = first.completed(contract, second), precondition(old.isa, options)
     budget = Budget(VERIFY_WORK) if effort.seconds is None else Budget(seconds=effort.most)
-    verdict: Verdict = Proved() if is_same_code(first.function, second.function) else NOT_IN_TIME
-    if verdict is NOT_IN_TIME:
-        with cut_off(budget):
-            verdict = validate(first.function, second.function, contract, budget, pre)
+    verdict: Verdict = NOT_IN_TIME
+    with cut_off(budget):
+        verdict = validate(first.function, second.function, contract, budget, pre)
     if isinstance(verdict, Refuted) and _sections(first) != _sections(second):
         verdict = Undecided("an object file does not show which constant is meant; give assembly")
     names = [assumed, *[_SAME_NAMES] * bool(first.decoded.anchors)]

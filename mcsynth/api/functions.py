@@ -23,6 +23,7 @@ from .sources import Source
 
 _SHARE_OF_SEARCH = 0.6  # of a time-out; the rest is for validation
 _LEAST_SECONDS_TO_PROVE = 0.5
+_SECONDS_PER_BYTE = 1e-4  # of code, kept back to assemble the file, load it again and list it
 _NAMES_SHOWN = 3
 
 
@@ -49,7 +50,7 @@ def order_for(
     remark = f"it refers to {shown}, which other files cannot name"
     if has_file:
         return order, f"{remark}, so the output is its whole file"
-    return alone, f"{remark}; without --function the output is the whole file"
+    return alone, remark + "; without --function the output is the whole file" * (not unit.text)
 
 
 def deadline_of(timeout: float | None, start: float, share: float = 1) -> float | None:
@@ -106,6 +107,7 @@ def optimize_all(order: WorkOrder, start: float) -> Optimized:
             raise InputError(f"--{flag} is for one function; choose it with --function", unit.name)
     timeout, jobs = options.get("timeout"), min(options.get("jobs") or 1, len(unit.functions))
     sizes = {name: sum(map(len, unit.parts(name))) for name in unit.functions}
+    timeout = timeout and max(timeout - sum(sizes.values()) * _SECONDS_PER_BYTE, timeout / 4)
     names, proposals = sorted(sizes, key=sizes.__getitem__), {}
     with open_executor(jobs) as executor:
         shares = efforts(sizes, deadline_of(timeout, start, _SHARE_OF_SEARCH), jobs)

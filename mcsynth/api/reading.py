@@ -41,7 +41,7 @@ def load_unit(source: Source, options: Options, isa: Isa | None) -> tuple[Unit, 
     """Return the unit, and the options with the target and any ABI that the source shows."""
     from .units import unit_of  # snippets need none of this
 
-    if not isa and not options.get("isa"):
+    if not (isa or options.get("isa") or is_binary(source.read())):
         fitting = likely_targets([], lambda each: clobbering(each, options))
         loadable = [each for each in fitting if each.linkage]
         isa = loadable[0] if len(loadable) == 1 else None
@@ -58,20 +58,24 @@ def load_unit(source: Source, options: Options, isa: Isa | None) -> tuple[Unit, 
 
 
 def require_functions(unit: Unit, source: Source) -> None:
-    """Raise unless pasted text holds a function that loads, or several functions."""
+    """Load all functions. Raise if there is none, or if the only pasted one does not load."""
     from .units import chosen_functions
 
     names = chosen_functions(unit, source)
     if not names:
         raise InputError("it holds no function", source.name)
-    if len(names) == 1 and unit.names.is_from_paste:
+    if not unit.definitions.keys() & names and len(names) == 1 and unit.names.is_from_paste:
         unit.definition(names[0])
 
 
 def likelier(as_snippet: InputError, as_function: InputError, source: Source) -> InputError:
     """Return the error of the reading that got further."""
     if as_function.cause.startswith(RUNS_OFF):
-        return as_snippet
-    is_further = (as_function.line or 0) > (as_snippet.line or 0) > 0
+        is_out_of_reach = "modelled" in as_snippet.cause or "loop" in as_snippet.cause
+        hint = "; only a whole function, with its return, may have that" * is_out_of_reach
+        return InputError(as_snippet.cause + hint, as_snippet.file, as_snippet.line)
+    is_further = (as_function.line or 0) >= (as_snippet.line or 0) > 0
     is_about_function = source.is_complete_file() or isinstance(as_function, Irregular)
-    return as_function if is_further or is_about_function else as_snippet
+    if is_further or is_about_function:
+        return InputError(as_function.cause, as_function.file or source.name, as_function.line)
+    return as_snippet

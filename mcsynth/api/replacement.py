@@ -37,7 +37,7 @@ _LEAST_SECONDS = 1.0
 TOO_LATE = "the time ran out"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WorkOrder:
     """All that a worker process needs to take up the work on a function."""
 
@@ -63,7 +63,12 @@ class WorkOrder:
         return [name.lower() for name in split_names(self.options.get("features") or ())]
 
     def contract(self, name: str) -> tuple[Contract, str]:
-        return contract_of(self.unit, self.unit.definition(name), self.options)
+        return _contract(self, name)
+
+
+@lru_cache(256)
+def _contract(order: WorkOrder, name: str) -> tuple[Contract, str]:
+    return contract_of(order.unit, order.unit.definition(name), order.options)
 
 
 @dataclass
@@ -141,6 +146,8 @@ def _reason(error: InputError) -> str:
 
 
 def propose(order: WorkOrder, is_one_of_many: bool, effort: Effort) -> Proposal:
+    if effort.most <= 0 and order.place == "file" and effort.name in order.unit.definitions:
+        return Proposal(message=TOO_LATE)
     start, proposal = time.perf_counter(), prepare(order, effort.name)
     if proposal.kept or proposal.error:
         return proposal

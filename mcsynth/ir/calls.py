@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..machine import Convention, Instruction, Location, Operand, RegisterClass
 from ..machine.liveness import Live
+
+# Compilers too know by name which functions return twice, or are called by rules of their own.
+IRREGULAR_CALLEE = re.compile(
+    r"\w*setjmp\w*|_*(savectx|vfork|(get|swap)context|mcount|fentry__|tls_get_addr|morestack)"
+)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from .location import Location
 
 # The symbol for the address of the global offset table, where code computes that for itself.
 TABLE_ADDRESS = UNLINKED + "GOT"
+# The symbol for address 0 of a program that is listed or linked already.
+IMAGE = "__image"
 RUNS_OFF = "control runs off its end"
 
 

@@ -67,6 +67,7 @@ class Decoded:
     alignments: dict[int, tuple[str, ...]] = field(default_factory=dict)  # directives, by address
     past_padding: dict[int, int] = field(default_factory=dict)
     relocations: list[Relocation] = field(default_factory=list)  # offsets are addresses
+    unread: list[object] = field(default_factory=list)  # relocations that are in no operand
     length: int = 0  # in the processor's instructions
     irregular: Irregular | None = None  # why `code` has no control-flow graph
 
@@ -143,11 +144,13 @@ class _Decoder:
         return result
 
     def _instructions(self, part: range) -> Iterator[Placed]:
-        codec, names = self._isa.codec, self._names
+        assert self._isa.flow
+        codec, names, linked = self._isa.codec, self._names, self._isa.flow().relocations
         data = bytearray(names.binary.code_at(part.start, len(part)))
         for place in names.places_in(part):  # so that equal instructions are decoded once
-            modifier = names.modifiers.get(names.binary.references[place].kind)
-            size = min(modifier.size, part.stop - place) if modifier else 0
+            kind = names.binary.references[place].kind
+            known = names.modifiers.get(kind) or linked.get(kind)
+            size = min(known.size, part.stop - place) if known else 0
             data[place - part.start : place - part.start + size] = bytes(size)
         address = part.start
         while address < part.stop:
@@ -180,6 +183,10 @@ class _Decoder:
                 instruction = self._isa.codec.decode_one(data, placed.address, relocations)[1]
         except InputError as error:
             self._note(Irregular(error.cause, placed.address))
+            for place in names.places_in(range(placed.address, placed.end)):
+                _, _, kind, named, addend = names.binary.references[place]
+                self._result.unread.append((len(self._result.code), kind, named.name, addend))
+            return self._isa.codec.decode_one(data)[1]
         if self._origin not in symbols_of(instruction):
             return instruction
         return mapped(instruction, lambda at: at, lambda term: self._resolved(term, placed))
@@ -267,11 +274,21 @@ class _Decoder:
             place += modifier.size
 
     def _is_padding(self, placed: Placed) -> bool:
-        if self._text:
+        """Without directives, no-ops are taken for padding unless they open the function."""
+        isa, is_pasted = self._isa, self._names.is_from_paste
+        if self._text and not is_pasted:
             return aligns(self._text.line_at(placed.address))
         form = placed.instruction.form
-        may_be = placed.size > 1 and form.mnemonic in ("nop", "lea", "mov", "xchg")
-        return may_be and not form.opaque and is_idle(self._isa, placed.instruction)
+        if (placed.size == 1 and not is_pasted) or form.mnemonic not in (
+            "nop",
+            "lea",
+            "mov",
+            "xchg",
+        ):
+            return False
+        openers = "nop", isa.toolchain.landing_text
+        has_begun = any(each.instruction.form.mnemonic not in openers for each in self._result.code)
+        return has_begun and not form.opaque and is_idle(isa, placed.instruction)
 
     def _note_alignment(self, padding: list[int], address: int) -> None:
         if self._text:

@@ -9,7 +9,7 @@ from ..errors import InputError, suggestion
 from ..formats.image import Binary
 from ..formats.stubs import import_at
 from ..machine import ORIGIN, Control, Instruction
-from ..machine.linkage import Transcript
+from ..machine.linkage import IMAGE, Irregular, Transcript
 from ..machine.operands import mapped
 from ..term import Term, offset, symbol
 from .printer import quoted
@@ -18,7 +18,7 @@ _LONGEST_INSTRUCTION = 15
 
 
 def transcribe_linked(binary: Binary, name: str) -> Transcript:
-    """An address that no symbol covers counts from `ORIGIN`. Jump tables are not read."""
+    """An address that no symbol covers counts from `IMAGE`. Jump tables are not read."""
     known = {each.name: each for section in binary.sections for each in section.functions}
     if name not in known:
         raise InputError(f"there is no function {name!r}{suggestion(name, known)}", binary.file)
@@ -26,7 +26,7 @@ def transcribe_linked(binary: Binary, name: str) -> Transcript:
     if binary.kind == "pe" or binary.foreign_table:
         raise InputError("of this kind of program only simple functions are taken", binary.file)
     if any(frame.exceptions and frame.address in span for frame in binary.frames):
-        raise InputError(f"{name} handles exceptions; give its object or assembly", binary.file)
+        raise Irregular(f"{name} handles exceptions; give its object or assembly")
     label = quoted(name)
     lines = [f".globl {label}", f"{label}:", *_Transcriber(binary, span).lines()]
     return Transcript([(line, 0) for line in lines], {})
@@ -44,7 +44,7 @@ class _Transcriber:
             size, instruction = binary.isa.codec.decode_one(data, address)
             section = binary.section_at(address)
             if section and any(at in section.relocated for at in range(address, address + size)):
-                raise InputError(f"the loader rewrites its code at {address:#x}", binary.file)
+                raise Irregular(f"the loader rewrites its code at {address:#x}")
             yield f".L{address:x}:"
             yield binary.isa.codec.format(self._named(instruction), "att")
             address += size
@@ -67,7 +67,7 @@ class _Transcriber:
         if address in self._span and not (is_call and address == self._span.start):
             return f".L{address:x}", 0
         if binary.isa.flow().is_thunk(binary.code_at(address, _LONGEST_INSTRUCTION)):
-            raise InputError("it depends on its own address; give its object file", binary.file)
+            raise Irregular("it depends on its own address; give its object file")
         return (f"{name}@PLT", 0) if (name := import_at(binary, address)) else None
 
     def _place(self, address: int) -> tuple[str, int]:
@@ -76,4 +76,4 @@ class _Transcriber:
         place = bisect_right(self._symbols, address, key=lambda each: each[0])
         start, size, name = self._symbols[place - 1] if place else (0, 0, "")
         is_within = name and "@" not in name and (address == start or address < start + size)
-        return (name, address - start) if is_within else (ORIGIN, address)
+        return (name, address - start) if is_within else (IMAGE, address)

@@ -10,8 +10,9 @@ from functools import cached_property
 
 from ..formats.dwarf import OMITTED
 from ..formats.linking import Symbol
-from ..formats.unwind import Frame
+from ..formats.unwind import CallSite, Frame
 from ..ir import END, Block, Function, JumpTable, Label, partition
+from ..ir.calls import IRREGULAR_CALLEE
 from ..machine import Control, Operand
 from ..machine.linkage import RUNS_OFF, Irregular
 from ..machine.liveness import is_idle
@@ -39,11 +40,10 @@ from .names import Names
 from .returns import NEVER_RETURNS, Pops, UnwindRows, balanced_calls, pops_by_levels, pops_by_rows
 from .switches import tables_by_jump
 
-# Compilers too know by name which functions return twice, or are called by rules of their own.
-IRREGULAR_CALLEE = re.compile(
-    r"\w*setjmp\w*|_*(savectx|vfork|(get|swap)context|mcount|fentry__|tls_get_addr|morestack\w*"
-    r"|(rust_)?probestack|chkstk\w*|x86_(indirect|return)_thunk\w*|llvm_\w*retpoline\w*"
-    r"|x86\.get_pc_thunk.*|asan_check_\w+|tsan_func_(entry|exit))"
+# Compilers' own helpers, which read the return address or keep more registers than the ABI says.
+_HELPER = re.compile(
+    r"_*(morestack_\w+|(rust_)?probestack|chkstk\w*|x86_(indirect|return)_thunk\w*"
+    r"|llvm_\w*retpoline\w*|x86\.get_pc_thunk.*|asan_check_\w+|tsan_func_(entry|exit))"
 )
 _FILLERS = ("nop", "int3", "xchg")
 _NOWHERE = 0  # the label of the block for code that the compiler knows to be unreachable
@@ -116,11 +116,11 @@ class Loader:
         for address, _, instruction in self._code:
             form = instruction.form
             if form.opaque and form.transfers:
-                raise Refused(f"{form.mnemonic} is a kind of jump that is not modelled", address)
+                raise Irregular(f"{form.mnemonic} is a kind of jump that is not modelled", address)
             if form.control is Control.CALL and inner_target(instruction) is not None:
                 raise Irregular("it calls into its own body", address)
             for name in (each.name.partition("@")[0] for each in symbols_of(instruction)):
-                if IRREGULAR_CALLEE.fullmatch(name):
+                if IRREGULAR_CALLEE.fullmatch(name) or _HELPER.fullmatch(name):
                     raise Irregular(f"{name} does not follow the ABI's rules for calls", address)
         if self.entered_at:
             raise Irregular("the address of one of its labels is taken", self.entered_at[0])
@@ -197,7 +197,7 @@ class Loader:
             found |= dict.fromkeys(calls, (_NOWHERE, Handler(terminates=True)))
             for site in table.call_sites:
                 covered = [at for at in calls if site.start < self._code[at].end <= site.end]
-                if site.landing and not covered:
+                if site.landing and not self._is_around_calls(site, covered):
                     raise Irregular("an instruction that is no call may throw", site.start)
                 clauses = read_clauses(self._names, table, site.action, self._named)
                 for index in covered:
@@ -207,6 +207,15 @@ class Loader:
                         label = self._label(site.landing, site.start)
                         found[index] = label, Handler(clauses, pushed)
         return dict(sorted(found.items()))
+
+    def _is_around_calls(self, site: CallSite, covered: Sequence[int]) -> bool:
+        """gcc's sites open and close with an instruction that throws. In LLVM only calls do."""
+        if not covered or not any(
+            x.name.startswith(".LEHB") for x in self._names.at.get(site.start, ())
+        ):
+            return bool(covered)
+        first = self.decoded.indexes.get(site.start)
+        return first == min(covered) and self._code[max(covered)].end == site.end
 
     def _pops(self) -> Pops:
         decoded = self.decoded
@@ -226,16 +235,21 @@ class Loader:
         )
 
     def _balanced(self, function: Function, pops: Pops) -> frozenset[Operand]:
-        """Return the callees at all of whose calls the code shows what they pop."""
+        """Return the callees whose pops the code shows. One function pops alike at each call."""
         if not self._isa.convention().callee_may_pop:
             return frozenset()
         unsure = [index for index in self._calls if not (self._rows and index in pops)]
         shown = balanced_calls(function) if unsure else set()
-        sites = defaultdict(list)
+        sites: dict[Operand, list[int]] = defaultdict(list)
         for index in self._calls:
-            is_shown = index not in unsure or self._code[index].address in shown
-            sites[self._callee(index)].append(is_shown or pops.get(index) == NEVER_RETURNS)
-        return frozenset(callee for callee, each in sites.items() if all(each))
+            sites[self._callee(index)] += [index] * (pops.get(index) != NEVER_RETURNS)
+
+        def is_balanced(indexes: list[int]) -> bool:
+            known = [at for at in indexes if at not in unsure or self._code[at].address in shown]
+            is_direct = known and self._code[known[0]].instruction.form.jumps
+            return known == indexes or bool(is_direct and not any(map(pops.get, indexes)))
+
+        return frozenset(callee for callee, indexes in sites.items() if is_balanced(indexes))
 
     def _with_switches(self, pops: Pops) -> Function:
         """The cases of one table may lead to the jump through another."""
@@ -328,5 +342,5 @@ class Loader:
             anchor = anchors.get(Binding(name, False))
             if not anchor or not self._names.is_constant(anchor) or suffix not in ("", "GOTOFF"):
                 continue
-            if not self._names.places_in(self._names.extent(anchor)):
-                yield address_term(name, bool(suffix), word), self._names.constant(anchor).data
+            if not (constant := self._names.constant(anchor)).pointers:
+                yield address_term(name, bool(suffix), word), constant.data

@@ -84,6 +84,8 @@ class Names:
         found, modifier, addend = self.reference(place)
         addend += (end - place) * modifier.relative
         if found.symbol.section is None:
+            if not found.symbol.name:
+                raise Irregular("it counts the way to a fixed address", place)
             return Target(found.symbol, addend), modifier
         if found.symbol.name and self._may_anchor(found.symbol):
             return Target(found.symbol, addend), modifier
@@ -147,7 +149,7 @@ class Names:
         return anchor.name or f".L{home.name}.{anchor.address - home.address}"
 
     def constant(self, anchor: Symbol) -> Constant:
-        """Return the data that belongs to an anchor. It holds no entry of a jump table."""
+        """Return the data that belongs to an anchor. In a whole section, jump tables are zeros."""
         home, span, pointers = self._home(anchor), self.extent(anchor), []
         start = span.start - home.address
         data = bytearray(home.data[start : start + len(span)])
@@ -155,10 +157,17 @@ class Names:
             target, modifier = self.target(place, place)
             offset = place - span.start
             data[offset : offset + modifier.size] = bytes(modifier.size)
-            if target.anchor.is_function or not self.is_code(target.anchor):
+            is_case = self.is_code(target.anchor) and not (
+                anchor.name or self._is_in_variable(place)
+            )
+            if not is_case or (target.anchor.is_function and not modifier.relative):
                 pointers.append(Pointer(offset, modifier, target))
         alignment = min(home.alignment, start & -start or home.alignment)
         return Constant(bytes(data), tuple(pointers), alignment)
+
+    def _is_in_variable(self, address: int) -> bool:
+        before = self._addresses[max(bisect_right(self._addresses, address) - 1, 0)]
+        return any(before <= address < before + each.size for each in self.at[before])
 
     def extent(self, anchor: Symbol) -> range:
         home, start = self._home(anchor), anchor.address

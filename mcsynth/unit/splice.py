@@ -103,6 +103,10 @@ class Extent:
             if any(text.number_at(at) not in self.code for at in part):
                 raise Irregular("directives make some of its code", part.start)
         names = self._unit.names
+        for name in (each.name for each in names.at[decoded.parts[0].start]):
+            beside = re.compile(rf"{re.escape(name)}(@\w+)?\s*\+\s*\d|\d\s*\+\s*{re.escape(name)}")
+            if any(beside.search(text.lines[at].statement) for at in text.uses.get(name, ())):
+                raise Irregular("the file counts bytes from its start", decoded.parts[0].start)
         inner = (at for part in decoded.parts for at in part[1:])
         for label in (each for at in inner for each in names.at.get(at, ())):
             others = (at for at in text.uses.get(label.name, ()) if at not in self.owned)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,8 +17,8 @@ from ..formats.image import Binary
 from ..formats.linking import Symbol
 from ..formats.system_assembler import Refusal, assemble
 from ..formats.unwind import Frame
-from ..machine import Isa, find_isa, targets
-from ..machine.linkage import Irregular, Transcript
+from ..machine import ORIGIN, Isa, find_isa, targets
+from ..machine.linkage import IMAGE, Irregular, Transcript
 from .decoding import Decoded, Refused, decode, inner_target
 from .definition import Definition
 from .loader import Loader
@@ -42,6 +43,7 @@ class Unit:
         self._frames: dict[int, Frame] = {}
         for frame in sorted(binary.frames, key=lambda each: each.section.name):
             self._frames |= {frame.address: frame} if frame.size else {}  # .eh_frame comes last
+        self._frame_starts = sorted(self._frames)
         self.unconverted: Mapping[str, InputError] = {}  # functions that a paste could not give
         self.has_unseen_callers = False  # that were compiled with it, and may know its registers
         self._loaders: dict[str, Loader] = {}
@@ -148,7 +150,9 @@ class Unit:
             )
             tables = [(at, x.modifier, *map(place, x.cases)) for at, x in decoded.tables.items()]
             pads = [(index, place(label), each) for index, (label, each) in loader.pads.items()]
-            return code, *tables, *pads, *map(place, loader.entered_at), loader.personality
+            labels = [*loader.entered_at, *(each.address for each in decoded.anchors.values())]
+            places = tuple(place(address) for address in labels if address in decoded.indexes)
+            return code, *tables, *pads, places, *decoded.unread, loader.personality
 
     def _loader(self, name: str) -> Loader:
         if name in self.unconverted:
@@ -157,14 +161,18 @@ class Unit:
             parts = self.parts(name)
             if sum(map(len, parts)) > MOST_FUNCTION_BYTES:
                 raise InputError(f"longer than the limit of {MOST_FUNCTION_BYTES:,} bytes")
-            frames = [self._frames[each.start] for each in parts if each.start in self._frames]
+            frames = [frame for part in parts for frame in self._frames_over(part)]
             decoded = decode(self.names, self.text, parts)
-            spans = (range(at, at + each.size) for at, each in self._frames.items())
-            is_covered = frames or any(parts[0].start in each for each in spans)
-            if is_covered and [each.size for each in frames] != [len(each) for each in parts]:
+            covered = tuple(range(each.address, each.address + each.size) for each in frames)
+            if frames and covered != parts:
                 decoded.irregular = Irregular("its unwind tables do not cover just its code")
             self._loaders[name] = Loader(self.names, decoded, frames)
         return self._loaders[name]
+
+    def _frames_over(self, part: range) -> list[Frame]:
+        starts = self._frame_starts
+        near = starts[max(bisect_right(starts, part.start) - 1, 0) : bisect_left(starts, part.stop)]
+        return [self._frames[at] for at in near if at + self._frames[at].size > part.start]
 
     def place(self, name: str, address: int | None) -> tuple[int | None, str]:
         """Return the line of an instruction, or else words that give its offset."""
@@ -220,7 +228,7 @@ def unit_of_transcript(
     transcript: Transcript, file: str, isa: Isa, has_unseen_callers: bool
 ) -> Unit:
     """A dot marks a function that the compiler made for callers of its own, as `f.constprop.0`."""
-    text = "".join(f"{line}\n" for line, _ in transcript.lines)
+    text = "".join(f"{line}\n" for line, _ in transcript.lines).replace(ORIGIN, IMAGE)
     unit = read_unit(encoded(text), file, isa.name, [number for _, number in transcript.lines])
     unit.unconverted = transcript.errors
     unit.has_unseen_callers = has_unseen_callers or any("." in name for name in unit.functions)

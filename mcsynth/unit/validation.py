@@ -16,12 +16,12 @@ from ..ir import Contract, Function, Label
 from ..machine import Form, Instruction, Program
 from ..machine.fallbacks import doubtful_features, on_older_processor
 from ..machine.linkage import Irregular, PseudoForm
+from ..machine.liveness import is_idle
 from ..machine.references import links_like, references
 from ..proof import Proved, validate
 from ..term import TRUE, Term
 from .decoding import symbols_of
 from .definition import Definition
-from .identity import is_same_code
 from .returns import stack_movement
 from .unit import Unit
 from .unwinding import FrameStates, describes_more, untrue_row
@@ -31,7 +31,11 @@ _PAGE = 4096
 
 def require_replaceable(definition: Definition, contract: Contract) -> None:
     """Raise `Irregular` if new code could lose something that only the old code's form says."""
-    function = definition.function
+    function, decoded = definition.function, definition.decoded
+    is_marked = decoded.code[0].instruction.form.mnemonic == function.isa.toolchain.landing_text
+    for address, _, first in decoded.code[is_marked:][:1]:
+        if is_idle(function.isa, first):
+            raise Irregular("it opens with no-ops, which a tracer may patch", address)
     for address, _, instruction in definition.decoded.code:
         if not instruction.form.transfers and stack_movement(function.isa, instruction) == -_PAGE:
             raise Irregular("it probes its stack, page by page", address)
@@ -67,8 +71,6 @@ def flaw(
     contract, new = old.completed(contract), new.as_successor_of(old)
     if found := next(_linking_flaws(old, new), None) or _unwinding_flaw(old, new, contract):
         return found
-    if is_same_code(old.function, new.function):
-        return None
     verdict = validate(old.function, new.function, contract, budget, pre)
     isa, code = old.function.isa, _code(old) + _code(new)
     if isinstance(verdict, Proved) and doubtful_features(isa, _code(old), code, features):

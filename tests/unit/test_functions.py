@@ -123,11 +123,32 @@ def test_a_listing_and_a_linked_program_name_their_callees(tool):
         assert tool("./new") == "bc\nc\n\n"
 
 
+def test_an_error_names_the_first_line_that_no_reading_takes():
+    with pytest.raises(InputError, match="did you mean mov") as refusal:
+        quickly("call f\nmvo eax, 1\nret")
+    assert refusal.value.line == 2
+    with pytest.raises(InputError, match="only a whole function"):
+        quickly("call f; mov eax, 1")
+
+
+def test_an_address_without_a_name_is_kept_apart_from_the_code():
+    listing = """
+        0x1139 <+0>: lea rdi,[rip+0xec4]        # 0x2004
+        0x1140 <+7>: nop
+        0x1141 <+8>: jmp 0x1030
+    """
+    result = quickly(listing)
+    assert (
+        result.asm == ["lea rdi, [rip+__image+0x2004]", "jmp __image+0x1030"] and not result.saving
+    )
+
+
 KEPT = {
     "inline assembly": 'int f(int x) { asm volatile("nop" : "+r"(x)); return g(x) + 1; }',
     "label": "int f(int x) { static void *t[] = {&&a, &&b}; goto *t[x]; a: g(); b: return 2; }",
     "setjmp": "#include <setjmp.h>\njmp_buf b; int f(int x) { return setjmp(b) ? x : g(); }",
     "probes": "int f(int x) { char big[9000]; return g(big) + x; }",
+    "no-ops": "__attribute__((patchable_function_entry(2))) int f(int x) { return g(x) + 1; }",
     "atomic": "int f(int *p) { return g(__atomic_exchange_n(p, 1, 5)); }",
 }
 
@@ -144,9 +165,35 @@ def test_what_cannot_be_reproduced_is_kept_with_the_reason(tool, reason):
     assert mcsynth.verify(name, result.best.source_text())
 
 
+def test_an_access_that_may_throw_keeps_its_function(tool):
+    Path("f.cc").write_text(
+        "int g(); int f(int *p) { try { return *p + g(); } catch (...) {} return 0; }"
+    )
+    tool("g++ -O1 -fnon-call-exceptions -S f.cc")
+    assert "no call may throw" in quickly("f.s").message
+
+
+def test_a_function_is_kept_if_another_jumps_past_its_start():
+    text = (
+        ".type f, @function\nf: movl $1, %eax\nmovl $2, %eax\nret\n.type g, @function\ng: jmp f+5\n"
+    )
+    assert [each.kept for each in quickly(text).functions] == [True, True]
+
+
+def test_functions_that_share_an_unwind_entry_are_kept():
+    body = ".type {0}, @function\n{0}: movl $1, %eax\nmovl $2, %eax\nret\n.size {0}, .-{0}\n"
+    text = f".cfi_startproc\n{body.format('f')}{body.format('g')}.cfi_endproc\n"
+    assert [each.kept for each in quickly(text).functions] == [True, True]
+
+
+def test_the_cases_of_a_table_are_compared_one_by_one():
+    swapped = EXPLORER.replace(".L5\n        .quad   .L6", ".L6\n        .quad   .L5")
+    assert mcsynth.verify(EXPLORER, EXPLORER) and not mcsynth.verify(EXPLORER, swapped)
+
+
 def test_a_refused_function_has_its_line_and_the_others_go_on(capsys):
     Path("f.s").write_text(
-        ".type f, @function\nf: nop\nlretq\n.size f, .-f\n"
+        ".type f, @function\nf: cltd\n.byte 0x0f, 0x04\n.size f, .-f\n"
         ".type g, @function\ng: movl $1, %eax\nmovl $2, %eax\nret\n.size g, .-g\n"
     )
     status, out, _ = command(capsys, "opt f.s --json --timeout 0")

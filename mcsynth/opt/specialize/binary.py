@@ -12,6 +12,7 @@ from ...errors import InputError, suggestion
 from ...formats.image import Binary
 from ...formats.linking import Symbol
 from ...formats.stubs import import_at
+from ...ir.calls import IRREGULAR_CALLEE
 from ...machine import ORIGIN, Control, Instruction, Operand, Snippet
 from ...program.standard import STANDARD
 from ...term import Term, symbol
@@ -23,10 +24,6 @@ from .unwinding import UnwindEvidence
 _Made = TypeVar("_Made")
 
 _LONGEST_INSTRUCTION = 16
-# Compilers too know by name which functions return twice, or are called by rules of their own.
-_IRREGULAR = re.compile(
-    r"\w*setjmp\w*|_*(savectx|vfork|(get|swap)context|mcount|fentry__|tls_get_addr|morestack)"
-)
 # The ABIs reserve these names and say that they do not return, so no program can mean otherwise.
 _NEVER_RETURNS = re.compile(
     r"__(assert_fail|stack_chk_fail(_local)?|cxa_(re)?throw)|_Unwind_Resume"
@@ -112,7 +109,7 @@ class BinaryRoutine(Routine):
         name = target.name if target.name in self.addresses.preemptible else name
         aliases = self.addresses.symbols_at(cell.offset) if cell.base == ORIGIN else []
         for each in name, *(each.name for each in aliases):
-            if _IRREGULAR.fullmatch(each):
+            if IRREGULAR_CALLEE.fullmatch(each):
                 raise InputError(f"{each} does not follow the ABI's rules for calls")
         if any(each.name == name for each in self.addresses.symbols_at(self.entry)):
             return self._own_callee(self.entry, is_call)

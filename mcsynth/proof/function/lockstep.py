@@ -16,11 +16,16 @@ _Place = tuple[Label, int]  # a block, and an index into its instructions
 
 def runs_in_lockstep(old: Function, new: Function) -> bool:
     """Whether both functions run instructions with the same effects, whichever way they go."""
-    switches = (x.control is Control.INDIRECT_JUMP and x.successors for x in old.blocks.values())
-    if any(switches) or old.constants != new.constants:
+    if old.constants != new.constants or _table_shapes(old) != _table_shapes(new):
         return False
-    old, new = without_empty_blocks(old), without_empty_blocks(new)
+    switches = (x.control is Control.INDIRECT_JUMP and x.successors for x in old.blocks.values())
+    if any(switches) and not old.jump_tables:
+        return False
     seen, waiting = set(), [((old.entry, 0), (new.entry, 0))]
+    for address, table in old.jump_tables.items():
+        cases = zip(table.cases, new.jump_tables[address].cases, strict=True)
+        waiting += (((first, 0), (second, 0)) for first, second in cases)
+    old, new = without_empty_blocks(old), without_empty_blocks(new)
     while waiting:
         if (pair := waiting.pop()) not in seen:
             seen.add(pair)
@@ -29,6 +34,10 @@ def runs_in_lockstep(old: Function, new: Function) -> bool:
                 return False
             waiting += ((place, other_ways[way]) for way, place in ways.items())
     return True
+
+
+def _table_shapes(function: Function) -> dict[Term, Hashable]:
+    return {at: (x.size, x.base, len(x.cases)) for at, x in function.jump_tables.items()}
 
 
 def _step(function: Function, place: _Place) -> tuple[Hashable, dict[Hashable, _Place]]:
@@ -44,7 +53,8 @@ def _step(function: Function, place: _Place) -> tuple[Hashable, dict[Hashable, _
     effect, taken = _effect(function.isa, block.instructions[index])
     if index < len(block.body):
         return effect, {None: (label, index + 1)}
-    outcomes = (~taken, taken) if taken else (None,)
+    is_switch = block.control is Control.INDIRECT_JUMP  # the tables pair its cases
+    outcomes = () if is_switch else (~taken, taken) if taken else (None,)
     ways: dict[Hashable, _Place] = {
         outcome: (at, 0) for outcome, at in zip(outcomes, block.successors, strict=False)
     }
