@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ir import Block, Function, function_of
+from ..ir import Block, Contract, Function, function_of
 from ..machine import Control, Instruction, Program, Snippet
 from ..machine.jumps import popped_bytes
 from ..opt.passes import optimize_function, simple_form
 from ..parallel import Executor
+from ..search import Settings
 from ..spec import Spec
 from ..term import TRUE
 from ..unit.writer import has_frame
@@ -18,12 +19,16 @@ from .code import GivenCode
 from .context import precondition
 from .functions import deadline_of, given_listing, is_unnamed, linkable
 from .given import listing_of
-from .options import time_left
+from .options import checked_cost, time_left
 from .replacement import Proposal, Settled, WorkOrder, add_candidates, prepare, settle
 from .results import Listing, Optimized
 from .searching import padded, price, search_fields
 
-_SHARE_OF_PASSES, _SHARE_OF_SEARCH = 0.3, 0.9  # of what is left of a time-out
+_SHARE_OF_BLOCKS, _SHARE_OF_PASSES, _SHARE_OF_SEARCH = (
+    0.25,
+    0.3,
+    0.9,
+)  # of what is left of a time-out
 
 
 class _Start(NamedTuple):
@@ -88,7 +93,11 @@ def _starts(
     """Yield validated code for the search to start from: that of the passes, then the input."""
     old, (contract, _) = order.unit.definition(name), order.contract(name)
     isa, options = old.function.isa, order.options
-    for function in *optimize_function(old.function, contract, order.measure), old.function:
+    settings = _settings_for_blocks(order, old.function, contract, start)
+    for function in (
+        *optimize_function(old.function, contract, order.measure, settings),
+        old.function,
+    ):
         mark, bare = _without_mark(function)
         if not (form := simple_form(bare, contract)):
             return
@@ -109,6 +118,24 @@ def _starts(
         settled = _settled(order, name, function, start, _SHARE_OF_PASSES)
         if not isinstance(settled, str):
             yield _Start(spec, listing, mark, settled)
+
+
+def _settings_for_blocks(
+    order: WorkOrder, function: Function, contract: Contract, start: float
+) -> Settings | None:
+    """The search of a whole function gains from a start whose small branches are gone."""
+    timeout = time_left(order.options.get("timeout"), start)
+    if (
+        len(function.blocks) == 1
+        or timeout == 0
+        or not simple_form(_without_mark(function)[1], contract)
+    ):
+        return None
+    seconds = timeout and timeout * _SHARE_OF_BLOCKS
+    settings = Settings(
+        checked_cost(order.cost), order.options.get("cpu"), order.features, timeout=seconds
+    )
+    return replace(settings, work_after_answer=settings.work_after_answer * _SHARE_OF_BLOCKS)
 
 
 def _without_mark(function: Function) -> tuple[Program, Function]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -97,6 +97,10 @@ class Function:
     def rank(self) -> dict[Label, int]:
         """Return each reachable block's place in `flow_order`. Only back edges lower it."""
         return {label: index for index, label in enumerate(self.flow_order)}
+
+    @property
+    def instructions(self) -> Iterator[Instruction]:
+        return (each for block in self.blocks.values() for each in block.instructions)
 
     @property
     def unused_label(self) -> Label:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ...errors import InputError
 from ...ir import Contract, Function
@@ -14,8 +14,8 @@ from ..windows import WindowOptimizer
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
 from .copies import propagate_copies, remove_dead_code
-from .frame import virtual_frame
 from .regions import search_regions
+from .slots import virtual_frame
 
 _MOST_ROUNDS = 3
 _MOST_INSTRUCTIONS = 5000  # a longer function gets only its windows searched
@@ -36,14 +36,18 @@ def optimize_function(
 
     Without `settings` there is no search.
     """
-    prices = {
-        each: function_price(each, cost) for each in (function, *_variants(function, contract))
-    }
+    prices = {function: function_price(function, cost)}
+
+    def consider(functions: Iterable[Function]) -> Function:
+        prices.update((each, function_price(each, cost)) for each in functions)
+        return min(prices, key=prices.__getitem__)
+
+    best = consider(_variants(function, contract))
     if settings:
-        best = min(prices, key=prices.__getitem__)
-        searched = search_regions(best, contract, cost, lambda n: WindowOptimizer(settings, n))
-        searched = remove_dead_code(searched, contract)
-        prices |= {x: function_price(x, cost) for x in (searched, repeat_returns(searched))}
+        searched = search_regions(best, contract, lambda count: WindowOptimizer(settings, count))
+        if searched.blocks != best.blocks:  # that may have freed registers, or decided branches
+            best = consider([searched, *_variants(searched, contract)])
+    consider([repeat_returns(best)])
     cheaper = {prices[each]: each for each in prices if prices[each] < prices[function]}
     return [cheaper[price] for price in sorted(cheaper)]
 

@@ -17,7 +17,7 @@ from ...ir import (
     lay_out,
     live_sets,
 )
-from ...machine import Control, Cost, Instruction, Isa, Program
+from ...machine import Control, Instruction, Isa, Program
 from ...machine.dataflow import dataflow
 from ...machine.jumps import has_jumps
 from ...machine.liveness import inputs_of, written_by
@@ -29,10 +29,7 @@ _WINDOW, _LONGEST_REGION = 12, 24  # instructions
 
 
 def search_regions(
-    function: Function,
-    contract: Contract,
-    cost: Cost,
-    optimizer_for: Callable[[int], WindowOptimizer],
+    function: Function, contract: Contract, optimizer_for: Callable[[int], WindowOptimizer]
 ) -> Function:
     """Make small regions branch-free, and then search the windows of each block."""
     count = sum(
@@ -42,9 +39,9 @@ def search_regions(
     for head in reversed(function.flow_order):
         if head in function.blocks and (found := _branching_region(function, head)):
             function = _without_branches(function, contract, head, *found, optimizer)
-    states = known_values(function, contract)
+    states, liveness = known_values(function, contract), Liveness.of(function, contract)
     for label in reversed(function.flow_order):
-        liveness, block = Liveness.of(function, contract), function.blocks[label]
+        block = function.blocks[label]
         lives, body, way = liveness.throughout(label), block.body, only_way_to(function, label)
         for window in reversed(_windows(body)):
             trace = Trace(function, way, states[way[0]])
@@ -56,7 +53,8 @@ def search_regions(
             body = body[: window.start] + better + body[window.stop :]
             function = function.with_blocks({label: replace(block, body=body)})
             if better != code:
-                lives = Liveness.of(function, contract).throughout(label)
+                liveness = Liveness.of(function, contract)
+                lives = liveness.throughout(label)
     return function
 
 
