@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 
 from ...budget import Budget
 from ...ir import Block, Contract, Function, KnownValues, Label, known_values, loop_heads
@@ -15,6 +15,7 @@ from ...machine.jumps import jump
 from ...proof import Proved, prove
 from ...term import TRUE, Term, all_of, eq, leaves, substitute, var
 
+_LOCAL = (Control.NEXT, Control.BRANCH)
 _MOST_EARLIER_BLOCKS = 4
 _MOST_REPEATED = 3  # instructions of a block that is copied so that a jump can skip its branch
 _WORK_FOR_A_BRANCH = 0.05  # nominal seconds
@@ -61,15 +62,12 @@ def only_way_to(function: Function, label: Label) -> list[Label]:
 
 def thread_jumps(function: Function, contract: Contract) -> Function:
     """Skip each branch that known values, or the branches before it, have decided."""
-    blocks, states, label = (
-        dict(function.blocks),
-        known_values(function, contract),
-        function.unused_label,
-    )
+    blocks, states = dict(function.blocks), known_values(function, contract)
+    labels = count(function.unused_label, -1)
     heads = loop_heads(function.edges, [function.entry])
 
-    def decided(labels: list[Label]) -> Block | None:
-        trace, block = Trace(function, labels, states[labels[0]]), function.blocks[labels[-1]]
+    def decided(way: list[Label]) -> Block | None:
+        trace, block = Trace(function, way, states[way[0]]), function.blocks[way[-1]]
         taken = trace.run(block.instructions).exits[-1][0]
         inputs = {*leaves([taken])}
         given = all_of(each for each in trace.conditions if not inputs.isdisjoint(leaves([each])))
@@ -88,16 +86,11 @@ def thread_jumps(function: Function, contract: Contract) -> Function:
         elif len(sources) > 1 and at not in heads and len(block.body) <= _MOST_REPEATED:
             for source in (x for x in sources if function.blocks[x].control in _LOCAL):
                 if plain := decided([*only_way_to(function, source), at]):
-                    onward = (label if x == at else x for x in blocks[source].successors)
-                    blocks = _inserted(blocks, source, label, plain)
-                    blocks[source], label = (
-                        replace(blocks[source], successors=tuple(onward)),
-                        label - 1,
-                    )
+                    copy = next(labels)
+                    onward = tuple(copy if x == at else x for x in blocks[source].successors)
+                    blocks = _inserted(blocks, source, copy, plain)
+                    blocks[source] = replace(blocks[source], successors=onward)
     return replace(function, blocks=blocks).with_blocks({})
-
-
-_LOCAL = (Control.NEXT, Control.BRANCH)
 
 
 def _holds(claim: Term, given: Term) -> bool:

@@ -7,12 +7,9 @@ from dataclasses import replace
 
 from ...ir import Block, Contract, Function, Label, Liveness, dataflow, live_sets
 from ...machine import Address, Control, Instruction, Isa, Location, Operand
-from ...machine.dataflow import dataflow as instruction_dataflow
-from ...machine.effects import effects
 from ...machine.liveness import written_by
 from ...machine.operands import same_part
-from ...term import FALSE
-from .operands import copy_of, is_slot, operand_roles, refitted
+from .operands import copy_of, is_pure, is_slot, operand_roles, refitted
 
 # Each pair is a copy that still holds: its destination, and its source.
 _Copies = frozenset[tuple[Location, Location]]
@@ -23,11 +20,10 @@ def remove_dead_code(function: Function, contract: Contract) -> Function:
     isa, sets, liveness = function.isa, live_sets(function.isa), Liveness.of(function, contract)
 
     def is_needed(instruction: Instruction, live: int) -> bool:
-        if instruction.form.opaque or effects(isa, instruction.form).faults is not FALSE:
-            return True
-        flow, copy = instruction_dataflow(isa, instruction), copy_of(isa, instruction)
+        copy = copy_of(isa, instruction)
         kept = sets.of(copy[:1]) if copy and copy[0] is copy[1] else 0
-        return bool(flow.loads or flow.stores or sets.transfer(instruction).written & ~kept & live)
+        changes = sets.transfer(instruction).written & ~kept & live
+        return bool(changes) or not is_pure(isa, instruction)
 
     def pruned(label: Label, block: Block) -> Block:
         pairs = zip(block.body, liveness.throughout(label)[1:], strict=False)

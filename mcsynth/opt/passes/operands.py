@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import cache, lru_cache
 
 from ...machine import Form, Instruction, Isa, Location, Operand, RegisterKind
+from ...machine.dataflow import dataflow
 from ...machine.effects import effects
 from ...machine.idioms import with_operands
 from ...machine.operands import same_part
+from ...term import FALSE
 
 _PREFIX = "slot "
 
@@ -56,6 +58,19 @@ def refitted(isa: Isa, like: Instruction, operands: tuple[Operand, ...]) -> Inst
         )
     )
     return next((Instruction(form, operands) for form in general), None)
+
+
+def is_fixed(instruction: Instruction) -> bool:
+    """Whether an instruction must stay as it is, and where it is."""
+    return instruction.form.opaque or instruction.form.synchronizes
+
+
+def is_pure(isa: Isa, instruction: Instruction) -> bool:
+    """Whether it only sets registers and flags, so that it may be dropped or run in vain."""
+    if is_fixed(instruction) or effects(isa, instruction.form).faults is not FALSE:
+        return False
+    flow = dataflow(isa, instruction)
+    return not flow.loads and not flow.stores
 
 
 def copy_of(isa: Isa, instruction: Instruction) -> tuple[Location, Location] | None:

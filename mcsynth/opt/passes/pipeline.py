@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 
 from ...errors import InputError
 from ...ir import Contract, Function
 from ...ir.layout import in_block_order
 from ...machine import Cost, Location, Price
 from ...search import Settings
-from ..windows import WindowOptimizer
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
 from .copies import propagate_copies, remove_dead_code
 from .regions import search_regions
+from .shortcuts import fuse_tests, hoisted_constants
 from .slots import virtual_frame
 
 _MOST_ROUNDS = 3
+_MOST_HOISTS = 8
 _MOST_INSTRUCTIONS = 5000  # a longer function gets only its windows searched
 
 
@@ -44,9 +47,13 @@ def optimize_function(
 
     best = consider(_variants(function, contract))
     if settings:
-        searched = search_regions(best, contract, lambda count: WindowOptimizer(settings, count))
+        searched = search_regions(best, contract, settings, partial(function_price, cost=cost))
         if searched.blocks != best.blocks:  # that may have freed registers, or decided branches
             best = consider([searched, *_variants(searched, contract)])
+    for _ in range(_MOST_ROUNDS):
+        before, best = best, consider(islice(hoisted_constants(best, contract), _MOST_HOISTS))
+        if best is before:
+            break
     consider([repeat_returns(best)])
     cheaper = {prices[each]: each for each in prices if prices[each] < prices[function]}
     return [cheaper[price] for price in sorted(cheaper)]
@@ -80,7 +87,8 @@ def _simplified(
         function = remove_dead_code(propagate_copies(function, contract), contract)
         function = allocate_registers(function, contract, registers, movable)
         function = remove_dead_code(propagate_copies(function, contract), contract)
-        function = merge_blocks(remove_dead_code(thread_jumps(function, contract), contract))
+        function = fuse_tests(thread_jumps(function, contract), contract)
+        function = merge_blocks(remove_dead_code(function, contract))
         if function.blocks == before:
             break
     return function

@@ -17,28 +17,30 @@ from ...ir import (
     lay_out,
     live_sets,
 )
-from ...machine import Control, Instruction, Isa, Program
-from ...machine.dataflow import dataflow
+from ...machine import Control, Price, Program
 from ...machine.jumps import has_jumps
 from ...machine.liveness import inputs_of, written_by
+from ...search import Settings
 from ...spec.region import Region
 from ..windows import WindowOptimizer
 from .branches import Trace, merge_blocks, only_way_to
+from .operands import is_fixed, is_pure
 
-_WINDOW, _LONGEST_REGION = 12, 24  # instructions
+# In instructions. A shared block is one that other paths lead to too, and so it stays for those.
+_WINDOW, _LONGEST_REGION, _MOST_SHARED = 12, 24, 1
 
 
 def search_regions(
-    function: Function, contract: Contract, optimizer_for: Callable[[int], WindowOptimizer]
+    function: Function, contract: Contract, settings: Settings, price: Callable[[Function], Price]
 ) -> Function:
     """Make small regions branch-free, and then search the windows of each block."""
-    count = sum(
-        len(_windows(x.body)) + (x.control is Control.BRANCH) for x in function.blocks.values()
-    )
-    optimizer = optimizer_for(count)
+    blocks = function.blocks.values()
+    count = sum(len(_windows(each.body)) + (each.control is Control.BRANCH) for each in blocks)
+    optimizer = WindowOptimizer(settings, count)
     for head in reversed(function.flow_order):
         if head in function.blocks and (found := _branching_region(function, head)):
-            function = _without_branches(function, contract, head, *found, optimizer)
+            straight = _without_branches(function, contract, head, *found, optimizer)
+            function = straight if straight is function else min(function, straight, key=price)
     states, liveness = known_values(function, contract), Liveness.of(function, contract)
     for label in reversed(function.flow_order):
         block = function.blocks[label]
@@ -68,23 +70,14 @@ def _region(function: Function, contract: Contract, code: Program, live: int) ->
 
 def _windows(body: Program) -> list[slice]:
     windows, start = [], 0
-    for is_fixed, run in groupby(body, _is_fixed):
+    for stays, run in groupby(body, is_fixed):
         size = len([*run])
-        count = 0 if is_fixed else -(-size // _WINDOW)
+        count = 0 if stays else -(-size // _WINDOW)
         windows += [
             slice(start + size * n // count, start + size * (n + 1) // count) for n in range(count)
         ]
         start += size
     return windows
-
-
-def _is_fixed(instruction: Instruction) -> bool:
-    return instruction.form.opaque or instruction.form.synchronizes
-
-
-def _is_pure(isa: Isa, instruction: Instruction) -> bool:
-    flow = dataflow(isa, instruction)
-    return not (_is_fixed(instruction) or flow.loads or flow.stores)
 
 
 def _branching_region(function: Function, head: Label) -> tuple[list[Label], Label] | None:
@@ -96,14 +89,15 @@ def _branching_region(function: Function, head: Label) -> tuple[list[Label], Lab
     while len(waiting) > 1:
         waiting.remove(label := min(waiting, key=lambda at: rank.get(at, len(rank))))
         block = blocks[label]
-        size += len(block.instructions)
+        size += (size_of_block := len(block.instructions))
         if (
             size > _LONGEST_REGION
             or block.control not in (Control.NEXT, Control.BRANCH)
             or not block.successors
-            or not {*function.predecessors[label]} <= {*inside}
+            or (size_of_block > _MOST_SHARED and not {*function.predecessors[label]} <= {*inside})
+            or label in inside
             or label == function.entry
-            or not all(_is_pure(function.isa, each) for each in block.body)
+            or not all(is_pure(function.isa, each) for each in block.body)
         ):
             return None
         inside.append(label)
@@ -120,15 +114,10 @@ def _without_branches(
     optimizer: WindowOptimizer,
 ) -> Function:
     isa, first = function.isa, function.blocks[head]
-    impure = [index + 1 for index, each in enumerate(first.body) if not _is_pure(isa, each)]
+    impure = [index + 1 for index, each in enumerate(first.body) if not is_pure(isa, each)]
     start = max([len(first.body) - _WINDOW // 2, 0, *impure])
-    blocks = {at: function.blocks[at] for at in inside} | {
-        head: replace(first, body=first.body[start:])
-    }
-    for at, block in blocks.items():
-        blocks[at] = replace(
-            block, successors=tuple(END if x == join else x for x in block.successors)
-        )
+    blocks = {at: function.blocks[at] for at in inside}
+    blocks |= {head: replace(first, body=first.body[start:]), join: Block((), (END,))}
     code, live = lay_out(Function(isa, blocks, head)), Liveness.of(function, contract).live_in(join)
     better = optimizer.optimize(_region(function, contract, code, live))
     if has_jumps(better):
