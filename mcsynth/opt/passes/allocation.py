@@ -62,7 +62,7 @@ def allocate_registers(
     registers: Sequence[Location],
     movable: Collection[Location],
 ) -> Function:
-    """Move values to the first of `registers` that fit. Of the slots only the `movable` move."""
+    """Move values to the first of `registers` that fit. Values elsewhere move if `movable`."""
     graph = _Interference(function, contract, registers, movable)
     for to, source in graph.copies:
         _coalesce(to.root, source.root, registers, contract.convention.preserved)

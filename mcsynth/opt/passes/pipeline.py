@@ -69,7 +69,7 @@ def _variants(function: Function, contract: Contract) -> Iterator[Function]:
         return
     spare = [at for at in function.isa.registers if at in contract.convention.preserved]
     for registers in free, free + spare:
-        body = _simplified(frame.function, frame.contract, registers, frame.movable)
+        body = _simplified(frame.function, frame.contract, registers, {*frame.movable, *spare})
         if rebuilt := frame.materialized(tail_calls(body, frame.contract)):
             yield rebuilt
         if frame.is_empty_in(body):
