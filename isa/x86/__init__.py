@@ -10,9 +10,16 @@ from mcsynth.machine import (
     Disassembler,
     Emulator,
     FlagIdiom,
+    Instruction,
     Isa,
+    Location,
+    Operand,
+    Program,
     Toolchain,
 )
+from mcsynth.machine.jumps import jump
+from mcsynth.machine.operands import fitting
+from mcsynth.term import const
 
 from . import jumps, meanings
 from .codec import X86Codec
@@ -90,6 +97,7 @@ def _target(name: str, word: int) -> Isa:
             jumps.returning,
             codec.jumps.opposites,
             jumps.step_into,
+            partial(_if_nearer, codec),
         ),
         patching=cache(partial(_patching, codec)),
         linkage=cache(partial(_linkage, codec)),
@@ -103,6 +111,18 @@ def _target(name: str, word: int) -> Isa:
         opaque_locations=registers.opaque,
         opaque_parts=registers.vector_parts,
     )
+
+
+def _if_nearer(
+    codec: X86Codec, scratch: Location, start: Operand, end: Operand, distance: int
+) -> tuple[Program, Instruction]:
+    isa = x64() if codec.matcher.registers.word == 64 else ia32()
+    steps = ("mov", end), ("sub", start), ("cmp", const(distance, scratch.width))
+    code = [
+        next(fitting([form for form in isa.forms if form.mnemonic == name], (scratch, source)))
+        for name, source in steps
+    ]
+    return tuple(code), jump(codec.jumps.named["jb"], 0)
 
 
 def _disassembler(codec: X86Codec) -> Disassembler:

@@ -11,7 +11,7 @@ from ..errors import InputError, choices, suggestion
 from ..term import ByteOrder, Term, memory
 from .convention import Convention
 from .core import Core
-from .instruction import Code, Form, Instruction, Program, Relocation, Snippet, Syntax
+from .instruction import Code, Form, Instruction, Operand, Program, Relocation, Snippet, Syntax
 from .linkage import Linkage
 from .location import Location
 from .toolchain import Toolchain
@@ -85,6 +85,9 @@ class Branching:
     opposites: Mapping[Form, Form]  # each jump that only tests flags, and the one that negates it
     # A call as the processor does it, given its return address: it notes that address and jumps.
     step_into: Callable[[Instruction, Term], Instruction]
+    # Given a scratch register, a start, an end and a distance: code, and a branch that is taken if
+    # the end less the start is below that distance, without sign.
+    if_nearer: Callable[[Location, Operand, Operand, int], tuple[Program, Instruction]]
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ _MOST_INTERPRETED = 64  # instructions. For more, loading the compiled simulator
 _LEAST_REPEATS, _MOST_REPEATS = 4, 96
 
 
+@lru_cache(maxsize=1 << 10)
 def steady_cycles(isa: Isa, core: Core, program: Program, carries: bool) -> float:
     """Return the cycles for each run of a program that runs over and over.
 

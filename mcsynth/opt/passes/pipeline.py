@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from ...errors import InputError
 from ...ir import Contract, Function
 from ...ir.layout import in_block_order
+from ...ir.loops import block_loops
 from ...machine import Cost, Location, Price
 from ...search import Settings
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
 from .copies import propagate_copies, remove_dead_code
+from .loops import cycles_in_loops, unroll_loops
 from .regions import search_regions
 from .shortcuts import fuse_tests, hoisted_constants
 from .slots import virtual_frame
@@ -25,11 +28,14 @@ _MOST_INSTRUCTIONS = 5000  # a longer function gets only its windows searched
 
 
 def function_price(function: Function, cost: Cost) -> Price:
-    """Return the price of the blocks in their order. Each counts once, whatever the loops do."""
+    """Return the price of the blocks in their order. Under speed, loops count many times."""
     try:
-        return cost.price(in_block_order(function))
+        first, *ties = cost.price(in_block_order(function))
     except InputError:
         return (math.inf,)
+    if cost.name == "speed":
+        first = round(first + cycles_in_loops(function, cost), 3)
+    return first, *ties
 
 
 def optimize_function(
@@ -46,6 +52,9 @@ def optimize_function(
         return min(prices, key=prices.__getitem__)
 
     best = consider(_variants(function, contract))
+    has_loops = cost.name == "speed" and bool(block_loops(best))
+    if settings and settings.timeout and has_loops:
+        settings = replace(settings, timeout=settings.timeout / 2)
     if settings:
         searched = search_regions(best, contract, settings, partial(function_price, cost=cost))
         if searched.blocks != best.blocks:  # that may have freed registers, or decided branches
@@ -54,7 +63,9 @@ def optimize_function(
         before, best = best, consider(islice(hoisted_constants(best, contract), _MOST_HOISTS))
         if best is before:
             break
-    consider([repeat_returns(best)])
+    best = consider([repeat_returns(best)])
+    if settings and has_loops:
+        consider([unroll_loops(best, contract, cost, settings)])
     cheaper = {prices[each]: each for each in prices if prices[each] < prices[function]}
     return [cheaper[price] for price in sorted(cheaper)]
 

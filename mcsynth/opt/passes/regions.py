@@ -50,9 +50,12 @@ def search_regions(
             trace.run(body[: window.start])
             code = body[window]
             known = trace.known({at: 1 for each in code for at in inputs_of(function.isa, each)})
-            region = _region(function, contract, code, lives[window.stop])
+            region = region_in(function, contract, code, lives[window.stop])
             better = optimizer.optimize(replace(region, known=known, frame=frozenset()))
-            body = body[: window.start] + better + body[window.stop :]
+            changed = body[: window.start] + better + body[window.stop :]
+            if label in block.successors and _is_slower_in_a_loop(changed, body, block, cost):
+                continue
+            body = changed
             function = function.with_blocks({label: replace(block, body=body)})
             if better != code:
                 liveness = Liveness.of(function, contract)
@@ -60,7 +63,13 @@ def search_regions(
     return function
 
 
-def _region(function: Function, contract: Contract, code: Program, live: int) -> Region:
+def _is_slower_in_a_loop(new: Program, old: Program, loop: Block, cost: Cost) -> bool:
+    branch = loop.instructions[len(loop.body) :]
+    is_timed = cost.name == "speed" and new != old
+    return is_timed and cost.per_iteration(new + branch) > cost.per_iteration(old + branch)
+
+
+def region_in(function: Function, contract: Contract, code: Program, live: int) -> Region:
     """A register that callers count on is no scratch even if it is dead: a callee may throw."""
     isa, sets = function.isa, live_sets(function.isa)
     written = {at for each in code for at in written_by(isa, each)}
@@ -119,7 +128,7 @@ def _without_branches(
     blocks = {at: function.blocks[at] for at in inside}
     blocks |= {head: replace(first, body=first.body[start:]), join: Block((), (END,))}
     code, live = lay_out(Function(isa, blocks, head)), Liveness.of(function, contract).live_in(join)
-    better = optimizer.optimize(_region(function, contract, code, live))
+    better = optimizer.optimize(region_in(function, contract, code, live))
     if has_jumps(better):
         return function
     return merge_blocks(function.with_blocks({head: Block(first.body[:start] + better, (join,))}))

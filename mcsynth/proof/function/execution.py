@@ -103,6 +103,8 @@ class RegionCpu(BlockCpu):
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
         self.constants: dict[Term, bytes] = {}  # those of the function that it has read
         self.bottom = self.top = 0  # of a private frame, as far as it has been used
+        # It may give TRUE or FALSE for a branch's condition where that is proved.
+        self.decide: Callable[[Term], Term] = lambda condition: condition
         self._function, self._convention, self._name = function, convention, name
         self._apply, self._base = apply, self.isa.stack_pointer.initial
         self._drawn: Counter[str] = Counter()
@@ -121,14 +123,19 @@ class RegionCpu(BlockCpu):
         is_inside: bool,
         rounds: int,
         budget: Budget,
+        passing: tuple[Label, int] | None = None,
     ) -> list[Stop]:
-        """Return all the ways to stop. If it `is_inside` `start`, a cut there is behind it."""
+        """Return all the ways to stop. If it `is_inside` `start`, a cut there is behind it.
+
+        `passing` is a cut that does not count before so many back edges have been taken.
+        """
         blocks, rank = self._function.blocks, self._function.rank
         stops: dict[tuple[Reason, Label], list[_Way]] = {}
         waiting: dict[tuple[int, int, Label], list[_Way]] = {}
         queue: list[tuple[int, int, Label]] = []
 
         def arrive(label: Label, way: _Way, lap: int, stops_at_cut: bool = True) -> None:
+            stops_at_cut &= not (passing and label == passing[0] and lap < passing[1])
             if label not in blocks:
                 stops.setdefault((Reason.EXIT, label), []).append(way)
             elif stops_at_cut and label in cuts:
@@ -168,7 +175,7 @@ class RegionCpu(BlockCpu):
             self._step(instruction)
         outcomes: list[tuple[Label | Reason, Term]]
         if block.control is Control.BRANCH:
-            taken = self.exits[-1][0]
+            taken = self.decide(self.exits[-1][0])
             outcomes = [(block.successors[0], ~taken), (block.successors[1], taken)]
         elif block.control is Control.INDIRECT_JUMP and block.successors:
             outcomes = self._cases(self.exits[-1][1])

@@ -11,12 +11,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ...budget import Budget
 from ...ir import Contract, Function, Label, Liveness, live_sets
+from ...ir.loops import Unrolled
 from ...machine import Access, Location
+from ...machine.cpu import BlockCpu
 from ...spec import Goal, Spec
 from ...term import (
     FALSE,
@@ -49,6 +51,11 @@ from .relation import StatePair, relate
 
 _MOST_REVISIONS = 24  # of one node's relation
 _WORK_FOR_OPERANDS = 1.0  # nominal seconds, to show that an opaque instruction gets the same ones
+_WORK_FOR_A_BRANCH = 0.5
+
+# For the old function and the new: a cut that is passed, and for how many laps.
+_Passing = tuple[tuple[Label, int] | None, tuple[Label, int] | None]
+_NO_PASSING: _Passing = None, None
 
 
 class Mismatch(Exception):
@@ -83,6 +90,7 @@ class Plan(NamedTuple):
     cuts: tuple[Collection[Label], Collection[Label]] = ((), ())
     rounds: int = 8
     calls: int | None = None  # if set, only look for a counterexample with up to so many calls
+    unrolled: Sequence[Unrolled] = ()  # loops of the new function, each with a cut at its guard
 
 
 class _Kind(IntEnum):
@@ -109,7 +117,7 @@ class Product:
 
     def prove(self) -> None:
         node, relation = self._entry()
-        arrivals: dict[_Node, dict[_Node, StatePair]] = {}
+        arrivals: dict[_Node, dict[tuple[_Node, int], StatePair]] = {}
         relations: dict[_Node, StatePair] = {}
         waiting: set[_Node] = set()
         revisions: Counter[_Node] = Counter()
@@ -119,9 +127,10 @@ class Product:
                 relations[node], revisions[node] = relation, revisions[node] + 1
                 if revisions[node] > _MOST_REVISIONS:
                     raise Undecidable("no relation was found that holds around a loop")
-                for following, arrival in self._advance(node, relation):
-                    arrivals.setdefault(following, {})[node] = arrival
-                    waiting.add(following)
+                for case, step in enumerate(self._cases(node, relation)):
+                    for following, arrival in self._advance(node, *step):
+                        arrivals.setdefault(following, {})[node, case] = arrival
+                        waiting.add(following)
             if not waiting:
                 break
             waiting.remove(node := min(waiting, key=lambda at: (rank[at.labels[0]], at)))
@@ -173,12 +182,41 @@ class Product:
             found[-1][RETURN_ADDRESS] = RETURN_ADDRESS.mask
         return found
 
-    def _advance(self, node: _Node, relation: StatePair) -> list[tuple[_Node, StatePair]]:
+    def _cases(self, node: _Node, relation: StatePair) -> list[tuple[StatePair, _Passing]]:
+        """Split the states at an unrolled loop's guard by the way that they go from there.
+
+        For the wide block, the old loop runs several times. The remainder loop runs once before
+        its cut counts. The two cases cover all states, and in each both functions move on.
+        """
+        guards = (each for each in self._plan.unrolled if each.guard == node.labels[1])
+        if node.kind is not _Kind.CUT or not (loop := next(guards, None)):
+            return [(relation, _NO_PASSING)]
+        guard, cpu = self._pair.new.blocks[loop.guard], BlockCpu(self._isa)
+        cpu.written = dict(relation.new.registers)
+        taken = cpu.run(guard.instructions).exits[-1][0]
+        is_wide = ~taken if guard.successors[0] == loop.wide else taken
+        wide, narrow = (relation._replace(facts=(*relation.facts, x)) for x in (is_wide, ~is_wide))
+        return [
+            (wide, ((node.labels[0], loop.factor), None)),
+            (narrow, (None, (loop.remainder, 1))),
+        ]
+
+    def _decide(self, facts: Term, condition: Term) -> Term:
+        for claim, value in (condition, TRUE), (~condition, FALSE):
+            if isinstance(prove(claim, self._budget.share(_WORK_FOR_A_BRANCH), facts), Proved):
+                return value
+        return condition
+
+    def _advance(
+        self, node: _Node, relation: StatePair, passing: _Passing = _NO_PASSING
+    ) -> list[tuple[_Node, StatePair]]:
         """Check one step of both functions, and return where it leads."""
         self._applied, self._given, self._normalise = {}, all_of(relation.facts), Normaliser()
         cpus = self._cpus(self._name)
-        olds = self._stops(node, 0, cpus[0], relation.old)
-        news = self._stops(node, 1, cpus[1], relation.new)
+        for cpu in cpus if any(passing) else ():
+            cpu.decide = partial(self._decide, self._given)
+        olds = self._stops(node, 0, cpus[0], relation.old, passing)
+        news = self._stops(node, 1, cpus[1], relation.new, passing)
         # What the old code does not define does not count, nor what lies beyond a search's bound.
         undefined = any_of(each.guard for each in olds if each.reason is Reason.UNREACHABLE)
         beyond = any_of(each.guard for each in olds + news if each.reason is Reason.BOUND)
@@ -197,12 +235,15 @@ class Product:
         self._tops = [max(top, cpu.top) for top, cpu in zip(self._tops, cpus, strict=True)]
         return onward
 
-    def _stops(self, node: _Node, side: int, cpu: RegionCpu, state: State) -> list[Stop]:
+    def _stops(
+        self, node: _Node, side: int, cpu: RegionCpu, state: State, passing: _Passing
+    ) -> list[Stop]:
         if (start := self._start(node, side)) is None:
             back = extract(state(RETURN_ADDRESS), 0, self._isa.word)
             return [Stop(Reason.RETURN, node.labels[side], TRUE, state, back)]
         cuts, is_inside = self._plan.cuts[side], node.kind is _Kind.CUT
-        return cpu.explore(state, start, cuts, is_inside, self._plan.rounds, self._budget)
+        rounds = self._plan.rounds
+        return cpu.explore(state, start, cuts, is_inside, rounds, self._budget, passing[side])
 
     def _partners(self, old: Stop, news: list[Stop], given: Term) -> Iterator[tuple[Stop, Term]]:
         """Yield each stop that the new code may come to while the old comes to `old`, and when."""

@@ -15,6 +15,7 @@ from ...budget import Budget
 from ...ir import Contract, Function, Label, loop_heads, reachable
 from ...ir.layout import without_empty_blocks
 from ...machine import Address
+from ...ir.loops import unrolled_loops
 from ...term import TRUE, Samples, Term, Valuation, all_of, eq, leaves
 from ...term.operators import SYMBOL
 from ..verdict import Proved, Refuted, Undecided, Verdict
@@ -124,6 +125,9 @@ def _plans(old: Function, new: Function, hint: Cuts | None) -> Iterator[Plan]:
         choices.insert(0, _joins)
     tried: list[Cuts] = [hint] if hint else []
     yield from map(Plan, tried)
+    if len(unrolled := unrolled_loops(plain[1])) > len(unrolled_loops(plain[0])):
+        for choose in _loop_heads, _loop_bodies:
+            yield Plan((choose(plain[0]), _loop_heads(plain[1])), unrolled=unrolled)
     for choose in choices:
         if (cuts := (choose(plain[0]), choose(plain[1]))) not in tried:
             tried.append(cuts)
