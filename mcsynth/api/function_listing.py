@@ -11,11 +11,11 @@ from typing import Any, get_args
 from ..ir import Function
 from ..machine import Code, Cost, Program, Syntax
 from ..machine.jumps import jump
-from ..machine.operands import mapped
+from ..machine.operands import mapped, symbols_of
 from ..opt.passes import function_price
 from ..term import Term, substitute, symbol
 from ..unit import Unit
-from ..unit.decoding import Binding, Decoded, inner_target, symbols_of
+from ..unit.decoding import Binding, Decoded, inner_target
 from .results import Listing
 
 Texts = Mapping[Syntax, Sequence[str]]

@@ -15,8 +15,10 @@ from ..machine import Code
 from ..parallel import Executor, Lost, open_executor
 from ..unit import Unit
 from ..unit.standalone import private_names
+from .context import precondition
 from .function_listing import FunctionListing, function_listing, with_sources
-from .options import CostLike, SearchOptions, since, time_left
+from .measuring import Timed, timed_function
+from .options import CostLike, SearchOptions, is_native, since, time_left
 from .replacement import Proposal, Settled, WorkOrder, efforts, prepare, propose, settle
 from .results import Listing, Optimized, Result
 from .sources import Source
@@ -169,11 +171,13 @@ def _result(
         ).code
         before = after = replace(before, code=code)
     kept = proposal.kept and f"kept as it is, since {proposal.kept}"
+    message = kept or ("" if proposal.candidates else proposal.message)
+    timed = settled.timings.get(name) or (None if kept else _timed_as_given(order, name))
     return Optimized(
         title,
         "ok",
         order.unit.isa.name,
-        kept or ("" if proposal.candidates else proposal.message),
+        message or (timed.message if timed else ""),
         round(proposal.seconds, 4),
         assumed=proposal.assumed,
         answers=(after,),
@@ -182,7 +186,16 @@ def _result(
         stopped="timeout" if order.options.get("timeout") else "work",
         function=name,
         kept=bool(kept),
+        measured=timed.measured if timed else None,
     )
+
+
+def _timed_as_given(order: WorkOrder, name: str) -> Timed | None:
+    if not is_native(order.options):
+        return None
+    function = order.unit.definition(name).function
+    pre = precondition(order.unit.isa, order.options)
+    return timed_function(function, function, order.contract(name)[0], pre)
 
 
 def _total(unit: Unit, listings: Sequence[Listing]) -> FunctionListing:

@@ -13,6 +13,7 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError, suggestion
 from ..machine import Program
+from ..machine.core import NATIVE
 from .context import ContextOptions, Names
 
 CostLike = str | Callable[[Program], float]
@@ -88,3 +89,8 @@ def until(timeout: float | None, start: float, extra: float = 0) -> AbstractCont
 
 def since(start: float) -> float:
     return time.perf_counter() - start
+
+
+def is_native(options: SearchOptions) -> bool:
+    """Whether the finalists are to be timed on this processor."""
+    return (options.get("cpu") or "").lower() == NATIVE

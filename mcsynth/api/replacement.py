@@ -25,7 +25,8 @@ from ..unit.writer import Unassembled, Versions, Writer
 from .context import precondition
 from .contract import contract_of
 from .function_listing import price_of
-from .options import CostLike, SearchOptions, checked_cost
+from .measuring import Timed, timed_function
+from .options import CostLike, SearchOptions, checked_cost, is_native
 from .sources import Source
 from .units import unit_of
 
@@ -83,6 +84,7 @@ class Proposal:
     error: InputError | None = None
     assumed: str = ""
     seconds: float = 0.0
+    timed: Timed | None = None  # of the latest candidate that was timed
 
     @property
     def choice(self) -> Versions | None:
@@ -193,6 +195,7 @@ def add_candidates(
 class Settled(NamedTuple):
     sources: dict[Syntax, list[str]]
     unit: Unit  # what they assemble to
+    timings: Mapping[str, Timed] = {}  # of the functions that have changed, under `--cpu native`
 
 
 def settle(
@@ -229,7 +232,8 @@ def settle(
             break
     if order.place == "file" and (other := other_difference(old, new, changes)):
         raise InputError(f"the new text would change {other} too; nothing is written", old.name)
-    return Settled({syntax: each for syntax, (each, _) in written.items()}, new)
+    timings = {name: x.timed for name, x in proposals.items() if x.timed and x.candidates}
+    return Settled({syntax: each for syntax, (each, _) in written.items()}, new, timings)
 
 
 def _fingerprint(name: str, units: Sequence[Unit]) -> object | None:
@@ -258,34 +262,40 @@ def _flaws(
     gaining = frozenset(name for name in changed if proposals[name].must_gain)
     judge = partial(_judge, order, encoded("".join(lines)) if jobs > 1 else new, gaining)
     flaws = dict.fromkeys(changed, "interrupted") | {
-        name: judge(Effort(name))[1] for name in names if name not in changed
+        name: judge(Effort(name)).flaw for name in names if name not in changed
     }
     for done in executor.map(judge, efforts(changed, deadline, jobs)):
-        flaws |= {} if isinstance(done, Lost) else dict([done])
+        if not isinstance(done, Lost):
+            flaws[done.name], proposals[done.name].timed = done.flaw, done.timed
     return flaws
 
 
 _reloaded = lru_cache(1)(read_unit)
 
 
+class _Judgement(NamedTuple):
+    name: str
+    flaw: str  # why the function's new text may not stand, if there is a reason
+    timed: Timed | None = None
+
+
 def _judge(
     order: WorkOrder, written: Unit | bytes, gaining: frozenset[str], effort: Effort
-) -> tuple[str, str]:
-    """Return a function's name, and why its new text may not stand, if there is a reason."""
+) -> _Judgement:
     unit, name = order.unit, effort.name
     budget = Budget(_PROOF_WORK) if effort.seconds is None else Budget(seconds=effort.most)
     reason = f"cheaper code was found, but {TOO_LATE} before it was proved"
     if budget.exhausted:
-        return name, reason
+        return _Judgement(name, reason)
     if isinstance(written, bytes):
         written = _reloaded(written, unit.name, unit.isa.name)
     try:
         old, new = unit.definition(name), written.definition(written.canonical(name))
     except InputError as error:
-        return name, f"its new text does not load: {error.cause}"
+        return _Judgement(name, f"its new text does not load: {error.cause}")
     before, after = (price_of(x.decoded, x.function, order.measure) for x in (old, new))
     if name in gaining and not after < before:
-        return name, "what was found is no cheaper once it is assembled"
+        return _Judgement(name, "what was found is no cheaper once it is assembled")
     pre, (contract, _) = precondition(unit.isa, order.options), order.contract(name)
     with cut_off(budget):
         try:
@@ -293,4 +303,7 @@ def _judge(
         except Exception as error:  # one function must not lose the whole file
             found = explanation(error)
         reason = f"cheaper code was found, but not proved: {found}" if found else ""
-    return name, reason
+    if reason or not is_native(order.options):
+        return _Judgement(name, reason)
+    timed = timed_function(old.function, new.function, contract, pre)
+    return _Judgement(name, "" if timed.is_accepted else timed.message, timed)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from ..files import printable
 from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
 from ..machine.jumps import format_program
+from ..machine.trial import Measured
 from ..term import linear_form, to_signed
 
 if TYPE_CHECKING:
@@ -198,6 +199,7 @@ class Synthesized(Result):
     searched: str = ""
     stopped: str = "timeout"
     counts: Mapping[str, int] = field(default_factory=dict)
+    measured: Measured | None = None  # the best answer's cycles, under `cpu="native"`
 
     @property
     def best(self) -> Listing:
@@ -232,6 +234,7 @@ class Synthesized(Result):
         shared = self._record()
         for name in ("cost_name", "relation", "searched", "stopped", "counts"):
             shared[name] = getattr(self, name)
+        shared |= {"measured": self.measured._asdict()} if self.measured else {}
         return [shared | self._answer_record(answer) for answer in self.answers] or [shared]
 
     def _answer_record(self, answer: Listing) -> Record:

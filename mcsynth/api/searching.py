@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
-from ..machine import Code, split_names
+from ..machine import Code, Cost, split_names
 from ..spec import Spec
 from .given import answer_in
-from .options import CostLike, SearchOptions, checked_cost
+from .loop_bodies import gains_in_a_loop, is_loop_body
+from .options import CostLike, SearchOptions, checked_cost, is_native
 from .results import Listing
 
 if TYPE_CHECKING:
     from ..search import Outcome, Settings
 
 SECONDS_TO_FINISH = 0.75  # for work that watches the clock to hand over its best so far
+_FINALISTS, _SECONDS_TO_MEASURE = 5, 1.0
+_NO_GAIN_IN_A_LOOP = "as the body of a loop, which it seems to be, no other code was found faster"
 
 
 def search_fields(
@@ -33,14 +36,17 @@ def search_fields(
         room -= replace(frame, code=Code(b""), ends_in_return=True).bytes
         if room < 0:
             raise InputError(f"an empty function needs more than {options['max_bytes']} bytes")
+    count, timeout = options.get("count") or 1, options.get("timeout")
+    if is_timed := is_native(options) and timeout != 0:
+        timeout = timeout and max(timeout * 0.75, timeout - _SECONDS_TO_MEASURE)
     settings = Settings(
         cost=checked_cost(cost),
         cpu=options.get("cpu"),
         features=[name.lower() for name in split_names(options.get("features") or ())],
         max_cost=max_cost,
         max_bytes=room,
-        timeout=options.get("timeout"),
-        count=options.get("count") or 1,
+        timeout=timeout,
+        count=max(count, _FINALISTS * is_timed),
         branches=options.get("branches", False),
         jobs=options.get("jobs") or 1,
     )
@@ -50,14 +56,34 @@ def search_fields(
         for each in outcome.answers
     ]
     answers.sort(key=lambda answer: answer.cost)
-    if original and stays(original, answers, options.get("max_bytes"), max_cost):
+    measured, remark = None, ""
+    limits = (options.get("max_bytes"), max_cost)
+    fallback = original if original and stays(original, [], *limits) else None
+    if fallback and count == 1:
+        answers = [each for each in answers if price(each) < price(fallback)]
+        if answers and cost == "speed" and is_loop_body(spec, fallback.program):
+            model = Cost(spec.isa, "speed", cpu=settings.cpu)
+            answers = [x for x in answers if gains_in_a_loop(fallback.program, x.program, model)]
+            outcome = outcome if answers else replace(outcome, optimal=False)
+            remark = "" if answers else _NO_GAIN_IN_A_LOOP
+    if is_timed and (answers or original) and outcome.stopped != "interrupted":
+        from .measuring import timed_answers
+
+        kept, (_, measured, message) = timed_answers(spec, original, answers, cost == "speed")
+        if kept[:1] != answers[:1]:
+            outcome = replace(outcome, optimal=False)
+        if answers and not kept:
+            outcome = replace(outcome, status="undecided", message=message)
+        answers, remark = kept[:count], message or remark
+    if original and stays(original, answers, *limits):
         answers, outcome = [original], replace(outcome, status="ok", message="")
     if (size := options.get("max_bytes")) is not None and options.get("pad"):
         answers = [padded(answer, size) for answer in answers]
     return {
         "status": outcome.status,
         "isa": spec.isa.name,
-        "message": outcome.message,
+        "message": outcome.message or remark,
+        "measured": measured,
         "interrupted": outcome.stopped == "interrupted",
         "answers": tuple(answers),
         "cost_name": cost if isinstance(cost, str) else "custom",

@@ -57,7 +57,7 @@ def optimize_simple(
     if seconds := search_options.get("timeout"):
         search_options["timeout"] = seconds * _SHARE_OF_SEARCH
     fields = search_fields(first.spec, order.cost, search_options, first.listing)
-    answers = []
+    answers, timings = [], []
     for answer in fields["answers"]:
         function = _function(answer, first.mark)
         is_start = answer is first.listing
@@ -66,12 +66,16 @@ def optimize_simple(
             fields |= {"message": settled, "optimal": False}
         else:
             answers.append(_finished(order, name, answer, function, settled))
+            timings.append(settled.timings.get(name))
     if fields["answers"] and not answers:
         if options.get("max_bytes") is None and options.get("max_cost") is None:
             function = _function(first.listing, first.mark)
             answers = [_finished(order, name, first.listing, function, first.settled)]
         else:
             fields["status"] = "undecided"
+    if timed := [*timings, first.settled.timings.get(name)][0]:  # beside the input itself
+        is_of_input = first.listing is original
+        fields["measured"] = timed.measured or (fields["measured"] if is_of_input else None)
     if not original:  # its cost must leave out a return, as the answers' does
         whole = given_listing(order, name)
         original = replace(whole, cost=whole.cost - (measure.name in ("length", "size")))

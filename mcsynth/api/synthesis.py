@@ -174,7 +174,8 @@ def _without_hazards(
         cause = f"the cheaper code that was found needs --features {feature}"
     else:
         return result
-    size, result = options.get("max_bytes"), replace(result, message=cause, optimal=False)
+    size = options.get("max_bytes")
+    result = replace(result, message=cause, optimal=False, measured=None)
     if not stays(original, [], size, options.get("max_cost")):
         return replace(result, status="undecided", answers=())
     kept = padded(original, size) if size is not None and options.get("pad") else original

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import singledispatch
 
 from ..api import Lifted, Listing, Optimized, Result, Synthesized, Verified
+from ..machine.trial import Measured
 
 
 def remarks(result: Result) -> list[str]:
@@ -21,7 +22,8 @@ def _brief(result: Result) -> list[str]:
     if not isinstance(result, Optimized):
         return remarks(replace(result, assumed=""))
     if result.best is not result.original:
-        return [f"{result.input}: {_answer(result)}"]
+        timing = f"; {_timing(result.measured)}" if result.measured else ""
+        return [f"{result.input}: {_answer(result)}{timing}"]
     return [f"{result.input}: {result.message}"] * bool(result.message)
 
 
@@ -76,6 +78,7 @@ def _search(result: Synthesized, head: str) -> list[str]:
         lines += [f"{head} {result.status}: {result.message} {took}"]
     else:
         lines += [f"{head} {_answer(result)}; proved{', optimal' * result.optimal} {took}"]
+        lines += [f"    {_timing(result.measured)}"] if result.measured else []
         if result.best.padding:
             lines += [f"    padded to {amount(result.best.bytes, 'byte')}"]
         lines += [f"    {result.message}"] * bool(result.message)
@@ -98,6 +101,12 @@ def _answer(result: Synthesized) -> str:
     added = [amount(-change, unit) for unit, change in changes.items() if change < 0]
     saving = f"saves {', '.join(saved) or 'nothing'}" + f", adds {', '.join(added)}" * bool(added)
     return f"after: {measures}; {saving}"
+
+
+def _timing(measured: Measured) -> str:
+    before = "" if measured.before is None else f"{amount(measured.before, 'cycle')} before, "
+    after = amount(measured.after, "cycle") + " after" * bool(before)
+    return f"measured on this processor: {before}{after}, with a noise of {measured.noise:g}"
 
 
 def _amounts(listing: Listing, cost_name: str) -> dict[str, float]:

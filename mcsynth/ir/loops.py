@@ -1,4 +1,4 @@
-"""Loops of one block, their induction variables, and the shape that unrolling gives them."""
+"""Loops, their induction variables, and the shape that unrolling gives them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ..machine import Control, Isa, Location, Program
 from ..machine.cpu import BlockCpu
 from ..term import extract, offset, zext
 from .function import Function, Label
+from .graph import loop_heads, reachable
 
 
 class Unrolled(NamedTuple):
@@ -26,10 +27,24 @@ def block_loops(function: Function) -> list[Label]:
     return [at for at, x in blocks if x.control is Control.BRANCH and x.successors.count(at) == 1]
 
 
+def natural_loop(function: Function, head: Label) -> list[Label]:
+    """Return the blocks of the loop with that head, in the order of flow."""
+    rank, sources = function.rank, function.predecessors
+    latches = [at for at in sources[head] if rank.get(at, -1) >= rank[head]]
+    inside = reachable(latches, (sources | {head: []}).__getitem__)
+    return sorted((at for at in inside if at in rank), key=rank.__getitem__)
+
+
+def innermost_loops(function: Function) -> dict[Label, list[Label]]:
+    heads = loop_heads(function.edges, [function.entry])
+    loops = {head: natural_loop(function, head) for head in sorted(heads)}
+    return {head: labels for head, labels in loops.items() if heads & {*labels} == {head}}
+
+
 @lru_cache(maxsize=1 << 8)
 def induction_steps(isa: Isa, body: Program) -> dict[Location, int]:
     """Return what a body adds to each register, or to its low half, where that is a constant."""
-    steps = {}
+    steps: dict[Location, int] = {}
     for at, value in BlockCpu(isa).run(body).written.items():
         if at not in isa.registers:
             continue

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from .instruction import Instruction
 
+NATIVE = "native"  # the name of the core that this process runs on
+
 
 @dataclass(frozen=True, slots=True)
 class Timing:

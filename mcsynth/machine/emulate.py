@@ -11,9 +11,10 @@ from typing import Any
 
 import unicorn
 
-from ..term import Term, Valuation, evaluate, leaves, linear_form, symbol, to_signed
+from ..term import Term, Valuation, evaluate, leaves, symbol
 from .instruction import Address, Code, Form
 from .isa import ORIGIN, Isa
+from .linker import link
 from .location import Location
 
 _PAGE = 4096
@@ -58,25 +59,10 @@ def _survey(isa: Isa, code: Code) -> tuple[bool, bool]:
 
 def _link(isa: Isa, code: Code, valuation: Valuation, placed: bool) -> tuple[int, bytes] | None:
     """An address for the code, and its bytes there."""
-    start = valuation.value(symbol(ORIGIN, isa.word)) if placed else _USUAL_START
-    data = bytearray(code.data)
-    for relocation in code.relocations:
-        value, bits = evaluate(relocation.value, valuation), 8 * relocation.size
-        if relocation.relative:
-            start, placed = start if placed else value & -_PAGE, True
-            ends = (address + size for address, size, _ in isa.codec.sweep(code.data))
-            end = next(end for end in ends if end > relocation.offset)
-            value = to_signed((value - start - end) % (1 << isa.word), isa.word)
-        elif bits < isa.word:
-            addend = to_signed(linear_form(relocation.value)[1], relocation.value.width)
-            value = to_signed((value - addend) % (1 << bits), bits) + addend
-        else:
-            value = to_signed(value, bits)
-        if not -1 << bits - 1 <= value < 1 << bits - 1:
-            return None
-        field = slice(relocation.offset, relocation.offset + relocation.size)
-        data[field] = value.to_bytes(relocation.size, isa.byte_order, signed=True)
-    return start, bytes(data)
+    near = [evaluate(each.value, valuation) & -_PAGE for each in code.relocations if each.relative]
+    start = valuation.value(symbol(ORIGIN, isa.word)) if placed else next(iter(near), _USUAL_START)
+    data = link(isa, code, valuation, start)
+    return None if data is None else (start, data)
 
 
 def _engine(isa: Isa) -> _Engine:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cache, lru_cache
 
 from ..errors import InputError
-from ..term import Term
+from ..term import Term, leaves
+from ..term.operators import SYMBOL
 from .instruction import (
     Address,
     Form,
@@ -100,3 +101,10 @@ def same_part(part: Location, whole: Location, isa: Isa) -> Location:
 def stand_in(number: int, width: int) -> Location:
     """A register that is no particular one."""
     return Location(f"${number}", width)
+
+
+def symbols_of(instruction: Instruction) -> Iterator[Term]:
+    for operand in instruction.operands:
+        term = operand.displacement if isinstance(operand, Address) else operand
+        if isinstance(term, Term) and not term.is_const:
+            yield from (leaf for leaf in leaves([term]) if leaf.op is SYMBOL)

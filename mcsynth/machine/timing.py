@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 from ..errors import InputError, choices
 from ..term import Term
-from .core import Core, Timing
+from .core import NATIVE, Core, Timing
 from .dataflow import Dataflow, dataflow
 from .instruction import Instruction, Program
 from .isa import Isa
@@ -18,7 +18,6 @@ _EXPOSED_LATENCY = 0.5
 _SLOTS_PER_ACCESS = 0.5
 _SLOTS_PER_IDLE_WAIT = 2  # a guess at how late a value from outside the peephole comes
 
-NATIVE = "native"
 
 _Busy = list[tuple[int, float]]  # for how long an instruction occupies each group of ports
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .location import Location
 
@@ -23,6 +24,18 @@ class Trial:
     is_function: bool = False  # it is called, and not copied
     copies: int = 1
     laps: int = 1
+
+
+class Measured(NamedTuple):
+    """Cycles for one run. `noise` is how far measurements of the same code were apart."""
+
+    before: float | None  # a spec has no code to compare with
+    after: float
+    noise: float
+
+    @property
+    def is_slower(self) -> bool:
+        return self.before is not None and self.after > self.before
 
 
 # Given a trial, and the code's bytes for any address, a harness returns an executable. That writes

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..formats.linking import Symbol
-from ..machine import ORIGIN, Address, Control, Instruction, Relocation
+from ..machine import ORIGIN, Control, Instruction, Relocation
 from ..machine.linkage import TABLE_ADDRESS, Irregular, Modifier, Placed
 from ..machine.liveness import is_idle
-from ..machine.operands import mapped
-from ..term import Term, const, leaves, offset, symbol
-from ..term.operators import SYMBOL
+from ..machine.operands import mapped, symbols_of
+from ..term import Term, const, offset, symbol
 from .names import Names, Target
 from .text import AssemblyText, aligns
 
@@ -95,13 +94,6 @@ def inner_target(instruction: Instruction) -> int | None:
     """Return the address that a direct jump or call leads to, if it is within the function."""
     target = instruction.operands[0] if instruction.form.jumps else None
     return offset(target, symbol(ORIGIN, target.width)) if isinstance(target, Term) else None
-
-
-def symbols_of(instruction: Instruction) -> Iterator[Term]:
-    for operand in instruction.operands:
-        term = operand.displacement if isinstance(operand, Address) else operand
-        if isinstance(term, Term) and not term.is_const:
-            yield from (leaf for leaf in leaves([term]) if leaf.op is SYMBOL)
 
 
 def address_term(name: str, from_table: bool, word: int) -> Term:

@@ -16,6 +16,7 @@ from ..ir.calls import IRREGULAR_CALLEE
 from ..machine import Control, Operand
 from ..machine.linkage import RUNS_OFF, Irregular
 from ..machine.liveness import is_idle
+from ..machine.operands import symbols_of
 from ..term import Term
 from .decoding import (
     Binding,
@@ -23,7 +24,6 @@ from .decoding import (
     Refused,
     address_term,
     inner_target,
-    symbols_of,
     table_base,
 )
 from .definition import Definition

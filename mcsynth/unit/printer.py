@@ -11,9 +11,9 @@ from ..ir.layout import sequence
 from ..machine import Control, Form, Instruction, Syntax
 from ..machine.jumps import jump
 from ..machine.linkage import RUNS_OFF, Irregular, PseudoForm
-from ..machine.operands import mapped
+from ..machine.operands import mapped, symbols_of
 from ..term import Term, substitute, symbol
-from .decoding import Binding, address_term, symbols_of
+from .decoding import Binding, address_term
 from .definition import Definition
 from .exceptions import Handler, LandingForm, TableRow, pushed_directive, table_lines
 from .unwinding import FrameStates

@@ -13,7 +13,7 @@ from ..ir import Function, Label, dataflow
 from ..machine import Address, Control, Instruction, Isa
 from ..machine.dataflow import dataflow as effects_of
 from ..machine.linkage import Irregular
-from .decoding import symbols_of
+from ..machine.operands import symbols_of
 
 # Places that hold something of a table: a register's initial term, or an address.
 _Taint = frozenset[tuple[object, str]]

@@ -17,10 +17,10 @@ from ..machine import Form, Instruction, Program
 from ..machine.fallbacks import doubtful_features, on_older_processor
 from ..machine.linkage import Irregular, PseudoForm
 from ..machine.liveness import is_idle
+from ..machine.operands import symbols_of
 from ..machine.references import links_like, references
 from ..proof import Proved, validate
 from ..term import TRUE, Term
-from .decoding import symbols_of
 from .definition import Definition
 from .returns import stack_movement
 from .unit import Unit

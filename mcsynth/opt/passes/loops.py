@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...budget import Budget
-from ...errors import InputError
 from ...ir import Contract, Function, Label, Liveness, live_sets
 from ...ir.layout import without_empty_blocks
-from ...ir.loops import block_loops, unrolled_loops
+from ...ir.loops import block_loops, innermost_loops, unrolled_loops
 from ...machine import Control, Cost, Program
 from ...search import Settings
 from ...spec.region import Region
 from .regions import region_in
-from .unrolling import CountedLoop, counted_loop, with_wide_block
+from .unrolling import counted_loop, with_wide_block
 
 ITERATIONS = 100  # that a loop is taken to run
 _LEAST_GAIN = 1.15  # for which a loop is unrolled
@@ -22,16 +21,19 @@ _WORK_FOR_A_BODY = 1.0  # nominal seconds
 
 
 def cycles_in_loops(function: Function, cost: Cost) -> float:
-    """Return the cycles of the later iterations of all the loops of one block."""
+    """Return the cycles of the later iterations of the innermost loops.
+
+    A loop with several paths is not simulated, since its branches are not known.
+    """
     function = without_empty_blocks(function)
-    blocks, unrolled = function.blocks, {x.remainder: x for x in unrolled_loops(function)}
-    cycles = 0.0
-    for label in block_loops(function):
-        if shape := unrolled.get(label):
-            body = blocks[shape.guard].instructions + blocks[shape.wide].instructions
-            cycles += cost.per_iteration(body) / shape.factor
+    unrolled, cycles = unrolled_loops(function), 0.0
+    factors, remainders = {x.guard: x.factor for x in unrolled}, {x.remainder for x in unrolled}
+    for head, labels in innermost_loops(function).items():
+        body = tuple(each for at in labels for each in function.blocks[at].instructions)
+        if head in factors or len(labels) == 1:
+            cycles += 0 if head in remainders else cost.per_iteration(body) / factors.get(head, 1)
         else:
-            cycles += cost.per_iteration(blocks[label].instructions)
+            cycles += cost.speed(body)
     return cycles * (ITERATIONS - 1)
 
 

@@ -52,21 +52,15 @@ def search_regions(
             known = trace.known({at: 1 for each in code for at in inputs_of(function.isa, each)})
             region = region_in(function, contract, code, lives[window.stop])
             better = optimizer.optimize(replace(region, known=known, frame=frozenset()))
-            changed = body[: window.start] + better + body[window.stop :]
-            if label in block.successors and _is_slower_in_a_loop(changed, body, block, cost):
+            if better == code:
                 continue
-            body = changed
-            function = function.with_blocks({label: replace(block, body=body)})
-            if better != code:
+            changed = body[: window.start] + better + body[window.stop :]
+            improved = function.with_blocks({label: replace(block, body=changed)})
+            if label not in block.successors or price(improved) < price(function):
+                function, body = improved, changed
                 liveness = Liveness.of(function, contract)
                 lives = liveness.throughout(label)
     return function
-
-
-def _is_slower_in_a_loop(new: Program, old: Program, loop: Block, cost: Cost) -> bool:
-    branch = loop.instructions[len(loop.body) :]
-    is_timed = cost.name == "speed" and new != old
-    return is_timed and cost.per_iteration(new + branch) > cost.per_iteration(old + branch)
 
 
 def region_in(function: Function, contract: Contract, code: Program, live: int) -> Region:

@@ -44,10 +44,12 @@ class CountedLoop:
         """Return the increments and the test that follow the `work`."""
         code: list[Instruction | None] = []
         for index, register in self.folded.items():
-            distance = const(self.steps[register] * (factor - (index == self.test)), self.isa.word)
-            named = (x for x in self.block.body[index].operands if isinstance(x, Location))
-            part = next((x for x in named if x.whole is register), register)
-            code += [move(self.isa, part, Address(0, distance, register))] * bool(distance.value)
+            step, increment = self.steps[register], self.block.body[index]
+            is_whole = BlockCpu(self.isa).run([increment])[register] is register.initial + step
+            stays = index == self.test or not is_whole  # for its flags, or to clear the upper half
+            distance = const(step * (factor - stays), self.isa.word)
+            code.append(move(self.isa, register, Address(0, distance, register)))
+            code += [increment] * (stays and index != self.test)
         code.append(self.block.body[self.test])
         return None if None in code else tuple(filter(None, code))
 
@@ -116,15 +118,16 @@ def _folded(isa: Isa, body: Program, test: int) -> dict[int, Location]:
 
 
 def _addresses(isa: Isa, instruction: Instruction, register: Location) -> bool:
-    """Whether adding to a register does the same as displacing the instruction's addresses."""
-    moved = replace(
-        instruction, operands=tuple(_displaced(x, {register: 1}) for x in instruction.operands)
-    )
-    stepped, displaced = BlockCpu(isa), BlockCpu(isa).run([moved])
-    stepped[register] = register.initial + 1
-    stepped.run([instruction])
-    del stepped.written[register]
-    return (stepped.written, stepped.memory) == (displaced.written, displaced.memory)
+    """Whether an instruction reads a register only as a part of its addresses."""
+
+    def without(operand: Operand) -> Operand:
+        if not isinstance(operand, Address):
+            return operand
+        base, index = (None if at is register else at for at in (operand.base, operand.index))
+        return replace(operand, base=base, index=index)
+
+    bare = Instruction(instruction.form, tuple(map(without, instruction.operands)))
+    return register not in _reads(isa, bare)
 
 
 def _displaced(operand: Operand, ahead: Mapping[Location, int]) -> Operand:

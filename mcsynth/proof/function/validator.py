@@ -12,10 +12,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ...budget import Budget
-from ...ir import Contract, Function, Label, loop_heads, reachable
+from ...ir import Contract, Function, Label, loop_heads
 from ...ir.layout import without_empty_blocks
+from ...ir.loops import natural_loop, unrolled_loops
 from ...machine import Address
-from ...ir.loops import unrolled_loops
 from ...term import TRUE, Samples, Term, Valuation, all_of, eq, leaves
 from ...term.operators import SYMBOL
 from ..verdict import Proved, Refuted, Undecided, Verdict
@@ -150,7 +150,7 @@ def _loop_bodies(function: Function) -> set[Label]:
     cuts, rank = set(), function.rank
     for head in _loop_heads(function):
         latches = [at for at in function.predecessors[head] if rank.get(at, -1) >= rank[head]]
-        loop = reachable(latches, (function.predecessors | {head: []}).__getitem__)
+        loop = natural_loop(function, head)
         inside = [at for at in function.edges[head] if at in loop]
         tests_at_end = any(len(function.edges[at]) > 1 for at in latches)
         cuts.add(inside[0] if len(inside) == 1 and not tests_at_end else head)
