@@ -13,7 +13,7 @@ _NAMES = {
     ".options": "SearchOptions",
     ".patching": "PatchOptions patch",
     ".programs": "FileOptions check rewrite_file scan",
-    ".reports": "Checked Patched RewrittenAssembly RewrittenBinary Scanned",
+    ".reports": "Checked Patched RewrittenAssembly RewrittenBinary RewrittenFunctions Scanned",
     ".results": "Lifted Listing Optimized Result Synthesized Verified",
     ".routines": "Rebuilt RoutineOptions slice specialize",
     ".sources": "Source",
@@ -30,7 +30,14 @@ if TYPE_CHECKING:
     from .options import SearchOptions
     from .patching import PatchOptions, patch
     from .programs import FileOptions, check, rewrite_file, scan
-    from .reports import Checked, Patched, RewrittenAssembly, RewrittenBinary, Scanned
+    from .reports import (
+        Checked,
+        Patched,
+        RewrittenAssembly,
+        RewrittenBinary,
+        RewrittenFunctions,
+        Scanned,
+    )
     from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
     from .routines import Rebuilt, RoutineOptions, slice, specialize
     from .sources import Source

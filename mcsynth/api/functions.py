@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -101,25 +101,30 @@ def _limit(most: float | None) -> float:
     return math.inf if most is None else most
 
 
-def optimize_all(order: WorkOrder, start: float) -> Optimized:
+def optimize_all(
+    order: WorkOrder, start: float, weights: Mapping[str, int] | None = None
+) -> Optimized:
+    """With `weights`, only the functions named there are taken, and share the time by those."""
     unit, options = order.unit, order.options
     for option in "max_cost", "max_bytes", "count":
         if options.get(option) not in (None, 1 if option == "count" else None):
             flag = option.replace("_", "-")
             raise InputError(f"--{flag} is for one function; choose it with --function", unit.name)
-    timeout, jobs = options.get("timeout"), min(options.get("jobs") or 1, len(unit.functions))
+    chosen = [name for name in unit.functions if not weights or name in weights]
+    timeout, jobs = options.get("timeout"), min(options.get("jobs") or 1, len(chosen))
     sizes = {name: sum(map(len, unit.parts(name))) for name in unit.functions}
     timeout = timeout and max(timeout - sum(sizes.values()) * _SECONDS_PER_BYTE, timeout / 4)
+    sizes = dict(weights or sizes)
     names, proposals = sorted(sizes, key=sizes.__getitem__), {}
     with open_executor(jobs) as executor:
         shares = efforts(sizes, deadline_of(timeout, start, _SHARE_OF_SEARCH), jobs)
-        done = executor.map(partial(propose, order, True), shares)
+        done = executor.map(partial(propose, order, not weights), shares)
         for name in names:
             found = next(done, Lost("interrupted"))
             if isinstance(found, Lost):
                 found = replace(prepare(order, name), message=found.message)
             proposals[name] = found
-        proposals = {name: proposals[name] for name in unit.functions}
+        proposals = {name: proposals[name] for name in chosen}
         settled = settle(order, proposals, executor, deadline_of(timeout, start), jobs)
     results = [
         _result(order, f"{unit.name}:{name}", name, proposal, settled)

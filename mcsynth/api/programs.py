@@ -26,9 +26,9 @@ from ..proof import Proved, Refuted
 from ..rewrite.findings import Describer, Finding
 from .context import Names
 from .foreign_text import refuse_foreign_text
-from .options import validate
-from .reports import Checked, RewrittenAssembly, RewrittenBinary, Scanned
-from .results import Result
+from .options import SearchOptions, validate
+from .reports import Checked, RewrittenAssembly, RewrittenBinary, RewrittenFunctions, Scanned
+from .results import Optimized, Result
 from .sources import Source
 
 if TYPE_CHECKING:  # `check` must load nothing of the search
@@ -118,9 +118,11 @@ def rewrite_file(
     is_text = not is_binary(source.read())
     if is_text and b"\0" in source.read()[:_SNIFFED_BYTES]:
         raise InputError("this is neither assembly text nor a whole ELF file", source.name)
-    if is_text and (certificate or options.get("profile")):
-        raise InputError("only a binary can have a certificate or a profile", source.name)
+    if is_text and certificate:
+        raise InputError("only a binary can have a certificate", source.name)
     try:
+        if is_text and (profile := options.get("profile")):
+            return _rewrite_hot_functions(source, loaded_file(profile), paths[0], options, start)
         if is_text:
             return _rewrite_assembly(
                 source, paths[0], options, budget, start, keep_stack, keep_layout
@@ -163,6 +165,41 @@ def _rewrite_assembly(
         bytes_before=old.object.size,
         bytes_after=new.object.size,
         **_report(old.isa, coverage, findings, scanner, start),
+    )
+
+
+def _rewrite_hot_functions(
+    source: Source, profile: Source, path: Path, options: FileOptions, start: float
+) -> RewrittenFunctions:
+    from ..rewrite.assembly.source import read_assembly
+    from ..unit.text import encoded
+    from .hot_functions import optimize_hot
+
+    if options.get("cost", "speed") != "speed":
+        raise InputError("a profile of assembly is for --cost speed", source.name)
+    old = read_assembly(source.read(), source.name, options.get("isa"))
+    _cost(old.isa, options)  # reports an unknown core now
+    old.isa.forms_with(split_names(options.get("features") or ()))
+    shared: Any = {key: x for key, x in options.items() if key in SearchOptions.__optional_keys__}
+    done = optimize_hot(source, profile, shared, start) if old.binary else None
+    results = done.functions if done else ()
+    changed = [x for x in results if isinstance(x, Optimized) and x.best is not x.original]
+    new = old
+    if done and changed:
+        new = read_assembly(encoded(done.best.source_text()), source.name, old.isa.name)
+    write_atomically(path, new.data, mode=file_mode(source))
+    return RewrittenFunctions(
+        source.name,
+        "ok",
+        old.isa.name,
+        "" if done else "no function of it is hot in the profile",
+        time.perf_counter() - start,
+        interrupted=bool(done and done.interrupted),
+        output=str(path),
+        cost_name="speed",
+        bytes_before=old.object.size,
+        bytes_after=new.object.size,
+        hot=results,
     )
 
 

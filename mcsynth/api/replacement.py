@@ -46,6 +46,7 @@ class WorkOrder:
     place: Literal["file", "alone", "whole"]
     cost: CostLike
     options: SearchOptions
+    keeps_accesses: bool = False  # the rule for whole files; see `Contract`
 
     @property
     def unit(self) -> Unit:
@@ -69,7 +70,8 @@ class WorkOrder:
 
 @lru_cache(256)
 def _contract(order: WorkOrder, name: str) -> tuple[Contract, str]:
-    return contract_of(order.unit, order.unit.definition(name), order.options)
+    contract, assumed = contract_of(order.unit, order.unit.definition(name), order.options)
+    return replace(contract, keeps_accesses=order.keeps_accesses), assumed
 
 
 @dataclass

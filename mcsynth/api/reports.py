@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 
 from ..patching.edits import PatchEdit
 from ..rewrite.findings import Finding
-from .results import Record, Result
+from .results import Optimized, Record, Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +53,25 @@ class RewrittenAssembly(RewrittenBinary):
     def _record(self) -> Record:
         sizes = {"bytes_before": self.bytes_before, "bytes_after": self.bytes_after}
         return super()._record() | sizes
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewrittenFunctions(RewrittenAssembly):
+    """Assembly that was rewritten under a profile. It has no findings, but whole functions."""
+
+    hot: tuple[Result, ...] = ()
+
+    @property
+    def changed(self) -> list[Optimized]:
+        return [x for x in self.hot if isinstance(x, Optimized) and x.best is not x.original]
+
+    @property
+    def saving(self) -> float:
+        return round(sum(each.saving for each in self.changed), 4)
+
+    def _record(self) -> Record:
+        hot = [record for each in self.hot for record in each.records()]
+        return super()._record() | {"changes": len(self.changed), "hot": hot}
 
 
 @dataclass(frozen=True, kw_only=True)

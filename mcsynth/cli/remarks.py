@@ -10,14 +10,14 @@ from ..machine.trial import Measured
 
 def remarks(result: Result) -> list[str]:
     if result.functions:
-        return [*(line for each in result.functions for line in _brief(each)), _summary(result)]
+        return [*(line for each in result.functions for line in brief(each)), _summary(result)]
     if result.status == "error":
         return [f"error: {result.message}"]
     head = f"{result.input}: {result.isa}:" if result.isa else f"{result.input}:"
     return outcome(result, head) + [f"    assumed: {result.assumed}"] * bool(result.assumed)
 
 
-def _brief(result: Result) -> list[str]:
+def brief(result: Result) -> list[str]:
     """Return the remarks on one of many functions. What was assumed is left to `--json`."""
     if not isinstance(result, Optimized):
         return remarks(replace(result, assumed=""))

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ..api import Checked, Result, RewrittenBinary, Scanned
+from ..api import Checked, Result, RewrittenBinary, RewrittenFunctions, Scanned
 from .formats import text_lines
 from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, NoCache, option
-from .remarks import amount, outcome
+from .remarks import amount, brief, outcome
 
 Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this long in all.", min=0)]
 
@@ -62,6 +62,17 @@ def _whole_file(result: Scanned, head: str) -> list[str]:
         f"    searched {result.searched} of {result.windows} distinct windows",
         f"    left {left} of {result.instructions} instructions{':' * bool(left)}",
         *(f"    {count:>9} {reason}" for reason, count in result.left.items()),
+    ]
+
+
+@outcome.register
+def _hot_functions(result: RewrittenFunctions, head: str) -> list[str]:
+    count = f"{len(result.changed)} of {amount(len(result.hot), 'hot function')}"
+    took = f"({result.seconds:.2f} s{', interrupted' * result.interrupted})"
+    return [
+        *(line for each in result.hot for line in brief(each)),
+        f"{head} wrote {result.output} with {count} changed and proved {took}",
+        *[f"    {result.message}"] * bool(result.message),
     ]
 
 

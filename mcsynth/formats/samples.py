@@ -34,6 +34,7 @@ class ProfileSamples:
     """The samples of one file in one process, by the addresses that the profile gives."""
 
     counts: Counter[int] = field(default_factory=Counter)
+    functions: Counter[str] = field(default_factory=Counter)  # the same samples, by their symbols
     named: dict[int, tuple[str, int]] = field(default_factory=dict)  # symbol and offset
     mappings: list[tuple[int, int, int]] = field(default_factory=list)  # start, size, file offset
 
@@ -41,13 +42,13 @@ class ProfileSamples:
 Groups = defaultdict[tuple[str, str], ProfileSamples]  # by file, if it is named, and process
 
 
-def read_samples(text: str, file: str) -> Groups:
+def read_samples(text: str, file: str, needs_addresses: bool = True) -> Groups:
     if text.startswith("PERFILE"):
         raise InputError("this is perf's own data; give the output of `perf script`", file)
     if "\0" in text:
         raise InputError("this is not UTF-8 text, as `perf script` and callgrind write", file)
     is_callgrind = any(line.startswith("events: ") for line in text[: 1 << 16].splitlines())
-    return _callgrind(text, file) if is_callgrind else _perf(text)
+    return _callgrind(text, file, needs_addresses) if is_callgrind else _perf(text)
 
 
 def _perf(text: str) -> Groups:
@@ -70,6 +71,7 @@ def _perf(text: str) -> Groups:
         if not in_callers and (sample := _SAMPLE.fullmatch(line)) and sample["file"] != "inlined":
             samples, address = groups[sample["file"] or "", process], int(sample["address"], 16)
             samples.counts[address] += 1
+            samples.functions.update(filter(None, [sample["symbol"]]))
             if sample["offset"]:
                 samples.named[address] = sample["symbol"], int(sample["offset"], 16)
             in_callers = is_in_chain
@@ -84,9 +86,11 @@ def _from_address(line: str) -> str:
     return _FIELDS_BEFORE.sub("", line, count=1)
 
 
-def _callgrind(text: str, file: str) -> Groups:
+def _callgrind(text: str, file: str, needs_addresses: bool) -> Groups:
     groups: Groups = defaultdict(ProfileSamples)
     names: dict[str, str] = {}
+    functions: dict[str, str] = {}
+    function = ""
     columns, current, address, is_inclusive = ["line"], "", 0, False
     for number, line in enumerate(text.splitlines(), 1):
         key, _, value = line.partition("=")
@@ -95,10 +99,13 @@ def _callgrind(text: str, file: str) -> Groups:
         elif key in ("ob", "cob") and (named := _NAME.fullmatch(value.strip())):
             name = names.setdefault(named[1], named[2]) if named[1] else named[2]
             current = name if key == "ob" else current
+        elif key in ("fn", "cfn") and (named := _NAME.fullmatch(value.strip())):
+            name = functions.setdefault(named[1], named[2]) if named[1] else named[2]
+            function = name.partition("'")[0] if key == "fn" else function  # f'2 is f within f
         elif key == "calls":
             is_inclusive = True  # the next line holds the cost of the callee
         elif line and line[0] in "0123456789+-*":
-            if columns[:1] != ["instr"]:
+            if needs_addresses and columns[:1] != ["instr"]:
                 raise InputError("it has no addresses; run callgrind with --dump-instr=yes", file)
             words = line.split()
             try:
@@ -108,5 +115,6 @@ def _callgrind(text: str, file: str) -> Groups:
                 raise InputError("this is no line of callgrind's", file, number) from None
             if cost > 0 and not is_inclusive:
                 groups[current, ""].counts[address] += cost
+                groups[current, ""].functions[function] += cost
             is_inclusive = False
     return groups

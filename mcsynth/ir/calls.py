@@ -52,6 +52,8 @@ class Contract:
     # For a snippet whose stack no pointer reaches: the bytes there that matter when it ends, by
     # their offsets from the entry's stack pointer. With None its stack is memory like any other.
     live_frame: Collection[int] | None = None
+    # Whether every store stays, and every load from outside a private frame, in the same order.
+    keeps_accesses: bool = False
 
     def signature(self, call: Instruction) -> Signature:
         """Return that of a call or a tail call."""

@@ -13,6 +13,7 @@ from ...ir import Contract, Function
 from ...ir.layout import in_block_order
 from ...ir.loops import block_loops
 from ...machine import Cost, Location, Price
+from ...machine.dataflow import dataflow
 from ...search import Settings
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
@@ -48,7 +49,8 @@ def optimize_function(
     prices = {function: function_price(function, cost)}
 
     def consider(functions: Iterable[Function]) -> Function:
-        prices.update((each, function_price(each, cost)) for each in functions)
+        allowed = (x for x in functions if _may_keep_accesses(function, x, contract))
+        prices.update((each, function_price(each, cost)) for each in allowed)
         return min(prices, key=prices.__getitem__)
 
     best = consider(_variants(function, contract))
@@ -65,9 +67,23 @@ def optimize_function(
             break
     best = consider([repeat_returns(best)])
     if settings and has_loops:
-        consider([unroll_loops(best, contract, cost, settings)])
+        unrolled = unroll_loops(best, contract, cost, settings)
+        prices[unrolled] = function_price(unrolled, cost)
     cheaper = {prices[each]: each for each in prices if prices[each] < prices[function]}
     return [cheaper[price] for price in sorted(cheaper)]
+
+
+def _may_keep_accesses(old: Function, new: Function, contract: Contract) -> bool:
+    """This is a quick count. The validator compares the addresses, the values and the order."""
+
+    def counts(function: Function) -> tuple[int, int]:
+        isa, blocks = function.isa, function.blocks.values()
+        flows = [dataflow(isa, each) for block in blocks for each in block.body]
+        loads = (load for flow in flows for load in flow.loads)
+        outside = sum(isa.stack_pointer.initial not in load.registers for load in loads)
+        return outside, sum(len(flow.stores) for flow in flows)
+
+    return not contract.keeps_accesses or counts(old) == counts(new)
 
 
 def _variants(function: Function, contract: Contract) -> Iterator[Function]:

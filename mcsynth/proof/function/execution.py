@@ -103,6 +103,7 @@ class RegionCpu(BlockCpu):
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
         self.constants: dict[Term, bytes] = {}  # those of the function that it has read
         self.bottom = self.top = 0  # of a private frame, as far as it has been used
+        self.keeps_accesses = False  # as in `Contract`
         # It may give TRUE or FALSE for a branch's condition where that is proved.
         self.decide: Callable[[Term], Term] = lambda condition: condition
         self._function, self._convention, self._name = function, convention, name
@@ -287,6 +288,8 @@ class RegionCpu(BlockCpu):
 
     def _load_memory(self, address: Term, width: int) -> Term:
         loaded = super().load(address, width)
+        if self.keeps_accesses:  # another thread or a device may have written anything
+            return self._observed(f"load {width}", (address,), [width])[0]
         return load_on_each_path(self.memory, address, width) if self._has_merged else loaded
 
     def _load_constant(self, address: Term, width: int, data: bytes, distance: Term) -> Term:
@@ -303,7 +306,15 @@ class RegionCpu(BlockCpu):
                 value = ite(eq(distance, at), held(at), value)
         return value
 
+    def _observed(self, name: str, inputs: tuple[Term, ...], widths: list[int]) -> list[Term]:
+        """Treat an access as an opaque instruction that must keep its order."""
+        widths = [ORDER.width, *widths]
+        self[ORDER], *results = self._apply(name, (self[ORDER], *inputs), widths, self.guard)
+        return results
+
     def store(self, address: Term, value: Term) -> None:
+        if self.keeps_accesses:
+            self._observed("store", (address, value), [])
         if (start := self._in_frame(address, value.width)) is not None:
             self.frame = self.frame.stored([(start, value)])
         else:

@@ -213,8 +213,9 @@ class Product:
         """Check one step of both functions, and return where it leads."""
         self._applied, self._given, self._normalise = {}, all_of(relation.facts), Normaliser()
         cpus = self._cpus(self._name)
-        for cpu in cpus if any(passing) else ():
-            cpu.decide = partial(self._decide, self._given)
+        for cpu in cpus:
+            cpu.keeps_accesses = self._contract.keeps_accesses
+            cpu.decide = partial(self._decide, self._given) if any(passing) else cpu.decide
         olds = self._stops(node, 0, cpus[0], relation.old, passing)
         news = self._stops(node, 1, cpus[1], relation.new, passing)
         # What the old code does not define does not count, nor what lies beyond a search's bound.
@@ -389,6 +390,8 @@ class Product:
             return known
         for (other, operands), results in self._applied.items():
             if other == name and [x.width for x in operands] == [x.width for x in inputs]:
+                if self._contract.keeps_accesses and _are_apart(operands[0], inputs[0]):
+                    continue
                 claim = all_of(map(eq, operands, inputs))
                 share = self._budget.share(_WORK_FOR_OPERANDS)
                 verdict = prove(claim, share, self._given & guard, operands, self._isa.word)
@@ -398,6 +401,11 @@ class Product:
 
 
 _WRITTEN = ("the address written", "the value written")
+
+
+def _are_apart(a: Term, b: Term) -> bool:
+    """Whether two terms are different results of opaque instructions. This only saves work."""
+    return a is not b and a.name.startswith(ARBITRARY) and b.name.startswith(ARBITRARY)
 
 
 def _decided(verdict: Verdict) -> Verdict:

@@ -46,7 +46,7 @@ def validate(
 
     `cuts` is a hint: blocks of the two functions that runs pass through in step.
     """
-    if runs_in_lockstep(old, new):
+    if not contract.keeps_accesses and runs_in_lockstep(old, new):
         return Proved()
     pair, searches, reasons = FunctionPair(old, new, contract, pre), list(_SEARCHES), []
     for plan in _plans(old, new, cuts):
