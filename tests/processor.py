@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 from mcsynth.isa.x86 import FLAG_BITS
+from mcsynth.isa.x86.features import native_features
 
 from mcsynth.machine import Cpu, Isa, Location
 from mcsynth.term import Valuation, evaluate, linear_form
@@ -30,7 +31,6 @@ CODE_ADDRESS = _RECORD_END - _RECORD_BYTES
 ARENA = range(_RECORD_END - _ARENA_BYTES, _RECORD_END)
 
 _SIGNALS = (signal.SIGFPE, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL)
-_CPU_FLAGS = {"lzcnt": "abm"}  # where Linux has another name for a feature
 _CALLS = ("read", "write", "exit", "rt_sigaction", "sigaltstack")
 _SYSTEM = {
     32: ("int 0x80", "ebx ecx edx esi", (3, 4, 1, 174, 186)),
@@ -46,7 +46,7 @@ class Ending:
 
 
 def has_feature(feature: str | None) -> bool:
-    return feature is None or _CPU_FLAGS.get(feature, feature) in _cpu_flags()
+    return feature is None or feature in _native_features()
 
 
 def run(isa: Isa, cases: Sequence[tuple[bytes, Valuation]]) -> list[Ending]:
@@ -79,10 +79,7 @@ def aim_at_arena(cpu: Cpu, state: Valuation) -> None:
         free = [register for register in free if register not in addends]
 
 
-@cache
-def _cpu_flags() -> set[str]:
-    info = Path("/proc/cpuinfo")
-    return set(info.read_text().split()) if info.exists() else set()
+_native_features = cache(native_features)
 
 
 @lru_cache(256)

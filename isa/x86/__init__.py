@@ -24,6 +24,8 @@ from mcsynth.term import const
 from . import jumps, meanings
 from .codec import X86Codec
 from .conventions import conventions
+from .features import FEATURE_SETS
+from .matcher import Matcher
 from .operands import Statement, Value
 from .registers import DF, FLAG_BITS, STATUS_FLAGS, Registers
 from .table import build_forms
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from mcsynth.machine.linkage import Linkage
     from mcsynth.machine.patching import Patching
     from mcsynth.machine.trial import Trial
+    from mcsynth.machine.wordgraph import Backend
 
 
 @cache
@@ -101,10 +104,12 @@ def _target(name: str, word: int) -> Isa:
         ),
         patching=cache(partial(_patching, codec)),
         linkage=cache(partial(_linkage, codec)),
+        backend=cache(partial(_backend, codec.matcher)) if word == 64 else None,
         assemblers=(
             ("as", f"--{word}", "-L"),
             ("clang", f"-m{word}", "-c", "-x", "assembler", "-Wa,-L"),
         ),
+        feature_sets=FEATURE_SETS,
         fallbacks={"tzcnt": "bsf"},
         frees_released_stack=word == 32,
         conventions=conventions(registers),
@@ -157,6 +162,12 @@ def _patching(codec: X86Codec) -> "Patching":
     from .patching import X86Patching
 
     return X86Patching(x64() if codec.matcher.registers.word == 64 else ia32(), codec)
+
+
+def _backend(matcher: Matcher) -> "Backend":
+    from .backend import X64Backend
+
+    return X64Backend(x64(), matcher)
 
 
 def _emulator(registers: Registers) -> Emulator:

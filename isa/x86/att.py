@@ -87,7 +87,7 @@ def write(statement: Statement, word: int) -> str:
     if mnemonic in ("movzx", "movsx", "movsxd"):
         mnemonic = mnemonic[:4] + _SUFFIXES[widths[1]]
     if operands and not mnemonic.startswith(("set", "cmov")):
-        mnemonic += _SUFFIXES[widths[0]]
+        mnemonic += _SUFFIXES[widths[mnemonic == "crc32"]]
     texts = ", ".join(_write_operand(operand) for operand in reversed(operands))
     return f"{_RENAMED.get(mnemonic, mnemonic)} {texts}".strip()
 

@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 
 LONGEST_INSTRUCTION = 15
 _PREFIXES = bytes.fromhex("66 67 f0 f2 f3 26 2e 36 3e 64 65")
-_OPERAND_SIZE, _REPEAT = 0x66, 0xF3
+_OPERAND_SIZE = 0x66
+_MANDATORY_PREFIXES = {
+    **dict.fromkeys(("cbw", "cwd", "adcx"), b"\x66"),
+    **dict.fromkeys(("popcnt", "lzcnt", "tzcnt", "adox"), b"\xf3"),
+    "crc32": b"\xf2",
+}
 
 _Read = Callable[[bytes], tuple[Form, Statement]]
 
@@ -132,8 +137,8 @@ class X86Decoder:
         """Capstone passes over some prefixes, so each must be one that the form calls for."""
         opcode = data.lstrip(_PREFIXES)
         prefixes = set(data[: -len(opcode)])
-        wanted = {_REPEAT} if form.mnemonic in ("popcnt", "lzcnt", "tzcnt") else set()
-        if form.mnemonic in ("cbw", "cwd") or (form.kinds and form.kinds[0].width == 16):
+        wanted = {*_MANDATORY_PREFIXES.get(form.mnemonic, b"")}
+        if form.kinds and form.kinds[form.mnemonic == "crc32"].width == 16:
             wanted.add(_OPERAND_SIZE)
         if self._matcher.registers.word == 64 and opcode[0] >> 4 == 4:
             opcode = opcode[1:]

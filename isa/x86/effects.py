@@ -38,7 +38,7 @@ _EXACT = re.compile(
     r"v?(p|mov|maskmov|lddqu|and|x?or|test|shuf|unpck|blend|broadcast|insert|extract|align|gather"
     r"|zero|aes(enc|dec)(last)?$|sha|gf2p8)|k"
 )
-_PLAIN_SCALARS = ("cmpxchg", "cmpxchg8b", "cmpxchg16b", "crc32", "adcx", "adox", "xlatb", "enter")
+_PLAIN_SCALARS = ("cmpxchg", "cmpxchg8b", "cmpxchg16b", "xlatb", "enter")
 _HINTS = ("endbr32", "endbr64", "prefetchnta", "prefetchw", *(f"prefetcht{n}" for n in range(3)))
 _BIT_STRINGS = ("bt", "bts", "btr", "btc")
 # With a count of 0 these leave the flags as they were.

@@ -22,7 +22,8 @@ from .meanings.conditions import CANONICAL_MNEMONICS
 from .operands import Memory, Statement, Value, Written
 from .registers import Registers
 
-_ALIASES = {"sal": "shl", "movabs": "mov", **CANONICAL_MNEMONICS, **INTEL_NAMES}
+# With -Msuffix, objdump takes the prefix of adcx for a size.
+_ALIASES = {"sal": "shl", "movabs": "mov", "adcxw": "adcx", **CANONICAL_MNEMONICS, **INTEL_NAMES}
 _SHIFTS = ("shl", "shr", "sar", "rol", "ror", "rcl", "rcr")
 _KIND_OF = {Location: RegisterKind, Memory: MemoryKind, Value: ImmediateKind}
 
@@ -82,7 +83,7 @@ class Matcher:
         return Statement(_ALIASES.get(mnemonic, mnemonic), operands, statement.width)
 
     def _takes(self, form: Form, statement: Statement) -> bool:
-        width = form.kinds[0].width if form.kinds else self.registers.word
+        width = form.kinds[form.mnemonic == "crc32"].width if form.kinds else self.registers.word
         return statement.width in (0, width) and all(map(_admits, form.kinds, statement.operands))
 
     def _operand(self, kind: Kind, written: Written) -> Operand:

@@ -20,6 +20,7 @@ Meaning = TypeVar("Meaning", bound=Callable[..., None])
 ANY_WIDTH, NO_BYTES, WORDS = (32, 64, 8, 16), (32, 64, 16), (32, 64)
 STACK_WIDTH = 0  # stands for the word size
 
+_ADDED_FEATURES = ("adx", "sse4.2")
 _COMMONEST = "mov lea push add xor sub pop and or cmp test movzx movsx movsxd shl shr sar inc dec"
 
 
@@ -62,7 +63,9 @@ def build_forms(registers: Registers) -> tuple[Form, ...]:
                 forms.append(Form(row.mnemonic, kinds, row.meaning, row.feature, locks))
     rank = {mnemonic: place for place, mnemonic in enumerate(_COMMONEST.split())}
     forms.sort(key=lambda form: (_is_narrow(form), rank.get(form.mnemonic, len(rank))))
-    return (*forms, *(_high_byte_forms(registers, forms) if word == 64 else ()))
+    forms += _high_byte_forms(registers, tuple(forms)) if word == 64 else ()
+    # Stored rules name a form by its index, so those of later releases come last.
+    return tuple(sorted(forms, key=lambda form: form.feature in _ADDED_FEATURES))
 
 
 def _is_narrow(form: Form) -> bool:

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..budget import Budget
 from ..deadline import cut_off
-from ..errors import InputError, suggestion
-from ..machine import Program
+from ..errors import InputError, choices, suggestion
+from ..machine import DEFAULT_ISA, Program, find_isa, isa_where, split_names
 from ..machine.core import NATIVE
 from .context import ContextOptions, Names
 
@@ -28,6 +28,7 @@ _MOST_PADDING = 1 << 20
 
 class SearchOptions(ContextOptions, total=False):
     features: Names | None
+    march: str | None
     cpu: str | None
     max_cost: float | None
     max_bytes: int | None
@@ -37,6 +38,17 @@ class SearchOptions(ContextOptions, total=False):
     timeout: float | None
     jobs: int
     no_cache: bool
+
+
+def features_of(options: Mapping[str, Any]) -> list[str]:
+    """Return the features that the options name, one by one or through `march`."""
+    names = [name.lower() for name in split_names(options.get("features") or ())]
+    if not (march := options.get("march")):
+        return names
+    if not (isa := isa_where(lambda isa: march in isa.feature_sets)):
+        known = find_isa(DEFAULT_ISA).feature_sets
+        raise InputError(f"unknown --march {march!r}{choices(march, known)}")
+    return [*dict.fromkeys([*names, *isa.feature_sets[march]()])]
 
 
 def validate(options: Mapping[str, Any], kind: type) -> None:

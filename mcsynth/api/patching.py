@@ -31,7 +31,7 @@ from ..spec.spec import bits_of
 from .code import read_code
 from .context import Condition, ContextOptions, Names, assumed, precondition
 from .hex_text import hex_bytes
-from .options import validate
+from .options import features_of, validate
 from .programs import File, file_mode, in_time, loaded_file, loaded_program
 from .reports import Patched
 from .sources import CodeLike, Source, SpecLike, as_source
@@ -47,6 +47,7 @@ class PatchOptions(TypedDict, total=False):
     cost: str
     cpu: str | None
     features: Names | None
+    march: str | None
     timeout: float | None
     jobs: int
     no_cache: bool
@@ -138,7 +139,7 @@ def patch(
 
 def _settings(isa: Isa, options: PatchOptions, behaviour: Behaviour) -> Settings:
     cost = Cost(isa, options.get("cost", "speed"), cpu=options.get("cpu"))
-    features = split_names([*split_names(options.get("features") or ()), behaviour.features])
+    features = split_names([*features_of(options), behaviour.features])
     isa.forms_with(features)  # reports an unknown one now
     return Settings(cost.name, cost.cpu, features, jobs=options.get("jobs", 1))
 

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..files import Output, check_destinations, reporting, write_atomically, write_together
 from ..formats.binary import LTO_SECTIONS, LTO_WITHOUT_CODE, is_binary, load_binary
 from ..formats.image import Binary
-from ..machine import Cost, Isa, split_names
+from ..machine import Cost, Isa
 from ..program.analysis import Analysis, analyse
 from ..program.certificate import certify, confirm, read_certificate
 from ..program.profile import read_profile
@@ -26,7 +26,7 @@ from ..proof import Proved, Refuted
 from ..rewrite.findings import Describer, Finding
 from .context import Names
 from .foreign_text import refuse_foreign_text
-from .options import SearchOptions, validate
+from .options import SearchOptions, features_of, validate
 from .reports import Checked, RewrittenAssembly, RewrittenBinary, RewrittenFunctions, Scanned
 from .results import Optimized, Result
 from .sources import Source
@@ -47,6 +47,7 @@ class FileOptions(TypedDict, total=False):
     cost: str
     cpu: str | None
     features: Names | None
+    march: str | None
     profile: File | None
     timeout: float | None  # in all
     jobs: int
@@ -179,7 +180,7 @@ def _rewrite_hot_functions(
         raise InputError("a profile of assembly is for --cost speed", source.name)
     old = read_assembly(source.read(), source.name, options.get("isa"))
     _cost(old.isa, options)  # reports an unknown core now
-    old.isa.forms_with(split_names(options.get("features") or ()))
+    old.isa.forms_with(features_of(options))
     shared: Any = {key: x for key, x in options.items() if key in SearchOptions.__optional_keys__}
     done = optimize_hot(source, profile, shared, start) if old.binary else None
     results = done.functions if done else ()
@@ -321,7 +322,7 @@ def _scanner(isa: Isa, options: FileOptions, budget: Budget, in_place: bool) -> 
     from ..rewrite.scan import Scanner
     from ..search import Settings
 
-    cost, features = _cost(isa, options), split_names(options.get("features") or ())
+    cost, features = _cost(isa, options), features_of(options)
     isa.forms_with(features)  # reports an unknown one now
     settings = Settings(cost=cost.name, cpu=cost.cpu, features=features)
     with open_executor(options.get("jobs", 1), options.get("scheduler"), budget) as executor:

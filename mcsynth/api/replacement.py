@@ -13,7 +13,7 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError, explanation
 from ..ir import Contract, Function
-from ..machine import Cost, Syntax, split_names
+from ..machine import Cost, Syntax
 from ..machine.linkage import Irregular
 from ..opt.passes import optimize_function
 from ..parallel import Executor, Lost
@@ -26,7 +26,7 @@ from .context import precondition
 from .contract import contract_of
 from .function_listing import price_of
 from .measuring import Timed, timed_function
-from .options import CostLike, SearchOptions, checked_cost, is_native
+from .options import CostLike, SearchOptions, checked_cost, features_of, is_native
 from .sources import Source
 from .units import unit_of
 
@@ -62,7 +62,7 @@ class WorkOrder:
 
     @property
     def features(self) -> list[str]:
-        return [name.lower() for name in split_names(self.options.get("features") or ())]
+        return features_of(self.options)
 
     def contract(self, name: str) -> tuple[Contract, str]:
         return _contract(self, name)

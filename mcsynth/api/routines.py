@@ -29,7 +29,7 @@ from ..spec.spec import bits_of, dead_bits
 from .code import read_code
 from .context import ContextOptions, Names, clobbering, leeway
 from .convention import implied_abi, origin_of_binary
-from .options import CostLike, validate
+from .options import CostLike, features_of, validate
 from .programs import loaded_program
 from .results import Listing, Record, Synthesized
 from .routine_listing import listing_of
@@ -44,6 +44,7 @@ class RoutineOptions(TypedDict, total=False):
     live_out: Names | None
     abi: str | None
     features: Names | None
+    march: str | None
     cpu: str | None
     timeout: float | None
     jobs: int
@@ -186,7 +187,7 @@ class _Job:
         isa, cpu = self.routine.isa, options.get("cpu")
         if not isa.branching:
             raise InputError(f"jumps are not modelled for {isa.name}", source.name)
-        self._cost, features = Cost.of(isa, cost, cpu), split_names(options.get("features") or ())
+        self._cost, features = Cost.of(isa, cost, cpu), features_of(options)
         isa.forms_with(features)  # reports an unknown one even if nothing is searched
         self._settings = Settings(
             cost, cpu, features, timeout=options.get("timeout"), jobs=options.get("jobs") or 1

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
-from ..machine import Code, Cost, split_names
+from ..machine import Code, Cost
 from ..spec import Spec
 from .given import answer_in
 from .loop_bodies import gains_in_a_loop, is_loop_body
-from .options import CostLike, SearchOptions, checked_cost, is_native
+from .options import CostLike, SearchOptions, checked_cost, features_of, is_native
 from .results import Listing
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def search_fields(
     settings = Settings(
         cost=checked_cost(cost),
         cpu=options.get("cpu"),
-        features=[name.lower() for name in split_names(options.get("features") or ())],
+        features=features_of(options),
         max_cost=max_cost,
         max_bytes=room,
         timeout=timeout,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..ir import Block, Contract, Function, function_of
 from ..machine import Control, Instruction, Program, Snippet
 from ..machine.jumps import popped_bytes
-from ..opt.passes import optimize_function, simple_form
+from ..opt.passes import optimize_function, room_for_spills, simple_form
 from ..parallel import Executor
 from ..search import Settings
 from ..spec import Spec
@@ -103,7 +103,7 @@ def _starts(
         old.function,
     ):
         mark, bare = _without_mark(function)
-        if not (form := simple_form(bare, contract)):
+        if not (form := simple_form(bare, contract, room_for_spills(bare))):
             return
         spec, program = form
         if (pre := precondition(isa, options)) is not TRUE:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from ..errors import InputError
-from ..machine import split_names
 from ..machine.jumps import has_jumps
 from ..spec import Spec, SpecFile
 from .code import GivenCode
@@ -19,6 +18,7 @@ from .options import (
     CostLike,
     SearchOptions,
     checked_cost,
+    features_of,
     since,
     time_left,
     until,
@@ -51,7 +51,7 @@ def synthesize_read(
     name: str, file: SpecFile, cost: CostLike, options: SearchOptions, start: float
 ) -> Synthesized:
     """Synthesize a spec that is read already. Its time-out counts from `start`."""
-    features = [*split_names(options.get("features") or ()), file.info.get("features", "")]
+    features = [*features_of(options), file.info.get("features", "")]
     options = options | {"features": features, "timeout": time_left(options.get("timeout"), start)}
     return Synthesized(name, **search_fields(file.spec, cost, options), seconds=since(start))
 
@@ -147,7 +147,7 @@ def _optimize_unit(
     from .simple_functions import optimize_simple
     from .units import chosen_functions
 
-    unit.isa.forms_with([name.lower() for name in split_names(options.get("features") or ())])
+    unit.isa.forms_with(features_of(options))
     name, *others = chosen_functions(unit, source)
     is_whole = not source.function and (others or not unit.text)
     order, remark = order_for(source, unit, None if is_whole else name, cost, options)
@@ -165,7 +165,7 @@ def _without_hazards(
     result: Optimized, given: GivenCode, original: Listing, options: SearchOptions
 ) -> Optimized:
     """Give the input back if an answer meets the spec, but may still not stand for the input."""
-    features = [name.lower() for name in split_names(options.get("features") or ())]
+    features = features_of(options)
     changed = [each.program for each in result.answers if each.code != original.code]
     needed = (needed_feature(given, each, features, options) for each in changed)
     if is_atomic(given):

@@ -7,7 +7,7 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
 from .batch import run_each
-from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout
+from .options import CodeInputs, Context, Destination, Features, Jobs, March, NoCache, Timeout
 
 
 def command(
@@ -16,6 +16,7 @@ def command(
     context: Context,
     destination: Destination,
     features: Features = None,
+    march: March = None,
     timeout: Timeout = None,
     jobs: Jobs = 1,
     no_cache: NoCache = False,

@@ -49,6 +49,9 @@ Timeout = Annotated[
 Features = Annotated[
     list[str] | None, option("--features", "LIST", "Optional instructions that may be emitted.")
 ]
+March = Annotated[
+    str | None, option("--march", "NAME", "The features of x86-64, x86-64-v2, x86-64-v3 or native.")
+]
 Cpu = Annotated[
     str | None, option("--cpu", "NAME", "The core whose cycles count, such as znver4, or native.")
 ]
@@ -92,6 +95,7 @@ class SearchArguments:
     """What to look for, and how hard."""
 
     features: Features = None
+    march: March = None
     cpu: Cpu = None
     max_cost: Annotated[
         float | None, option("--max-cost", "N", "Stop at a program this cheap, or fail.", min=0)

@@ -17,6 +17,7 @@ from .options import (
     Isa,
     Jobs,
     LiveOut,
+    March,
     NoCache,
     Scratch,
     Timeout,
@@ -31,6 +32,7 @@ class Rebuilding:
     abi: Abi = None
     cost: Cost = "speed"
     features: Features = None
+    march: March = None
     cpu: Cpu = None
     timeout: Timeout = None
     jobs: Jobs = 1

@@ -6,7 +6,7 @@ from .. import api
 from ..errors import InputError
 from .batch import run_each
 from .formats import verdict
-from .options import CodeInputs, Context, Destination, Features, Jobs, NoCache, Timeout
+from .options import CodeInputs, Context, Destination, Features, Jobs, March, NoCache, Timeout
 
 
 def command(
@@ -15,6 +15,7 @@ def command(
     context: Context,
     destination: Destination,
     features: Features = None,
+    march: March = None,
     timeout: Timeout = None,
     jobs: Jobs = 1,
     no_cache: NoCache = False,

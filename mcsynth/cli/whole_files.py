@@ -5,7 +5,7 @@ from typing import Annotated
 
 from ..api import Checked, Result, RewrittenBinary, RewrittenFunctions, Scanned
 from .formats import text_lines
-from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, NoCache, option
+from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, March, NoCache, option
 from .remarks import amount, brief, outcome
 
 Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this long in all.", min=0)]
@@ -19,6 +19,7 @@ class FileSearch:
     cost: Cost = "speed"
     cpu: Cpu = None
     features: Features = None
+    march: March = None
     profile: Annotated[
         str | None,
         option("--profile", "FILE", "Hottest first, by the output of perf script or callgrind."),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, SupportsFloat, cast
 
 from ..errors import InputError, choices
 from ..term import Term, const
+from .core import Core
 from .instruction import Address, Instruction, Operand, Program
 from .isa import Isa
 from .operands import encoded_size
@@ -92,6 +93,10 @@ class Cost:
         """Programs that weigh this much are unlikely to be cheaper than `program`."""
         slack = 1 if self.name in ("length", "size") else 1.5
         return sum(map(self.weight, program)) * slack
+
+    @property
+    def core(self) -> Core:
+        return self._model().core
 
     def _model(self) -> SpeedModel:
         from .timing import speed_model

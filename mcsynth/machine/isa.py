@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .flow import Flow
     from .patching import Patching
     from .trial import Harness
+    from .wordgraph import Backend
 
 DEFAULT_ISA = "ia32"
 
@@ -123,8 +124,11 @@ class Isa:
     branching: Branching | None = None  # without it, all code is straight-line
     patching: Callable[[], Patching] | None = None  # without it, programs cannot be patched
     linkage: Callable[[], Linkage] | None = None  # without it, functions may not call or loop
+    backend: Callable[[], Backend] | None = None  # without it, long code is not compiled anew
     # Commands that turn a whole file into an ELF object with all its labels; the usual one first.
     assemblers: tuple[tuple[str, ...], ...] = ()
+    # The features of each kind of processor that `--march` can name.
+    feature_sets: Mapping[str, Callable[[], tuple[str, ...]]] = field(default_factory=dict)
     # By mnemonic, what a processor without an instruction's feature runs in its place.
     fallbacks: Mapping[str, str] = field(default_factory=dict)
     shortest_instruction: int = 1  # in bytes

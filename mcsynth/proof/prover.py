@@ -23,6 +23,7 @@ from ..term.solver import Unknown, Unsatisfiable
 from ..term.states import probing_states
 from .congruence import has_open_remainder, without_divisions
 from .cuts import GROWTH, LEAST_EFFORT, Cuts
+from .limbs import has_long_sums, unproved
 from .normal import Normaliser
 from .portfolio import Outcome, decide
 from .states import relevant_part
@@ -68,7 +69,13 @@ def _counterexample(
     claim: Term, given: Term, reference: Sequence[Term], word: int | None, budget: Budget
 ) -> Outcome:
     normalise, facts = Normaliser(), conjuncts([given])
-    goals = [goal for goal in conjuncts([claim], facts) if normalise(goal) is not TRUE]
+    goals = conjuncts([claim], facts)
+    if word and has_long_sums(goals, word):
+        samples = _samples(claim, given)
+        if (wrong := samples[given & ~claim]).any():
+            return samples.states[int(wrong.argmax())]
+        goals = unproved(goals, reference, word, budget)
+    goals = [goal for goal in goals if normalise(goal) is not TRUE]
     budget.spend(len(normalise) * _SECONDS_A_TERM)
     if not goals:
         return Unsatisfiable()

@@ -14,7 +14,8 @@ from .advice import advice
 from .examples import examples
 from .portfolio import Portfolio
 from .settings import Outcome, Settings, Stop
-from .task import UNLINKABLE, GoodEnough, Task
+from .task import LEAKY, UNLINKABLE, GoodEnough, Task
+from .timing_leaks import exposed_inputs
 
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
 
@@ -32,6 +33,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     try:
         if start is not None:
             task.offer(start, Budget())
+            task.exposed = None if may_jump else exposed_inputs(spec, start)
         with cut_off(budget):
             task.tests[:0] = examples(spec, budget)
             if may_jump:
@@ -45,7 +47,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         stopped = "interrupted"
     # The lower bounds speak of straight-line code, and it takes two instructions to branch.
     lower_bound = min(task.lower_bound, task.cost.least(2)) if may_jump else task.lower_bound
-    if task.counts[UNLINKABLE]:  # such a program may have stood for an equal one that links
+    if task.counts[UNLINKABLE] or task.counts[LEAKY]:  # it may have stood for one that would do
         lower_bound = min(lower_bound, task.cost.least(1))
     stopped = "exhausted" if stopped == "optimal" and task.bound > lower_bound else stopped
     outcome = Outcome("undecided", searched=portfolio.searched, stopped=stopped)

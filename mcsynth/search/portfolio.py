@@ -51,6 +51,7 @@ class Portfolio:
     def _take_turn(self, accounts: list[_Account]) -> bool:
         shares = {each: each.strategy.share(each.budget.spent) for each in accounts}
         ready = [account for account, share in shares.items() if share]
+        ready = [each for each in ready if each.strategy.excludes_others()] or ready
         if not ready:
             return False
         for account in ready:

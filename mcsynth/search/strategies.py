@@ -8,12 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..budget import Budget
 from ..machine import Cpu
+from ..proof import Proved
+from ..proof.limbs import has_long_sums
 from ..spec import Goal, Spec
 from ..term import subterms
 from .bounds import LowerBound
@@ -29,6 +31,7 @@ from .witness import witness
 
 if TYPE_CHECKING:
     from .enumerate import Enumerator
+    from .resynthesis import Resynthesizer
 
 # In nominal seconds.
 _KERNEL_LOADING = 0.4
@@ -38,6 +41,7 @@ _DOUBLING_WORK = 0.15
 _FRESH = 0.25
 _COUNTING = 0.15  # for the lower bounds that need no search
 
+_CLOSE = 1.1  # a program that costs at most so many times the best is worth more work
 _EXHAUSTIBLE_LENGTH = 2
 _ENUMERABLE_LENGTH = 6
 _MOST_GUIDED_TERMS = 900
@@ -181,6 +185,54 @@ class Planning(Strategy):
         return -1 if _size(self.task.spec) > _MOST_GUIDED_TERMS // 5 else 0.15
 
 
+class Resynthesis(Strategy):
+    """Compile long code, or multi-word arithmetic, anew from its dataflow."""
+
+    _search: Resynthesizer | None = None
+    _cost = -math.inf  # of its best program, once it has one
+    _has_won = False
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        from .resynthesis import Resynthesizer
+
+        task, settings, offered = self.task, self.settings, 0
+        self._search = search = Resynthesizer(
+            task.spec, settings.features, task.cost, settings.jobs
+        )
+        for _ in search.steps(budget):
+            if offered < search.rounds:
+                offered, self._cost = search.rounds, math.inf
+                if not (best := min(search.finalists(), key=task.price, default=None)):
+                    continue
+                self._has_won |= isinstance(task.offer(best, budget), Proved)
+                self._cost = task.price(best)[0]
+            yield
+
+    def share(self, spent: float) -> float:
+        if not self.task.spec.isa.backend or not (self.task.is_long or self._has_long_sums):
+            return 0
+        return 3 if self._cost <= _CLOSE * self.task.bound else 0.1
+
+    def excludes_others(self) -> bool:
+        """On long code they take long turns, and rarely gain on what this strategy has made."""
+        if not self._is_large or (self._search and self._search.is_waiting):
+            return False
+        is_ahead = self._cost <= _CLOSE * self.task.bound and self._has_won
+        return self._cost == -math.inf or (is_ahead and self.task.cost.name == "speed")
+
+    def delay(self) -> float:
+        return 0.05
+
+    @property
+    def _is_large(self) -> bool:
+        return self.task.is_long if self.task.best else self._has_long_sums
+
+    @cached_property
+    def _has_long_sums(self) -> bool:
+        spec = self.task.spec
+        return has_long_sums([spec.memory, *spec.goal_values], spec.isa.word)
+
+
 class HarderProofs(Strategy):
     """Give more work to the proofs of candidates that are still undecided."""
 
@@ -231,6 +283,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     LoadedEnumeration,
     Bounds,
     Planning,
+    Resynthesis,
     HarderProofs,
     Windows,
 )

@@ -25,6 +25,10 @@ class Strategy(ABC):
         """Its weight among the strategies, after so much work of its own. With 0 it waits."""
         return 1
 
+    def excludes_others(self) -> bool:
+        """Whether the others should wait for now, if this one has a share."""
+        return False
+
     def delay(self) -> float:
         """The head start of the others, in nominal seconds, from when it first has a share."""
         return 0

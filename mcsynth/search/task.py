@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,10 +17,20 @@ from ..spec import Spec
 from ..term import Term, Valuation
 from .examples import examples
 from .settings import Answer, Settings
+from .timing_leaks import exposed_inputs
 
-__all__ = ["UNLINKABLE", "Answer", "GoodEnough", "Task", "computed_by", "without_dead_code"]
+__all__ = [
+    "LEAKY",
+    "UNLINKABLE",
+    "Answer",
+    "GoodEnough",
+    "Task",
+    "computed_by",
+    "without_dead_code",
+]
 
 UNLINKABLE = "unlinkable"  # counts programs that are passed over for their relocations
+LEAKY = "leaky"  # and those whose time would depend on more of their inputs
 
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
 _FIRST_TRY = 0.3
@@ -51,6 +62,8 @@ class Task:
     lower_bound: float = field(default=-math.inf, init=False)  # proved: no program costs less
     counts: Counter[str] = field(default_factory=Counter)
     undecided: dict[Program, _Attempt] = field(default_factory=dict)
+    # The inputs on which the time may depend, if there is an original to compare with.
+    exposed: set[Hashable] | None = field(default=None, init=False)
     _proof: Proved | None = field(default=None, init=False)  # of `best`
 
     @staticmethod
@@ -110,6 +123,9 @@ class Task:
     def _try(self, program: Program, work: float, budget: Budget) -> Verdict | None:
         price = self.price(program)
         if price >= (self.best.price if self.best else (math.inf,)):
+            return None
+        if self.exposed is not None and not exposed_inputs(self.spec, program) <= self.exposed:
+            self.counts[LEAKY] += 1
             return None
         code = self.spec.isa.codec.encode(program)
         self.counts["proofs"] += 1

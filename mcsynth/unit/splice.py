@@ -94,6 +94,8 @@ class Extent:
         text, decoded = self._text, self._definition.decoded
         for number in (*self.range, *self.owned):
             line, address = text.lines[number], text.address_of.get(number)
+            if line.text.strip() in ("#APP", "#NO_APP"):  # gcc does not show an empty asm at all
+                continue
             if line.is_handwritten:
                 raise Irregular("it holds inline assembly or macros", address)
             has_directive = any(each.strip()[:1] == "." for each in line.statement.split(";")[1:])

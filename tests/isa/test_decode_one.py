@@ -108,7 +108,7 @@ def test_a_trap_always_faults(data):
         ("660f2ec1", "XMM0 XMM1 STATE", "CF PF AF ZF SF OF STATE", False, False),  # ucomisd
         ("62f17c491107", "m512 ZMM0 K1", "m512", False, False),  # vmovups [rdi]{k1}, zmm0
         ("db2f", "m80 X87 STATE", "X87 STATE", False, False),  # fld tbyte ptr [rdi]
-        ("660f38f6c3", "EAX EBX CF", "EAX CF", False, False),  # adcx eax, ebx
+        ("f311d8", "EAX EBX CF", "EAX CF PF AF ZF SF OF", False, False),  # rep adc eax, ebx
         ("648b00", "m32 FS", "EAX", False, True),  # mov eax, fs:[rax]
         ("f0ff07", "address m32", "m32 PF AF ZF SF OF", True, True),  # lock inc dword ptr [rdi]
         ("678d4501", "EBP", "EAX", False, False),  # lea eax, [ebp+1]

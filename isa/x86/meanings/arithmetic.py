@@ -1,10 +1,12 @@
 """Addition and subtraction."""
 
+from functools import partial
+
 from mcsynth.machine import Address, Cpu, Location, Operand
 from mcsynth.term import FALSE, Term, bit, const, eq, msb, ult, zext
 
 from ..registers import AF, CF, OF
-from ..table import instruction
+from ..table import WORDS, instruction
 from .flags import set_result_flags
 
 BINARY = ("r, r", "r, imm", "r, m", "m, r", "m, imm")
@@ -78,3 +80,14 @@ def xadd(cpu: Cpu, dst: Operand, src: Location) -> None:
         cpu[dst], cpu[src] = total, before
     else:
         cpu[src], cpu[dst] = before, total
+
+
+def _add_through(flag: Location, cpu: Cpu, dst: Location, src: Operand) -> None:
+    """Add with one flag as the carry, and leave the other flags alone."""
+    a, carry = cpu[dst], cpu[flag]
+    cpu[dst] = total = a + cpu[src] + zext(carry, a.width)
+    cpu[flag] = ult(total, a) | carry & eq(total, a)
+
+
+for _name, _flag in ("adcx", CF), ("adox", OF):
+    instruction("r, rm", widths=WORDS, name=_name, feature="adx")(partial(_add_through, _flag))

@@ -8,11 +8,13 @@ from mcsynth.term import (
     ashr,
     const,
     eq,
+    extract,
     leading_zeros,
     popcount,
     resize,
     sext,
     trailing_zeros,
+    zext,
 )
 
 from ..registers import AF, CF, OF, PF, SF, ZF
@@ -20,6 +22,8 @@ from ..table import NO_BYTES, instruction
 from .shifts import bit_at
 
 _BIT_TEST = ("rm, bit", "rm, r")
+
+_CASTAGNOLI = 0x82F63B78  # with its bits reversed
 
 
 def _test_bit(cpu: Cpu, base: Operand, offset: Operand) -> tuple[Operand, Term, Term]:
@@ -98,3 +102,15 @@ def popcnt(cpu: Cpu, dst: Location, src: Operand) -> None:
     value = cpu[src]
     cpu[dst], cpu[ZF] = popcount(value), eq(value, 0)
     cpu[CF] = cpu[OF] = cpu[SF] = cpu[AF] = cpu[PF] = 0
+
+
+@instruction("r, rm8", "r, rm16", "r, rm", widths=[32], feature="sse4.2")
+@instruction("r, rm8", "r, rm", widths=[64], feature="sse4.2")
+def crc32(cpu: Cpu, dst: Location, src: Operand) -> None:
+    """Divide by Castagnoli's polynomial, bit by bit, the lowest first."""
+    data = cpu[src]
+    width = max(data.width, 32)
+    rest = zext(extract(cpu[dst], 0, 32), width) ^ zext(data, width)
+    for _ in range(data.width):
+        rest = rest >> 1 ^ -(rest & 1) & _CASTAGNOLI
+    cpu[dst] = zext(extract(rest, 0, 32), dst.width)

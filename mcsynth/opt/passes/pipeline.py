@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from ...budget import Budget
 from ...errors import InputError
 from ...ir import Contract, Function
 from ...ir.layout import in_block_order
@@ -18,6 +19,7 @@ from ...search import Settings
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
 from .copies import propagate_copies, remove_dead_code
+from .kernels import resynthesized
 from .loops import cycles_in_loops, unroll_loops
 from .regions import search_regions
 from .shortcuts import fuse_tests, hoisted_constants
@@ -54,6 +56,10 @@ def optimize_function(
         return min(prices, key=prices.__getitem__)
 
     best = consider(_variants(function, contract))
+    if settings:
+        clock = Budget(seconds=settings.timeout or 0)
+        best = consider(resynthesized(function, contract, cost, settings))
+        settings = replace(settings, timeout=settings.timeout and max(0.01, clock.seconds_left))
     has_loops = cost.name == "speed" and bool(block_loops(best))
     if settings and settings.timeout and has_loops:
         settings = replace(settings, timeout=settings.timeout / 2)

@@ -9,6 +9,7 @@ from ...machine import Cost, Program
 from ...machine.jumps import has_jumps
 from ...search import Outcome, Settings, search
 from ...search.task import Task
+from ...search.timing_leaks import exposed_inputs
 from ...spec import Spec
 from ...term.warm_up import has_done_without
 from .cache import RuleCache
@@ -32,6 +33,7 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     effort = settings.work_after_answer if settings.timeout is None else settings.timeout
     cost = Cost.of(isa, settings.cost, settings.cpu)
     task = Task(spec, isa.forms_with(settings.features), cost, [])
+    task.exposed = exposed_inputs(spec, code)
     exact, rule = (cache.get(isa, key, numbering.load) for key in (same, similar))
     for known in filter(None, (exact, rule)):
         if set(task.forms) >= {each.form for each in known.found if each not in code}:

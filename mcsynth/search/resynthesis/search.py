@@ -1,0 +1,107 @@
+"""Annealing a graph for each grouping of the sums, with ever more work for the best ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+from ...budget import Budget
+from ...machine import Cost, Program
+from ...machine.wordgraph import Annealer, WordGraph, WordOp
+from ...spec import Spec
+from .lowering import Grouping, lower
+from .recovery import Unsupported, recover
+
+_GROUPINGS = (
+    Grouping(by_rows=True),
+    Grouping(by_rows=False),
+    Grouping(by_rows=True, interleaves=False),
+    Grouping(by_rows=True, by_last_factor=True),
+    Grouping(by_rows=True, shifts=False),
+    Grouping(by_rows=False, shifts=False),
+)
+_SECONDS_A_NODE, _SECONDS_TO_LOWER_A_NODE = 5e-8, 1e-4  # the first is for one move
+_SECONDS_A_STEP = 0.02
+_FIRST_STEPS, _MOST_STEPS = 2, 256  # of one cooling
+_HOT, _COLD = 0.15, 0.03  # cycles
+
+
+@dataclass
+class _Candidate:
+    annealer: Annealer
+    size: int  # nodes
+
+
+class Resynthesizer:
+    """It proposes programs, and proves none."""
+
+    def __init__(self, spec: Spec, features: Collection[str], cost: Cost, jobs: int = 1) -> None:
+        self._spec, self._features, self._cost, self._jobs = spec, features, cost, jobs
+        self._candidates: list[_Candidate] = []
+        self._seeds = count(1)
+        self.rounds = 0  # that are complete
+        self.is_waiting = False  # for its compiled code
+
+    def finalists(self) -> list[Program]:
+        """Return the best program of each grouping that has one, the most promising first."""
+        ranked = sorted((each.annealer for each in self._candidates), key=lambda each: each.cycles)
+        return [*filter(None, (each.program() for each in ranked if each.cycles < math.inf))]
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        """Each round cools for twice as long as the last, and leaves out the worst groupings."""
+        if not (backend := self._spec.isa.backend):
+            return
+        graphs = yield from self._graphs(budget)
+        if not (graphs := [each for each in graphs if len(each.nodes) <= backend().most_nodes]):
+            return
+        self.is_waiting = True
+        yield from backend().kernel.wait(budget)
+        self.is_waiting = False
+        for graph in graphs:
+            annealer = backend().annealer(graph, self._features, self._cost.core)
+            self._candidates.append(_Candidate(annealer, len(graph.nodes)))
+        with ThreadPoolExecutor(self._jobs) as pool:
+            while True:
+                running = self._candidates[: max(1, len(graphs) >> self.rounds)]
+                running *= -(-self._jobs // len(running))
+                for first in range(0, len(running), self._jobs):
+                    yield from self._cool(running[first : first + self._jobs], pool, budget)
+                self._candidates.sort(key=lambda each: each.annealer.cycles)
+                self.rounds += 1
+                yield
+
+    def _graphs(self, budget: Budget) -> Generator[None, None, list[WordGraph]]:
+        graphs: dict[object, WordGraph] = {}
+        with suppress(Unsupported):
+            sums = recover(self._spec, budget)
+            for grouping in _GROUPINGS:
+                graph = lower(sums, grouping)
+                budget.spend(len(graph.nodes) * _SECONDS_TO_LOWER_A_NODE)
+                if any(node.op > WordOp.LOAD for node in graph.nodes):
+                    graphs.setdefault(graph.nodes, graph)
+                yield
+        return list(graphs.values())
+
+    def _cool(
+        self, candidates: list[_Candidate], pool: ThreadPoolExecutor, budget: Budget
+    ) -> Iterator[None]:
+        steps = min(_FIRST_STEPS << self.rounds, _MOST_STEPS)
+        forks = [each.annealer.fork(next(self._seeds)) for each in candidates]
+        for step in range(steps):
+            temperature = _HOT * (_COLD / _HOT) ** (step / (steps - 1))
+            runs = [
+                pool.submit(
+                    fork.run, int(_SECONDS_A_STEP / _SECONDS_A_NODE / each.size), temperature
+                )
+                for each, fork in zip(candidates, forks, strict=True)
+            ]
+            for each, fork, run in zip(candidates, forks, runs, strict=True):
+                run.result()
+                if fork.cycles < each.annealer.cycles:
+                    each.annealer = fork.fork(0)
+            budget.spend(_SECONDS_A_STEP)
+            yield

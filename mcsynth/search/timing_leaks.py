@@ -1,0 +1,31 @@
+"""Which inputs the time of some code may depend on. Cryptographers rely on there being no more."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ..machine import Cpu, Program
+from ..proof.spills import SpillingCpu
+from ..spec import Spec
+from ..term import Term, subterms
+from ..term.operators import DIVISIONS, LOAD, SYMBOL
+
+
+def exposed_inputs(spec: Spec, program: Program) -> set[Hashable]:
+    """Return the registers and cells that reach an address, a division or a branch's condition."""
+    cpu = SpillingCpu(spec.isa, *spec.temporaries) if spec.temporaries else Cpu(spec.isa)
+    guards = [cpu.run([instruction]).guard for instruction in program]
+    computed = subterms([*cpu.written.values(), cpu.memory])
+    roots = [*guards, cpu.faults, *(each.address for each in cpu.accesses)]
+    roots += (term for term in computed if term.op in DIVISIONS)
+    terms = subterms(roots, known=_Loads())
+    loads = (x for x in (*roots, *(arg for term in terms for arg in term.args)) if x.op is LOAD)
+    registers = {term for term in terms if term.name and term.op is not SYMBOL}
+    return {*((LOAD, each.args[1]) for each in loads), *registers} - {
+        spec.isa.stack_pointer.initial
+    }
+
+
+class _Loads:
+    def __contains__(self, term: object) -> bool:
+        return isinstance(term, Term) and term.op is LOAD
