@@ -62,6 +62,10 @@ def written_by(isa: Isa, instruction: Instruction) -> Iterable[Location]:
     return _effects(isa, instruction).written.keys()
 
 
+def may_fault(isa: Isa, instruction: Instruction) -> bool:
+    return _effects(isa, instruction).faults is not FALSE
+
+
 def is_idle(isa: Isa, instruction: Instruction) -> bool:
     """Whether it does nothing at all, as a copy of a register to itself."""
     cpu = _effects(isa, instruction)

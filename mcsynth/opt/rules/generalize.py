@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, compress, islice, product
 
 from ...budget import Budget
 from ...errors import InputError
-from ...machine import Isa, Location, Program
-from ...machine.effects import effects
+from ...machine import Program
+from ...machine.liveness import written_by
 from ...machine.operands import registers_of
 from ...proof import Proved, Refuted
 from ...spec import Spec
-from ...term import TRUE, Samples, Valuation, all_of
+from ...term import TRUE, Samples, Valuation, all_of, leaves
 from ...term.states import probing_states
+from .claims import implicit_registers, instance, prove_instance
 from .constants import Expression, conditions, expressions, number
-from .matching import apply_rule
-from .rule import Rule, Slot, with_slots
+from .encoding import dead_masks
+from .matching import apply_rule, fields
+from .rule import Merging, Rule, Slot, with_slots
 
 _WORK = 8.0  # nominal seconds in all
 _FIRST_PROOF, _LATER_PROOF, _PER_GUESS, _PER_EXPRESSION = 20.0, 0.3, 3e-3, 2e-5
@@ -32,73 +34,90 @@ def generalize(
     spec: Spec, before: Program, after: Program, seconds: float | None = None
 ) -> Rule | None:
     """Return a proved rule that covers an example, or None. `spec` is that of `before`."""
-    rule, budget = (
-        _example(spec, before, after),
-        Budget(_WORK, math.inf if seconds is None else seconds),
-    )
-    live = {at: at.mask & ~rule.dead.get(at, 0) for at in spec.isa.locations}
-    if not isinstance(rule.verdict(Budget(_FIRST_PROOF)), Proved):
+    rule = example_rule(spec, before, after)
+    budget = Budget(_WORK, math.inf if seconds is None else seconds)
+    if not isinstance(prove_instance(rule, Budget(_FIRST_PROOF)), Proved):
         return None
     for plainer in (replace(rule, stack_scratch=0, assumed=TRUE), replace(rule, assumed=TRUE)):
-        if plainer != rule and _holds(plainer, budget):
+        if plainer != rule and holds(plainer, budget):
             rule = plainer
             break
-    if rule.has_red_zone and _holds(without := replace(rule, has_red_zone=False), budget):
+    if rule.has_red_zone and holds(without := replace(rule, has_red_zone=False), budget):
         rule = without
-    old, for_constants = rule.slots[: len(_slots_of(before))], budget.share(_WORK * 2 / 3)
-    # Solvers know that a product with `1 << n` is a shift, but not one with any power of two.
-    powers = {slot.example.value for slot in old if slot.kind.signed and not slot.is_displacement}
-    counts = (slot for slot in rule.slots[len(old) :] if not slot.kind.signed)
-    for slot in (*(slot for slot in counts if 1 << slot.example.value in powers), *old):
-        if slot not in rule.free and not for_constants.exhausted:
-            rule = _free_constant(rule, slot, old, for_constants.share(_WORK / 4)) or rule
-    rule = _let_registers_coincide(_revive(rule, budget), budget)
-    return rule if apply_rule(rule, before, live) is not None else None
+    named = leaves([rule.assumed])
+    others = (at for at in spec.isa.registers if at.initial in named and at not in rule.registers)
+    rule = replace(rule, fixed=rule.fixed.union(others))
+    rule = widened(with_free_constants(rule, budget.share(_WORK * 2 / 3), _WORK / 4), budget)
+    return rule if apply_rule(rule, before, spec.live_bits) is not None else None
 
 
-def _slots_of(program: Program) -> list[Slot]:
-    slots: list[Slot] = []
-    with_slots(program, slots)
-    return slots
-
-
-def _example(spec: Spec, before: Program, after: Program) -> Rule:
-    slots: list[Slot] = []
+def example_rule(spec: Spec, before: Program, after: Program) -> Rule:
+    """Return an unproved rule for an example, in which only the registers are symbolic."""
+    isa, slots = spec.isa, list[Slot]()
+    fixed = implicit_registers(isa, before + after)
+    named = dict.fromkeys(at.whole for each in before + after for at in registers_of(each))
     return Rule(
-        spec.isa,
+        isa,
         with_slots(before, slots),
         with_slots(after, slots),
         tuple(slots),
         filling={slot: number(slot.example) for slot in slots},
         dead={at: at.mask & ~g.care.value for at, g in spec.goals.items() if g.care.is_const},
-        registers=_interchangeable(spec.isa, before + after),
+        registers=tuple(at for at in named if at in isa.registers and at not in fixed),
+        fixed=frozenset(fixed),
+        frame=spec.frame,
         assumed=spec.pre,
         stack_scratch=spec.temporaries[1] if spec.temporaries else 0,
         has_red_zone=spec.red_zone > 0,
     )
 
 
-def _interchangeable(isa: Isa, program: Program) -> tuple[Location, ...]:
-    """Return the registers that no instruction uses implicitly, so that others would do."""
-    named = dict.fromkeys(at.whole for each in program for at in registers_of(each))
-    fixed = {at for each in program for at in effects(isa, each.form).implicit}
-    return tuple(
-        at for at in named if at in isa.registers and at not in {*fixed, isa.stack_pointer}
-    )
+def old_slots(rule: Rule) -> list[Slot]:
+    named = {field for each in rule.before for field in fields(each)}
+    return [slot for slot in rule.slots if slot.variable in named]
 
 
-def _holds(rule: Rule, budget: Budget, merged: dict[Location, Location] | None = None) -> bool:
-    verdict = None if budget.exhausted else rule.verdict(budget.share(_LATER_PROOF), merged)
+def with_free_constants(
+    rule: Rule,
+    budget: Budget,
+    work_for_each: float,
+    is_useful: Callable[[Rule, Slot, Sequence[int]], bool] = lambda *_: True,
+) -> Rule:
+    """Free one constant after another. `is_useful` judges a guess, given values that pass."""
+    old = old_slots(rule)
+    # Solvers know that a product with `1 << n` is a shift, but not one with any power of two.
+    powers = {slot.example.value for slot in old if slot.kind.signed and not slot.is_displacement}
+    counts = (slot for slot in rule.slots[len(old) :] if not slot.kind.signed)
+    for slot in (*(slot for slot in counts if 1 << slot.example.value in powers), *old):
+        if slot not in rule.free and not budget.exhausted:
+            rule = _free_constant(rule, slot, old, budget.share(work_for_each), is_useful) or rule
+    return rule
+
+
+def widened(rule: Rule, budget: Budget) -> Rule:
+    """Ask for as little as possible to be dead, and let registers coincide."""
+    return _let_registers_coincide(_revive(rule, budget), budget)
+
+
+def holds(rule: Rule, budget: Budget, merged: Merging | None = None) -> bool:
+    verdict = None if budget.exhausted else prove_instance(rule, budget.share(_LATER_PROOF), merged)
     return isinstance(verdict, Proved)
 
 
-def _free_constant(rule: Rule, slot: Slot, old: Sequence[Slot], budget: Budget) -> Rule | None:
+def _free_constant(
+    rule: Rule,
+    slot: Slot,
+    old: Sequence[Slot],
+    budget: Budget,
+    is_useful: Callable[[Rule, Slot, Sequence[int]], bool],
+) -> Rule | None:
     """Guess how the other constants follow this one, and prove the guess that tests best."""
     others = _other_values(slot)
     scored: list[tuple[Rule, list[int]]] = []
     for guess in islice(_guesses(rule, slot, old, budget), _MOST_GUESSES):
         budget.spend(_PER_GUESS)
         passing = _passing(guess, slot, others)
+        passing = passing if passing and is_useful(guess, slot, passing) else []
         if len(passing) == len(others) and (proved := _conditioned(guess, slot, passing, budget)):
             return proved
         if budget.exhausted:
@@ -194,19 +213,19 @@ def _example_state(rule: Rule) -> Valuation:
 def _passing(rule: Rule, slot: Slot, values: Sequence[int]) -> list[int]:
     """The values of one constant for which tests find nothing wrong."""
     try:
-        case = rule.case()
+        case = instance(rule)
     except InputError:
         return []
     encodable = all_of(condition.term for condition in rule.unencodable())
-    holds, example = ~case.spec.pre | case.claim & encodable, _example_state(rule).values
-    states = probing_states([holds], _STATES)
+    claim, example = ~case.spec.pre | case.claim & encodable, _example_state(rule).values
+    states = probing_states([claim], _STATES)
     samples = Samples(
         [
             replace(state, values=state.values | example | {slot.variable: value})
             for value, state in product(values, states)
         ]
     )
-    rows = samples[holds].reshape(len(values), _STATES)
+    rows = samples[claim].reshape(len(values), _STATES)
     runs = samples[case.spec.pre].reshape(len(values), _STATES)  # what always faults shows nothing
     return [v for v, row, run in zip(values, rows, runs, strict=True) if row.all() and run.any()]
 
@@ -218,7 +237,7 @@ def _conditioned(rule: Rule, slot: Slot, passing: Sequence[int], budget: Budget)
     candidates = rule.unencodable() + conditions([rule.filling[each] for each in rule.free])
     candidates = [each for each in candidates if known[each.term][0]]
     candidates.sort(key=lambda each: -int(known[each.term].sum()))
-    while not isinstance(verdict := rule.verdict(budget.share(_LATER_PROOF)), Proved):
+    while not isinstance(verdict := prove_instance(rule, budget.share(_LATER_PROOF)), Proved):
         if not isinstance(verdict, Refuted) or len(rule.conditions) > _MOST_CONDITIONS:
             return None
         wrong = Samples([verdict.state])
@@ -227,24 +246,33 @@ def _conditioned(rule: Rule, slot: Slot, passing: Sequence[int], budget: Budget)
         rule = replace(rule, conditions=(*rule.conditions, needed))
     for condition in rule.conditions:
         weaker = replace(rule, conditions=tuple(c for c in rule.conditions if c is not condition))
-        rule = weaker if _holds(weaker, budget) else rule
+        rule = weaker if holds(weaker, budget) else rule
     return rule if known[rule.given][1:].any() else None
 
 
 def _revive(rule: Rule, budget: Budget) -> Rule:
-    """Keep only those of the dead locations that have to be dead."""
-    for location in rule.isa.locations:
-        if rule.dead.get(location):
-            revived = replace(rule, dead={**rule.dead, location: 0})
-            rule = revived if _holds(revived, budget) else rule
+    """Keep only those of the dead bits that have to be dead."""
+    case = instance(rule)
+    goals, cpu = case.spec.goals, case.cpu
+    differing = (at for at in case.changed if goals[at].value is not cpu.peek(at))
+    undefined = (at for at in case.changed if at in cpu.undefined)
+    dead = {at: mask for at in (*differing, *undefined) if (mask := rule.dead.get(at))}
+    rule = replace(rule, dead=dead) if holds(replace(rule, dead=dead), budget) else rule
+    for location, mask in dead.items():
+        fewer = (each for each in (0, *dead_masks(location)) if each & mask == each != mask)
+        revived = (replace(rule, dead={**rule.dead, location: each}) for each in fewer)
+        rule = next((each for each in revived if holds(each, budget)), rule)
     return rule
 
 
 def _let_registers_coincide(rule: Rule, budget: Budget) -> Rule:
+    written = {at for each in rule.before for at in written_by(rule.isa, each)}
+    results = (at for at in rule.registers if at in written and rule.dead.get(at) != at.mask)
+    rule = replace(rule, results=frozenset(results))
     for pair in combinations(rule.registers, 2):
         wider = replace(rule, may_coincide=rule.may_coincide | {frozenset(pair)})
         known, cases = list(rule.mergings()), list(wider.mergings())
         added = (merged for merged in cases if merged not in known)
-        if len(cases) <= _MOST_CASES and all(_holds(wider, budget, merged) for merged in added):
+        if len(cases) <= _MOST_CASES and all(holds(wider, budget, merged) for merged in added):
             rule = wider
     return rule

@@ -1,20 +1,18 @@
-"""A rewrite with symbolic registers and constants, and what it claims."""
+"""A rewrite with symbolic registers, addresses and constants. `claims` says what it means."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ...budget import Budget
-from ...errors import InputError
-from ...machine import Address, Cpu, ImmediateKind, Instruction, Isa, Location, MemoryKind, Program
-from ...machine.operands import mapped, renaming
-from ...proof import Undecided, Verdict, prove
-from ...proof.obligations import obligations
-from ...spec import Goal, Spec, lift
-from ...term import FALSE, TRUE, Term, all_of, leaves, substitute, var
+from ...machine import Address, ImmediateKind, Instruction, Isa, Location, MemoryKind, Program
+from ...machine.operands import mapped
+from ...term import TRUE, Term, all_of, var
 from .constants import Expression, fits
+
+# For some symbolic registers, the earlier one that each equals.
+Merging = Mapping[Location, Location]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,31 +26,14 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class RuleInstance:
-    """A rule for one way in which its registers may coincide."""
-
-    before: Program
-    after: Program
-    spec: Spec  # of the old code
-    cpu: Cpu  # after the new code
-
-    @property
-    def changed(self) -> list[Location]:
-        """Return the registers and flags that either side may change."""
-        goals = self.spec.goals.items()
-        return [at for at, goal in goals if at in self.cpu.written or goal.value is not at.initial]
-
-    @property
-    def claim(self) -> Term:
-        return all_of(each.claim for each in obligations(self.spec, self.cpu))
-
-
-@dataclass(frozen=True)
 class Rule:
     """A rewrite of `before` to `after`, with symbolic `registers` and constant `slots`.
 
     Meanings treat all explicit operands alike, so a claim about `registers`, which no instruction
     here uses implicitly, holds for any others that coincide in the same way.
+
+    Each of the `addresses` is a made-up base register that nothing writes. It stands for any
+    address that keeps its value up to its last use, and so has the registers that it must not use.
     """
 
     isa: Isa
@@ -62,15 +43,30 @@ class Rule:
     filling: Mapping[Slot, Expression]  # over the variables of the slots that are free
     dead: Mapping[Location, int]  # masks
     registers: tuple[Location, ...]
+    fixed: frozenset[Location]  # the registers that it uses by name, which no symbolic one may be
     may_coincide: frozenset[frozenset[Location]] = frozenset()
+    results: frozenset[Location] = frozenset()  # a dead register that is also one of these lives
     conditions: tuple[Expression, ...] = ()
+    addresses: Mapping[Location, frozenset[Location]] = field(default_factory=dict)
+    # If given, accesses keep their order, and these must point into a private frame: see `lift`.
+    frame: frozenset[Location] | None = None
     assumed: Term = TRUE
     stack_scratch: int = 0
     has_red_zone: bool = True
 
-    @property
+    @cached_property
     def free(self) -> list[Slot]:
         return [slot for slot in self.slots if self.filling[slot].term is slot.variable]
+
+    @cached_property
+    def filled(self) -> tuple[Program, Program]:
+        """Return both sides, with each constant as a term over the free slots."""
+        terms = {slot.variable: each.term for slot, each in self.filling.items()}
+        before, after = (
+            tuple(mapped(each, lambda at: at, lambda t: terms.get(t, t)) for each in side)
+            for side in (self.before, self.after)
+        )
+        return before, after
 
     @property
     def constraints(self) -> list[Expression]:
@@ -82,67 +78,24 @@ class Rule:
     def given(self) -> Term:
         return all_of(each.term for each in self.constraints)
 
-    @cached_property
-    def fixed_registers(self) -> list[Location]:
-        """Return the registers that the rule uses by name, which no symbolic one may be."""
-        case = self.case()
-        values = [case.spec.pre, case.spec.memory, case.cpu.memory, case.claim]
-        values += (access.address for access in case.spec.allowed)
-        for at in case.changed:
-            values += at.initial, case.spec.goals[at].value, case.cpu.peek(at)
-        used = {self.isa.stack_pointer.initial, *leaves(values)}
-        return [at for at in self.isa.registers if at.initial in used and at not in self.registers]
-
-    @cached_property
-    def assumptions(self) -> list[str]:
-        """Return what the proof assumes of faults, memory and the stack, beside `assumed`."""
-        case, scratch = self.case(), self.stack_scratch
-        spec, original = case.spec, Cpu(self.isa).run(case.before)
-        old, new = (
-            [(x.address, x.size, x.writes) for x in c.accesses] for c in (original, case.cpu)
-        )
-        releases = spec.relation is TRUE and {*spec.free_bytes} - {spec.temporaries}
-        zone = spec.red_zone if spec.allowed else 0
-        needs = {
-            "the old code raises no divide fault": original.faults is not FALSE,
-            "the memory is not volatile, and no other thread uses it": old != new,
-            f"the {zone} bytes below the stack pointer are safe from signal handlers": zone,
-            "the stack bytes that the old code releases are dead afterwards": releases,
-            f"{scratch} bytes below the stack are free, and no access reaches them": scratch,
-        }
-        return [text for text, is_needed in needs.items() if is_needed]
-
     def unencodable(self) -> list[Expression]:
         """The conditions that keep each computed constant within its field."""
         conditions = (fits(slot.kind, self.filling[slot]) for slot in self.slots)
         plain = {TRUE, *(fits(slot.kind, slot.variable).term for slot in self.free)}
         return [condition for condition in conditions if condition.term not in plain]
 
-    def case(self, merged: Mapping[Location, Location] | None = None) -> RuleInstance:
-        """Return the instance in which `merged` maps registers to those that they equal."""
-        isa, merged = self.isa, merged or {}
-        fillings = {slot.variable: each.term for slot, each in self.filling.items()}
+    def dead_bits(self, actual: Mapping[Location, Location]) -> dict[Location, int]:
+        """Return what must be dead if the symbolic registers are the `actual` ones."""
+        kept, dead = {actual.get(at, at) for at in self.results}, dict[Location, int]()
+        for at, mask in self.dead.items():
+            if (place := actual.get(at, at)) not in kept or at in self.results:
+                dead[place] = dead.get(place, 0) | mask
+        return dead
 
-        def filled(program: Program) -> Program:
-            register = renaming(isa, merged)
-            return tuple(mapped(each, register, lambda t: fillings.get(t, t)) for each in program)
-
-        initials = {old.initial: new.initial for old, new in merged.items()}
-        [assumed] = substitute([self.assumed], initials)
-        before, after = filled(self.before), filled(self.after)
-        spec = lift(isa, before, pre=assumed & self.given)
-        dead = dict(self.dead)
-        for old, new in merged.items():
-            dead[new] = dead.get(new, 0) & dead.get(old, 0)
-        goals = {at: Goal(g.value, g.care & ~dead.get(at, 0)) for at, g in spec.goals.items()}
-        spec = replace(spec, goals=goals, has_red_zone=self.has_red_zone)
-        spec = spec.with_stack_scratch(self.stack_scratch)
-        return RuleInstance(before, after, spec, Cpu(isa).run(after))
-
-    def mergings(self) -> Iterator[dict[Location, Location]]:
+    def mergings(self) -> Iterator[Merging]:
         """Yield each way in which the registers may coincide, first the one in which none do."""
 
-        def extend(groups: list[list[Location]], rest: tuple[Location, ...]) -> _Mergings:
+        def extend(groups: list[list[Location]], rest: tuple[Location, ...]) -> Iterator[Merging]:
             if not rest:
                 yield {other: first for first, *others in groups for other in others}
                 return
@@ -154,16 +107,10 @@ class Rule:
 
         return extend([], self.registers)
 
-    def verdict(self, budget: Budget, merged: Mapping[Location, Location] | None = None) -> Verdict:
-        try:
-            case = self.case(merged)
-        except InputError as error:
-            return Undecided(str(error))
-        encodable = all_of(condition.term for condition in self.unencodable())
-        return prove(case.claim & encodable, budget, case.spec.pre)
 
-
-_Mergings = Iterator[dict[Location, Location]]
+def add_slot(slots: list[Slot], kind: ImmediateKind, example: Term, is_displacement: bool) -> Slot:
+    slots.append(Slot(var(f"$C{len(slots)}", kind.width), kind, example, is_displacement))
+    return slots[-1]
 
 
 def with_slots(program: Program, slots: list[Slot]) -> Program:
@@ -172,8 +119,7 @@ def with_slots(program: Program, slots: list[Slot]) -> Program:
     def opened(kind: ImmediateKind, number: Term, is_displacement: bool) -> Term:
         if not number.is_const or (is_displacement and not number.value):
             return number
-        slots.append(Slot(var(f"$C{len(slots)}", kind.width), kind, number, is_displacement))
-        return slots[-1].variable
+        return add_slot(slots, kind, number, is_displacement).variable
 
     result = []
     for instruction in program:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 from itertools import combinations
 
 from ...machine import (
@@ -22,16 +22,27 @@ from ...term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
 from ...term.node import node
 from ...term.operators import LOAD, STORE
 from ...term.smtlib import Printer, quoted
-from .rule import Rule, RuleInstance
+from .claims import RuleInstance, assumptions, instance
+from .rule import Rule
 
 
 @dataclass(frozen=True)
-class Generalized:
-    """A rule as text. `smt` is a query that is unsatisfiable if the rule holds."""
+class RuleText:
+    """A rule in the notation of docs/rules.md."""
 
     before: tuple[str, ...]
     after: tuple[str, ...]
     conditions: tuple[str, ...]
+
+    def __str__(self) -> str:
+        rewrite = f"{'; '.join(self.before)} => {'; '.join(self.after) or 'nothing'}"
+        return "\n".join([rewrite, *_indented(self.conditions)])
+
+
+@dataclass(frozen=True)
+class Generalized(RuleText):
+    """A rule with `smt`, a query that is unsatisfiable if the rule holds."""
+
     smt: str
 
     def __str__(self) -> str:
@@ -39,10 +50,15 @@ class Generalized:
         return self.smt
 
 
+def rule_text(rule: Rule) -> RuleText:
+    writer = _RulePrinter(rule)
+    before, after = (tuple(map(writer.instruction, each)) for each in (rule.before, rule.after))
+    return RuleText(before, after, tuple(writer.conditions()))
+
+
 def describe(rule: Rule, example: tuple[Program, Program]) -> Generalized:
     writer, codec = _RulePrinter(rule), rule.isa.codec
-    before, after = (tuple(map(writer.instruction, each)) for each in (rule.before, rule.after))
-    conditions = tuple(writer.conditions())
+    before, after, conditions = astuple(rule_text(rule))
     sections = {f"On {rule.isa.name},": before, "may be replaced by": after or ("nothing",)}
     sections |= {"if": conditions} if conditions else {}
     for title, program in zip(("For example,", "becomes"), example, strict=True):
@@ -88,6 +104,7 @@ class _RulePrinter:
         self._rule = rule
         self._names = {at.initial: f"reg{n}" for n, at in enumerate(rule.registers, 1)}
         self._names |= {slot.variable: f"C{n}" for n, slot in enumerate(rule.free, 1)}
+        self._names |= {at.initial: f"addr{n}" for n, at in enumerate(rule.addresses, 1)}
         self._fillings = {slot.variable: each for slot, each in rule.filling.items()}
 
     def instruction(self, instruction: Instruction) -> str:
@@ -124,6 +141,10 @@ class _RulePrinter:
         where = " where " * bool(printer.definitions) + " ".join(printer.definitions)
         return printer[term] + where
 
+    def _any_of(self, registers: Collection[Location]) -> str:
+        ordered = (at for at in self._rule.isa.registers if at in registers)
+        return _listed(list(map(self._location, ordered)), "or")
+
     def conditions(self) -> Iterator[str]:
         rule = self._rule
         yield from (condition.text(self._names) for condition in rule.constraints)
@@ -133,7 +154,13 @@ class _RulePrinter:
             yield f"{_listed(list(map(self._location, group)))} are different registers"
         if rule.registers:
             symbolic = _subject(list(map(self._location, rule.registers)))
-            yield f"{symbolic} not {_listed(list(map(self._location, rule.fixed_registers)), 'or')}"
+            yield f"{symbolic} not {self._any_of(rule.fixed)}"
+        for address, avoided in rule.addresses.items():
+            if avoided:
+                yield f"{self._location(address)} does not use {self._any_of(avoided)}"
+        for at in (*rule.addresses, *rule.isa.registers):
+            if at in (rule.frame or ()):
+                yield f"{self._location(at)} points into a private frame"
         for register in rule.registers:
             old, new = (_choices(program, register) for program in (rule.before, rule.after))
             unfit = [at for at in rule.isa.registers if all(at in each for each in old)]
@@ -148,7 +175,7 @@ class _RulePrinter:
                 yield f"the bits {mask:#x} of {self._location(at)} are dead afterwards"
         if rule.assumed is not TRUE:
             yield f"beforehand, {self._formula(rule.assumed)}"
-        yield from rule.assumptions
+        yield from assumptions(rule)
 
     def script(self) -> list[str]:
         rule = self._rule
@@ -159,7 +186,7 @@ class _RulePrinter:
             body.append(
                 (f"; Case {number}: {_listed(same) if same else 'no registers coincide'}", ())
             )
-            body += self._case(rule.case(merged), f"case{number}")
+            body += self._case(instance(rule, merged), f"case{number}")
         roots = [term for _, terms in body for term in terms]
         printer = Printer(roots, rule.isa.word, self._names)
         declarations = (

@@ -1,0 +1,127 @@
+"""Learning rules: searching the commonest parts of some programs, and generalizing each gain."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ...budget import Budget
+from ...errors import InputError
+from ...machine import Cost, Isa, Program
+from ...parallel import Executor, Lost
+from ...program.windows import Window
+from ...search.enumerate import kernel_for
+from ...search.examples import examples
+from ...search.guided import Pass
+from ...search.task import Task
+from ...search.windows import Sweep
+from ...spec.region import Region
+from .cache import RuleCache
+from .from_example import learned_rule
+from .index import index_of, with_rules
+from .keys import Numbering
+from .pack import MOST_RULES, Pack
+from .parts import Part, frequent_parts
+
+log = logging.getLogger("mcsynth")
+
+# A batch knows the rules of the earlier ones, so the result does not depend on the workers.
+_PARTS_A_JOB, _JOBS_A_BATCH = 25, 8
+_GUIDED, _EXHAUSTIVE = Sweep(0, 0, 0.03, (Pass(2, wide=True),)), Sweep(0, 0, 0.01)
+_LONGEST_ENUMERATED = 2
+_PATIENCE = 600  # seconds for one job
+
+
+class Learning(NamedTuple):
+    pack: Pack
+    searched: int  # parts
+
+
+def learn(
+    windows: Iterable[Window],
+    cost: Cost,
+    features: tuple[str, ...],
+    most_parts: int,
+    cache: RuleCache,
+    executor: Executor,
+) -> Learning:
+    """Return the rules that searching `most_parts` parts gives. Ctrl-C keeps those found so far."""
+    pack, searched = Pack.of(cost.isa, ()), 0
+    parts = frequent_parts(windows, most_parts)
+    jobs = [parts[start : start + _PARTS_A_JOB] for start in range(0, len(parts), _PARTS_A_JOB)]
+    for _, numbered in groupby(enumerate(jobs), lambda pair: pair[0] // _JOBS_A_BATCH):
+        batch = [job for _, job in numbered]
+        results = executor.map(_Learner(pack, cost, features, cache), batch, patience=_PATIENCE)
+        for job, found in zip(batch, results, strict=False):
+            if not isinstance(found, Lost):
+                searched += len(job)
+                for part, record in found:
+                    pack = _extended(pack, record, _region(part), cost)
+        log.info("searched %d of %d parts: %d rules", searched, len(parts), len(pack.records))
+        if executor.has_stopped:
+            break
+    return Learning(pack, searched)
+
+
+def _extended(pack: Pack, record: int, example: Region, cost: Cost) -> Pack:
+    """Add a rule, unless the others do as well on its example."""
+    wider = replace(pack, records=(*pack.records, record))
+    is_new = cost(_by_rules(wider, example, cost)) < cost(_by_rules(pack, example, cost))
+    return wider if is_new and len(wider.records) <= MOST_RULES else pack
+
+
+def _region(part: Part) -> Region:
+    return part.window.part(part.start, part.end).region()
+
+
+def _by_rules(pack: Pack, region: Region, cost: Cost) -> Program:
+    return with_rules(index_of((pack,)), cost, region.body, region.live_out, region.frame)
+
+
+@dataclass(frozen=True)
+class _Learner:
+    known: Pack
+    cost: Cost
+    features: tuple[str, ...]
+    cache: RuleCache
+
+    def __call__(self, parts: list[Part]) -> list[tuple[Part, int]]:
+        pack, cost, found = self.known, self.cost, []
+        for part in parts:
+            region = _region(part)
+            better = self._search(region)
+            if better is None or cost(better) >= cost(_by_rules(pack, region, cost)):
+                continue
+            if (record := learned_rule(region, better, cost)) is not None:
+                pack = replace(pack, records=(*pack.records, record))
+                found.append((part, record))
+        return found
+
+    def _search(self, region: Region) -> Program | None:
+        """Return cheaper code for a region, from the cache if it has been searched before."""
+        isa, cost = region.isa, self.cost
+        numbering = Numbering(isa, region.body, region.live_out)
+        key = [
+            ["learn", cost.name, cost.cpu, self.features, repr(isa.codec.encode(region.body))],
+            sorted(at.name for at in region.frame or ()),
+            [region.live_out.get(at, 0) for at in isa.locations],
+        ]
+        if known := self.cache.get(isa, key, lambda rows: rows and numbering.load(rows[0])):
+            return known.found  # type: ignore[no-any-return]
+        try:
+            spec = region.spec()
+        except InputError:
+            return None
+        forms = tuple(form for form in isa.forms_with(self.features) if not form.synchronizes)
+        budget, best = Budget(), region.body
+        task = Task(spec, forms, cost, examples(spec, budget.share(_GUIDED.work)))
+        is_short = len(best) <= _LONGEST_ENUMERATED and not (spec.allowed or spec.events)
+        for sweep in (_GUIDED, _EXHAUSTIVE)[: 1 + is_short]:
+            if (found := sweep.search(task, best, budget)) is not None:
+                best = found
+        is_gain = cost(best) < cost(region.body)
+        self.cache.put(isa, key, _GUIDED.work, [numbering.dump(best)] if is_gain else None)
+        return best if is_gain else None
