@@ -16,6 +16,7 @@ _NAMES = {
     ".reports": "Checked Patched RewrittenAssembly RewrittenBinary RewrittenFunctions Scanned",
     ".results": "Lifted Listing Optimized Result Synthesized Verified",
     ".routines": "Rebuilt RoutineOptions slice specialize",
+    ".rules": "LearningOptions PackReport check_rules learn_rules show_rules",
     ".sources": "Source",
     ".synthesis": "optimize synthesize",
     ".variables": "variables",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     )
     from .results import Lifted, Listing, Optimized, Result, Synthesized, Verified
     from .routines import Rebuilt, RoutineOptions, slice, specialize
+    from .rules import LearningOptions, PackReport, check_rules, learn_rules, show_rules
     from .sources import Source
     from .synthesis import optimize, synthesize
     from .verification import lift, verify

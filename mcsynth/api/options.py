@@ -15,6 +15,7 @@ from ..errors import InputError, choices, suggestion
 from ..machine import DEFAULT_ISA, Program, find_isa, isa_where, split_names
 from ..machine.core import NATIVE
 from .context import ContextOptions, Names
+from .packs import PackFiles
 
 CostLike = str | Callable[[Program], float]
 
@@ -23,6 +24,7 @@ UNREAD = "the time ran out before the input was read; give a longer --timeout"
 
 _SECONDS_TO_LOAD, _LEAST_CPU_SECONDS = 0.3, 1.0
 _LEAST = {"max_cost": 0, "max_bytes": 0, "count": 1, "timeout": 0, "jobs": 1, "stack_scratch": 0}
+_LEAST |= {"parts": 0, "sample": 1}
 _MOST_PADDING = 1 << 20
 
 
@@ -38,6 +40,7 @@ class SearchOptions(ContextOptions, total=False):
     timeout: float | None
     jobs: int
     no_cache: bool
+    rules: PackFiles | None
 
 
 def features_of(options: Mapping[str, Any]) -> list[str]:

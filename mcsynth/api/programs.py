@@ -27,6 +27,7 @@ from ..rewrite.findings import Describer, Finding
 from .context import Names
 from .foreign_text import refuse_foreign_text
 from .options import SearchOptions, features_of, validate
+from .packs import PackFiles, packs_for
 from .reports import Checked, RewrittenAssembly, RewrittenBinary, RewrittenFunctions, Scanned
 from .results import Optimized, Result
 from .sources import Source
@@ -53,6 +54,7 @@ class FileOptions(TypedDict, total=False):
     jobs: int
     scheduler: str | None
     no_cache: bool
+    rules: PackFiles | None
 
 
 def scan(binary: File, **options: Unpack[FileOptions]) -> Scanned:
@@ -324,7 +326,9 @@ def _scanner(isa: Isa, options: FileOptions, budget: Budget, in_place: bool) -> 
 
     cost, features = _cost(isa, options), features_of(options)
     isa.forms_with(features)  # reports an unknown one now
-    settings = Settings(cost=cost.name, cpu=cost.cpu, features=features)
+    settings = Settings(
+        cost=cost.name, cpu=cost.cpu, features=features, packs=packs_for(isa, options.get("rules"))
+    )
     with open_executor(options.get("jobs", 1), options.get("scheduler"), budget) as executor:
         yield Scanner(settings, open_cache(options.get("no_cache", False)), executor, in_place)
 

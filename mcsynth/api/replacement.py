@@ -27,6 +27,7 @@ from .contract import contract_of
 from .function_listing import price_of
 from .measuring import Timed, timed_function
 from .options import CostLike, SearchOptions, checked_cost, features_of, is_native
+from .packs import packs_for
 from .sources import Source
 from .units import unit_of
 
@@ -161,6 +162,7 @@ def propose(order: WorkOrder, is_one_of_many: bool, effort: Effort) -> Proposal:
         checked_cost(order.cost),
         options.get("cpu"),
         order.features,
+        packs_for(order.unit.isa, options.get("rules")),
         timeout=effort.seconds,
     )
     if is_one_of_many:

@@ -14,6 +14,7 @@ from ..spec import Spec
 from .given import answer_in
 from .loop_bodies import gains_in_a_loop, is_loop_body
 from .options import CostLike, SearchOptions, checked_cost, features_of, is_native
+from .packs import packs_for
 from .results import Listing
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def search_fields(
         cost=checked_cost(cost),
         cpu=options.get("cpu"),
         features=features_of(options),
+        packs=packs_for(spec.isa, options.get("rules")),
         max_cost=max_cost,
         max_bytes=room,
         timeout=timeout,
@@ -102,12 +104,13 @@ def _outcome(spec: Spec, settings: Settings, original: Listing | None, no_cache:
         return search(spec, settings)
     from ..opt.rules.cache import open_cache
     from ..opt.rules.remembered import remembered_search
+    from ..opt.rules.start import after_rules
 
     # The search stops by itself, but only after it has proved the code that it starts from.
     seconds = math.inf if settings.timeout is None else settings.timeout + SECONDS_TO_FINISH
     with cut_off(Budget(seconds=seconds), SECONDS_TO_FINISH):
         if no_cache:
-            return search(spec, settings, original.program)
+            return search(spec, settings, after_rules(spec, settings, original.program))
         return remembered_search(spec, settings, original.program, open_cache())
     cause = "the time ran out before the search began"
     return Outcome("undecided", message=cause, searched=f"nothing, as {cause}", stopped="timeout")

@@ -25,6 +25,7 @@ COMMANDS = (
     "patch",
     "specialize",
     "slice",
+    "rules",
     "corpus",
     "warm-up",
 )

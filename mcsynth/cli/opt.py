@@ -9,6 +9,7 @@ from .options import (
     CodeInputs,
     Context,
     Cost,
+    Rules,
     SearchArguments,
     option,
 )
@@ -21,10 +22,11 @@ def command(
     search: SearchArguments,
     destination: CodeDestination,
     cost: Cost = "speed",
+    rules: Rules = None,
     generalize: Annotated[
         bool, option("--generalize", None, "Print the general rule, as an SMT-LIB proof.")
     ] = False,
 ) -> None:
     """Find cheaper code that does the same, or keep the code if there is none."""
-    options = {"cost": cost, "generalize": generalize, **vars(context)}
+    options = {"cost": cost, "rules": rules, "generalize": generalize, **vars(context)}
     search_each(optimize, code.sources(call.obj), search, destination, **options)

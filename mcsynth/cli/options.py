@@ -65,6 +65,9 @@ Abi = Annotated[
     str | None, option("--abi", "NAME", "Clobber what a function may: cdecl, sysv, win64.")
 ]
 NoCache = Annotated[bool, option("--no-cache", None, "Use no results of earlier runs.")]
+Rules = Annotated[
+    list[str] | None, option("--rules", "PACK", "Try these rules beside the built-in ones.")
+]
 
 
 @dataclass

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from ..api import Checked, Result, RewrittenBinary, RewrittenFunctions, Scanned
 from .formats import text_lines
-from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, March, NoCache, option
+from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, March, NoCache, Rules, option
 from .remarks import amount, brief, outcome
 
 Deadline = Annotated[float | None, option("--timeout", "SECONDS", "Work this long in all.", min=0)]
+Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Work on this Dask cluster.")]
 
 
 @dataclass
@@ -26,10 +27,9 @@ class FileSearch:
     ] = None
     timeout: Deadline = None
     jobs: Jobs = ALL_CORES
-    scheduler: Annotated[
-        str | None, option("--scheduler", "ADDRESS", "Search on this Dask cluster.")
-    ] = None
+    scheduler: Scheduler = None
     no_cache: NoCache = False
+    rules: Rules = None
 
 
 def table(result: Result) -> bytes | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ..term import TRUE, Term, leaves, linear_form, offset, to_signed
 from .cpu import BlockCpu
-from .instruction import Instruction, Operand
+from .instruction import Instruction, Operand, Program
 from .isa import Isa
 from .location import Location
 
@@ -73,6 +73,24 @@ def dataflow(isa: Isa, instruction: Instruction) -> Dataflow:
         copies=tuple(
             (at.initial, *_copied(value)) for at, value in cpu.written.items() if at.width > 1
         ),
+    )
+
+
+def linked(isa: Isa, program: Program) -> list[int]:
+    """Return the places of the first instruction and of those that have to do with it."""
+    flows, reached = [dataflow(isa, each) for each in program], [0]
+    for place in range(1, len(program)):
+        if any(_follows(flows[each], flows[place]) for each in reached):
+            reached.append(place)
+    return reached
+
+
+def _follows(earlier: Dataflow, later: Dataflow) -> bool:
+    return (
+        not set(earlier.outputs).isdisjoint(later.inputs)
+        or any(term.width > 1 and term in later.outputs for term in earlier.inputs)
+        or not {*earlier.stores, *earlier.loads}.isdisjoint(later.loads)
+        or not (earlier.inputs or later.inputs)
     )
 
 

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..machine import Program
 from ..search import Settings, search
 from ..spec.region import Region
+from .rules.start import after_rules
 
 _LEAST_WORK, _MOST_WORK = 0.02, 1.0  # nominal seconds for one region
 
@@ -46,7 +47,7 @@ class WindowOptimizer:
         work = min(max(budget.work_left / regions, _LEAST_WORK), _MOST_WORK)
         timeout = self._settings.timeout and max(budget.seconds_left, 0) / regions
         settings = replace(self._settings, work_after_answer=work + extra_work, timeout=timeout)
-        outcome = search(spec, settings, region.body)
+        outcome = search(spec, settings, start := after_rules(spec, settings, region.body))
         budget.spend(_LEAST_WORK if outcome.optimal else work)
         self.interrupted = outcome.stopped == "interrupted"
-        return outcome.answers[0].program if outcome.answers else region.body
+        return outcome.answers[0].program if outcome.answers else start

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Isa, Price, Program
-from ..machine.dataflow import Dataflow, dataflow
+from ..machine import Price, Program
+from ..machine.dataflow import dataflow, linked
 from ..opt.rules.cache import RuleCache
 from ..opt.rules.keys import Numbering
 from ..program.windows import Window
@@ -45,7 +45,7 @@ class CachedDraft:
         draft, isa = self.draft, self.draft.isa
         old = draft.program[start:end]
         if sweep.stride == 1:  # shorter parts have had sweeps of their own
-            if len(old) < sweep.length or not _is_linked(isa, old):
+            if len(old) < sweep.length or len(old) - 1 not in linked(isa, old):
                 return False
         elif len(old) <= sweep.stride:
             return False
@@ -95,22 +95,3 @@ class CachedDraft:
         task.max_bytes = draft.idioms.size(*region.body) if draft.in_place else math.inf
         found = sweep.search(task, region.body, share)
         return found if task.bound < draft.cost(region.body) else None
-
-
-def _is_linked(isa: Isa, program: Program) -> bool:
-    """Whether the first instruction has to do with the last, by way of any others."""
-    flows = [dataflow(isa, each) for each in program]
-
-    def follows(earlier: Dataflow, later: Dataflow) -> bool:
-        return (
-            not set(earlier.outputs).isdisjoint(later.inputs)
-            or any(term.width > 1 and term in later.outputs for term in earlier.inputs)
-            or not {*earlier.stores, *earlier.loads}.isdisjoint(later.loads)
-            or not (earlier.inputs or later.inputs)
-        )
-
-    reached = flows[:1]
-    for flow in flows[1:]:
-        if any(follows(each, flow) for each in reached):
-            reached.append(flow)
-    return reached[-1] is flows[-1]

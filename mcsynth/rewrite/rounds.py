@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from ..budget import Budget
 from ..machine import Cost, Isa
 from ..opt.rules.cache import RuleCache
+from ..opt.rules.index import rule_index
 from ..opt.rules.keys import Numbering
 from ..program.windows import Window
 from ..search import Settings
@@ -22,7 +24,7 @@ from .base_registers import base_registers
 from .cached_draft import CachedDraft
 from .draft import Change, Draft, Step
 from .idioms import Idioms
-from .tidy import dead_code, shorter_encodings
+from .tidy import by_rules, dead_code, shorter_encodings
 
 log = logging.getLogger("mcsynth")
 
@@ -92,6 +94,7 @@ class Job:
         known = None if rounds or earlier else self.cache.get(isa, key, load)
         if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:
             rounds = int(min(known.effort, len(self.rounds)))
+            _take_all(draft, self._by_rules, budget)  # the packs may be newer than the entry
         else:
             self._work(CachedDraft(draft, self.cache, context), budget)
             rounds += not budget.exhausted
@@ -110,13 +113,21 @@ class Job:
             self._run(earlier, code, budget)
 
     def _run(self, number: int, code: CachedDraft, budget: Budget) -> None:
-        draft = code.draft
-        for propose in (dead_code, base_registers, shorter_encodings) if number == 0 else ():
-            while any(draft.take(step, budget) for step in propose(draft)):
-                pass
+        for propose in (
+            (dead_code, base_registers, self._by_rules, shorter_encodings) if number == 0 else ()
+        ):
+            _take_all(code.draft, propose, budget)
         for sweep in self.rounds[number]:
             for _ in sweep.over(code, budget):
                 pass
+
+    def _by_rules(self, draft: Draft) -> Iterator[Step]:
+        return by_rules(draft, rule_index(draft.isa, draft.cost.name, self.settings.packs))
+
+
+def _take_all(draft: Draft, propose: Callable[[Draft], Iterator[Step]], budget: Budget) -> None:
+    while any(draft.take(step, budget) for step in propose(draft)):
+        pass
 
 
 @cache

@@ -65,7 +65,7 @@ class KeptScan:
 
     def _key(self) -> object:
         settings = self.scanner.settings
-        digests = [hashlib.sha256(each).hexdigest() for each in self.inputs]
+        digests = [hashlib.sha256(each).hexdigest() for each in (*self.inputs, *settings.packs)]
         return ["scan", FORMAT, digests, settings.cost, settings.cpu, sorted(settings.features)]
 
     def _seal(self, found: object) -> str:

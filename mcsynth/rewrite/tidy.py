@@ -1,9 +1,11 @@
 """Steps that need no search."""
 
 from collections.abc import Iterator
+from functools import cache
 
-from ..machine import Cpu, Instruction
+from ..machine import Cpu, Instruction, Location
 from ..machine.liveness import is_dead
+from ..opt.rules.index import RuleIndex
 from .draft import Draft, Step
 
 
@@ -16,6 +18,16 @@ def dead_code(draft: Draft) -> Iterator[Step]:
     for index in reversed(range(len(draft.program))):
         if is_dead(draft.isa, draft.program[index], draft.live[index + 1]):
             yield Step(index, index + 1, ())
+
+
+def by_rules(draft: Draft, index: RuleIndex) -> Iterator[Step]:
+    program, window = draft.program, draft.window
+
+    def frame(place: int) -> frozenset[Location] | None:
+        return window.region_after(program[:place], (), {}).frame if window.frame else frozenset()
+
+    gains = index.gains(draft.cost, program, draft.live.__getitem__, cache(frame))
+    return map(Step._make, gains)
 
 
 def plainer(draft: Draft, step: Step) -> Step:

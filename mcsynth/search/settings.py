@@ -16,6 +16,7 @@ class Settings:
     cost: str | Callable[[Program], float] = "length"
     cpu: str | None = None  # the core whose speed counts
     features: Sequence[str] = ()
+    packs: tuple[bytes, ...] = ()  # the user's rule packs, for those who try rules first
     max_cost: float | None = None
     max_bytes: int | None = None
     timeout: float | None = None

@@ -16,6 +16,8 @@ from ...spec import Goal, Spec, lift
 from ...term import FALSE, TRUE, Term, all_of, substitute
 from .rule import Merging, Rule
 
+_PROOF_WORK, _WORK_A_CASE = 5.0, 0.005  # nominal seconds
+
 
 @dataclass(frozen=True)
 class RuleInstance:
@@ -61,14 +63,16 @@ def prove_instance(rule: Rule, budget: Budget, merged: Merging | None = None) ->
     return prove(case.claim & encodable, budget, case.spec.pre)
 
 
-def prove_rule(rule: Rule, budget: Budget) -> Verdict:
+def prove_rule(rule: Rule) -> Verdict:
     """Prove all that a rule claims, without trusting whoever wrote it down."""
     if not implicit_registers(rule.isa, rule.before + rule.after) <= rule.fixed:
         return Undecided("it lets any register stand for one that an instruction uses implicitly")
     for address, avoided in rule.addresses.items():
         if not clobbered(rule.isa, rule.filled, address) <= avoided:
             return Undecided("it lets an address change before its last use")
+    budget = Budget(_PROOF_WORK)
     for merged in rule.mergings():
+        budget.spend(_WORK_A_CASE)
         if budget.exhausted:
             return Undecided("its registers may coincide in too many ways")
         if not isinstance(verdict := prove_instance(rule, budget, merged), Proved):

@@ -1,7 +1,6 @@
 """From one gain that a search found to a rule for a pack, in a fraction of a second.
 
-The rule is as general as is useful: a register or a constant stays as it is where no other gains,
-since such a rule would only be matched in vain.
+A constant stays as it is where no other value gains, since a wider rule would be matched in vain.
 """
 
 from __future__ import annotations
@@ -13,7 +12,7 @@ from dataclasses import replace
 from ...budget import Budget
 from ...errors import InputError
 from ...machine import Address, Cost, Instruction, Location, Operand, Program
-from ...machine.operands import is_encodable, mapped, renaming, stand_in
+from ...machine.operands import is_encodable, mapped, stand_in
 from ...proof import Proved
 from ...spec.region import Region
 from ...term import Term, const, offset, substitute
@@ -25,8 +24,7 @@ from .matching import apply_rule
 from .pack import record_of
 from .rule import Rule, Slot
 
-PROOF_WORK = 5.0  # nominal seconds for all cases of one rule
-_WORK, _WORK_FOR_CONSTANTS, _WORK_FOR_A_CONSTANT = 1.0, 0.3, 0.12
+_WORK, _WORK_FOR_CONSTANTS, _WORK_FOR_A_CONSTANT = 1.0, 0.3, 0.12  # nominal seconds
 
 
 def learned_rule(region: Region, better: Program, cost: Cost) -> int | None:
@@ -37,7 +35,6 @@ def learned_rule(region: Region, better: Program, cost: Cost) -> int | None:
         rule = next((x for x in _guesses(region, better) if holds(x, budget)), None)
         if not rule:
             return None
-        rule = _with_needed_registers(rule, region.body, better, cost)
         rule = _with_constants(_with_least_frame(rule, budget), cost, budget)
         record = record_of(widened(rule, budget))
     except (InputError, ValueError):
@@ -45,7 +42,7 @@ def learned_rule(region: Region, better: Program, cost: Cost) -> int | None:
     rule = decode_rule(isa, len(isa.forms), record)
     if apply_rule(rule, region.body, region.live_out, region.frame) is None:
         return None
-    return record if isinstance(prove_rule(rule, Budget(PROOF_WORK)), Proved) else None
+    return record if isinstance(prove_rule(rule), Proved) else None
 
 
 def _essence(region: Region, new: Program, cost: Cost, budget: Budget) -> tuple[Region, Program]:
@@ -83,7 +80,10 @@ def _nothing_between(a: Term, b: Term) -> int | None:
 
 
 def _with_variable(
-    program: Program, first: Address, variable: Location, distance: Callable[[Term, Term], int | None]
+    program: Program,
+    first: Address,
+    variable: Location,
+    distance: Callable[[Term, Term], int | None],
 ) -> Program:
     def opened(operand: Operand) -> Operand:
         if isinstance(operand, Address):
@@ -97,7 +97,10 @@ def _with_variable(
 
 
 def _with_least_frame(rule: Rule, budget: Budget) -> Rule:
-    known = [*rule.addresses, *(at for at in rule.isa.registers if at in {*rule.registers, *rule.fixed})]
+    known = [
+        *rule.addresses,
+        *(at for at in rule.isa.registers if at in {*rule.registers, *rule.fixed}),
+    ]
     frame = frozenset(known).intersection(rule.frame or ())
     for at in known:
         if at in frame and holds(replace(rule, frame=frame - {at}), budget):
@@ -110,27 +113,14 @@ def _gains(cost: Cost, old: Program, new: Program) -> bool:
     return fit and is_encodable(cost.isa, old + new) and cost(new) < cost(old)
 
 
-def _with_needed_registers(rule: Rule, old: Program, new: Program, cost: Cost) -> Rule:
-    """Keep a register by its name if the example gains with no other in its place."""
-    isa = rule.isa
-
-    def gains_with(register: Location, other: Location) -> bool:
-        swap = renaming(isa, {register: other, other: register})
-        return _gains(cost, *(tuple(mapped(each, swap) for each in side) for side in (old, new)))
-
-    others = [at for at in isa.registers if at not in rule.fixed]
-    needed = {a for a in rule.registers if not any(gains_with(a, b) for b in others if b is not a)}
-    needed &= set(others[:1])  # only the first has short encodings of its own
-    symbolic = tuple(at for at in rule.registers if at not in needed)
-    return replace(rule, registers=symbolic, fixed=rule.fixed | needed)
-
-
 def _with_constants(rule: Rule, cost: Cost, budget: Budget) -> Rule:
     """Free all constants at once if the new ones are only copies, or else one by one."""
     old, filling = old_slots(rule), dict(rule.filling)
     sources: dict[Term, Slot] = {}
     for slot in rule.slots:
-        source = sources.setdefault(slot.example, slot) if slot in old else sources.get(slot.example)
+        source = (
+            sources.setdefault(slot.example, slot) if slot in old else sources.get(slot.example)
+        )
         filling[slot] = Expression(source.variable) if source else filling[slot]
     if len(sources) == len(old) and holds(at_once := replace(rule, filling=filling), budget):
         return at_once
@@ -138,7 +128,9 @@ def _with_constants(rule: Rule, cost: Cost, budget: Budget) -> Rule:
     def is_useful(guess: Rule, slot: Slot, values: Sequence[int]) -> bool:
         return any(_gains(cost, *_sample(guess, slot, value)) for value in values)
 
-    return with_free_constants(rule, budget.share(_WORK_FOR_CONSTANTS), _WORK_FOR_A_CONSTANT, is_useful)
+    return with_free_constants(
+        rule, budget.share(_WORK_FOR_CONSTANTS), _WORK_FOR_A_CONSTANT, is_useful
+    )
 
 
 def _sample(rule: Rule, changed: Slot, value: int) -> Iterator[Program]:

@@ -13,11 +13,11 @@ from ...machine.operands import is_encodable
 from .encoding import decode_rule, old_forms
 from .gaps import arrangements
 from .matching import Fields, Frame, Matcher, fields
-from .pack import Pack, built_in_packs
+from .pack import Pack, built_in_packs, read_pack
 
 _MOST_SKIPPED = 3  # instructions between those that a rule matches
 _MOST_MATCHES = 32  # at one place, so that no pack can hold up a run for long
-_MOST_STEPS_AN_INSTRUCTION = 4
+_MOST_PASSES = 8
 
 
 class Match(NamedTuple):
@@ -120,9 +120,9 @@ class _Search:
 
 
 @lru_cache(maxsize=8)
-def rule_index(isa: Isa, cost: str, packs: tuple[Pack, ...] = ()) -> RuleIndex:
+def rule_index(isa: Isa, cost: str, packs: tuple[bytes, ...] = ()) -> RuleIndex:
     """Return the index of a user's `packs` and of the built-in rules for a cost."""
-    return RuleIndex([*packs, *built_in_packs(isa, cost)])
+    return RuleIndex([*(read_pack(each, "") for each in packs), *built_in_packs(isa, cost)])
 
 
 def with_rules(
@@ -138,13 +138,17 @@ def with_rules(
     The registers in `frame` must point into a private frame throughout. `admits` sees each step.
     """
     isa = cost.isa
-    for _ in range(_MOST_STEPS_AN_INSTRUCTION * len(program)):
+    for _ in range(_MOST_PASSES):
         live = live_throughout(isa, program, live_out, [isa.stack_pointer])
-        for start, end, new in index.gains(cost, program, live.__getitem__, lambda _: frame):
-            changed = program[:start] + new + program[end:]
-            if cost(changed) < cost(program) and admits(program[start:end], new):
-                program = changed
-                break
-        else:
+        # Matches that do not overlap go together, since each keeps all that the old code needs.
+        chosen, taken = list[Match](), set[int]()
+        for match in index.gains(cost, program, live.__getitem__, lambda _: frame):
+            start, end, new = match
+            if taken.isdisjoint(range(start, end)) and admits(program[start:end], new):
+                chosen.append(match)
+                taken.update(range(start, end))
+        if not chosen:
             break
+        for start, end, new in sorted(chosen, key=lambda match: -match.start):
+            program = program[:start] + new + program[end:]
     return program

@@ -5,15 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any, NamedTuple
+from functools import lru_cache
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from ...budget import Budget
 from ...errors import InputError
-from ...machine import Cost, Isa, Program
+from ...machine import Cost, Program
 from ...parallel import Executor, Lost
 from ...program.windows import Window
-from ...search.enumerate import kernel_for
 from ...search.examples import examples
 from ...search.guided import Pass
 from ...search.task import Task
@@ -21,7 +21,7 @@ from ...search.windows import Sweep
 from ...spec.region import Region
 from .cache import RuleCache
 from .from_example import learned_rule
-from .index import index_of, with_rules
+from .index import RuleIndex, with_rules
 from .keys import Numbering
 from .pack import MOST_RULES, Pack
 from .parts import Part, frequent_parts
@@ -32,6 +32,7 @@ log = logging.getLogger("mcsynth")
 _PARTS_A_JOB, _JOBS_A_BATCH = 25, 8
 _GUIDED, _EXHAUSTIVE = Sweep(0, 0, 0.03, (Pass(2, wide=True),)), Sweep(0, 0, 0.01)
 _LONGEST_ENUMERATED = 2
+_SHARE_FOR_READING = 0.15  # of a time-out; sorting the parts into kinds takes about as long
 _PATIENCE = 600  # seconds for one job
 
 
@@ -47,10 +48,13 @@ def learn(
     most_parts: int,
     cache: RuleCache,
     executor: Executor,
+    budget: Budget,
 ) -> Learning:
     """Return the rules that searching `most_parts` parts gives. Ctrl-C keeps those found so far."""
     pack, searched = Pack.of(cost.isa, ()), 0
-    parts = frequent_parts(windows, most_parts)
+    reading = Budget(seconds=budget.seconds_left * _SHARE_FOR_READING)
+    parts = frequent_parts(takewhile(lambda _: not reading.exhausted, windows))[:most_parts]
+    parts.sort(key=lambda part: part.end - part.start)  # a short rule makes longer ones needless
     jobs = [parts[start : start + _PARTS_A_JOB] for start in range(0, len(parts), _PARTS_A_JOB)]
     for _, numbered in groupby(enumerate(jobs), lambda pair: pair[0] // _JOBS_A_BATCH):
         batch = [job for _, job in numbered]
@@ -61,7 +65,7 @@ def learn(
                 for part, record in found:
                     pack = _extended(pack, record, _region(part), cost)
         log.info("searched %d of %d parts: %d rules", searched, len(parts), len(pack.records))
-        if executor.has_stopped:
+        if executor.has_stopped or budget.exhausted:
             break
     return Learning(pack, searched)
 
@@ -77,8 +81,13 @@ def _region(part: Part) -> Region:
     return part.window.part(part.start, part.end).region()
 
 
+@lru_cache(maxsize=4)
+def _index(pack: Pack) -> RuleIndex:
+    return RuleIndex([pack])
+
+
 def _by_rules(pack: Pack, region: Region, cost: Cost) -> Program:
-    return with_rules(index_of((pack,)), cost, region.body, region.live_out, region.frame)
+    return with_rules(_index(pack), cost, region.body, region.live_out, region.frame)
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ class _Learner:
         pack, cost, found = self.known, self.cost, []
         for part in parts:
             region = _region(part)
-            better = self._search(region)
+            better = self._search(region, part.is_first)
             if better is None or cost(better) >= cost(_by_rules(pack, region, cost)):
                 continue
             if (record := learned_rule(region, better, cost)) is not None:
@@ -100,7 +109,7 @@ class _Learner:
                 found.append((part, record))
         return found
 
-    def _search(self, region: Region) -> Program | None:
+    def _search(self, region: Region, is_thorough: bool) -> Program | None:
         """Return cheaper code for a region, from the cache if it has been searched before."""
         isa, cost = region.isa, self.cost
         numbering = Numbering(isa, region.body, region.live_out)
@@ -110,7 +119,7 @@ class _Learner:
             [region.live_out.get(at, 0) for at in isa.locations],
         ]
         if known := self.cache.get(isa, key, lambda rows: rows and numbering.load(rows[0])):
-            return known.found  # type: ignore[no-any-return]
+            return known.found
         try:
             spec = region.spec()
         except InputError:
@@ -119,7 +128,7 @@ class _Learner:
         budget, best = Budget(), region.body
         task = Task(spec, forms, cost, examples(spec, budget.share(_GUIDED.work)))
         is_short = len(best) <= _LONGEST_ENUMERATED and not (spec.allowed or spec.events)
-        for sweep in (_GUIDED, _EXHAUSTIVE)[: 1 + is_short]:
+        for sweep in (_GUIDED, _EXHAUSTIVE)[: 1 + (is_short and is_thorough)]:
             if (found := sweep.search(task, best, budget)) is not None:
                 best = found
         is_gain = cost(best) < cost(region.body)

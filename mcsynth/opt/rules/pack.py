@@ -24,6 +24,7 @@ _MAGIC = b"mcsrules"
 _HEADER = struct.Struct("<8sH16sHI")  # magic, version, target, number of forms, their checksum
 _CHECKSUM = struct.Struct("<I")
 _LONGEST_RECORD = 255
+_BUILT_IN = Path(__file__).with_name("packs")
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,19 @@ def read_pack(data: bytes, name: str) -> Pack:
     return Pack(isa, forms, tuple(records))
 
 
-def built_in_path(isa: Isa, cost: str) -> Path:
-    return Path(__file__).with_name("packs") / f"{isa.name}-{cost}.rules"
+def built_in_path(name: str) -> Path:
+    return _BUILT_IN / f"{name}.rules"
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in _BUILT_IN.glob("*.rules"))
 
 
 @cache
 def built_in_packs(isa: Isa, cost: str) -> tuple[Pack, ...]:
     """Return the pack for size or for speed, and both for any other cost."""
     costs = [cost] if cost in ("size", "speed") else ["size", "speed"]
-    paths = (built_in_path(isa, each) for each in costs)
+    paths = (built_in_path(f"{isa.name}-{each}") for each in costs)
     return tuple(read_pack(path.read_bytes(), str(path)) for path in paths if path.exists())
 
 

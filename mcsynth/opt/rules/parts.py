@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby, islice
+from random import Random
 from typing import NamedTuple
 
-from ...machine import Address, Instruction, Isa, Location, Program
-from ...machine.dataflow import is_linked
+from ...formats.image import Binary
+from ...machine import Address, Code, Isa, Location, Program
+from ...machine.dataflow import linked
 from ...machine.liveness import Live, is_dead, live_throughout
-from ...program.windows import Window
+from ...program.analysis import analyse
+from ...program.windows import Window, named_bits
 from ...term import Term
 
 # For each length, how much one occurrence counts. Longer parts take longer and gain less often.
-_WEIGHTS = {1: 4.0, 2: 1.0, 3: 0.4, 4: 0.1}
-_MOST_EXAMPLES, _DECAY = 6, 5  # each further example of a kind counts that many times less
+_WEIGHTS = {1: 1.0, 2: 1.0, 3: 0.5, 4: 0.15}
+_LONGEST_WINDOW = 24
+_STRIDE = 256  # bytes between the places whose functions a sample may take
+_MOST_EXAMPLES, _DECAY = 4, 6  # each further example of a kind counts that many times less
 
 
 class Part(NamedTuple):
     window: Window
     start: int
     end: int
+    is_first: bool = True  # among the examples of its kind
 
 
 @dataclass
@@ -30,8 +38,34 @@ class _Kind:
     examples: dict[object, Part] = field(default_factory=dict)
 
 
-def frequent_parts(windows: Iterable[Window], most: int) -> list[Part]:
-    """Return examples of the commonest kinds of parts, shortest first.
+def windows_of(program: Binary, sample: int | None) -> Iterator[Window]:
+    """Yield a program's windows: those of `sample` instructions spread over it, if it has more."""
+    if not program.isa.flow:
+        yield from islice(_unanalysed(program), sample and max(1, sample // _LONGEST_WINDOW))
+        return
+    analysis, read = analyse(program), 0
+    places = [at for each in program.sections for at in range(each.address, each.end, _STRIDE)]
+    Random(0).shuffle(places)
+    for site in analysis.sites(_LONGEST_WINDOW, first=places if sample else ()):
+        yield site.window
+        if (read := read + site.instructions) >= (sample or math.inf):
+            return
+
+
+def _unanalysed(program: Binary) -> Iterator[Window]:
+    """Yield runs of modelled instructions, after which everything is taken to be live."""
+    isa = program.isa
+    live = named_bits(isa, {at: at.mask for at in isa.locations})
+    for section in program.sections:
+        rows = isa.codec.sweep(section.data)
+        for is_plain, run in groupby(rows, lambda row: bool(row[2]) and not row[2].form.transfers):  # type: ignore[union-attr]
+            if is_plain and (first := list(islice(run, _LONGEST_WINDOW))):
+                data = section.data[first[0][0] : first[-1][0] + first[-1][1]]
+                yield Window(isa.name, Code(data), live)
+
+
+def frequent_parts(windows: Iterable[Window]) -> list[Part]:
+    """Return examples of each kind of part, the commonest first.
 
     Parts are of one kind if they have the same forms, share registers and addresses in the same
     way, and leave the same of these registers dead.
@@ -44,12 +78,15 @@ def frequent_parts(windows: Iterable[Window], most: int) -> list[Part]:
             if len(kind.examples) < _MOST_EXAMPLES:
                 kind.examples.setdefault(window.program[part.start : part.end], part)
     ranked = [
-        (kind.count * _WEIGHTS[part.end - part.start] / _DECAY**rank, part)
+        (
+            kind.count * _WEIGHTS[part.end - part.start] / _DECAY**rank,
+            part._replace(is_first=not rank),
+        )
         for kind in kinds.values()
         for rank, part in enumerate(kind.examples.values())
     ]
     ranked.sort(key=lambda pair: -pair[0])
-    return sorted((part for _, part in ranked[:most]), key=lambda part: part.end - part.start)
+    return [part for _, part in ranked]
 
 
 def _parts(window: Window) -> Iterator[tuple[Part, object]]:
@@ -59,7 +96,7 @@ def _parts(window: Window) -> Iterator[tuple[Part, object]]:
         for start in range(end - 1, max(0, end - len(_WEIGHTS)) - 1, -1):
             if is_dead(isa, program[start], live[start + 1]):
                 break
-            if is_linked(isa, piece := program[start:end], throughout=True):
+            if len(linked(isa, piece := program[start:end])) == len(piece):
                 yield Part(window, start, end), _outline(isa, piece, live[end], window.frame)
 
 
@@ -74,7 +111,13 @@ def _outline(isa: Isa, program: Program, live: Live, frame: tuple[str, ...]) -> 
             which = numbers.setdefault((base, index, operand.displacement), len(numbers))
             private = base and base.name in frame
             if operand.width:
-                return which, numbers.get(base), numbers.get(index), private, bool(index) and not live.get(index)
+                return (
+                    which,
+                    numbers.get(base),
+                    numbers.get(index),
+                    private,
+                    index and not live.get(index),
+                )
             parts = ((numbers.get(at), bool(live.get(at))) if at else None for at in (base, index))
             return *parts, operand.scale > 1, sketch(operand.displacement)
         if isinstance(operand, Term):

@@ -14,6 +14,7 @@ from ...spec import Spec
 from ...term.warm_up import has_done_without
 from .cache import RuleCache
 from .keys import Numbering
+from .start import after_rules
 
 _LONGEST = 1000  # instructions; the time to make a key grows with the square of their number
 
@@ -23,7 +24,7 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     limits = settings.max_cost, settings.max_bytes
     is_plain = limits == (None, None) and settings.count == 1 and not settings.branches
     if not is_plain or callable(settings.cost) or has_jumps(code) or len(code) > _LONGEST:
-        return search(spec, settings, code)
+        return search(spec, settings, after_rules(spec, settings, code))
     isa, live = spec.isa, spec.live_bits
     clock = Budget(seconds=settings.timeout or 0)
     numbering = Numbering(isa, code, live)
@@ -38,6 +39,8 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     for known in filter(None, (exact, rule)):
         if set(task.forms) >= {each.form for each in known.found if each not in code}:
             task.offer(known.found, Budget())
+    if (ruled := after_rules(spec, settings, code)) != code:
+        task.offer(ruled, Budget())
     if exact and task.best and task.best.program == exact.found and exact.effort >= effort:
         searched = "nothing anew, as the cache has the result of this search; --no-cache repeats it"
         return Outcome("ok", (task.best,), searched=searched, stopped="work")
