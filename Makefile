@@ -5,7 +5,7 @@ READY := .venv/.installed
 TARGETS := ia32 x64 ppc32
 RUN_CORPUS := $(BIN)/mcsynth corpus run --isa $$isa --baseline tests/corpus/$$isa.json
 
-.PHONY: example test test-long lint format corpus baseline
+.PHONY: example test test-long lint format corpus baseline packs rules
 
 example: $(READY)
 	$(BIN)/mcsynth synth specs/basics/prologue.smt2
@@ -28,6 +28,12 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+packs: $(READY)
+	$(BIN)/python benchmarks/packs.py learn
+
+rules: $(READY)
+	for pack in mcsynth/opt/rules/packs/*.rules; do $(BIN)/mcsynth rules check $$pack || exit; done
 
 corpus: $(READY)
 	for isa in $(TARGETS); do $(RUN_CORPUS) || exit; done

@@ -23,8 +23,12 @@ with instrumenting:
     from mcsynth.errors import InputError
     from mcsynth.formats.image import Binary
     from mcsynth.formats.sections import FunctionExtent, Section
-    from mcsynth.machine import find_isa, targets
+    from mcsynth.machine import Cost, find_isa, targets
     from mcsynth.machine.jumps import format_program
+    from mcsynth.opt.rules.encoding import decode_rule
+    from mcsynth.opt.rules.index import RuleIndex, with_rules
+    from mcsynth.opt.rules.pack import Pack, built_in_packs, read_pack
+    from mcsynth.opt.rules.text import rule_text
     from mcsynth.program.analysis import analyse
     from mcsynth.program.certificate import Claim, certify, confirm, read_certificate
     from mcsynth.program.profile import read_profile
@@ -42,6 +46,9 @@ ANALYSIS = analyse(
 )
 CLAIM = Claim(0x1000, 0, "b800000000", "31c00f1f00", 0, 10)
 NEW, PROOF = certify(find_isa("x64"), OLD, [CLAIM], ["popcnt"])
+X64 = find_isa("x64")
+[RULES] = built_in_packs(X64, "size")
+FOR_RULES = "mov eax, [rbx+8]; add rsi, 1; mov ecx, eax; lea edx, [rcx*4]; cmp edx, 1; mov edi, -1"
 
 
 def spec(data):
@@ -103,6 +110,20 @@ def machine_code(data):
             isa.codec.encode(given.snippet.program)
 
 
+def pack(data):
+    with suppress(InputError):
+        assert read_pack(bytes(read := read_pack(data, "pack")), "pack") == read
+
+
+def rule(data):
+    """Any number is a rule, which can be printed and matched. A checksum would hide this."""
+    record = int.from_bytes(data[:255], "little")
+    for isa in TARGETS:
+        rule_text(decode_rule(isa, len(isa.forms), record))
+    index = RuleIndex([Pack(X64, len(X64.forms), (record,))])
+    with_rules(index, Cost(X64, "size"), X64.codec.parse(FOR_RULES, "").program, {})
+
+
 SEEDS = {
     spec: [
         *(path.read_bytes() for path in sorted(SPECS.glob("basics/*.smt2"))),
@@ -132,6 +153,8 @@ SEEDS = {
         b"0x1000 3 7 1\n+10 +1 2\ncalls=2 +99 0\n* * 900\njump=1 -5 *\n* *\n-5 * 4\n",
     ],
     baseline: [b'{"version": 1, "cases": {"a": {"status": "ok", "cost": 1, "seconds": 0.28}}}'],
+    pack: [bytes(Pack(X64, RULES.forms, RULES.records[:3]))],
+    rule: [record.to_bytes(255, "little").rstrip(b"\0") for record in RULES.records[:60]],
     machine_code: [
         bytes.fromhex(text)
         for text in ("89d87402f7d8c3", "488d04bf660fa4d803c4e278f3cb", "94e1fffc5483083d4e800020")

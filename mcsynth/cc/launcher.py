@@ -47,6 +47,7 @@ def parser() -> argparse.ArgumentParser:
     add("--timeout", type=_seconds, metavar="SECONDS", help="Also search this long in each file.")
     add("--cpu", help="The processor to model for speed.")
     add("--features", metavar="LIST", help="Optional instructions that may be emitted.")
+    add("--rules", action="append", type=_pack, metavar="PACK", help="Try these rules too.")
     add("--keep-layout", action="store_true", help="Share no tails and no unwind entries.")
     add("--no-cache", action="store_true", help="Keep nothing in the cache folder.")
     add("command", nargs=argparse.REMAINDER, metavar="COMPILER ARGS...")
@@ -157,7 +158,8 @@ def _stand_in(request: Request) -> Iterator[Path]:
     """
     script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m {__package__}.assembler "$@"\n'
     installed = Path(__file__).stat().st_mtime_ns
-    key = json.dumps([script, installed, request.cost, request.timeout, request.options])
+    packs = [_digest(name) for name in request.options.get("rules", ())]  # type: ignore[attr-defined]
+    key = json.dumps([script, installed, request.cost, request.timeout, request.options, packs])
     with ExitStack() as stack:
         folder = None if request.no_cache else _kept_folder(key)
         if not folder:
@@ -180,6 +182,17 @@ def _kept_folder(key: str) -> Path | None:
 
 def _output_of(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+
+
+def _pack(name: str) -> str:
+    if not os.path.isfile(name):
+        raise argparse.ArgumentTypeError(f"there is no file {printable(name)}")
+    return os.path.abspath(name)
+
+
+def _digest(name: str) -> str:
+    with open(name, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _seconds(text: str) -> float:

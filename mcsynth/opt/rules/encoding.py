@@ -167,7 +167,7 @@ class _Writer:
     def _constant(self, kind: ImmediateKind, constant: Term) -> None:
         slot = self._slots.get(constant)
         filling = self._rule.filling[slot] if slot else Expression(constant)
-        if filling.term.is_const:
+        if filling.term.is_const and kind.fits(filling.term.value):
             self._choose(_CONSTANTS, _LITERAL)
             self._number(filling.term, kind)
         elif not slot:
