@@ -12,7 +12,7 @@ from ...machine.liveness import Live, live_throughout
 from ...machine.operands import is_encodable
 from .encoding import decode_rule, old_forms
 from .gaps import arrangements
-from .matching import Fields, Frame, Matcher, fields
+from .matching import Fields, Frame, RuleMatcher, fields
 from .pack import Pack, built_in_packs, read_pack
 
 _MOST_SKIPPED = 3  # instructions between those that a rule matches
@@ -36,13 +36,13 @@ class _Node:
         self.records: list[tuple[Isa, int, int]] = []
 
     @cached_property
-    def matchers(self) -> list[Matcher]:
+    def matchers(self) -> list[RuleMatcher]:
         return [_matcher(*each) for each in self.records]
 
 
 @lru_cache(maxsize=1 << 12)
-def _matcher(isa: Isa, forms: int, record: int) -> Matcher:
-    return Matcher(decode_rule(isa, forms, record))
+def _matcher(isa: Isa, forms: int, record: int) -> RuleMatcher:
+    return RuleMatcher(decode_rule(isa, forms, record))
 
 
 class RuleIndex:
@@ -106,7 +106,9 @@ class _Search:
                 if child := node.children.get(self._program[place].form):
                     yield from self.below(child, (*places, place), given + self.fields[place])
 
-    def _placed(self, matcher: Matcher, places: tuple[int, ...], given: Fields) -> Iterator[Match]:
+    def _placed(
+        self, matcher: RuleMatcher, places: tuple[int, ...], given: Fields
+    ) -> Iterator[Match]:
         start, end, isa = places[0], places[-1] + 1, matcher.rule.isa
         live, frame = self._live(end), self._frame(places[-1])
         if end - start == len(places):

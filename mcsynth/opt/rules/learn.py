@@ -24,7 +24,7 @@ from .from_example import learned_rule
 from .index import RuleIndex, with_rules
 from .keys import Numbering
 from .pack import MOST_RULES, Pack
-from .parts import Part, frequent_parts
+from .parts import WindowPart, frequent_parts
 
 log = logging.getLogger("mcsynth")
 
@@ -77,7 +77,7 @@ def _extended(pack: Pack, record: int, example: Region, cost: Cost) -> Pack:
     return wider if is_new and len(wider.records) <= MOST_RULES else pack
 
 
-def _region(part: Part) -> Region:
+def _region(part: WindowPart) -> Region:
     return part.window.part(part.start, part.end).region()
 
 
@@ -97,7 +97,7 @@ class _Learner:
     features: tuple[str, ...]
     cache: RuleCache
 
-    def __call__(self, parts: list[Part]) -> list[tuple[Part, int]]:
+    def __call__(self, parts: list[WindowPart]) -> list[tuple[WindowPart, int]]:
         pack, cost, found = self.known, self.cost, []
         for part in parts:
             region = _region(part)

@@ -27,7 +27,7 @@ def apply_rule(rule: Rule, program: Program, live: Live, frame: Frame = None) ->
     """
     if [each.form for each in program] != [each.form for each in rule.before]:
         return None
-    matcher, given = Matcher(rule), tuple(x for each in program for x in fields(each))
+    matcher, given = RuleMatcher(rule), tuple(x for each in program for x in fields(each))
     new = matcher.replacement(given, live, frame) if matcher.has_shape(given) else None
     return new if new is not None and is_encodable(rule.isa, new) else None
 
@@ -45,7 +45,7 @@ def fields(instruction: Instruction) -> Fields:
     return found
 
 
-class Matcher:
+class RuleMatcher:
     """A rule as tests on the fields of code that has the rule's forms."""
 
     def __init__(self, rule: Rule) -> None:

@@ -25,7 +25,7 @@ _STRIDE = 256  # bytes between the places whose functions a sample may take
 _MOST_EXAMPLES, _DECAY = 4, 6  # each further example of a kind counts that many times less
 
 
-class Part(NamedTuple):
+class WindowPart(NamedTuple):
     window: Window
     start: int
     end: int
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 @dataclass
 class _Kind:
     count: int = 0
-    examples: dict[object, Part] = field(default_factory=dict)
+    examples: dict[object, WindowPart] = field(default_factory=dict)
 
 
 def windows_of(program: Binary, sample: int | None) -> Iterator[Window]:
@@ -64,7 +64,7 @@ def _unanalysed(program: Binary) -> Iterator[Window]:
                 yield Window(isa.name, Code(data), live)
 
 
-def frequent_parts(windows: Iterable[Window]) -> list[Part]:
+def frequent_parts(windows: Iterable[Window]) -> list[WindowPart]:
     """Return examples of each kind of part, the commonest first.
 
     Parts are of one kind if they have the same forms, share registers and addresses in the same
@@ -89,7 +89,7 @@ def frequent_parts(windows: Iterable[Window]) -> list[Part]:
     return [part for _, part in ranked]
 
 
-def _parts(window: Window) -> Iterator[tuple[Part, object]]:
+def _parts(window: Window) -> Iterator[tuple[WindowPart, object]]:
     isa, program = window.target, window.program
     live = live_throughout(isa, program, window.live, [isa.stack_pointer])
     for end in range(1, len(program) + 1):
@@ -97,7 +97,7 @@ def _parts(window: Window) -> Iterator[tuple[Part, object]]:
             if is_dead(isa, program[start], live[start + 1]):
                 break
             if len(linked(isa, piece := program[start:end])) == len(piece):
-                yield Part(window, start, end), _outline(isa, piece, live[end], window.frame)
+                yield WindowPart(window, start, end), _outline(isa, piece, live[end], window.frame)
 
 
 def _outline(isa: Isa, program: Program, live: Live, frame: tuple[str, ...]) -> object:
