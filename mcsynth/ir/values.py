@@ -55,7 +55,11 @@ class KnownValues:
         """Return the state after straight-line code. What a callee does is left out."""
         cpu = _KnownCpu(self)
         cpu.run(instructions)
-        registers = {at: known for at, value in cpu.written.items() if (known := _known(value))}
+        registers = {
+            at: known
+            for at, value in cpu.written.items()
+            if (known := value if value is self.registers.get(at) else _known(value))
+        }
         return replace(self, registers=registers, slots=cpu.slots)
 
     def after_call(self, signature: Signature) -> KnownValues:
