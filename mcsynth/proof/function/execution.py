@@ -134,6 +134,7 @@ class RegionCpu(BlockCpu):
         stops: dict[tuple[Reason, Label], list[_Way]] = {}
         waiting: dict[tuple[int, int, Label], list[_Way]] = {}
         queue: list[tuple[int, int, Label]] = []
+        returns: dict[Instruction | None, Label] = {}
 
         def arrive(label: Label, way: _Way, lap: int, stops_at_cut: bool = True) -> None:
             stops_at_cut &= not (passing and label == passing[0] and lap < passing[1])
@@ -157,6 +158,8 @@ class RegionCpu(BlockCpu):
             if budget.exhausted:
                 raise Undecidable("neither a proof nor a counterexample was found in the time")
             for outcome, way in self._run_block(blocks[label], self._merged(waiting.pop(key))):
+                if outcome is Reason.RETURN:  # one stop, however often the return is repeated
+                    label = returns.setdefault(blocks[label].terminator, label)
                 if isinstance(outcome, Reason):
                     stops.setdefault((outcome, label), []).append(way)
                 else:
