@@ -4,9 +4,24 @@ from ..errors import InputError
 from ..machine import Isa
 from .sections import Section
 
-OMITTED = 0xFF
+OMITTED, INDIRECT = 0xFF, 0x80
 _FORMAT, _SIGNED, _BASE, _FROM_PLACE = 0x07, 0x08, 0x70, 0x10
 _SIZES = {2: 2, 3: 4, 4: 8}
+
+
+def leb128(number: int, signed: bool = True) -> bytes:
+    """Encode a number. A signed one that is not negative reads the same as an unsigned one."""
+    size = ((~number if number < 0 else number).bit_length() + signed + 6) // 7 or 1
+    return bytes(number >> 7 * at & 0x7F | 0x80 * (at < size - 1) for at in range(size))
+
+
+def encoded_size(encoding: int, word: int) -> int:
+    """Return the bytes in a number of an encoding other than LEB128."""
+    return _SIZES.get(encoding & _FORMAT, word // 8)
+
+
+def is_relative(encoding: int) -> bool:
+    return encoding & _BASE == _FROM_PLACE
 
 
 class Cursor:
@@ -40,17 +55,13 @@ class Cursor:
                 return number - (0x80 << shift) * (signed and byte >= 0x40)
         raise self.damaged()
 
-    def size_of(self, encoding: int) -> int:
-        """Return the bytes in a number of an encoding other than LEB128."""
-        return _SIZES.get(encoding & _FORMAT, self.isa.word // 8)
-
     def number(self, encoding: int) -> int:
         form, signed = encoding & _FORMAT, bool(encoding & _SIGNED)
         if form > max(_SIZES):
             raise self.damaged()
         if form == 1:
             return self.varying(signed)
-        return self.fixed(self.size_of(encoding), signed)
+        return self.fixed(encoded_size(encoding, self.isa.word), signed)
 
     def pointer(self, encoding: int) -> int:
         """Read a pointer. Zero stays zero, even in a relative encoding."""

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..errors import InputError
 from ..machine import Isa
 from .dwarf import OMITTED, Cursor
 from .sections import Section
+
+_MOST_ACTIONS = 1000
+_ADDRESS = attrgetter("address")
 
 
 class CallSite(NamedTuple):
@@ -58,6 +63,25 @@ class ExceptionTable(NamedTuple):
     types: int
     call_sites: tuple[CallSite, ...]
 
+    def selectors(self, isa: Isa, action: int) -> list[int]:
+        """Return the numbers in the chain of action records that starts at an address."""
+        found: dict[int, int] = {}
+        while action:
+            cursor = Cursor(isa, self.section, action - self.section.address)
+            if action in found or len(found) == _MOST_ACTIONS:
+                raise cursor.damaged()
+            found[action] = cursor.varying(signed=True)
+            link, step = self.section.address + cursor.position, cursor.varying(signed=True)
+            action = step and link + step
+        return list(found.values())
+
+    def type_indexes(self, isa: Isa, selector: int) -> list[int]:
+        """Return the types that a selector names: one if it is above 0, and a list if below."""
+        if selector >= 0:
+            return [selector] if selector else []
+        cursor = Cursor(isa, self.section, self.types - self.section.address - selector - 1)
+        return list(iter(cursor.varying, 0))
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -74,6 +98,9 @@ class Frame:
     @property
     def call_sites(self) -> tuple[CallSite, ...]:
         return self.exceptions.call_sites if self.exceptions else ()
+
+    def site_at(self, address: int) -> CallSite | None:
+        return next((each for each in self.call_sites if each.start <= address < each.end), None)
 
     def rows(self, isa: Isa) -> list[Row]:
         """Return a row for each address at which anything changes."""
@@ -92,10 +119,44 @@ class Frame:
         return state
 
 
+class FrameIndex:
+    """Finds the frame and the row that describe an address."""
+
+    def __init__(self, isa: Isa, frames: Iterable[Frame]) -> None:
+        self._isa, self._frames = isa, sorted(frames, key=attrgetter("address", "size"))
+        self._rows = cache(lambda place: self._frames[place].rows(isa))
+
+    @cached_property
+    def stack(self) -> frozenset[int]:
+        """Return the `base` of a row that finds its frame from the stack pointer."""
+        assert self._isa.flow
+        return frozenset([self._isa.flow().numbered.index(self._isa.stack_pointer)])
+
+    def frame_at(self, address: int) -> Frame | None:
+        place = self._place(address)
+        return None if place is None else self._frames[place]
+
+    def row_at(self, address: int) -> Row | None:
+        if (place := self._place(address)) is None:
+            return None
+        rows: list[Row] = self._rows(place)
+        return rows[bisect_right(rows, address, key=_ADDRESS) - 1]
+
+    def stack_height(self, address: int) -> int | None:
+        """Return how far the frame lies above the stack pointer, if the row says so."""
+        row = self.row_at(address)
+        return row.height if row and row.base == self.stack else None
+
+    def _place(self, address: int) -> int | None:
+        last = bisect_right(self._frames, address, key=_ADDRESS) - 1
+        is_inside = last >= 0 and address < self._frames[last].address + self._frames[last].size
+        return last if is_inside else None
+
+
 def read_frames(isa: Isa, section: Section, others: Sequence[Section]) -> Iterator[Frame]:
     """Yield the frames of .eh_frame or .debug_frame. The tables of call sites are in `others`."""
     cursor, commons = Cursor(isa, section), {}
-    others = sorted(others, key=lambda s: s.address)
+    others = sorted(others, key=_ADDRESS)
     for_debugger = section.name == ".debug_frame"
     while cursor.position + 4 <= len(section.data):
         start, length, width = cursor.position, cursor.fixed(4), 4
@@ -152,9 +213,7 @@ def _exception_table(
     isa: Isa, sections: Sequence[Section], table: int, start: int
 ) -> ExceptionTable:
     """Read the table that gcc's and clang's personality routines read."""
-    section = (
-        sections[bisect_right(sections, table, key=lambda s: s.address) - 1] if sections else None
-    )
+    section = sections[bisect_right(sections, table, key=_ADDRESS) - 1] if sections else None
     if section is None or not section.address <= table < section.end:
         raise InputError(f"it is damaged: no section holds the exception table at {table:#x}")
     cursor = Cursor(isa, section, table - section.address)

@@ -64,7 +64,7 @@ def _check_movable(subject: Subject, line: CodeLine) -> None:
         raise InputError(f"{binary.foreign_table} shows that calls and faults are known by address")
     if line.role in CALLS and subject.pinned.lists_return_of(line.address):
         raise InputError("a table in the program's data holds its return address")
-    frame = subject.frame_at(line.address) if line.role in CALLS else None
+    frame = subject.frames.frame_at(line.address) if line.role in CALLS else None
     if frame and frame.section.name != ".debug_frame" and not rules_at(subject, line.address):
         raise InputError("its unwind rules hold only at its own address")
     is_thunk = line.role in CALLS and line.target != line.end and subject.finds_table(line)

@@ -87,12 +87,12 @@ def _check_return(subject: Subject, site: PatchSite) -> None:
 def _at_call(subject: Subject) -> _FrameAddress:
     isa = subject.isa
     pushed = 0 if isa.convention().link_register else isa.word // 8
-    return _FrameAddress(frozenset([subject.flow.numbered.index(isa.stack_pointer)]), pushed)
+    return _FrameAddress(subject.frames.stack, pushed)
 
 
 def _frame_at(subject: Subject, address: int) -> _FrameAddress | None:
     """Return the frame address. Without tables it is known at returns and in bare prologues."""
-    if row := subject.row_at(address):
+    if row := subject.frames.row_at(address):
         return None if row.height is None else _FrameAddress(row.base, row.height)
     line = subject.line_around(address)
     if not line or not line.region.is_function:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError, suggestion
 from ..formats.sections import Section
 from ..formats.stubs import import_at, import_through
-from ..formats.unwind import Frame, Row, read_frames
+from ..formats.unwind import Frame, FrameIndex, read_frames
 from ..machine import ORIGIN, Instruction
 from ..machine.flow import Role, Shape
 from ..program.analysis import Analysis
@@ -52,9 +52,7 @@ class Subject:
         self.patching = self.isa.patching()
         self.is_movable = self.binary.kind == "position-independent"
         self.pinned = Pinned(self._listing, self._entries, file)
-        frames = [*self.binary.frames, *self._frames_of_patches()]
-        self._frames = sorted(frames, key=lambda frame: (frame.address, frame.size))
-        self._rows = cache(lambda index: self._frames[index].rows(self.isa))
+        self.frames = FrameIndex(self.isa, [*self.binary.frames, *self._frames_of_patches()])
         order = np.argsort(self._entries.target)
         self._targets = self._entries.target[order].astype(np.int64)
         self._sources = self._listing.address[order]
@@ -140,21 +138,6 @@ class Subject:
             return "indirect jumps and calls need this mark"
         reason = self.pinned.reason_at(line.address)
         return reason and f"this instruction is known by its address, as part of {reason}"
-
-    def frame_at(self, address: int) -> Frame | None:
-        index = self._frame_index(address)
-        return None if index is None else self._frames[index]
-
-    def row_at(self, address: int) -> Row | None:
-        if (index := self._frame_index(address)) is None:
-            return None
-        rows = self._rows(index)
-        return rows[bisect_right(rows, address, key=lambda row: row.address) - 1]
-
-    def _frame_index(self, address: int) -> int | None:
-        last = bisect_right(self._frames, address, key=lambda frame: frame.address) - 1
-        is_inside = last >= 0 and address < self._frames[last].address + self._frames[last].size
-        return last if is_inside else None
 
     @cached_property
     def symbols(self) -> dict[str, set[int]]:

@@ -12,7 +12,7 @@ from struct import iter_unpack, pack, unpack_from
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..formats.dwarf import OMITTED, Cursor
+from ..formats.dwarf import INDIRECT, OMITTED, Cursor, encoded_size, leb128
 from ..formats.sections import Section
 from ..formats.unwind import CallSite, Common, ExceptionTable, Frame, read_frames
 from ..machine import Isa
@@ -22,7 +22,6 @@ from .subject import Subject
 
 _DEFINE_CFA_OFFSET, _ARGS_SIZE = 0x0E, 0x2E
 _LEB128, _UNSIGNED_4, _RELATIVE_4, _RELATIVE_8, _FROM_INDEX = 0x01, 0x03, 0x1B, 0x1C, 0x3B
-_INDIRECT = 0x80
 _INDEX_HEADER = bytes([1, _RELATIVE_4, _UNSIGNED_4, _FROM_INDEX])
 
 
@@ -48,10 +47,10 @@ def rules_at(
     subject: Subject, address: int, depth: int = 0, may_throw: bool = True
 ) -> UnwindRules | None:
     """The rules of an old address, if it has any and they hold at another address too."""
-    frame, row = subject.frame_at(address), subject.row_at(address)
+    frame, row = subject.frames.frame_at(address), subject.frames.row_at(address)
     if not frame or not row or frame.section.name == ".debug_frame":
         return None
-    stack, read = subject.flow.numbered.index(subject.isa.stack_pointer), row.base | row.holders
+    [stack], read = subject.frames.stack, row.base | row.holders
     tables = [frame.section, *([frame.exceptions.section] if frame.exceptions else [])]
     if frame.common.return_column in read or any(each.relocated for each in tables):
         return None
@@ -59,10 +58,10 @@ def rules_at(
     if depth and stack in read:
         if stack in row.holders or row.height is None or row.height + depth <= 0:
             return None
-        instructions += bytes([_DEFINE_CFA_OFFSET]) + _leb128(row.height + depth)
-    site = next((each for each in frame.call_sites if each.start <= address < each.end), None)
+        instructions += bytes([_DEFINE_CFA_OFFSET]) + leb128(row.height + depth)
+    site = frame.site_at(address)
     if depth and site and may_throw:
-        instructions += bytes([_ARGS_SIZE]) + _leb128(max(row.args_size + depth, 0))
+        instructions += bytes([_ARGS_SIZE]) + leb128(max(row.args_size + depth, 0))
     return UnwindRules(frame, instructions, site if may_throw else None)
 
 
@@ -122,7 +121,7 @@ class _SectionBuilder:
 
     def encoding(self, old: int = 0) -> bytes:
         """The encoding of its pointers, which is indirect if the encoding `old` is."""
-        return bytes([(_RELATIVE_8 if self.word == 8 else _RELATIVE_4) | old & _INDIRECT])
+        return bytes([(_RELATIVE_8 if self.word == 8 else _RELATIVE_4) | old & INDIRECT])
 
     def add_pointer(self, target: int) -> None:
         distance = (target - self.end) % (1 << self.isa.word) if target else 0
@@ -149,7 +148,7 @@ def _add_frame(
     """Add a CIE and an FDE, and return the address of the FDE."""
     start = table.end
     letters = "zR" + "PL" * bool(common.personality) + "S" * ("S" in common.augmentation)
-    table.data += bytes(8) + b"\x01" + letters.encode() + b"\0\x01" + _leb128(common.data_step)
+    table.data += bytes(8) + b"\x01" + letters.encode() + b"\0\x01" + leb128(common.data_step)
     table.data += bytes([common.return_column, 1 + (2 + table.word) * bool(common.personality)])
     table.data.append(_RELATIVE_4)
     if common.personality:
@@ -173,38 +172,26 @@ def _add_exception_table(table: _SectionBuilder, rules: UnwindRules, size: int) 
     old, site, start = rules.frame.exceptions, rules.call_site, table.end
     if not old:
         return 0
-    filters = _filters(table.isa, old, site.action) if site else []
+    # Landing pads test the selectors, so those must stay the same.
+    filters = old.selectors(table.isa, site.action) if site else []
     # The landing pad is given as 1 past a base, since the distance 0 means that there is none.
     landing = site.landing if site else 0
-    record = b"\0" + _leb128(size) + bytes([bool(landing), bool(filters)]) if site else b""
+    record = b"\0" + leb128(size) + bytes([bool(landing), bool(filters)]) if site else b""
     body = bytes([_LEB128, len(record)]) + record
     for count, each in enumerate(filters, 1):
-        body += _leb128(each) + bytes([count < len(filters)])
+        body += leb128(each) + bytes([count < len(filters)])
     table.data += table.encoding()
     table.add_pointer(landing - 1 if landing else rules.frame.address)
     if old.type_encoding == OMITTED:
         table.data += bytes([OMITTED]) + body
         return start
     types, lists = _types(table.isa, old, filters)
-    table.data += table.encoding(old.type_encoding) + _leb128(len(body) + table.word * len(types))
+    table.data += table.encoding(old.type_encoding) + leb128(len(body) + table.word * len(types))
     table.data += body
     for each in reversed(types):
         table.add_pointer(each)
     table.data += lists
     return start
-
-
-def _filters(isa: Isa, table: ExceptionTable, action: int) -> list[int]:
-    """The numbers in a chain of actions. Landing pads test them, so they must stay the same."""
-    filters: dict[int, int] = {}
-    while action:
-        cursor = Cursor(isa, table.section, action - table.section.address)
-        if action in filters:
-            raise cursor.damaged()
-        filters[action] = cursor.varying(signed=True)
-        place, step = table.section.address + cursor.position, cursor.varying(signed=True)
-        action = step and place + step
-    return list(filters.values())
 
 
 def _types(isa: Isa, table: ExceptionTable, filters: list[int]) -> tuple[list[int], bytes]:
@@ -215,7 +202,7 @@ def _types(isa: Isa, table: ExceptionTable, filters: list[int]) -> tuple[list[in
         cursor.position = base - each - 1
         count = max([count, *iter(cursor.varying, 0)])
         end = max(end, cursor.position)
-    cursor.position = base - count * cursor.size_of(table.type_encoding)
+    cursor.position = base - count * encoded_size(table.type_encoding, isa.word)
     types = [cursor.pointer(table.type_encoding) for _ in range(count)]
     return types[::-1], table.section.data[base:end]
 
@@ -234,10 +221,3 @@ def _frame_index(
         pairs += [(address + start, address + frame) for start, frame in iter_unpack("<ii", rows)]
     index = _INDEX_HEADER + pack("<iI", table - (at + 4), len(pairs))
     return index + b"".join(pack("<ii", start - at, frame - at) for start, frame in sorted(pairs))
-
-
-def _leb128(number: int) -> bytes:
-    """A signed number. One that is not negative reads the same as an unsigned one."""
-    if -0x40 <= number < 0x40:
-        return bytes([number & 0x7F])
-    return bytes([number & 0x7F | 0x80]) + _leb128(number >> 7)

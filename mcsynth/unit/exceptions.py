@@ -11,17 +11,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from ..formats.dwarf import OMITTED, Cursor
+from ..formats.dwarf import INDIRECT, OMITTED, encoded_size, is_relative, leb128
 from ..formats.linking import Symbol
 from ..formats.unwind import ExceptionTable
 from ..machine import Control, Cpu, Instruction, OpaqueEffect
 from ..machine.linkage import Irregular, PseudoForm
 from ..term import TRUE
 from .names import Names
-
-_INDIRECT, _BASE, _FROM_PLACE = 0x80, 0x70, 0x10
-_SIZES = {3: 4, 4: 8}
-_MOST_CLAUSES = 1000
 
 
 class Clause(NamedTuple):
@@ -96,7 +92,7 @@ def _stepping(name: str, step: int) -> Callable[[Cpu], None]:
 
 def pointer_anchor(names: Names, anchor: Symbol, encoding: int) -> Symbol:
     """An indirect pointer leads to a word that nothing writes, whatever its section says."""
-    if encoding & _INDIRECT and anchor.address in names.binary.references:
+    if encoding & INDIRECT and anchor.address in names.binary.references:
         return anchor._replace(size=names.binary.isa.word // 8, is_stub=True)
     return anchor
 
@@ -105,10 +101,10 @@ def read_clauses(
     names: Names, table: ExceptionTable, action: int, named: Callable[[Symbol], str]
 ) -> tuple[Clause, ...]:
     """Follow a chain of action records from its address."""
-    isa, section = names.binary.isa, table.section
+    isa = names.binary.isa
 
     def entry(index: int) -> tuple[int, str]:
-        place = table.types - index * _entry_size(table.type_encoding, isa.word)
+        place = table.types - index * encoded_size(table.type_encoding, isa.word)
         if place not in names.binary.references:
             return index, ""
         (anchor, addend), _ = names.target(place, place)
@@ -116,19 +112,10 @@ def read_clauses(
             raise Irregular("its exception table names a type in an unusual way")
         return index, named(pointer_anchor(names, anchor, table.type_encoding))
 
-    clauses: list[Clause] = []
-    while action:
-        cursor = Cursor(isa, section, action - section.address)
-        selector, link = cursor.varying(signed=True), section.address + cursor.position
-        distance, indexes = cursor.varying(signed=True), [selector] * (selector > 0)
-        if selector < 0:
-            cursor.position = table.types - section.address - selector - 1
-            indexes = list(iter(cursor.varying, 0))
-        clauses.append(Clause(selector, tuple(map(entry, indexes))))
-        action = distance and link + distance
-        if len(clauses) > _MOST_CLAUSES:
-            raise cursor.damaged()
-    return tuple(clauses)
+    return tuple(
+        Clause(selector, tuple(map(entry, table.type_indexes(isa, selector))))
+        for selector in table.selectors(isa, action)
+    )
 
 
 def table_lines(
@@ -145,7 +132,7 @@ def table_lines(
     for clauses in dict.fromkeys(row.clauses for row in rows if row.clauses):
         firsts[clauses] = len(actions) + 1
         for place, clause in enumerate(clauses, 1):
-            actions += _varying(clause.selector, signed=True) + bytes([place < len(clauses)])
+            actions += leb128(clause.selector) + bytes([place < len(clauses)])
     clauses_used = [clause for row in rows for clause in row.clauses]
     has_types = any(clause.selector for clause in clauses_used)
     encoding = personality.type_encoding if has_types else OMITTED
@@ -160,32 +147,22 @@ def table_lines(
     if not has_types:
         return
     types = dict(entry for clause in clauses_used for entry in clause.types)
-    directive = ".quad" if _entry_size(encoding, word) == 8 else ".long"
+    directive = ".quad" if encoded_size(encoding, word) == 8 else ".long"
     for index in range(max(types, default=0), 0, -1):
-        name = types.get(index) and spelled(types[index]) + "-." * (encoding & _BASE == _FROM_PLACE)
+        name = types.get(index) and spelled(types[index]) + "-." * is_relative(encoding)
         yield f"{directive} {name or 0}"
     yield f"{label}_types:"
     lists = bytearray()
     for clause in sorted((each for each in clauses_used if each.selector < 0), reverse=True):
-        data = b"".join(_varying(index, signed=False) for index, _ in clause.types) + b"\0"
+        data = b"".join(leb128(index, signed=False) for index, _ in clause.types) + b"\0"
         lists = lists.ljust(offset := -clause.selector - 1, b"\0")
         lists[offset : offset + len(data)] = data
     yield from [_bytes_line(lists)] * bool(lists)
 
 
 def pushed_directive(size: int) -> str:
-    return ".cfi_escape 0x2e, " + ", ".join(map(hex, _varying(size, signed=False)))
-
-
-def _entry_size(encoding: int, word: int) -> int:
-    return _SIZES.get(encoding & 7, word // 8)
+    return ".cfi_escape 0x2e, " + ", ".join(map(hex, leb128(size, signed=False)))
 
 
 def _bytes_line(data: bytes | bytearray) -> str:
     return ".byte " + ", ".join(map(str, data))
-
-
-def _varying(number: int, signed: bool) -> bytes:
-    """Encode a number in LEB128."""
-    size = ((~number if number < 0 else number).bit_length() + signed + 6) // 7 or 1
-    return bytes(number >> 7 * at & 0x7F | 0x80 * (at < size - 1) for at in range(size))

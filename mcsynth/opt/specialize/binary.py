@@ -12,6 +12,7 @@ from ...errors import InputError, suggestion
 from ...formats.image import Binary
 from ...formats.linking import Symbol
 from ...formats.stubs import import_at
+from ...formats.unwind import FrameIndex
 from ...ir.calls import IRREGULAR_CALLEE
 from ...machine import ORIGIN, Control, Instruction, Operand, Snippet
 from ...program.standard import STANDARD
@@ -19,7 +20,6 @@ from ...term import Term, symbol
 from .linked import LinkedAddressSpace
 from .relocatable import ObjectAddressSpace
 from .routine import Routine, is_linked
-from .unwinding import UnwindEvidence
 
 _Made = TypeVar("_Made")
 
@@ -70,7 +70,8 @@ class BinaryRoutine(Routine):
         self.inlining, self.has_inlined = Inlining.ALL, False
         self._standard = {symbol(each, self.isa.word) for each in STANDARD - starts.keys()}
         self._binary, self._fetch = binary, cache(self._decode)
-        self._unwinding = UnwindEvidence(binary)
+        for_exceptions = (each for each in binary.frames if each.section.name == ".eh_frame")
+        self._frames = FrameIndex(self.isa, for_exceptions)
 
     def fetch(self, address: int) -> tuple[int, Instruction]:
         return self._fetch(address)
@@ -161,16 +162,17 @@ class BinaryRoutine(Routine):
             return False
         mark = self.isa.toolchain.landing_bytes
         if mark and binary.code_at(following, len(mark)) == mark:
-            if not self._unwinding.is_landing_pad(following):
+            frame = self._frames.frame_at(following)
+            if not frame or all(each.landing != following for each in frame.call_sites):
                 raise InputError("the call may return twice, since a landing mark follows it")
             return False
         may_pop = self.isa.convention().callee_may_pop and callee not in self._standard
-        release = self._unwinding.release_at(following) or 0
+        release = self._release_at(following) or 0
         is_other_block = release < 0 or (release > 0 and not may_pop)
         return bool(binary.section_at(following)) and not is_other_block
 
     def may_pop(self, callee: Operand, address: int) -> bool:
-        release = self._unwinding.release_at(self.fetch(address)[0])
+        release = self._release_at(self.fetch(address)[0])
         is_call = self.fetch(address)[1].form.control is Control.CALL
         return release != 0 if is_call and release is not None else callee not in self._standard
 
@@ -179,7 +181,23 @@ class BinaryRoutine(Routine):
         return bool(cell and cell.base == ORIGIN and self._binary.section_at(cell.offset))
 
     def lets_exceptions_pass(self, calls: Iterable[int]) -> bool:
-        return all([*map(self._unwinding.lets_pass, calls)])  # each may refuse
+        return all([*map(self._lets_pass, calls)])  # each may refuse
+
+    def _lets_pass(self, call: int) -> bool:
+        """Whether an exception from a call goes on to the caller. Refuses one that is handled."""
+        if not (frame := self._frames.frame_at(call)):
+            return False
+        if (site := frame.site_at(call)) and site.landing:
+            raise InputError(
+                "an exception from this call is caught or cleaned up after, "
+                "and the result would have no handler for it"
+            )
+        return site is not None or frame.exceptions is None
+
+    def _release_at(self, address: int) -> int | None:
+        """Return how many bytes the frame shrinks by at an address, if the tables say so."""
+        before, after = map(self._frames.stack_height, (address - 1, address))
+        return before and after and before - after
 
     def place(self, address: int) -> str:
         return f"{self._binary.shown(address):#x}"
