@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mcsynth.errors import InputError
 from mcsynth.formats.assembly.expression import Sum, write_number
 from mcsynth.machine import Location
-from mcsynth.term import Term, extract, linear_form, sext, symbol, to_signed
+from mcsynth.term import Term, base_and_offset, extract, sext, symbol
 from mcsynth.term.operators import EXTRACT, SEXT, SYMBOL
 
 from .registers import NAMES, Registers
@@ -37,15 +37,13 @@ class Value:
 
     @classmethod
     def of_term(cls, term: Term) -> Value:
-        addends, number = linear_form(term)
-        number = to_signed(number, term.width)
-        if not addends:
+        named, number = base_and_offset(term)
+        if named is None:
             return cls(number)
-        (named, factor), *others = addends.items()
         full = named.op is SYMBOL and named.width == 64
         while named.op is SEXT or (named.op is EXTRACT and named.value == 0):
             named = named.args[0]
-        if others or factor != 1 or named.op is not SYMBOL:
+        if named.op is not SYMBOL:
             raise InputError(f"{term} is neither a number nor a symbol plus a number")
         return cls(number, named.name, full)
 

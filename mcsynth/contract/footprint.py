@@ -9,7 +9,7 @@ from ..ir import Contract, Function, Liveness, entry_value, known_values, live_s
 from ..machine import Instruction, Isa, Location
 from ..machine.cpu import BlockCpu, Cpu
 from ..machine.liveness import is_dead
-from ..term import Term, offset, subterms
+from ..term import Term, TermsWhere, offset, subterms
 from ..term.operators import LOAD
 
 
@@ -57,8 +57,8 @@ def _leaks_stack(cpu: BlockCpu, instruction: Instruction) -> bool:
 
 def _holds_stack(isa: Isa, value: Term) -> bool:
     """Whether a value is computed from the stack pointer, other than by loading through it."""
-    loads = {term for term in subterms([value]) if term.op is LOAD}
-    return value.op is not LOAD and entry_value(isa.stack_pointer) in subterms([value], known=loads)
+    loads = TermsWhere(lambda term: term.op is LOAD)
+    return entry_value(isa.stack_pointer) in subterms([value], known=loads)
 
 
 def saved_registers(function: Function) -> set[Location]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..machine import UNLINKED, Control, Convention, Instruction, Isa, Location, OpaqueEffect
 from ..machine.cpu import BlockCpu
-from ..term import Term, const, extract, linear_form, offset, symbol
-from ..term.operators import SYMBOL
+from ..term import Term, extract, offset, symbol, symbol_plus_number
 from .calls import Contract, Signature
 from .function import Block, Function, Label
 from .graph import dataflow
@@ -58,7 +57,7 @@ class KnownValues:
         registers = {
             at: known
             for at, value in cpu.written.items()
-            if (known := value if value is self.registers.get(at) else _known(value))
+            if (known := value if value is self.registers.get(at) else symbol_plus_number(value))
         }
         return replace(self, registers=registers, slots=cpu.slots)
 
@@ -108,7 +107,7 @@ class _KnownCpu(BlockCpu):
         if (start := self._state.frame_offset(address)) is None:
             self.slots = _saves(self._state, self.slots)
             return
-        end, known = start + value.width // 8, _known(value)
+        end, known = start + value.width // 8, symbol_plus_number(value)
         kept = {at: x for at, x in self.slots.items() if at >= end or at + x.width // 8 <= start}
         self.slots = kept | ({start: known} if known else {})
 
@@ -124,13 +123,3 @@ def _saves(
     saved = {entry_value(at) for at in state.preserved}
     highest = {value: at for at, value in sorted(slots.items()) if value in saved and at < 0}
     return {at: value for value, at in highest.items() if lowest is None or at >= lowest}
-
-
-def _known(value: Term) -> Term | None:
-    addends, number = linear_form(value)
-    match list(addends.items()):
-        case []:
-            return const(number, value.width)
-        case [(base, 1)] if base.op is SYMBOL:
-            return base + number
-    return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..term import TRUE, Term, leaves, linear_form, offset, to_signed
+from ..term import TRUE, Term, base_and_offset, leaves, linear_form, offset, to_signed
 from .cpu import BlockCpu
 from .instruction import Instruction, Operand, Program
 from .isa import Isa
@@ -101,8 +101,5 @@ def _touch(address: Term, size: int) -> Touch:
 
 
 def _copied(value: Term) -> tuple[Term | None, int]:
-    addends, constant = linear_form(value)
-    match list(addends.items()):
-        case [(source, 1)] if source.name:
-            return source, to_signed(constant, value.width)
-    return None, 0
+    source, step = base_and_offset(value)
+    return (source, step) if source and source.name else (None, 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..term import Term, all_of, const, ite, load, store, subterms
+from ..term import Term, TermsWhere, all_of, const, ite, load, store, subterms
 from ..term.operators import ITE, LOAD, STORE
 from .location import Location
 
@@ -62,7 +62,7 @@ def _either_memory(choice: Term, a: Term, b: Term) -> Term:
 def load_on_each_path(memory: Term, address: Term, width: int) -> Term:
     """A load that looks into merged memories, so that it finds what each path stored."""
     values: dict[Term, Term] = {}
-    for each in subterms([memory], known=_Words()):
+    for each in subterms([memory], known=TermsWhere(lambda term: term.width > 0)):
         if each.op is ITE:
             values[each] = ite(each.args[0], values[each.args[1]], values[each.args[2]])
         else:
@@ -70,8 +70,3 @@ def load_on_each_path(memory: Term, address: Term, width: int) -> Term:
             is_passed_on = value.op is LOAD and value.args[1] is address and value.width == width
             values[each] = values.get(value.args[0], value) if is_passed_on else value
     return values[memory]
-
-
-class _Words:
-    def __contains__(self, term: object) -> bool:
-        return isinstance(term, Term) and term.width > 0

@@ -29,12 +29,13 @@ from .build import (
     zext,
 )
 from .evaluate import Samples, Valuation, Vector, broadcast, evaluate
-from .linear import linear_form, may_overlap, offset
+from .linear import base_and_offset, linear_form, may_overlap, offset, symbol_plus_number
 from .node import (
     FALSE,
     TRUE,
     ByteOrder,
     Term,
+    TermsWhere,
     binary,
     const,
     leaves,

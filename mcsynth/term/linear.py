@@ -1,22 +1,18 @@
 """Terms as sums, to tell how far apart two addresses are."""
 
-from .node import Term, subterms, to_signed
-from .operators import ADD, CONST, MUL, NOT, SHL, SUB
+from .node import Term, TermsWhere, const, subterms, to_signed
+from .operators import ADD, CONST, MUL, NOT, SHL, SUB, SYMBOL
 
 # Longer sums count as opaque, which keeps the work linear in the size of a term.
 _MOST_ADDENDS = 12
-
-
-class _Summed:
-    def __contains__(self, term: object) -> bool:
-        return isinstance(term, Term) and (term.linear is not None or not _weights(term))
+_SUMMED = TermsWhere(lambda term: term.linear is not None or not _weights(term))
 
 
 def linear_form(term: Term) -> tuple[dict[Term, int], int]:
     """Coefficients and a constant: `term` is their sum, modulo its width."""
     if term.op is CONST:
         return {}, term.value
-    for inner in subterms([term], known=_Summed()) if term.linear is None else ():
+    for inner in subterms([term], known=_SUMMED) if term.linear is None else ():
         addends: dict[Term, int] = {}
         constant = -1 if inner.op is NOT else 0
         for arg, weight in zip(inner.args, _weights(inner), strict=False):
@@ -27,6 +23,22 @@ def linear_form(term: Term) -> tuple[dict[Term, int], int]:
         addends = {addend: weight for addend, weight in addends.items() if weight}
         inner.linear = (addends, constant & inner.ones) if len(addends) <= _MOST_ADDENDS else ()
     return term.linear or ({term: 1}, 0)
+
+
+def base_and_offset(term: Term) -> tuple[Term | None, int]:
+    """Split a term into a base and the signed number that is added to it. A number has no base."""
+    addends, number = linear_form(term)
+    if list(addends.values()) not in ([], [1]):
+        return term, 0
+    return next(iter(addends), None), to_signed(number, term.width)
+
+
+def symbol_plus_number(term: Term) -> Term | None:
+    """Return a term as a number, or as a symbol plus a number, if its sum shows it to be one."""
+    base, number = base_and_offset(term)
+    if base is None:
+        return const(number, term.width)
+    return base + number if base.op is SYMBOL else None
 
 
 def offset(a: Term, b: Term) -> int | None:

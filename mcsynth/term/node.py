@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 import zlib
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -199,6 +199,16 @@ def _with_itself(op: Op, a: Term, b: Term) -> Term | None:
 
 def to_signed(value: int, width: int) -> int:
     return value - (value >> (width - 1) << width)
+
+
+class TermsWhere:
+    """The set of all terms that pass a test, so that `subterms` can stop at them."""
+
+    def __init__(self, test: Callable[[Any], bool]) -> None:
+        self._test = test
+
+    def __contains__(self, term: object) -> bool:
+        return self._test(term)
 
 
 def subterms(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:

@@ -30,8 +30,9 @@ from ...term import (
     offset,
     rebuild,
     subterms,
+    symbol_plus_number,
 )
-from ...term.operators import ADD, EQ, EXTRACT, SUB, SYMBOL, ULT
+from ...term.operators import ADD, EQ, EXTRACT, SUB, ULT
 from .routine import MemoryCell, cell_at
 from .state import ARGUMENT_BYTES, STACK, AbstractState, FoldingContext, Place, bytes_of, unknown
 
@@ -322,13 +323,8 @@ class FoldingCpu(BlockCpu):
 def _folded(term: Term) -> Term:
     """Fold a sum, a low part or an equality of known addresses."""
     if term.op in (ADD, SUB):
-        addends, number = linear_form(term)
-        match list(addends.items()):
-            case []:
-                return const(number, term.width)
-            case [(base, 1)] if base.op is SYMBOL:
-                return base + number
-    elif term.op is EXTRACT and not term.value:  # the low bits of a sum need only its low bits
+        return symbol_plus_number(term) or term
+    if term.op is EXTRACT and not term.value:  # the low bits of a sum need only its low bits
         addends, number = linear_form(term.args[0])
         lows = [extract(addend, 0, term.width) * factor for addend, factor in addends.items()]
         if all(low.is_const for low in lows):

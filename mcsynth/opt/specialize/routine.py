@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...errors import InputError
 from ...machine import UNLINKED, Instruction, Isa, Operand, Snippet
 from ...spec.names import one_slip_from
-from ...term import Term, leaves, linear_form, symbol, to_signed
+from ...term import Term, base_and_offset, leaves, symbol
 from ...term.operators import EXTRACT, SEXT, SYMBOL
 
 
@@ -28,15 +28,12 @@ class MemoryCell(NamedTuple):
 
 def cell_at(address: Term) -> MemoryCell | None:
     """Return the byte at an address, or None if the address is not known."""
-    addends, number = linear_form(address)
-    if not addends:
-        return MemoryCell("", number)
-    (base, factor), *others = addends.items()
+    base, number = base_and_offset(address)
+    if base is None:
+        return MemoryCell("", number & address.ones)
     if base.op is SEXT and _is_short_field(base.args[0]):
         base = base.args[0].args[0]
-    if others or factor != 1 or base.op is not SYMBOL:
-        return None
-    return MemoryCell(base.name, to_signed(number, address.width))
+    return MemoryCell(base.name, number) if base.op is SYMBOL else None
 
 
 def _is_short_field(term: Term) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from ...budget import Budget
 from ...machine import UNLINKED, Isa, Location
-from ...term import Term, extract, subterms, var
+from ...term import Term, TermsWhere, extract, subterms, var
 from ...term.operators import LOAD, SYMBOL
 from .routine import MemoryCell, Routine
 
@@ -24,6 +24,9 @@ ARGUMENT_BYTES = 256  # a function's frame reaches so far above its return addre
 TOO_LATE = "the time ran out before the proofs were done; give a longer --timeout"
 
 Place = Location | MemoryCell
+
+# These terms hold no pointer to unaliased memory: loads from other memory, and flags.
+_NO_POINTERS = TermsWhere(lambda term: term.op is LOAD or term.width == 1)
 
 
 class Unproved(Exception):
@@ -108,7 +111,7 @@ class FoldingContext:
     ) -> frozenset[str]:
         """Return the bases of the unaliased memory that the values may point into."""
         bases: set[str] = set()
-        for term in subterms(values, known=_NoPointers()) if self.unaliased else ():
+        for term in subterms(values, known=_NO_POINTERS) if self.unaliased else ():
             if term.op is SYMBOL and (cell := self.routine.addresses.cell(term)):
                 bases.add(cell.base)
             bases.update(pointers.get(term, ()))
@@ -117,13 +120,6 @@ class FoldingContext:
     def check_clock(self) -> None:
         if self.clock.exhausted:
             raise Unproved(TOO_LATE)
-
-
-class _NoPointers:
-    """The terms that hold no pointer to unaliased memory: loads from other memory, and flags."""
-
-    def __contains__(self, term: object) -> bool:
-        return isinstance(term, Term) and (term.op is LOAD or term.width == 1)
 
 
 def unknown(place: Place) -> Term:

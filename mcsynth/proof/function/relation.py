@@ -8,13 +8,24 @@ every arrival. Samples only suggest which to try.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
 
 from ...budget import Budget
 from ...machine import Location
-from ...term import Samples, Term, all_of, concat, const, eq, extract, rebuild, subterms, var
+from ...term import (
+    Samples,
+    Term,
+    TermsWhere,
+    all_of,
+    concat,
+    const,
+    eq,
+    extract,
+    rebuild,
+    subterms,
+    var,
+)
 from ...term.operators import LOAD
 from ...term.states import probing_states
 from ..prover import prove
@@ -151,7 +162,8 @@ class _Terms:
         Memory may have changed by the cut point, where it is the initial memory again.
         """
         kept = self._kept
-        for term in subterms([root], _KeptOrLoaded(kept)) + [root] * (root.op is LOAD):
+        ends = TermsWhere(lambda term: term.op is LOAD or term in kept)
+        for term in subterms([root], ends) + [root] * (root.op is LOAD):
             for load in (each for each in (term, *term.args) if each.op is LOAD):
                 if load not in kept:
                     column = (load,) * len(self._given)
@@ -187,14 +199,6 @@ class _Terms:
             if not isinstance(verdict, Proved):
                 return False
         return True
-
-
-@dataclass
-class _KeptOrLoaded:
-    kept: Mapping[Term, Term]
-
-    def __contains__(self, term: object) -> bool:
-        return isinstance(term, Term) and (term.op is LOAD or term in self.kept)
 
 
 def _samples(given: Term, terms: Sequence[Term]) -> Samples:

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import permutations
 
 from ...machine import ImmediateKind, Isa
-from ...term import Term, const, subterms, zext
+from ...term import Term, TermsWhere, const, subterms, zext
 from ...term.operators import ADD, EXTRACT, LOAD, MUL, SHL, SUB
 from .cells import MemoryCells
 from .neighbours import Neighbours
@@ -16,17 +16,6 @@ from .values import Values
 
 # Large terms that one instruction is known to compute, with the values that it computes them from.
 Shortcuts = Mapping[Term, tuple[Term, ...]]
-
-
-class _Ends:
-    """Contains every load, memory and shortcut, so that a walk over subterms stops at them."""
-
-    def __init__(self, shortcuts: Shortcuts) -> None:
-        self._shortcuts = shortcuts
-
-    def __contains__(self, term: object) -> bool:
-        is_access = isinstance(term, Term) and (term.op is LOAD or not term.width)
-        return is_access or term in self._shortcuts
 
 
 class Pool(IntEnum):
@@ -64,7 +53,8 @@ class Wanted:
         bases += [term for at in addresses for term in list(neighbours.halves(at))[-1:]]
         stored = [cell.content for cell in accesses if cell.stores & cells.required]
         roots = [*roots, *bases, *stored]
-        self._inner = subterms(roots, known=_Ends(shortcuts))
+        ends = TermsWhere(lambda term: term.op is LOAD or not term.width or term in shortcuts)
+        self._inner = subterms(roots, known=ends)
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))
         for term in self.terms:
             if term.width in self._register_widths:

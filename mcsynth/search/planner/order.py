@@ -11,6 +11,7 @@ from ...machine import Cpu, Location
 from ...spec import Spec
 from ...term import (
     Term,
+    TermsWhere,
     concat,
     const,
     eq,
@@ -111,7 +112,9 @@ class Order:
     def _each_word(
         self, root: Term, restate: Callable[[Term], Term], new: dict[Term, Term]
     ) -> Term:
-        for inner in subterms([root], known=_Opaque(new)):
+        for inner in subterms(
+            [root], known=TermsWhere(lambda term: term in new or term.op is LOAD)
+        ):
             built = rebuild(inner, [new.get(arg, arg) for arg in inner.args])
             new[inner] = restate(built) if built.width == self.spec.isa.word else built
         return new.get(root, root)
@@ -240,14 +243,6 @@ class Order:
 
 # Stands among the goals for the packed status flags.
 FLAG_WORD = Location("%flag word", 1)
-
-
-class _Opaque:
-    def __init__(self, known: dict[Term, Term]) -> None:
-        self._known = known
-
-    def __contains__(self, term: object) -> bool:
-        return term in self._known or (isinstance(term, Term) and term.op is LOAD)
 
 
 def load_in(term: Term) -> Term | None:
