@@ -54,3 +54,7 @@ def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     near = get_close_matches(name.lower(), spellings, n=5, cutoff=likeness)
     near.sort(key=lambda other: sorted(other) != sorted(name.lower()))  # swapped letters first
     return f"; did you mean {spellings[near[0]]}?" if near else ""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], file: str | None = None) -> InputError:
+    return InputError(f"there is no {kind} {name!r}{suggestion(name, known)}", file)

@@ -12,7 +12,16 @@ import capstone
 
 from mcsynth.errors import InputError
 from mcsynth.formats.disassembly import Disassembled, disassemble
-from mcsynth.machine import ORIGIN, Address, Disassembler, Form, Instruction, Location, Relocation
+from mcsynth.machine import (
+    LONGEST_INSTRUCTION,
+    ORIGIN,
+    Address,
+    Disassembler,
+    Form,
+    Instruction,
+    Location,
+    Relocation,
+)
 
 from .jumps import Jumps
 from .matcher import Matcher
@@ -21,7 +30,6 @@ from .operands import Memory, Statement, Value, Written, value_of
 if TYPE_CHECKING:
     from .opaque import OpaqueCodec
 
-LONGEST_INSTRUCTION = 15
 _PREFIXES = bytes.fromhex("66 67 f0 f2 f3 26 2e 36 3e 64 65")
 _OPERAND_SIZE = 0x66
 _MANDATORY_PREFIXES = {

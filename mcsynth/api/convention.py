@@ -56,13 +56,16 @@ def _is_target(binary: Binary, function: str) -> bool:
     addresses = {at for at, name in binary.labels.items() if name == function}
     if function in names or not addresses <= binary.exported:  # a local one exists to be called
         return True
-    disassembler, texts = binary.isa.toolchain.disassembler, set(map(hex, addresses))
-    return not disassembler or any(
-        operands in texts
-        for section in binary.sections
-        for each in section.functions
-        for _, _, _, operands in disassembler().disasm_lite(section.bytes_of(each), each.address)
-    )
+    if not binary.isa.flow:
+        return True
+    for section in binary.sections:
+        for each in section.functions:
+            end = each.address
+            for entry in binary.isa.flow().steps(section.bytes_of(each)):
+                end += entry.size
+                if entry.distance is not None and end + entry.distance in addresses:
+                    return True
+    return False
 
 
 def implied_abi(isa: Isa, instructions: Iterable[Instruction], origin: Origin) -> str | None:

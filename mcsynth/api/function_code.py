@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, unknown_name
 from ..formats.image import Binary
 from ..formats.sections import FunctionExtent, Section
-from ..machine import Code, Relocation
-from ..term import symbol
+from ..machine import Code
 
 
 def function_code(binary: Binary, name: str) -> Code:
@@ -17,20 +16,17 @@ def function_code(binary: Binary, name: str) -> Code:
         for function in (*_unsized(binary, section), *section.functions)
     }
     if name not in known:
-        raise InputError(f"there is no function {name!r}{suggestion(name, known)}", binary.file)
+        raise unknown_name("function", name, known, binary.file)
     section, function = known[name]
-    data, relocations = bytearray(section.bytes_of(function)), []
-    for start, size, _ in binary.isa.codec.sweep(bytes(data)) if section.relocated else ():
+    data, relocations = section.bytes_of(function), []
+    for start, size, _ in binary.isa.codec.sweep(data) if section.relocated else ():
         for offset in range(start, start + size):
             if field := section.relocated.get(function.address + offset):
                 if not field.symbol:
                     cause = f"{name} has a relocation that is not modelled, at offset {offset}"
                     raise InputError(f"{cause}; try its assembly text", binary.file)
-                addend = field.addend + (start + size - offset) * field.relative
-                value = symbol(field.symbol, binary.isa.word) + addend
-                relocations.append(Relocation(offset, field.size, value, field.relative))
-                data[offset : offset + field.size] = bytes(field.size)
-    return Code(bytes(data), tuple(relocations))
+                relocations.append(field.relocation(offset, start + size, binary.isa.word))
+    return Code.unlinked(data, relocations)
 
 
 def _unsized(binary: Binary, section: Section) -> Iterator[FunctionExtent]:

@@ -84,12 +84,9 @@ def function_listing(
         own = (each for each in decoded.relocations if each.offset in part)
         relocations += [replace(x, offset=x.offset - part.start + len(data)) for x in own]
         data += unit.binary.code_at(part.start, len(part))
-    blanked = bytearray(data)
-    for each in relocations:
-        blanked[each.offset : each.offset + each.size] = bytes(each.size)
     return FunctionListing(
         unit.isa,
-        Code(bytes(blanked), tuple(relocations)),
+        Code.unlinked(data, relocations),
         price_of(decoded, function, cost)[0],
         texts={each: list(_lines(unit, decoded, each)) for each in get_args(Syntax)},
         count=decoded.length,

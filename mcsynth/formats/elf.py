@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
 from typing import Literal
@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..machine import Isa, isa_where
 from .image import Binary
 from .linking import Linked, RelocationEntry, Symbol, lay_out, link
-from .parsed import Contents, name_of, number_of, text_of
+from .parsed import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, Contents, name_of, number_of, text_of
 from .sections import Field, FunctionExtent, Section, with_functions
 from .unwind import read_frames
 
@@ -26,8 +26,7 @@ _STUBS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _FRAME_TABLES = (".eh_frame", ".debug_frame")
 _WITHOUT_POINTERS = (*_FRAME_TABLES, ".eh_frame_hdr", ".gcc_except_table")
 _DATA_TYPES = ("PROGBITS", "INIT_ARRAY", "FINI_ARRAY", "PREINIT_ARRAY", "DYNAMIC")
-_WRITABLE, _ALLOCATED, _EXECUTABLE, _COMPRESSED = 0x1, 0x2, 0x4, 0x800
-_MERGED, _STRINGS = 0x10, 0x20
+_MERGED, _STRINGS, _COMPRESSED = 0x10, 0x20, 0x800
 _DF_1_PIE = 0x0800_0000
 
 
@@ -47,7 +46,7 @@ def load_elf(data: bytes, file: str) -> Binary:
     loaded = {
         index: _section(header, contents, _is_read_only(elf, header))
         for index, header in headers.items()
-        if header.flags & _ALLOCATED
+        if header.flags & SHF_ALLOC
         or (header.name == ".debug_frame" and not header.flags & _COMPRESSED)
     }
     if kind == "object":
@@ -56,14 +55,14 @@ def load_elf(data: bytes, file: str) -> Binary:
     if _is_executable(elf):  # its own definitions come first in every lookup
         symbols = [each._replace(is_preemptible=False) for each in symbols]
     if kind == "object":
-        linked = link(isa, loaded, symbols, _references(elf, headers, loaded))
+        linked = link(isa, loaded, symbols, _references(elf, loaded))
     else:
         linked = _as_linked(
-            elf, isa, loaded, {at for at in loaded if headers[at].flags & _EXECUTABLE}
+            elf, isa, loaded, {at for at in loaded if headers[at].flags & SHF_EXECINSTR}
         )
 
     sections = {index: each for index, each in linked.sections.items() if each.data}
-    code = {index: each for index, each in sections.items() if headers[index].flags & _EXECUTABLE}
+    code = {index: each for index, each in sections.items() if headers[index].flags & SHF_EXECINSTR}
     others = [each for each in sections.values() if each.name != ".debug_frame"]
     frames = [
         frame
@@ -147,7 +146,7 @@ def _is_read_only(elf: lief.ELF.Binary, header: lief.ELF.Section) -> bool:
 
     A file without imports relocates itself, and fills variables in RELRO before it protects them.
     """
-    if not header.flags & _WRITABLE:
+    if not header.flags & SHF_WRITE:
         return True
     if not f"{text_of(header.name)}.".startswith(".data.rel.ro."):  # as linkers match the name
         return False
@@ -184,17 +183,21 @@ def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, Section], is_offset: bo
     )
 
 
-def _references(
-    elf: lief.ELF.Binary, headers: dict[int, lief.ELF.Section], loaded: dict[int, Section]
-) -> Iterable[RelocationEntry]:
-    indexes = {(each.offset, each.name): index for index, each in headers.items() if each.size}
+def section_relocations(elf: lief.ELF.Binary) -> Iterator[tuple[int, int, lief.ELF.Relocation]]:
+    """Yield each relocation of an object file, after its section's index and its ELF type."""
+    indexes = {(each.offset, each.name): at for at, each in enumerate(elf.sections) if each.size}
     for entry in elf.relocations:
-        home = entry.section
-        index = indexes.get((home.offset, home.name)) if home else None
-        if index in loaded and _relocation_type(entry):
+        home, kind = entry.section, number_of(entry.type) & 0xFFFF  # LIEF adds the processor
+        if kind and home and (index := indexes.get((home.offset, home.name))):
+            yield index, kind, entry
+
+
+def _references(elf: lief.ELF.Binary, loaded: dict[int, Section]) -> Iterator[RelocationEntry]:
+    for index, kind, entry in section_relocations(elf):
+        if index in loaded:
             symbol = _symbol(entry.symbol, loaded, True) if entry.symbol else Symbol("", 0)
             addend = entry.addend if entry.is_rela else None
-            yield RelocationEntry(index, entry.address, _relocation_type(entry), symbol, addend)
+            yield RelocationEntry(index, entry.address, kind, symbol, addend)
 
 
 def _as_linked(
@@ -223,8 +226,3 @@ def _as_linked(
         imports,
         stated.value if stated else by_name.get(".got.plt", by_name.get(".got")),
     )
-
-
-def _relocation_type(entry: lief.ELF.Relocation) -> int:
-    """Return ELF's number for a relocation. LIEF adds the processor in the upper bits."""
-    return number_of(entry.type) & 0xFFFF

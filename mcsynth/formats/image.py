@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal
 
-from ..machine import Isa
+from ..machine import LONGEST_INSTRUCTION, Isa
 from .linking import RelocationEntry, Symbol
 from .sections import Section
 from .unwind import Frame
@@ -58,6 +58,11 @@ class Binary:
         section = self.section_at(address)
         start = address - section.address if section else 0
         return section.data[start : start + size] if section else b""
+
+    def is_thunk(self, address: int) -> bool:
+        """Whether the function at an address only gives its return address to its caller."""
+        code = self.code_at(address, LONGEST_INSTRUCTION)
+        return bool(self.isa.flow and self.isa.flow().thunk_register(code))
 
     def shown(self, address: int) -> int:
         """Return an address of code as objdump prints it."""

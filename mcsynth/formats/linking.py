@@ -14,7 +14,7 @@ from .sections import Field, Section
 
 # Far from one another, and from the constants that are common in code.
 _SECTIONS, _OUTSIDE, _TABLE, _UNKNOWN = 0x1357_0000, 0x5B3D_0000, 0x6A95_0000, 0x7A5B_3C1D
-_TABLE_SYMBOL = "_GLOBAL_OFFSET_TABLE_"
+TABLE_SYMBOL = "_GLOBAL_OFFSET_TABLE_"
 _GAP, _MOST_OF_SECTION = 0x100, 1 << 26
 
 
@@ -74,7 +74,7 @@ def link(
     kinds = isa.flow().relocations if isa.flow else {}
     contents = {index: bytearray(section.data) for index, section in sections.items()}
     fields: dict[int, dict[int, Field]] = {index: {} for index in sections}
-    outside: dict[tuple[str, bool], int] = {(_TABLE_SYMBOL, False): _TABLE}
+    outside: dict[tuple[str, bool], int] = {(TABLE_SYMBOL, False): _TABLE}
     imports: dict[int, str] = {}
     names, pointers = _Names(sections, symbols), set()
     placed: dict[int, RelocationEntry] = {}
@@ -123,7 +123,7 @@ class _Names:
 
     def field(self, kind: RelocationKind, symbol: Symbol, addend: int) -> Field:
         relative = kind.base == "place"
-        if kind.suffix is None or symbol.name == _TABLE_SYMBOL:
+        if kind.suffix is None or symbol.name == TABLE_SYMBOL:
             return Field(kind.size, opens=kind.opens_sequence, target=symbol.name)
         name = symbol.name
         if not name and symbol.section is not None:

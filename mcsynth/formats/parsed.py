@@ -4,6 +4,8 @@ from typing import Any
 
 from ..errors import InputError
 
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR = 1, 2, 4
+
 
 class Contents:
     """A file's bytes, of which each section gets a copy."""

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import NamedTuple
 
+from ..machine import Relocation
+from ..term import symbol
+
 _ADDRESS = attrgetter("address")
 
 
@@ -31,6 +34,11 @@ class Field(NamedTuple):
     relative: bool = False
     opens: bool = False
     target: str = ""  # with no `symbol`: what the relocation names, such as the callee of a call
+
+    def relocation(self, offset: int, end: int, word: int) -> Relocation:
+        """Return the field as a relocation at `offset`, in an instruction that ends at `end`."""
+        value = symbol(self.symbol, word) + (self.addend + (end - offset) * self.relative)
+        return Relocation(offset, self.size, value, self.relative)
 
 
 @dataclass(frozen=True)

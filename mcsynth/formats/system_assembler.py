@@ -15,10 +15,10 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..files import reporting
 from ..machine import Isa
+from .parsed import SHF_ALLOC, SHF_EXECINSTR
 
 _MOST_SECONDS = 300
 _ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECASE)
-_ALLOCATED, _EXECUTABLE = 0x2, 0x4
 
 
 class Refusal(InputError):
@@ -77,9 +77,9 @@ def _read(data: bytes) -> Object:
     elf = lief.ELF.parse(BytesIO(data))
     if elf is None:
         raise Refusal("the assembler does not write ELF files")
-    code = (at for at, each in enumerate(elf.sections) if each.flags & _EXECUTABLE and each.size)
+    code = (at for at, each in enumerate(elf.sections) if each.flags & SHF_EXECINSTR and each.size)
     numbers = {index: number for number, index in enumerate(code)}
     symbols = [(str(each.name), each.shndx, each.value) for each in elf.symbols]
     places = {name: (numbers[home], value) for name, home, value in symbols if home in numbers}
-    size = sum(each.size for each in elf.sections if each.flags & _ALLOCATED)
+    size = sum(each.size for each in elf.sections if each.flags & SHF_ALLOC)
     return Object(data, frozenset(name for name, _, _ in symbols), places, size)

@@ -78,6 +78,3 @@ class Flow:
     numbered: tuple[Location, ...]  # the registers in DWARF's order
     relocations: Mapping[int, RelocationKind]  # those of object files, by ELF's numbers
     counts_from_table: bool  # position-independent code counts from the global offset table
-
-    def is_thunk(self, data: bytes) -> bool:
-        return self.thunk_register(data) is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -15,6 +15,8 @@ Syntax = Literal["intel", "att"]
 
 # Symbols that start with this stand for values that no linker knows.
 UNLINKED = "%"
+
+LONGEST_INSTRUCTION = 15  # bytes, on any target
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +166,14 @@ class Relocation:
 class Code:
     data: bytes
     relocations: tuple[Relocation, ...] = ()
+
+    @staticmethod
+    def unlinked(data: bytes, relocations: Sequence[Relocation]) -> Code:
+        """Return code with zeros in the fields of its relocations, whatever `data` has there."""
+        blank = bytearray(data)
+        for each in relocations:
+            blank[each.offset : each.offset + each.size] = bytes(each.size)
+        return Code(bytes(blank), tuple(relocations))
 
 
 @dataclass(frozen=True)

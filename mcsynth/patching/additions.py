@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import InputError
+from ..formats.linking import TABLE_SYMBOL
 from ..machine import ORIGIN
 from ..machine.flow import Role
 from ..machine.patching import CallPlan
@@ -30,7 +31,6 @@ from .subject import Subject
 
 ABORT = "abort"
 
-_TABLE_SYMBOL = "_GLOBAL_OFFSET_TABLE_"
 _DATA_ALIGNMENT, _MOST_DATA = 64, 1 << 30
 
 
@@ -286,7 +286,7 @@ class Additions:
     def _fixed(self, symbol: InputSymbol) -> int | None:
         """Return the address of an object file's symbol, unless the loader decides it."""
         name, file = symbol.name, self.subject.file
-        if name == _TABLE_SYMBOL:
+        if name == TABLE_SYMBOL:
             return self._table
         if name in self.defined or (name in file.symbols and name not in file.preemptible):
             is_copy = symbol.section and symbol.is_function and name not in self.defined

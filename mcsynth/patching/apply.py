@@ -68,7 +68,7 @@ def _check_movable(subject: Subject, line: CodeLine) -> None:
     if frame and frame.section.name != ".debug_frame" and not rules_at(subject, line.address):
         raise InputError("its unwind rules hold only at its own address")
     is_thunk = line.role in CALLS and line.target != line.end and subject.finds_table(line)
-    if is_thunk and not subject.flow.is_thunk(binary.code_at(line.target, 16)):
+    if is_thunk and not binary.is_thunk(line.target):
         raise InputError("it learns its own address in an unknown way")
 
 

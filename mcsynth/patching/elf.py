@@ -11,7 +11,7 @@ from struct import error as StructError
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
-from ..formats.parsed import name_of, number_of, text_of
+from ..formats.parsed import SHF_ALLOC, name_of, number_of, text_of
 
 if TYPE_CHECKING:
     import lief
@@ -22,7 +22,6 @@ PF_X, PF_W, PF_R = 1, 2, 4
 SHT_PROGBITS, SHT_SYMTAB, SHT_NOTE, SHT_NOBITS = 1, 2, 7, 8
 STB_GLOBAL, STT_OBJECT, STT_FUNC = 0x10, 1, 2  # as they stand in a symbol's one byte for both
 DT_STRTAB, DT_SYMTAB, DT_RELA, DT_REL, DT_VERSYM, DT_VERNEED = 5, 6, 7, 17, 0x6FFFFFF0, 0x6FFFFFFE
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR = 1, 2, 4
 _HIDDEN_VERSION = 0x8000
 DT_SYMBOLIC, DT_DEBUG, DT_FLAGS, DF_SYMBOLIC = 16, 21, 30, 2
 

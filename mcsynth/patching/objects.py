@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple
 import lief
 
 from ..errors import InputError
-from ..formats.binary import load_binary
-from ..formats.parsed import name_of, number_of, text_of
+from ..formats.binary import is_object, load_binary
+from ..formats.elf import section_relocations
+from ..formats.parsed import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, name_of, number_of, text_of
 from ..machine import Isa
-from .elf import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_NOBITS, SHT_NOTE
+from .elf import SHT_NOBITS, SHT_NOTE
 
 Placement = Literal["code", "constants", "frames", "data", "zeros"]
 
@@ -69,8 +70,7 @@ def read_object(isa: Isa, data: bytes, name: str) -> ObjectFile:
 
 def _object_file(isa: Isa, data: bytes, name: str) -> ObjectFile:
     """Refuse what would need the help of the loader or of the program's start-up code."""
-    elf = lief.ELF.parse(BytesIO(data)) if data.startswith(b"\x7fELF") else None
-    if elf is None or name_of(elf.header.file_type) != "REL":
+    if not is_object(data) or (elf := lief.ELF.parse(BytesIO(data))) is None:
         raise InputError("--link takes an object file, as `cc -c` makes", name)
     if any(each.flags & SHF_EXECINSTR and each.size for each in elf.sections):
         load_binary(data, name)  # it reports any damage
@@ -126,11 +126,8 @@ def _symbol(symbol: lief.ELF.Symbol, sections: dict[int, InputSection]) -> Input
 def _relocations(
     elf: lief.ELF.Binary, sections: dict[int, InputSection]
 ) -> Iterator[InputRelocation]:
-    indexes = {(each.offset, each.name): at for at, each in enumerate(elf.sections) if each.size}
-    for entry in elf.relocations:
-        home, kind = entry.section, number_of(entry.type) & 0xFFFF
-        section = sections.get(indexes.get((home.offset, home.name), 0)) if home else None
-        if section and kind:
+    for index, kind, entry in section_relocations(elf):
+        if section := sections.get(index):
             if not entry.symbol:
                 raise InputError("it has a relocation with no symbol")
             symbol, addend = _symbol(entry.symbol, sections), entry.addend

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..formats.parsed import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE
 from .dynamic import DT_VERNEEDNUM, DynamicTables
 from .elf import (
     DT_STRTAB,
@@ -26,9 +27,6 @@ from .elf import (
     PT_LOAD,
     PT_NOTE,
     PT_PHDR,
-    SHF_ALLOC,
-    SHF_EXECINSTR,
-    SHF_WRITE,
     SHT_NOBITS,
     SHT_NOTE,
     SHT_PROGBITS,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, unknown_name
 from ..formats.sections import Section
 from ..formats.stubs import import_at, import_through
 from ..formats.unwind import Frame, FrameIndex, read_frames
@@ -161,8 +161,7 @@ class Subject:
         return addresses[0]
 
     def unknown_symbol(self, name: str, added: Collection[str] = ()) -> InputError:
-        hint = suggestion(name, [*self.symbols, *added])
-        return InputError(f"there is no symbol {name!r}{hint}", self.binary.file)
+        return unknown_name("symbol", name, [*self.symbols, *added], self.binary.file)
 
     def _indexes(self, start: int, end: int) -> range:
         addresses = self._listing.address.data

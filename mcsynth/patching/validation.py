@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..budget import Budget
 from ..errors import InputError
 from ..ir import END, Block, Contract, Function, Label
-from ..machine import Control, Cpu, Form, Instruction, Location, Operand
+from ..machine import LONGEST_INSTRUCTION, Control, Cpu, Form, Instruction, Location, Operand
 from ..machine.jumps import popped_bytes
 from ..proof import Proved, Undecided, Verdict, validate
 from ..term import Term, const, symbol
@@ -23,7 +23,6 @@ from .sites import PatchSite
 from .subject import Subject
 
 _PROOF_WORK = 20.0  # nominal seconds for one piece
-_LONGEST_INSTRUCTION = 16  # bytes
 _MOST_INSTRUCTIONS = 10_000  # in one piece
 _PATCH = "the next patch"  # an exit of a piece
 
@@ -161,7 +160,7 @@ class _Piece:
     def _block(self, address: int) -> Block:
         if address in self.stops:
             return Block((), (self._exit(self.stops[address]),))
-        isa, data = self._subject.isa, self._code_at(address, _LONGEST_INSTRUCTION)
+        isa, data = self._subject.isa, self._code_at(address, LONGEST_INSTRUCTION)
         size, instruction = isa.codec.decode_one(data, address)
         form, end = instruction.form, address + size
         target = address_of(direct) if (direct := exit_of(instruction)) else None
@@ -185,5 +184,5 @@ class _Piece:
         subject, address = self._subject, place(self._subject.isa, end)
         if target == end:
             return subject.patching.pushing(end)
-        register = subject.flow.thunk_register(self._code_at(target, _LONGEST_INSTRUCTION))
+        register = subject.flow.thunk_register(self._code_at(target, LONGEST_INSTRUCTION))
         return Instruction(_SET, (register, address)) if register else None

@@ -196,17 +196,10 @@ class Analysis:
             if self._symbolic:
                 for at in range(start, end):
                     if field := body.region.section.relocated.get(at):
-                        addend = field.addend + (end - at) * field.relative
-                        value = symbol(field.symbol, isa.word) + addend
-                        relocations.append(
-                            Relocation(at - origin, field.size, value, field.relative)
-                        )
+                        relocations.append(field.relocation(at - origin, end - origin, isa.word))
             elif target != NOWHERE:
                 distance = (target - end).to_bytes(_DISTANCE, isa.byte_order, signed=True)
                 offset = code.data.index(distance, start - origin + 1)
                 value = symbol(ORIGIN, isa.word) + target
                 relocations.append(Relocation(offset, _DISTANCE, value, relative=True))
-        data = bytearray(code.data)
-        for each in relocations:
-            data[each.offset : each.offset + each.size] = bytes(each.size)
-        return Code(bytes(data), tuple(relocations))
+        return Code.unlinked(code.data, relocations)

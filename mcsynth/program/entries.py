@@ -168,8 +168,7 @@ class Entries:
         thunks = [
             callee
             for callee in np.unique(callees).tolist()
-            if listing.flow.counts_from_table
-            and listing.flow.is_thunk(self._binary.code_at(callee, 16))
+            if listing.flow.counts_from_table and self._binary.is_thunk(callee)
         ]
         returns = listing.address[calls] + listing.size[calls]
         # After a call to the next instruction, the address is first popped.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..formats.linking import Symbol
-from ..machine import ORIGIN, Control, Instruction, Relocation
+from ..machine import LONGEST_INSTRUCTION, ORIGIN, Control, Instruction, Relocation
 from ..machine.linkage import TABLE_ADDRESS, Irregular, Modifier, Placed
 from ..machine.liveness import is_idle
 from ..machine.operands import mapped, symbols_of
@@ -18,7 +18,6 @@ from ..term import Term, const, offset, symbol
 from .names import Names, Target
 from .text import AssemblyText, aligns
 
-_LONGEST_INSTRUCTION = 15
 _OWN_TABLE = re.compile(r"_table(\d+)$")  # how the printer ends a table's label
 _USUAL_ALIGNMENT = 16
 
@@ -146,7 +145,7 @@ class _Decoder:
             data[place - part.start : place - part.start + size] = bytes(size)
         address = part.start
         while address < part.stop:
-            window = bytes(data[address - part.start : address - part.start + _LONGEST_INSTRUCTION])
+            window = bytes(data[address - part.start : address - part.start + LONGEST_INSTRUCTION])
             try:
                 size, instruction = codec.decode_one(window, address)
             except InputError as error:

@@ -5,23 +5,21 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, unknown_name
 from ..formats.image import Binary
 from ..formats.stubs import import_at
-from ..machine import ORIGIN, Control, Instruction
+from ..machine import LONGEST_INSTRUCTION, ORIGIN, Control, Instruction
 from ..machine.linkage import IMAGE, Irregular, Transcript
 from ..machine.operands import mapped
 from ..term import Term, offset, symbol
 from .printer import quoted
-
-_LONGEST_INSTRUCTION = 15
 
 
 def transcribe_linked(binary: Binary, name: str) -> Transcript:
     """An address that no symbol covers counts from `IMAGE`. Jump tables are not read."""
     known = {each.name: each for section in binary.sections for each in section.functions}
     if name not in known:
-        raise InputError(f"there is no function {name!r}{suggestion(name, known)}", binary.file)
+        raise unknown_name("function", name, known, binary.file)
     span = range(known[name].address, known[name].address + known[name].size)
     if binary.kind == "pe" or binary.foreign_table:
         raise InputError("of this kind of program only simple functions are taken", binary.file)
@@ -40,7 +38,7 @@ class _Transcriber:
     def lines(self) -> Iterator[str]:
         binary, address = self._binary, self._span.start
         while address < self._span.stop:
-            data = binary.code_at(address, min(_LONGEST_INSTRUCTION, self._span.stop - address))
+            data = binary.code_at(address, min(LONGEST_INSTRUCTION, self._span.stop - address))
             size, instruction = binary.isa.codec.decode_one(data, address)
             section = binary.section_at(address)
             if section and any(at in section.relocated for at in range(address, address + size)):
@@ -61,12 +59,11 @@ class _Transcriber:
 
     def _callee(self, address: int, instruction: Instruction) -> tuple[str, int] | None:
         binary, is_call = self._binary, instruction.form.control is Control.CALL
-        assert binary.isa.flow
         if not instruction.form.jumps:
             return None
         if address in self._span and not (is_call and address == self._span.start):
             return f".L{address:x}", 0
-        if binary.isa.flow().is_thunk(binary.code_at(address, _LONGEST_INSTRUCTION)):
+        if binary.is_thunk(address):
             raise Irregular("it depends on its own address; give its object file")
         return (f"{name}@PLT", 0) if (name := import_at(binary, address)) else None
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import count
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, unknown_name
 from ..formats.assembly.lines import read_lines
 from ..formats.binary import is_binary, load_binary
 from ..formats.image import Binary
@@ -27,7 +27,6 @@ from .text import AssemblyText, encoded, marked
 
 _COLD = re.compile(r"(.+)\.cold(\.\d+)?")
 _SAMPLE = 100_000  # characters that are enough to tell the target
-_LONGEST_THUNK = 16  # bytes
 MOST_FUNCTION_BYTES = 1 << 20
 
 
@@ -78,11 +77,8 @@ class Unit:
 
     def _is_thunk(self, symbol: Symbol) -> bool:
         """Whether a function is the compiler's, and only part of a sequence in other functions."""
-        assert self.isa.flow
-        code = self.binary.code_at(symbol.address, _LONGEST_THUNK)
-        return (
-            symbol.visibility == "hidden" and "." in symbol.name and self.isa.flow().is_thunk(code)
-        )
+        is_helper = symbol.visibility == "hidden" and "." in symbol.name
+        return is_helper and self.binary.is_thunk(symbol.address)
 
     def _parent(self, symbol: Symbol) -> Symbol | None:
         """Return the function whose cold part this is. LLVM names whole functions like that too."""
@@ -112,8 +108,7 @@ class Unit:
         known = self.names.by_name.get(name)
         first = self._starts.get(known.address, [known])[0] if known else None
         if not first or first.name not in self.functions:
-            hint = suggestion(name, self.functions)
-            raise InputError(f"there is no function {name!r}{hint}", self.name)
+            raise unknown_name("function", name, self.functions, self.name)
         return first.name
 
     def definition(self, name: str) -> Definition:

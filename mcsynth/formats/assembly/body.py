@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ...errors import InputError, suggestion
+from ...errors import InputError, unknown_name
+from ...machine import LONGEST_INSTRUCTION
 from ..reachable import MOST_INSTRUCTIONS, TOO_LONG
 from .directives import Directives, StatementParts
 from .labels import Labels
@@ -13,7 +14,6 @@ from .statement import split_statement
 
 LOCAL_NAME = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
 _NAMES_SHOWN = 5
-_LONGEST_INSTRUCTION = 15  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def body_of(
             raise InputError(error.cause, line=row.line) from None
     body = selector.body
     if function and not body.name:
-        raise InputError(f"there is no function {function!r}{suggestion(function, body.others)}")
+        raise unknown_name("function", function, body.others)
     if function and not selector.last:
         raise InputError(f"no instruction follows the label {function}")
     return body
@@ -147,7 +147,7 @@ def _is_gap(before: ListingRow, aside: ListingRow, after: ListingRow) -> bool:
     if before.data and before.address is not None:
         return after.address != before.address + len(before.data)
     distance = (after.address or 0) - (before.address or 0)
-    return aside.text in ("...", "…") or distance > _LONGEST_INSTRUCTION
+    return aside.text in ("...", "…") or distance > LONGEST_INSTRUCTION
 
 
 def bare_name(name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
-from ...errors import InputError, suggestion
+from ...errors import InputError, unknown_name
 from ...files import printable
 from ...machine.linkage import Transcript
 from .body import LOCAL_NAME, SourceBody, SourceInstruction, bare_name, body_of
@@ -47,9 +47,7 @@ def transcribe(reader: Transcriber, text: str, file: str, function: str = "") ->
     starts = _function_starts(statements, kinds, data, function)
     wanted = [name for name in starts.values() if function in (name, bare_name(name))]
     if function and len(wanted) != 1:
-        raise InputError(
-            f"there is no function {function!r}{suggestion(function, starts.values())}"
-        )
+        raise unknown_name("function", function, starts.values())
     directives, renamed = Directives(reader.is_mnemonic), dict.fromkeys(wanted, function)
     firsts = [0, *[*starts][1:], len(statements)]
     for name, (start, end) in zip(starts.values(), pairwise(firsts), strict=False):

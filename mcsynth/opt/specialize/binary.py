@@ -8,13 +8,13 @@ from enum import IntEnum, auto
 from functools import cache
 from typing import TypeVar
 
-from ...errors import InputError, suggestion
+from ...errors import InputError, unknown_name
 from ...formats.image import Binary
 from ...formats.linking import Symbol
 from ...formats.stubs import import_at
 from ...formats.unwind import FrameIndex
 from ...ir.calls import IRREGULAR_CALLEE
-from ...machine import ORIGIN, Control, Instruction, Operand, Snippet
+from ...machine import LONGEST_INSTRUCTION, ORIGIN, Control, Instruction, Operand, Snippet
 from ...program.standard import STANDARD
 from ...term import Term, symbol
 from .linked import LinkedAddressSpace
@@ -23,7 +23,6 @@ from .routine import Routine, is_linked
 
 _Made = TypeVar("_Made")
 
-_LONGEST_INSTRUCTION = 16
 # The ABIs reserve these names and say that they do not return, so no program can mean otherwise.
 _NEVER_RETURNS = re.compile(
     r"__(assert_fail|stack_chk_fail(_local)?|cxa_(re)?throw)|_Unwind_Resume"
@@ -51,9 +50,7 @@ class BinaryRoutine(Routine):
         if re.fullmatch(r"0x[0-9a-fA-F]+", name) and binary.section_at(address := int(name, 16)):
             starts[name], label = address, f"function_{address:x}"
         if not name or name not in starts:
-            raise InputError(
-                f"there is no function {name!r}{suggestion(name, starts)}", binary.file
-            )
+            raise unknown_name("function", name, starts, binary.file)
         functions = [each for section in binary.sections for each in section.functions]
         self._sizes = {each.address: each.size for each in functions}
         self._ends = {each.address + each.size for each in functions}
@@ -80,7 +77,7 @@ class BinaryRoutine(Routine):
         section = self._binary.section_at(address)
         if not section or not self.isa.branching:
             raise InputError("there is no code here that can be followed")
-        data = self._binary.code_at(address, _LONGEST_INSTRUCTION)
+        data = self._binary.code_at(address, LONGEST_INSTRUCTION)
         size, instruction = self.isa.codec.decode_one(data, address)
         if instruction.form.opaque and instruction.form.transfers:
             raise InputError(f"{instruction.form.mnemonic} is an unusual kind of jump")
@@ -120,13 +117,12 @@ class BinaryRoutine(Routine):
 
     def _own_callee(self, address: int, is_call: bool) -> Term | None:
         """Do `callee` for code of this file. A slice may still drop a callee that has no name."""
-        assert self.isa.flow
         unnamed = symbol(ORIGIN, self.isa.word) + address
         if not self._binary.section_at(address):
             return unnamed
         if address not in self._sizes or (address == self.entry and not is_call):
             return None
-        if self.isa.flow().is_thunk(self._binary.code_at(address, _LONGEST_INSTRUCTION)):
+        if self._binary.is_thunk(address):
             return None
         if address == self.entry and self.inlining > Inlining.ALL:
             raise InputError(

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cached_property
 from operator import attrgetter
 
-from ...errors import InputError, suggestion
+from ...errors import InputError, unknown_name
 from ...formats.image import Binary
 from ...formats.linking import Symbol
 from ...formats.sections import Section
@@ -181,8 +181,7 @@ class LinkedAddressSpace(AddressSpace):
 
     def _symbol(self, name: str) -> Symbol:
         if name not in self._symbols:
-            hint = suggestion(name, self._symbols)
-            raise InputError(f"there is no symbol {name!r}{hint}", self._binary.file)
+            raise unknown_name("symbol", name, self._symbols, self._binary.file)
         return self._symbols[name]
 
     def _section_with(self, address: int, size: int = 1) -> Section | None:
