@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mcsynth.errors import InputError
 from mcsynth.formats.assembly.expression import Sum, write_number
+from mcsynth.formats.assembly.writing import quoted
 from mcsynth.machine import Location
 from mcsynth.term import Term, base_and_offset, extract, sext, symbol
 from mcsynth.term.operators import EXTRACT, SEXT, SYMBOL
@@ -55,9 +56,7 @@ class Value:
         if not self.symbol:
             return write_number(self.number)
         rest, at, modifier = self.symbol[1:].partition("@")  # a name may start with @
-        name = self.symbol[0] + rest
-        plain = name.replace(".", "_").replace("$", "_").isidentifier() and name[0] != "$"
-        name = (name if plain else f'"{name}"') + at + modifier
+        name = quoted(self.symbol[0] + rest) + at + modifier
         return f"{name}+{write_number(self.number)}".replace("+-", "-") if self.number else name
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from ..files import printable
+from ..formats.assembly.writing import STACK_NOTE, indented
 from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
 from ..machine.jumps import format_program
 from ..machine.trial import Measured
@@ -100,11 +101,10 @@ class Listing:
         preamble = self.isa.toolchain.preamble if syntax == "intel" else ()
         if not self.label:
             return [*preamble, *self.lines(syntax)]
-        body = (line if line.endswith(":") else f"    {line}" for line in self._body_lines(syntax))
-        return [*preamble, f".globl {self.label}", f"{self.label}:", *body, *_STACK_NOTE]
+        return [*preamble, f".globl {self.label}", *self._definition(syntax), *STACK_NOTE]
 
-    def _body_lines(self, syntax: Syntax) -> list[str]:
-        return self.lines(syntax)
+    def _definition(self, syntax: Syntax) -> Iterable[str]:
+        return f"{self.label}:", *map(indented, self.lines(syntax))
 
     def source_text(self, syntax: Syntax = "intel") -> str:
         """Return `source_lines` as one text. Each stays one line, whatever the names in it hold."""
@@ -128,8 +128,6 @@ def _format(isa: Isa, snippet: Snippet, syntax: Syntax, label: str, ret: str) ->
     return format_program(isa, snippet.program, syntax, label, returns)
 
 
-# Without it, linking the function in makes the program's stack executable.
-_STACK_NOTE = ('.section .note.GNU-stack, ""', ".text")
 _LISTING_KEYS = ("asm", "hex", "instructions", "bytes", "cost")
 
 

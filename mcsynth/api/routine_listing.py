@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ..errors import InputError
+from ..formats.assembly.writing import byte_lines, constant_lines, indented, size_directive
 from ..machine import Syntax
 from ..machine.jumps import format_program
 from ..opt.specialize.call_frames import Directives
@@ -16,7 +17,7 @@ from ..opt.specialize.routine import Routine
 from ..term import leaves
 from .results import Listing, Record
 
-_ALIGNMENT, _PER_LINE = 64, 16  # bytes
+_ALIGNMENT = 64  # bytes
 _PLAIN_NAME = re.compile(r"(?![\d$])[\w.$]+(@+[\w.]+)?")
 _LABEL = "_the_label_"  # stands for the label, which may yet be changed
 
@@ -30,6 +31,7 @@ class RoutineListing(Listing):
     copies: Mapping[str, bytes]  # by label
     optional: tuple[str, ...]  # the weak symbols that it names
     call_frames: Directives | None  # None if it needs no unwind table
+    is_elf: bool  # it replaces a function of an ELF file, whose symbol has a type and a size
 
     @property
     def instructions(self) -> int:
@@ -38,11 +40,15 @@ class RoutineListing(Listing):
     def _code_lines(self, syntax: Syntax) -> list[str]:
         return [line.replace(f".L{_LABEL}", f".L{self.label}") for line in self.texts[syntax]]
 
-    def source_lines(self, syntax: Syntax = "intel") -> list[str]:
-        weak = (f".weak {name}" for name in self.optional)
-        return [*super().source_lines(syntax), *weak, *self._data_lines()]
+    def _definition(self, syntax: Syntax) -> Iterator[str]:
+        yield from [f".type {self.label}, @function"] * self.is_elf
+        yield from (f"{self.label}:", *map(indented, self._with_call_frames(syntax)))
+        yield from [size_directive(self.label)] * self.is_elf
+        yield from (f".weak {name}" for name in self.optional)
+        for label, data in self.copies.items():
+            yield from constant_lines(label, ".rodata", _ALIGNMENT, byte_lines(data, len(data)))
 
-    def _body_lines(self, syntax: Syntax) -> list[str]:
+    def _with_call_frames(self, syntax: Syntax) -> list[str]:
         if self.call_frames is None:
             return self.lines(syntax)
         lines, index = [".cfi_startproc"], -self.lands
@@ -52,19 +58,6 @@ class RoutineListing(Listing):
                 index += 1
             lines.append(line)
         return [*lines, ".cfi_endproc"]
-
-    def _data_lines(self) -> Iterator[str]:
-        """Yield the copied data, guarded since several results in one file may need the same."""
-        for label, data in self.copies.items():
-            yield from (
-                f".ifndef {label}",
-                ".section .rodata",
-                f".balign {_ALIGNMENT}",
-                f"{label}:",
-            )
-            for at in range(0, len(data), _PER_LINE):
-                yield "    .byte " + ", ".join(map(str, data[at : at + _PER_LINE]))
-            yield from (".text", ".endif")
 
     def record(self) -> Record:
         return super().record() | {"data": {name: x.hex() for name, x in self.copies.items()}}
@@ -90,4 +83,5 @@ def listing_of(routine: Routine, finished: RebuiltCode, cost: float) -> RoutineL
         copies={name: data for name in names if (data := routine.addresses.copy(name))},
         optional=tuple(sorted(routine.addresses.optional & {x.partition("@")[0] for x in names})),
         call_frames=finished.call_frames,
+        is_elf=routine.is_elf,
     )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from ..formats.assembly.writing import byte_lines, word_directive
 from ..formats.dwarf import INDIRECT, OMITTED, encoded_size, is_relative, leb128
 from ..formats.linking import Symbol
 from ..formats.unwind import ExceptionTable
@@ -143,11 +144,11 @@ def table_lines(
         pad = f"{row.pad}-{start}" if row.pad else "0"
         yield f".uleb128 {row.start}-{start}, {row.end}-{row.start}, {pad}, {firsts[row.clauses]}"
     yield f"{label}_actions:"
-    yield from [_bytes_line(actions)] * bool(actions)
+    yield from byte_lines(bytes(actions), len(actions))
     if not has_types:
         return
     types = dict(entry for clause in clauses_used for entry in clause.types)
-    directive = ".quad" if encoded_size(encoding, word) == 8 else ".long"
+    directive = word_directive(encoded_size(encoding, word))
     for index in range(max(types, default=0), 0, -1):
         name = types.get(index) and spelled(types[index]) + "-." * is_relative(encoding)
         yield f"{directive} {name or 0}"
@@ -157,12 +158,8 @@ def table_lines(
         data = b"".join(leb128(index, signed=False) for index, _ in clause.types) + b"\0"
         lists = lists.ljust(offset := -clause.selector - 1, b"\0")
         lists[offset : offset + len(data)] = data
-    yield from [_bytes_line(lists)] * bool(lists)
+    yield from byte_lines(bytes(lists), len(lists))
 
 
 def pushed_directive(size: int) -> str:
     return ".cfi_escape 0x2e, " + ", ".join(map(hex, leb128(size, signed=False)))
-
-
-def _bytes_line(data: bytes | bytearray) -> str:
-    return ".byte " + ", ".join(map(str, data))

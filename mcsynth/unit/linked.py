@@ -6,13 +6,13 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from ..errors import InputError, unknown_name
+from ..formats.assembly.writing import quoted
 from ..formats.image import Binary
 from ..formats.stubs import import_at
 from ..machine import LONGEST_INSTRUCTION, ORIGIN, Control, Instruction
 from ..machine.linkage import IMAGE, Irregular, Transcript
 from ..machine.operands import mapped
 from ..term import Term, offset, symbol
-from .printer import quoted
 
 
 def transcribe_linked(binary: Binary, name: str) -> Transcript:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ..formats.assembly.writing import quoted, word_directive
 from ..ir import END, Block, Contract, Function, KnownValues, Label
 from ..ir.layout import sequence
 from ..machine import Control, Form, Instruction, Syntax
@@ -45,10 +46,6 @@ def print_function(
 ) -> Printed:
     """Print a function that takes the place of `old`. Its blocks keep their order."""
     return _Printer(old, function, contract, style).run()
-
-
-def indented(line: str) -> str:
-    return line if line.endswith(":") else f"    {line}"
 
 
 def _handler(block: Block) -> Handler | None:
@@ -254,12 +251,3 @@ class _Printer:
             ending = f"-{label}" if modifier.relative else modifier.suffix
             entries = (f"{word_directive(table.size)} {self._name(x)}{ending}" for x in table.cases)
             yield name, [f"{label}:", *entries]
-
-
-def word_directive(size: int) -> str:
-    return ".quad" if size == 8 else ".long"
-
-
-def quoted(name: str) -> str:
-    is_plain = name.replace(".", "_").replace("$", "_").isidentifier() and name[0] != "$"
-    return name if is_plain else f'"{name}"'

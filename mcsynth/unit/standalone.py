@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from ..formats.assembly.writing import (
+    STACK_NOTE,
+    byte_lines,
+    constant_lines,
+    indented,
+    quoted,
+    size_directive,
+    word_directive,
+)
 from ..formats.linking import Symbol
 from ..formats.sections import Section
 from ..ir import reachable
@@ -12,14 +20,10 @@ from ..machine import Syntax
 from .decoding import Binding
 from .definition import Definition
 from .names import CONSTANT, UNWIND_TABLES, Constant, Names
-from .printer import Printed, Style, indented, quoted, word_directive
+from .printer import Printed, Style
 from .unit import Unit
 
 _MADE_ANEW = (*UNWIND_TABLES, ".note")
-_PER_LINE = 16  # bytes
-_PLAIN_TEXT = re.compile(rb"[ !#-\[\]-~\n]{2,}\0")
-# Without it, linking the function in makes the program's stack executable.
-STACK_NOTE = ('.section .note.GNU-stack, ""', ".text")
 
 
 def style_alone(
@@ -120,7 +124,7 @@ def _function_lines(
         yield from _attributes(each._replace(is_local=False) if is_exported else each, True)
     yield from (f"{quoted(each.name)}:" for each in symbols)
     yield from map(indented, printed.code)
-    yield from (f".size {quoted(each.name)}, .-{quoted(each.name)}" for each in symbols)
+    yield from (size_directive(each.name) for each in symbols)
     for name, lines in printed.tables.items():
         yield from (".section .rodata", f".balign {definition.decoded.tables[name].modifier.size}")
         yield from map(indented, lines)
@@ -143,12 +147,9 @@ def _attributes(symbol: Symbol, is_defined: bool) -> Iterator[str]:
 
 
 def _constant_lines(names: Names, name: str, constant: Constant) -> Iterator[str]:
-    """Several results in one file may need the same constant."""
     section = '.data.rel.ro, "aw"' if constant.pointers else ".rodata"
-    yield from (f".ifndef {name}", f".section {section}", f".balign {constant.alignment}")
-    yield f"{name}:"
-    yield from map(indented, _data_lines(names, constant, range(len(constant.data))))
-    yield from (f".size {name}, .-{name}", ".endif")
+    data = _data_lines(names, constant, range(len(constant.data)))
+    return constant_lines(name, section, constant.alignment, data)
 
 
 def _exported_section(unit: Unit, index: int, section: Section) -> Symbol | None:
@@ -183,18 +184,8 @@ def _data_lines(names: Names, constant: Constant, span: range) -> Iterator[str]:
     position = span.start
     for offset, modifier, (anchor, addend) in constant.pointers:
         if offset in span:
-            yield from _byte_lines(constant.data[position:offset], offset - position)
+            yield from byte_lines(constant.data[position:offset], offset - position)
             target = quoted(names.name(anchor)) + modifier.suffix + f"{addend:+}" * bool(addend)
             yield f"{word_directive(modifier.size)} {target}{'-.' * modifier.relative}"
             position = offset + modifier.size
-    yield from _byte_lines(constant.data[position : span.stop], span.stop - position)
-
-
-def _byte_lines(data: bytes, size: int) -> Iterator[str]:
-    if not any(data):
-        yield from [f".zero {size}"] * (size > 0)
-    elif _PLAIN_TEXT.fullmatch(data):
-        yield '.string "' + data[:-1].decode().replace("\n", "\\n") + '"'
-    else:
-        for at in range(0, len(data), _PER_LINE):
-            yield ".byte " + ", ".join(map(str, data[at : at + _PER_LINE]))
+    yield from byte_lines(constant.data[position : span.stop], span.stop - position)

@@ -61,6 +61,13 @@ def specialized(path, function, known=(), **options):
     return mcsynth.specialize(path, known, function=function, **{"timeout": 0} | options)
 
 
+def test_the_result_is_a_function_with_a_size(project):
+    project.replace(specialized(project.compile("int f(int k) { return k + 1; }"), "f", "edi=1"))
+    project.tool("gcc", "-c", "new.s")
+    [line] = (x for x in project.tool("readelf", "-s", "new.o").splitlines() if x.endswith(" f"))
+    assert line.split()[2:4] == ["6", "FUNC"]
+
+
 def test_a_writable_section_is_not_read_only_by_the_start_of_its_name(project):
     text = "extern int a, b; int *root = &a; int get(int k) { return *root + k; }"
     result = specialized(project.compile(text, "-fdata-sections"), "get", "edi=1")

@@ -98,7 +98,7 @@ class AddressSpace:
 class Routine:
     """The code to unfold. This class holds a snippet, whose addresses are its indexes."""
 
-    follows_abi = False
+    follows_abi = is_elf = False
 
     def __init__(
         self, addresses: AddressSpace, name: str, snippet: Snippet, label: str = ""

@@ -1,0 +1,45 @@
+"""Names, data and directives as text for the GNU assembler."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+_PER_LINE = 16  # bytes
+_PLAIN_TEXT = re.compile(rb"[ !#-\[\]-~\n]{2,}\0")
+# Without it, linking a function in makes the program's stack executable.
+STACK_NOTE = ('.section .note.GNU-stack, ""', ".text")
+
+
+def indented(line: str) -> str:
+    return line if line.endswith(":") else f"    {line}"
+
+
+def quoted(name: str) -> str:
+    is_plain = name.replace(".", "_").replace("$", "_").isidentifier() and name[0] != "$"
+    return name if is_plain else f'"{name}"'
+
+
+def word_directive(size: int) -> str:
+    return ".quad" if size == 8 else ".long"
+
+
+def size_directive(name: str) -> str:
+    """Return the line that ends the definition of a symbol."""
+    return f".size {quoted(name)}, .-{quoted(name)}"
+
+
+def byte_lines(data: bytes, size: int) -> Iterator[str]:
+    """Yield the directives for some data. `size` counts only if the data has nothing but zeros."""
+    if not any(data):
+        yield from [f".zero {size}"] * (size > 0)
+    elif _PLAIN_TEXT.fullmatch(data):
+        yield '.string "' + data[:-1].decode().replace("\n", "\\n") + '"'
+    else:
+        for at in range(0, len(data), _PER_LINE):
+            yield ".byte " + ", ".join(map(str, data[at : at + _PER_LINE]))
+
+
+def constant_lines(name: str, section: str, alignment: int, data: Iterable[str]) -> Iterator[str]:
+    """Define a constant unless the file has it already, since several results may need the same."""
+    yield from (f".ifndef {name}", f".section {section}", f".balign {alignment}", f"{name}:")
+    yield from map(indented, data)
+    yield from (size_directive(name), ".endif")
