@@ -15,13 +15,13 @@ from mcsynth.formats.disassembly import Disassembled, disassemble
 from mcsynth.machine import (
     LONGEST_INSTRUCTION,
     ORIGIN,
-    Address,
     Disassembler,
     Form,
     Instruction,
     Location,
     Relocation,
 )
+from mcsynth.machine.operands import terms_of
 
 from .jumps import Jumps
 from .matcher import Matcher
@@ -98,8 +98,7 @@ class X86Decoder:
         if relocations:
             return self._instruction(read, data, address, relocations)
         instruction = self._at_origin(read, data)
-        values = (x.displacement if isinstance(x, Address) else x for x in instruction.operands)
-        if not address or all(isinstance(x, Location) or x.is_const for x in values):
+        if not address or all(term.is_const for term in terms_of(instruction)):
             return instruction
         return self._instruction(read, data, address)
 

@@ -31,8 +31,7 @@ def contract_of(
         narrowed = not abi and any(at.whole is first for at in kept)
         vectors = (at for at in convention.results if at.register_class is RegisterClass.VECTOR)
         results = [*[first] * (not narrowed), *vectors]
-    instructions = (each for block in function.blocks.values() for each in block.instructions)
-    shown = isa.convention(abi or implied_abi(isa, instructions, Origin()))
+    shown = isa.convention(abi or implied_abi(isa, function.instructions, Origin()))
     kept += [at for at in shown.preserved if at not in convention.preserved]
     declared = Declared(
         None if results is None else tuple(results),

@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from typing import Any, get_args
 
 from ..ir import Function
 from ..machine import Code, Cost, Program, Syntax
 from ..machine.jumps import jump
-from ..machine.operands import mapped, symbols_of
+from ..machine.operands import substituted, symbols_of
 from ..opt.passes import function_price
-from ..term import Term, substitute, symbol
+from ..term import symbol
 from ..unit import Unit
 from ..unit.decoding import Binding, Decoded, inner_target
 from .results import Listing
@@ -124,11 +123,5 @@ def _lines(unit: Unit, decoded: Decoded, syntax: Syntax) -> Iterator[str]:
             name, at, suffix = term.name.partition("@")
             if (anchor := decoded.anchors.get(Binding(name, False))) and anchor.name:
                 names[term] = symbol(anchor.name + at + suffix, isa.word)
-        if names:
-            each = mapped(each, lambda at: at, partial(_renamed, names))
-        yield from isa.linkage().lines(each, syntax, f".Lpc{index}", False)
+        yield from isa.linkage().lines(substituted(each, names), syntax, f".Lpc{index}", False)
     yield from [f"{labels[len(targets)]}:"] if len(targets) in labels else []
-
-
-def _renamed(names: Mapping[Term, Term], term: Term) -> Term:
-    return substitute([term], names)[0]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ..ir import Contract, Liveness, Signature, live_sets
 from ..machine import Location, RegisterClass
+from ..machine.liveness import live_union
 from .callgraph import CallGraph, Member, callee_name
 from .footprint import newly_dead, saved_registers, stack_use
 
@@ -36,9 +37,8 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
     relied_on = _relied_on(graph, member, declared) - {at.whole for at in results}
     if general := [at for at in graph.isa.registers if at in relied_on - set(declared.scratch)]:
         remarks.append(f"its callers may rely on {_listed(general)}; --scratch frees them")
-    live_out: dict[Location, int] = {}
-    for at in *convention.preserved, *results, *declared.kept, *relied_on:
-        live_out[at.whole] = live_out.get(at.whole, 0) | at.mask
+    kept = *convention.preserved, *results, *declared.kept, *relied_on
+    live_out = live_union({at.whole: at.mask} for at in kept)
     for at in declared.scratch:
         live_out[at.whole] = live_out.get(at.whole, 0) & ~at.mask
     contract = graph.contract(member, live_out, declared.callees)

@@ -11,11 +11,12 @@ from typing import Any
 
 import unicorn
 
-from ..term import Term, Valuation, evaluate, leaves, symbol
-from .instruction import Address, Code, Form
+from ..term import Valuation, evaluate, symbol
+from .instruction import Code, Form
 from .isa import ORIGIN, Isa
 from .linker import link
 from .location import Location
+from .operands import symbols_of
 
 _PAGE = 4096
 _CODE_PAGES, _DATA_PAGES = 64, 2048
@@ -51,9 +52,7 @@ def emulate(isa: Isa, code: Code, valuation: Valuation) -> Emulation | None:
 def _survey(isa: Isa, code: Code) -> tuple[bool, bool]:
     """Whether Unicorn gets the code right, and whether the code depends on its own address."""
     program = isa.codec.decode(code).program
-    operands = (operand for instruction in program for operand in instruction.operands)
-    terms = (each.displacement if isinstance(each, Address) else each for each in operands)
-    names = {leaf.name for leaf in leaves(term for term in terms if isinstance(term, Term))}
+    names = {each.name for each in symbols_of(*program)}
     return bool(isa.emulator) and all(emulates(isa, each.form) for each in program), ORIGIN in names
 
 

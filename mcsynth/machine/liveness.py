@@ -57,6 +57,13 @@ def is_dead(isa: Isa, instruction: Instruction, after: Live) -> bool:
     return is_pure and not any(after.get(at) for at in cpu.written)
 
 
+def live_union(sets: Iterable[Live]) -> dict[Location, int]:
+    union: dict[Location, int] = {}
+    for location, bits in (item for each in sets for item in each.items() if item[1]):
+        union[location] = union.get(location, 0) | bits
+    return union
+
+
 def written_by(isa: Isa, instruction: Instruction) -> Iterable[Location]:
     """The whole registers and the flags that an instruction may change."""
     return _effects(isa, instruction).written.keys()

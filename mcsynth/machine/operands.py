@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 
 from ..errors import InputError
-from ..term import Term, leaves
+from ..term import Term, leaves, substitute
 from ..term.operators import SYMBOL
 from .instruction import (
     Address,
@@ -65,7 +65,7 @@ def registers_of(instruction: Instruction) -> Iterator[Location]:
 
 def mapped(
     instruction: Instruction,
-    register: Callable[[Location], Location],
+    register: Callable[[Location], Location] = lambda at: at,
     immediate: Callable[[Term], Term] = lambda term: term,
 ) -> Instruction:
     """The instruction with its registers and immediates converted; its form may not take them."""
@@ -81,6 +81,11 @@ def mapped(
         )
 
     return Instruction(instruction.form, tuple(map(convert, instruction.operands)))
+
+
+def substituted(instruction: Instruction, values: Mapping[Term, Term]) -> Instruction:
+    """Return an instruction with other terms for some in its immediates and displacements."""
+    return mapped(instruction, immediate=lambda term: substitute([term], values)[0])
 
 
 def renaming(isa: Isa, wholes: Mapping[Location, Location]) -> Callable[[Location], Location]:
@@ -103,8 +108,13 @@ def stand_in(number: int, width: int) -> Location:
     return Location(f"${number}", width)
 
 
-def symbols_of(instruction: Instruction) -> Iterator[Term]:
-    for operand in instruction.operands:
-        term = operand.displacement if isinstance(operand, Address) else operand
-        if isinstance(term, Term) and not term.is_const:
-            yield from (leaf for leaf in leaves([term]) if leaf.op is SYMBOL)
+def terms_of(*instructions: Instruction) -> Iterator[Term]:
+    """Yield the immediates and the displacements."""
+    for operand in (operand for each in instructions for operand in each.operands):
+        if not isinstance(operand, Location):
+            yield operand.displacement if isinstance(operand, Address) else operand
+
+
+def symbols_of(*instructions: Instruction) -> Iterator[Term]:
+    terms = [term for term in terms_of(*instructions) if not term.is_const]
+    return (leaf for leaf in leaves(terms) if leaf.op is SYMBOL)

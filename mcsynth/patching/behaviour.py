@@ -21,6 +21,7 @@ from ..machine import (
     Snippet,
 )
 from ..machine.jumps import jump, spliced
+from ..machine.operands import terms_of
 from ..machine.patching import CallPlan
 from ..spec import Goal, Spec, read_spec
 from ..spec.names import objection, predeclared
@@ -125,9 +126,7 @@ def behaviour_of_spec(
 def behaviour_of_snippet(
     subject: Subject, extras: Extras, snippet: Snippet, file: str, pre: Term
 ) -> tuple[Behaviour, Additions]:
-    operands = (each for instruction in snippet.program for each in instruction.operands)
-    terms = [each.displacement if isinstance(each, Address) else each for each in operands]
-    found = leaves([pre, *(each for each in terms if isinstance(each, Term))])
+    found = leaves([pre, *terms_of(*snippet.program)])
     names = {each.name for each in found if each.op is SYMBOL and each.name != NEXT}
     has_calls = any(each.form.control is Control.CALL for each in snippet.program)
     isa, additions = subject.isa, Additions(subject, extras, names, has_calls)

@@ -28,9 +28,9 @@ from ..machine import (
     Program,
     RegisterClass,
 )
-from ..machine.cpu import BlockCpu
 from ..machine.flow import Role
 from ..machine.jumps import spliced
+from ..machine.liveness import written_by
 from ..machine.patching import CallPlan
 from ..program.listing import JUMPS, NOWHERE
 from ..spec import Goal, Spec, lift
@@ -120,7 +120,7 @@ class Borrowing:
         leading, borrowed = _leading_to_calls(isa, program), set[Location]()
         lasting: dict[int, set[Location]] = {}
         for index, each in enumerate(program):
-            written = set(BlockCpu(isa).run([each]).written)
+            written = set(written_by(isa, each))
             lasting[index] = set() if index in leading else written
             lasting[index] = lasting[index] & set(results) if is_call(each) else lasting[index]
             borrowed |= written - lasting[index]
@@ -191,4 +191,4 @@ def _writes(subject: Subject, callee: int) -> Iterator[Sequence[Location]]:
                 elif line.role in (Role.CALL, *JUMPS):
                     waiting.append(line.target)
                 elif (instruction := subject.decoded(line)).form.control is Control.NEXT:
-                    yield [*BlockCpu(isa).run([instruction]).written]
+                    yield [*written_by(isa, instruction)]

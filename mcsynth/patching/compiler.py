@@ -10,6 +10,7 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import ORIGIN, Address, Cpu, Instruction, Location, Operand, Program
 from ..machine.jumps import spliced
+from ..machine.liveness import written_by
 from ..machine.patching import PatchFrame
 from ..proof import Proved
 from ..search import Settings
@@ -170,7 +171,7 @@ class PatchCompiler:
         isa, stack = self._isa, self._isa.stack_pointer
         if None in stack_levels(isa, snippet) or any(
             stack in (operand.whole for operand in each.operands if isinstance(operand, Location))
-            and stack not in Cpu(isa).run([each]).written.keys() & set(each.operands)
+            and stack not in set(written_by(isa, each)) & set(each.operands)
             for each in snippet
         ):
             raise InputError("it copies the stack pointer; take such an address with lea")
@@ -237,7 +238,7 @@ class PatchCompiler:
         body = self._synthesizer.program(spec, required.next_pc, restated, work, smallest)
         if body is None:
             return
-        written = {at for each in body for at in Cpu(isa).run([each]).written} | {*bases.values()}
+        written = {at for each in body for at in written_by(isa, each)} | {*bases.values()}
         saved = tuple(at for at in frame.saved if at in written)
         flags = frame.saves_flags and not written.isdisjoint(isa.status_flags)
         trimmed = self._past_red_zone(replace(frame, saved=saved, saves_flags=flags))

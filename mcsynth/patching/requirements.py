@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 from ..machine import Cpu, Isa, Location, Program
 from ..machine.flow import Role
 from ..machine.jumps import jump
-from ..machine.liveness import Live, inputs_of
+from ..machine.liveness import Live, inputs_of, live_union, written_by
 from ..program.listing import CALLS, NOWHERE, CodeRange
 from ..spec import Goal
 from ..term import const, substitute
@@ -43,7 +43,7 @@ def requirements(
     regions = (site.lines[0].region for site in sites)
     for region in {region.start: region for region in regions}.values():
         everywhere += _read_by_dead_code(subject, region)
-    always = _union(everywhere)
+    always = live_union(everywhere)
     for site in sites:
         own = (
             planned(*_call_context(subject, behaviour, site)) if behaviour.has_calls else behaviour
@@ -58,7 +58,7 @@ def requirements(
             live.append(live_before(site.end))
         if place(isa, CALLER) in targets:
             live += _live_at_returns(subject, site)
-        kept = {at: bits & ~scratch.get(at, 0) for at, bits in _union(live).items()}
+        kept = {at: bits & ~scratch.get(at, 0) for at, bits in live_union(live).items()}
         yield _with_scratch(own, kept, _gives_flags(isa, own.snippet, site))
 
 
@@ -87,13 +87,6 @@ def _read_by_dead_code(subject: Subject, region: CodeRange) -> Iterator[Live]:
             live = subject.analysis.live_before(line.address)
             read = inputs_of(subject.isa, instruction)
             yield {at: bits & ~live.get(at, 0) for at, bits in read.items()}
-
-
-def _union(sets: Iterable[Live]) -> dict[Location, int]:
-    union: dict[Location, int] = {}
-    for location, bits in (item for each in sets for item in each.items()):
-        union[location] = union.get(location, 0) | bits
-    return union
 
 
 def _live_at_exit(subject: Subject, address: int) -> dict[Location, int]:
@@ -128,7 +121,7 @@ def _gives_flags(isa: Isa, snippet: Program | None, site: PatchSite) -> bool:
             return True
     for line in site.lines if site.when == "instead" else ():
         old = line.shape.instruction if line.role is Role.PLAIN else None
-        sets_flags = old and not set(Cpu(isa).run([old]).written).isdisjoint(isa.status_flags)
+        sets_flags = old and not set(written_by(isa, old)).isdisjoint(isa.status_flags)
         if sets_flags or line.role is Role.BARRIER:
             return True
     return False

@@ -180,7 +180,7 @@ class _Decoder:
             return self._isa.codec.decode_one(data)[1]
         if self._origin not in symbols_of(instruction):
             return instruction
-        return mapped(instruction, lambda at: at, lambda term: self._resolved(term, placed))
+        return mapped(instruction, immediate=lambda term: self._resolved(term, placed))
 
     def _resolved(self, term: Term, placed: Placed) -> Term:
         """Name an operand that the assembler has worked out, as it lies in the same section."""

@@ -55,7 +55,7 @@ class _Transcriber:
             name, addend = self._callee(address, instruction) or self._place(address)
             return symbol(name, self._word) + addend
 
-        return mapped(instruction, lambda at: at, named)
+        return mapped(instruction, immediate=named)
 
     def _callee(self, address: int, instruction: Instruction) -> tuple[str, int] | None:
         binary, is_call = self._binary, instruction.form.control is Control.CALL

@@ -323,8 +323,7 @@ class Loader:
 
     def _tables(self, function: Function) -> dict[Term, JumpTable]:
         word, found = self._isa.word, {}
-        code = (each for block in function.blocks.values() for each in block.instructions)
-        named = {name.name.partition("@")[0] for each in code for name in symbols_of(each)}
+        named = {each.name.partition("@")[0] for each in symbols_of(*function.instructions)}
         for name, layout in self.decoded.tables.items():
             if name in self._switches.values():
                 table = JumpTable(

@@ -12,8 +12,8 @@ from ..ir.layout import sequence
 from ..machine import Control, Form, Instruction, Syntax
 from ..machine.jumps import jump
 from ..machine.linkage import RUNS_OFF, Irregular, PseudoForm
-from ..machine.operands import mapped, symbols_of
-from ..term import Term, substitute, symbol
+from ..machine.operands import substituted, symbols_of
+from ..term import Term, symbol
 from .decoding import Binding, address_term
 from .definition import Definition
 from .exceptions import Handler, LandingForm, TableRow, pushed_directive, table_lines
@@ -212,8 +212,7 @@ class _Printer:
     def _instruction(self, instruction: Instruction) -> None:
         is_callee = instruction.form.jumps and not self._linkage.is_thread_local_call(instruction)
         names = {each: self._spelled(each, is_callee) for each in symbols_of(instruction)}
-        if names:
-            instruction = mapped(instruction, lambda at: at, lambda x: substitute([x], names)[0])
+        instruction = substituted(instruction, names)
         self._drawn += isinstance(instruction.form, PseudoForm)
         label = f"{self._style.prefix}_pc{self._drawn}"
         moves_frame = self._rule is not None and self._rule.base is self._isa.stack_pointer

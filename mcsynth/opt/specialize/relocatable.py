@@ -73,9 +73,8 @@ class ObjectAddressSpace(LinkedAddressSpace):
                 return base + addend - (self._origin + self._table if from_table else 0)
             return sext(extract(base, 0, 32), term.width) + addend
 
-        if (
-            linked := mapped(instruction, lambda at: at, completed)
-        ) == instruction and base is not self._origin:
+        linked = mapped(instruction, immediate=completed)
+        if linked == instruction and base is not self._origin:
             raise InputError("a relocation does not cover one of its operands")
         return linked
 

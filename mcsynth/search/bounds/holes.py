@@ -164,7 +164,7 @@ class Sketch:
             closed = (
                 self._modes[x].filled(values) if x in self._modes else x for x in each.operands
             )
-            return mapped(Instruction(each.form, tuple(closed)), lambda at: at, number)
+            return mapped(Instruction(each.form, tuple(closed)), immediate=number)
 
         return tuple(map(filled, self._program))
 

@@ -45,7 +45,7 @@ class Grounder:
     def __init__(
         self, isa: Isa, values: Values, cells: MemoryCells, wanted: Wanted, facts: FactTable
     ) -> None:
-        self._isa, self._values, self._cells, self._facts = isa, values, cells, facts
+        self._isa, self._values, self._facts = isa, values, facts
         self.modes = AddressModes(values, wanted)
         self.reads = self._by_content(cells.reads)
         self.writes = self._by_content(cells.writes)
