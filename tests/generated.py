@@ -1,5 +1,6 @@
 """Random programs with jumps, as assembly and as C, and ways to run them on the processor."""
 
+import re
 import shutil
 import subprocess
 from itertools import count
@@ -142,7 +143,7 @@ def compile_c(isa: Isa, folder: Path, *arguments: object) -> None:
 
 def compare_with_f(isa: Isa, folder: Path, lines: list[str], y: str, memory: bool) -> None:
     """Link new code for `f` beside `f.o` under another name, and run both."""
-    text = "\n".join(lines).replace(".globl f\nf:", ".globl g\ng:")
+    text = re.sub(r"(?m)\bf(?=[:,]|$)", "g", "\n".join(lines))
     (folder / "g.s").write_text(text + "\n")
     (folder / "main.c").write_text(_MAIN % (y, memory))
     compile_c(isa, folder, "-no-pie", "main.c", "f.o", "g.s", "-o", "compare")
