@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..machine import Price, Program
 from ..machine.dataflow import dataflow, linked
 from ..opt.rules.cache import RuleCache
+from ..opt.rules.entries import entry_for, replacement_in
 from ..opt.rules.keys import Numbering
 from ..program.windows import Window
 from ..search.enumerate import kernel_for
@@ -57,9 +58,9 @@ class CachedDraft:
         ]
         roles = [numbering.names(region.frame or ()), numbering.names(isa.named(kept))]
         kind = [self.context, bool(sweep.passes), draft.idioms.size(*old)]
-        key = [*kind, roles, numbering.liveness(), numbering.dump(old)]
+        key = [*kind, roles, numbering.liveness(), numbering.key()]
         known = self.cache.get(
-            isa, key, lambda rows: rows if rows is None else numbering.load(rows)
+            isa, key, lambda rows: rows if rows is None else replacement_in(numbering, rows)
         )
         if known and known.found is None and known.effort >= sweep.work:
             return False
@@ -73,7 +74,9 @@ class CachedDraft:
             return False
         found = self._search(region, sweep, budget)
         if found is not None or not budget.exhausted:
-            self.cache.put(isa, key, sweep.work, None if found is None else numbering.dump(found))
+            self.cache.put(
+                isa, key, sweep.work, None if found is None else entry_for(numbering, found)
+            )
             self.cache.put(isa, outline, misses + (found is None), has_gained or found is not None)
         return found is not None and self._take(start, end, found, budget)
 

@@ -7,12 +7,13 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ..budget import Budget
 from ..machine import Cost, Isa
 from ..opt.rules.cache import RuleCache
+from ..opt.rules.entries import entry_for, replacement_in
 from ..opt.rules.index import rule_index
 from ..opt.rules.keys import Numbering
 from ..program.windows import Window
@@ -84,24 +85,20 @@ class Job:
         earlier = {Step(c.start, c.end, c.program(isa)): c for c in progress.changes}
         idioms = idioms_for(isa, tuple(settings.features))
         draft = Draft(window, cost, self.in_place, idioms, earlier)
-        numbering = Numbering(isa, window.program, draft.live[-1])
         context = [cost.name, cost.cpu, sorted(settings.features), self.in_place]
         key, rounds = [context, repr(window)], self.round
-
-        def load(rows: Any) -> list[Step]:
-            return [Step(int(start), int(end), numbering.load(new)) for start, end, new in rows]
-
-        known = None if rounds or earlier else self.cache.get(isa, key, load)
+        is_first = self.searches and not (rounds or earlier)
+        known = self.cache.get(isa, key, partial(_loaded_steps, draft)) if is_first else None
         if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:
             rounds = int(min(known.effort, len(self.rounds)))
             _take_all(draft, self._by_rules, budget)  # the packs may be newer than the entry
         else:
             self._work(CachedDraft(draft, self.cache, context), budget)
             rounds += not budget.exhausted
-        steps = [(each.start, each.end, numbering.dump(each.replacement)) for each in draft.steps]
-        if not known or rounds > known.effort or steps:
+        if self.searches and (not known or rounds > known.effort or draft.edits):
             # Rounds that had to do without the kernels are left for a later run.
-            self.cache.put(isa, key, min(rounds, 1) if has_done_without() else rounds, steps)
+            effort = min(rounds, 1) if has_done_without() else rounds
+            self.cache.put(isa, key, effort, _stored_steps(draft))
         changes = (earlier.get(edit) or draft.change(edit, budget) for edit in draft.edits)
         return Progress(window, rounds, tuple(changes))
 
@@ -113,9 +110,8 @@ class Job:
             self._run(earlier, code, budget)
 
     def _run(self, number: int, code: CachedDraft, budget: Budget) -> None:
-        for propose in (
-            (dead_code, base_registers, self._by_rules, shorter_encodings) if number == 0 else ()
-        ):
+        proposers = dead_code, base_registers, self._by_rules, shorter_encodings
+        for propose in proposers if number == 0 else ():
             _take_all(code.draft, propose, budget)
         for sweep in self.rounds[number]:
             for _ in sweep.over(code, budget):
@@ -123,6 +119,25 @@ class Job:
 
     def _by_rules(self, draft: Draft) -> Iterator[Step]:
         return by_rules(draft, rule_index(draft.isa, draft.cost.name, self.settings.packs))
+
+
+def _stored_steps(draft: Draft) -> list[object]:
+    rows: list[object] = []
+    for step, (start, end, new) in zip(draft.steps, draft.edits, strict=True):
+        numbering = Numbering(draft.isa, draft.window.program[start:end], {})
+        rows.append((step.start, step.end, entry_for(numbering, new, exact=True)))
+    return rows
+
+
+def _loaded_steps(draft: Draft, rows: Any) -> list[Step]:
+    steps, old = list[Step](), draft.window.program
+    for start, end, entry in rows:
+        shift = sum(each.growth for each in steps)
+        # Release 0.1.0 numbered the whole window.
+        code = old if isinstance(entry, list) else old[start - shift : end - shift]
+        new = replacement_in(Numbering(draft.isa, code, draft.live[-1]), entry)
+        steps.append(Step(int(start), int(end), new))
+    return steps
 
 
 def _take_all(draft: Draft, propose: Callable[[Draft], Iterator[Step]], budget: Budget) -> None:

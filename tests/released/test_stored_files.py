@@ -8,6 +8,9 @@ import pytest
 
 import mcsynth
 from mcsynth.files import cache_folder
+from mcsynth.machine import find_isa
+from mcsynth.opt.rules.entries import replacement_in
+from mcsynth.opt.rules.keys import Numbering
 
 HERE = Path(__file__).parent
 
@@ -26,3 +29,13 @@ def test_a_rule_cache_still_answers(isa, code, live_out):
         database.executescript((HERE / "rules-0.1.0.sql").read_text())
     result = mcsynth.optimize(code, isa=isa, live_out=live_out)
     assert "cache" in result.searched and result.instructions == 1
+
+
+def test_an_entry_for_a_part_serves_other_registers_and_displacements():
+    isa = find_isa("ia32")
+    entry = [[66, ["address", 32, ["near", 0, 0], ["register", 1, 4294967295], None, 1]]]
+    old, new = (
+        isa.codec.parse(text, "test").program
+        for text in ("mov edx, [esi+44]; add edx, 1; mov [esi+44], edx", "inc dword ptr [esi+44]")
+    )
+    assert replacement_in(Numbering(isa, old, {}), entry) == new

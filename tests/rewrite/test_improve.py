@@ -117,7 +117,8 @@ def test_a_rule_serves_other_registers_and_displacements(tmp_path, searches):
 @pytest.mark.parametrize(
     "damage",
     [
-        "replace(found, '\"near\",0,0', '\"near\",0,4')",
+        "replace(found, '1', '3')",
+        "substr(found, 1, 14) || '7' || substr(found, 16)",
         "'[[0,1,[]]]'",
         "'[[-1,2,[]]]'",
         "'[[1e99]]'",
@@ -130,7 +131,7 @@ def test_a_damaged_cache_gives_no_wrong_result(tmp_path, damage, caplog):
     saving(given, RuleCache(path))
     with sqlite3.connect(path) as database:
         assert database.execute(
-            f"UPDATE rules SET found = {damage} WHERE found LIKE '%near%'"
+            f"UPDATE rules SET found = {damage} WHERE found LIKE '%:%'"
         ).rowcount
     assert saving(given, RuleCache(path)) == 6 and not caplog.text
 

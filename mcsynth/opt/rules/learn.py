@@ -20,6 +20,7 @@ from ...search.task import Task
 from ...search.windows import Sweep
 from ...spec.region import Region
 from .cache import RuleCache
+from .entries import entry_for, replacement_in
 from .from_example import learned_rule
 from .index import RuleIndex, with_rules
 from .keys import Numbering
@@ -118,7 +119,9 @@ class _Learner:
             sorted(at.name for at in region.frame or ()),
             [region.live_out.get(at, 0) for at in isa.locations],
         ]
-        if known := self.cache.get(isa, key, lambda rows: rows and numbering.load(rows[0])):
+        if known := self.cache.get(
+            isa, key, lambda rows: rows and replacement_in(numbering, rows[0])
+        ):
             return known.found
         try:
             spec = region.spec()
@@ -132,5 +135,7 @@ class _Learner:
             if (found := sweep.search(task, best, budget)) is not None:
                 best = found
         is_gain = cost(best) < cost(region.body)
-        self.cache.put(isa, key, _GUIDED.work, [numbering.dump(best)] if is_gain else None)
+        self.cache.put(
+            isa, key, _GUIDED.work, [entry_for(numbering, best, exact=True)] if is_gain else None
+        )
         return best if is_gain else None

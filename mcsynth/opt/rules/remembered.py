@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ...budget import Budget
 from ...machine import Cost, Program
@@ -13,6 +14,7 @@ from ...search.timing_leaks import exposed_inputs
 from ...spec import Spec
 from ...term.warm_up import has_done_without
 from .cache import RuleCache
+from .entries import entry_for, replacement_in
 from .keys import Numbering
 from .start import after_rules
 
@@ -29,13 +31,15 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     clock = Budget(seconds=settings.timeout or 0)
     numbering = Numbering(isa, code, live)
     context = ["opt", settings.cost, settings.cpu, sorted(settings.features)]
-    similar = [context, numbering.liveness(), numbering.dump(code)]
+    similar = [context, numbering.liveness(), numbering.key()]
     same = [context, repr((isa.codec.encode(code), live, spec.temporaries)), spec.pre.rank]
     effort = settings.work_after_answer if settings.timeout is None else settings.timeout
     cost = Cost.of(isa, settings.cost, settings.cpu)
     task = Task(spec, isa.forms_with(settings.features), cost, [])
     task.exposed = exposed_inputs(spec, code)
-    exact, rule = (cache.get(isa, key, numbering.load) for key in (same, similar))
+    exact, rule = (
+        cache.get(isa, key, partial(replacement_in, numbering)) for key in (same, similar)
+    )
     for known in filter(None, (exact, rule)):
         if set(task.forms) >= {each.form for each in known.found if each not in code}:
             task.offer(known.found, Budget())
@@ -54,8 +58,8 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
             isa,
             same,
             effort if is_spent and not has_done_without() else -1,
-            numbering.dump(answer.program),
+            entry_for(numbering, answer.program, exact=True),
         )
         if answer.program != code:
-            cache.put(isa, similar, 0, numbering.dump(answer.program))
+            cache.put(isa, similar, 0, entry_for(numbering, answer.program))
     return outcome

@@ -113,11 +113,11 @@ def add_slot(slots: list[Slot], kind: ImmediateKind, example: Term, is_displacem
     return slots[-1]
 
 
-def with_slots(program: Program, slots: list[Slot]) -> Program:
+def with_slots(program: Program, slots: list[Slot], symbols: bool = False) -> Program:
     """Replace each number but a zero displacement by a variable, and add it to `slots`."""
 
     def opened(kind: ImmediateKind, number: Term, is_displacement: bool) -> Term:
-        if not number.is_const or (is_displacement and not number.value):
+        if (is_displacement and not number.value) if number.is_const else not symbols:
             return number
         return add_slot(slots, kind, number, is_displacement).variable
 
