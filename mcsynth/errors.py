@@ -18,7 +18,7 @@ class InputError(Exception):
 
 
 def explanation(error: Exception) -> str:
-    """One line. Unless the input or the system is to blame, a traceback is logged for a report."""
+    """Return one line on an error. If mcsynth itself is to blame, a traceback is logged too."""
     if _lacks_memory(error):
         return "memory ran out"
     if isinstance(error, InputError):
@@ -30,7 +30,7 @@ def explanation(error: Exception) -> str:
 
 
 def _lacks_memory(error: BaseException | None) -> bool:
-    """Libraries say so in their own words, and wrap it in errors of their own."""
+    """Whether memory ran out. Libraries say so in their own words, and in errors of their own."""
     if error is None or isinstance(error, InputError):
         return False
     return (
@@ -42,7 +42,7 @@ def _lacks_memory(error: BaseException | None) -> bool:
 
 
 def choices(name: str, known: Collection[str]) -> str:
-    """The same as `suggestion` for a short list, which is shown unless one name is very near."""
+    """Return the end of a message about an unknown name: a very near one, or all that are known."""
     return suggestion(name, known, likeness=0.75) or f"; there are {', '.join(known) or 'none'}"
 
 

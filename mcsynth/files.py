@@ -53,7 +53,7 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
 
 
 def write_together(outputs: Sequence[Output]) -> None:
-    """No file is replaced until all of them are on the disk."""
+    """Write several files. None is replaced until all of them are on the disk."""
     with ExitStack() as cleanup:
         drafts: list[tuple[Path, Path]] = []
         for output in outputs:
@@ -123,7 +123,7 @@ def check_destinations(inputs: Sequence[str], paths: Sequence[Path]) -> None:
 
 
 def printable(text: str) -> str:
-    """One line that a terminal or an assembler takes as text, whatever a name in it holds."""
+    """Escape text, so that a terminal or an assembler takes it as one plain line."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

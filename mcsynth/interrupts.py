@@ -21,7 +21,7 @@ class Terminated(BaseException):
 
 
 def listen() -> None:
-    """For a process that is ours alone. A signal that was ignored, as under nohup, stays so."""
+    """Handle signals, in a process that is ours alone. Those ignored, as under nohup, stay so."""
     for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _raise)
@@ -37,7 +37,7 @@ def stop_listening() -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """For a short step that must be done whole. Signals are acted on afterwards."""
+    """Put off signals during a short step that must be done whole."""
     is_main = threading.current_thread() is threading.main_thread()
     held: list[int] = []
     handlers = {

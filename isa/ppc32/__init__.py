@@ -83,7 +83,7 @@ def _instruction(mnemonic: str, *operands: Operand) -> Instruction:
 
 
 def _summary_overflow(result: Location, saved: Location) -> Program:
-    """Only a comparison shows SO."""
+    """Return code that reads SO, which only a comparison shows."""
     return (
         _instruction("mfcr", saved),
         _instruction("cmpw", FIELDS[7], saved, saved),

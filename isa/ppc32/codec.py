@@ -66,7 +66,7 @@ class PowerPcCodec:
         return any(map(is_powerpc, statements_in(text)))
 
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
-        """There is only one syntax."""
+        """Return an instruction's text, which is the same for every `syntax`."""
         return text_form.write(instruction)
 
     def padding(self, size: int) -> bytes:

@@ -168,7 +168,7 @@ def _half_of(linked: Term, kind: ImmediateKind) -> Term:
 
 
 def with_symbol(instruction: Instruction, value: Term) -> Instruction:
-    """With `value`, which the linker supplies, in the instruction's 16-bit field."""
+    """Return the instruction with `value`, which the linker supplies, in its 16-bit field."""
     kind = instruction.form.kinds[-1] if instruction.form.kinds else None
     kind = getattr(kind, "displacement", kind)
     if not isinstance(kind, ImmediateKind) or kind.bits != 16 or value.op is not SYMBOL:

@@ -20,7 +20,7 @@ _JUMP_ADDRESS = re.compile(r".*\(([0-9a-f`]{5,17})h?\)|(?:\w+\.)?([0-9a-f`]{8,17
 
 
 def names_usual_segment(statement: str) -> bool:
-    """Whether it names a default segment, as OllyDbg and x64dbg do, which print bare hex."""
+    """Whether a statement names a default segment, as OllyDbg and x64dbg do, with bare hex."""
     return bool(_NAMED_SEGMENT.search(statement))
 
 

@@ -63,7 +63,7 @@ class Matcher:
         return forms[0], statement
 
     def _spelled_out(self, statement: Statement) -> Statement:
-        """With the canonical mnemonic, and the operands that assemblers let one leave out."""
+        """Give a statement its canonical mnemonic, and the operands that may be left out."""
         mnemonic, operands = statement.mnemonic, statement.operands
         match _ALIASES.get(mnemonic, mnemonic), operands:
             case "mov", (dst, Value(symbol=name) as value) if mnemonic == "movabs" and name:

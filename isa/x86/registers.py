@@ -80,7 +80,7 @@ class Registers:
 
 
 def needs_rex(register: Location) -> bool:
-    """Whether naming it takes the prefix that puts AH, CH, DH and BH out of reach."""
+    """Whether naming a register takes the prefix that puts AH, CH, DH and BH out of reach."""
     return register.name in NAMES[register.width][4 if register.width == 8 else 8 :]
 
 

@@ -33,7 +33,7 @@ class LinkableListing(Listing):
         return [line.rstrip("\r\n") for line in self.source_text(syntax).split("\n")[:-1]]
 
     def source_text(self, syntax: Syntax = "intel") -> str:
-        """Return the file. One that was given as assembly keeps its own syntax."""
+        """Return the file's text. A file that was given as assembly keeps its own syntax."""
         if not self.sources:
             return super().source_text(syntax)
         text = "".join(self.sources.get(syntax) or self.sources["intel"])

@@ -56,12 +56,12 @@ class Source:
         return is_binary(self.read()) or bool(re.search(name, self.text()))
 
     def is_complete_file(self) -> bool:
-        """Whether it is an object or a compiler's assembly, which say how their functions link."""
+        """Whether the source is an object or a compiler's assembly, which say how to link."""
         data = self.read()
         return is_object(data) or (not is_binary(data) and bool(_DECLARES_FUNCTION.search(data)))
 
     def has_many_functions(self) -> bool:
-        """Whether it is a compiler's assembly of several functions, none of which is chosen."""
+        """Whether the source is a compiler's assembly of several functions, with none chosen."""
         return not self.function and len(_DECLARES_FUNCTION.findall(self.read())) > 1
 
     def holds_spec(self) -> bool:

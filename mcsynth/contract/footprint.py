@@ -43,7 +43,7 @@ def stack_use(function: Function, contract: Contract) -> StackUse:
 
 
 def _leaks_stack(cpu: BlockCpu, instruction: Instruction) -> bool:
-    """Whether it puts an address of the stack anywhere but in the stack and frame pointers."""
+    """Whether an instruction puts a stack address anywhere but in the stack and frame pointers."""
     isa, alone = cpu.isa, BlockCpu(cpu.isa).run([instruction])
     stack, frame = isa.stack_pointer, isa.flow().frame_pointer if isa.flow else None
     sets_frame = frame in alone.written and alone.written[frame] is stack.initial

@@ -54,7 +54,7 @@ class CaseResult:
 
     @property
     def failure(self) -> str:
-        """Why it fails the run, if it does. A miss that the baseline has too is no failure."""
+        """Return why this case fails the run. A miss that the baseline has too is no failure."""
         if self.earlier is None or self.result.interrupted:
             return self.missed
         if self.earlier.status != self.expected.status:

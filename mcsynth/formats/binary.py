@@ -18,7 +18,7 @@ def is_binary(data: bytes) -> bool:
 
 
 def is_object(data: bytes) -> bool:
-    """Whether it is an ELF file that has yet to be linked, in either byte order."""
+    """Whether the data is an ELF file that has yet to be linked, in either byte order."""
     return data.startswith(b"\x7fELF") and data[16:18] in (b"\1\0", b"\0\1")
 
 

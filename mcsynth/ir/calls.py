@@ -56,7 +56,7 @@ class Contract:
     keeps_accesses: bool = False
 
     def signature(self, call: Instruction) -> Signature:
-        """Return that of a call or a tail call."""
+        """Return the signature of a call or a tail call."""
         return self.signatures.get(call.operands[0], self._default)
 
     @cached_property

@@ -75,7 +75,7 @@ class LiveSets:
         }
 
     def transfers(self, block: Block, contract: Contract | None = None) -> list[Transfer]:
-        """Return one for each instruction. With no `contract`, a call may read everything."""
+        """Return each instruction's transfer. With no `contract`, a call may read everything."""
         found = list(map(self.transfer, block.instructions))
         if block.terminator and (block.control is Control.CALL or block.is_tail_call):
             callee = contract and self._of_signature(contract.signature(block.terminator))

@@ -62,7 +62,7 @@ class Cost:
         return self._model().steady_cycles(body, carries=True)
 
     def least(self, instructions: int, computes: bool = False) -> float:
-        """No program of that many instructions, or of more, costs less.
+        """Return a lower bound on the cost of programs with at least that many instructions.
 
         `computes` says that it must do more than copy registers and set them to constants.
         """
@@ -84,7 +84,7 @@ class Cost:
             return (math.inf,)
 
     def weight(self, instruction: Instruction) -> float:
-        """About what one instruction adds to the price, with the ties as small change."""
+        """Estimate what one instruction adds to the price. The tie-breakers add a little."""
         if self.function:
             return _weight.__wrapped__(self, instruction)
         return _weight(self, Instruction(instruction.form, tuple(map(_like, instruction.operands))))
@@ -111,7 +111,7 @@ def _weight(cost: Cost, instruction: Instruction) -> float:
 
 
 def _like(operand: Operand) -> Operand:
-    """With a number that needs as many bytes, so that few weights have to be worked out."""
+    """Return an operand with a standard number of the same size, so that few need weighing."""
     if isinstance(operand, Address):
         near = _rounded(operand.displacement)
         return Address(operand.width, near, operand.base, operand.index, operand.scale)

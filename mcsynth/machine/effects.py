@@ -100,12 +100,12 @@ class Effects:
 
     @cached_property
     def terms(self) -> list[Term]:
-        """All that it computes."""
+        """Return all the terms that the form computes."""
         return subterms(self.results)
 
     @property
     def is_arithmetic(self) -> bool:
-        """Whether it sets registers or flags, and neither touches memory nor can fault."""
+        """Whether the form sets registers or flags, and neither touches memory nor can fault."""
         return bool(self.results) and self.faults is FALSE and not (self.loads or self.stores)
 
     @property

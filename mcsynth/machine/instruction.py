@@ -124,12 +124,12 @@ class Form:
 
     @cached_property
     def transfers(self) -> bool:
-        """Whether it is any jump, call or return."""
+        """Whether the form is any jump, call or return."""
         return self.control not in (Control.NEXT, Control.TRAP)
 
     @cached_property
     def jumps(self) -> bool:
-        """Whether it is a jump or a call with a direct target."""
+        """Whether the form is a jump or a call with a direct target."""
         is_direct = bool(self.kinds) and isinstance(self.kinds[0], ImmediateKind)
         return is_direct and self.control in (Control.BRANCH, Control.JUMP, Control.CALL)
 

@@ -214,7 +214,7 @@ def split_names(names: str | Sequence[str]) -> list[str]:
 
 @cache
 def targets() -> dict[str, Callable[[], Callable[[], Isa]]]:
-    """For each installed target, what loads its factory."""
+    """Return, for each installed target, the function that loads its factory."""
     from importlib.metadata import entry_points
 
     return {entry.name: entry.load for entry in entry_points(group="mcsynth.isa")}

@@ -17,7 +17,7 @@ Live = Mapping[Location, int]
 
 
 def demanded_bits(roots: Iterable[tuple[Term, int]]) -> dict[Term, int]:
-    """For each subterm, the bits on which the given bits of the given terms may depend."""
+    """Return, for each subterm, the bits on which the given bits of the given terms may depend."""
     masks: dict[Term, int] = {}
     for term, mask in roots:
         masks[term] = masks.get(term, 0) | mask
@@ -51,7 +51,7 @@ def _through(term: Term, mask: int) -> tuple[int, ...]:
 
 
 def is_dead(isa: Isa, instruction: Instruction, after: Live) -> bool:
-    """Whether it stores nothing, and writes no register or flag that matters."""
+    """Whether an instruction stores nothing, and writes no register or flag that is live."""
     cpu = _effects(isa, instruction)
     is_pure = cpu.memory is isa.initial_memory and not instruction.form.synchronizes
     return is_pure and not any(after.get(at) for at in cpu.written)
@@ -74,20 +74,20 @@ def may_fault(isa: Isa, instruction: Instruction) -> bool:
 
 
 def is_idle(isa: Isa, instruction: Instruction) -> bool:
-    """Whether it does nothing at all, as a copy of a register to itself."""
+    """Whether an instruction does nothing at all, as a copy of a register to itself."""
     cpu = _effects(isa, instruction)
     is_inert = not cpu.accesses and not cpu.exits and cpu.faults is FALSE
     return is_inert and all(new is at.initial for at, new in cpu.written.items())
 
 
 def inputs_of(isa: Isa, instruction: Instruction) -> Live:
-    """What it reads, if all the registers that it writes matter."""
+    """Return what an instruction reads, if all the registers that it writes are live."""
     written = _effects(isa, instruction).written
     return dict(_needs(isa, instruction, tuple(at.mask * (at.width > 1) for at in written)))
 
 
 def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
-    """Accesses, stored values, faults and jumps always matter.
+    """Return what is live before an instruction. Accesses, faults and jumps always matter.
 
     `after` a jump is what is live at its target or at the next instruction.
     """
@@ -101,7 +101,7 @@ def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
 def live_throughout(
     isa: Isa, program: Program, at_end: Live, kept: Iterable[Location]
 ) -> list[Live]:
-    """Before each instruction of a program with no jumps, and at its end. `kept` always matter."""
+    """Return what is live before each instruction of a straight-line program, and at its end."""
     always = {at: at.mask for at in kept}
     live: list[Live] = [{**at_end, **always}]
     for instruction in reversed(program):

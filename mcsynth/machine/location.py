@@ -18,7 +18,7 @@ class RegisterClass(Enum):
 
     @property
     def is_in_specs(self) -> bool:
-        """Only opaque instructions use the other classes."""
+        """Whether specs can name this class. Only opaque instructions use the other classes."""
         return self in (RegisterClass.GENERAL, RegisterClass.FLAG)
 
 

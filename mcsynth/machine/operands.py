@@ -89,13 +89,13 @@ def substituted(instruction: Instruction, values: Mapping[Term, Term]) -> Instru
 
 
 def renaming(isa: Isa, wholes: Mapping[Location, Location]) -> Callable[[Location], Location]:
-    """For `mapped`: each part goes where its whole register does."""
+    """Return a function for `mapped` that renames each part along with its whole register."""
     return lambda part: same_part(part, wholes.get(part.whole, part.whole), isa)
 
 
 @cache
 def same_part(part: Location, whole: Location, isa: Isa) -> Location:
-    """What is to `whole` as `part` is to its own register; a made-up part if it has none."""
+    """Return the part of `whole` with the same bits as `part`, or a made-up one if it has none."""
     if not part.parent:
         return whole
     twins = (p for p in isa.parts if p.parent is whole and p.mask == part.mask)

@@ -20,7 +20,7 @@ class Path:
 
 
 def parting(a: Path, b: Path) -> tuple[Term, tuple[Term, ...]]:
-    """For two paths that exclude each other: what selects the first, and when either is taken."""
+    """Return what selects the first of two exclusive paths, and when either of them is taken."""
     pairs = enumerate(zip(a.conditions, b.conditions, strict=False))
     shared = next((index for index, (x, y) in pairs if x is not y), 0)
     first, second = all_of(a.conditions[shared:]), all_of(b.conditions[shared:])
@@ -31,7 +31,7 @@ def parting(a: Path, b: Path) -> tuple[Term, tuple[Term, ...]]:
 
 
 def merged(a: Path, b: Path) -> Path:
-    """One path for two that exclude each other. Only the decisions that part them select."""
+    """Merge two exclusive paths. Only the decisions that part them select between their values."""
     choice, conditions = parting(a, b)
     written = {
         at: ite(choice, a.written.get(at, at.initial), b.written.get(at, at.initial))

@@ -29,7 +29,7 @@ class Reference(NamedTuple):
 
 
 def references(isa: Isa, program: Program) -> frozenset[Reference]:
-    """Return those of all instructions but jumps and calls."""
+    """Return the references to symbols in all instructions but jumps and calls."""
     return frozenset(found for each in program for found in _references(isa, each))
 
 

@@ -88,7 +88,7 @@ class SpeedModel:
 
 @cache
 def speed_model(isa: Isa, cpu: str | None = None) -> SpeedModel:
-    """For the named core, or the target's default one."""
+    """Return the model of speed for the named core, or for the target's default core."""
     cores = isa.cores() if isa.cores else {"generic": Core()}
     name = next(iter(cores)) if cpu is None else cpu.lower()
     if name == NATIVE:

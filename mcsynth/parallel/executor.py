@@ -31,7 +31,7 @@ class Executor:
 
     @property
     def has_stopped(self) -> bool:
-        """Whether it starts no more jobs."""
+        """Whether the executor starts no more jobs."""
         return self.interrupted or self.disconnected
 
     def map(

@@ -127,7 +127,7 @@ class ElfFile:
 
     @cached_property
     def relocated(self) -> dict[int, int]:
-        """By place, the words that the loader fills with an address that the file does not hold."""
+        """Return, by place, the addresses that the loader fills in and the file does not hold."""
         return {
             each.address: each.addend + (each.symbol.value if each.symbol else 0)
             for each in self._parsed.dynamic_relocations

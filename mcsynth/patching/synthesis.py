@@ -82,7 +82,7 @@ class Synthesizer:
 
 
 def _branch(isa: Isa, form: Form, stay: Program, taken: Program) -> Program:
-    """Join two arms. One that only leaves needs no code, and the one that goes on is last."""
+    """Join two arms by a branch. An arm that only leaves needs no code. The onward arm is last."""
     assert isa.branching
     onward = leaving(isa, NEXT)
     if len(stay) == 1 and (len(taken) > 1 or taken[0] == onward):

@@ -31,7 +31,7 @@ def copies_of(isa: Isa, shape: Shape, sources: int) -> int:
 
 
 def may_address_below_stack(isa: Isa, instruction: Instruction) -> bool:
-    """Whether it names a place that counts down from the stack pointer."""
+    """Whether an instruction names a place that counts down from the stack pointer."""
     return any(
         isinstance(at, Address)
         and at.base is isa.stack_pointer
@@ -41,7 +41,7 @@ def may_address_below_stack(isa: Isa, instruction: Instruction) -> bool:
 
 
 def may_read_below_stack(isa: Isa, instruction: Instruction) -> bool:
-    """Whether it loads from anywhere but a fixed address or a place above the stack pointer."""
+    """Whether an instruction loads from anywhere but a fixed address or above the stack pointer."""
     operands = (at for at in instruction.operands if isinstance(at, Address) and at.width)
     if any(not (at.base or at.index) for at in operands):
         return False

@@ -23,7 +23,7 @@ def with_products_for_remainders(formula: Term) -> Term | None:
 
 
 def by_product(test: Term) -> Term | None:
-    """If `test` compares the remainder by a constant with a constant: the same with no division."""
+    """Restate with no division a test that compares a remainder by a constant with a constant."""
     if test.op is not EQ or test.args[0].op not in (UREM, SREM) or not test.args[1].is_const:
         return None
     remainder, wanted = test.args[0], test.args[1].value

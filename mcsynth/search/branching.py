@@ -72,7 +72,7 @@ def offer_better_blocks(task: Task, budget: Budget, program: Program, solve: Sol
 
 
 def _arrangements(isa: Isa, blocks: dict[int, Block]) -> Iterator[Program]:
-    """It saves a jump to run one arm on both paths, if the checker finds that harmless."""
+    """Yield layouts of the blocks. Those that run one arm on both paths save a jump."""
     head, options = blocks[0], [blocks]
     for name in 1, 2:
         arm, rest = blocks[name].body, blocks | {name: Block((), (END,))}

@@ -343,7 +343,7 @@ def _witnesses(task: Task) -> Iterator[Spec]:
 
 @lru_cache(maxsize=8)
 def _is_plumbing(spec: Spec) -> bool:
-    """Whether it touches memory and has several results, so that tricks are unlikely to pay."""
+    """Whether a spec touches memory and has several results, so that tricks are unlikely to pay."""
     changed = [
         at
         for at in spec.isa.registers

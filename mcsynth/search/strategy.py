@@ -34,5 +34,5 @@ class Strategy(ABC):
         return 0
 
     def searched(self) -> str:
-        """The programs that it has exhausted, in words; empty if there are none."""
+        """Describe the programs that the strategy has exhausted; empty if there are none."""
         return ""

@@ -111,7 +111,7 @@ class Task:
         return [p for p in waiting if not self.best or self.price(p) < self.best.price]
 
     def try_harder(self, budget: Budget) -> None:
-        """Try one hopeful again with four times the work; cheaper ones get the larger share."""
+        """Retry an undecided candidate with four times the work. Cheaper ones are tried more."""
         cheapest = sorted(self.hopefuls(), key=self.price)
         program = min(
             cheapest, key=lambda p: 4 ** self.undecided[p].tries * (cheapest.index(p) + 1) ** 2

@@ -51,7 +51,7 @@ class _Collector(Task):
 
 
 def with_variety(outcome: Outcome, spec: Spec, settings: Settings, budget: Budget) -> Outcome:
-    """`outcome` has one answer; add others until there are `settings.count`."""
+    """Add other answers to an outcome that has one, until there are `settings.count`."""
     variety, count = _Variety(spec, settings, outcome.answers[0]), settings.count
     if settings.timeout is None:
         budget = budget.share(max(_LEAST_WORK, count * _WORK_FOR_EACH))

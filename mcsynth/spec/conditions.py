@@ -35,7 +35,7 @@ def is_impossible(condition: Term) -> bool:
 
 
 def is_plainly_true(condition: Term) -> bool:
-    """For tidying only: a large condition is not looked into."""
+    """Whether a condition is proved to always hold. A large one is not looked into."""
     return len(subterms([condition])) <= _MOST_PLAIN_TERMS and is_impossible(~condition)
 
 

@@ -138,7 +138,7 @@ class Spec:
 
 
 def bits_of(isa: Isa, locations: Iterable[Location]) -> dict[Location, int]:
-    """For each whole register and flag, the bits that `locations` cover."""
+    """Return, for each whole register and flag, the bits that `locations` cover."""
     bits = dict.fromkeys(isa.locations, 0)
     for location in locations:
         bits[location.whole] |= location.mask

@@ -55,7 +55,7 @@ def solve_bits(
 
 
 def _apply(term: Term, names: dict[Term, str]) -> str:
-    """One operator in SMT-LIB, with truth values as single bits."""
+    """Write a term's operator in SMT-LIB, with truth values as single bits."""
     first, *rest = (names[arg] for arg in term.args)
     if term.op is EXTRACT:
         return f"((_ extract {term.value + term.width - 1} {term.value}) {first})"

@@ -42,7 +42,7 @@ def multiply_high(a: Term, b: Term) -> Term:
 
 
 def quotient_fits(term: Term, word: int) -> Term | None:
-    """For an unsigned division of two words by one, when its quotient is a single word."""
+    """Return the condition under which an unsigned division of two words by one gives one word."""
     if term.op not in (UDIV, UREM) or term.width != 2 * word:
         return None
     dividend, divisor = term.args
@@ -132,7 +132,7 @@ class Words:
         return (*limbs[:-1], top & mask if _possible_bits(top) & ~mask else top)
 
     def _signed(self, limbs: Limbs, width: int) -> Limbs:
-        """With copies of the sign in the padding."""
+        """Return the limbs with copies of the sign in their padding."""
         padding = -width % self.word
         return [*limbs[:-1], ashr(limbs[-1] << padding, padding)]
 

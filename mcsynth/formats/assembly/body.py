@@ -29,7 +29,7 @@ class SourceInstruction:
 
     @property
     def plain(self) -> str:
-        """In lower case, with no more space than is needed."""
+        """Return the instruction's text in lower case, with no more space than is needed."""
         return " ".join(f"{self.mnemonic} {','.join(self.operands)}".lower().split())
 
 

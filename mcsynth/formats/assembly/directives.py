@@ -73,7 +73,7 @@ def split_labels(statement: str) -> tuple[list[str], str]:
 
 
 def is_instruction(text: str, is_mnemonic: Callable[[str], bool]) -> bool:
-    """Whether it is an instruction, as `jmp ends` is, and not a directive such as `NAME ends`."""
+    """Whether text is an instruction, as `jmp ends` is, and not a directive like `NAME ends`."""
     return is_mnemonic(text.split(maxsplit=1)[0].lower()) and not _NAMED_BY_MSVC.match(text)
 
 

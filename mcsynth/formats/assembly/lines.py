@@ -57,7 +57,7 @@ def read_lines(text: str, file: str) -> list[Line]:
 
 
 def inert_lines(lines: list[Line]) -> Iterator[bool]:
-    """For each line, whether instructions may move across it."""
+    """Return, for each line, whether instructions may move across it."""
     used = {name for line in lines for name in line.names}
     for line in lines:
         if label := _LOCAL_LABEL.match(line.statement):

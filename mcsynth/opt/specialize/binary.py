@@ -117,7 +117,7 @@ class BinaryRoutine(Routine):
         return self._own_callee(cell.offset, is_call) if cell.base else None
 
     def _own_callee(self, address: int, is_call: bool) -> Term | None:
-        """Do `callee` for code of this file. A slice may still drop a callee that has no name."""
+        """Return a callee in this file, or None to inline it. A slice may drop one with no name."""
         unnamed = symbol(ORIGIN, self.isa.word) + address
         if not self._binary.section_at(address):
             return unnamed
@@ -151,7 +151,7 @@ class BinaryRoutine(Routine):
         return import_at(self._binary, address, self.addresses.slots)
 
     def comes_back(self, callee: Term, following: int) -> bool:
-        """A call is taken to return unless the file shows otherwise, whatever it is named."""
+        """Whether a call returns. It does unless the file shows otherwise, whatever it is named."""
         binary = self._binary
         if following in self._ends or following in binary.starts:
             return False
@@ -201,7 +201,7 @@ class BinaryRoutine(Routine):
 
 
 def with_fewest_calls(function: BinaryRoutine, work: Callable[[], _Made]) -> _Made:
-    """If `work` refuses the function with its callees inlined, more of the calls stay."""
+    """Run `work` with the callees inlined. While it refuses the function, inline fewer of them."""
     for function.inlining in Inlining:
         function.has_inlined = False
         try:

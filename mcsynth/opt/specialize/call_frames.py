@@ -19,7 +19,7 @@ Directives = Mapping[int, tuple[str, ...]]  # by the index of the instruction th
 def call_frames(
     context: FoldingContext, program: Program, calls: Mapping[int, TraceStep]
 ) -> Directives | None:
-    """`calls` has the steps of the calls, by index. None if no exception may pass any of them."""
+    """Return the unwind directives, or None if no exception may pass the `calls` (by index)."""
     if not any(step.unwinds for step in calls.values()):
         return None
     frames, directives = _frame_states(context, program, calls), {}

@@ -39,7 +39,7 @@ class RebuiltCode(NamedTuple):
 
 
 def rebuild(graph: Unfolding, criterion: Criterion, settings: Settings) -> RebuiltCode:
-    """The `settings` are for all blocks together. Raises `Unproved` if a proof is not found.
+    """Return proved code for a criterion, or raise `Unproved`. `settings` are for all blocks.
 
     If what the search finds is not validated in time, the code from before the search is given.
     """

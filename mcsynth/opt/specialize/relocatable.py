@@ -95,7 +95,7 @@ class ObjectAddressSpace(LinkedAddressSpace):
         return base + addend
 
     def named(self, number: Term, use: NumberUse) -> Term:
-        """The result puts the global offset table at 0, so an offset from it is an address."""
+        """Name a number. An offset from the global offset table becomes an absolute address."""
         addends, distance = linear_form(number)
         if self.is_table(number):
             return const(0, number.width)

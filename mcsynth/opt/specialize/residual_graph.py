@@ -121,7 +121,7 @@ class ResidualGraph:
 
     @property
     def changed_registers(self) -> set[Location]:
-        """Return those that the code writes. A call spares what it always did."""
+        """Return the registers that the code writes, apart from those that its calls clobber."""
         return {at for each in self.kept if not each.effects.calls for at in each.effects.assigned}
 
     def has_code(self, label: Label) -> bool:

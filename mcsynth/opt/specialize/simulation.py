@@ -131,7 +131,7 @@ def _gets_same_inputs(trace: BlockTrace, block: ResidualBlock, old: FoldingCpu) 
 
 
 def _at_any_depth(context: FoldingContext, accesses: list[Access]) -> Iterator[Access]:
-    """No signal handler overwrites what lies outside the frame, however little of that is made."""
+    """Allow accesses outside the frame at any stack level, since no signal handler writes there."""
     for access in accesses if context.private else ():
         if not context.is_private(cell_at(access.address)):
             yield replace(access, level=symbol(STACK, context.isa.word))

@@ -96,7 +96,7 @@ class FoldingContext:
 
     @property
     def is_ordered(self) -> bool:
-        """In a function, any access outside a private frame may be volatile or atomic."""
+        """Whether accesses must keep their order. In a function they may be volatile or atomic."""
         return self.routine.returns
 
     def in_frame(self, cell: MemoryCell) -> bool:

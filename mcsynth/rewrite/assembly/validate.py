@@ -58,7 +58,7 @@ def is_move_through_stack(isa: Isa, move: Instruction, pair: Program) -> bool:
 
 
 def moves_stack(isa: Isa, program: Program) -> bool:
-    """Whether it writes the stack pointer, so that a push within it could meet its own data."""
+    """Whether code writes the stack pointer, so that a push within it could meet its own data."""
     return any(isa.stack_pointer in written_by(isa, each) for each in program)
 
 

@@ -61,7 +61,7 @@ class Grounder:
         return found
 
     def _find_merges(self, wanted: Wanted) -> dict[int, list[tuple[int, int, int]]]:
-        """For a narrow value: its place, a word to write it into, and the wanted word made."""
+        """Find, for each narrow value, a place in a word where writing it makes a wanted word."""
         values = self._values
         merges: dict[int, list[tuple[int, int, int]]] = {}
         shapes = dict.fromkeys((p.low, p.width) for p in self._isa.parts if not p.clears_parent)

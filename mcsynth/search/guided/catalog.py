@@ -63,7 +63,7 @@ class OperationGroup:
 def catalog(
     isa: Isa, forms: tuple[Form, ...], widths: frozenset[int], flags: bool
 ) -> list[OperationGroup]:
-    """For the forms whose first operand has one of `widths`; with `flags`, they may write them."""
+    """Group the forms whose first operand has one of `widths`. With `flags` they may set flags."""
     alike: dict[tuple[object, ...], list[Form]] = {}
     for form in forms:
         if not form.kinds or form.kinds[0].width in widths:

@@ -18,7 +18,7 @@ def _uncut(term: Term) -> Term:
 
 
 def is_linked(term: Term) -> bool:
-    """Whether it is a symbol plus a constant, or the low bits of that, perhaps extended."""
+    """Whether a term is a symbol plus a constant, or the low bits of that, perhaps extended."""
     addends = linear_form(_uncut(_field(term)))[0]
     return [(_uncut(addend).op, weight) for addend, weight in addends.items()] == [(SYMBOL, 1)]
 
