@@ -121,7 +121,7 @@ def _lines(unit: Unit, decoded: Decoded, syntax: Syntax) -> Iterator[str]:
         names = {}
         for term in symbols_of(each):
             name, at, suffix = term.name.partition("@")
-            if (anchor := decoded.anchors.get(Binding(name, False))) and anchor.name:
-                names[term] = symbol(anchor.name + at + suffix, isa.word)
+            if (base := decoded.bases.get(Binding(name, False))) and base.name:
+                names[term] = symbol(base.name + at + suffix, isa.word)
         yield from isa.linkage().lines(substituted(each, names), syntax, f".Lpc{index}", False)
     yield from [f"{labels[len(targets)]}:"] if len(targets) in labels else []

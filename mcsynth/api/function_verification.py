@@ -109,11 +109,11 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
         verdict = validate(first.function, second.function, contract, budget, pre)
     if isinstance(verdict, Refuted) and _sections(first) != _sections(second):
         verdict = Undecided("an object file does not show which constant is meant; give assembly")
-    names = [assumed, *[_SAME_NAMES] * bool(first.decoded.anchors)]
+    names = [assumed, *[_SAME_NAMES] * bool(first.decoded.bases)]
     return verified(replace(result, assumed="; ".join(names)), verdict, old.isa)
 
 
 def _sections(definition: Definition) -> set[str]:
     """Return the names that stand for a whole section of constants."""
-    anchors = definition.decoded.anchors.items()
-    return {binding.name for binding, anchor in anchors if anchor.size and not anchor.name}
+    bases = definition.decoded.bases.items()
+    return {binding.name for binding, base in bases if base.size and not base.name}

@@ -59,7 +59,7 @@ class Decoded:
 
     parts: tuple[range, ...]
     code: list[Placed] = field(default_factory=list)
-    anchors: dict[Binding, Symbol] = field(default_factory=dict)
+    bases: dict[Binding, Symbol] = field(default_factory=dict)
     relocated: set[str] = field(default_factory=set)  # callees that the linker chooses
     tables: dict[str, TableLayout] = field(default_factory=dict)
     alignments: dict[int, tuple[str, ...]] = field(default_factory=dict)  # directives, by address
@@ -162,8 +162,8 @@ class _Decoder:
                 if is_callee and (inner := self._inner(target, instruction)):
                     return replace(instruction, operands=(inner,))
                 value = self._value(target, modifier.suffix, is_callee, placed.address)
-                if is_callee and not target.anchor.is_local:
-                    self._result.relocated.add(names.name(target.anchor))
+                if is_callee and not target.base.is_local:
+                    self._result.relocated.add(names.name(target.base))
                 relocations.append(
                     Relocation(place - placed.address, modifier.size, value, modifier.relative)
                 )
@@ -190,7 +190,7 @@ class _Decoder:
         for part in self._result.parts[1:]:
             section = self._names.at[part.start][0].section if placed.address in part else section
         assert section is not None
-        target = self._names.anchored(section, address, placed.address)
+        target = self._names.target_at(section, address, placed.address)
         is_callee = placed.instruction.form.jumps
         if is_callee and (inner := self._inner(target, placed.instruction)):
             return inner
@@ -198,43 +198,43 @@ class _Decoder:
 
     def _inner(self, target: Target, instruction: Instruction) -> Term | None:
         """Return the operand for a jump's target that is a block, and not a function."""
-        anchor, parts = target.anchor, self._result.parts
-        address = anchor.address + target.addend
-        if anchor.section is None or not self._result.holds(address):
+        base, parts = target.base, self._result.parts
+        address = base.address + target.addend
+        if base.section is None or not self._result.holds(address):
             return None
         is_call = instruction.form.control is Control.CALL
         if address == parts[0].start:
             # Without the text, a jump that the linker has no part in is taken for a loop.
-            is_named = not anchor.name.startswith(".L") and (self._text or not anchor.is_local)
-            is_callee = is_call or (is_named and (self._text or anchor.is_replaceable))
+            is_named = not base.name.startswith(".L") and (self._text or not base.is_local)
+            is_callee = is_call or (is_named and (self._text or base.is_replaceable))
         else:
             is_callee = not any(address in part for part in parts) and (
-                is_call or anchor.is_function or not anchor.is_local
+                is_call or base.is_function or not base.is_local
             )
         return None if is_callee else self._origin + address
 
     def _value(self, target: Target, suffix: str, is_callee: bool, address: int) -> Term:
-        anchor, result = target.anchor, self._result
+        base, result = target.base, self._result
         if not is_callee and (table := self._table(target)):
             return symbol(table + suffix, self._isa.word)
-        if self._names.is_code(anchor) and not self._starts_function(target):
+        if self._names.is_code(base) and not self._starts_function(target):
             cause = "it jumps into another function" if is_callee else "it takes a label's address"
             self._note(Irregular(cause, address))
-        name = self._names.name(anchor)
-        if result.anchors.setdefault(Binding(name, is_callee), anchor).address != anchor.address:
-            name = anchor.name or name  # equal constants that the linker may yet merge
-            result.anchors[Binding(name, is_callee)] = anchor
+        name = self._names.name(base)
+        if result.bases.setdefault(Binding(name, is_callee), base).address != base.address:
+            name = base.name or name  # equal constants that the linker may yet merge
+            result.bases[Binding(name, is_callee)] = base
         return symbol(name + suffix, self._isa.word) + target.addend
 
     def _starts_function(self, target: Target) -> bool:
-        there = self._names.at.get(target.anchor.address, ())
+        there = self._names.at.get(target.base.address, ())
         return not target.addend and any(each.is_function or not each.is_local for each in there)
 
     def _table(self, target: Target) -> str | None:
         """Return the name of the jump table at a target, if it is one of this function's."""
         names, tables = self._names, self._result.tables
-        start = target.anchor.address + target.addend
-        if not names.is_constant(target.anchor) or start not in names.binary.references:
+        start = target.base.address + target.addend
+        if not names.is_constant(target.base) or start not in names.binary.references:
             return None
         known = (name for name, layout in tables.items() if layout.address == start)
         if name := next(known, None):
@@ -243,7 +243,7 @@ class _Decoder:
         is_variable = any(each.size for each in names.at.get(start, ()))
         if is_variable or not {*cases} - {self._result.parts[0].start}:
             return None
-        number = _OWN_TABLE.search(target.anchor.name)
+        number = _OWN_TABLE.search(target.base.name)
         name = f".Ltable{number[1] if number else len(tables)}"
         while name in tables:
             name += "0"

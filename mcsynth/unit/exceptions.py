@@ -91,11 +91,11 @@ def _stepping(name: str, step: int) -> Callable[[Cpu], None]:
     return meaning
 
 
-def pointer_anchor(names: Names, anchor: Symbol, encoding: int) -> Symbol:
+def pointer_base(names: Names, base: Symbol, encoding: int) -> Symbol:
     """An indirect pointer leads to a word that nothing writes, whatever its section says."""
-    if encoding & INDIRECT and anchor.address in names.binary.references:
-        return anchor._replace(size=names.binary.isa.word // 8, is_stub=True)
-    return anchor
+    if encoding & INDIRECT and base.address in names.binary.references:
+        return base._replace(size=names.binary.isa.word // 8, is_stub=True)
+    return base
 
 
 def read_clauses(
@@ -108,10 +108,10 @@ def read_clauses(
         place = table.types - index * encoded_size(table.type_encoding, isa.word)
         if place not in names.binary.references:
             return index, ""
-        (anchor, addend), _ = names.target(place, place)
+        (base, addend), _ = names.target(place, place)
         if addend:
             raise Irregular("its exception table names a type in an unusual way")
-        return index, named(pointer_anchor(names, anchor, table.type_encoding))
+        return index, named(pointer_base(names, base, table.type_encoding))
 
     return tuple(
         Clause(selector, tuple(map(entry, table.type_indexes(isa, selector))))

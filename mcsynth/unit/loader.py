@@ -32,7 +32,7 @@ from .exceptions import (
     Handler,
     Personality,
     landing_marker,
-    pointer_anchor,
+    pointer_base,
     pop_marker,
     read_clauses,
 )
@@ -173,16 +173,16 @@ class Loader:
         if common.personality_encoding == OMITTED:
             return None
         imported = names.binary.imports.get(common.personality)
-        anchors = [Symbol(imported, 0, is_local=False)] if imported else []
-        if not (anchors := anchors or names.at.get(common.personality, [])):
+        bases = [Symbol(imported, 0, is_local=False)] if imported else []
+        if not (bases := bases or names.at.get(common.personality, [])):
             raise Irregular("its personality routine has no name")
-        name = self._named(pointer_anchor(names, anchors[0], common.personality_encoding))
+        name = self._named(pointer_base(names, bases[0], common.personality_encoding))
         types = frame.exceptions.type_encoding if frame.exceptions else OMITTED
         return Personality(name, common.personality_encoding, common.table_encoding, types)
 
-    def _named(self, anchor: Symbol) -> str:
-        name = self._names.name(anchor)
-        self.decoded.anchors.setdefault(Binding(name, False), anchor)
+    def _named(self, base: Symbol) -> str:
+        name = self._names.name(base)
+        self.decoded.bases.setdefault(Binding(name, False), base)
         return name
 
     @cached_property
@@ -335,11 +335,11 @@ class Loader:
         return found
 
     def _constants(self) -> Iterator[tuple[Term, bytes]]:
-        anchors, word = self.decoded.anchors, self._isa.word
+        bases, word = self.decoded.bases, self._isa.word
         for each in {name for placed in self._code for name in symbols_of(placed.instruction)}:
             name, _, suffix = each.name.partition("@")
-            anchor = anchors.get(Binding(name, False))
-            if not anchor or not self._names.is_constant(anchor) or suffix not in ("", "GOTOFF"):
+            base = bases.get(Binding(name, False))
+            if not base or not self._names.is_constant(base) or suffix not in ("", "GOTOFF"):
                 continue
-            if not (constant := self._names.constant(anchor)).pointers:
+            if not (constant := self._names.constant(base)).pointers:
                 yield address_term(name, bool(suffix), word), constant.data

@@ -1,6 +1,6 @@
 """The name that each reference of an object file gets in the IR.
 
-A reference is a symbol, its anchor, plus a number. Read-only data that other files cannot name is
+A reference is a symbol, its base, plus a number. Read-only data that other files cannot name is
 called after its content, so that code from two files can be compared.
 """
 
@@ -26,7 +26,7 @@ UNWIND_TABLES = (".eh_frame", ".debug_frame", ".gcc_except_table")
 
 
 class Target(NamedTuple):
-    anchor: Symbol
+    base: Symbol
     addend: int
 
 
@@ -87,23 +87,23 @@ class Names:
             if not found.symbol.name:
                 raise Irregular("it counts the way to a fixed address", place)
             return Target(found.symbol, addend), modifier
-        if found.symbol.name and self._may_anchor(found.symbol):
+        if found.symbol.name and self._may_be_base(found.symbol):
             return Target(found.symbol, addend), modifier
-        return self.anchored(found.symbol.section, found.symbol.address + addend, place), modifier
+        return self.target_at(found.symbol.section, found.symbol.address + addend, place), modifier
 
-    def anchored(self, section: int, address: int, place: int) -> Target:
+    def target_at(self, section: int, address: int, place: int) -> Target:
         """Return an address that the assembler has worked out, as the text at `place` gave it.
 
         That need not be by the nearest symbol: `table[c - 'a']` is an access at `table-388`.
         """
         names = self._text.names_at(place) if self._text else ()
         named = (self.by_name[name] for name in names if name in self.by_name)
-        anchors = [each for each in named if each.section == section and self._may_anchor(each)]
-        anchor = min(anchors, key=lambda each: abs(address - each.address), default=None)
-        anchor = anchor or self._guessed(section, address)
-        return Target(anchor, address - anchor.address)
+        bases = [each for each in named if each.section == section and self._may_be_base(each)]
+        base = min(bases, key=lambda each: abs(address - each.address), default=None)
+        base = base or self._guessed(section, address)
+        return Target(base, address - base.address)
 
-    def _may_anchor(self, symbol: Symbol) -> bool:
+    def _may_be_base(self, symbol: Symbol) -> bool:
         """Handwritten code may read on from one label of a table into the next."""
         is_bounded = symbol.size or symbol.name.startswith(".L")
         return bool(is_bounded or not self.is_constant(symbol) or self._home(symbol).entry_size)
@@ -133,34 +133,32 @@ class Names:
         assert symbol.section is not None
         return self.binary.numbered[symbol.section]
 
-    def name(self, anchor: Symbol) -> str:
+    def name(self, base: Symbol) -> str:
         """Return the IR's name. A function's local alias has the name of the function."""
-        if self.is_constant(anchor):
-            digest = self._digest(anchor)
-            may_be_merged = anchor.is_stub or self._home(anchor).entry_size
+        if self.is_constant(base):
+            digest = self._digest(base)
+            may_be_merged = base.is_stub or self._home(base).entry_size
             is_twin = self._twins[digest] > 1 and not may_be_merged
-            return CONSTANT + digest + f".{anchor.name.lstrip('.')}" * is_twin
-        if anchor.section is None or not anchor.is_local:
-            return anchor.name
-        first = next(iter(self.at.get(anchor.address, ())), None)
+            return CONSTANT + digest + f".{base.name.lstrip('.')}" * is_twin
+        if base.section is None or not base.is_local:
+            return base.name
+        first = next(iter(self.at.get(base.address, ())), None)
         if first and first.is_function:
             return first.name
-        home = self._home(anchor)
-        return anchor.name or f".L{home.name}.{anchor.address - home.address}"
+        home = self._home(base)
+        return base.name or f".L{home.name}.{base.address - home.address}"
 
-    def constant(self, anchor: Symbol) -> Constant:
-        """Return the data that belongs to an anchor. In a whole section, jump tables are zeros."""
-        home, span, pointers = self._home(anchor), self.extent(anchor), []
+    def constant(self, base: Symbol) -> Constant:
+        """Return the data that belongs to a base symbol. In a whole section, jump tables are zeros."""
+        home, span, pointers = self._home(base), self.extent(base), []
         start = span.start - home.address
         data = bytearray(home.data[start : start + len(span)])
         for place in self.places_in(span):
             target, modifier = self.target(place, place)
             offset = place - span.start
             data[offset : offset + modifier.size] = bytes(modifier.size)
-            is_case = self.is_code(target.anchor) and not (
-                anchor.name or self._is_in_variable(place)
-            )
-            if not is_case or (target.anchor.is_function and not modifier.relative):
+            is_case = self.is_code(target.base) and not (base.name or self._is_in_variable(place))
+            if not is_case or (target.base.is_function and not modifier.relative):
                 pointers.append(Pointer(offset, modifier, target))
         alignment = min(home.alignment, start & -start or home.alignment)
         return Constant(bytes(data), tuple(pointers), alignment)
@@ -169,10 +167,10 @@ class Names:
         before = self._addresses[max(bisect_right(self._addresses, address) - 1, 0)]
         return any(before <= address < before + each.size for each in self.at[before])
 
-    def extent(self, anchor: Symbol) -> range:
-        home, start = self._home(anchor), anchor.address
-        if anchor.size:
-            return range(start, start + anchor.size)
+    def extent(self, base: Symbol) -> range:
+        home, start = self._home(base), base.address
+        if base.size:
+            return range(start, start + base.size)
         if size := home.entry_size:
             end = start - (start - home.address) % size + size
             while home.holds_strings and end < home.end:
@@ -187,17 +185,17 @@ class Names:
         place = bisect_right(self._addresses, address)
         return self._addresses[place] if place < len(self._addresses) else 1 << 64
 
-    def _digest(self, anchor: Symbol, depth: int = 0) -> str:
-        if anchor not in self._digests:
-            self._digests[anchor] = "cycle"  # for a constant that leads back to itself
-            constant = self.constant(anchor)
+    def _digest(self, base: Symbol, depth: int = 0) -> str:
+        if base not in self._digests:
+            self._digests[base] = "cycle"  # for a constant that leads back to itself
+            constant = self.constant(base)
             digest = sha256(constant.data)
             for offset, modifier, (other, addend) in constant.pointers:
                 is_followed = self.is_constant(other) and depth < _DEEPEST
                 name = self._digest(other, depth + 1) if is_followed else other.name
                 digest.update(repr((offset, modifier.relative, name, addend)).encode())
-            self._digests[anchor] = digest.hexdigest()[:20]
-        return self._digests[anchor]
+            self._digests[base] = digest.hexdigest()[:20]
+        return self._digests[base]
 
     @cached_property
     def _twins(self) -> Counter[str]:

@@ -118,12 +118,12 @@ class Extent:
 
 def style_in_file(unit: Unit, definition: Definition, extent: Extent, aligns: bool) -> Style:
     assert unit.text
-    anchors = definition.decoded.anchors
+    bases = definition.decoded.bases
 
     def spelled(binding: Binding) -> str:
-        if binding in anchors and not anchors[binding].name:
+        if binding in bases and not bases[binding].name:
             raise Irregular("it refers to data by a name that the text does not show")
-        return anchors[binding].name if binding in anchors else binding.name
+        return bases[binding].name if binding in bases else binding.name
 
     prefix = f"{unit.unused_prefix}{extent.first}"
     unwinds = bool(definition.frames)

@@ -29,12 +29,12 @@ _MADE_ANEW = (*UNWIND_TABLES, ".note")
 def style_alone(
     unit: Unit, definition: Definition, syntax: Syntax, unwinds: bool, aligns: bool
 ) -> Style:
-    anchors, name = definition.decoded.anchors, definition.name
+    bases, name = definition.decoded.bases, definition.name
 
     def spelled(binding: Binding) -> str:
-        anchor = anchors.get(binding)
-        is_alias = anchor and anchor.is_local and unit.names.is_code(anchor)
-        return anchor.name if anchor and is_alias else binding.name
+        base = bases.get(binding)
+        is_alias = base and base.is_local and unit.names.is_code(base)
+        return base.name if base and is_alias else binding.name
 
     stem = name if quoted(name) == name else f"function{definition.symbol.address:x}"
     return Style(syntax, f".L{stem}", spelled, unwinds, aligns)
@@ -42,14 +42,14 @@ def style_alone(
 
 def needed_symbols(unit: Unit, definitions: Iterable[Definition]) -> list[Symbol]:
     """Return all that functions refer to, directly or through constants."""
-    roots = (anchor for each in definitions for anchor in each.decoded.anchors.values())
+    roots = (base for each in definitions for base in each.decoded.bases.values())
     return _with_pointed_at(unit.names, roots)
 
 
 def _with_pointed_at(names: Names, roots: Iterable[Symbol]) -> list[Symbol]:
-    def pointed_at(anchor: Symbol) -> Iterator[Symbol]:
-        pointers = names.constant(anchor).pointers if names.is_constant(anchor) else ()
-        return (each.target.anchor for each in pointers)
+    def pointed_at(base: Symbol) -> Iterator[Symbol]:
+        pointers = names.constant(base).pointers if names.is_constant(base) else ()
+        return (each.target.base for each in pointers)
 
     return reachable(roots, pointed_at)
 
@@ -61,15 +61,15 @@ def private_names(unit: Unit, definition: Definition) -> list[str]:
     """
     names, parts = unit.names, definition.decoded.parts
 
-    def is_private(anchor: Symbol) -> bool:
-        if not names.is_constant(anchor):
-            is_own = anchor.address == definition.symbol.address
-            return anchor.is_local and anchor.section is not None and not is_own
-        if anchor.is_stub or not anchor.name or anchor.name.startswith(".L"):
+    def is_private(base: Symbol) -> bool:
+        if not names.is_constant(base):
+            is_own = base.address == definition.symbol.address
+            return base.is_local and base.section is not None and not is_own
+        if base.is_stub or not base.name or base.name.startswith(".L"):
             return False
-        places = (place for at in names.extent(anchor) for place in names.referrers.get(at, ()))
+        places = (place for at in names.extent(base) for place in names.referrers.get(at, ()))
         is_shared = any(not any(place in part for part in parts) for place in places)
-        return is_shared or names.name(anchor).count(".") > CONSTANT.count(".")
+        return is_shared or names.name(base).count(".") > CONSTANT.count(".")
 
     found = filter(is_private, needed_symbols(unit, [definition]))
     return list(dict.fromkeys(each.name or names.name(each) for each in found))
@@ -94,13 +94,13 @@ def file_lines(
     for index, section in unit.binary.numbered.items() if is_whole else ():
         if whole := _exported_section(unit, index, section):
             constant = names.constant(whole)
-            needed += _with_pointed_at(names, (each.target.anchor for each in constant.pointers))
+            needed += _with_pointed_at(names, (each.target.base for each in constant.pointers))
             lines += _section_lines(names, whole, constant)
-    for name, anchor in {names.name(each): each for each in needed}.items():
-        if names.is_constant(anchor):
-            lines += _constant_lines(names, name, names.constant(anchor))
-        elif anchor.section is None or not (is_whole or name in functions):
-            lines += _attributes(anchor, is_defined=False)
+    for name, base in {names.name(each): each for each in needed}.items():
+        if names.is_constant(base):
+            lines += _constant_lines(names, name, names.constant(base))
+        elif base.section is None or not (is_whole or name in functions):
+            lines += _attributes(base, is_defined=False)
     return [*lines, *STACK_NOTE]
 
 
@@ -116,7 +116,7 @@ def _function_lines(
     start = first.address - section.address
     alignment = min(section.alignment, start & -start or section.alignment)
     yield from [f".balign {alignment}"] * (alignment > 1)
-    used = {each.name for each in definition.decoded.anchors.values()}
+    used = {each.name for each in definition.decoded.bases.values()}
     there = unit.names.at[first.address]
     symbols = [each for each in there if each.is_function or not each.is_local or each.name in used]
     for each in symbols:
@@ -182,10 +182,10 @@ def _section_lines(names: Names, whole: Symbol, constant: Constant) -> Iterator[
 
 def _data_lines(names: Names, constant: Constant, span: range) -> Iterator[str]:
     position = span.start
-    for offset, modifier, (anchor, addend) in constant.pointers:
+    for offset, modifier, (base, addend) in constant.pointers:
         if offset in span:
             yield from byte_lines(constant.data[position:offset], offset - position)
-            target = quoted(names.name(anchor)) + modifier.suffix + f"{addend:+}" * bool(addend)
+            target = quoted(names.name(base)) + modifier.suffix + f"{addend:+}" * bool(addend)
             yield f"{word_directive(modifier.size)} {target}{'-.' * modifier.relative}"
             position = offset + modifier.size
     yield from byte_lines(constant.data[position : span.stop], span.stop - position)

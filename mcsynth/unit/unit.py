@@ -145,7 +145,7 @@ class Unit:
             )
             tables = [(at, x.modifier, *map(place, x.cases)) for at, x in decoded.tables.items()]
             pads = [(index, place(label), each) for index, (label, each) in loader.pads.items()]
-            labels = [*loader.entered_at, *(each.address for each in decoded.anchors.values())]
+            labels = [*loader.entered_at, *(each.address for each in decoded.bases.values())]
             places = tuple(place(address) for address in labels if address in decoded.indexes)
             return code, *tables, *pads, places, *decoded.unread, loader.personality
 

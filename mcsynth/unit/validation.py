@@ -91,10 +91,10 @@ def _linking_flaws(old: Definition, new: Definition) -> Iterator[str]:
         yield "it refers to a symbol in a way that the code model may not allow"
     if not _rewritten_by_linker(new) <= _rewritten_by_linker(old):
         yield "the linker could not rewrite its access to a thread's variable"
-    for binding, anchor in new.decoded.anchors.items():
+    for binding, base in new.decoded.bases.items():
         is_bypassed = old.is_interposable(binding.name) and not new.is_interposable(binding.name)
-        if binding not in old.decoded.anchors or (binding.is_callee and is_bypassed):
-            yield f"it refers to {anchor.name} in a new way"
+        if binding not in old.decoded.bases or (binding.is_callee and is_bypassed):
+            yield f"it refers to {base.name} in a new way"
     if opens_with_mark(old.function) and not opens_with_mark(new.function):
         yield f"it does not start with {isa.toolchain.landing_text}"
     if new.personality and old.personality and new.personality[:2] != old.personality[:2]:
@@ -166,6 +166,6 @@ def other_difference(old: Unit, new: Unit, changed: Collection[str]) -> str | No
 def _data(unit: Unit, name: str) -> object:
     with suppress(Irregular):
         constant = unit.names.constant(unit.names.by_name[name])
-        pointers = [(at, unit.names.name(to.anchor), to.addend) for at, _, to in constant.pointers]
+        pointers = [(at, unit.names.name(to.base), to.addend) for at, _, to in constant.pointers]
         return constant.data, pointers
     return None
