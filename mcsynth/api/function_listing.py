@@ -9,12 +9,12 @@ from typing import Any, get_args
 
 from ..ir import Function
 from ..machine import Code, Cost, Program, Syntax
-from ..machine.jumps import jump
+from ..machine.jumps import jump, target_address
 from ..machine.operands import substituted, symbols_of
 from ..opt.passes import function_price
 from ..term import symbol
 from ..unit import Unit
-from ..unit.decoding import Binding, Decoded, inner_target
+from ..unit.decoding import Binding, Decoded
 from .results import Listing
 
 Texts = Mapping[Syntax, Sequence[str]]
@@ -108,7 +108,7 @@ def price_of(decoded: Decoded, function: Function | None, cost: Cost) -> tuple[f
 def _lines(unit: Unit, decoded: Decoded, syntax: Syntax) -> Iterator[str]:
     isa = unit.isa
     assert isa.linkage
-    targets = [inner_target(each.instruction) for each in decoded.code]
+    targets = [target_address(each.instruction) for each in decoded.code]
     cases = [case for table in decoded.tables.values() for case in table.cases]
     indexes = {decoded.indexes.get(at, len(targets)) for at in targets + cases if at is not None}
     labels = {index: f".L{number}" for number, index in enumerate(sorted(indexes), 1)}

@@ -86,7 +86,7 @@ def optimize_simple(
 
 
 def _program(order: WorkOrder, name: str) -> Program | None:
-    _, function = _without_mark(order.unit.definition(name).function)
+    _, function = order.unit.definition(name).function.without_landing_mark()
     form = simple_form(function, order.contract(name)[0])
     return form and form[1]
 
@@ -102,7 +102,7 @@ def _starts(
         *optimize_function(old.function, contract, order.measure, settings),
         old.function,
     ):
-        mark, bare = _without_mark(function)
+        mark, bare = function.without_landing_mark()
         if not (form := simple_form(bare, contract, room_for_spills(bare))):
             return
         spec, program = form
@@ -132,7 +132,7 @@ def _settings_for_blocks(
     if (
         len(function.blocks) == 1
         or timeout == 0
-        or not simple_form(_without_mark(function)[1], contract)
+        or not simple_form(function.without_landing_mark()[1], contract)
     ):
         return None
     seconds = timeout and timeout * _SHARE_OF_BLOCKS
@@ -140,15 +140,6 @@ def _settings_for_blocks(
         checked_cost(order.cost), order.options.get("cpu"), order.features, timeout=seconds
     )
     return replace(settings, work_after_answer=settings.work_after_answer * _SHARE_OF_BLOCKS)
-
-
-def _without_mark(function: Function) -> tuple[Program, Function]:
-    entry = function.blocks[function.entry]
-    mark = tuple(
-        x for x in entry.body[:1] if x.form.mnemonic == function.isa.toolchain.landing_text
-    )
-    bare = replace(entry, body=entry.body[len(mark) :], addresses=())
-    return mark, function.with_blocks({function.entry: bare})
 
 
 def _function(listing: Listing, mark: Program) -> Function:

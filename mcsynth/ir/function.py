@@ -107,6 +107,15 @@ class Function:
         """Return a label that is not in use, nor is any below it."""
         return min(END, *self.predecessors) - 1
 
+    def without_landing_mark(self) -> tuple[Program, Function]:
+        """Return the mark for indirect calls, if the function opens with one, and the rest."""
+        entry = self.blocks[self.entry]
+        mark = tuple(
+            x for x in entry.body[:1] if x.form.mnemonic == self.isa.toolchain.landing_text
+        )
+        bare = replace(entry, body=entry.body[len(mark) :], addresses=entry.addresses[len(mark) :])
+        return mark, self.with_blocks({self.entry: bare})
+
     def with_blocks(self, changed: Mapping[Label, Block]) -> Function:
         """Replace or add blocks, and drop those that the entry no longer leads to."""
         merged = replace(self, blocks={**self.blocks, **changed})

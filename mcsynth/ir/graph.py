@@ -62,20 +62,27 @@ def reachable(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]
     return nodes
 
 
-def reverse_postorder(edges: Edges[Node], roots: Iterable[Node]) -> list[Node]:
-    """Order the reachable nodes, with a node's first successor next to it where it can be."""
+def postorder(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """Return the reachable nodes in the order in which a depth-first walk is done with them."""
     finished: list[Node] = []
     seen: set[Node] = set()
     for root in roots:
-        stack = [] if root in seen else [(root, list(edges.get(root, ())))]
+        stack = [] if root in seen else [(root, iter(successors(root)))]
         seen.add(root)
         while stack:
-            if not (waiting := stack[-1][1]):
+            for node in stack[-1][1]:
+                if node not in seen:
+                    seen.add(node)
+                    stack.append((node, iter(successors(node))))
+                    break
+            else:
                 finished.append(stack.pop()[0])
-            elif (node := waiting.pop()) not in seen:
-                seen.add(node)
-                stack.append((node, list(edges.get(node, ()))))
-    return finished[::-1]
+    return finished
+
+
+def reverse_postorder(edges: Edges[Node], roots: Iterable[Node]) -> list[Node]:
+    """Order the reachable nodes, with a node's first successor next to it where it can be."""
+    return postorder(roots, lambda node: reversed(edges.get(node, ())))[::-1]
 
 
 def loop_heads(edges: Edges[Node], roots: Iterable[Node]) -> set[Node]:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ..term import Term, const, symbol
+from ..term import Term, const, offset, symbol
 from .instruction import Form, Instruction, Program, Syntax
-from .isa import Isa
+from .isa import ORIGIN, Isa
 
 
 def popped_bytes(instruction: Instruction) -> int:
@@ -28,10 +28,26 @@ def jump(form: Form, target: Term | int) -> Instruction:
     )
 
 
-def destination(instruction: Instruction, index: int) -> int | None:
-    """The index that the instruction at `index` may jump to, if that is within its program."""
+def target_of(instruction: Instruction) -> Term | None:
+    """Return the operand of a direct jump or call."""
     target = instruction.operands[0] if instruction.form.jumps else None
-    return index + 1 + target.signed if isinstance(target, Term) and target.is_const else None
+    return target if isinstance(target, Term) else None
+
+
+def destination(instruction: Instruction, index: int) -> int | None:
+    """Return the index that the instruction at `index` may jump to, if it is within its program."""
+    target = target_of(instruction)
+    return index + 1 + target.signed if target and target.is_const else None
+
+
+def target_address(instruction: Instruction) -> int | None:
+    """Return the address that a direct jump or call leads to, if it counts from `ORIGIN`."""
+    return address_of(target) if (target := target_of(instruction)) else None
+
+
+def address_of(term: Term) -> int | None:
+    """Return the number in a term that is `ORIGIN` plus a number."""
+    return offset(term, symbol(ORIGIN, term.width))
 
 
 def format_program(

@@ -13,11 +13,16 @@ from .instruction import (
     Address,
     Form,
     Instruction,
+    Kind,
+    MemoryKind,
     Operand,
     Program,
+    RegisterKind,
 )
 from .isa import Isa
 from .location import Location
+
+Choices = tuple[Location | None, ...]
 
 
 def fitting(forms: Iterable[Form], operands: tuple[Operand, ...]) -> Iterator[Instruction]:
@@ -61,6 +66,16 @@ def registers_of(instruction: Instruction) -> Iterator[Location]:
             yield from filter(None, (operand.base, operand.index))
         elif isinstance(operand, Location):
             yield operand
+
+
+def register_choices(kind: Kind, operand: Operand) -> list[tuple[Location, Choices]]:
+    """Return each register in an operand, with those that could stand there."""
+    if isinstance(kind, RegisterKind) and isinstance(operand, Location):
+        return [(operand, kind.choices)]
+    if isinstance(kind, MemoryKind) and isinstance(operand, Address):
+        parts = (operand.base, kind.bases), (operand.index, kind.indexes)
+        return [(part, choices) for part, choices in parts if part]
+    return []
 
 
 def mapped(

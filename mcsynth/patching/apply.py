@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 from ..errors import InputError
 from ..ir import entry_value
+from ..machine.jumps import address_of
 from ..machine.liveness import Live
 from ..program.listing import CALLS
 from ..proof import Proved
@@ -15,7 +16,7 @@ from .behaviour import Behaviour
 from .code import PatchCode, read_back
 from .compiler import PatchCompiler
 from .edits import ListedInstruction, PatchEdit
-from .exits import NEXT, address_of, choices, place, stack_levels, states_before
+from .exits import NEXT, choices, place, stack_levels, states_before
 from .layout import Overwrite, lay_out
 from .requirements import requirements
 from .sites import PatchSite

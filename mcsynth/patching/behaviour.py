@@ -20,7 +20,7 @@ from ..machine import (
     Program,
     Snippet,
 )
-from ..machine.jumps import jump, spliced
+from ..machine.jumps import address_of, jump, spliced
 from ..machine.operands import terms_of
 from ..machine.patching import CallPlan
 from ..spec import Goal, Spec, read_spec
@@ -46,7 +46,6 @@ from .calls import Borrowing, call, is_call, with_plans
 from .exits import (
     CALLER,
     NEXT,
-    address_of,
     choices,
     decisions,
     exit_of,

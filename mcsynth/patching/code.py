@@ -8,7 +8,7 @@ from itertools import count
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import Control, Cpu, Instruction, Isa, Program
-from ..machine.jumps import jump
+from ..machine.jumps import jump, target_address
 from ..machine.patching import PatchFrame, Patching
 from ..proof import Proved, Refuted, Undecided, Verdict, check, prove
 from ..proof.spills import SpillingCpu
@@ -19,7 +19,6 @@ from .calls import call, is_call, plan_of, with_models
 from .exits import (
     CALLER,
     NEXT,
-    address_of,
     choices,
     closed,
     decisions,
@@ -119,14 +118,14 @@ def read_back(additions: Additions, data: bytes, address: int) -> Program:
         indexes[address + position] = len(program)
         size, instruction = patching.fetch(data[position:], address + position)
         if instruction and instruction.form.control is Control.CALL:
-            routine = address_of(target) if (target := exit_of(instruction)) else None
+            routine = target_address(instruction)
             if routine not in additions.routines:
                 raise InputError("a call does not go through a routine that keeps the state")
             instruction = call(isa, additions.routines[routine], next(calls))
         program.append(instruction or leaving(isa, CALLER))
         position += size
     for index, instruction in enumerate(program):
-        if (target := exit_of(instruction)) and (at := address_of(target)) is not None:
+        if (at := target_address(instruction)) is not None:
             if at in indexes:
                 program[index] = jump(instruction.form, indexes[at] - index - 1)
             elif address < at < address + len(data):

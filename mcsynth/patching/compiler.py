@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..budget import Budget
 from ..errors import InputError
 from ..machine import ORIGIN, Address, Cpu, Instruction, Location, Operand, Program
-from ..machine.jumps import spliced
+from ..machine.jumps import address_of, spliced
 from ..machine.liveness import written_by
 from ..machine.patching import PatchFrame
 from ..proof import Proved
@@ -20,7 +20,7 @@ from .additions import Additions
 from .behaviour import Behaviour, mapped, slot_content
 from .calls import Borrowing
 from .code import PatchCode
-from .exits import CALLER, address_of, choices, next_pc_of, place, stack_levels
+from .exits import CALLER, choices, next_pc_of, place, stack_levels
 from .synthesis import NoCodeFound, Synthesizer
 
 _BORROWED = 3  # registers that the search gets when the dead ones will not do

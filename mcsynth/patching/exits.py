@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 from ..ir import KnownValues, function_of, known_values
 from ..machine import ORIGIN, Cpu, Instruction, Isa, Program
-from ..machine.jumps import destination, jump
-from ..term import Term, const, ite, offset, symbol
+from ..machine.jumps import destination, jump, target_of
+from ..term import Term, const, ite, symbol
 from ..term.operators import ITE
 
 NEXT, CALLER = "next", "the caller"
@@ -25,13 +25,9 @@ def place(isa: Isa, target: Term | str | int) -> Term:
     return symbol(target, isa.word) if isinstance(target, str) else target
 
 
-def address_of(target: Term) -> int | None:
-    return offset(target, symbol(ORIGIN, target.width))
-
-
 def exit_of(instruction: Instruction) -> Term | None:
-    target = instruction.operands[0] if instruction.form.jumps else None
-    return target if isinstance(target, Term) and not target.is_const else None
+    target = target_of(instruction)
+    return target if target and not target.is_const else None
 
 
 def exits_of(program: Program) -> list[Term]:

@@ -8,14 +8,14 @@ from functools import cache, partial
 
 from ..machine import Cpu, Isa, Location, Program
 from ..machine.flow import Role
-from ..machine.jumps import jump
+from ..machine.jumps import address_of, jump
 from ..machine.liveness import Live, inputs_of, live_union, written_by
 from ..program.listing import CALLS, NOWHERE, CodeRange
 from ..spec import Goal
 from ..term import const, substitute
 from .behaviour import Behaviour, with_calls_planned
 from .calls import MOST_STACK_ARGUMENTS, results_of
-from .exits import CALLER, NEXT, address_of, choices, exit_of, place
+from .exits import CALLER, NEXT, choices, exit_of, place
 from .sites import PatchSite
 from .stack import check_stack, stack_arguments
 from .subject import Subject

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from ..ir import KnownValues
 from ..machine.flow import Role
+from ..machine.jumps import address_of
 from ..program.listing import CALLS, ENDINGS
 from ..term import Term, offset
 from .behaviour import Behaviour
-from .exits import CALLER, NEXT, address_of, choices, exit_of, place, stack_levels
+from .exits import CALLER, NEXT, choices, exit_of, place, stack_levels
 from .sites import PatchSite
 from .subject import CodeLine, Subject
 

@@ -14,11 +14,11 @@ from ..budget import Budget
 from ..errors import InputError
 from ..ir import END, Block, Contract, Function, Label
 from ..machine import LONGEST_INSTRUCTION, Control, Cpu, Form, Instruction, Location, Operand
-from ..machine.jumps import popped_bytes
+from ..machine.jumps import popped_bytes, target_address
 from ..proof import Proved, Undecided, Verdict, validate
 from ..term import Term, const, symbol
 from .elf import ElfFile
-from .exits import address_of, exit_of, place
+from .exits import place
 from .sites import PatchSite
 from .subject import Subject
 
@@ -163,7 +163,7 @@ class _Piece:
         isa, data = self._subject.isa, self._code_at(address, LONGEST_INSTRUCTION)
         size, instruction = isa.codec.decode_one(data, address)
         form, end = instruction.form, address + size
-        target = address_of(direct) if (direct := exit_of(instruction)) else None
+        target = target_address(instruction)
         if form.control is Control.NEXT:
             return Block((instruction,), (end,))
         if form.opaque and form.transfers:

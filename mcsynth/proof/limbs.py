@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from ..budget import Budget
+from ..ir.graph import postorder
 from ..term import TRUE, Term, const, load, subterms
 from ..term import operators as ops
 from .floors import ONE, Floors, Integer, alignment, as_bit, integer, weighted_sum, within
@@ -344,13 +345,4 @@ def _comparison(term: Term) -> tuple[Term, Term, Term] | None:
 
 def _needed(roots: Iterable[Term]) -> list[Term]:
     """Like `subterms`, but without the inner terms of comparisons."""
-    order: dict[Term, None] = {}
-    stack = list(roots)[::-1]
-    while stack:
-        term = stack[-1]
-        arguments = () if term in order else _comparison(term) or term.args
-        if waiting := [each for each in arguments if each not in order]:
-            stack += reversed(waiting)
-        else:
-            order[stack.pop()] = None
-    return list(order)
+    return postorder(roots, lambda term: _comparison(term) or term.args)

@@ -89,12 +89,6 @@ def decode(names: Names, text: AssemblyText | None, parts: tuple[range, ...]) ->
     return _Decoder(names, text, parts).run()
 
 
-def inner_target(instruction: Instruction) -> int | None:
-    """Return the address that a direct jump or call leads to, if it is within the function."""
-    target = instruction.operands[0] if instruction.form.jumps else None
-    return offset(target, symbol(ORIGIN, target.width)) if isinstance(target, Term) else None
-
-
 def address_term(name: str, from_table: bool, word: int) -> Term:
     """Return the address of data as code computes it."""
     if from_table:

@@ -22,7 +22,6 @@ class Definition:
     personality: Personality | None
     balanced: frozenset[Operand]  # callees that leave the stack pointer as the IR says
     labels: dict[int, Label]  # of the block at each address at which one starts
-    is_address_taken: bool
 
     @property
     def name(self) -> str:

@@ -9,10 +9,11 @@ from ..errors import InputError, unknown_name
 from ..formats.assembly.writing import quoted
 from ..formats.image import Binary
 from ..formats.stubs import import_at
-from ..machine import LONGEST_INSTRUCTION, ORIGIN, Control, Instruction
+from ..machine import LONGEST_INSTRUCTION, Control, Instruction
+from ..machine.jumps import address_of
 from ..machine.linkage import IMAGE, Irregular, Transcript
 from ..machine.operands import mapped
-from ..term import Term, offset, symbol
+from ..term import Term, symbol
 
 
 def transcribe_linked(binary: Binary, name: str) -> Transcript:
@@ -49,8 +50,7 @@ class _Transcriber:
 
     def _named(self, instruction: Instruction) -> Instruction:
         def named(term: Term) -> Term:
-            address = offset(term, symbol(ORIGIN, term.width))
-            if address is None:
+            if (address := address_of(term)) is None:
                 return term
             name, addend = self._callee(address, instruction) or self._place(address)
             return symbol(name, self._word) + addend

@@ -10,10 +10,11 @@ from functools import cached_property
 
 from ..formats.dwarf import OMITTED
 from ..formats.linking import Symbol
-from ..formats.unwind import CallSite, Frame
+from ..formats.unwind import CallSite, Frame, FrameIndex
 from ..ir import END, Block, Function, JumpTable, Label, partition
 from ..ir.calls import IRREGULAR_CALLEE
 from ..machine import Control, Operand
+from ..machine.jumps import target_address
 from ..machine.linkage import RUNS_OFF, Irregular
 from ..machine.liveness import is_idle
 from ..machine.operands import symbols_of
@@ -23,7 +24,6 @@ from .decoding import (
     Decoded,
     Refused,
     address_term,
-    inner_target,
     table_base,
 )
 from .definition import Definition
@@ -37,7 +37,7 @@ from .exceptions import (
     read_clauses,
 )
 from .names import Names
-from .returns import NEVER_RETURNS, Pops, UnwindRows, balanced_calls, pops_by_levels, pops_by_rows
+from .returns import NEVER_RETURNS, Pops, balanced_calls, pops_by_levels, pops_by_rows
 from .switches import tables_by_jump
 
 # Compilers' own helpers, which read the return address or keep more registers than the ABI says.
@@ -55,7 +55,7 @@ class Loader:
     def __init__(self, names: Names, decoded: Decoded, frames: Sequence[Frame]) -> None:
         self._names, self._isa, self._frames = names, names.binary.isa, tuple(frames)
         self.decoded, self._code = decoded, decoded.code
-        self._rows = UnwindRows(self._isa, frames) if frames else None
+        self._rows = FrameIndex(self._isa, frames) if frames else None
         self._calls = self._having(Control.CALL)
         self._switches: dict[int, str] = {}  # tables, by the addresses of their jumps
 
@@ -71,7 +71,6 @@ class Loader:
             if _NOWHERE in block.successors[:1] and self._runs_off(block):
                 raise Irregular(RUNS_OFF, block.addresses[-1])
         self._require_all_reached(function)
-        referrers = self._names.referrers.get(symbol.address, ())
         return Definition(
             symbol,
             tuple(aliases),
@@ -83,7 +82,6 @@ class Loader:
             self.personality,
             balanced,
             {at: self._code[index].address for at, index in self.decoded.indexes.items()},
-            any(not self._names.binary.section_at(place) for place in referrers),
         )
 
     def _require_all_reached(self, function: Function) -> None:
@@ -117,7 +115,7 @@ class Loader:
             form = instruction.form
             if form.opaque and form.transfers:
                 raise Irregular(f"{form.mnemonic} is a kind of jump that is not modelled", address)
-            if form.control is Control.CALL and inner_target(instruction) is not None:
+            if form.control is Control.CALL and target_address(instruction) is not None:
                 raise Irregular("it calls into its own body", address)
             for name in (each.name.partition("@")[0] for each in symbols_of(instruction)):
                 if IRREGULAR_CALLEE.fullmatch(name) or _HELPER.fullmatch(name):
@@ -203,9 +201,9 @@ class Loader:
                 for index in covered:
                     found.pop(index, None)
                     if site.landing:
-                        pushed = self._rows.at(self._code[index].end - 1).args_size
+                        row = self._rows.row_at(self._code[index].end - 1)
                         label = self._label(site.landing, site.start)
-                        found[index] = label, Handler(clauses, pushed)
+                        found[index] = label, Handler(clauses, row.args_size if row else 0)
         return dict(sorted(found.items()))
 
     def _is_around_calls(self, site: CallSite, covered: Sequence[int]) -> bool:
@@ -219,7 +217,7 @@ class Loader:
 
     def _pops(self) -> Pops:
         decoded = self.decoded
-        targets = [inner_target(each.instruction) for each in self._code]
+        targets = [target_address(each.instruction) for each in self._code]
         targets += [case for layout in decoded.tables.values() for case in layout.cases]
         targets += [label for label, _ in self.pads.values()]
         leaders = {
@@ -302,7 +300,7 @@ class Loader:
     def _exits(self, index: int, pops: Pops) -> Iterator[tuple[Label, ...]]:
         """Yield an instruction's successors, unless it only goes on to the next one."""
         address, _, instruction = self._code[index]
-        is_last, target = self._is_last(index), inner_target(instruction)
+        is_last, target = self._is_last(index), target_address(instruction)
         onward = _NOWHERE if is_last else self._code[index + 1].address
         taken = () if target is None else (self._label(target, address),)
         match instruction.form.control:

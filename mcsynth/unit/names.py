@@ -1,6 +1,6 @@
 """The name that each reference of an object file gets in the IR.
 
-A reference is a symbol, its base, plus a number. Read-only data that other files cannot name is
+A reference is a base symbol plus a number. Read-only data that other files cannot name is
 called after its content, so that code from two files can be compared.
 """
 
@@ -149,7 +149,7 @@ class Names:
         return base.name or f".L{home.name}.{base.address - home.address}"
 
     def constant(self, base: Symbol) -> Constant:
-        """Return the data that belongs to a base symbol. In a whole section, jump tables are zeros."""
+        """Return the data of a base symbol. In a whole section, jump tables are zeros."""
         home, span, pointers = self._home(base), self.extent(base), []
         start = span.start - home.address
         data = bytearray(home.data[start : start + len(span)])

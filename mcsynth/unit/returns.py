@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ..formats.unwind import Frame, Row
+from ..formats.unwind import FrameIndex
 from ..ir import Contract, Function, KnownValues, Signature, known_values, reachable
 from ..machine import Control, Instruction, Isa
 from ..machine.cpu import BlockCpu
@@ -19,57 +18,42 @@ NEVER_RETURNS = -1
 Pops = dict[int, int]
 
 
-class UnwindRows:
-    """The rows of a function's parts."""
-
-    def __init__(self, isa: Isa, frames: Sequence[Frame]) -> None:
-        assert isa.flow
-        self.stack = frozenset([isa.flow().numbered.index(isa.stack_pointer)])
-        ordered = sorted(frames, key=lambda frame: frame.address)
-        self.rows = [row for frame in ordered for row in frame.rows(isa)]
-        self._addresses = [row.address for row in self.rows]
-
-    def at(self, address: int) -> Row:
-        return self.rows[bisect_right(self._addresses, address) - 1]
-
-    def height(self, address: int) -> int | None:
-        """Return how far the frame lies above the stack pointer, if the row says so."""
-        row = self.at(address)
-        return row.height if row.base == self.stack else None
-
-
 def pops_by_rows(
     isa: Isa,
     code: Sequence[Placed],
     calls: Sequence[int],
-    rows: UnwindRows,
+    rows: FrameIndex,
     leaders: Container[int],
 ) -> Pops:
     """Compare the row of each call with that of the next instruction, which must exist."""
     may_pop, found = isa.convention().callee_may_pop, {}
     for index in calls:
         here, there = code[index].address, code[index + 1].address
-        before, after = rows.at(here), rows.at(there)
+        before, after = rows.row_at(here), rows.row_at(there)
+        assert before and after
         if before.base != after.base or before.height != after.height:
-            pops = (rows.height(here) or 0) - (rows.height(there) or 1 << 32)
+            pops = (rows.stack_height(here) or 0) - (rows.stack_height(there) or 1 << 32)
             if may_pop and pops > 0:
                 found[index] = pops
             elif index + 1 in leaders:
                 found[index] = NEVER_RETURNS
-        elif may_pop and rows.height(here):
+        elif may_pop and rows.stack_height(here):
             found[index] = _late_pops(isa, code, index, rows, leaders)
     return found
 
 
 def _late_pops(
-    isa: Isa, code: Sequence[Placed], call: int, rows: UnwindRows, leaders: Container[int]
+    isa: Isa, code: Sequence[Placed], call: int, rows: FrameIndex, leaders: Container[int]
 ) -> int:
     """clang lets the rows lag until it has moved the stack pointer back."""
     for index in range(call + 1, len(code) - 1):
         if index in leaders or code[index].instruction.form.control is not Control.NEXT:
             break
         if (step := stack_movement(isa, code[index].instruction)) != 0:
-            before, after = rows.height(code[call].address), rows.height(code[index + 1].address)
+            before, after = (
+                rows.stack_height(code[call].address),
+                rows.stack_height(code[index + 1].address),
+            )
             return max(before - step - after, 0) if before and after and step else 0
     return 0
 

@@ -18,8 +18,9 @@ from ..formats.linking import Symbol
 from ..formats.system_assembler import Refusal, assemble
 from ..formats.unwind import Frame
 from ..machine import ORIGIN, Isa, find_isa, targets
+from ..machine.jumps import target_address
 from ..machine.linkage import IMAGE, Irregular, Transcript
-from .decoding import Decoded, Refused, decode, inner_target
+from .decoding import Decoded, Refused, decode
 from .definition import Definition
 from .loader import Loader
 from .names import Names
@@ -140,7 +141,7 @@ class Unit:
             decoded = loader.decoded
             place = decoded.indexes.get
             code = tuple(
-                each if (target := inner_target(each)) is None else (each.form, place(target))
+                each if (target := target_address(each)) is None else (each.form, place(target))
                 for _, _, each in decoded.code
             )
             tables = [(at, x.modifier, *map(place, x.cases)) for at, x in decoded.tables.items()]

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..formats.unwind import Row
+from ..formats.unwind import FrameIndex, Row
 from ..ir import Block, Contract, Function, KnownValues, entry_value, known_values
 from ..machine import Control, Location, RegisterClass
 from ..machine.linkage import Irregular
 from .definition import Definition
-from .returns import UnwindRows
 
 
 class FrameRule(NamedTuple):
@@ -73,9 +72,9 @@ class FrameStates:
     def lost_in(self, state: KnownValues) -> list[Location]:
         return [at for at in self._changed if not _keeps(state, at) and not self._slots(state, at)]
 
-    def is_true(self, row: Row, state: KnownValues, lost: set[Location]) -> bool:
+    def is_true(self, row: Row | None, state: KnownValues, lost: set[Location]) -> bool:
         numbered = self._flow.numbered
-        if len(row.base) != 1 or max(row.base) >= len(numbered) or not row.height:
+        if not row or len(row.base) != 1 or max(row.base) >= len(numbered) or not row.height:
             return False
         claims = dict(row.saved)
         # The return address has the column after the registers.
@@ -114,19 +113,19 @@ def untrue_row(
 
     Compilers let their rows lag between calls. `lost` registers need not be described.
     """
-    rows, blocks = UnwindRows(states.isa, definition.frames), definition.function.blocks
+    rows, blocks = FrameIndex(states.isa, definition.frames), definition.function.blocks
     for label, known in states.states.items():
         block = blocks[label]
         for address, each, state in zip(block.addresses, block.instructions, known, strict=False):
             is_checked = each.form.control is Control.CALL or not only_calls
-            if is_checked and not states.is_true(rows.at(address), state, lost):
+            if is_checked and not states.is_true(rows.row_at(address), state, lost):
                 return address
         # A jump that only links two blocks is no instruction of the IR.
         index = definition.decoded.indexes.get(block.addresses[-1]) if block.addresses else None
         if index is not None and not only_calls and not block.terminator:
             for address, _, following in definition.decoded.code[index + 1 : index + 2]:
                 is_link = following.form.control is Control.JUMP and address not in blocks
-                if is_link and not states.is_true(rows.at(address), known[-1], lost):
+                if is_link and not states.is_true(rows.row_at(address), known[-1], lost):
                     return address
     return None
 
@@ -137,7 +136,7 @@ def describes_more(definition: Definition) -> bool:
     assert isa.flow
     numbered, preserved = isa.flow().numbered, isa.convention().preserved
     usual = {len(numbered), *(numbered.index(at) for at in preserved if at in numbered)}
-    rows = UnwindRows(isa, definition.frames).rows
+    rows = (row for frame in definition.frames for row in frame.rows(isa))
     is_signal = any("S" in frame.common.augmentation for frame in definition.frames)
     return is_signal or any(row.elsewhere != row.saved.keys() & usual for row in rows)
 

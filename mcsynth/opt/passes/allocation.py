@@ -15,14 +15,11 @@ from ...machine import (
     Control,
     Instruction,
     Isa,
-    Kind,
     Location,
-    MemoryKind,
     Operand,
-    RegisterKind,
 )
 from ...machine.effects import effects
-from ...machine.operands import registers_of, same_part
+from ...machine.operands import register_choices, registers_of, same_part
 from .operands import copy_of, is_slot, operand_roles, refitted
 
 
@@ -221,7 +218,7 @@ class _Interference:
         for kind, operand, (reads, writes) in zip(
             form.kinds, instruction.operands, operand_roles(isa, form), strict=True
         ):
-            for part, choices in _choices(kind, operand):
+            for part, choices in register_choices(kind, operand):
                 is_written = writes and isinstance(operand, Location)
                 web = (written if is_written else read).get(part.whole)
                 keeps_rest = (
@@ -257,13 +254,3 @@ class _Interference:
             web.root.neighbours.update(others.values())
             for other in others.values():
                 other.root.neighbours.add(web)
-
-
-def _choices(kind: Kind, operand: Operand) -> list[tuple[Location, Collection[Location | None]]]:
-    """Return each register in an operand, with those that could stand there."""
-    if isinstance(kind, RegisterKind) and isinstance(operand, Location):
-        return [(operand, kind.choices)]
-    if isinstance(kind, MemoryKind) and isinstance(operand, Address):
-        parts = (operand.base, kind.bases), (operand.index, kind.indexes)
-        return [(part, choices) for part, choices in parts if part]
-    return []

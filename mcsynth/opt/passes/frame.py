@@ -127,8 +127,6 @@ def _stepped(isa: Isa, distance: int) -> Program:
 
 def _with_prologue(function: Function, prologue: Program) -> Function:
     """A mark for indirect calls stays first."""
-    first, label = function.blocks[function.entry], function.unused_label
-    marks = [x for x in first.body[:1] if x.form.mnemonic == function.isa.toolchain.landing_text]
-    blocks = {label: Block((*marks, *prologue), (function.entry,)), **function.blocks}
-    blocks[function.entry] = replace(first, body=first.body[len(marks) :])
+    (mark, bare), label = function.without_landing_mark(), function.unused_label
+    blocks = {label: Block(mark + prologue, (function.entry,)), **bare.blocks}
     return merge_blocks(replace(function, blocks=blocks, entry=label))

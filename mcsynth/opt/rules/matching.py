@@ -9,7 +9,7 @@ from typing import Any
 
 from ...machine import Address, Instruction, Location, Operand, Program
 from ...machine.liveness import Live
-from ...machine.operands import is_encodable, same_part
+from ...machine.operands import is_encodable, renaming
 from ...term import TRUE, Term, const, substitute
 from .rule import Rule
 
@@ -165,8 +165,7 @@ class RuleMatcher:
         addresses: dict[Location, Fields],
         values: dict[Term, Term],
     ) -> Instruction:
-        def register(part: Location) -> Location:
-            return same_part(part, registers.get(part.whole, part.whole), self.rule.isa)
+        register = renaming(self.rule.isa, registers)
 
         def bound(operand: Operand) -> Operand:
             if isinstance(operand, Location):

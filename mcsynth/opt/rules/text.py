@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import astuple, dataclass, replace
 from itertools import combinations
 
@@ -11,11 +11,10 @@ from ...machine import (
     Cpu,
     Instruction,
     Location,
-    MemoryKind,
     Operand,
     Program,
-    RegisterKind,
 )
+from ...machine.operands import register_choices
 from ...proof.obligations import obligations
 from ...spec import Goal
 from ...term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
@@ -70,15 +69,10 @@ def describe(rule: Rule, example: tuple[Program, Program]) -> Generalized:
 
 
 def _choices(program: Program, register: Location) -> list[set[Location]]:
-    """For each place where a register is named, the registers that could stand there."""
-    places: list[tuple[object, Sequence[Location | None]]] = []
-    for instruction in program:
-        for kind, operand in zip(instruction.form.kinds, instruction.operands, strict=True):
-            if isinstance(kind, RegisterKind) and isinstance(operand, Location):
-                places.append((operand.whole, kind.choices))
-            elif isinstance(kind, MemoryKind) and isinstance(operand, Address):
-                places += (operand.base, kind.bases), (operand.index, kind.indexes)
-    return [{at.whole for at in choices if at} for named, choices in places if named is register]
+    """Return, for each place where a register is named, the registers that could stand there."""
+    pairs = (pair for each in program for pair in zip(each.form.kinds, each.operands, strict=True))
+    places = (place for kind, operand in pairs for place in register_choices(kind, operand))
+    return [{at.whole for at in choices if at} for x, choices in places if x.whole is register]
 
 
 def _symbolic(address: Term) -> str:

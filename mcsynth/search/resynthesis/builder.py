@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...ir.graph import postorder
 from ...machine import Location
 from ...machine.wordgraph import NO_VALUE, WordNode, WordOp
 from ...proof.floors import Floors, Integer, integer, weighted_sum
@@ -100,10 +101,10 @@ class GraphBuilder:
             earlier = [stores[node.stores.start - 1] // 2] if node.stores.start else []
             return [*earlier, *(each // 2 for each in _inputs(node))]
 
-        live = _in_postorder((each // 2 for each in (*stores, *results.values())), needs)
+        live = postorder((each // 2 for each in (*stores, *results.values())), needs)
         chained = (WordOp.ADD, WordOp.SUBTRACT, WordOp.STORE)
         leaders = sorted((at for at in live if self.nodes[at].op in chained), key=priority)
-        place = {old: new for new, old in enumerate(_in_postorder([*leaders, *live], needs))}
+        place = {old: new for new, old in enumerate(postorder([*leaders, *live], needs))}
 
         def moved(value: int) -> int:
             return value if value == NO_VALUE else 2 * place[value // 2] + value % 2
@@ -115,14 +116,3 @@ class GraphBuilder:
 
 def _inputs(node: WordNode) -> list[int]:
     return [each for each in (node.bit, node.a, node.b) if each != NO_VALUE]
-
-
-def _in_postorder(roots: Iterable[int], needs: Callable[[int], Iterable[int]]) -> list[int]:
-    order: dict[int, None] = {}
-    stack = list(roots)[::-1]
-    while stack:
-        if waiting := [each for each in needs(stack[-1]) if each not in order]:
-            stack += reversed(waiting)
-        else:
-            order[stack.pop()] = None
-    return list(order)
