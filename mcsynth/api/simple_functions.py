@@ -19,7 +19,7 @@ from .code import GivenCode
 from .context import precondition
 from .functions import deadline_of, given_listing, is_unnamed, linkable
 from .given import listing_of
-from .options import checked_cost, time_left
+from .options import checked_cost, since, time_left
 from .replacement import Proposal, Settled, WorkOrder, add_candidates, prepare, settle
 from .results import Listing, Optimized
 from .searching import padded, price, search_fields
@@ -50,12 +50,15 @@ def optimize_simple(
         return None
     measure = order.measure
     original = listing_of(given, order.cost, options.get("cpu")) if given else None
+    before = since(start)
     first = next(_starts(order, name, original, start), None)
     if not first:
         return None
     search_options = options | {"pad": False, "timeout": time_left(timeout, start)}
     if seconds := search_options.get("timeout"):
-        search_options["timeout"] = seconds * _SHARE_OF_SEARCH
+        # Writing and validating an answer takes about as long as it took for the start.
+        spare = max(seconds / 2, seconds - 2 * (since(start) - before))
+        search_options["timeout"] = min(seconds * _SHARE_OF_SEARCH, spare)
     fields = search_fields(first.spec, order.cost, search_options, first.listing)
     answers, timings = [], []
     for answer in fields["answers"]:

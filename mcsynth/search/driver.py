@@ -13,10 +13,11 @@ from ..spec import Spec
 from .advice import advice
 from .examples import examples
 from .portfolio import Portfolio
-from .settings import Outcome, Settings, Stop
-from .task import LEAKY, UNLINKABLE, GoodEnough, Task
+from .settings import Answer, Outcome, Settings, Stop
+from .task import LEAKY, LONG, UNLINKABLE, GoodEnough, Task
 from .timing_leaks import exposed_inputs
 
+_SHARE_FOR_LONG_CODE = 0.85  # of the time for several programs, since annealing finds many
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
 
 
@@ -51,7 +52,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         lower_bound = min(lower_bound, task.cost.least(1))
     stopped = "exhausted" if stopped == "optimal" and task.bound > lower_bound else stopped
     outcome = Outcome("undecided", searched=portfolio.searched, stopped=stopped)
-    outcome = replace(outcome, counts=dict(task.counts))
+    outcome = replace(outcome, counts=dict(task.counts), runners_up=tuple(task.runners_up))
     if task.best and (settings.max_cost is None or stopped == "max-cost"):
         optimal = task.bound <= lower_bound
         return replace(outcome, status="ok", answers=(task.best,), optimal=optimal)
@@ -89,13 +90,29 @@ def _with_jumps(task: Task, budget: Budget, settings: Settings, start: Program |
 
 
 def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
-    """Half of the time goes to the cheapest program, and the rest to others."""
+    """Part of the time goes to the cheapest program, and the rest to others."""
     from .variety import with_variety
 
     timeout = settings.timeout
     budget = Budget(seconds=math.inf if timeout is None else timeout)
-    outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout / 2), start)
+    share = _SHARE_FOR_LONG_CODE if spec.isa.backend and len(start or ()) > LONG else 0.5
+    outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout * share), start)
+    if len(answers := _with_runners_up(outcome, spec, settings, budget)) == settings.count:
+        return replace(outcome, answers=answers)
     return with_variety(outcome, spec, settings, budget) if outcome.answers else outcome
+
+
+def _with_runners_up(
+    outcome: Outcome, spec: Spec, settings: Settings, budget: Budget
+) -> tuple[Answer, ...]:
+    """Return the answer, and as many other proved programs as the search came by and are wanted."""
+    answers = {each.program: each for each in outcome.answers}
+    for program in outcome.runners_up if answers and settings.max_cost is None else ():
+        if program not in answers and len(answers) < settings.count and not budget.exhausted:
+            task = Task.of(spec, settings)
+            task.offer(program, budget)
+            answers |= {program: task.best} if task.best else {}
+    return tuple(answers.values())
 
 
 def _fit_first(task: Task, budget: Budget, settings: Settings, start: Program | None) -> None:

@@ -48,3 +48,4 @@ class Outcome:
     message: str = ""
     stopped: Stop = "exhausted"
     counts: dict[str, int] = field(default_factory=dict)
+    runners_up: tuple[Program, ...] = ()  # unproved, and nearly as cheap as the answer

@@ -195,17 +195,21 @@ class Resynthesis(Strategy):
     def steps(self, budget: Budget) -> Iterator[None]:
         from .resynthesis import Resynthesizer
 
-        task, settings, offered = self.task, self.settings, 0
+        task, settings, offered = self.task, self.settings, -1
         self._search = search = Resynthesizer(
             task.spec, settings.features, task.cost, settings.jobs
         )
         for _ in search.steps(budget):
-            if offered < search.rounds:
-                offered, self._cost = search.rounds, math.inf
-                if not (best := min(search.finalists(), key=task.price, default=None)):
-                    continue
-                self._has_won |= isinstance(task.offer(best, budget), Proved)
-                self._cost = task.price(best)[0]
+            # The first program is offered at once, in case the time is short.
+            if offered < search.rounds and (
+                finalists := sorted(search.finalists(), key=task.price)
+            ):
+                task.runners_up[:0] = finalists
+                self._has_won |= isinstance(task.offer(finalists[0], budget), Proved)
+                self._cost = task.price(finalists[0])[0] if search.rounds else self._cost
+            elif offered < search.rounds > 0:
+                self._cost = math.inf
+            offered = search.rounds if search.rounds or task.runners_up else offered
             yield
 
     def share(self, spent: float) -> float:

@@ -36,7 +36,7 @@ LEAKY = "leaky"  # and those whose time would depend on more of their inputs
 _FIRST_TRY = 0.3
 _PER_INSTRUCTION = 0.01
 _MOST_TRIES = 10  # the last may take a day, so only a proof that work cannot help gets that far
-_LONG = 40  # instructions
+LONG = 40  # instructions
 
 
 class _Attempt(NamedTuple):
@@ -64,6 +64,7 @@ class Task:
     undecided: dict[Program, _Attempt] = field(default_factory=dict)
     # The inputs on which the time may depend, if there is an original to compare with.
     exposed: set[Hashable] | None = field(default=None, init=False)
+    runners_up: list[Program] = field(default_factory=list, init=False)  # unproved
     _proof: Proved | None = field(default=None, init=False)  # of `best`
 
     @staticmethod
@@ -83,7 +84,7 @@ class Task:
     @property
     def is_long(self) -> bool:
         """Whether the best program gains more from windows than from searches of the whole."""
-        return bool(self.best and len(self.best.program) > _LONG)
+        return bool(self.best and len(self.best.program) > LONG)
 
     def price(self, program: Program) -> Price:
         """A program's price; infinite if it has no encoding, does not fit or might not link."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from ...budget import Budget
 from ...ir import Block, Contract, Function
-from ...machine import Control, Cost
+from ...machine import Control, Cost, Program
+from ...proof.limbs import has_long_sums
 from ...search import Settings
+from ...spec import Spec
 from .simple import simple_form
 
 _SHORTEST = 40  # instructions
@@ -19,26 +21,48 @@ def room_for_spills(function: Function) -> int:
     return _ROOM if is_long and function.isa.backend else 0
 
 
+def is_kernel(function: Function, contract: Contract) -> bool:
+    """Whether a function is multi-word arithmetic that can be compiled anew.
+
+    The other passes are best left out then: they take long, and make its sums harder to recover.
+    """
+    spec = _spec(function, contract)
+    if not spec or not has_long_sums([spec.memory, *spec.goal_values], function.isa.word):
+        return False
+    from ...search.resynthesis import is_supported
+
+    return is_supported(spec)
+
+
 def resynthesized(
     function: Function, contract: Contract, cost: Cost, settings: Settings
 ) -> list[Function]:
     """Return functions of one block that should do the same."""
-    entry, room = function.blocks[function.entry], room_for_spills(function)
-    if not room or entry.control is not Control.RETURN:
-        return []
-    landing = function.isa.toolchain.landing_text
-    mark = tuple(each for each in entry.body[:1] if each.form.mnemonic == landing)
-    bare = Block(entry.body[len(mark) :], (), entry.terminator)
-    if not (form := simple_form(function.with_blocks({function.entry: bare}), contract, room)):
+    if not (spec := _spec(function, contract)):
         return []
     from ...search.resynthesis import Resynthesizer
 
     budget = Budget(settings.work_after_answer)
     if settings.timeout is not None:
         budget = Budget(seconds=_SHARE * settings.timeout)
-    search = Resynthesizer(form[0], settings.features, cost, settings.jobs)
+    search = Resynthesizer(spec, settings.features, cost, settings.jobs)
     for _ in search.steps(budget):
         if budget.exhausted:
             break
-    blocks = (Block(mark + body, (), entry.terminator) for body in search.finalists())
+    mark, ending = _landing_mark(function), function.blocks[function.entry].terminator
+    blocks = (Block(mark + body, (), ending) for body in search.finalists())
     return [function.with_blocks({function.entry: block}) for block in blocks]
+
+
+def _spec(function: Function, contract: Contract) -> Spec | None:
+    entry, room = function.blocks[function.entry], room_for_spills(function)
+    if not room or entry.control is not Control.RETURN:
+        return None
+    bare = Block(entry.body[len(_landing_mark(function)) :], (), entry.terminator)
+    form = simple_form(function.with_blocks({function.entry: bare}), contract, room)
+    return form and form[0]
+
+
+def _landing_mark(function: Function) -> Program:
+    first, landing = function.blocks[function.entry].body[:1], function.isa.toolchain.landing_text
+    return tuple(each for each in first if each.form.mnemonic == landing)

@@ -19,7 +19,7 @@ from ...search import Settings
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
 from .copies import propagate_copies, remove_dead_code
-from .kernels import resynthesized
+from .kernels import is_kernel, resynthesized
 from .loops import cycles_in_loops, unroll_loops
 from .regions import search_regions
 from .shortcuts import fuse_tests, hoisted_constants
@@ -46,7 +46,7 @@ def optimize_function(
 ) -> list[Function]:
     """Return functions that should do the same and are cheaper, the cheapest first.
 
-    Without `settings` there is no search.
+    Without `settings` there is no search, and a kernel is left for one.
     """
     prices = {function: function_price(function, cost)}
 
@@ -55,11 +55,17 @@ def optimize_function(
         prices.update((each, function_price(each, cost)) for each in allowed)
         return min(prices, key=prices.__getitem__)
 
-    best = consider(_variants(function, contract))
+    def cheaper() -> list[Function]:
+        ranked = {prices[each]: each for each in prices if prices[each] < prices[function]}
+        return [ranked[price] for price in sorted(ranked)]
+
     if settings:
         clock = Budget(seconds=settings.timeout or 0)
-        best = consider(resynthesized(function, contract, cost, settings))
+        consider(resynthesized(function, contract, cost, settings))
         settings = replace(settings, timeout=settings.timeout and max(0.01, clock.seconds_left))
+    if is_kernel(function, contract) and (not settings or cheaper()):
+        return cheaper()
+    best = consider(_variants(function, contract))
     has_loops = cost.name == "speed" and bool(block_loops(best))
     if settings and settings.timeout and has_loops:
         settings = replace(settings, timeout=settings.timeout / 2)
@@ -75,8 +81,7 @@ def optimize_function(
     if settings and has_loops:
         unrolled = unroll_loops(best, contract, cost, settings)
         prices[unrolled] = function_price(unrolled, cost)
-    cheaper = {prices[each]: each for each in prices if prices[each] < prices[function]}
-    return [cheaper[price] for price in sorted(cheaper)]
+    return cheaper()
 
 
 def _may_keep_accesses(old: Function, new: Function, contract: Contract) -> bool:

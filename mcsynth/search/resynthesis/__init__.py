@@ -1,5 +1,5 @@
 """Compiling long straight-line code anew from its dataflow. See docs/kernels.md."""
 
-from .search import Resynthesizer
+from .search import Resynthesizer, is_supported
 
-__all__ = ["Resynthesizer"]
+__all__ = ["Resynthesizer", "is_supported"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,6 +36,14 @@ class _Candidate:
     size: int  # nodes
 
 
+def is_supported(spec: Spec) -> bool:
+    try:
+        lower(recover(spec, Budget()), _GROUPINGS[0])
+    except Unsupported:
+        return False
+    return True
+
+
 class Resynthesizer:
     """It proposes programs, and proves none."""
 
@@ -53,38 +61,37 @@ class Resynthesizer:
 
     def steps(self, budget: Budget) -> Iterator[None]:
         """Each round cools for twice as long as the last, and leaves out the worst groupings."""
-        if not (backend := self._spec.isa.backend):
+        if not self._spec.isa.backend:
             return
-        graphs = yield from self._graphs(budget)
-        if not (graphs := [each for each in graphs if len(each.nodes) <= backend().most_nodes]):
-            return
-        self.is_waiting = True
-        yield from backend().kernel.wait(budget)
-        self.is_waiting = False
-        for graph in graphs:
-            annealer = backend().annealer(graph, self._features, self._cost.core)
-            self._candidates.append(_Candidate(annealer, len(graph.nodes)))
+        backend = self._spec.isa.backend()
         with ThreadPoolExecutor(self._jobs) as pool:
-            while True:
-                running = self._candidates[: max(1, len(graphs) >> self.rounds)]
-                running *= -(-self._jobs // len(running))
-                for first in range(0, len(running), self._jobs):
-                    yield from self._cool(running[first : first + self._jobs], pool, budget)
+            for graph in self._graphs(backend.most_nodes, budget):
+                self.is_waiting = True
+                yield from backend.kernel.wait(budget)
+                self.is_waiting = False
+                annealer = backend.annealer(graph, self._features, self._cost.core)
+                self._candidates.append(_Candidate(annealer, len(graph.nodes)))
+                yield from self._cool(self._candidates[-1:] * self._jobs, pool, budget)
+            while self._candidates:
                 self._candidates.sort(key=lambda each: each.annealer.cycles)
                 self.rounds += 1
                 yield
+                running = self._candidates[: max(1, len(self._candidates) >> self.rounds)]
+                running *= -(-self._jobs // len(running))
+                for first in range(0, len(running), self._jobs):
+                    yield from self._cool(running[first : first + self._jobs], pool, budget)
 
-    def _graphs(self, budget: Budget) -> Generator[None, None, list[WordGraph]]:
-        graphs: dict[object, WordGraph] = {}
+    def _graphs(self, most_nodes: int, budget: Budget) -> Iterator[WordGraph]:
+        seen = set()
         with suppress(Unsupported):
             sums = recover(self._spec, budget)
             for grouping in _GROUPINGS:
                 graph = lower(sums, grouping)
                 budget.spend(len(graph.nodes) * _SECONDS_TO_LOWER_A_NODE)
-                if any(node.op > WordOp.LOAD for node in graph.nodes):
-                    graphs.setdefault(graph.nodes, graph)
-                yield
-        return list(graphs.values())
+                has_work = any(node.op > WordOp.LOAD for node in graph.nodes)
+                if has_work and len(graph.nodes) <= most_nodes and graph.nodes not in seen:
+                    seen.add(graph.nodes)
+                    yield graph
 
     def _cool(
         self, candidates: list[_Candidate], pool: ThreadPoolExecutor, budget: Budget
