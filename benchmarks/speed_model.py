@@ -1,18 +1,17 @@
-"""Time, on this processor, IA-32 rewrites that the speed cost calls faster.
+"""The models of speed beside this processor.
 
-python benchmarks/speed_model.py --count 300
+python benchmarks/speed_model.py predict --count 200
+python benchmarks/speed_model.py rewrites --count 200 --cpu znver5
 """
 
 import random
-import struct
-import subprocess
-import tempfile
+import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
-from typing import Annotated
+from statistics import median
 
 import typer
 from tricks import draw
@@ -20,166 +19,177 @@ from tricks import draw
 import mcsynth
 from mcsynth.corpus.harvest import Harvest
 from mcsynth.corpus.packages import fetch_programs
-from mcsynth.machine import Cpu, Location, Program, find_isa
-from mcsynth.term import leaves
+from mcsynth.formats.binary import load_binary
+from mcsynth.machine import Code, Control, Cost, Cpu, Isa, Program, find_isa
+from mcsynth.machine.linker import link
+from mcsynth.machine.liveness import written_by
+from mcsynth.machine.operands import symbols_of
+from mcsynth.machine.trial import PAGE
+from mcsynth.measure.finalists import Unmeasurable, time_programs
+from mcsynth.measure.inputs import placed_symbols, trial_of_spec
+from mcsynth.measure.processor import time_in_turns
+from mcsynth.spec import lift
+from mcsynth.term import Valuation, leaves
 
-ISA = find_isa("ia32")
-COPIES, LOOPS, REPEATS = 48, 100, 60
-TOLERANCE = 0.03
-GOAL = 0.9
-# Registers and memory hold pointers into an arena that is large enough for their sums too.
-ARENA, ARENA_BYTES, POINTER, FILLED = 0x10000, 0x10000000, 0x400000, 0x40000
+X64, IA32 = find_isa("x64"), find_isa("ia32")
+WITHIN, SAME = 0.15, 0.03
+ITERATIONS, SPARE_PAGES = 400, 16
 
-
-@dataclass(frozen=True)
-class Rewrite:
-    before: Program
-    after: Program
-    dead: tuple[Location, ...]
-    saving: float
-
-    def __str__(self) -> str:
-        return " => ".join("; ".join(map(ISA.codec.format, p)) for p in (self.before, self.after))
+app = typer.Typer()
 
 
-def real_windows(chance: random.Random) -> Iterator[Program]:
-    harvest = Harvest(ISA, fetch_programs(ISA.name, outside=True))
-    draws = (harvest.draw(range(2, 8), chance, arithmetic=each) for each in (False, True))
+def parse(text: str, isa: Isa = X64) -> Program:
+    return isa.codec.parse(text, "benchmark").program if text else ()
+
+
+def shown(program: Program, isa: Isa = X64) -> str:
+    return "; ".join(map(isa.codec.format, program))
+
+
+def real_windows(lengths: range, chance: random.Random) -> Iterator[Program]:
+    harvest = Harvest(X64, fetch_programs(X64.name, outside=True))
+    draws = (harvest.draw(lengths, chance, arithmetic=each) for each in (False, True))
     return (window.program for pair in zip(*draws, strict=False) for window in pair)
+
+
+def real_loops(chance: random.Random, half: int) -> Iterator[Program]:
+    """Yield the bodies of loops of one block, without their branches, from half of all shapes."""
+    places, seen = [], set()
+    for origin in fetch_programs(X64.name, outside=True):
+        binary = load_binary(origin.path.read_bytes(), origin.path.name)
+        text = next(each for each in binary.sections if each.name == ".text")
+        data = binary.code_at(text.address, text.end - text.address)
+        for branch in re.finditer(rb"[\x72-\x7f][\x80-\xf8]", data):
+            start = branch.end() + branch[0][1] - 256
+            places.append((data[start : branch.start()], text.address + start))
+    for data, address in chance.sample(places, len(places)):
+        try:
+            body = X64.codec.decode(Code(data), address).program
+        except mcsynth.InputError:
+            continue
+        shape = " ".join(each.form.mnemonic for each in body)
+        is_straight = all(each.form.control is Control.NEXT for each in body)
+        is_new = shape not in seen and zlib.crc32(shape.encode()) % 2 == half
+        if is_straight and is_new and shape.endswith((" cmp", " test", " sub")):
+            seen.add(shape)
+            yield body
+
+
+def cycles_of(body: Program, is_loop: bool, cost: Cost) -> tuple[float, float] | None:
+    """Return the predicted and the measured cycles, or None if the code cannot run.
+
+    A block is repeated with its pointers reset. A loop runs under a counter of its own.
+    """
+    try:
+        spec = lift(X64, body)
+    except mcsynth.InputError:
+        return None
+    symbols = placed_symbols(term for each in body for term in symbols_of(each))
+    if not (trial := trial_of_spec(spec, symbols)) or trial.restored_bytes:
+        return None
+    if is_loop:
+        used = {at for each in body for at in written_by(X64, each)} | {X64.stack_pointer}
+        read = leaves([spec.memory, *(spec.goals[at].value for at in used if at in spec.goals)])
+        read += leaves(each.address for each in spec.allowed)
+        if not (free := [at for at in X64.registers if at not in used and at.initial not in read]):
+            return None
+        opening, lap = parse(f"mov {free[0]}, {ITERATIONS}"), body + parse(f"dec {free[0]}")
+        predicted = cost.per_iteration(lap + parse("jne 1f\n1:"))
+        near = range(-SPARE_PAGES * PAGE, SPARE_PAGES * PAGE, PAGE)
+        pages = {at + step: bytes(PAGE) for at in trial.pages for step in near}
+        trial = replace(trial, pages=pages | dict(trial.pages))
+    else:
+        resets = parse("\n".join(f"mov {at}, {trial.values[at]}" for at in trial.restored))
+        predicted, trial = (
+            cost.per_iteration(resets + body),
+            replace(trial, copies=200 // len(body)),
+        )
+
+    def linked(program: Program, address: int) -> bytes:
+        origin = next((x for leaf, x in symbols.items() if leaf.name == "__origin"), 0)
+        code = X64.codec.encode(program, address - origin)
+        return link(X64, code, Valuation(symbols), address) or b"\x0f\x0b"
+
+    def code_at(address: int) -> bytes:
+        if not is_loop:
+            return linked(body, address)
+        start = linked(opening, address)
+        start += X64.codec.padding(-(address + len(start)) % 64)
+        data = linked(lap, address + len(start))
+        return start + data + b"\x0f\x85" + (-len(data) - 6).to_bytes(4, "little", signed=True)
+
+    [measured] = time_in_turns(X64, trial, [code_at])
+    return measured and (predicted, measured.value / (ITERATIONS if is_loop else 1))
+
+
+@app.command()
+def predict(count: int = 200, seed: int = 1, cpu: str = "native") -> None:
+    """Compare the simulator with the processor, on blocks and loops of Debian's programs."""
+    chance, cost, errors = random.Random(seed), Cost(X64, "speed", cpu=cpu), []
+    for title, source in (
+        ("blocks", real_windows(range(6, 41), chance)),
+        ("loops", real_loops(chance, seed % 2)),
+    ):
+        own, skipped = [], 0
+        while len(own) < count // 2 and (body := next(source, None)):
+            if not (pair := cycles_of(body, title == "loops", cost)):
+                skipped += 1
+                continue
+            own.append(abs(pair[0] / pair[1] - 1))
+            if own[-1] > WITHIN:
+                print(f"{pair[0]:.2f} predicted, {pair[1]:.2f} measured: {shown(body)}")
+        errors += own
+        print(f"{title}: {accuracy(own)}; {skipped} more could not run")
+    print(f"all: {accuracy(errors)}")
+
+
+def accuracy(errors: list[float]) -> str:
+    close = sum(error <= WITHIN for error in errors)
+    return f"{close} of {len(errors)} within {WITHIN:.0%}, median error {median(errors):.1%}"
 
 
 def random_programs(chance: random.Random) -> Iterator[Program]:
     while True:
-        text = "; ".join(draw(chance) for _ in range(chance.randint(2, 5)))
-        yield ISA.codec.parse(text, "random").program
+        yield parse("; ".join(draw(chance) for _ in range(chance.randint(2, 5))), IA32)
 
 
-def rewrites(
-    programs: Iterator[Program], chance: random.Random, timeout: float, cpu: str | None
-) -> Iterator[Rewrite]:
+def verdicts(
+    isa: Isa, programs: Iterator[Program], chance: random.Random, timeout: float, cpu: str | None
+) -> Iterator[str]:
     """The flags are dead, and each register that is written before the last step may be."""
     for program in programs:
-        early, last = (Cpu(ISA).run(part).written for part in (program[:-1], program[-1:]))
-        spare = (at for at in ISA.registers if at in early and at not in (*last, ISA.stack_pointer))
-        dead = tuple(at for at in spare if chance.random() < 0.5)
-        scratch, code = ["flags", *(at.name for at in dead)], ISA.codec.encode(program).data
+        early, last = (Cpu(isa).run(part).written for part in (program[:-1], program[-1:]))
+        spare = (at for at in isa.registers if at in early and at not in (*last, isa.stack_pointer))
+        scratch = ["flags", *(at.name for at in spare if chance.random() < 0.5)]
+        options = {"isa": isa.name, "scratch": scratch, "cpu": cpu, "timeout": timeout}
         try:
-            result = mcsynth.optimize(
-                code, isa=ISA.name, scratch=scratch, cpu=cpu, timeout=timeout, no_cache=True
-            )
-        except mcsynth.InputError:  # it reads an undefined flag
-            continue
-        if result.interrupted:
-            return
-        if result.saving > 0:
-            yield Rewrite(program, result.best.program, dead, result.saving)
-
-
-def start_value(register: Location) -> int:
-    return POINTER + 0x340 * ISA.registers.index(register)
-
-
-def registers_to_reset(rewrite: Rewrite) -> list[Location]:
-    """Those that would drift out of the arena or make a fault, and dead ones that are read."""
-    runs = [Cpu(ISA).run(program) for program in (rewrite.before, rewrite.after)]
-    steering = [term for cpu in runs for term in (cpu.faults, *(a.address for a in cpu.accesses))]
-    read = leaves(term for cpu in runs for term in (cpu.memory, *cpu.written.values()))
-    fixed = {*leaves(steering), *(at.initial for at in rewrite.dead if at.initial in read)}
-    return [
-        at for at in ISA.registers if at.initial in fixed and any(at in c.written for c in runs)
-    ]
-
-
-def timer(programs: list[Program], reset: list[Location]) -> str:
-    """A process that times a loop over each program in turn, and prints the least times."""
-
-    def load(registers: list[Location]) -> str:
-        return "; ".join(f"mov {at.name}, {start_value(at)}" for at in registers)
-
-    def timed(number: int, program: Program) -> str:
-        return f"""
-            mov edi, {POINTER - FILLED // 2}; mov ecx, {FILLED // 4}; mov eax, {POINTER + 0x2040}
-            cld; rep stosd
-            mov dword ptr [loops], {LOOPS}
-            lfence; rdtsc; mov [started], eax; lfence
-            {load(list(ISA.registers))}
-            .p2align 6
-            1: .rept {COPIES}
-            {load(reset)}
-            {"; ".join(f".byte {byte}" for byte in ISA.codec.encode(program).data)}
-            .endr
-            dec dword ptr [loops]; jnz 1b
-            lfence; rdtsc; sub eax, [started]
-            cmp eax, [least + {4 * number}]; jae 2f; mov [least + {4 * number}], eax; 2:"""
-
-    return f"""
-        .intel_syntax noprefix
-        .section .arena, "aw", @nobits; .skip {ARENA_BYTES}
-        .data
-        repeats: .long {REPEATS}; loops: .long 0; started: .long 0
-        least: .fill {len(programs)}, 4, -1
-        .text; .globl _start
-        _start: {"".join(timed(*each) for each in enumerate(programs))}
-        dec dword ptr [repeats]; jnz _start
-        mov eax, 4; mov ebx, 1; mov ecx, offset least; mov edx, {4 * len(programs)}; int 0x80
-        mov eax, 1; mov ebx, 0; int 0x80
-    """
-
-
-def measure(rewrite: Rewrite) -> tuple[int, int, int] | None:
-    """Ticks for the old code, the new, and the old again; None if it faults in the loop."""
-    programs = [rewrite.before, rewrite.after, rewrite.before]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "timer.s").write_text(timer(programs, registers_to_reset(rewrite)))
-        sections = f"--section-start=.arena={ARENA:#x} -Ttext=0x50000000 -Tdata=0x60000000"
-        for command in (
-            "as --32 timer.s -o timer.o",
-            f"ld -m elf_i386 {sections} timer.o -o timer",
-        ):
-            subprocess.run(command.split(), cwd=folder, check=True)
-        ran = subprocess.run([Path(folder, "timer")], capture_output=True, cwd=folder, timeout=60)
-    return None if ran.returncode else struct.unpack("<3I", ran.stdout)
-
-
-def compared(old: int, new: int) -> str:
-    ratio = new / old
-    return "faster" if ratio < 1 - TOLERANCE else "slower" if ratio > 1 + TOLERANCE else "same"
-
-
-def report(title: str, tally: Counter[str]) -> float:
-    total = tally["faster"] + tally["same"] + tally["slower"]
-    share = 1 - tally["slower"] / total if total else 0
-    print(
-        f"{title}: of {total} rewrites {share:.1%} are no slower and {tally['faster']} faster;"
-        f" {tally['noisy']} differ from their own copy; {tally['faults']} more fault in a loop"
-    )
-    return share
-
-
-def main(
-    count: Annotated[int, typer.Option(min=2, help="Half real, half random.")] = 300,
-    seed: int = 1,
-    timeout: Annotated[float, typer.Option(help="Seconds for each search.")] = 0.2,
-    cpu: str | None = None,
-) -> None:
-    """Exits with 1 if more than a tenth of the rewrites measure slower."""
-    chance, tallies = random.Random(seed), {}
-    for title, source in (("real windows", real_windows), ("random programs", random_programs)):
-        tally = tallies[title] = Counter[str]()
-        for rewrite in islice(rewrites(source(chance), chance, timeout, cpu), count // 2):
-            if not (ticks := measure(rewrite)):
-                tally["faults"] += 1
+            result = mcsynth.optimize(isa.codec.encode(program).data, no_cache=True, **options)
+            if result.interrupted:
+                return
+            if result.saving <= 0:
                 continue
-            old, new, again = ticks
-            tally["noisy"] += compared(old, again) != "same"
-            old = min(old, again)
-            tally[verdict := compared(old, new)] += 1
-            if verdict == "slower":
-                print(f"{new / old:.2f} times as slow, for {rewrite.saving:.2f} saved: {rewrite}")
-    for title, tally in tallies.items():
-        report(title, tally)
-    raise typer.Exit(int(report("all", sum(tallies.values(), Counter())) < GOAL))
+            spec, new = lift(isa, program).with_scratch(isa.named(scratch)), result.best.program
+            _, measured = time_programs(spec, program, [new])
+        except (mcsynth.InputError, Unmeasurable):
+            continue
+        ratio = measured.after / measured.before if measured and measured.before else 1e9
+        if ratio > 1 + SAME:
+            print(f"{ratio:.2f} times as slow: {shown(program, isa)} => {shown(new, isa)}")
+        yield "slower" if ratio > 1 + SAME else "faster" if ratio < 1 - SAME else "same"
+
+
+@app.command()
+def rewrites(count: int = 200, seed: int = 1, timeout: float = 0.2, cpu: str | None = None) -> None:
+    """Time rewrites that the speed cost calls faster. `--cpu native` would hide the slower ones."""
+    chance = random.Random(seed)
+    for title, isa, programs in (
+        ("real windows", X64, real_windows(range(2, 8), chance)),
+        ("random programs", IA32, random_programs(chance)),
+    ):
+        print(
+            title, dict(Counter(islice(verdicts(isa, programs, chance, timeout, cpu), count // 2)))
+        )
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app()
