@@ -82,3 +82,14 @@ def test_a_loop_body_is_no_saving_if_its_chain_stays():
     """
     result = mcsynth.optimize(body.replace(";", "\n"), cpu="znver5", scratch="r8 r9 r11 rax rdx")
     assert result.saving == 0 and "body of a loop" in result.message
+
+
+ADD_WORDS = """
+    xor ecx, ecx; 1: mov r8, [rsi+rcx*8]; xor r9d, r9d; add r8, [rdi+rcx*8]; adc r9, 0
+    add r8, rax; adc r9, 0; mov [rdi+rcx*8], r8; mov rax, r9; inc rcx; cmp rcx, rdx; jne 1b; ret
+"""
+
+
+def test_the_carries_of_an_unrolled_loop_stay_in_the_flags():
+    result = mcsynth.optimize(function(ADD_WORDS), cpu="znver5", features="adx", returns="rax")
+    assert result.cost < 0.8 * result.original.cost

@@ -122,3 +122,13 @@ def test_obfuscated_arithmetic_is_undone(tmp_path):
     code = compiled(tmp_path, (MISSES / "obfuscated.c").read_text(), "-m32")
     options = {"returns": "eax", "cost": "length", "max_cost": 4, "no_cache": True}
     assert mcsynth.optimize(code, function="ob", **options).instructions <= 5
+
+
+def test_zeroing_and_implicit_operands_survive_the_allocation():
+    code = """f: push rbx; push r12; mov r12, rdx; xor ebx, ebx; mov rdx, rcx
+        mulx rbx, rax, [rsi+rbx]; add rax, rbx; xor ebx, ebx; adc rbx, r12; xor rax, rbx
+        call g; pop r12; pop rbx; ret"""
+    result = mcsynth.optimize(
+        code.replace(";", "\n"), isa="x64", cost="length", callee={"g": "rax"}, timeout=0
+    )
+    assert result.saving >= 2 and not result.message

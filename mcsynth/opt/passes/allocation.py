@@ -107,7 +107,8 @@ def _coalesce(
 
 def _renamed(isa: Isa, instruction: Instruction, webs: _Webs) -> Instruction | None:
     def moved(part: Location, is_written: bool = False) -> Location:
-        web = (webs[1].get(part.whole) if is_written else None) or webs[0].get(part.whole)
+        read, written = (each.get(part.whole) for each in webs)
+        web = written if written and (is_written or not read) else read  # as in `xor eax, eax`
         return same_part(part, web.root.place, isa) if web else part
 
     def operand(old: Operand, role: tuple[bool, bool]) -> Operand:
@@ -185,7 +186,7 @@ class _Interference:
             named = self._sets.of(at.whole for at in registers_of(instruction))
             read = {
                 at: current[at]
-                for at in self._among(lives[index] & (named | changed | transfer[0]))
+                for at in self._among(lives[index] & (named | changed | transfer[transfer.written]))
             }
             if is_fixed:
                 self._pin(

@@ -8,9 +8,9 @@ from ...budget import Budget
 from ...ir import Contract, Function, Label, Liveness, live_sets
 from ...ir.layout import without_empty_blocks
 from ...ir.loops import block_loops, innermost_loops, unrolled_loops
-from ...machine import Control, Cost, Program
+from ...machine import Control, Cost
 from ...search import Settings
-from ...spec.region import Region
+from .loop_bodies import resynthesized_bodies
 from .regions import region_in
 from .unrolling import counted_loop, with_wide_block
 
@@ -79,11 +79,8 @@ def _unrollings(
         for instruction in reversed((*control, *loop.block.instructions[-1:])):
             live = sets.transfer(instruction).before(live)
         region = region_in(function, contract, work, live | liveness.live_in(label))
-        for body in work, *_rewritten(region, cost, settings, budget):
+        share, is_strict = budget.share(_WORK_FOR_A_BODY), contract.keeps_accesses
+        for body in work, *resynthesized_bodies(region, is_strict, cost, settings, share):
             if unrolled := with_wide_block(function, label, guard, body + control):
                 lap = (*guard[0], guard[1], *body, *control, *loop.block.instructions[-1:])
                 yield cost.per_iteration(lap) / factor, unrolled
-
-
-def _rewritten(region: Region, cost: Cost, settings: Settings, budget: Budget) -> list[Program]:
-    return []

@@ -103,6 +103,7 @@ class RegionCpu(BlockCpu):
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
         self.constants: dict[Term, bytes] = {}  # those of the function that it has read
         self.bottom = self.top = 0  # of a private frame, as far as it has been used
+        self.addresses: dict[object, Term] | None = None  # by their linear forms
         self.keeps_accesses = False  # as in `Contract`
         # It may give TRUE or FALSE for a branch's condition where that is proved.
         self.decide: Callable[[Term], Term] = lambda condition: condition
@@ -271,6 +272,14 @@ class RegionCpu(BlockCpu):
             (at, stack_word(at, word)) for at in firsts
         )
         return self.held(words, start, size)
+
+    def address(self, operand: Address) -> Term:
+        """Give equal sums one term: an unrolled loop has `i*8 + 8` where the old has `(i+1)*8`."""
+        address = super().address(operand)
+        if self.addresses is None:
+            return address
+        addends, number = linear_form(address)
+        return self.addresses.setdefault((frozenset(addends.items()), number), address)
 
     def load(self, address: Term, width: int) -> Term:
         if (start := self._in_frame(address, width)) is not None:

@@ -213,9 +213,11 @@ class Product:
         """Check one step of both functions, and return where it leads."""
         self._applied, self._given, self._normalise = {}, all_of(relation.facts), Normaliser()
         cpus = self._cpus(self._name)
+        addresses: dict[object, Term] = {}
         for cpu in cpus:
             cpu.keeps_accesses = self._contract.keeps_accesses
-            cpu.decide = partial(self._decide, self._given) if any(passing) else cpu.decide
+            if any(passing):
+                cpu.decide, cpu.addresses = partial(self._decide, self._given), addresses
         olds = self._stops(node, 0, cpus[0], relation.old, passing)
         news = self._stops(node, 1, cpus[1], relation.new, passing)
         # What the old code does not define does not count, nor what lies beyond a search's bound.
