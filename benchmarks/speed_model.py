@@ -10,6 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from statistics import median
 
@@ -33,7 +34,8 @@ from mcsynth.term import Valuation, leaves
 
 X64, IA32 = find_isa("x64"), find_isa("ia32")
 WITHIN, SAME = 0.15, 0.03
-ITERATIONS, SPARE_PAGES = 400, 16
+FEW, MANY = 200, 500  # iterations. The difference leaves out the mispredicted exit.
+SPARE_PAGES = 16
 
 app = typer.Typer()
 
@@ -93,33 +95,32 @@ def cycles_of(body: Program, is_loop: bool, cost: Cost) -> tuple[float, float] |
         read += leaves(each.address for each in spec.allowed)
         if not (free := [at for at in X64.registers if at not in used and at.initial not in read]):
             return None
-        opening, lap = parse(f"mov {free[0]}, {ITERATIONS}"), body + parse(f"dec {free[0]}")
+        lap = body + parse(f"dec {free[0]}")
         predicted = cost.per_iteration(lap + parse("jne 1f\n1:"))
         near = range(-SPARE_PAGES * PAGE, SPARE_PAGES * PAGE, PAGE)
         pages = {at + step: bytes(PAGE) for at in trial.pages for step in near}
         trial = replace(trial, pages=pages | dict(trial.pages))
     else:
         resets = parse("\n".join(f"mov {at}, {trial.values[at]}" for at in trial.restored))
-        predicted, trial = (
-            cost.per_iteration(resets + body),
-            replace(trial, copies=200 // len(body)),
-        )
+        predicted = cost.per_iteration(resets + body)
+        trial = replace(trial, copies=200 // len(body))
 
     def linked(program: Program, address: int) -> bytes:
         origin = next((x for leaf, x in symbols.items() if leaf.name == "__origin"), 0)
         code = X64.codec.encode(program, address - origin)
         return link(X64, code, Valuation(symbols), address) or b"\x0f\x0b"
 
-    def code_at(address: int) -> bytes:
-        if not is_loop:
-            return linked(body, address)
-        start = linked(opening, address)
+    def loop(iterations: int, address: int) -> bytes:
+        start = linked(parse(f"mov {free[0]}, {iterations}"), address)
         start += X64.codec.padding(-(address + len(start)) % 64)
         data = linked(lap, address + len(start))
         return start + data + b"\x0f\x85" + (-len(data) - 6).to_bytes(4, "little", signed=True)
 
-    [measured] = time_in_turns(X64, trial, [code_at])
-    return measured and (predicted, measured.value / (ITERATIONS if is_loop else 1))
+    if not is_loop:
+        [measured] = time_in_turns(X64, trial, [partial(linked, body)])
+        return measured and (predicted, measured.value)
+    many, few = time_in_turns(X64, trial, [partial(loop, MANY), partial(loop, FEW)])
+    return many and few and (predicted, (many.value - few.value) / (MANY - FEW))
 
 
 @app.command()

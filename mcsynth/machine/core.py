@@ -35,6 +35,8 @@ class Core:
     window: int = 64  # instructions between dispatch and retirement
     scheduler: int = 32  # operations that can wait for their inputs
     forwarding: int = 3  # the latency from a store's data to a load of it
+    # A loop of more than so many slots takes at least so many cycles to fetch.
+    long_loop: tuple[int, int] = (0, 0)
     load_ports: int = 0b11 << 16
     store_ports: int = 0b1 << 24
     branch_ports: int = 0b1

@@ -17,8 +17,9 @@ Numbers = NDArray[np.int32]
 CLASS, READS, ADDRESS, CELL, WRITES, COLUMNS = 0, 1, 5, 7, 8, 12
 
 # The columns of a timing class. From _USES on come pairs: a mask of ports, and how many are taken.
-_SLOTS, _LATENCY, _LATE, _STALL, _LOADS, _STORES, _USES, _CLASS_COLUMNS = 0, 1, 2, 3, 4, 5, 6, 10
+SLOTS, _LATENCY, _LATE, _STALL, _LOADS, _STORES, _USES = range(7)
 _WIDTH, _WINDOW, _SCHEDULER, _LOAD_LATENCY, _FORWARDING, _LOAD_PORTS, _STORE_PORTS = range(7)
+_TURNS = 6  # of the first port to try
 
 # The scratch array has rings by cycle and by instruction, and then the time of each slot.
 _RING = 1 << 13
@@ -74,7 +75,7 @@ def simulate(
                 waiting -= scratch[_STARTED + (cycle & ring)]
                 scratch[_STARTED + (cycle & ring)] = scratch[_TAKEN + (cycle & ring)] = 0
                 cycle, filled = cycle + 1, max(filled - width, 0)
-            filled += classes[kind, _SLOTS]
+            filled += classes[kind, SLOTS]
 
             ready = addressed = cycle
             for column in range(READS, ADDRESS):
@@ -98,6 +99,8 @@ def simulate(
                     while ports & ~scratch[_TAKEN + (at & ring)] == 0:
                         at += 1
                     free = ports & ~scratch[_TAKEN + (at & ring)]
+                    # The core spreads operations over the ports, whatever later ones may need.
+                    free = free & -1 << entered % _TURNS or free
                     scratch[_TAKEN + (at & ring)] |= free & -free
                     if step == 1 and use == 0:
                         start, waiting = at, waiting + 1

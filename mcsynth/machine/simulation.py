@@ -35,7 +35,9 @@ def steady_cycles(isa: Isa, core: Core, program: Program, carries: bool) -> floa
     if len(program) > _MOST_INTERPRETED:
         from .pipeline_kernel import simulate
     figures = pipeline.core_figures(core)
-    return float(simulate(code, len(program), classes, figures, scratch, repeats, carries))
+    cycles = float(simulate(code, len(program), classes, figures, scratch, repeats, carries))
+    is_long = program[-1].form.transfers and classes[:, pipeline.SLOTS].sum() > core.long_loop[0]
+    return max(cycles, core.long_loop[1]) if is_long else cycles
 
 
 def _encoded(

@@ -10,7 +10,7 @@ LOOPS = [
     ("a renamed move", "add rax, rbx; mov rcx, rax; mov rax, rcx", 1, 1),
     ("a cut chain", "xor eax, eax; imul rax, rbx", 1, 1 / 3),
     ("the multiplier", "imul rax, rsi, 9; imul rbx, rsi, 9; imul rcx, rsi, 9", 3, 1),
-    ("the front end", "; ".join(["mov rax, rbx"] * 16), 4, 2),
+    ("the front end", "; ".join(["mov rax, rbx"] * 16), 4, 16 / 7),
     ("a carry", "adc rax, rsi; adc rbx, rsi; adc rcx, rsi", 3, 3),
     ("a list", "mov rax, [rax]", 5, 4),
     ("a load beside the chain", "add rax, [rsi]", 1, 1),

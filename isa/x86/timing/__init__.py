@@ -62,6 +62,8 @@ def _timing(design: Design, instruction: Instruction) -> Timing:
             timing = _corrected(design, timing, design.three_part_sum)
         case _, (Address(index=index), *_) if design.renames_memory and (index or width < 32):
             timing = replace(timing, late=timing.late or _PLAIN_FORWARDING)
+        case _, (_, Address(index=Location(), scale=2 | 4 | 8)) if mnemonic in _ONLY_TRANSFER:
+            timing = replace(timing, latency=timing.latency + (not design.is_intel))
     if mnemonic != "push" and operands and getattr(operands[0], "name", "") in _STACK_POINTERS:
         timing = replace(timing, slots=timing.slots + 1)  # the stack engine has to catch up
     if any(isinstance(operand, Location) and operand.name in HIGH_BYTES for operand in operands):

@@ -13,7 +13,7 @@ Corrections = Mapping[str, Mapping[str, float | str]]
 class Design:
     table: str  # the processor of LLVM whose figures it starts from
     core: Core
-    ports: str  # a letter for each, in the order in which to take them: the least special first
+    ports: str  # a letter for each arithmetic one, and then D for a divider of its own
     is_intel: bool
     corrections: Corrections
     three_part_sum: Mapping[str, float | str]  # `lea` with a base, an index and a displacement
@@ -56,8 +56,8 @@ _AMD: Corrections = {
 _ZEN5: Corrections = {
     r"(i?mul\..|mulx\....)(32|64)": {"ports": "1:2", "slots": 2},
     r"sh[lr]d\.r.*": {"latency": 2, "slots": 4, "ports": "12:3"},
-    r"(cmov|set)(a|be|g|le)\..*": {"ports": "0123:2"},
-    r"(cmov|set)(?!(a|be|g|le)\.).*|(popcnt|lzcnt)\..*": {"ports": "0123:1"},
+    r"(cmov.*|set.*|popcnt|lzcnt)\..*": {"ports": "0123:1"},
+    r"cmov(a|be|g|ge|l|le)\..*": {"latency": 2, "ports": "0123:2"},
     r"(bs[fr]|tzcnt|bls.*|bzhi)\..*": {"latency": 1, "slots": 1, "ports": "12:1"},
     r"(ro[lr]|rorx|sh[lr]|sar)\..*": {"latency": 1, "slots": 1, "ports": "12:1"},
     r"(pext|pdep)\..*": {"latency": 3, "slots": 1, "ports": "12:1"},
@@ -78,7 +78,7 @@ _SKYLAKE = Design(
         forwarding=4,
         **_ports(2, 1),  # type: ignore[arg-type]
     ),
-    "5601D",
+    "0156D",
     is_intel=True,
     corrections={**_INTEL, **_SLOW_DIVIDER},
     three_part_sum={"latency": 3, "ports": "1:1"},
@@ -94,7 +94,7 @@ _ALDERLAKE = replace(
     _ICELAKE,
     table="alderlake",
     core=replace(_ICELAKE.core, width=6, window=512, forwarding=1, load_ports=0b111 << 16),
-    ports="a5601D",
+    ports="0156aD",
     three_part_sum={"ports": "0156a:1"},
     renames_memory=True,
 )
@@ -109,17 +109,20 @@ _ZNVER3 = Design(
         forwarding=0,
         **_ports(3, 2),  # type: ignore[arg-type]
     ),
-    "3021",
+    "0123",
     is_intel=False,
     corrections=_AMD,
     three_part_sum={"latency": 2, "slots": 2, "ports": "0123:2"},
     renames_memory=True,
 )
 _ZNVER4 = replace(_ZNVER3, table="znver4", core=replace(_ZNVER3.core, window=320))
+# It has a width of 8 and 88 entries in its scheduler. Mixed code runs as if it had fewer.
 _ZNVER5 = replace(
     _ZNVER4,
-    core=replace(_ZNVER4.core, width=8, window=448, scheduler=88, load_ports=0b1111 << 16),
-    ports="345012",
+    core=replace(
+        _ZNVER4.core, width=7, window=448, scheduler=56, long_loop=(13, 3), load_ports=0b1111 << 16
+    ),
+    ports="012345",
     corrections={**_AMD, **_ZEN5},
     three_part_sum={"latency": 2, "slots": 2, "ports": "0123:3"},
     wider={"0123": "012345", "1": "012", "12": "345", "03": "345", "0": "3"},

@@ -64,11 +64,11 @@ def _indexed(program: Program, indexes: _Indexes) -> Program:
 
 def _fences(isa: Isa, body: Program) -> dict[int, Instruction | None]:
     """Return a store to put before each load. It may alias anything, so no load moves past it."""
-    pointer, loads = isa.stack_pointer, (at for at, x in enumerate(body) if dataflow(isa, x).loads)
-    places = {at: const(_FENCES + at * isa.word // 8, isa.word) for at in loads}
-    return {
-        at: move(isa, Address(isa.word, x, pointer), const(0, isa.word)) for at, x in places.items()
-    }
+    fences, zero = {}, const(0, isa.word)
+    for index in (index for index, each in enumerate(body) if dataflow(isa, each).loads):
+        place = Address(isa.word, zero + (_FENCES + index * isa.word // 8), isa.stack_pointer)
+        fences[index] = move(isa, place, zero)
+    return fences
 
 
 def _accesses(isa: Isa, body: Program) -> list[object]:

@@ -59,11 +59,12 @@ def optimize_function(
         ranked = {prices[each]: each for each in prices if prices[each] < prices[function]}
         return [ranked[price] for price in sorted(ranked)]
 
-    if settings:
+    may_compile_anew = not contract.keeps_accesses  # that drops the old spills
+    if settings and may_compile_anew:
         clock = Budget(seconds=settings.timeout or 0)
         consider(resynthesized(function, contract, cost, settings))
         settings = replace(settings, timeout=settings.timeout and max(0.01, clock.seconds_left))
-    if is_kernel(function, contract) and (not settings or cheaper()):
+    if may_compile_anew and is_kernel(function, contract) and (not settings or cheaper()):
         return cheaper()
     best = consider(_variants(function, contract))
     has_loops = cost.name == "speed" and bool(block_loops(best))
