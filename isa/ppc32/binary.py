@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import capstone
 
@@ -15,11 +16,14 @@ from mcsynth.term import Term, const, leaves
 from . import syntax
 from .table import RETURN, RETURN_BYTES
 
+_MODE = capstone.CS_MODE_32 | capstone.CS_MODE_BIG_ENDIAN
+_DETAILED = capstone.Cs(capstone.CS_ARCH_PPC, _MODE)
+_DETAILED.detail = True
+
 
 class PowerPcDecoder:
     def __init__(self) -> None:
-        mode = capstone.CS_MODE_32 | capstone.CS_MODE_BIG_ENDIAN
-        self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_PPC, mode)
+        self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_PPC, _MODE)
 
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         return disassemble(self.engine, data, step=4)
@@ -41,10 +45,21 @@ class PowerPcDecoder:
 def _decoded(piece: Disassembled) -> Instruction:
     if piece.mnemonic not in syntax.MNEMONICS:
         raise InputError("it is not a modelled instruction")
-    instruction = syntax.read(*split_statement(f"{piece.mnemonic} {piece.operands}".strip()))
-    if _word(instruction) != piece.data:  # Capstone's text leaves out reserved bits
+    [decoded] = _DETAILED.disasm(piece.data, 0)
+    # Capstone names extended mnemonics, which the reader of assembly knows how to expand.
+    instruction = syntax.read(piece.mnemonic, [*map(_spelled, decoded.operands)])
+    if _word(instruction) != piece.data:  # Capstone leaves out reserved bits
         raise InputError("it has bits that its text does not show")
     return instruction
+
+
+def _spelled(operand: Any) -> str:
+    """Write one of Capstone's operands. It has no register where r0 stands for the number 0."""
+    if operand.type == capstone.CS_OP_MEM:
+        return f"{operand.mem.disp}({_DETAILED.reg_name(operand.mem.base, '0')})"
+    if operand.type == capstone.CS_OP_REG:
+        return str(_DETAILED.reg_name(operand.reg, "0"))
+    return str(operand.imm)
 
 
 def _word(instruction: Instruction) -> bytes:
