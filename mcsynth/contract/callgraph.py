@@ -53,8 +53,8 @@ class Member:
     def calls(self) -> Iterator[tuple[Label, Instruction]]:
         """Yield each call and tail call, with the label of its block."""
         for label, block in self.function.blocks.items():
-            if block.terminator and (block.control is Control.CALL or block.is_tail_call):
-                yield label, block.terminator
+            if block.call:
+                yield label, block.call
 
 
 def callee_name(call: Instruction) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..machine import Convention, Instruction, Location, Operand, RegisterClass
@@ -54,6 +54,11 @@ class Contract:
     live_frame: Collection[int] | None = None
     # Whether every store stays, and every load from outside a private frame, in the same order.
     keeps_accesses: bool = False
+
+    @staticmethod
+    def without_pops(convention: Convention) -> Contract:
+        """Return a contract that says only that no callee removes its arguments."""
+        return Contract(convention, {}, {}, replace(Signature.unknown(convention), pops=0))
 
     def signature(self, call: Instruction) -> Signature:
         """Return the signature of a call or a tail call."""

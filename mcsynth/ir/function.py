@@ -52,6 +52,11 @@ class Block:
         return self.control in (Control.JUMP, Control.INDIRECT_JUMP) and not self.successors
 
     @property
+    def call(self) -> Instruction | None:
+        """Return the terminator if it is a call or a tail call."""
+        return self.terminator if self.control is Control.CALL or self.is_tail_call else None
+
+    @property
     def is_exit(self) -> bool:
         """Whether control goes back to the caller from here, at once or after a tail call."""
         return self.control is Control.RETURN or self.is_tail_call

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from operator import or_
 
-from ..machine import Control, Instruction, Isa, Location, Program, RegisterClass
+from ..machine import Instruction, Isa, Location, Program, RegisterClass
 from ..machine.liveness import Live, live_before, written_by
 from .calls import Contract, Signature
 from .function import END, Block, Function, Label, function_of
@@ -77,8 +77,8 @@ class LiveSets:
     def transfers(self, block: Block, contract: Contract | None = None) -> list[Transfer]:
         """Return each instruction's transfer. With no `contract`, a call may read everything."""
         found = list(map(self.transfer, block.instructions))
-        if block.terminator and (block.control is Control.CALL or block.is_tail_call):
-            callee = contract and self._of_signature(contract.signature(block.terminator))
+        if call := block.call:
+            callee = contract and self._of_signature(contract.signature(call))
             read, written = callee or (self.everything, 0)
             found[-1] = Transfer.of_sets(read | found[-1][0], written)
         return found

@@ -36,7 +36,7 @@ class Dataflow:
     copies: tuple[tuple[Term, Term | None, int], ...]
 
 
-class _Recorder(BlockCpu):
+class _ReadRecorder(BlockCpu):
     """Hardware waits for all that is read, even where the value cancels out."""
 
     def __init__(self, isa: Isa) -> None:
@@ -57,7 +57,7 @@ class _Recorder(BlockCpu):
 
 @lru_cache(maxsize=1 << 14)
 def dataflow(isa: Isa, instruction: Instruction) -> Dataflow:
-    cpu = _Recorder(isa)
+    cpu = _ReadRecorder(isa)
     cpu.run([instruction])
     stack = isa.stack_pointer
     steps = stack not in instruction.operands and offset(cpu.peek(stack), stack.initial) is not None

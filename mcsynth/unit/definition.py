@@ -70,6 +70,4 @@ class Definition:
     @property
     def calls(self) -> list[Instruction]:
         """Return the calls and the tail calls."""
-        blocks = self.function.blocks.values()
-        found = (x.terminator for x in blocks if x.control is Control.CALL or x.is_tail_call)
-        return list(filter(None, found))
+        return [block.call for block in self.function.blocks.values() if block.call]

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from ..formats.unwind import FrameIndex
-from ..ir import Contract, Function, KnownValues, Signature, known_values, reachable
+from ..ir import Contract, Function, KnownValues, known_values, reachable
 from ..machine import Control, Instruction, Isa
 from ..machine.cpu import BlockCpu
 from ..machine.linkage import Placed
@@ -66,7 +65,7 @@ def pops_by_levels(
     waiting = set(doubtful)
     while waiting:
         function = build(found)
-        states = known_values(function, _without_pops(isa))
+        states = known_values(function, Contract.without_pops(isa.convention()))
         ends = {
             function.blocks[label].addresses[-1]: state.after(*function.blocks[label].body)
             for label, state in states.items()
@@ -92,7 +91,7 @@ def balanced_calls(function: Function) -> set[int]:
     isa, blocks = function.isa, function.blocks
     if any(stack_movement(isa, each) is None for block in blocks.values() for each in block.body):
         return set()
-    states = known_values(function, _without_pops(isa))
+    states = known_values(function, Contract.without_pops(isa.convention()))
     exits = [label for label in states if blocks[label].is_exit]
     if any(states[label].after(*blocks[label].body).stack_level != 0 for label in exits):
         return set()
@@ -107,8 +106,3 @@ def stack_movement(isa: Isa, instruction: Instruction) -> int | None:
     """Return by how much an instruction moves the stack pointer, if that is a number."""
     stack = isa.stack_pointer
     return offset(BlockCpu(isa).run([instruction]).peek(stack), stack.initial)
-
-
-def _without_pops(isa: Isa) -> Contract:
-    signature = replace(Signature.unknown(isa.convention()), pops=0)
-    return Contract(isa.convention(), {}, default_signature=signature)

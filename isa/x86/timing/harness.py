@@ -36,7 +36,7 @@ _SYSTEM_CALLS = {
 
 def executable(isa: Isa, trial: Trial, code_at: Callable[[int], bytes]) -> bytes:
     """This is the target's `Harness`."""
-    out = _Writer(isa)
+    out = _HarnessWriter(isa)
     out.data += code_at(_CODE) * trial.is_function
     entry = out.aligned()
     out.system_call("prctl", _PR_SET_DUMPABLE, 0)
@@ -88,7 +88,7 @@ def _restoring(isa: Isa, trial: Trial) -> Iterator[str]:
     yield from (f"mov {at.name}, {trial.values[at]}" for at in trial.restored)
 
 
-class _Writer:
+class _HarnessWriter:
     def __init__(self, isa: Isa) -> None:
         self._isa, self.data = isa, bytearray()
 

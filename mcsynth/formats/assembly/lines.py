@@ -46,7 +46,7 @@ class Line:
 
 
 def read_lines(text: str, file: str) -> list[Line]:
-    reader = _Reader()
+    reader = _LineReader()
     if LLVM_IR.search(text):
         raise InputError("this is LLVM IR, as -flto makes it; compile with -fno-lto", file)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
@@ -66,7 +66,7 @@ def inert_lines(lines: list[Line]) -> Iterator[bool]:
             yield not line.statement or line.statement.split()[0] == ".loc"
 
 
-class _Reader:
+class _LineReader:
     def __init__(self) -> None:
         self._syntax: Syntax | None = "att"
         self._macros: set[str] = set()

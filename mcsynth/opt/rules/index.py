@@ -28,11 +28,11 @@ class Match(NamedTuple):
     replacement: Program
 
 
-class _Node:
+class _TrieNode:
     """The rules whose old code has the forms on the way here. They are decoded on first use."""
 
     def __init__(self) -> None:
-        self.children: dict[Form, _Node] = {}
+        self.children: dict[Form, _TrieNode] = {}
         self.records: list[tuple[Isa, int, int]] = []
 
     @cached_property
@@ -49,12 +49,12 @@ class RuleIndex:
     """The rules of some packs. A match is only a proposal, since a pack may hold anything."""
 
     def __init__(self, packs: Sequence[Pack]) -> None:
-        self._root = _Node()
+        self._root = _TrieNode()
         for pack in packs:
             for record in pack.records:
                 node = self._root
                 for form in old_forms(pack.isa, pack.forms, record):
-                    node = node.children.get(form) or node.children.setdefault(form, _Node())
+                    node = node.children.get(form) or node.children.setdefault(form, _TrieNode())
                 node.records.append((pack.isa, pack.forms, record))
 
     def matches(
@@ -66,7 +66,7 @@ class RuleIndex:
         rule's operands fit. A rule may step over instructions that can move out of its way; they
         are then part of the replacement.
         """
-        search = _Search(program, live, frame)
+        search = _TrieSearch(program, live, frame)
         for start, instruction in enumerate(program):
             if node := self._root.children.get(instruction.form):
                 found = search.below(node, (start,), search.fields[start])
@@ -88,14 +88,14 @@ class RuleIndex:
         return sorted((each for each in gains if gains[each] > 0), key=lambda each: -gains[each])
 
 
-class _Search:
+class _TrieSearch:
     def __init__(
         self, program: Program, live: Callable[[int], Live], frame: Callable[[int], Frame]
     ) -> None:
         self._program, self._live, self._frame = program, live, frame
         self.fields = list(map(fields, program))
 
-    def below(self, node: _Node, places: tuple[int, ...], given: Fields) -> Iterator[Match]:
+    def below(self, node: _TrieNode, places: tuple[int, ...], given: Fields) -> Iterator[Match]:
         """Yield the matches that begin with the instructions at `places`, which lead to `node`."""
         for matcher in node.matchers:
             if matcher.has_shape(given) and matcher.may_apply(given, self._live(places[-1] + 1)):

@@ -33,7 +33,7 @@ class WindowPart(NamedTuple):
 
 
 @dataclass
-class _Kind:
+class _PartTally:
     count: int = 0
     examples: dict[object, WindowPart] = field(default_factory=dict)
 
@@ -70,7 +70,7 @@ def frequent_parts(windows: Iterable[Window]) -> list[WindowPart]:
     Parts are of one kind if they have the same forms, share registers and addresses in the same
     way, and leave the same of these registers dead.
     """
-    kinds = defaultdict[object, _Kind](_Kind)
+    kinds = defaultdict[object, _PartTally](_PartTally)
     for window, count in Counter(windows).items():
         for part, outline in _parts(window):
             kind = kinds[outline]

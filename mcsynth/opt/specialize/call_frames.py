@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ...ir import Contract, Signature, function_of
+from ...ir import Contract, function_of
 from ...machine import Program
 from ...machine.linkage import Irregular
 from ...unit.unwinding import FrameStates
@@ -54,5 +54,4 @@ def _frame_states(
     function = function.with_blocks(
         {x: replace(function.blocks[x], successors=()) for x in stopping}
     )
-    callee = replace(Signature.unknown(isa.convention()), pops=0)
-    return FrameStates(function, Contract(isa.convention(), {}, default_signature=callee))
+    return FrameStates(function, Contract.without_pops(isa.convention()))

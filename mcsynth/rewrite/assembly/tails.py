@@ -42,7 +42,7 @@ def with_shared_tails(file: AssemblyFile) -> tuple[AssemblyFile, list[Redirectio
     if not file.analysis or not file.isa.branching:
         return file, []
     code = Instructions(file)
-    planner = _Planner(code)
+    planner = _TailPlanner(code)
     found = [*planner.merged_tails(), *planner.chained_branches()]
     entries = list(shared_entries(code))
     if not (changes := _changes(file, found) + entries):
@@ -59,7 +59,7 @@ def with_shared_tails(file: AssemblyFile) -> tuple[AssemblyFile, list[Redirectio
     return (new, found) if new.object.size < file.object.size else (file, [])
 
 
-class _Planner:
+class _TailPlanner:
     def __init__(self, code: Instructions) -> None:
         assert code.file.isa.branching
         self._code, self._lines = code, code.file.lines
