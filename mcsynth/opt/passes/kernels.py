@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...budget import Budget
 from ...ir import Block, Contract, Function
-from ...machine import Control, Cost, Program
+from ...machine import Control, Cost
 from ...proof.limbs import has_long_sums
 from ...search import Settings
 from ...spec import Spec
@@ -49,7 +49,7 @@ def resynthesized(
     for _ in search.steps(budget):
         if budget.exhausted:
             break
-    mark, ending = _landing_mark(function), function.blocks[function.entry].terminator
+    mark, ending = function.without_landing_mark()[0], function.blocks[function.entry].terminator
     blocks = (Block(mark + body, (), ending) for body in search.finalists())
     return [function.with_blocks({function.entry: block}) for block in blocks]
 
@@ -58,11 +58,5 @@ def _spec(function: Function, contract: Contract) -> Spec | None:
     entry, room = function.blocks[function.entry], room_for_spills(function)
     if not room or entry.control is not Control.RETURN:
         return None
-    bare = Block(entry.body[len(_landing_mark(function)) :], (), entry.terminator)
-    form = simple_form(function.with_blocks({function.entry: bare}), contract, room)
+    form = simple_form(function.without_landing_mark()[1], contract, room)
     return form and form[0]
-
-
-def _landing_mark(function: Function) -> Program:
-    first, landing = function.blocks[function.entry].body[:1], function.isa.toolchain.landing_text
-    return tuple(each for each in first if each.form.mnemonic == landing)
