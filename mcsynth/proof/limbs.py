@@ -59,7 +59,9 @@ class Limbs:
         for _ in range(_MOST_PASSES):
             self._congruent, self._values, floors.is_stale = {}, {}, False
             for term in order:
-                self._congruent[term] = self._translate(term)
+                self._congruent[term] = number = self._translate(term)
+                if term.width == self.word and number.low >= 0 and number.high <= self.ones:
+                    self.value(term)  # which notes that its sum has no carry, for later floors
                 budget.spend(_SECONDS_A_TERM + floors.work * _SECONDS_A_COEFFICIENT)
                 floors.work = 0
                 if budget.exhausted:
@@ -107,7 +109,7 @@ class Limbs:
             case ops.ADD | ops.SUB:
                 sign = 1 if op is ops.ADD else -1
                 total = self.added(congruent[args[0]], sign, congruent[args[1]], width)
-                return self.floors.tightened(total)  # a later carry may need to know its bounds
+                return self.floors.tightened(total)
             case ops.NOT:
                 return weighted_sum((-1, congruent[args[0]]), plus=1 if width == 1 else -1)
             case ops.MUL:
