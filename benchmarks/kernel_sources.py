@@ -97,6 +97,8 @@ def kernels():
         "k1-field-mul": calling("secp256k1_fe_mul_inner(r, a, b)", *field),
         "montgomery-4": montgomery(4),
         "montgomery-8": montgomery(8),
+        "montgomery-p384": montgomery(6, 2**384 - 2**128 - 2**96 + 2**32 - 1),
+        "montgomery-k1": montgomery(4, 2**256 - 2**32 - 977),
         "schoolbook-4": schoolbook(4),
         "schoolbook-square-4": schoolbook(4, "a"),
     }

@@ -42,6 +42,7 @@ class WordNode(NamedTuple):
     number: int = 0
     stores: range = range(0)
     chain: int = 0  # of an addition: 0 or 1, to tell apart two chains of carries that interleave
+    may_carry: bool = True  # of an addition
 
 
 @dataclass(frozen=True)

@@ -245,8 +245,12 @@ class Limbs:
 
     def _bitwise(self, op: ops.Op, a: Integer, b: Integer, bits: int) -> Integer:
         a, b = self.floors.tightened(a), self.floors.tightened(b)
-        if a.is_constant and b.is_constant and op.compute:
-            return integer(op.compute(self.ones, bits, a.low, b.low))
+        a, b = sorted((a, b), key=_order)
+        if a.is_constant and (b.is_constant or as_bit(b)):
+            assert op.compute
+            bit, *values = as_bit(b) or (ZERO, b.low, b.low)
+            results = (integer(op.compute(self.ones, bits, a.low, each)) for each in values[::-1])
+            return self._select(bit, *results)
         if op is ops.AND:
             return self._and(a, b, bits)
         total = self.floors.tightened(weighted_sum((1, a), (1, b)))
@@ -260,21 +264,14 @@ class Limbs:
             both = self._and(a, b, 1)
             return within(weighted_sum((1, total), (-1 if op is ops.OR else -2, both)), 0, 1)
         most = (1 << max(a.high, b.high).bit_length()) - 1
-        return self.floors.unknown(op, *sorted((a, b), key=_order), high=most)
+        return self.floors.unknown(op, a, b, high=most)
 
     def _and(self, a: Integer, b: Integer, bits: int) -> Integer:
-        a, b = sorted((a, b), key=_order)
         if a.is_constant and not a.low & a.low + 1:
-            is_mask = as_bit(b) and b.high > 1
-            if not is_mask:
-                return self.truncated(b, a.low.bit_length()) if a.low else ZERO
+            return self.truncated(b, a.low.bit_length()) if a.low else ZERO
         for mask, other in (b, a), (a, b):
-            if split := as_bit(mask):
-                bit, *values = split
-                if other.is_constant:
-                    return self._select(bit, *(integer(x & other.low) for x in values[::-1]))
-                if values[0] == 0 and values[1] == (1 << bits) - 1:
-                    return self._select(bit, other, ZERO)
+            if (split := as_bit(mask)) and split[1:] == (0, (1 << bits) - 1):
+                return self._select(split[0], other, ZERO)
         return self.floors.unknown(ops.AND, a, b, high=min(a.high, b.high))
 
     def _arguments(self, number: Integer, op: ops.Op) -> tuple[Integer, ...]:

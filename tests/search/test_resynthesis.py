@@ -1,6 +1,8 @@
 """Compiling long code anew from its dataflow."""
 
 import os
+from importlib import import_module
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -8,7 +10,9 @@ from word_programs import REGISTERS, X64, parsed, random_arithmetic, schoolbook
 
 import mcsynth
 from mcsynth.budget import Budget
+from mcsynth.ir import Contract, function_of
 from mcsynth.machine import Cost
+from mcsynth.opt.passes import simple_form
 from mcsynth.proof import Proved, Refuted, check
 from mcsynth.search import Settings, search
 from mcsynth.search.resynthesis import Resynthesizer
@@ -71,6 +75,20 @@ def test_a_wide_product_is_synthesized_from_its_formula():
     options = {"features": "bmi2,adx", "abi": "sysv", "scratch": "rax", "stack_scratch": 64}
     result = mcsynth.synthesize(text, isa="x64", cost="speed", max_cost=40, **options)
     assert [each.form.mnemonic for each in result.best.program].count("mulx") == 9
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("modulus", [2**192 - 2**64 - 1, 2**192 - 0x1234567 * 2**70 - 237])
+def test_a_compiled_montgomery_product_by_a_constant_gets_short(compiler, modulus, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    source = import_module("kernel_sources").montgomery(3, modulus)
+    text = import_module("kernels").compiled(source, compiler, ["bmi2"])
+    program, abi = X64.codec.parse(text, "test", "f").program, X64.convention()
+    contract = Contract(abi, {at: at.mask for at in abi.preserved})
+    spec, _ = simple_form(function_of(X64, (*program, X64.branching.returning(0))), contract, 256)
+    best = finalists(spec, ("bmi2", "adx"))[0]
+    assert len(best) < 115
+    assert isinstance(check(spec, X64.codec.encode(best), Budget(2)), Proved)
 
 
 def test_a_load_stays_on_its_side_of_a_store_that_may_alias():

@@ -224,7 +224,7 @@ def _row(graph: WordGraph, node: WordNode) -> list[int]:
     operands = [graph.nodes[each // 2] if each != NO_VALUE else _SPARE for each in (node.a, node.b)]
     bases = [each.a if each.op is WordOp.LOAD else NO_VALUE for each in operands]
     limit = node.number if node.op is WordOp.INPUT else node.stores.stop
-    facts = 0
+    facts = state.NEVER_CARRIES * (not node.may_carry)
     if node.op is WordOp.CONSTANT:
         facts += state.IS_ZERO * (node.number == 0)
         facts += state.FITS * (-1 << 31 <= to_signed(node.number, 64) < 1 << 31)

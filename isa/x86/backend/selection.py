@@ -59,6 +59,8 @@ from .state import (
     MULTIPLY,
     MULX,
     NEVER,
+    NEVER_CARRIES,
+    NO_CARRY,
     NO_OPERAND,
     NOTHING,
     OP,
@@ -198,9 +200,10 @@ def _in_flag(w: Workspace, bit: int, takes_overflow: int) -> int:
 def _clear(w: Workspace, flag: int) -> None:
     """Make a flag 0, and keep the other if it is live."""
     save_flag(w, flag)
-    if w.flags[flag] == CLEARED:
+    keeps_other = _is_live(w, IN_CF + IN_OF - flag)
+    if w.flags[flag] == CLEARED or (w.flags[flag] == NO_CARRY and keeps_other):
         return
-    if not _is_live(w, IN_CF + IN_OF - flag):
+    if not keeps_other:
         register = free_register(w)
         if register >= 0:
             unbind(w, register)
@@ -260,7 +263,7 @@ def _add(w: Workspace, index: int) -> None:
         else:
             _clear(w, flag)
         emit(w, ADCX if flag == IN_CF else ADOX, total, addend, NO_OPERAND)
-    w.flags[flag] = carry
+    w.flags[flag] = NO_CARRY if w.nodes[index, FACTS] & NEVER_CARRIES else carry
 
 
 @internal

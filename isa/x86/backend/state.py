@@ -7,8 +7,8 @@ import numpy as np
 # The columns of `nodes`. A load's base is in `A`, and it is valid until `LIMIT` stores are made.
 OP, A, B, BIT, BASE_OF_A, BASE_OF_B, LIMIT, FACTS = range(8)
 INPUT, CONSTANT, LOAD, STORE, ADD, SUBTRACT, MULTIPLY, SELECT, AND, OR, XOR, LEFT, RIGHT = range(13)
-# The bits of a constant's `FACTS`.
-IS_ZERO, FITS, IS_SCALE, IS_POWER = 1, 2, 4, 8
+# The bits of `FACTS`: of a constant, and of an addition.
+IS_ZERO, FITS, IS_SCALE, IS_POWER, NEVER_CARRIES = 1, 2, 4, 8, 16
 
 # The bits of a node's choices.
 USES_OF, SWAPS, KEEPS_FLAGS, CACHES_A, CACHES_B, SPARES_STORES, OVERWRITES = (
@@ -18,7 +18,8 @@ CHOICES = 7
 
 IN_CF, IN_OF = range(2)  # the elements of `flags`
 NEVER = 1 << 28  # the position of a use that does not come
-NOTHING, CLEARED = -1, -2  # what a flag may hold in place of a value
+# What a flag may hold in place of a value. `NO_CARRY` is 0 too, but only once an addition is done.
+NOTHING, CLEARED, NO_CARRY = -1, -2, -3
 
 # An operand is a register, a slot of the frame, a cell, or the complement of a constant's node.
 REGISTERS, FIRST_SLOT, FIRST_CELL = 16, 16, 1024  # a cell counts `REGISTERS * node + base`

@@ -68,8 +68,9 @@ class GraphBuilder:
         total = weighted_sum((1, self.info[a].number), *((sign, each) for each in others))
         op = WordOp.ADD if sign > 0 else WordOp.SUBTRACT
         node = WordNode(op, a, b, bit, chain=int(bool(chain and chain.is_upper)))
-        word = self._add(node, self._floors.remainder(total, self.word))
         carry = weighted_sum((sign, self._floors.floor(total, self.word)))
+        node = node._replace(may_carry=carry != integer(0))
+        word = self._add(node, self._floors.remainder(total, self.word))
         self.info[word + 1] = ValueInfo(carry, self.info[word].time, chain)
         self.bits.add(word + 1)
         return word

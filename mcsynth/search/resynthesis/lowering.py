@@ -30,6 +30,7 @@ class Grouping:
     interleaves: bool = True  # the carries of a row's low and high words are in two flags at once
     by_last_factor: bool = False  # the common factor is the later input, and not the earlier
     shifts: bool = True  # a product by a power of two is two shifts
+    unsigned: bool = False  # a constant word of all ones is a factor like any other, and not -1
 
 
 class _Column(NamedTuple):
@@ -51,6 +52,7 @@ class _Lowering:
         self._columns: dict[Hashable, _Column] = {}
         self._expansions: dict[int, ValueSum] = {ONE: {CONSTANT: 1}}
         self._ranks: dict[int, tuple[int, int]] = {}
+        self._factors: set[int] = set()  # the words that constants multiply
         self._row_times: dict[Hashable, float] = {}
         self._versions = {memory: n for n, (memory, _) in enumerate(sums.stores, 1)}
 
@@ -117,8 +119,9 @@ class _Lowering:
         return _Column(addends, word, own, combine((1, carry), (1, own)))
 
     def _split(self, whole: ValueSum) -> tuple[ValueSum, ValueSum]:
-        """Split a sum into its column and the next. Only 1 and 2 stay negative coefficients."""
-        upper = {value: c + 2 >> self._word for value, c in whole.items()}
+        """Split a sum into its column and the next. No coefficient stays below -2."""
+        unsigned = self._factors if self._grouping.unsigned else ()
+        upper = {x: c + 2 * (x not in unsigned) >> self._word for x, c in whole.items()}
         return combine((1, whole), (-1 << self._word, upper)), combine((1, upper))
 
     def _sum(self, addends: ValueSum) -> tuple[int, ValueSum]:
@@ -167,6 +170,7 @@ class _Lowering:
             return {self._leaf(atom.operation): 1}
         values = [*map(self._value, atom.arguments)]
         if atom.operation == COPY:
+            self._factors.add(values[0])
             return {values[0]: 1}
         if atom.operation is ops.MUL:
             low = self._product(values[0], values[1], is_doubled)

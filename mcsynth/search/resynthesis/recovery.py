@@ -9,7 +9,7 @@ from ...machine import Isa, Location
 from ...proof.floors import ONE, Coefficients, Floors, Integer, divided, integer
 from ...proof.limbs import Limbs
 from ...spec import Spec
-from ...term import TRUE, Term, offset
+from ...term import TRUE, Term, extract, offset, subterms
 from ...term import operators as ops
 
 
@@ -34,6 +34,17 @@ COPY = "copy"  # the operation of an atom that equals its argument
 
 class _LocalLimbs(Limbs):
     """Leaves a word whole wherever it is multiplied, shifted or masked, since code needs it so."""
+
+    def __init__(self, word: int, roots: list[Term]) -> None:
+        super().__init__(word)
+        # Terms fold `(x * a) * b` to `x * (a * b)`, which parts a product's low word from its high.
+        self._low_words: dict[Term, tuple[Term, int]] = {}
+        for term in subterms(roots):
+            if term.op is ops.MUL and term.width == 2 * word and term.args[1].is_const:
+                inner, factor = extract(term.args[0], 0, word), term.args[1].value & self.ones
+                low = inner * factor
+                if inner.op is low.op is ops.MUL and low.args[0] is inner.args[0]:
+                    self._low_words[low] = inner, factor
 
     def factor(self, word: Integer) -> Integer:
         if word.is_constant or ([*word.terms.values()] == [1] and self._is_word(*word.terms)):
@@ -71,6 +82,8 @@ class _LocalLimbs(Limbs):
     def _translate(self, term: Term) -> Integer:
         if term.op is ops.LOAD and term.width == self.word:
             return self.floors.unknown(term, high=self.ones)
+        if (unfolded := self._low_words.get(term)) and unfolded[0] not in self._low_words:
+            return self._times(integer(unfolded[1]), self._translate_piece(unfolded[0]))
         return super()._translate(term) if term.width else integer(0)
 
 
@@ -88,8 +101,9 @@ def recover(spec: Spec, budget: Budget) -> RecoveredSums:
         memories.append(memory)
         memory = memory.args[0]
     wanted = {at: goal.value for at, goal in goals.items() if at not in fixed}
-    limbs, stored = _LocalLimbs(isa.word), [each.args[2] for each in reversed(memories)]
-    if memory is not isa.initial_memory or not limbs.settle([*stored, *wanted.values()], budget):
+    roots = [*(each.args[2] for each in reversed(memories)), *wanted.values()]
+    limbs = _LocalLimbs(isa.word, roots)
+    if memory is not isa.initial_memory or not limbs.settle(roots, budget):
         raise Unsupported
     start, size = spec.temporaries or (stack.initial, 0)
     if (bottom := offset(start, stack.initial)) is None:
@@ -98,7 +112,7 @@ def recover(spec: Spec, budget: Budget) -> RecoveredSums:
         isa,
         limbs.floors,
         {at: limbs.value(term) for at, term in wanted.items()},
-        [*zip(reversed(memories), map(limbs.value, stored), strict=True)],
+        [(each, limbs.value(each.args[2])) for each in reversed(memories)],
         range(bottom, bottom + size),
         spec.red_zone,
     )

@@ -19,10 +19,11 @@ from .recovery import Unsupported, recover
 _GROUPINGS = (
     Grouping(by_rows=True),
     Grouping(by_rows=False),
+    Grouping(by_rows=True, unsigned=True),
     Grouping(by_rows=True, interleaves=False),
     Grouping(by_rows=True, by_last_factor=True),
     Grouping(by_rows=True, shifts=False),
-    Grouping(by_rows=False, shifts=False),
+    Grouping(by_rows=True, shifts=False, unsigned=True),
 )
 _SECONDS_A_NODE, _SECONDS_TO_LOWER_A_NODE = 5e-8, 1e-4  # the first is for one move
 _SECONDS_A_STEP = 0.02
