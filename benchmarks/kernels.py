@@ -1,6 +1,6 @@
 """Multi-word kernels on this processor: gcc and clang at -O3, and what `opt` makes of the faster.
 
-    python benchmarks/kernels.py [--timeout 60] [--jobs 2] [NAME ...]
+    python benchmarks/kernels.py [--timeout SECONDS] [--jobs N] [NAME ...]
 
 All versions of a kernel are linked into one program, checked against each other on random inputs,
 and timed in turn, in many short runs of which the fastest counts. Calls are timed both one after
@@ -117,21 +117,26 @@ def measured(name, source, arguments, folder):
     gcc, clang, ours, *others = nanoseconds([*texts, output.read_text()], limit)
     gains = [min(gcc[way], clang[way]) / ours[way] for way in (0, 1)]
     cells = (f"{chained:.1f} / {free:.1f}" for chained, free in (gcc, clang, ours, *others))
-    print(f"| {name} | {gains[0]:.2f} / {gains[1]:.2f} | {seconds:.0f} | {' | '.join(cells)} |")
+    print(
+        f"| {name} | {gains[0]:.2f} / {gains[1]:.2f} | {seconds:.0f} | {' | '.join(cells)} |",
+        flush=True,
+    )
     return gains
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--timeout", type=float, default=60)
-    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--timeout", type=float, help="without it, the default effort")
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cpu")
     parser.add_argument("--features", type=lambda text: text.split(), default=["bmi2", "adx"])
     arguments = parser.parse_args()
     print("| Kernel | Times as fast | CPU seconds | gcc, ns | clang | mcsynth | By hand |")
     for title, sources in zip(("tuned on", "not tuned on"), kernels(), strict=True):
         chosen = {x: sources[x] for x in sources if x in (arguments.names or sources)}
+        if not chosen:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             gains = [measured(*each, arguments, folder) for each in chosen.items()]
         means = (f"{geometric_mean(each):.2f}" for each in zip(*gains, strict=True))
