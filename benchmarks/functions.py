@@ -1,6 +1,6 @@
 """Run `opt` on every function of real programs, then build them and run their own tests.
 
-python benchmarks/functions.py [bzip2 tinyxml2 json jansson] [--flags "-O2"] [--seconds 60]
+python benchmarks/functions.py [jansson tinyxml2 json] [--flags "-m32 -O0"] [--no-search]
 
 Each program is tested twice: as `opt` wrote it, and with every function that loads printed anew,
 cheaper or not. The sources are Debian's, fetched with apt into the user's cache folder.
@@ -28,15 +28,7 @@ from mcsynth.unit.validation import require_replaceable
 from mcsynth.unit.writer import Writer
 
 RUSTC = ["rustc", "--edition", "2018", "--cap-lints", "allow"]
-JANSSON = "-Iandroid -Isrc -DHAVE_STDINT_H -DHAVE_UNISTD_H -DHAVE_SYNC_BUILTINS"
-
-
-def bzip2_passes(home: Path, build: list[str], files: list[Path]) -> None:
-    run(*build, *files, "-o", "bzip2", cwd=home)
-    for level in "123":
-        plain, packed = ((home / f"sample{level}.{end}").read_bytes() for end in ("ref", "bz2"))
-        assert run(home / "bzip2", f"-{level}", input=plain) == packed
-        assert run(home / "bzip2", "-d", input=packed) == plain
+JANSSON = "-Iandroid -Isrc -DHAVE_STDINT_H -DHAVE_UNISTD_H -DHAVE_SYS_TYPES_H"
 
 
 def tinyxml2_passes(home: Path, build: list[str], files: list[Path]) -> None:
@@ -72,18 +64,15 @@ class Program:
     files: str  # patterns
     passes: Callable[[Path, list[str], list[Path]], None]
     flags: str = ""
+    header: str = ""  # one that its configuration would write, and that may be empty
 
 
 PROGRAMS = {
-    "bzip2": Program(
-        "bzip2",
-        "C",
-        "b*[tb2].c compress.c crctable.c decompress.c huffman.c randtable.c",
-        bzip2_passes,
-    ),
     "tinyxml2": Program("tinyxml2", "C++", "tinyxml2.cpp", tinyxml2_passes),
     "json": Program("rust-json", "Rust", "src/lib.rs", json_passes),
-    "jansson": Program("jansson", "C", "src/*.c", jansson_passes, JANSSON),
+    "jansson": Program(
+        "jansson", "C", "src/*.c", jansson_passes, JANSSON, "src/jansson_private_config.h"
+    ),
 }
 
 
@@ -92,6 +81,8 @@ def compile_to_assembly(program: Program, home: Path, build: list[str]) -> list[
         crate = "--crate-type", "lib", "--crate-name", "json", "-C", "codegen-units=1"
         run(*RUSTC, "-O", *crate, "--emit", "asm,link", program.files, cwd=home)
         return [home / "json.s"]
+    if program.header:
+        (home / program.header).touch()
     sources = [each for pattern in program.files.split() for each in sorted(home.glob(pattern))]
     run(*build, "-S", *sources, cwd=home)
     return [home / f"{each.stem}.s" for each in sources]
@@ -118,9 +109,9 @@ def verdict(program: Program, home: Path, build: list[str], files: list[Path]) -
     return "pass"
 
 
-def measure(name: str, compiler: str, flags: str, cost: str, seconds: float) -> str:
+def measure(name: str, compiler: str, flags: str, cost: str, search: bool) -> str:
     """Return one row of the table. The reasons for what was not changed go to standard error."""
-    program, counts, reasons = PROGRAMS[name], Counter[str](), Counter[str]()
+    program, counts = PROGRAMS[name], Counter[str]()
     if program.language == "C++":
         compiler = {"gcc": "g++", "clang": "clang++"}[compiler]
     build = [compiler, "-w", *flags.split(), *program.flags.split()]
@@ -130,19 +121,17 @@ def measure(name: str, compiler: str, flags: str, cost: str, seconds: float) -> 
         with_code = [each for each in files if "@function" in each.read_text()]
         start = time.process_time()
         for path in with_code:
-            size = len(re.findall(r"(?m)^\t[a-z]", path.read_text()))
-            result = mcsynth.optimize(path, cost=cost, timeout=seconds * size / 10_000)
+            result = mcsynth.optimize(path, cost=cost, timeout=None if search else 0)
             path.write_text(result.best.source_text())
             for each in result.functions or [result]:
                 outcome = "refused" if not each.ok else "kept" if each.kept else "taken"
                 counts.update([outcome, "functions", *["cheaper"] * (each.ok and each.saving > 0)])
-                reasons[re.sub(r"\d+", "N", each.message)[:110]] += 1
+                if each.message:
+                    typer.echo(f"{path.name}: {each.function}: {each.message}", err=True)
             counts.update(before=result.original.cost, after=result.best.cost)
         spent, tests = time.process_time() - start, verdict(program, home, build, files)
         replaced = sum(map(print_anew, with_code))
         tests += f", {verdict(program, home, build, files)}"
-    for reason, count in reasons.most_common():
-        typer.echo(f"{name}: {count} {reason or 'without remark'}", err=True)
     built = "`rustc -O`" if program.language == "Rust" else f"`{compiler} {flags}`"
     cells = [f"{name} ({program.language})", built]
     cells += [counts[key] for key in ("functions", "taken", "kept", "refused", "cheaper")]
@@ -155,14 +144,14 @@ def main(
     flags: str = "-O2",
     compiler: str = "gcc",
     cost: str = "size",
-    seconds: Annotated[float, typer.Option(help="For 10,000 instructions; 0: no search.")] = 0,
+    search: bool = True,
 ) -> None:
     heads = ["Program", "Built by", "Functions", "Taken", "Kept", "Refused", "Cheaper", "Saved"]
     heads += ["CPU seconds", "Printed anew", "Its tests"]
     print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|", flush=True)
     rows = []
     for name in names or PROGRAMS:
-        rows.append(measure(name, compiler, flags, cost, seconds))
+        rows.append(measure(name, compiler, flags, cost, search))
         print(rows[-1], flush=True)
     raise typer.Exit(any("FAIL" in row for row in rows))
 
