@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from ..contract import CallGraph, Declared, Member, find_contract, read_prototypes
 from ..errors import InputError
 from ..ir import Contract, Signature
-from ..machine import Convention, RegisterClass, split_names
+from ..machine import Convention, Location, RegisterClass, split_names
 from ..unit import Definition, Unit
 from .context import Callees, ContextOptions, clobbering, named_results
 from .convention import Origin, implied_abi
@@ -18,11 +18,14 @@ _MOST_STACK_BYTES = 1 << 16
 
 
 def contract_of(
-    unit: Unit, definition: Definition, options: ContextOptions
+    unit: Unit, definition: Definition, options: ContextOptions, twin: Unit | None = None
 ) -> tuple[Contract, str]:
-    """Return the contract of one function of a file, and in words what it assumes."""
+    """Return the contract of one function of a file, and in words what it assumes.
+
+    A `twin` is another build of the file, whose DWARF may declare more of the external callees.
+    """
     isa, name, abi = unit.isa, definition.name, options.get("abi")
-    graph = _call_graph(unit, isa.convention(abi))
+    graph = _call_graph(unit, isa.convention(abi), twin)
     convention, function = graph.convention, graph.members[name].function
     scratch, _ = clobbering(isa, options | {"abi": None})
     results, kept = named_results(isa, options), isa.named(options.get("live_out") or ())
@@ -37,7 +40,7 @@ def contract_of(
         None if results is None else tuple(results),
         tuple(kept),
         tuple(scratch),
-        _callees(graph, options.get("callee")),
+        _callees(unit, graph, options.get("callee")),
         bool(abi),
     )
     contract, remarks = find_contract(graph, name, declared)
@@ -47,7 +50,7 @@ def contract_of(
 
 
 @lru_cache(2)
-def _call_graph(unit: Unit, convention: Convention) -> CallGraph:
+def _call_graph(unit: Unit, convention: Convention, twin: Unit | None) -> CallGraph:
     members, local = dict[str, Member](), set[str]()
     for definition in unit.definitions.values():
         places = unit.names.referrers.get(definition.symbol.address, ())
@@ -61,6 +64,9 @@ def _call_graph(unit: Unit, convention: Convention) -> CallGraph:
     prototypes = {name: each for (name, is_local), each in found if is_local == (name in local)}
     for name in local.intersection(prototypes):  # the compiler may pass its arguments as it likes
         prototypes[name] = replace(prototypes[name], arguments=None)
+    for (name, is_local), each in read_prototypes(twin.elf, twin.isa).items() if twin else ():
+        if not is_local and name not in unit.names.by_name:
+            prototypes.setdefault(name, each)
     is_complete = len(unit.definitions) == len(unit.functions) and not unit.has_unseen_callers
     return CallGraph(unit.isa, convention, members, prototypes, is_complete)
 
@@ -73,7 +79,7 @@ def _is_bound(unit: Unit, caller: Definition, callee: str) -> bool:
     return symbol.is_local or symbol.visibility != "default" or not caller.is_interposable(callee)
 
 
-def _callees(graph: CallGraph, given: Callees | None) -> dict[str, Signature]:
+def _callees(unit: Unit, graph: CallGraph, given: Callees | None) -> dict[str, Signature]:
     if isinstance(given, Mapping):
         given = [f"{name}={_joined(value)}" for name, value in given.items()]
     found = {}
@@ -83,7 +89,10 @@ def _callees(graph: CallGraph, given: Callees | None) -> dict[str, Signature]:
             raise InputError(f"write --callee NAME=LIST, such as note=rdi, and not {text!r}")
         if (name := name.partition("@")[0]) in found:
             raise InputError(f"--callee names {name} twice")
-        found[name] = _signature(graph, [x for x in split_names(listed) if x.lower() != "none"])
+        items = [each for each in split_names(listed) if each.lower() != "none"]
+        # A caller may know that a callee of its own file keeps even the result registers.
+        changed = () if name in unit.names.by_name else graph.convention.results
+        found[name] = _signature(graph, items, changed)
     return found
 
 
@@ -91,9 +100,9 @@ def _joined(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _signature(graph: CallGraph, items: list[str]) -> Signature:
+def _signature(graph: CallGraph, items: list[str], changed: tuple[Location, ...]) -> Signature:
     sizes = [item for item in items if item.isascii() and item.isdigit()]
     if len(sizes) > 1 or any(len(size) > 5 or int(size) > _MOST_STACK_BYTES for size in sizes):
         raise InputError(f"--callee takes one number of stack bytes, up to {_MOST_STACK_BYTES}")
     arguments = graph.isa.named([item for item in items if item not in sizes], opaque=True)
-    return graph.signature(tuple(arguments), sum(map(int, sizes)), graph.convention.results)
+    return graph.signature(tuple(arguments), sum(map(int, sizes)), changed)

@@ -96,7 +96,8 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
     if opens_with_mark(first.function) and not opens_with_mark(second.function):
         mark = old.isa.toolchain.landing_text
         raise InputError(f"it must start with {mark}, as the first input does", new.name)
-    second, (contract, assumed) = second.as_successor_of(first), contract_of(old, first, options)
+    contract, assumed = contract_of(old, first, options, twin=new)
+    second = second.as_successor_of(first)
     stated = old.isa.convention(options.get("abi"))
     may_gain = comparison.new.is_complete_file() and stated.red_zone > contract.convention.red_zone
     if may_gain and stack_use(second.function, contract).uses_red_zone:
@@ -109,6 +110,10 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
         verdict = validate(first.function, second.function, contract, budget, pre)
     if isinstance(verdict, Refuted) and _sections(first) != _sections(second):
         verdict = Undecided("an object file does not show which constant is meant; give assembly")
+    ours, theirs = _statics(old, first), _statics(new, second)
+    if isinstance(verdict, Refuted) and ours - theirs and theirs - ours:
+        pair = f"{min(ours - theirs)} and {min(theirs - ours)}"
+        verdict = Undecided(f"{pair} may be one static variable under two names")
     names = [assumed, *[_SAME_NAMES] * bool(first.decoded.bases)]
     return verified(replace(result, assumed="; ".join(names)), verdict, old.isa)
 
@@ -117,3 +122,10 @@ def _sections(definition: Definition) -> set[str]:
     """Return the names that stand for a whole section of constants."""
     bases = definition.decoded.bases.items()
     return {binding.name for binding, base in bases if base.size and not base.name}
+
+
+def _statics(unit: Unit, definition: Definition) -> set[str]:
+    """Return the file's own writable variables that a function names."""
+    local = (each for each in definition.decoded.bases.values() if each.is_local)
+    names = unit.names
+    return {names.name(x) for x in local if not (names.is_code(x) or names.is_constant(x))}

@@ -243,6 +243,26 @@ def test_whether_a_call_returns_is_not_told_by_its_name(tool):
     assert returns == {"abort": True, "g": True, "fine": False}
 
 
+def test_a_named_callee_of_the_file_may_keep_a_result_register(tool):
+    source = """int total; static __attribute__((noinline)) void g(int x) { total += x; }
+        int f(int a, int b, int c) { g(a); return c + 1; }"""
+    text = Path(compiled(tool, source)).read_text()
+    wrong = text.replace("call\tg", "movl $0, %edx\ncall g")
+    assert mcsynth.verify(text, wrong, function="f", callee="g=rdi").status == "refuted"
+
+
+def test_two_names_for_a_static_variable_are_no_counterexample(tool):
+    source = "int f(void) { static int count; return ++count; }"
+    result = mcsynth.verify(compiled(tool, source), compiled(tool, source, "clang -O2", "other"))
+    assert result.status == "undecided" and "count.0 and f.count" in result.message
+
+
+def test_either_input_may_declare_a_callee(tool):
+    source = "int g(int); int f(int x, int y) { return g(x + y) + 1; }"
+    plain = compiled(tool, source, "clang -O0 -g")
+    assert mcsynth.verify(plain, compiled(tool, source, "clang -O2 -g", "other"))
+
+
 SPOILT = {
     "not proved": lambda line: line.replace("$7", "$8"),
     "unwind tables": lambda line: line.replace("def_cfa_offset ", "def_cfa_offset 1"),
