@@ -39,8 +39,8 @@ from mcsynth.search import Settings
 
 # For each pack, the parts to search and the instructions to read from each file.
 PACKS = {
-    "x64-size": (14_000, 10_000),
-    "ia32-size": (14_000, 10_000),
+    "x64-size": (10_000, 10_000),
+    "ia32-size": (10_000, 10_000),
     "x64-speed": (1_500, 6_000),
     "ia32-speed": (1_500, 6_000),
     "ppc32-size": (1_000, 60_000),

@@ -108,7 +108,7 @@ def _with_least_frame(rule: Rule, budget: Budget) -> Rule:
     return replace(rule, frame=frame)
 
 
-def _gains(cost: Cost, old: Program, new: Program) -> bool:
+def is_gain(cost: Cost, old: Program, new: Program) -> bool:
     fit = all(each.form.accepts(each.operands) for each in old + new)
     return fit and is_encodable(cost.isa, old + new) and cost(new) < cost(old)
 
@@ -126,7 +126,7 @@ def _with_constants(rule: Rule, cost: Cost, budget: Budget) -> Rule:
         return at_once
 
     def is_useful(guess: Rule, slot: Slot, values: Sequence[int]) -> bool:
-        return any(_gains(cost, *_sample(guess, slot, value)) for value in values)
+        return any(is_gain(cost, *_sample(guess, slot, value)) for value in values)
 
     return with_free_constants(
         rule, budget.share(_WORK_FOR_CONSTANTS), _WORK_FOR_A_CONSTANT, is_useful

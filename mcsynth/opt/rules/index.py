@@ -16,7 +16,7 @@ from .matching import Fields, Frame, RuleMatcher, fields
 from .pack import Pack, built_in_packs, read_pack
 
 _MOST_SKIPPED = 3  # instructions between those that a rule matches
-_MOST_MATCHES = 32  # at one place, so that no pack can hold up a run for long
+_MOST_MATCHES = 32  # at one place; each costs its caller an encoding, and perhaps a proof
 _MOST_PASSES = 8
 
 

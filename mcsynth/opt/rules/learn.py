@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -19,9 +20,10 @@ from ...search.guided import Pass
 from ...search.task import Task
 from ...search.windows import Sweep
 from ...spec.region import Region
+from .analogies import analogies
 from .cache import RuleCache
 from .entries import entry_for, replacement_in
-from .from_example import learned_rule
+from .from_example import is_gain, learned_rule
 from .index import RuleIndex, with_rules
 from .keys import Numbering
 from .pack import MOST_RULES, Pack
@@ -32,7 +34,8 @@ log = logging.getLogger("mcsynth")
 # A batch knows the rules of the earlier ones, so the result does not depend on the workers.
 _PARTS_A_JOB, _JOBS_A_BATCH = 25, 8
 _GUIDED, _EXHAUSTIVE = Sweep(0, 0, 0.03, (Pass(2, wide=True),)), Sweep(0, 0, 0.01)
-_LONGEST_ENUMERATED = 2
+_LONGEST_ENUMERATED = 1
+_COMMON_MNEMONICS = 18
 _SHARE_FOR_READING = 0.15  # of a time-out; sorting the parts into kinds takes about as long
 _PATIENCE = 600  # seconds for one job
 
@@ -56,15 +59,20 @@ def learn(
     reading = Budget(seconds=budget.seconds_left * _SHARE_FOR_READING)
     parts = frequent_parts(takewhile(lambda _: not reading.exhausted, windows))[:most_parts]
     parts.sort(key=lambda part: part.end - part.start)  # a short rule makes longer ones needless
+    used = Counter(
+        x.form.mnemonic for each in parts for x in each.window.program[each.start : each.end]
+    )
+    common = tuple(mnemonic for mnemonic, _ in used.most_common(_COMMON_MNEMONICS))
     jobs = [parts[start : start + _PARTS_A_JOB] for start in range(0, len(parts), _PARTS_A_JOB)]
     for _, numbered in groupby(enumerate(jobs), lambda pair: pair[0] // _JOBS_A_BATCH):
         batch = [job for _, job in numbered]
-        results = executor.map(_Learner(pack, cost, features, cache), batch, patience=_PATIENCE)
+        learner = _Learner(pack, cost, features, cache, common)
+        results = executor.map(learner, batch, patience=_PATIENCE)
         for job, found in zip(batch, results, strict=False):
             if not isinstance(found, Lost):
                 searched += len(job)
-                for part, record in found:
-                    pack = _extended(pack, record, _region(part), cost)
+                for example, record in found:
+                    pack = _extended(pack, record, example.region(), cost)
         log.info("searched %d of %d parts: %d rules", searched, len(parts), len(pack.records))
         if executor.has_stopped or budget.exhausted:
             break
@@ -76,10 +84,6 @@ def _extended(pack: Pack, record: int, example: Region, cost: Cost) -> Pack:
     wider = replace(pack, records=(*pack.records, record))
     is_new = cost(_by_rules(wider, example, cost)) < cost(_by_rules(pack, example, cost))
     return wider if is_new and len(wider.records) <= MOST_RULES else pack
-
-
-def _region(part: WindowPart) -> Region:
-    return part.window.part(part.start, part.end).region()
 
 
 @lru_cache(maxsize=4)
@@ -97,17 +101,29 @@ class _Learner:
     cost: Cost
     features: tuple[str, ...]
     cache: RuleCache
+    mnemonics: tuple[str, ...]  # the common ones
 
-    def __call__(self, parts: list[WindowPart]) -> list[tuple[WindowPart, int]]:
+    def __call__(self, parts: list[WindowPart]) -> list[tuple[Window, int]]:
+        """Return the record of each new rule, with its example."""
         pack, cost, found = self.known, self.cost, []
-        for part in parts:
-            region = _region(part)
-            better = self._search(region, part.is_first)
-            if better is None or cost(better) >= cost(_by_rules(pack, region, cost)):
-                continue
+
+        def learns(window: Window, better: Program) -> bool:
+            nonlocal pack
+            region = window.region()
+            if cost(better) >= cost(_by_rules(pack, region, cost)):
+                return False
             if (record := learned_rule(region, better, cost)) is not None:
                 pack = replace(pack, records=(*pack.records, record))
-                found.append((part, record))
+                found.append((window, record))
+            return record is not None
+
+        for part in parts:
+            window = part.window.part(part.start, part.end)
+            better = self._search(window.region(), part.is_first)
+            if better is not None and learns(window, better):
+                for old, new in analogies(cost.isa, window.program, better, self.mnemonics):
+                    if is_gain(cost, old, new):
+                        learns(replace(window, code=cost.isa.codec.encode(old)), new)
         return found
 
     def _search(self, region: Region, is_thorough: bool) -> Program | None:
@@ -134,8 +150,8 @@ class _Learner:
         for sweep in (_GUIDED, _EXHAUSTIVE)[: 1 + (is_short and is_thorough)]:
             if (found := sweep.search(task, best, budget)) is not None:
                 best = found
-        is_gain = cost(best) < cost(region.body)
+        gains = cost(best) < cost(region.body)
         self.cache.put(
-            isa, key, _GUIDED.work, [entry_for(numbering, best, exact=True)] if is_gain else None
+            isa, key, _GUIDED.work, [entry_for(numbering, best, exact=True)] if gains else None
         )
-        return best if is_gain else None
+        return best if gains else None

@@ -149,6 +149,8 @@ class RuleMatcher:
         values = {
             each.variable: found[each.variable] for each in rule.free if each.variable in found
         }
+        if not all(x.kind.accepts(values[x.variable]) for x in rule.free if x.variable in values):
+            return
         # A shift count may show only in the replacement, as where the old code has `1 << count`.
         hidden = [each for each in rule.free if each.variable not in values]
         counts = ([const(n, x.kind.width) for n in range(64) if x.kind.fits(n)] for x in hidden)
