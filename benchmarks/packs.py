@@ -41,10 +41,10 @@ from mcsynth.search import Settings
 PACKS = {
     "x64-size": (10_000, 10_000),
     "ia32-size": (10_000, 10_000),
-    "x64-speed": (1_500, 6_000),
-    "ia32-speed": (1_500, 6_000),
-    "ppc32-size": (1_000, 60_000),
-    "ppc32-speed": (500, 60_000),
+    "x64-speed": (900, 6_000),
+    "ia32-speed": (900, 6_000),
+    "ppc32-size": (600, 60_000),
+    "ppc32-speed": (400, 60_000),
 }
 TOO_LARGE = ("cpp-12",)  # its analysis would take longer than all the rest
 SOURCES = {

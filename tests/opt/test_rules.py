@@ -46,7 +46,7 @@ RULES = [
     ("and eax, 0xf0; or eax, 0xff", "mov eax, 0xff", "flags", "mov reg1, C2", ["(C1 & ~C2) == 0"]),
     ("and eax, 0xff", "movzx eax, al", "flags", "movzx reg1, reg1.low8", []),
     ("mov ecx, ebx; add ecx, 7; mov eax, ecx", "lea eax, [ebx+7]", "flags ecx",
-     "lea reg3, [reg2 + C1]", ["reg1 and reg2 are different registers"]),
+     "lea reg3, [reg2 + C1]", ["reg1, cf, pf, af, zf, sf and of are dead afterwards"]),
     ("mov eax, [foo+4]; add eax, 3; mov [foo+4], eax", "add dword ptr [foo+4], 3", "eax",
      "add mem32[foo + 4], C1", ["reg1 is dead afterwards"]),
     ("sub esp, 4; mov [esp], ebx", "push ebx", "flags", "push reg1", ["reg1 is not esp"]),
