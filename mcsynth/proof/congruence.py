@@ -17,7 +17,7 @@ def has_open_remainder(formula: Term) -> bool:
     return any(t.op in (UREM, SREM) and not t.args[1].is_const for t in subterms([formula]))
 
 
-def _with_remainders(formula: Term) -> Term:
+def with_remainders(formula: Term) -> Term:
     """Rewrite each quotient times its divisor as the dividend less the remainder."""
     new: dict[Term, Term] = {}
     for term in subterms([formula]):
@@ -31,7 +31,7 @@ def _with_remainders(formula: Term) -> Term:
 
 def without_divisions(formula: Term) -> Term | None:
     """Abstract the divisions of `formula` as unknown functions. None if that gains nothing."""
-    formula = _with_remainders(formula)
+    formula = with_remainders(formula)
     terms = subterms([formula])
     widths = [term.width for term in terms if term.op in DIVISIONS]
     if not 2 <= len(widths) <= _MOST_DIVISIONS:

@@ -28,6 +28,7 @@ from ..term import (
 )
 from ..term.operators import (
     ADD,
+    AND,
     ASHR,
     CONCAT,
     DIVISIONS,
@@ -37,6 +38,7 @@ from ..term.operators import (
     LSHR,
     MUL,
     NOT,
+    OR,
     SDIV,
     SHL,
     SLT,
@@ -49,7 +51,7 @@ from ..term.operators import (
 )
 from ..term.words import Words, multiply_high
 
-_MOST_HINTED_TERMS = 150
+_MOST_HINTED_TERMS, _MOST_CONDITIONS = 150, 16
 
 
 def dependents(terms: Iterable[Term], sources: Iterable[Term]) -> set[Term]:
@@ -88,7 +90,22 @@ def hints(spec: Spec) -> list[Term]:
     for term in subterms(roots + found):
         if term.width in (8, 16, 32, word) and term.args:
             found += _alternatives(term, spec.isa)
-    return found
+    return found + logic_in_registers(terms, spec.isa)
+
+
+def logic_in_registers(terms: list[Term], isa: Isa) -> list[Term]:
+    """Conditions that are joined by AND and OR, each as 0 or 1 in the narrowest register."""
+    width = (
+        isa.word
+        if isa.has_only_a_carry
+        else min(part.width for part in (*isa.parts, *isa.registers))
+    )
+    joined = [arg for term in terms if term.width > 1 for arg in term.args if arg.width == 1]
+    joined = [term for term in joined if term.op in (AND, OR, NOT)]
+    for term in joined:
+        joined += [arg for arg in term.args if term.op in (AND, OR, NOT) and arg not in joined]
+    is_compound = any(term.op in (AND, OR) for term in joined) and len(joined) <= _MOST_CONDITIONS
+    return [zext(term, width) for term in joined] if is_compound else []
 
 
 def _alternatives(term: Term, isa: Isa) -> Iterator[Term]:

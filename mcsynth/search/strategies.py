@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from ..budget import Budget
 from ..machine import Cpu
+from ..machine.jumps import has_jumps
 from ..proof import Proved
 from ..proof.limbs import has_long_sums
 from ..spec import Goal, Spec
@@ -38,14 +39,18 @@ _KERNEL_LOADING = 0.4
 _WINDOWS_FIRST = 1.0
 _OTHERS_FIRST = 1.5
 _DOUBLING_WORK = 0.15
+_STAGING = 6.0
 _FRESH = 0.25
 _COUNTING = 0.15  # for the lower bounds that need no search
 
 _CLOSE = 1.1  # a program that costs at most so many times the best is worth more work
-_EXHAUSTIBLE_LENGTH = 2
+_SECONDS_FOR_TRIPLES = 600
 _ENUMERABLE_LENGTH = 6
+_SHORTEST_WALKED, _LONGEST_WALKED = 5, 20
+_FEWEST_STAGES = 6  # stores
 _MOST_GUIDED_TERMS = 900
 POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True, True, ties=True))
+_STAGED = (Pass(2, horizon=1), Pass(2, horizon=3), Pass(3, generous=True, horizon=1))
 _DOUBLING = (Pass(4, generous=True), Pass(16, True, True))
 
 
@@ -66,6 +71,22 @@ class Guided(Strategy):
 
     def delay(self) -> float:
         return _WINDOWS_FIRST * self.task.is_long
+
+
+class Stages(Strategy):
+    """Follow a long spec from one store to the next, in the order in which it has them."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        if _has_stages(self.task.spec) and (explicit := explicit_spec(self.task)):
+            yield from guided(self.task, budget, explicit, passes=_STAGED)
+
+    def share(self, spent: float) -> float:
+        """It gains most where no good program is known, and seldom once it has gone on for long."""
+        is_wanted = not self.task.best or self.task.is_long
+        return 0 if not is_wanted else 12 if spent < _STAGING else 1
+
+    def delay(self) -> float:
+        return 0.02 if len(store_chain(self.task.spec.memory)) < 2 * _FEWEST_STAGES else 0
 
 
 class Sketches(Strategy):
@@ -147,7 +168,9 @@ class Bounds(Strategy):
 
     def __init__(self, task: Task, settings: Settings, whole: Budget) -> None:
         super().__init__(task, settings, whole)
-        self._prover = LowerBound(task)
+        is_patient = (settings.timeout or 0) >= _SECONDS_FOR_TRIPLES and not task.spec.allowed
+        self._longest = 3 if is_patient else 2
+        self._prover = LowerBound(task, self._longest)
         task.lower_bound = self._prover.cost
 
     def steps(self, budget: Budget) -> Iterator[None]:
@@ -156,10 +179,10 @@ class Bounds(Strategy):
             yield
 
     def share(self, spent: float) -> float:
-        if _aim(self.task) > _EXHAUSTIBLE_LENGTH:
+        if _aim(self.task) > self._longest:
             # Exhaustion also finds the very short programs whose constants nothing suggests.
             is_hopeful = not self.task.spec.allowed and self.whole.spent > _OTHERS_FIRST
-            return 1.5 if is_hopeful else float(spent < _COUNTING)
+            return 1.5 if is_hopeful and self._prover.length <= 2 else float(spent < _COUNTING)
         return 6 if self.task.best and self.task.good_enough == -math.inf else 1
 
     def delay(self) -> float:
@@ -182,7 +205,9 @@ class Planning(Strategy):
         return 0 if self.task.best else 8
 
     def delay(self) -> float:
-        return -1 if _size(self.task.spec) > _MOST_GUIDED_TERMS // 5 else 0.15
+        if _has_stages(self.task.spec):
+            return 0.1
+        return -1 if _size(self.task.spec) > _MOST_GUIDED_TERMS // 5 else 0.07
 
 
 class Resynthesis(Strategy):
@@ -277,9 +302,26 @@ class Windows(Strategy):
         return 0.1 + _kernel_delay(self.task) / 2 if self.task.good_enough > -math.inf else 0.02
 
 
+class Walk(Strategy):
+    """Reorder and rename the best program at random, so that windows see it anew."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        from .walk import walk
+
+        yield from walk(self.task, budget)
+
+    def share(self, spent: float) -> float:
+        program = self.task.best.program if self.task.best else ()
+        is_suited = _SHORTEST_WALKED <= len(program) <= _LONGEST_WALKED and not has_jumps(program)
+        return float(
+            is_suited and self.task.spec.frame is None and self.whole.spent > _OTHERS_FIRST
+        )
+
+
 # Among those that are equally due, the first goes next.
 STRATEGIES: tuple[type[Strategy], ...] = (
     Guided,
+    Stages,
     Guesses,
     Sketches,
     Variants,
@@ -290,6 +332,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     Resynthesis,
     HarderProofs,
     Windows,
+    Walk,
 )
 
 
@@ -329,6 +372,10 @@ def explicit_spec(task: Task) -> Spec | None:
 def is_short(spec: Spec) -> bool:
     """Whether the guided search can take on the whole spec."""
     return _size(spec) < _MOST_GUIDED_TERMS
+
+
+def _has_stages(spec: Spec) -> bool:
+    return len(store_chain(spec.memory)) >= _FEWEST_STAGES and is_short(spec)
 
 
 def _size(spec: Spec) -> int:

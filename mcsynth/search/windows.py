@@ -210,3 +210,14 @@ def slide(task: Task, budget: Budget, polish: Callable[[Budget], Iterator[None]]
                 break
         else:
             return
+
+
+def sweep_in_context(
+    task: Task, budget: Budget, program: Program, sweep: Sweep, tried: set[object]
+) -> Iterator[None]:
+    """Search the windows of a program that passes the task's tests, until the task has a gain."""
+    best = task.best
+    for _ in sweep.over(_BestInContext(task, budget, program, tried), budget):
+        yield
+        if task.best is not best:
+            return

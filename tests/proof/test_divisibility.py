@@ -15,7 +15,8 @@ from mcsynth.term.operators import SREM, UREM
 def test_every_divisor_and_remainder_of_seven_bits(op):
     x, rewritten = var("x", 7), 0
     for divisor, remainder in np.ndindex(128, 128):
-        test = eq(binary(op, x, divisor), remainder)
+        rest = binary(op, x, divisor)
+        test = eq(rest, remainder) if (divisor + remainder) % 3 else eq(x - rest, x - remainder)
         if product := by_product(test):
             wanted, got = broadcast([test, product], {x: np.arange(128, dtype=np.uint64)})
             assert (wanted == got).all(), (divisor, remainder)

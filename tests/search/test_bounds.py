@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from random import Random
 
@@ -223,3 +224,21 @@ def test_random_programs_are_never_ruled_out(name: str, length: int, count: int)
         assert bound <= length, [spec.isa.codec.format(each) for each in program]
         found += task.bound == bound
     assert length > 2 or found >= 0.8 * count
+
+
+def test_random_triples_on_registers_are_never_ruled_out() -> None:
+    """The bound reaches 4 with one of a program's forms missing, and never with all of them."""
+    isa, random, found, ruled_out = find_isa("ia32"), Random(3), 0, 0
+    triples = (
+        (program, spec) for program, spec in random_specs(isa, 3, random) if not spec.allowed
+    )
+    for _, (program, spec) in zip(range(20), triples, strict=False):
+        forms = tuple(dict.fromkeys(each.form for each in program))
+        whole, partial = (
+            LowerBound(task_for(spec, each), longest=3) for each in (forms, forms[1:] or forms)
+        )
+        for _ in chain(whole.steps(Budget(0.4)), partial.steps(Budget(0.1))):
+            pass
+        assert whole.cost <= 3, [isa.codec.format(each) for each in program]
+        found, ruled_out = found + (whole.cost == 3), ruled_out + (partial.cost == 4)
+    assert found and ruled_out

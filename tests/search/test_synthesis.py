@@ -12,8 +12,10 @@ from mcsynth.proof import Proved, Undecided, check
 from mcsynth.search import Settings, search
 from mcsynth.search.bounds import LowerBound
 from mcsynth.search.examples import examples
+from mcsynth.search.guided import Pass, guided
 from mcsynth.search.task import Task
 from mcsynth.search.variants import with_narrow_stores
+from mcsynth.search.walk import walk
 from mcsynth.spec import lift, read_spec, write_spec
 
 SPECS = Path(__file__).parents[2] / "specs"
@@ -272,3 +274,26 @@ def test_a_bound_on_speed_or_size_stays_below_a_known_program(code, cost, best):
     for _ in prover.steps(Budget(2)):
         pass
     assert prover.cost <= task.cost(program(best))
+
+
+def test_a_long_spec_is_followed_from_store_to_store():
+    block = "mov eax, [esi+{0}]; add ecx, [eax+4]; mov [edi+{0}], ecx; sub esp, 4; push eax"
+    original = program("; ".join(block.format(8 * index) for index in range(12)))
+    spec = lift(ISA, original)
+    task = Task(spec, ISA.forms_with(()), Cost(ISA), examples(spec, Budget()))
+    for _ in guided(task, Budget(5), passes=[Pass(2, horizon=1)]):
+        pass
+    assert task.bound <= len(original)
+
+
+def test_the_walk_brings_together_what_no_window_holds():
+    others = "imul edx, esi; bswap edx; ror edx, cl; imul edx, edi; bswap edx"
+    start = program(f"inc eax; {others}; inc eax")
+    spec = lift(ISA, start).with_scratch(ISA.status_flags)
+    task = Task(spec, ISA.forms_with(()), Cost(ISA), examples(spec, Budget()))
+    task.offer(start, Budget())
+    budget = Budget(3)
+    for _ in walk(task, budget):
+        if task.bound < len(start) or budget.exhausted:
+            break
+    assert task.bound < len(start)

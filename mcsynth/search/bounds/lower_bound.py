@@ -27,7 +27,6 @@ from .shapes import InstructionShape, accessed_kinds, shape_catalog
 if TYPE_CHECKING:
     from .sieve import Sieve
 
-_LONGEST_EXHAUSTED = 2
 _FIRST_TESTS = 4
 
 # In nominal seconds.
@@ -51,9 +50,10 @@ def kernel_for(isa: Isa) -> Kernel:
 class LowerBound:
     """Proves that no program of the task's forms, with any operands, costs less than `cost`."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._length: float = int(_needs_code(task))  # no correct program is shorter
+    def __init__(self, task: Task, longest: int = 2) -> None:
+        """`longest` is the greatest length of which every program may be tried."""
+        self._task, self._longest = task, longest
+        self.length: float = int(_needs_code(task))  # no correct program is shorter
         self._computes = task.cost.name == "speed" and must_compute(task.spec, task.tests)
         self._more_bytes = 0  # 1 once no program of that length has only one-byte instructions
         self._reason = ""
@@ -61,9 +61,9 @@ class LowerBound:
     @property
     def cost(self) -> float:
         """The bound so far, which is infinite if there is no program at all."""
-        if self._length == math.inf or self._length > self._task.max_bytes:
+        if self.length == math.inf or self.length > self._task.max_bytes:
             return math.inf
-        return self._task.cost.least(int(self._length), self._computes) + self._more_bytes
+        return self._task.cost.least(int(self.length), self._computes) + self._more_bytes
 
     @property
     def searched(self) -> str:
@@ -89,11 +89,11 @@ class LowerBound:
 
     @property
     def _has_reached_best(self) -> bool:
-        return bool(self._task.best and len(self._task.best.program) <= self._length)
+        return bool(self._task.best and len(self._task.best.program) <= self.length)
 
     def _climb(self, budget: Budget) -> Iterator[None]:
         task = self._task
-        if not self._length:
+        if not self.length:
             empty = Sketch(task.spec, ())
 
             def fit() -> Program | NoFit | Undecided:
@@ -101,7 +101,7 @@ class LowerBound:
 
             if fill_holes(task, fit, budget) != NoFit():
                 return
-            self._length = 1
+            self.length = 1
             yield
         requirements = witnessed_requirements(task.spec, task.tests)
         budget.spend(len(subterms(spec_terms(task.spec))) * _SECONDS_A_TERM)
@@ -112,36 +112,34 @@ class LowerBound:
                 forms += [does] if task.spec.allowed or not (does.loads or does.stores) else []
                 budget.spend(_SECONDS_A_FORM)
                 yield
-        if (least := least_length(task.spec.isa, forms, requirements)) > self._length:
-            self._length = least
+        if (least := least_length(task.spec.isa, forms, requirements)) > self.length:
+            self.length = least
             if least < math.inf:
                 self._reason = f"what must be read and written takes {least} instructions"
         yield
         self._rule_out_relation(budget)
         yield
         usable = [does.form for does in forms]
-        while self._length <= _LONGEST_EXHAUSTED and not self._has_reached_best:
+        while self.length <= self._longest and not self._has_reached_best:
             if not (yield from self._exhaust(usable, requirements, budget)):
                 break
-            extent = "1 instruction" if self._length == 1 else f"up to {self._length} instructions"
+            extent = "1 instruction" if self.length == 1 else f"up to {self.length} instructions"
             self._reason = f"all programs of {extent}, with any constants"
-            self._length += 1
+            self.length += 1
             yield
         self._rule_out_relation(budget)  # the search may have found more telling tests
-        if task.cost.name == "size" and task.bound - 1 == self._length <= _LONGEST_EXHAUSTED:
+        if task.cost.name == "size" and task.bound - 1 == self.length <= self._longest:
             short = [form for form in usable if form in _one_byte_forms(task.spec.isa)]
             if (yield from self._exhaust(short, requirements, budget)):
                 self._more_bytes = 1
-                self._reason = (
-                    f"all programs of up to {self._length} byte{'s' * (self._length > 1)}"
-                )
+                self._reason = f"all programs of up to {self.length} byte{'s' * (self.length > 1)}"
 
     def _rule_out_relation(self, budget: Budget) -> None:
         task = self._task
         if task.spec.relation is TRUE or task.best:
             return
         if Relation(task.spec).is_unsolvable(task.tests, budget.share(_EFFORTS[1])):
-            self._length = math.inf
+            self.length = math.inf
 
     def _exhaust(
         self, forms: list[Form], requirements: Requirements, budget: Budget
@@ -158,7 +156,7 @@ class LowerBound:
             yield
         if not any(shape.writes for shape in shapes):
             return True
-        candidates = Candidates(catalog, shapes, task.spec, requirements, int(self._length))
+        candidates = Candidates(catalog, shapes, task.spec, requirements, int(self.length))
         budget.spend(len(candidates.table) * _SECONDS_A_ROW)
         sieve = Sieve(task, candidates)
         hard: deque[tuple[int, tuple[int, ...]]] = deque()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ from .successors import Successors
 # A register that gets its final value while temporaries are still needed may have to get it again.
 # Often it does not, so wide runs fear that less.
 _TOO_EARLY = {False: 0.6, True: 0.25}
+
+# For each try at a store: how many stores to go back, how much wider, whether to leave the plan.
+_RETRIES = ((0, 1, False), (1, 4, False), (3, 12, False), (0, 1, True), (8, 32, False))
+_PATIENCE = 6  # rounds
 
 _OUTLIER = 6
 _MOST_REMEMBERED = 200_000  # states, and plans
@@ -42,18 +47,19 @@ class BeamNode(NamedTuple):
 
 
 class Beam:
-    def __init__(self, problem: Problem, weights: Weights, footprint: bool = True) -> None:
+    def __init__(self, problem: Problem, weights: Weights, footprint: bool, horizon: int) -> None:
         self._problem, self._weights = problem, weights
         self._successors = Successors(problem, footprint)
         actions = relax(problem.actions, problem.facts.flag_care, weights.action)
         actions = _without_outliers(problem, actions)
         required = problem.cells.required
-        self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact)
+        self._estimator = Estimator(actions, problem.relevant, required, problem.flag_fact, horizon)
         self._plans: dict[tuple[int, int], RelaxedPlan | None] = {}
         self._index = {register: index for index, register in enumerate(problem.isa.registers)}
         stack = self._index[problem.isa.stack_pointer]
         self._changing = problem.offer(problem.start)[2] & ~(1 << stack)
         self._too_early = _TOO_EARLY[False]
+        self._frontier: list[BeamNode] = []
         self.candidates = 0
         self.complete = False  # whether the last run dropped no state for want of room
 
@@ -66,9 +72,43 @@ class Beam:
         if not start.rank[1]:
             yield [()]
             return
-        frontier, seen = [start], {start.state: 0.0}
-        slack = 2 * self._weights.move
-        for _ in range(3 * start.plan.steps + 3 * len(start.plan.demands) + 8):
+        yield from self._advance([start], width, wide, bound, budget)
+
+    def run_in_stages(self, width: int, budget: Budget) -> Iterator[list[Program]]:
+        """Go from store to store. Where a beam gets stuck, a wider one starts a few stores back."""
+        self.complete, self._too_early = False, _TOO_EARLY[False]
+        start = self._node(self._problem.start, 0, ())
+        stages, furthest, failures = [[start] if start else []], 0, 0
+        while stages[0] and failures < len(_RETRIES) and not budget.exhausted:
+            back, factor, wide = _RETRIES[failures]
+            del stages[max(1, len(stages) - back) :]
+            made, failures = _stores_made(stages[-1]), failures + 1
+            for programs in self._advance(
+                stages[-1], width * factor, wide, math.inf, budget, _PATIENCE
+            ):
+                yield programs
+                if programs:
+                    return
+                if (now := _stores_made(self._frontier)) > made:
+                    stages.append(self._frontier)
+                    made = now
+                if now > furthest:
+                    furthest, failures = now, 0
+                    break
+
+    def _advance(
+        self,
+        frontier: list[BeamNode],
+        width: int,
+        wide: bool,
+        bound: float,
+        budget: Budget,
+        patience: float = math.inf,
+    ) -> Iterator[list[Program]]:
+        """Add one instruction a round, until so many rounds have come no nearer to the goal."""
+        seen, plan = {node.state: node.spent for node in frontier}, frontier[0].plan
+        slack, nearest, idle = 2 * self._weights.move, math.inf, 0
+        for _ in range(3 * plan.steps + 3 * len(plan.demands) + 8):
             children: dict[State, BeamNode] = {}
             finished: list[tuple[float, Program]] = []
             for node in frontier:
@@ -96,13 +136,16 @@ class Beam:
             if finished:
                 finished.sort(key=lambda pair: pair[0])
                 bound = finished[0][0]
-            yield [program for _, program in finished]
             for memo in (seen, self._plans):
                 if len(memo) > _MOST_REMEMBERED:
                     memo.clear()
             self.complete &= len(children) <= width
             frontier = sorted(children.values(), key=lambda node: node.rank)[:width]
-            if not (frontier := [node for node in frontier if node.spent < bound]):
+            self._frontier = frontier = [node for node in frontier if node.spent < bound]
+            yield [program for _, program in finished]
+            left = min((node.rank[0] - node.spent for node in frontier), default=math.inf)
+            nearest, idle = min(nearest, left), 0 if left < nearest else idle + 1
+            if not frontier or idle > patience:
                 return
 
     def _node(self, state: State, spent: float, program: Program) -> BeamNode | None:
@@ -134,6 +177,10 @@ class Beam:
         # Registers filled too early are lost as temporaries, so stores go first.
         rank = (spent + left, bool(left), -state[2].bit_count(), plan.wait, -wrong.bit_count())
         return BeamNode(rank, spent, state, have, plan, program)
+
+
+def _stores_made(frontier: list[BeamNode]) -> int:
+    return frontier[0].state[2].bit_count() if frontier else 0
 
 
 def _without_outliers(problem: Problem, actions: list[RelaxedAction]) -> list[RelaxedAction]:

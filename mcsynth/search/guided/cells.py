@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -74,16 +74,30 @@ def _acts(spec: Spec) -> Iterator[_Act]:
 
 
 class MemoryCells:
-    def __init__(self, spec: Spec, values: Values, roots: list[Term]) -> None:
+    def __init__(self, spec: Spec, values: Values, roots: list[Term], every_store: bool) -> None:
+        """With `every_store`, even one that is overwritten is required: it may be a spill."""
         self._spec, self._values = spec, values
         self._acts = list(_acts(spec))
         self.count = len(self._acts)
         self.stack_references = [values.of(term) for term in spec.stack_values]
-        self.may_be_stack = cache(self._may_be_stack)
-        self.required = sum(act.shared << index for index, act in enumerate(self._acts))
+        self.may_be_stack: Callable[[int], bool] = cache(self._may_be_stack)
+        if every_store:
+            self._fix_the_frame()
+        self.required = sum(
+            (act.shared or every_store) << index for index, act in enumerate(self._acts)
+        )
         self.reads: list[AccessCell] = []
         self.writes: list[AccessCell] = []
         self._collect(roots)
+
+    def _fix_the_frame(self) -> None:
+        """Let the stack pointer go only to its lowest level, and from there to its last."""
+        values, pointer = self._values, self._spec.isa.stack_pointer
+        first, last = values.of(pointer.initial), values.of(self._spec.goals[pointer].value)
+        depths = {level: values.distance(level, first) for level in (first, *self.stack_references)}
+        if None not in depths.values():
+            self.stack_references = [first, min(depths, key=lambda at: depths[at] or 0), last]
+            self.may_be_stack = self.stack_references.__contains__
 
     def _collect(self, roots: list[Term]) -> None:
         """A store is required if it shows at the end, or if a load that matters may see it."""

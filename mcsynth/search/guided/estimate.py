@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from ...machine import Location
 from .actions import Action
@@ -43,6 +44,7 @@ class RelaxedPlan:
     needs: int
     temporaries: bool
     wait: int  # a guess at the steps to the next store
+    results: frozenset[int] = frozenset()  # if not empty, a register may get only one of these
 
 
 def relax(
@@ -108,8 +110,14 @@ def relevant_facts(start: int, goal: int, actions: list[RelaxedAction], generous
 
 
 class Estimator:
-    def __init__(self, actions: list[RelaxedAction], facts: int, stores: int, flags: int) -> None:
-        """The goal is all of `stores`, the fact `flags`, and the registers given to `plan`."""
+    def __init__(
+        self, actions: list[RelaxedAction], facts: int, stores: int, flags: int, horizon: int
+    ) -> None:
+        """The goal is all of `stores`, the fact `flags`, and the registers given to `plan`.
+
+        With a `horizon`, a plan asks only for what so many of the next stores need.
+        """
+        self._horizon = horizon
         self._actions, self._stores, self._flags = actions, stores, flags
         self._supporters = supporters_of(actions, facts)
         self._bumping = [action for action in actions if action.action.bumps and action.lands]
@@ -142,10 +150,32 @@ class Estimator:
         first_store = next(bits(self._stores & ~have), 0)
         wait = sum(1 for layer in layers if first_store & ~layer)
         weight, involved = sum(action.weight for action in chosen), goal | needs
+        if self._horizon and (due := sum(islice(bits(self._stores & ~have), self._horizon))):
+            involved = self._needed_for(due, chosen, have)
         makes, uses = involved & ~have, involved & have
+        results = frozenset([0, *(action.lands for action in chosen)] if self._horizon else ())
         return RelaxedPlan(
-            weight, moves, len(chosen), demands, twice, makes, uses, needs, temporaries, wait
+            weight,
+            moves,
+            len(chosen),
+            demands,
+            twice,
+            makes,
+            uses,
+            needs,
+            temporaries,
+            wait,
+            results,
         )
+
+    def _needed_for(self, stores: int, chosen: list[RelaxedAction], have: int) -> int:
+        """The facts on the way to some stores, and those that cannot be had after them."""
+        needed = stores
+        for action in reversed(chosen):
+            sets_flags = action.gives & self._flags & ~have and not action.needs & ~have
+            if action.gives & needed & ~have or action.before & stores or sets_flags:
+                needed |= action.needs | action.gives
+        return needed
 
     def _free_ride(self, got: int, goal: int, done: int) -> RelaxedAction | None:
         """An action, such as a pop, that meets a goal and moves its pointer towards the next."""

@@ -34,6 +34,7 @@ class Problem:
         hints: Sequence[Term],
         generous: bool,
         shortcuts: Shortcuts,
+        every_store: bool,
     ) -> None:
         """`hints` are more terms worth computing; `generous` keeps actions of unlikely use."""
         self.isa = isa = spec.isa
@@ -42,7 +43,7 @@ class Problem:
         flags = [spec.goals[flag] for flag in isa.flags if not spec.goals[flag].is_free]
         self._flag_terms = [goal.value for goal in flags if not goal.value.name]
         roots = [*goals.values(), *self._flag_terms, *hints]
-        self.cells = MemoryCells(spec, values, roots)
+        self.cells = MemoryCells(spec, values, roots, every_store)
         keeps_flags = all(spec.goals[at] == Goal.exactly(at.initial) for at in isa.status_flags)
         self.wanted = Wanted(isa, values, self.cells, roots, not keeps_flags, shortcuts)
         cares = ((part, spec.goals[part.whole].care) for part in isa.parts)

@@ -11,7 +11,7 @@ from ...budget import Budget
 from ...machine import Address, Cost, Instruction, MemoryKind, Operand, RegisterKind
 from ...machine.effects import Medium
 from ...spec import Spec
-from ...term import Term, const
+from ...term import Samples, Term, const
 from .. import restate
 from ..task import Task, without_dead_code
 from .actions import Action
@@ -34,6 +34,7 @@ class Pass(NamedTuple):
     generous: bool = False  # use the hints, and actions that look like detours
     footprint: bool = True
     ties: bool = False  # under the length cost, look for a smaller program of the same length
+    horizon: int = 0  # make every store, in order, and work only towards so many at a time
 
 
 QUICK = (Pass(2), Pass(8, True), Pass(4, generous=True), Pass(32, True))
@@ -60,33 +61,38 @@ def guided(
     """
     spec = spec or task.spec
     hints = hints or cache(partial(restate.hints, spec))
-    problems: dict[bool, Problem] = {}
-    beams: dict[tuple[bool, bool, bool], Beam] = {}
+    problems: dict[tuple[bool, bool], Problem] = {}
+    beams: dict[tuple[bool, bool, bool, int], Beam] = {}
     exhausted: set[Pass] = set()
     tests = len(task.tests)
     queue = list(passes)
     while queue and not budget.exhausted:
         current = queue.pop(0)
-        width, wide, generous, footprint, ties = current
+        width, wide, generous, footprint, ties, horizon = current
         if current._replace(width=0) in exhausted:
             continue
-        if generous not in problems:
+        if (kind := (generous, horizon > 0)) not in problems:
             extra = hints() if generous else ()
-            problem = Problem(spec, task.forms, task.tests, extra, generous, shortcuts or {})
-            problems[generous] = problem
+            problem = Problem(
+                spec, task.forms, task.tests, extra, generous, shortcuts or {}, horizon > 0
+            )
+            problems[kind] = problem
             budget.spend(_PER_PROBLEM + problem.grounded * _PER_ACTION)
             budget.spend(problem.tried * _PER_TRIED_STEP)
         # Counting instructions is quicker than pricing them, so the first answer is found that way.
         priced = task.best is not None and (ties or task.cost.name != "length")
-        if (key := (generous, footprint, priced)) not in beams:
-            weights = _weights(task.cost, problems[generous]) if priced else Weights()
-            beams[key] = Beam(problems[generous], weights, footprint)
+        if (key := (generous, footprint, priced, horizon)) not in beams:
+            weights = _weights(task.cost, problems[kind]) if priced else Weights()
+            beams[key] = Beam(problems[kind], weights, footprint, horizon)
         beam, refuted = beams[key], False
         best = task.best.program if task.best else None
         bound = (
             math.inf if best is None else task.cost.weight_to_beat(best) if priced else len(best)
         )
-        for programs in beam.run(width, wide, bound, budget):
+        rounds = (
+            beam.run_in_stages(width, budget) if horizon else beam.run(width, wide, bound, budget)
+        )
+        for programs in rounds:
             known = len(task.tests)
             task.counts["candidates"] += beam.candidates
             beam.candidates = 0
@@ -99,6 +105,8 @@ def guided(
             yield
             if refuted:
                 break
+        if refuted and not _agrees(spec, task):
+            return
         if refuted:
             problems.clear()
             beams.clear()
@@ -106,6 +114,13 @@ def guided(
                 queue.insert(0, current)
         elif beam.complete and (best is not None or not task.best):
             exhausted.add(current._replace(width=0))
+
+
+def _agrees(spec: Spec, task: Task) -> bool:
+    """Whether a spec, which may be a wrong guess, gives the task's goals on its tests."""
+    samples = Samples(task.tests)
+    gaps = ((goal.value ^ spec.goals[at].value) & goal.care for at, goal in task.spec.goals.items())
+    return not any(samples[gap].any() for gap in gaps if not gap.is_const or gap.value)
 
 
 def _weights(cost: Cost, problem: Problem) -> Weights:

@@ -61,6 +61,8 @@ class Successors:
         for action, gains in self._gains:
             if action.needs & lacking or not gains & focus:
                 continue
+            if plan.results and not (wide or action.lands in plan.results or action.extras):
+                continue
             skips = action.stores & later and not action.stores & pending & ~later
             if not (action.after & ~done or action.before & done or skips):
                 yield from self._realise(action, state)

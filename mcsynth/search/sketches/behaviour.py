@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -130,3 +130,7 @@ class SampledFunction:
         ]
         chosen: Vector = np.choose(random.integers(len(mutants), size=shape), mutants)
         return chosen & np.uint64(self.ones)
+
+
+# The formulas that fit a function, the cheapest first.
+Solver = Callable[[SampledFunction], list[Term]]

@@ -109,23 +109,25 @@ class _Search:
 
     def _successors(self, size: int) -> Iterator[_Batch]:
         last, tools = self._levels[size - 1], self._behaviour.tools
+        # The pairs of equal size are few and useful, so they come before the room runs out.
+        pairs = [
+            (self._levels[left], self._levels[size - 1 - left]) for left in range((size + 1) // 2)
+        ]
+        yield from (batch for a, b in pairs[1:] for batch in _pairings(a, b))
+        for count, values in self._counts:
+            for shift in (lshift, rshift):
+                yield _Batch(shift(last.values, values), _applied(shift, last, tools.count(count)))
         for operator, number in self._unary():
             operands = () if number is None else (self._lane(number),)
             yield _Batch(operator(last.values, *operands), _applied(operator, last, number))
-        for (count, values), shift in ((c, s) for c in self._counts for s in (lshift, rshift)):
-            yield _Batch(shift(last.values, values), _applied(shift, last, tools.count(count)))
-        for left in range((size + 1) // 2):
-            a, b = self._levels[left], self._levels[size - 1 - left]
-            for operator in (add, xor, and_, or_, sub, _subtracted_from):
-                values = operator(a.values[:, :, None], b.values[:, None, :]).reshape(_TESTS, -1)
-                yield _Batch(values, _combined(operator, a, b))
+        yield from _pairings(*pairs[0])
 
     def _unary(self) -> Iterator[tuple[Operator, int | None]]:
         yield from ((invert, None), (neg, None))
         yield from ((shift, n) for n in self._words.counts for shift in (rshift, lshift))
         yield _shifted_with_sign, self._behaviour.width - 1
-        yield from ((op, n) for n in self._words.constants for op in (and_, add, xor, or_))
         yield from ((mul, n) for n in self._words.factors)
+        yield from ((op, n) for op in (and_, add, or_, xor) for n in self._words.constants)
 
     def _undone(self, goal: _Subgoal) -> Iterator[_Subgoal]:
         """The subgoals one operation with a constant earlier."""
@@ -179,8 +181,8 @@ class _Search:
         inverses: list[tuple[Operator, Operator]] = [(xor, xor)]
         if not goal.care & goal.care + 1:
             inverses += [(add, sub), (sub, add), (_subtracted_from, _subtracted_from)]
-        for level in self._levels[: (3, 2, 0)[goal.depth]]:
-            for operator, inverse in inverses:
+        for level in self._levels[: (4, 2, 0)[goal.depth]]:
+            for operator, inverse in inverses[: 2 if len(level) > _MOST_VALUES // 8 else None]:
                 self._budget.spend(_SECONDS_A_CALL + len(level) * _SECONDS_A_LOOKUP)
                 for column, term in index.find(inverse(goal.wanted, level.values)):
                     yield goal.finish(operator(term, level.formula(column)))
@@ -224,6 +226,12 @@ class _Index:
         places = np.minimum(self._hashes.searchsorted(hashes), len(self._hashes) - 1)
         for column in np.flatnonzero(self._hashes[places] == hashes)[:4].tolist():
             yield column, self._level.formula(int(self._firsts[places[column]]))
+
+
+def _pairings(a: _Level, b: _Level) -> Iterator[_Batch]:
+    for operator in (add, xor, and_, or_, sub, _subtracted_from):
+        values = operator(a.values[:, :, None], b.values[:, None, :]).reshape(_TESTS, -1)
+        yield _Batch(values, _combined(operator, a, b))
 
 
 def _hashed(values: Vector, mixer: Vector) -> Vector:

@@ -18,7 +18,7 @@ import numpy as np
 from ...term import Term, const
 from .behaviour import SampledFunction
 
-_PROBES = 10
+_PROBES, _MOST_SPLIT = 10, 16
 _MOST_STAGES, _MOST_GROUPS, _MOST_SPREAD_BITS, _MOST_SPREADS = 2, 3, 10, 3
 
 
@@ -72,18 +72,21 @@ class _Solver:
         self.chosen = [int(fullest), *behaviour.few[:_PROBES].tolist()]
         self.wanted = self._sums(total)
 
-    def solve(self, total: _Sum, stages: int) -> Iterator[Term]:
+    def solve(self, total: _Sum, stages: int, splits: bool = True) -> Iterator[Term]:
+        wanted = self._sums(total)
         yield from self._by_mask(total)
-        products = list(islice(self._products(total), 2))
+        products = list(islice(self._products(total), 3))
         yield from products
         yield from self._by_groups(total)
         if products or not stages:
             return
+        if stages == _MOST_STAGES and splits:
+            yield from self._by_halves(total)
         for earlier in (*self._permuted(total, stages), *self._merged(total)):
-            if self._sums(earlier) == self.wanted:
+            if self._sums(earlier) == wanted:
                 yield from self.solve(earlier, stages - 1)
         if stages == _MOST_STAGES:
-            spread = (each for each in self._spread(total) if self._sums(each) == self.wanted)
+            spread = (each for each in self._spread(total) if self._sums(each) == wanted)
             found = (next(self._products(each), None) for each in spread)
             yield from islice(filter(None, found), _MOST_SPREADS)
 
@@ -109,7 +112,8 @@ class _Solver:
         span = (1 << reduce(or_, wanted, exact).bit_length()) - 1
         top = self._width - span.bit_length()
         for late, kept in product(
-            dict.fromkeys((top, 0, *range(top))), dict.fromkeys((span, exact))
+            dict.fromkeys((top, 0, min(max(descent, 0), top), *range(top))),
+            dict.fromkeys((span, exact)),
         ):
             if (early := max(0, descent - late)) > min(heads):
                 continue
@@ -130,13 +134,15 @@ class _Solver:
         """An operation of the target, with the mask of the bits that are read or written."""
         tools, width = self._behaviour.tools, self._width
         masks = [const(mask, width) for mask in (total.mask, reduce(or_, total.weights.values()))]
-        if all(weight.bit_count() == 1 for weight in total.weights.values()):
+        places = list(total.weights.values())
+        if all(weight.bit_count() == 1 for weight in places) and places == sorted(set(places)):
             once = [
                 tools.apply(does, total.source, mask) for does, mask in product(tools.masked, masks)
             ]
-            yield from once
+            yield from (each for each in once if self._probed(each) == self._sums(total))
             for does, inner in product(tools.masked, once[::2]):
-                yield tools.apply(does, inner, masks[1])
+                if self._probed(both := tools.apply(does, inner, masks[1])) == self._sums(total):
+                    yield both
 
     def _by_groups(self, total: _Sum) -> Iterator[Term]:
         """A sum of a few products, one for each distance by which fields move."""
@@ -152,6 +158,20 @@ class _Solver:
                 )
             if all(parts):
                 yield reduce(Term.__add__, filter(None, parts))
+
+    def _by_halves(self, total: _Sum) -> Iterator[Term]:
+        """A sum of two formulas, for fields that would collide in one."""
+        heads, steps = list(self._heads(total)), self._behaviour.tools.steps
+        middle = len(heads) // 2
+        choices = [heads[:middle], heads[::2], heads[:-1]] if len(heads) > 2 else []
+        for chosen in dict.fromkeys(map(tuple, choices)) if len(heads) <= _MOST_SPLIT else ():
+            halves: list[dict[int, int]] = [{}, {}]
+            for bit, weight in total.weights.items():
+                halves[max(head for head in heads if head <= bit) in chosen][bit] = weight
+            found = (self.solve(_Sum(total.source, half), _MOST_STAGES, False) for half in halves)
+            a, b = (min(formulas, key=steps, default=None) for formulas in found)
+            if a and b:
+                yield a + b
 
     def _permuted(self, total: _Sum, stages: int) -> Iterator[_Sum]:
         tools = self._behaviour.tools

@@ -9,14 +9,14 @@ from itertools import chain
 
 from ...budget import Budget
 from ...spec import Goal, Spec
-from ...term import Term, insert, resize, substitute, subterms
+from ...term import Samples, Term, insert, resize, substitute, subterms
 from ...term.operators import AND
 from .. import restate
 from ..guided import Pass, guided
 from ..guided.facts import goal_term
 from ..guided.wanted import Shortcuts
 from ..task import Task
-from . import bidirectional, fields, lanes, progressions, tables
+from . import bidirectional, fields, lanes, pairs, progressions, tables
 from .behaviour import SampledFunction
 from .sites import Subfunction, behaviour_of, outputs, regions, states_of
 from .toolkit import Toolkit
@@ -38,8 +38,7 @@ def fit_sketches(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
     toolkits = [Toolkit(isa, task.forms, width, budget) for width in sorted(widths)]
     found, wholes = regions(spec)[:_MOST_REGIONS], outputs(spec)
     for region in found:
-        is_open = len(region.sources) == 1 and not fitter.has_replaced_around(region)
-        for tools in toolkits if is_open else ():
+        for tools in () if fitter.has_replaced_around(region) else toolkits:
             yield from fitter.fit(region, tools)
     for region in [region for region in found if region.root in wholes][:2]:
         for tools in toolkits:
@@ -49,7 +48,9 @@ def fit_sketches(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
 
 
 def solve(behaviour: SampledFunction, by_lanes: bool = True) -> list[Term]:
-    """The formulas of all families that fit a behaviour of one input, the cheapest first."""
+    """The formulas of all families that fit a behaviour, the cheapest first."""
+    if len(behaviour.inputs) > 1:
+        return _best(behaviour, pairs.formulas(behaviour, solve))
     families = [fields.formulas, tables.formulas, progressions.formulas]
     if by_lanes:
         families.append(partial(lanes.formulas, solve=partial(solve, by_lanes=False)))
@@ -86,6 +87,7 @@ class _Fitter:
     def __init__(self, task: Task, budget: Budget, spec: Spec) -> None:
         self._task, self._budget, self._spec = task, budget, spec
         self._kept: dict[Term, tuple[Term, Shortcuts]] = {}  # each root's formula, and its steps
+        self._wholes = outputs(spec)
         self._lowered: set[Term] = set()
 
     def fit(self, region: Subfunction, tools: Toolkit) -> Iterator[None]:
@@ -96,14 +98,18 @@ class _Fitter:
             formulas = solve(behaviour)
             if formulas and self._task.tests and not attempt:
                 self._task.tests += states_of(self._spec, region, behaviour, self._task.tests[0])
-            tests = len(self._task.tests)
             yield
             for formula in formulas:
                 yield from self._lower(region, behaviour, formula)
-                if len(self._task.tests) > tests:
+                if not self._holds(region, behaviour, formula):
                     break
             else:
                 return
+
+    def _holds(self, region: Subfunction, behaviour: SampledFunction, formula: Term) -> bool:
+        """Whether the formula still gives the region's value, now that there may be more tests."""
+        samples, placed = Samples(self._task.tests), _placed(region, behaviour, formula)
+        return not samples[resize(placed, region.root.width) ^ region.root].any()
 
     def search(self, region: Subfunction, tools: Toolkit) -> Generator[None, None, bool]:
         """Run the bidirectional search, and return whether the region suits the toolkit."""
@@ -139,8 +145,7 @@ class _Fitter:
             min(most, task.bound) if task.cost.name == "length" else most
         ):
             return
-        sources = (resize(source, tools.width) for source in region.sources)
-        formula = tools.substituted(formula, dict(zip(behaviour.inputs, sources, strict=True)))
+        formula = _placed(region, behaviour, formula)
         if formula in self._lowered:
             return
         self._lowered.add(formula)
@@ -155,11 +160,23 @@ class _Fitter:
         )
         parts = {part: made_of for _, each in chosen.values() for part, made_of in each.items()}
         shortcuts = {part: made_of for part, made_of in parts.items() if made_of != part.args}
-        hints = [*parts, *([] if shortcuts else restate.hints(spec))]
+        hints = [
+            *parts,
+            *restate.logic_in_registers(subterms(outputs(spec), known=shortcuts), spec.isa),
+        ]
+        hints += [] if shortcuts else restate.hints(spec)
         before, share = (task.best, len(task.undecided)), self._budget.share(_LOWERING)
         yield from guided(task, share, spec, hints.copy, _PASSES, shortcuts)
-        if (task.best, len(task.undecided)) != before:
+        # A part may pay only once others are replaced too.
+        is_promising = root not in self._wholes and tools.steps(formula) < most - _SLACK
+        if (task.best, len(task.undecided)) != before or (is_promising and root not in self._kept):
             self._kept = chosen
+
+
+def _placed(region: Subfunction, behaviour: SampledFunction, formula: Term) -> Term:
+    """The formula over the region's own sources."""
+    sources = (resize(source, behaviour.width) for source in region.sources)
+    return behaviour.tools.substituted(formula, dict(zip(behaviour.inputs, sources, strict=True)))
 
 
 def _is_within(inner: Term, outer: Term) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...term import Term, Vector, const, eq, resize, substitute, var
-from .behaviour import SampledFunction
+from .behaviour import SampledFunction, Solver
 
 _SIZES = (8, 4)
 _BASES, _MOST_EDGES, _MOST_TRIED, _MOST_FOUND, _MOST_OUTER = 6, 4, 120, 3, 2
@@ -25,9 +25,6 @@ _JOINS: tuple[tuple[Callable[[Term, Term], Term], Callable[[Term, Term], Term]],
     (Term.__sub__, Term.__add__),
 )
 _LOGIC: tuple[Callable[[Any, Any], Any], ...] = (and_, or_, xor, lambda a, b: a & ~b)
-
-# The fitting formulas for a behaviour, the cheapest first.
-Solver = Callable[[SampledFunction], list[Term]]
 
 
 class _Flags(NamedTuple):

@@ -5,14 +5,14 @@ The key's table is then fitted by a line, by a multiplicative hash, or held in a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import islice, product
 from operator import or_
 
 import numpy as np
 
-from ...term import Term, Vector, ashr, bit, const, to_signed, ult, zext
+from ...term import Term, Vector, ashr, bit, const, ite, to_signed, ult, zext
 from .behaviour import SampledFunction
 from .toolkit import Toolkit
 
@@ -20,6 +20,7 @@ from .toolkit import Toolkit
 Table = dict[int, int]
 
 _MOST_ENTRIES, _MOST_INTERVALS, _MOST_LINES, _MOST_CUTS = 130, 3000, 3, 8
+_FEW_ENTRIES, _MOST_WORDS = 12, 4
 _STRIDES = (1, 2, 4, 8, 3, 5, 9, 6, 7, 16)
 
 
@@ -33,6 +34,7 @@ def formulas(behaviour: SampledFunction) -> Iterator[Term]:
             yield from _hashes(key, table)
             yield from _lookups(tools, key, table, const(-1, key.width))
     yield from _guarded(behaviour)
+    yield from _staircases(behaviour)
 
 
 def _keys(behaviour: SampledFunction) -> Iterator[tuple[Term, Vector, Vector]]:
@@ -48,7 +50,8 @@ def _keys(behaviour: SampledFunction) -> Iterator[tuple[Term, Vector, Vector]]:
             yield key, keys, results
 
     used = int(np.bitwise_or.reduce(behaviour.points[0])) & ~behaviour.ignored
-    for key in (x, x & used, (x & used) >> max((used & -used).bit_length() - 1, 0)):
+    lowest = max((used & -used).bit_length() - 1, 0)
+    for key in (x, x & used, x >> lowest, (x & used) >> lowest):
         yield from deciding(key)
     if len(np.unique(behaviour.results)) > x.width + 1:
         return
@@ -87,6 +90,17 @@ def _lines(key: Term, keys: Vector, results: Vector) -> Iterator[Term]:
                 yield key * factor + least >> shift
                 if factor == -1:
                     yield from ((key ^ most) >> shift, const(most, key.width) - key >> shift)
+
+
+def _staircases(behaviour: SampledFunction) -> Iterator[Term]:
+    """The input plus a multiple of a line's value, as a remainder or a change of base is."""
+    xs, results = behaviour.points[0], behaviour.results
+    if max(int(xs.max()), int(results.max())) >> 30 or (np.diff(xs.astype(np.int64)) <= 0).any():
+        return
+    rest = results.astype(np.int64) - xs.astype(np.int64)
+    if factor := int(np.gcd.reduce(rest - rest[0]) * np.sign(rest[-1] - rest[0])):
+        for line in _lines(behaviour.x, xs, np.abs((rest - rest[0]) // factor)):
+            yield behaviour.x + line * factor + int(rest[0])
 
 
 def _flattest_slope(xs: Vector, ys: Vector) -> float:
@@ -136,12 +150,37 @@ def _lookups(tools: Toolkit, key: Term, table: Table, gate: Term) -> Iterator[Te
     """The table in a constant that the key shifts; where `gate` is zero, so is the constant."""
     width, ones = key.width, key.ones
     least = min(to_signed(result, width) for result in table.values())
-    for offset, stride in product(dict.fromkeys((0, least, -1)), _STRIDES):
-        for start in dict.fromkeys((0, min(table))):
+    offsets, starts = dict.fromkeys((0, least, -1)), dict.fromkeys((0, min(table)))
+
+    def in_one_word(strides: Iterable[int]) -> Iterator[Term]:
+        for offset, stride, start in product(offsets, strides, starts):
             entries = [((k - start) * stride % width, y - offset & ones) for k, y in table.items()]
             amount = key * stride - start * stride
-            for formula in _shifted_constants(tools, amount, entries, gate):
-                yield formula + offset
+            yield from (each + offset for each in _shifted_constants(tools, amount, entries, gate))
+
+    found = list(in_one_word(_STRIDES))
+    others = sorted({*range(1, width)} - {*_STRIDES}) if len(table) <= _FEW_ENTRIES else []
+    found = found or list(in_one_word(others))
+    yield from found
+    for offset in () if found else offsets:
+        lowered = {k: y - offset & ones for k, y in table.items()}
+        yield from (each + offset for each in _in_several_words(tools, key, lowered, gate))
+
+
+def _in_several_words(tools: Toolkit, key: Term, table: Table, gate: Term) -> Iterator[Term]:
+    """Comparisons of the key choose one of a few constants, and its low bits the entry in that."""
+    mask, width = reduce(or_, table.values()), key.width
+    stride = 1 << (mask.bit_length() - 1).bit_length()
+    words: dict[int, int] = {}
+    for index, result in table.items():
+        number, place = divmod(index * stride, width)
+        words[number] = words.get(number, 0) | result << place
+    if 1 < len(words) <= _MOST_WORDS:
+        *firsts, last = sorted(words)
+        held = const(words[last], width)
+        for number in reversed(firsts):
+            held = ite(ult(key, (number + 1) * width // stride), const(words[number], width), held)
+        yield (held & gate) >> tools.count(key * stride) & mask
 
 
 def _shifted_constants(
@@ -182,7 +221,7 @@ def _guarded(behaviour: SampledFunction) -> Iterator[Term]:
     kinds, counts = np.unique(results, return_counts=True)
     usual = int(kinds[counts.argmax()])
     others = points[results != usual]
-    if len(points) <= _MOST_ENTRIES or int(others.max() - others.min()) >= x.width:
+    if len(points) <= _MOST_ENTRIES or int(others.max() - others.min()) >= 2 * x.width:
         return
     last = int(others.max())
     for first in dict.fromkeys((int(others.min()), 0 if last < x.width else int(others.min()))):

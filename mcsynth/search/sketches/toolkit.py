@@ -11,12 +11,12 @@ from ...budget import Budget
 from ...machine import Form, Isa, RegisterKind
 from ...machine.effects import Effects, effects
 from ...term import Term, broadcast, const, resize, substitute
-from ...term.operators import CONCAT, DIVISIONS, EXTRACT, ITE, ULT, Op
+from ...term.operators import CONCAT, DIVISIONS, EQ, EXTRACT, ITE, SUB, ULT, Op
 
 _PROBES = 256
 _SECONDS_A_FORMULA = 6e-5  # nominal, to make one and count its steps
 _PLAIN_TERMS = 8  # a meaning of no more terms is an operator that formulas have anyway
-_STEPS: dict[Op, float] = {ITE: 2, ULT: 2, CONCAT: 0.5, EXTRACT: 0.5} | dict.fromkeys(DIVISIONS, 4)
+_STEPS: dict[Op, float] = {ITE: 2, ULT: 2, CONCAT: 2} | dict.fromkeys(DIVISIONS, 4)
 
 
 class Toolkit:
@@ -100,7 +100,12 @@ class Toolkit:
         if term in self.operands:
             return 0 if term in self._counts else 1
         is_free = not term.args or (term.op is EXTRACT and not term.value)
-        return 0 if is_free else _STEPS.get(term.op, 1)
+        if term.op is CONCAT and term.args[0].is_const:
+            return 0.5
+        if term.op is EQ:  # the flags of the last operation show whether its result is zero
+            return 0.5 if term.args[1].is_const and not term.args[1].value else 1
+        is_negated = term.op is SUB and term.args[0].is_const and term.args[0].value != 0
+        return 0 if is_free else _STEPS.get(term.op, 1) + is_negated / 2
 
     @cached_property
     def _probes(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...term import Term, Vector, subterms
-from ...term.operators import ASHR, LSHR, MUL, SHL
+from ...term.operators import ASHR, ITE, LSHR, MUL, SHL
 from .behaviour import SampledFunction
 
 _MOST_CONSTANTS, _MOST_COUNTS = 8, 4
@@ -22,16 +22,25 @@ class Vocabulary:
         counts = [term.args[1].value for term in terms if term.op in (SHL, LSHR, ASHR)]
         factors = [term.args[1].value for term in terms if term.op is MUL]
         written = [term.args[-1].signed for term in terms if term.op not in (SHL, LSHR, ASHR, MUL)]
+        choices = (term.args[1:] for term in subterms([behaviour.goal]) if term.op is ITE)
+        arms = [arm.value for pair in choices for arm in pair if arm.is_const and arm.value > 1]
         self._size = size = _lane_size(behaviour)
         self._unit = unit = behaviour.ones // ((1 << size) - 1)
         lanes = [number % (1 << size) * unit for number in written if abs(number) >> size == 0]
         top = unit << size - 1
-        constants = [unit, -unit, *([top, top - unit] if size < width else []), *lanes, *written]
+        constants = [
+            unit,
+            -unit,
+            *([top, top - unit] if size < width else []),
+            *lanes,
+            *written,
+            *arms,
+        ]
         self.constants = self._first(constants, _MOST_CONSTANTS)
         counts = [1, size - 1, *([size // 2] if size < width else []), *counts]
         self.counts = self._first([count for count in counts if count < width], _MOST_COUNTS)
         self.factors = self._first(
-            [*factors, *([(1 << size) - 1, unit] if size < width else [])], 2
+            [*factors, *arms, *([(1 << size) - 1, unit] if size < width else [])], 2
         )
         self.atoms = _counts_of_bits(behaviour)
 
