@@ -80,6 +80,7 @@ class Function:
     entry: Label = 0
     jump_tables: Mapping[Term, JumpTable] = field(default_factory=dict)  # by their symbols
     constants: Mapping[Term, bytes] = field(default_factory=dict)  # read-only data, likewise
+    slots: Mapping[Term, Term] = field(default_factory=dict)  # pointers that the linker fills in
 
     @cached_property
     def edges(self) -> dict[Label, tuple[Label, ...]]:

@@ -4,6 +4,7 @@ from .convention import Convention
 from .cost import Cost, Price
 from .cpu import Access, Cpu, OpaqueEffect
 from .instruction import (
+    CONSTANT,
     LONGEST_INSTRUCTION,
     UNLINKED,
     Address,

@@ -15,6 +15,8 @@ Syntax = Literal["intel", "att"]
 
 # Symbols that start with this stand for values that no linker knows.
 UNLINKED = "%"
+# Symbols that start with this name read-only data by its content.
+CONSTANT = ".Lconstant."
 
 LONGEST_INSTRUCTION = 15  # bytes, on any target
 

@@ -75,7 +75,10 @@ class Loader:
             symbol,
             tuple(aliases),
             replace(
-                function, constants=dict(self._constants()), jump_tables=self._tables(function)
+                function,
+                constants=dict(self._constants()),
+                jump_tables=self._tables(function),
+                slots=dict(self._slots()),
             ),
             self.decoded,
             self._frames,
@@ -331,6 +334,12 @@ class Loader:
             elif name in named:
                 raise Irregular("it has a table of labels that no jump is seen to go through")
         return found
+
+    def _slots(self) -> Iterator[tuple[Term, Term]]:
+        for each in {name for placed in self._code for name in symbols_of(placed.instruction)}:
+            name, _, suffix = each.name.partition("@")
+            if suffix == "GOTPCREL":
+                yield each, address_term(name, False, self._isa.word)
 
     def _constants(self) -> Iterator[tuple[Term, bytes]]:
         bases, word = self.decoded.bases, self._isa.word

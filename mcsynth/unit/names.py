@@ -17,10 +17,10 @@ from typing import NamedTuple
 from ..formats.image import Binary
 from ..formats.linking import RelocationEntry, Symbol
 from ..formats.sections import Section
+from ..machine import CONSTANT
 from ..machine.linkage import Irregular, Modifier
 from .text import MARK, AssemblyText
 
-CONSTANT = ".Lconstant."
 _DEEPEST = 40  # pointers from one constant to the next that its name takes into account
 UNWIND_TABLES = (".eh_frame", ".debug_frame", ".gcc_except_table")
 

@@ -16,10 +16,10 @@ from ..formats.assembly.writing import (
 from ..formats.linking import Symbol
 from ..formats.sections import Section
 from ..ir import reachable
-from ..machine import Syntax
+from ..machine import CONSTANT, Syntax
 from .decoding import Binding
 from .definition import Definition
-from .names import CONSTANT, UNWIND_TABLES, Constant, Names
+from .names import UNWIND_TABLES, Constant, Names
 from .printer import Printed, Style
 from .unit import Unit
 

@@ -38,7 +38,7 @@ def simple_form(
     open_ended = function.with_blocks({at: Block(x.body, (END,)) for at, x in ends.items()})
     if loop_heads(function.edges, [function.entry]):
         return None
-    if not (run := _run(replace(open_ended, constants={}), contract)):
+    if not (run := _run(replace(open_ended, constants={}, slots={}), contract)):
         return None
     (cpu, state), program, word = run, lay_out(open_ended), isa.word // 8
     arguments = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ...ir import Signature
 from ...machine import Convention, Location
@@ -41,12 +41,21 @@ class Caller:
 
 
 class Call:
-    """The same call in the old function and in the new one. `name` is for the callee's results."""
+    """The same call in the old function and in the new one.
+
+    `name` is for the callee's results. `written` has the registers that the old function writes.
+    """
 
     def __init__(
-        self, old: Caller, new: Caller, signature: Signature, convention: Convention, name: str
+        self,
+        old: Caller,
+        new: Caller,
+        signature: Signature,
+        convention: Convention,
+        name: str,
+        written: Container[Location],
     ) -> None:
-        self._old, self._new, self._name = old, new, name
+        self._old, self._new, self._name, self._written = old, new, name, written
         self._signature, self._convention = signature, convention
         self._passed, self._overwritten = self._stack_arguments() if old.cpu.private else ([], [])
 
@@ -83,7 +92,8 @@ class Call:
             area = set(range(-old.level)) - self._saves(frames[0])
         for each in old, new:
             end = each.level + max(area, default=-1) + 1
-            each.cpu.top = max(each.cpu.top, end)
+            if size is not None:  # otherwise nothing shows that the old code owns the slots
+                each.cpu.top = max(each.cpu.top, end)
             if end > 0 and not each.is_tail:
                 raise Undecidable("a callee may take more from the stack than the frame holds")
         word = old.cpu.isa.word // 8
@@ -95,8 +105,11 @@ class Call:
         return [run for run in passed if run[0] >= home], runs
 
     def _saves(self, frame: PrivateFrame) -> set[int]:
-        """Return the bytes of the highest slot that holds each register's value from the entry."""
-        saved = {at.initial for at in self._convention.preserved}
+        """Return the bytes of the highest slot that holds each register's value from the entry.
+
+        A register that the function never writes needs no saving, so it is pushed to be passed.
+        """
+        saved = {at.initial for at in self._convention.preserved if at.whole in self._written}
         highest = {
             value: range(at, at + size)
             for at, size in slots([frame])

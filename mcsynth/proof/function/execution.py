@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import reduce
@@ -31,15 +31,17 @@ from ...term import (
     sext,
     subterms,
     var,
-    zext,
 )
-from ...term.operators import EXTRACT, SYMBOL
 from .frame import Escapes, PrivateFrame, slots
+from .symbols import holder, with_whole_symbols
 
 # Every opaque instruction that must keep its order reads this and then writes it.
 ORDER = Location("the order of opaque instructions", 64)
 # The prefix of the variables whose value nothing defines, or that an opaque instruction gives.
 ARBITRARY = "?"
+
+# Other threads may see and change all memory at an atomic access.
+_FENCE = OpaqueEffect("fence", (), (), any_memory=True, ordered=True)
 
 _PAGE = 4096  # bytes. A deeper frame needs its probes, so it counts as memory.
 _MOST_CONSTANTS = 64  # entries of a table, for a load with an unknown index to look into it
@@ -101,7 +103,7 @@ class RegionCpu(BlockCpu):
     ) -> None:
         super().__init__(function.isa)
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
-        self.constants: dict[Term, bytes] = {}  # those of the function that it has read
+        self.constants: dict[Term, int] = {}  # the size of each table or constant that it has read
         self.bottom = self.top = 0  # of a private frame, as far as it has been used
         self.addresses: dict[object, Term] | None = None  # by their linear forms
         self.keeps_accesses = False  # as in `Contract`
@@ -116,6 +118,7 @@ class RegionCpu(BlockCpu):
         self._has_merged = False
         self._entries: dict[Term, tuple[JumpTable, Term]] = {}  # with each one's offset
         self._pointers: dict[Term, bool] = {}
+        self._is_made = TRUE  # whether the current instruction makes its accesses
 
     def explore(
         self,
@@ -193,13 +196,19 @@ class RegionCpu(BlockCpu):
             ending = Reason.TRAP if block.control is Control.TRAP else Reason.UNREACHABLE
             outcomes = [(next(iter(block.successors), ending), TRUE)]
         for outcome, when in outcomes:
-            if when is not FALSE:
-                all_conditions = conditions + (when,) * (when is not TRUE)
+            all_conditions = conditions + (when,) * (when is not TRUE)
+            if all_of(all_conditions) is not FALSE:
                 yield outcome, _Way(Path(all_conditions, self.written, {}, self.memory), self.frame)
 
     def _step(self, instruction: Instruction) -> None:
         faults, before, self._lowest = self.faults, self.peek(self.isa.stack_pointer), 0
+        count, self._is_made = len(self.accesses), TRUE
         self.run([instruction])
+        if self._is_made is not TRUE:  # a masked access does not show that its bytes are there
+            made = self.accesses[count:]
+            self.accesses[count:] = [replace(x, guard=x.guard & self._is_made) for x in made]
+        if instruction.form.synchronizes and not instruction.form.opaque and self.accesses[count:]:
+            self.opaque(_FENCE)
         if instruction.form.control is Control.TRAP:  # a trap must stay, unlike a divide fault
             self.faults = faults
         if self.private and (self._lowest or self.peek(self.isa.stack_pointer) is not before):
@@ -238,8 +247,11 @@ class RegionCpu(BlockCpu):
         """Return when a jump through a table goes to each case."""
         for entry in (leaf for leaf in leaves([target]) if leaf in self._entries):
             table, distance = self._entries[entry]
-            astray = _with_whole_symbols(target - sext(entry, self.isa.word) - table.base)
-            if astray.is_const and astray.value:
+            astray = with_whole_symbols(target - sext(entry, self.isa.word) - table.base)
+            # Only the base of position-independent code is taken to be reloaded as it was.
+            parts = leaves([astray])
+            is_rebased = any(each.name.startswith(UNLINKED) for each in parts)
+            if self._entries.keys() & parts or not (is_rebased or eq(astray, 0) is TRUE):
                 break
             chosen: dict[Label | Reason, Term] = {}
             for index, case in enumerate(table.cases):
@@ -287,14 +299,18 @@ class RegionCpu(BlockCpu):
             if start < 0 and start not in self.frame.written:  # garbage stays as it was read
                 self.frame = self.frame.stored([(start, value)])
             return value
-        whole = _with_whole_symbols(address)
+        whole = with_whole_symbols(address)
+        if pointer := self._function.slots.get(whole) if width == self.isa.word else None:
+            return pointer
         tables, constants = self._function.jump_tables, self._function.constants
-        if (name := _holder(tables, whole)) and width == 8 * tables[name].size:
+        if (name := holder(tables, whole)) and width == 8 * tables[name].size:
+            self.constants[name] = len(tables[name].cases) * tables[name].size
+            super().load(whole, width)
             entry = self._draw(f"entry of {name}", width)
-            self._entries[entry] = tables[name], _with_whole_symbols(whole - name)
+            self._entries[entry] = tables[name], with_whole_symbols(whole - name)
             return entry
-        if name := _holder(constants, whole):
-            self.constants[name] = constants[name]
+        if name := holder(constants, whole):
+            self.constants[name] = len(constants[name])
             return self._load_constant(whole, width, constants[name], whole - name)
         return self._load_memory(address, width)
 
@@ -305,7 +321,7 @@ class RegionCpu(BlockCpu):
         return load_on_each_path(self.memory, address, width) if self._has_merged else loaded
 
     def _load_constant(self, address: Term, width: int, data: bytes, distance: Term) -> Term:
-        size, distance = width // 8, _with_whole_symbols(distance)
+        size, distance = width // 8, with_whole_symbols(distance)
 
         def held(at: int) -> Term:
             return const(int.from_bytes(data[at : at + size], self.isa.byte_order), width)
@@ -362,8 +378,8 @@ class RegionCpu(BlockCpu):
             if isinstance(operand, Address) and operand.width > self.isa.word:
                 inputs.append(self._misalignment(self.address(operand), operand.width // 8))
         inputs += [self.memory] * effect.any_memory
-        widths = [place.width for place in writes] + [0] * effect.any_memory
-        results = self._apply(effect.name, tuple(inputs), widths, self.guard)
+        widths = [1] + [place.width for place in writes] + [0] * effect.any_memory
+        self._is_made, *results = self._apply(effect.name, tuple(inputs), widths, self.guard)
         for place, result in zip(writes, results, strict=False):
             self[place] = result
         self.memory = results[-1] if effect.any_memory else self.memory
@@ -378,28 +394,3 @@ class RegionCpu(BlockCpu):
 def stack_word(start: int, size: int) -> Term:
     """Return the variable for a word that the caller has put on the stack."""
     return var(f"stack {start}", 8 * size)
-
-
-def _with_whole_symbols(address: Term) -> Term:
-    """A linker fills a short field with a symbol only if the symbol fits."""
-    addends, number = linear_form(address)
-    total = const(number, address.width)
-    for addend, factor in addends.items():
-        low = addend.args[-1] if addend.args else addend
-        is_short = low.op is EXTRACT and low.args[0].op is SYMBOL and not low.value
-        is_extended = is_short and addend in (sext(low, addend.width), zext(low, addend.width))
-        total += (low.args[0] if is_extended and low.width >= 32 else addend) * factor
-    return total
-
-
-def _holder(starts: Iterable[Term], address: Term) -> Term | None:
-    """Return the start of the data that an address names, if it is among these.
-
-    The base of position-independent code may have been reloaded, so it need not show.
-    """
-    addends = linear_form(address)[0].keys()
-
-    def is_named(start: Term) -> bool:
-        return any(x in addends and not x.name.startswith(UNLINKED) for x in linear_form(start)[0])
-
-    return next(filter(is_named, starts), None)

@@ -84,4 +84,6 @@ def _effect(isa: Isa, instruction: Instruction) -> tuple[Hashable, Term | None]:
     effect = form.control, form.synchronizes, registers, cpu.memory, cpu.faults, *cpu.accesses
     if form.control is Control.BRANCH:
         return effect, cpu.exits[0][0]
+    if form.control is Control.TRAP:  # each raises its own signal
+        return (effect, form.mnemonic), None
     return (*effect, *cpu.unmodelled, *cpu.exits), None

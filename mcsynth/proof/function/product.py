@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from ...budget import Budget
-from ...ir import Contract, Function, Label, Liveness, live_sets
+from ...ir import Label, live_sets
 from ...ir.loops import Unrolled
 from ...machine import Access, Location
 from ...machine.cpu import BlockCpu
@@ -29,9 +29,7 @@ from ...term import (
     all_of,
     any_of,
     const,
-    eq,
     extract,
-    memory,
     store,
     substitute,
     subterms,
@@ -45,13 +43,14 @@ from ..prover import conjuncts, prove
 from ..states import relevant_part
 from ..verdict import Proved, Refuted, Undecided, Verdict
 from .calls import RETURN_ADDRESS, Call, Caller
-from .execution import ARBITRARY, ORDER, Reason, RegionCpu, State, Stop, Undecidable, stack_word
+from .execution import ORDER, Reason, RegionCpu, State, Stop, Undecidable, stack_word
 from .frame import Escapes, PrivateFrame
+from .opaque import Applications
+from .pair import FunctionPair
 from .relation import StatePair, relate
 
 _MOST_REVISIONS = 24  # of one node's relation
-_WORK_FOR_OPERANDS = 1.0  # nominal seconds, to show that an opaque instruction gets the same ones
-_WORK_FOR_A_BRANCH = 0.5
+_WORK_FOR_A_BRANCH = 0.5  # nominal seconds
 
 # For the old function and the new: a cut that is passed, and for how many laps.
 _Passing = tuple[tuple[Label, int] | None, tuple[Label, int] | None]
@@ -64,24 +63,6 @@ class Mismatch(Exception):
     def __init__(self, message: str, state: Valuation, failure: Term) -> None:
         super().__init__(message)
         self.state, self.failure = state, failure
-
-
-@dataclass(frozen=True)
-class FunctionPair:
-    old: Function
-    new: Function
-    contract: Contract
-    pre: Term
-
-    @cached_property
-    def liveness(self) -> list[Liveness]:
-        return [Liveness.of(each, self.contract) for each in (self.old, self.new)]
-
-    @cached_property
-    def modes(self) -> list[Location]:
-        """Return the state that any callee or caller may read, beside the stack pointer."""
-        sets = live_sets(self.old.isa)
-        return [*sets.unpack(sets.always & ~sets.stack_pointer), ORDER]
 
 
 class Plan(NamedTuple):
@@ -112,7 +93,6 @@ class Product:
         self._functions, self._isa = (pair.old, pair.new), pair.old.isa
         self._contract, self._convention = pair.contract, pair.contract.convention
         self._tops = [self._isa.word // 8 + self._convention.home_area, 0]
-        self._applied: dict[tuple[str, tuple[Term, ...]], list[Term]] = {}
         self._name, self._given, self._normalise = "entry", TRUE, Normaliser()
 
     def prove(self) -> None:
@@ -162,7 +142,8 @@ class Product:
         return _Node(_Kind.ENTRY, labels), StatePair(state, state, (pre,))
 
     def _cpus(self, name: str) -> list[RegionCpu]:
-        sides = zip(self._functions, (self._record, self._match), strict=True)
+        self._opaque = Applications(self._isa, name, self._budget, self._contract.keeps_accesses)
+        sides = zip(self._functions, (self._opaque.record, self._opaque.repeat), strict=True)
         return [RegionCpu(x, self._convention, name, self._private, apply) for x, apply in sides]
 
     def _start(self, node: _Node, side: int) -> Label | None:
@@ -211,7 +192,7 @@ class Product:
         self, node: _Node, relation: StatePair, passing: _Passing = _NO_PASSING
     ) -> list[tuple[_Node, StatePair]]:
         """Check one step of both functions, and return where it leads."""
-        self._applied, self._given, self._normalise = {}, all_of(relation.facts), Normaliser()
+        self._given, self._normalise = all_of(relation.facts), Normaliser()
         cpus = self._cpus(self._name)
         addresses: dict[object, Term] = {}
         for cpu in cpus:
@@ -219,9 +200,10 @@ class Product:
             if any(passing):
                 cpu.decide, cpu.addresses = partial(self._decide, self._given), addresses
         olds = self._stops(node, 0, cpus[0], relation.old, passing)
-        news = self._stops(node, 1, cpus[1], relation.new, passing)
         # What the old code does not define does not count, nor what lies beyond a search's bound.
         undefined = any_of(each.guard for each in olds if each.reason is Reason.UNREACHABLE)
+        self._opaque.given = self._given & ~cpus[0].faults & ~undefined
+        news = self._stops(node, 1, cpus[1], relation.new, passing)
         beyond = any_of(each.guard for each in olds + news if each.reason is Reason.BOUND)
         if self._plan.calls is None and not isinstance(self._prove(~beyond), Proved):
             raise Undecidable("a loop has no counterpart of the same shape")
@@ -284,9 +266,13 @@ class Product:
         elif old.reason in (Reason.RETURN, Reason.EXIT):
             self._require([*self._results(old, new, cpus), *claims], "")
         else:
-            self._require(claims, "")
+            # There may never be a return at which to compare the order.
+            self._require([*claims, same_bits(ORDER.name, old.state(ORDER), new.state(ORDER))], "")
+            first, second = (x.blocks[at] for x, at in zip(self._functions, labels, strict=True))
             if old.reason is Reason.CUT:
                 yield _Node(_Kind.CUT, labels), old.state, new.state
+            elif first.terminator != second.terminator:
+                raise Undecidable("the two trap with different instructions")
 
     def _results(self, old: Stop, new: Stop, cpus: Sequence[RegionCpu]) -> Iterator[Obligation]:
         isa, link = self._isa, self._convention.link_register
@@ -323,7 +309,8 @@ class Product:
             for cpu, stop, block in zip(cpus, (old, new), (first, second), strict=True)
         )
         signature = self._contract.signature(first.terminator)
-        call = Call(next(callers), next(callers), signature, self._convention, self._name)
+        written = self._pair.written
+        call = Call(next(callers), next(callers), signature, self._convention, self._name, written)
         claims = [same_bits("the callee", old.target, new.target), *call.obligations()]
         claims += [same_bits(x.name, old.state(x), new.state(x)) for x in self._pair.modes]
         context = f"at the call of {old.target.name if old.target.op is SYMBOL else 'a pointer'}, "
@@ -344,7 +331,7 @@ class Product:
         is_plain = {*new.accesses} <= {*old.accesses} and {*new.stack_values} <= {*levels}
         if is_plain and new.faults in (FALSE, old.faults):
             return
-        tables = (Access(at, len(data), False, base) for at, data in new.constants.items())
+        tables = (Access(at, size, False, base) for at, size in new.constants.items())
         spec = Spec(
             isa,
             {at: Goal(at.initial, const(0, at.width)) for at in isa.locations},
@@ -373,41 +360,8 @@ class Product:
     def _prove(self, claim: Term, reference: Sequence[Term] = ()) -> Verdict:
         return _decided(prove(claim, self._budget, self._given, reference, self._isa.word))
 
-    def _record(
-        self, name: str, inputs: tuple[Term, ...], widths: list[int], _: Term
-    ) -> list[Term]:
-        """An opaque instruction of the old code gives new variables."""
-        prefix = f"{ARBITRARY}{name} {self._name}.{len(self._applied)}"
-        results = [
-            var(f"{prefix}.{index}", width) if width else memory(prefix, self._isa.byte_order)
-            for index, width in enumerate(widths)
-        ]
-        return self._applied.setdefault((name, inputs), results)
-
-    def _match(
-        self, name: str, inputs: tuple[Term, ...], widths: list[int], guard: Term
-    ) -> list[Term]:
-        """One of the new code must repeat one of the old, and gives what that gives."""
-        if known := self._applied.get((name, inputs)):
-            return known
-        for (other, operands), results in self._applied.items():
-            if other == name and [x.width for x in operands] == [x.width for x in inputs]:
-                if self._contract.keeps_accesses and _are_apart(operands[0], inputs[0]):
-                    continue
-                claim = all_of(map(eq, operands, inputs))
-                share = self._budget.share(_WORK_FOR_OPERANDS)
-                verdict = prove(claim, share, self._given & guard, operands, self._isa.word)
-                if isinstance(verdict, Proved):
-                    return results
-        raise Undecidable("an instruction that is not modelled has no counterpart in the old code")
-
 
 _WRITTEN = ("the address written", "the value written")
-
-
-def _are_apart(a: Term, b: Term) -> bool:
-    """Whether two terms are different results of opaque instructions. This only saves work."""
-    return a is not b and a.name.startswith(ARBITRARY) and b.name.startswith(ARBITRARY)
 
 
 def _decided(verdict: Verdict) -> Verdict:

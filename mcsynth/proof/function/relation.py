@@ -71,7 +71,11 @@ def relate(
             terms.of(column, f"old {place}", is_paired=True)
     states = []
     for side, own, arriving in zip(("old", "new"), columns, sides, strict=True):
-        registers = {at: _dead(side, at) for each in arriving for at in each.registers}
+        registers = {
+            at: var(f"dead {side} {at.name} at {name}", at.width)
+            for each in arriving
+            for at in each.registers
+        }
         frame = []
         for place, column in own.items():
             value = terms.of(column, f"{side} {place}")
@@ -87,10 +91,6 @@ def relate(
     facts = [fact for fact in arrivals[0].facts if all(fact in each.facts for each in arrivals)]
     del facts[1:-_MOST_FACTS]  # the first is the precondition
     return StatePair(states[0], states[1], tuple(dict.fromkeys(map(terms.without_loads, facts))))
-
-
-def _dead(side: str, location: Location) -> Term:
-    return var(f"dead {side} {location.name}", location.width)
 
 
 def _columns(

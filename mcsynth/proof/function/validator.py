@@ -9,29 +9,25 @@ Liveness, the cut points and the relations at them only decide whether a proof i
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from ...budget import Budget
 from ...ir import Contract, Function, Label, loop_heads
 from ...ir.layout import without_empty_blocks
 from ...ir.loops import natural_loop, unrolled_loops
-from ...machine import Address
-from ...term import TRUE, Samples, Term, Valuation, all_of, eq, leaves
-from ...term.operators import SYMBOL
-from ..verdict import Proved, Refuted, Undecided, Verdict
-from .execution import ARBITRARY, Undecidable, stack_word
+from ...term import TRUE, Term
+from ..verdict import Proved, Undecided, Verdict
+from .counterexample import find_counterexample
+from .execution import Undecidable
 from .frame import Escapes
 from .lockstep import runs_in_lockstep
-from .product import FunctionPair, Mismatch, Plan, Product
+from .pair import FunctionPair
+from .product import Mismatch, Plan, Product
 
 Cuts = tuple[Collection[Label], Collection[Label]]
 
 _MANY_BLOCKS = 24
 _UNROLLED = Plan(rounds=65)
 _SEARCHES = Plan(rounds=2, calls=4), Plan(rounds=9, calls=12)
-_TRIES_OF_ARBITRARY_VALUES = 8
-_SYMBOL_SPACING = 1 << 22  # bytes
-_MOST_STACK_BYTES = 1024  # of arguments, that a counterexample shows
 
 
 def validate(
@@ -55,9 +51,9 @@ def validate(
             return Proved()
         except (Mismatch, Undecidable) as failure:
             reasons.append(failure)
-        if len(reasons) == 1 and (refuted := _search(pair, searches.pop(0), budget)):
+        if len(reasons) == 1 and (refuted := find_counterexample(pair, searches.pop(0), budget)):
             return refuted
-    refuted = _search(pair, searches.pop(), budget)
+    refuted = find_counterexample(pair, searches.pop(), budget)
     first = reasons[0]
     unproved = f"no proof and no counterexample was found; the proof failed where {first}"
     return refuted or Undecided(unproved if isinstance(first, Mismatch) else str(first))
@@ -69,53 +65,6 @@ def _prove(pair: FunctionPair, plan: Plan, budget: Budget) -> None:
         Product(pair, plan, True, budget).prove()
     except Escapes:
         Product(pair, plan, False, budget).prove()
-
-
-def _search(pair: FunctionPair, plan: Plan, budget: Budget) -> Refuted | None:
-    try:
-        Product(replace(pair, pre=pair.pre & _symbols_apart(pair)), plan, True, budget).search()
-    except Mismatch as mismatch:
-        if _is_certain(mismatch):
-            return Refuted(_as_shown(mismatch.state, pair.old), str(mismatch))
-    except (Undecidable, Escapes):
-        pass
-    return None
-
-
-def _symbols_apart(pair: FunctionPair) -> Term:
-    """Return a layout of the symbols. A run in which two variables overlap is no counterexample."""
-    blocks = [*pair.old.blocks.values(), *pair.new.blocks.values()]
-    operands = (x for block in blocks for each in block.instructions for x in each.operands)
-    terms = (x.displacement if isinstance(x, Address) else x for x in operands)
-    names = {*leaves(x for x in terms if isinstance(x, Term))} - {*leaves([pair.pre])}
-    ordered = sorted((each for each in names if each.op is SYMBOL), key=lambda each: each.name)
-    return all_of(eq(name, number * _SYMBOL_SPACING) for number, name in enumerate(ordered, 1))
-
-
-def _is_certain(mismatch: Mismatch) -> bool:
-    """Whether it does not hang on garbage, or on what an opaque instruction is guessed to give."""
-    state = mismatch.state
-    defined = {leaf: state.value(leaf) for leaf in leaves([mismatch.failure]) if leaf.width}
-    arbitrary = [leaf for leaf in defined if leaf.name.startswith(ARBITRARY)]
-    tries = (
-        {leaf: Valuation(seed=seed).value(leaf) * (seed > 0) for leaf in arbitrary}
-        for seed in range(_TRIES_OF_ARBITRARY_VALUES)
-    )
-    samples = Samples([replace(state, values=defined | each) for each in tries])
-    return bool(samples[mismatch.failure].all())
-
-
-def _as_shown(state: Valuation, function: Function) -> Valuation:
-    """Return the state with the caller's words on the stack as memory, and without garbage."""
-    isa, size = function.isa, function.isa.word // 8
-    values = {leaf: x for leaf, x in state.values.items() if not leaf.name.startswith(ARBITRARY)}
-    memory, base = dict(state.memory), isa.stack_pointer.initial
-    for start in range(0, _MOST_STACK_BYTES, size):
-        if (word := values.pop(stack_word(start, size), None)) is not None:
-            top = values.setdefault(base, state.value(base) & -16)
-            data = word.to_bytes(size, isa.byte_order)
-            memory |= {top + start + at & base.ones: byte for at, byte in enumerate(data)}
-    return Valuation(values, dict(sorted(memory.items())), state.seed)
 
 
 def _plans(old: Function, new: Function, hint: Cuts | None) -> Iterator[Plan]:
