@@ -251,6 +251,8 @@ class Limbs:
             bit, *values = as_bit(b) or (ZERO, b.low, b.low)
             results = (integer(op.compute(self.ones, bits, a.low, each)) for each in values[::-1])
             return self._select(bit, *results)
+        if op is ops.AND and min(a.high, b.high) == 1 and as_bit(a) and as_bit(b):
+            a, b, bits = self.truncated(a, 1), self.truncated(b, 1), 1
         if op is ops.AND:
             return self._and(a, b, bits)
         total = self.floors.tightened(weighted_sum((1, a), (1, b)))

@@ -29,6 +29,7 @@ def add_up(builder: GraphBuilder, column: ValueSum) -> tuple[int, ValueSum]:
     words = (x for x in present if x[1] not in builder.bits)
     addends = [_Addend(sign, x, info[x].time, info[x].chain) for sign, x in words]
     addends.sort(key=lambda each: (each.time, not (each.chain and each.chain.is_upper), each.value))
+    addends.sort(key=lambda each: each.value in builder.late)
     carried, number = divmod(column.get(CONSTANT, 0), 1 << builder.word)
     if number:
         is_negative = any(sign < 0 for sign, _ in bits) and any(x.sign > 0 for x in addends)

@@ -32,6 +32,7 @@ class GraphBuilder:
         self.nodes: list[WordNode] = []
         self.info: dict[int, ValueInfo] = {}
         self.bits: set[int] = set()  # the values that are carries
+        self.late: set[int] = set()  # the words that are added last, since they are ready last
         self._floors = Floors()
         self._known: dict[WordNode, int] = {}
 

@@ -171,6 +171,8 @@ class _Lowering:
         values = [*map(self._value, atom.arguments)]
         if atom.operation == COPY:
             self._factors.add(values[0])
+            if any(self._is_shift(each) for each in atom.arguments[0].terms):
+                builder.late.add(values[0])
             return {values[0]: 1}
         if atom.operation is ops.MUL:
             low = self._product(values[0], values[1], is_doubled)
@@ -184,6 +186,9 @@ class _Lowering:
         return {
             builder.plain(WordNode(_BINARY[atom.operation], values[0], values[1]), atom.high): 1
         }
+
+    def _is_shift(self, atom: int) -> bool:
+        return bool(self._atoms[atom].depth) and self._atoms[atom].operation != self._word
 
     def _product(self, a: int, b: int, is_doubled: bool) -> int:
         """The row of a product is its computed factor, or else the one that the grouping names."""
