@@ -107,6 +107,7 @@ def measured(name, source, arguments, folder):
     given, output = Path(folder, "given.s"), Path(folder, "output.s")
     given.write_text(texts[sum(times[1]) < sum(times[0])])
     options = {"timeout": arguments.timeout, "jobs": arguments.jobs, "cpu": arguments.cpu}
+    options["no_cache"] = True
     start = time.process_time()
     result = mcsynth.optimize(
         given, function="f", abi="sysv", returns="none", features=arguments.features, **options
