@@ -99,3 +99,26 @@ def test_a_formula_that_only_the_samples_bear_out_is_not_an_answer():
     for _ in fit_sketches(task, Budget(0.5), spec):
         pass
     assert task.counts["proofs"] and task.bound > 3
+
+
+def moved_fields(random):
+    """Fields at regular places, each with a weight that may overflow or be negative."""
+    size, gap = random.randint(1, 8), random.randint(0, 4)
+    spread, scale = random.randint(0, 12), random.choice((1, 1, 3, 10, -1))
+    lows = range(random.randrange(4), 33 - size, size + gap)[: random.randint(2, 8)]
+    lows = lows[:: random.choice((1, -1))]
+    parts = (
+        zext(extract(X, low, size), 32) * (scale**n << n * spread) for n, low in enumerate(lows)
+    )
+    return extract(sum(parts, const(0, 32)), 0, random.choice((32, 32, 16, 8)))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_sum_of_fields_gives_only_formulas_that_fit(seed):
+    subject = behaviour(moved_fields(Random(seed)))
+    assert all(map(subject.matches, solve(subject)))
+
+
+def test_fields_whose_merged_weights_outgrow_the_word():
+    goal = concat(*(zext(extract(X, low, 6), 8) for low in (18, 12, 6, 0)))
+    assert solve(behaviour(goal))

@@ -83,7 +83,7 @@ class _Solver:
         if stages == _MOST_STAGES and splits:
             yield from self._by_halves(total)
         for earlier in (*self._permuted(total, stages), *self._merged(total)):
-            if self._sums(earlier) == wanted:
+            if earlier.weights and self._sums(earlier) == wanted:
                 yield from self.solve(earlier, stages - 1)
         if stages == _MOST_STAGES:
             spread = (each for each in self._spread(total) if self._sums(each) == wanted)
@@ -194,7 +194,8 @@ class _Solver:
 
         def fields(size: int) -> dict[int, int]:
             pairs = product(units.items(), range(size))
-            return {at + i: unit << i for (at, unit), i in pairs if at + i < self._width}
+            weights = {at + i: (unit << i) % self._modulus for (at, unit), i in pairs}
+            return {bit: weight for bit, weight in weights.items() if weight and bit < self._width}
 
         yield _Sum(source * (low << distance | high) >> distance, fields(distance))
         if low == 1:

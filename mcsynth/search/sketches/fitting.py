@@ -61,9 +61,8 @@ def solve(behaviour: SampledFunction, by_lanes: bool = True) -> list[Term]:
 def _best(behaviour: SampledFunction, formulas: Iterable[Term]) -> list[Term]:
     steps, found = behaviour.tools.steps, list[Term]()
     for formula in sorted(dict.fromkeys(formulas), key=steps):
-        if (found and steps(formula) > steps(found[0]) + 2 * _SLACK) or len(
-            found
-        ) > 3 * _MOST_LOWERED:
+        is_far_longer = found and steps(formula) > steps(found[0]) + 2 * _SLACK
+        if is_far_longer or len(found) > 3 * _MOST_LOWERED:
             break
         if behaviour.matches(formula):
             found.append(_without_idle_masks(behaviour, formula))
