@@ -70,7 +70,7 @@ def compare(name: str, folder: Path, timeout: float | None) -> None:
     names = []
     for compiler in COMPILERS:
         (folder / "f.c").write_text(TYPES + SIGNATURE.format(compiler) + BODY.format(addend))
-        flags = [f"-m{feature}" for feature in FEATURES]
+        flags = [f"-m{feature}" for feature in FEATURES] + ["-fno-addrsig"] * (compiler == "clang")
         subprocess.run([compiler, "-O3", *flags, "-S", "f.c", "-o", f"{compiler}.s"], cwd=folder)
         result = mcsynth.optimize(
             folder / f"{compiler}.s",

@@ -21,7 +21,7 @@ from .contract import contract_of
 from .function_listing import function_listing
 from .functions import deadline_of
 from .options import since, time_left
-from .replacement import Effort, efforts
+from .replacement import Effort, efforts, smallest_first
 from .results import Result, Status, Verified
 from .sources import Source
 from .units import chosen_functions, unit_of
@@ -57,12 +57,12 @@ def verify_functions(
         left = time_left(timeout, start)
         effort = Effort(names[0]) if left is None else Effort(names[0], left, left)
         return replace(_verify_pair(comparison, effort, other), input=title, seconds=since(start))
-    sizes = {name: sum(map(len, old.parts(name))) for name in names}
+    sizes = smallest_first({name: sum(map(len, old.parts(name))) for name in names})
     results: dict[str, Result] = {}
     with open_executor(min(jobs, len(names))) as executor:
         shares = efforts(sizes, deadline_of(timeout, start), jobs)
         done = executor.map(partial(_verify_named, comparison), shares)
-        for name in sorted(sizes, key=sizes.__getitem__):
+        for name in sizes:
             found = next(done, Lost("interrupted"))
             if isinstance(found, Lost):
                 found = Result("", "undecided", old.isa.name, found.message)

@@ -19,7 +19,16 @@ from .context import precondition
 from .function_listing import FunctionListing, function_listing, with_sources
 from .measuring import Timed, timed_function
 from .options import CostLike, SearchOptions, is_native, since, time_left
-from .replacement import Proposal, Settled, WorkOrder, efforts, prepare, propose, settle
+from .replacement import (
+    Proposal,
+    Settled,
+    WorkOrder,
+    efforts,
+    prepare,
+    propose,
+    settle,
+    smallest_first,
+)
 from .results import Listing, Optimized, Result
 from .sources import Source
 
@@ -104,7 +113,7 @@ def _limit(most: float | None) -> float:
 def optimize_all(
     order: WorkOrder, start: float, weights: Mapping[str, int] | None = None
 ) -> Optimized:
-    """With `weights`, only the functions named there are taken, and share the time by those."""
+    """With `weights`, only the functions named there are taken, in that order."""
     unit, options = order.unit, order.options
     for option in "max_cost", "max_bytes", "count":
         if options.get(option) not in (None, 1 if option == "count" else None):
@@ -114,12 +123,11 @@ def optimize_all(
     timeout, jobs = options.get("timeout"), min(options.get("jobs") or 1, len(chosen))
     sizes = {name: sum(map(len, unit.parts(name))) for name in unit.functions}
     timeout = timeout and max(timeout - sum(sizes.values()) * _SECONDS_PER_BYTE, timeout / 4)
-    sizes = dict(weights or sizes)
-    names, proposals = sorted(sizes, key=sizes.__getitem__), {}
+    sizes, proposals = dict(weights or smallest_first(sizes)), {}
     with open_executor(jobs) as executor:
         shares = efforts(sizes, deadline_of(timeout, start, _SHARE_OF_SEARCH), jobs)
         done = executor.map(partial(propose, order, not weights), shares)
-        for name in names:
+        for name in sizes:
             found = next(done, Lost("interrupted"))
             if isinstance(found, Lost):
                 found = replace(prepare(order, name), message=found.message)

@@ -40,4 +40,5 @@ def _hot_functions(unit: Unit, profile: Source) -> dict[str, int]:
         with suppress(InputError):  # it is no function, or a cold part of one
             own[unit.canonical(name)] += named[name]
     least = _LEAST_SHARE * named.total()
-    return {name: count for name, count in sorted(own.items()) if count >= least}
+    hottest_first = sorted(own.items(), key=lambda each: (-each[1], each[0]))
+    return {name: count for name, count in hottest_first if count >= least}

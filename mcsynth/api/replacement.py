@@ -109,10 +109,14 @@ class Effort(NamedTuple):
     most: float = math.inf
 
 
+def smallest_first(sizes: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(sizes.items(), key=lambda each: each[1]))
+
+
 def efforts(sizes: Mapping[str, int], deadline: float | None, jobs: int) -> Iterator[Effort]:
-    """Share what is left of the time among the functions, as each comes up."""
+    """Share what is left of the time among the functions, in their order, as each comes up."""
     waiting = sum(sizes.values())
-    for name in sorted(sizes, key=sizes.__getitem__):
+    for name in sizes:
         if deadline is None:
             yield Effort(name)
             continue
@@ -268,7 +272,7 @@ def _flaws(
     flaws = dict.fromkeys(changed, "interrupted") | {
         name: judge(Effort(name)).flaw for name in names if name not in changed
     }
-    for done in executor.map(judge, efforts(changed, deadline, jobs)):
+    for done in executor.map(judge, efforts(smallest_first(changed), deadline, jobs)):
         if not isinstance(done, Lost):
             flaws[done.name], proposals[done.name].timed = done.flaw, done.timed
     return flaws

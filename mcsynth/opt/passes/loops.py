@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...budget import Budget
 from ...ir import Contract, Function, Label, Liveness, live_sets
 from ...ir.layout import without_empty_blocks
 from ...ir.loops import block_loops, innermost_loops, unrolled_loops
-from ...machine import Control, Cost
+from ...machine import Control, Cost, Price
 from ...search import Settings
 from .loop_bodies import resynthesized_bodies
 from .regions import region_in
@@ -38,7 +38,11 @@ def cycles_in_loops(function: Function, cost: Cost) -> float:
 
 
 def unroll_loops(
-    function: Function, contract: Contract, cost: Cost, settings: Settings
+    function: Function,
+    contract: Contract,
+    cost: Cost,
+    settings: Settings,
+    price: Callable[[Function], Price],
 ) -> Function:
     """The loops share the time-out of `settings`."""
     done = {each.remainder for each in unrolled_loops(function)}
@@ -47,9 +51,9 @@ def unroll_loops(
         timeout = settings.timeout
         budget = Budget(_WORK_FOR_A_BODY * 4, timeout / len(labels) if timeout else float("inf"))
         goal = cost.per_iteration(function.blocks[label].instructions) / _LEAST_GAIN
-        for cycles, unrolled in [*_unrollings(function, contract, label, cost, settings, budget)]:
-            if cycles < goal:
-                goal, function = cycles / 1.05, unrolled  # a longer body must earn its bytes
+        found = [*_unrollings(function, contract, label, cost, settings, budget)]
+        gaining = [each for cycles, each in found if cycles < goal]
+        function = min(gaining, key=price, default=function)
     return function
 
 
@@ -71,10 +75,12 @@ def _unrollings(
     needed = region_in(function, contract, loop.block.body, liveness.live_in(label)).live_out
     if not (scratch := next((at for at in isa.registers if at not in needed), None)):
         return
-    for factor in 4, 8:
+    for factor in 8, 4:
+        if budget.seconds_left <= 0:
+            return
         work, control = loop.work(factor), loop.control(factor)
         if not control or len(work) > _MOST_UNROLLED:
-            return
+            continue
         live, guard = liveness.live_out[label], loop.guard(scratch, factor)
         for instruction in reversed((*control, *loop.block.instructions[-1:])):
             live = sets.transfer(instruction).before(live)

@@ -80,7 +80,7 @@ def optimize_function(
             break
     best = consider([repeat_returns(best)])
     if settings and has_loops:
-        unrolled = unroll_loops(best, contract, cost, settings)
+        unrolled = unroll_loops(best, contract, cost, settings, partial(function_price, cost=cost))
         prices[unrolled] = function_price(unrolled, cost)
     return cheaper()
 
