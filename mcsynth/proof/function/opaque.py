@@ -53,7 +53,9 @@ class Applications:
                 prove(claim, share, self.given & guard, operands, self._isa.word), Proved
             ):
                 return results
-        raise Undecidable("an instruction that is not modelled has no counterpart in the old code")
+        is_access = name.partition(" ")[0] in ("load", "store")
+        subject = "an access that must stay" if is_access else "an instruction that is not modelled"
+        raise Undecidable(f"{subject} has no counterpart in the old code")
 
 
 def _are_apart(a: Term, b: Term) -> bool:
