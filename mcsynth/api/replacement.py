@@ -34,6 +34,7 @@ from .units import unit_of
 _MOST_CANDIDATES = 3
 _PROOF_WORK = 20.0  # nominal seconds for one function, without a time-out
 _WORK_PER_INSTRUCTION = 0.003  # nominal seconds of search in a whole file, likewise
+_WORK_PER_FILE = 20.0  # and at least this, which its functions share equally
 _PASSES_OVER_SEARCH = 4  # a function may take this many times its share before it is given up
 _LEAST_SECONDS = 1.0
 TOO_LATE = "the time ran out"
@@ -170,8 +171,9 @@ def propose(order: WorkOrder, is_one_of_many: bool, effort: Effort) -> Proposal:
         timeout=effort.seconds,
     )
     if is_one_of_many:
-        work = min(settings.work_after_answer, old.decoded.length * _WORK_PER_INSTRUCTION)
-        settings = replace(settings, work_after_answer=work)
+        least = _WORK_PER_FILE / len(order.unit.functions)
+        work = max(least, old.decoded.length * _WORK_PER_INSTRUCTION)
+        settings = replace(settings, work_after_answer=min(settings.work_after_answer, work))
     else:
         settings = replace(settings, jobs=options.get("jobs") or 1)
     found, proposal.message = list[Function](), TOO_LATE

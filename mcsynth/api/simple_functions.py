@@ -102,7 +102,7 @@ def _starts(
     isa, options = old.function.isa, order.options
     settings = _settings_for_blocks(order, old.function, contract, start)
     for function in (
-        *optimize_function(old.function, contract, order.measure, settings),
+        *optimize_function(old.function, contract, order.measure, settings, searches_whole=False),
         old.function,
     ):
         mark, bare = function.without_landing_mark()

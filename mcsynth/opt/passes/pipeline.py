@@ -23,6 +23,7 @@ from .kernels import is_kernel, resynthesized
 from .loops import cycles_in_loops, unroll_loops
 from .regions import search_regions
 from .shortcuts import fuse_tests, hoisted_constants
+from .simple import searched_whole
 from .slots import virtual_frame
 
 _MOST_ROUNDS = 3
@@ -42,11 +43,16 @@ def function_price(function: Function, cost: Cost) -> Price:
 
 
 def optimize_function(
-    function: Function, contract: Contract, cost: Cost, settings: Settings | None = None
+    function: Function,
+    contract: Contract,
+    cost: Cost,
+    settings: Settings | None = None,
+    searches_whole: bool = True,
 ) -> list[Function]:
     """Return functions that should do the same and are cheaper, the cheapest first.
 
-    Without `settings` there is no search, and a kernel is left for one.
+    Without `settings` there is no search, and a kernel is left for one. A function that has a spec
+    is also searched as a whole, unless the caller will do that.
     """
     prices = {function: function_price(function, cost)}
 
@@ -68,12 +74,15 @@ def optimize_function(
         return cheaper()
     best = consider(_variants(function, contract))
     has_loops = cost.name == "speed" and bool(block_loops(best))
-    if settings and settings.timeout and has_loops:
+    searches_whole &= may_compile_anew and not any(x.call for x in best.blocks.values())
+    if settings and settings.timeout and (has_loops or searches_whole):
         settings = replace(settings, timeout=settings.timeout / 2)
     if settings:
         searched = search_regions(best, contract, settings, partial(function_price, cost=cost))
         if searched.blocks != best.blocks:  # that may have freed registers, or decided branches
             best = consider([searched, *_variants(searched, contract)])
+        if searches_whole:
+            best = consider(searched_whole(best, contract, settings))
     for _ in range(_MOST_ROUNDS):
         before, best = best, consider(islice(hoisted_constants(best, contract), _MOST_HOISTS))
         if best is before:

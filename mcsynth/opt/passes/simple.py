@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...budget import Budget
-from ...ir import END, Block, Contract, Function, lay_out, live_sets, loop_heads
+from ...ir import END, Block, Contract, Function, function_of, lay_out, live_sets, loop_heads
 from ...machine import Access, Control, Program
 from ...machine.references import references
 from ...proof.function.execution import ARBITRARY, RegionCpu, State, Undecidable, stack_word
 from ...proof.function.frame import Escapes, PrivateFrame, slots
+from ...search import Settings, search
 from ...spec import Goal, Spec
 from ...spec.conditions import is_impossible
 from ...spec.spec import all_avoid
 from ...term import Term, const, leaves, load, substitute
+
+_LONGEST = 40  # instructions
 
 
 def simple_form(
@@ -79,6 +82,17 @@ def simple_form(
         has_red_zone=bool(contract.convention.red_zone),
     )
     return spec.with_stack_scratch(room - cpu.bottom, past_red_zone=False), program
+
+
+def searched_whole(function: Function, contract: Contract, settings: Settings) -> list[Function]:
+    """Return what the search finds for the spec of a short function, if it has one."""
+    (mark, bare), isa = function.without_landing_mark(), function.isa
+    if sum(1 for _ in bare.instructions) > _LONGEST or not (form := simple_form(bare, contract)):
+        return []
+    ending = next(x.terminator for x in bare.blocks.values() if x.control is Control.RETURN)
+    assert ending
+    answers = search(form[0], settings, form[1]).answers
+    return [function_of(isa, (*mark, *x.program, ending)).with_blocks({}) for x in answers]
 
 
 def _run(function: Function, contract: Contract) -> tuple[RegionCpu, State] | None:
