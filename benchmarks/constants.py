@@ -20,7 +20,7 @@ import typer
 
 from mcsynth.search import Settings, search
 from mcsynth.search.portfolio import Portfolio
-from mcsynth.spec import read_spec
+from mcsynth.spec import Spec, read_spec
 
 
 def processor_seconds() -> float:
@@ -28,32 +28,33 @@ def processor_seconds() -> float:
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
 
 
+def watched(spec: Spec, settings: Settings, length: int, seconds: float) -> tuple[bool, str]:
+    """Search until a program has `length` or the time is used; whether it has, and a report."""
+    start, take_turn, found = processor_seconds(), Portfolio._take_turn, []
+
+    def turn(portfolio: Portfolio, *arguments: object) -> bool:
+        found[:] = [portfolio._task]
+        is_open = portfolio._task.bound > length and processor_seconds() < start + seconds
+        return is_open and take_turn(portfolio, *arguments)
+
+    with patch.object(Portfolio, "_take_turn", turn):
+        search(spec, settings)
+    taken, task = processor_seconds() - start, found[0]
+    text = "; ".join(map(spec.isa.codec.format, task.best.program if task.best else ()))
+    is_met = task.bound <= length and taken <= seconds
+    verdict = "ok  " if is_met else "MISS"
+    return is_met, f"{verdict} {task.bound:3g} of {length:3} {taken:5.2f} s  {text[:120]}"
+
+
 def main(folder: Path, seconds: float = 10, default_effort: bool = False, only: str = "") -> None:
-    listing, take_turn = json.loads((folder / "best-known.json").read_text()), Portfolio._take_turn
-    results = []
-    for name, known in listing.items():
-        if not re.search(only, name):
-            continue
-        spec, start = read_spec((folder / f"{name}.smt2").read_text()).spec, processor_seconds()
-
-        def watched(portfolio, *arguments, length=known["instructions"], end=start + seconds):
-            is_open = portfolio._task.bound > length and processor_seconds() < end
-            return is_open and take_turn(portfolio, *arguments)
-
-        effort = {} if default_effort else {"work_after_answer": math.inf}
-        with patch.object(Portfolio, "_take_turn", watched):
-            outcome = search(spec, Settings(features=known.get("features", ()), **effort))
-        program = outcome.answers[0].program if outcome.answers else None
-        taken = processor_seconds() - start
-        results.append(
-            program is not None and len(program) <= known["instructions"] and taken <= seconds
-        )
-        text = "; ".join(map(spec.isa.codec.format, program or ()))
-        lengths = f"{len(program or ()):3} of {known['instructions']:2}"
-        print(
-            f"{'ok  ' if results[-1] else 'MISS'} {name:30} {lengths} {taken:5.2f} s  {text[:150]}",
-            flush=True,
-        )
+    effort, results = {} if default_effort else {"work_after_answer": math.inf}, []
+    for name, known in json.loads((folder / "best-known.json").read_text()).items():
+        if re.search(only, name):
+            spec = read_spec((folder / f"{name}.smt2").read_text()).spec
+            settings = Settings(features=known.get("features", ()), **effort)
+            is_met, report = watched(spec, settings, known["instructions"], seconds)
+            results.append(is_met)
+            print(f"{name:30} {report}", flush=True)
     print(f"{sum(results)} of {len(results)} at their best known length")
 
 
