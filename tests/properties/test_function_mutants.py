@@ -79,7 +79,7 @@ def mutated(lines, random):
         other = places[max(places.index(at) - random.choice([1, 1, 2]), 0)]
         lines[at], lines[other] = lines[other], lines[at]
     else:
-        token = random.choice([*re.finditer(rf"{LABEL}|%?[a-z]\w*|-?\d+", lines[at])])
+        token = random.choice([*re.finditer(rf"{LABEL}|%?[a-z]\w*|-?(?<![\w.])\d+", lines[at])])
         if re.fullmatch(r"-?\d+", token[0]):
             choices = [str(int(token[0]) + step) for step in (-8, -4, -1, 1, 4, 8, 16)]
         else:
