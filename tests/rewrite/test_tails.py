@@ -61,6 +61,30 @@ def test_an_access_is_shared_only_within_its_function(caplog):
     assert shared(function("f", body)).count("1000") == 1 and not caplog.text
 
 
+def test_a_file_with_split_stacks_stays():
+    text = TWO + '.section .note.GNU-split-stack, "", @progbits; '
+    assert shared(text) == text.replace("; ", "\n")
+
+
+@pytest.mark.parametrize(("other", "count"), [("A", 1), ("B", 2)])
+def test_sections_of_the_same_name_are_told_apart(other, count, caplog):
+    data = '.section .data, "aw", @progbits, unique, {}; {}:; .quad 0; '
+    code = function("f", "lea A-4(%rdi), %rax") + function("g", f"lea {other}-4(%rdi), %rax")
+    new = shared(code + data.format(1, "A") + data.format(2, "B"))
+    assert new.count("lea") == count and not caplog.text
+
+
+@pytest.mark.parametrize(("end", "count"), [(".L1", 2), (".L2", 1)])
+def test_a_trap_stays_in_its_kind_of_call_site(end, count, caplog):
+    tail = "add $1000, %eax; idiv %esi"
+    body = f".L0:; jz .L3; call a; {tail}; jmp .L2; .L3:; call b; .L1:; {tail}; .L2:"
+    sites = f".uleb128 .L0-f, {end}-.L0, 0, 0"
+    table = f'.section .gcc_except_table, "a"; .Ltable:; .byte 255, 255, 1, 4; {sites}; '
+    opening = ".cfi_personality 0, personality; .cfi_lsda 0, .Ltable"
+    new = shared(function("f", body, opening=opening) + table)
+    assert new.count("idiv") == count and not caplog.text
+
+
 @pytest.mark.parametrize(("near", "chains"), [("jz", True), ("jmp", True), ("jnz", False)])
 def test_a_far_branch_goes_by_way_of_a_near_one(near, chains, caplog):
     body = f"jz .L1; call a; js .L2; {near} .L1; .L2:; {FILLER}; .L1:"

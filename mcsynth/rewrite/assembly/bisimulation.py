@@ -46,6 +46,7 @@ class Instructions:
         self._is_fixed: list[bool] = is_fixed.tolist()
         self.rows: list[Hashable] = [None] * len(index)
         self._is_exact, self._catches = [True] * len(index), [False] * len(index)
+        self._handling: list[Hashable] = [None] * len(index)
         for frame in index.binary.frames:
             self._note_rows(frame)
         loaded = (each for each in index.binary.frames if each.section.name == ".eh_frame")
@@ -72,7 +73,7 @@ class Instructions:
         """Return a value that only interchangeable instructions share, or `None` if it must stay.
 
         Jumps to labels leave their targets out. An access stays in its function, so that a fault
-        is reported there.
+        is reported there. Any instruction may trap, and the trap may throw an exception.
         """
         role, shape, line = self.role[number], self._shapes[number], self.line[number]
         is_caught = self._catches[number] and shape.accesses
@@ -87,7 +88,8 @@ class Instructions:
         if role not in (Role.PLAIN, Role.RETURN, Role.INDIRECT_JUMP):
             return None
         owner = self._ranges[number].name if shape.accesses else None
-        return (code := self._code(number)) and (self.context(number), owner, code)
+        handling = self._handling[number]
+        return (code := self._code(number)) and (self.context(number), owner, handling, code)
 
     def condition(self, number: int) -> Hashable:
         """Return the form of a conditional jump, or `None` for any other instruction."""
@@ -139,7 +141,9 @@ class Instructions:
         is_plain = self.role[number] == Role.PLAIN
         if (fields and not is_plain) or self.file.symbols_on(line) > len(fields):
             return None
-        return bytes(data), *fields
+        # A field may name only a section, and several sections may have that name.
+        symbols = (x for x in self.file.lines[line].names if x in self.file.object.names)
+        return bytes(data), *fields, *symbols
 
     def _note_rows(self, frame: Frame) -> None:
         rows = frame.rows(self.file.isa)
@@ -155,6 +159,9 @@ class Instructions:
                 is_exact = row.height is not None and row.elsewhere == row.saved.keys()
                 self._is_exact[start:end] = [is_exact] * (end - start)
                 self._catches[start:end] = [bool(frame.exceptions)] * (end - start)
+        for place, site in enumerate(frame.call_sites):
+            start, end = np.searchsorted(self._index.address, (site.start, site.end)).tolist()
+            self._handling[start:end] = [place if site.landing else "passed on"] * (end - start)
 
 
 def flaw_in_jumps(old: Instructions, new: Instructions, hunks: Sequence[Hunk]) -> str | None:

@@ -26,6 +26,8 @@ log = logging.getLogger("mcsynth")
 _SHORT_JUMP, _NEAR_JUMP, _SHORT_REACH = 2, 5, 126  # bytes
 _BYTES_A_DIRECTIVE, _BYTES_AN_ENTRY = 2, 16  # about, in the unwind tables
 _LONGEST_TAIL = 64  # instructions
+# The linker gives a function more stack if its own code refers to one that has no split stack.
+_SPLIT_STACK = b".note.GNU-split-stack"
 
 
 class Redirection(NamedTuple):
@@ -39,7 +41,7 @@ class Redirection(NamedTuple):
 
 def with_shared_tails(file: AssemblyFile) -> tuple[AssemblyFile, list[Redirection]]:
     """Return the file with shared tails and unwind entries, if that is proved and smaller."""
-    if not file.analysis or not file.isa.branching:
+    if not file.analysis or not file.isa.branching or _SPLIT_STACK in file.object.data:
         return file, []
     code = Instructions(file)
     planner = _TailPlanner(code)
