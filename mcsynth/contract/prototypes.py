@@ -32,6 +32,7 @@ class Prototype:
     arguments: tuple[Location, ...] | None = None
     stack_bytes: int = 0
     is_unusual: bool = False  # its values were seen elsewhere, as under `ms_abi` or `regparm`
+    is_variadic: bool = False
 
 
 class _Scalar(NamedTuple):
@@ -65,7 +66,8 @@ def _agreed(a: Prototype, b: Prototype) -> Prototype:
     results = a.results if a.results == b.results else None
     is_same = (a.arguments, a.stack_bytes) == (b.arguments, b.stack_bytes)
     arguments = a.arguments if is_same else None
-    return Prototype(results, arguments, a.stack_bytes, a.is_unusual or b.is_unusual)
+    is_unusual, is_variadic = a.is_unusual or b.is_unusual, a.is_variadic or b.is_variadic
+    return Prototype(results, arguments, a.stack_bytes, is_unusual, is_variadic)
 
 
 class _UnitReader:
@@ -112,7 +114,8 @@ class _UnitReader:
         results = self._results(self._scalar(typed)) if typed else ()
         is_variadic = any(_children(listing, "unspecified_parameters"))
         if results is None or is_variadic or not (is_stated or self._language in _CPP):
-            return Prototype(results)  # a result in memory would be a hidden argument
+            # A result in memory would be a hidden argument.
+            return Prototype(results, is_variadic=is_variadic)
         return self._with_arguments(results, [self._scalar(each) for each in parameters])
 
     def _results(self, value: _Scalar | None) -> tuple[Location, ...] | None:

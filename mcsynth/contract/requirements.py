@@ -42,6 +42,7 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
     for at in declared.scratch:
         live_out[at.whole] = live_out.get(at.whole, 0) & ~at.mask
     contract = graph.contract(member, live_out, declared.callees)
+    contract = replace(contract, is_variadic=bool(prototype and prototype.is_variadic))
     if not declared.names_abi and not stack_use(member.function, contract).uses_red_zone:
         contract = replace(contract, convention=replace(convention, red_zone=0))
     calls = (call for _, call in member.calls() if contract.signature(call).stack_bytes is None)

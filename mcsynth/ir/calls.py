@@ -54,6 +54,7 @@ class Contract:
     live_frame: Collection[int] | None = None
     # Whether every store stays, and every load from outside a private frame, in the same order.
     keeps_accesses: bool = False
+    is_variadic: bool = False  # then a stack argument that it reads may not have been passed
 
     @staticmethod
     def without_pops(convention: Convention) -> Contract:

@@ -301,3 +301,17 @@ def test_code_that_assembles_to_more_is_not_taken(tool, monkeypatch):
     name = compiled(tool, "int f(int x) { return g(x) + 1; }")
     monkeypatch.setattr(replacement, "optimize_function", lambda function, *_: [function])
     assert "no cheaper" in quickly(name).message
+
+
+@pytest.mark.parametrize(("last", "is_ok"), [("int b", True), ("...", False)])
+@pytest.mark.parametrize("ending", ["mov %eax, 8(%esp); ret", "mov %eax, 8(%esp); jmp g"])
+def test_an_optional_argument_is_not_overwritten(tool, last, is_ok, ending):
+    second = "b" if is_ok else "({ va_list p; va_start(p, a); va_arg(p, int); })"
+    result = f"g(a, {second} + 1)" if "jmp" in ending else f"{second} + 1"
+    Path("v.c").write_text(
+        f"#include <stdarg.h>\nint g(int, int); int f(int a, {last}) {{ return {result}; }}"
+    )
+    tool("gcc -m32 -fno-pie -O2 -fno-optimize-sibling-calls -g -c v.c")
+    Path("w.s").write_text(f".globl f\nf: mov 8(%esp), %eax; inc %eax; {ending}\n")
+    verdict = mcsynth.verify(Path("v.o"), Path("w.s"), isa="ia32", function="f")
+    assert (verdict.status == "ok") is is_ok

@@ -105,6 +105,7 @@ class RegionCpu(BlockCpu):
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
         self.constants: dict[Term, int] = {}  # the size of each table or constant that it has read
         self.bottom = self.top = 0  # of a private frame, as far as it has been used
+        self.written_top = 0
         self.addresses: dict[object, Term] | None = None  # by their linear forms
         self.keeps_accesses = False  # as in `Contract`
         # It may give TRUE or FALSE for a branch's condition where that is proved.
@@ -345,6 +346,7 @@ class RegionCpu(BlockCpu):
             self._observed("store", (address, value), [])
         if (start := self._in_frame(address, value.width)) is not None:
             self.frame = self.frame.stored([(start, value)])
+            self.written_top = max(self.written_top, start + value.width // 8)
         else:
             self.hand_out(value)
             super().store(address, value)

@@ -93,6 +93,7 @@ class Product:
         self._functions, self._isa = (pair.old, pair.new), pair.old.isa
         self._contract, self._convention = pair.contract, pair.contract.convention
         self._tops = [self._isa.word // 8 + self._convention.home_area, 0]
+        self._written_tops = self._tops
         self._name, self._given, self._normalise = "entry", TRUE, Normaliser()
 
     def prove(self) -> None:
@@ -117,7 +118,8 @@ class Product:
             self._name = f"{node.kind.name.lower()} {node.labels}"
             cpus, ways = self._cpus(f"before {self._name}"), [*arrivals[node].values()]
             relation = relate(self._name, ways, self._live(node), cpus, self._budget)
-        if self._tops[1] > self._tops[0]:
+        writes_more = self._contract.is_variadic and self._written_tops[1] > self._written_tops[0]
+        if self._tops[1] > self._tops[0] or writes_more:
             raise Undecidable("the new code uses more of its caller's stack than the old")
 
     def search(self) -> None:
@@ -218,6 +220,7 @@ class Product:
         self._given = all_of(facts)
         self._compare_accesses(*cpus)
         self._tops = [max(top, cpu.top) for top, cpu in zip(self._tops, cpus, strict=True)]
+        self._written_tops = [*map(max, self._written_tops, (cpu.written_top for cpu in cpus))]
         return onward
 
     def _stops(
