@@ -1,5 +1,6 @@
 """Rules in packs: learning, the index, the file format, and packs that cannot be trusted."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,11 +13,14 @@ import pytest
 import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.cli import main
-from mcsynth.machine import Cost, find_isa
+from mcsynth.machine import Code, Cost, find_isa
+from mcsynth.machine.liveness import live_throughout
+from mcsynth.machine.operands import is_encodable
+from mcsynth.opt.rules.analogies import analogies
 from mcsynth.opt.rules.claims import prove_rule
 from mcsynth.opt.rules.encoding import decode_rule, encode_rule
 from mcsynth.opt.rules.from_example import learned_rule
-from mcsynth.opt.rules.index import RuleIndex, with_rules
+from mcsynth.opt.rules.index import RuleIndex, rule_index, with_rules
 from mcsynth.opt.rules.pack import MOST_BYTES, MOST_RULES, Pack, built_in_names, read_pack
 from mcsynth.opt.rules.text import rule_text
 from mcsynth.proof import Proved, check
@@ -98,6 +102,30 @@ def test_the_index_applies_a_rule_just_where_it_holds(example, code, dead, frame
 
 def test_a_shared_load_cannot_be_learned_away():
     assert learned_rule(region_of(RELOAD[0], ""), parsed(RELOAD[1]), SIZE) is None
+
+
+def test_what_the_built_in_rules_make_of_real_code_is_proved():
+    cases = json.loads((ROOT / "corpus/ia32/random/manifest.json").read_text())["cases"]
+    random, index, count = Random(0), rule_index(ISA, "any"), 0
+    for case in random.sample(list(cases.values()), 120):
+        program = ISA.codec.decode(Code(bytes.fromhex(case["hex"]))).program
+        at_end = {at: at.mask for at in ISA.registers if random.random() < 0.5}
+        live = live_throughout(ISA, program, at_end, [ISA.stack_pointer])
+        frame = frozenset([ISA.stack_pointer])
+        for start, end, new in index.matches(program, live.__getitem__, lambda _: frame):  # noqa: B023
+            if is_encodable(ISA, new) and random.random() < 0.3:
+                region = Region(ISA, program[start:end], live[end], frame=frame, has_red_zone=False)
+                assert is_proved(region, new), (region.body, new)
+                count += 1
+    assert count > 50
+
+
+def test_analogies_vary_the_operation_and_the_width():
+    isa = find_isa("x64")
+    texts = "mov eax, [rdi]; add edx, eax", "add edx, [rdi]", "mov rax, [rdi]; xor rdx, rax"
+    old, new, other = (isa.codec.parse(text, "test").program for text in texts)
+    found = dict(analogies(isa, old, new, ["xor"]))
+    assert len(found) == 3 and found[other] == isa.codec.parse("xor rdx, [rdi]", "test").program
 
 
 @pytest.mark.parametrize("name", built_in_names())
