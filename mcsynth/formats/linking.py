@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -120,6 +121,9 @@ class _Names:
             for each in symbols
             if each.name and each.is_local and each.section is not None
         )
+        places = {(each.name, each.section, each.address) for each in symbols}
+        places |= {(each.name, index, each.address) for index, each in sections.items()}
+        self._meanings = Counter(name for name, *_ in places)
 
     def field(self, kind: RelocationKind, symbol: Symbol, addend: int) -> Field:
         relative = kind.base == "place"
@@ -130,6 +134,8 @@ class _Names:
             meant = symbol.address + addend + kind.size * relative
             name, address = self._near(symbol.section, meant)
             addend += symbol.address - address
+        if self._meanings[name] > 1:  # as after `ld -r`, or for sections that share a name
+            name = ""
         return Field(kind.size, name and name + kind.suffix, addend, relative)
 
     def _near(self, section: int, address: int) -> tuple[str, int]:

@@ -56,3 +56,15 @@ def test_opt_keeps_code_position_independent(code):
     result = mcsynth.optimize(code, isa="x64", scratch="flags", timeout=0.5)
     relocations = result.best.code.relocations
     assert relocations and all(each.relative for each in relocations)
+
+
+def test_an_address_stays_in_its_section_where_several_share_a_name(tmp_path):
+    body = "lea second-4(,%rdi,4), %rcx; mov %rcx, %rax; xor %ecx, %ecx; add $8, %rax; ret"
+    data = '.section .data, "aw", @progbits, unique, {0}; {1}:; .quad {0}; '
+    text = f".text; .globl f; .type f, @function; f:; {body}; .size f, .-f; "
+    old, new, main = tmp_path / "old.s", tmp_path / "new.s", tmp_path / "main.c"
+    old.write_text((text + data.format(1, "first") + data.format(2, "second")).replace("; ", "\n"))
+    main.write_text("int *f(long); int main() { return f(0)[-1] != 2; }")
+    assert mcsynth.rewrite_file(old, new, isa="x64", cost="size").ok
+    tool("gcc", "-no-pie", "-o", tmp_path / "new", new, main)
+    tool(tmp_path / "new")
