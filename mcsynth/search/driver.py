@@ -14,8 +14,7 @@ from .advice import advice
 from .examples import examples
 from .portfolio import Portfolio
 from .settings import Answer, Outcome, Settings, Stop
-from .task import LEAKY, LONG, UNLINKABLE, GoodEnough, Task
-from .timing_leaks import exposed_inputs
+from .task import LEAKY, LONG, UNLINKABLE, GoodEnough, Task, may_jump
 
 _SHARE_FOR_LONG_CODE = 0.85  # of the time for several programs, since annealing finds many
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
@@ -25,19 +24,18 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     """`start` is a program that is known to do the job; nothing costlier is returned."""
     if settings.count > 1:
         return _several(spec, settings, start)
-    isa, timeout = spec.isa, settings.timeout
+    timeout = settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
-    task = Task.of(spec, settings)
+    task = Task.of(spec, settings, start)
     portfolio = Portfolio(task, budget, settings)
-    may_jump = bool(isa.branching) and (settings.branches or has_jumps(start or ()))
+    jumps = may_jump(spec, settings, start)
     stopped: Stop = "timeout"
     try:
         if start is not None:
             task.offer(start, Budget())
-            task.exposed = None if may_jump else exposed_inputs(spec, start)
         with cut_off(budget):
             task.tests[:0] = examples(spec, budget)
-            if may_jump:
+            if jumps:
                 _with_jumps(task, budget, settings, start)
             if task.max_bytes < math.inf and not task.best:
                 _fit_first(task, budget, settings, start)
@@ -47,7 +45,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     except KeyboardInterrupt:
         stopped = "interrupted"
     # The lower bounds speak of straight-line code, and it takes two instructions to branch.
-    lower_bound = min(task.lower_bound, task.cost.least(2)) if may_jump else task.lower_bound
+    lower_bound = min(task.lower_bound, task.cost.least(2)) if jumps else task.lower_bound
     if task.counts[UNLINKABLE] or task.counts[LEAKY]:  # it may have stood for one that would do
         lower_bound = min(lower_bound, task.cost.least(1))
     stopped = "exhausted" if stopped == "optimal" and task.bound > lower_bound else stopped
@@ -97,19 +95,19 @@ def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
     budget = Budget(seconds=math.inf if timeout is None else timeout)
     share = _SHARE_FOR_LONG_CODE if spec.isa.backend and len(start or ()) > LONG else 0.5
     outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout * share), start)
-    if len(answers := _with_runners_up(outcome, spec, settings, budget)) == settings.count:
+    if len(answers := _with_runners_up(outcome, spec, settings, start, budget)) == settings.count:
         return replace(outcome, answers=answers)
-    return with_variety(outcome, spec, settings, budget) if outcome.answers else outcome
+    return with_variety(outcome, spec, settings, budget, start) if outcome.answers else outcome
 
 
 def _with_runners_up(
-    outcome: Outcome, spec: Spec, settings: Settings, budget: Budget
+    outcome: Outcome, spec: Spec, settings: Settings, start: Program | None, budget: Budget
 ) -> tuple[Answer, ...]:
     """Return the answer, and as many other proved programs as the search came by and are wanted."""
     answers = {each.program: each for each in outcome.answers}
     for program in outcome.runners_up if answers and settings.max_cost is None else ():
         if program not in answers and len(answers) < settings.count and not budget.exhausted:
-            task = Task.of(spec, settings)
+            task = Task.of(spec, settings, start)
             task.offer(program, budget)
             answers |= {program: task.best} if task.best else {}
     return tuple(answers.values())
@@ -118,7 +116,7 @@ def _with_runners_up(
 def _fit_first(task: Task, budget: Budget, settings: Settings, start: Program | None) -> None:
     """Programs that are too long are the way to one that fits, so search by size until one does."""
     sized = Task(task.spec, task.forms, Cost(task.spec.isa, "size"), task.tests)
-    sized.counts, sized.good_enough = task.counts, task.max_bytes
+    sized.counts, sized.good_enough, sized.exposed = task.counts, task.max_bytes, task.exposed
     patient = replace(settings, work_after_answer=math.inf)
     try:
         if start is not None:

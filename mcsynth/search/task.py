@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..budget import Budget
 from ..machine import Cost, Cpu, Form, Price, Program
+from ..machine.jumps import has_jumps
 from ..machine.liveness import is_dead, live_before
 from ..machine.references import links_like
 from ..proof import Proved, Refuted, Undecided, Verdict, check
@@ -26,6 +27,7 @@ __all__ = [
     "GoodEnough",
     "Task",
     "computed_by",
+    "may_jump",
     "without_dead_code",
 ]
 
@@ -68,13 +70,16 @@ class Task:
     _proof: Proved | None = field(default=None, init=False)  # of `best`
 
     @staticmethod
-    def of(spec: Spec, settings: Settings) -> Task:
+    def of(spec: Spec, settings: Settings, original: Program | None = None) -> Task:
         """The task that the settings describe, still without tests."""
         isa = spec.isa
         cost = Cost.of(isa, settings.cost, settings.cpu)
         max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
         good_enough = -math.inf if settings.max_cost is None else settings.max_cost
-        return Task(spec, isa.forms_with(settings.features), cost, [], max_bytes, good_enough)
+        task = Task(spec, isa.forms_with(settings.features), cost, [], max_bytes, good_enough)
+        if original is not None and not may_jump(spec, settings, original):
+            task.exposed = exposed_inputs(spec, original)
+        return task
 
     @property
     def bound(self) -> float:
@@ -94,6 +99,10 @@ class Task:
             return (math.inf,)
         price = self.cost.rank(program)
         return price if price[0] < math.inf and price[2] <= self.max_bytes else (math.inf,)
+
+    def leaks(self, program: Program) -> bool:
+        """Whether a program's time may depend on more inputs than the original's."""
+        return self.exposed is not None and not exposed_inputs(self.spec, program) <= self.exposed
 
     def subtask(self, spec: Spec, budget: Budget) -> Task:
         """A task for another spec, with the same forms and cost, whose work is counted here."""
@@ -125,7 +134,7 @@ class Task:
         price = self.price(program)
         if price >= (self.best.price if self.best else (math.inf,)):
             return None
-        if self.exposed is not None and not exposed_inputs(self.spec, program) <= self.exposed:
+        if self.leaks(program):
             self.counts[LEAKY] += 1
             return None
         code = self.spec.isa.codec.encode(program)
@@ -144,6 +153,10 @@ class Task:
             case Undecided():
                 self.undecided[program] = _Attempt(verdict, 1)
         return verdict
+
+
+def may_jump(spec: Spec, settings: Settings, original: Program | None) -> bool:
+    return bool(spec.isa.branching) and (settings.branches or has_jumps(original or ()))
 
 
 def without_dead_code(spec: Spec, program: Program) -> Program:

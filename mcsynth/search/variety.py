@@ -50,9 +50,11 @@ class _Collector(Task):
         self.proposed[program] = None
 
 
-def with_variety(outcome: Outcome, spec: Spec, settings: Settings, budget: Budget) -> Outcome:
+def with_variety(
+    outcome: Outcome, spec: Spec, settings: Settings, budget: Budget, start: Program | None
+) -> Outcome:
     """Add other answers to an outcome that has one, until there are `settings.count`."""
-    variety, count = _Variety(spec, settings, outcome.answers[0]), settings.count
+    variety, count = _Variety(spec, settings, outcome.answers[0], start), settings.count
     if settings.timeout is None:
         budget = budget.share(max(_LEAST_WORK, count * _WORK_FOR_EACH))
     try:
@@ -73,9 +75,11 @@ def with_variety(outcome: Outcome, spec: Spec, settings: Settings, budget: Budge
 
 
 class _Variety:
-    def __init__(self, spec: Spec, settings: Settings, first: Answer) -> None:
+    def __init__(
+        self, spec: Spec, settings: Settings, first: Answer, start: Program | None
+    ) -> None:
         self._isa, self._random, self._first = spec.isa, Random(0), first.program
-        self._task = Task.of(spec, settings)
+        self._task = Task.of(spec, settings, start)
         self._max_cost = math.inf if settings.max_cost is None else settings.max_cost
         self._count = settings.count
         self._seen: set[Hashable] = set()
@@ -203,6 +207,8 @@ class _Variety:
         if (name := _up_to_renaming(emitted)) in self._seen:
             return
         self._seen.add(name)
+        if task.leaks(program):
+            return
         if program != self._first and not isinstance(self._verdict(program, budget), Proved):
             return
 

@@ -159,3 +159,25 @@ def test_march_names_sets_of_features():
     assert mnemonics("x86-64-v3") == ["blsr"] != mnemonics("x86-64-v2")
     with pytest.raises(mcsynth.InputError, match="x86-64-v3"):
         mnemonics("x86-64-v9")
+
+
+@pytest.mark.parametrize("branches", [False, True])
+@pytest.mark.parametrize("is_bred", [False, True])
+def test_further_answers_with_a_division_are_passed_over(monkeypatch, is_bred, branches):
+    old = parsed(["movzx eax, cl; imul eax, eax, 205; shr eax, 11"])
+    new = parsed(["movzx eax, cl; mov dl, 10; div dl; movzx eax, al"])
+    spec = lift(X64, old).with_live_out(X64.named("rax"))
+
+    def come_by_it(portfolio):
+        portfolio._task.runners_up += [new] * (not is_bred)
+        return "work"
+
+    def breed(variety, budget):
+        for each in old, *[new] * is_bred:
+            variety._admit(each, range(0), Budget())
+
+    monkeypatch.setattr("mcsynth.search.driver._with_jumps", lambda *_: None)
+    monkeypatch.setattr("mcsynth.search.portfolio.Portfolio.run", come_by_it)
+    monkeypatch.setattr("mcsynth.search.variety._Variety.run", breed)
+    answers = search(spec, Settings(count=2, branches=branches), old).answers
+    assert (new in [each.program for each in answers]) == branches
