@@ -13,6 +13,7 @@ from mcsynth.budget import Budget
 from mcsynth.ir import Contract, function_of
 from mcsynth.machine import Cost
 from mcsynth.opt.passes import simple_form
+from mcsynth.opt.passes.pipeline import _may_keep_accesses
 from mcsynth.proof import Proved, Refuted, check
 from mcsynth.search import Settings, search
 from mcsynth.search.resynthesis import Resynthesizer
@@ -181,3 +182,14 @@ def test_further_answers_with_a_division_are_passed_over(monkeypatch, is_bred, b
     monkeypatch.setattr("mcsynth.search.variety._Variety.run", breed)
     answers = search(spec, Settings(count=2, branches=branches), old).answers
     assert (new in [each.program for each in answers]) == branches
+
+
+def test_kept_accesses_keep_the_order_of_the_saves():
+    old, new = (
+        function_of(X64, parsed([f"push {a}; push {b}; pop {b}; pop {a}; ret"]))
+        for a, b in (("r12", "rbx"), ("rbx", "r12"))
+    )
+    abi = X64.convention("sysv")
+    contract = Contract(abi, {}, keeps_accesses=True)
+    assert _may_keep_accesses(old, old, contract)
+    assert not _may_keep_accesses(old, new, contract)

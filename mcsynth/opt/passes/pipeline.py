@@ -15,6 +15,7 @@ from ...ir.layout import in_block_order
 from ...ir.loops import block_loops
 from ...machine import Cost, Location, Price
 from ...machine.dataflow import dataflow
+from ...machine.liveness import written_by
 from ...search import Settings
 from .allocation import allocate_registers
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
@@ -104,7 +105,16 @@ def _may_keep_accesses(old: Function, new: Function, contract: Contract) -> bool
         outside = sum(isa.stack_pointer.initial not in load.registers for load in loads)
         return outside, sum(len(flow.stores) for flow in flows)
 
-    return not contract.keeps_accesses or counts(old) == counts(new)
+    def saved(function: Function) -> list[Location]:
+        """Return the preserved registers in the order in which they are first pushed."""
+        isa, preserved = function.isa, contract.convention.preserved
+        code = (each for at in function.flow_order for each in function.blocks[at].body)
+        flows = ((each, dataflow(isa, each)) for each in code)
+        pushes = (x for x, flow in flows if flow.stores and isa.stack_pointer in written_by(isa, x))
+        named = (at for each in pushes for at in each.operands if isinstance(at, Location))
+        return [*dict.fromkeys(at for at in named if at in preserved)]
+
+    return not contract.keeps_accesses or (counts(old), saved(old)) == (counts(new), saved(new))
 
 
 def _variants(function: Function, contract: Contract) -> Iterator[Function]:
