@@ -8,6 +8,7 @@ that control enters an overwritten range only at its start, and an island in pad
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..budget import Budget
@@ -84,7 +85,9 @@ def _validate_detour(subject: Subject, written: ElfFile, detour: Detour) -> Verd
         new = _Piece(subject, written.code_at, labels, {end: end}, detour.island, detour.trampoline)
         if patches:
             old.stops[patches[0].site.start] = new.stops[patches[0].address] = _PATCH
-        verdict = validate(old.read(old_start), new.read(new_start), contract, Budget(_PROOF_WORK))
+        before = old.read(old_start)
+        new.may_add_fences = not any(each.form.synchronizes for each in before.instructions)
+        verdict = validate(before, new.read(new_start), contract, Budget(_PROOF_WORK))
         if not isinstance(verdict, Proved):
             return verdict
         if old.returns_to:
@@ -140,6 +143,7 @@ class _Piece:
         self._subject, self._code_at, self._labels, self._inside = subject, code_at, labels, inside
         self.stops = dict(stops)
         self.returns_to: list[int] = []  # of the calls at which it ends
+        self.may_add_fences = False  # as `xchg` does, where moved code learns its old address
 
     def read(self, start: int) -> Function:
         blocks: dict[Label, Block] = {}
@@ -164,6 +168,8 @@ class _Piece:
         size, instruction = isa.codec.decode_one(data, address)
         form, end = instruction.form, address + size
         target = target_address(instruction)
+        if self.may_add_fences and form.synchronizes:
+            instruction = Instruction(replace(form, synchronizes=False), instruction.operands)
         if form.control is Control.NEXT:
             return Block((instruction,), (end,))
         if form.opaque and form.transfers:
