@@ -66,11 +66,11 @@ def test_a_file_with_split_stacks_stays():
     assert shared(text) == text.replace("; ", "\n")
 
 
-@pytest.mark.parametrize(("other", "count"), [("A", 1), ("B", 2)])
-def test_sections_of_the_same_name_are_told_apart(other, count, caplog):
-    data = '.section .data, "aw", @progbits, unique, {}; {}:; .quad 0; '
+@pytest.mark.parametrize(("name", "other", "count"), [(".data.a", "A", 1), (".data", "B", 2)])
+def test_sections_of_the_same_name_are_told_apart(name, other, count, caplog):
+    data = '.section {}, "aw", @progbits, unique, {}; {}:; .quad 0; '
     code = function("f", "lea A-4(%rdi), %rax") + function("g", f"lea {other}-4(%rdi), %rax")
-    new = shared(code + data.format(1, "A") + data.format(2, "B"))
+    new = shared(code + data.format(name, 1, "A") + data.format(".data", 2, "B"))
     assert new.count("lea") == count and not caplog.text
 
 
