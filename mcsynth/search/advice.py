@@ -13,9 +13,9 @@ from ..machine import Cost
 from ..spec import Spec
 from ..term import TRUE
 from .examples import examples
+from .explicit import explicit_spec, is_short
 from .guided import QUICK, guided
 from .planner import planned
-from .strategies import explicit_spec, is_short
 from .task import GoodEnough, Task
 from .witness import witness
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from ..budget import Budget
+from .polish import POLISH, polish
 from .settings import Settings, Stop
-from .strategies import POLISH, STRATEGIES, polish
+from .strategies import STRATEGIES
 from .strategy import Strategy
 from .task import Task
 

@@ -6,29 +6,26 @@ Most are imported only when their turn comes, because most searches end before t
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..budget import Budget
-from ..machine import Cpu
 from ..machine.jumps import has_jumps
 from ..proof import Proved
 from ..proof.limbs import has_long_sums
-from ..spec import Goal, Spec
-from ..term import subterms
+from ..spec import Spec
 from .bounds import LowerBound
+from .explicit import MOST_GUIDED_TERMS, explicit_spec, explicit_specs, is_short, term_count
 from .guesses import Guesses
 from .guided import QUICK, Pass, guided
 from .guided.cells import store_chain
-from .restate import with_word_accesses
+from .polish import follow_double_shifts, polish
 from .settings import Answer, Settings
 from .strategy import Strategy
-from .task import Task, computed_by
-from .variants import with_double_shifts, with_narrow_stores
-from .witness import witness
+from .task import Task
+from .variants import with_narrow_stores
 
 if TYPE_CHECKING:
     from .enumerate import Enumerator
@@ -38,7 +35,6 @@ if TYPE_CHECKING:
 _KERNEL_LOADING = 0.4
 _WINDOWS_FIRST = 1.0
 _OTHERS_FIRST = 1.5
-_DOUBLING_WORK = 0.15
 _STAGING = 6.0
 _FRESH = 0.25
 _COUNTING = 0.15  # for the lower bounds that need no search
@@ -48,10 +44,7 @@ _SECONDS_FOR_TRIPLES = 600
 _ENUMERABLE_LENGTH = 6
 _SHORTEST_WALKED, _LONGEST_WALKED = 5, 20
 _FEWEST_STAGES = 6  # stores
-_MOST_GUIDED_TERMS = 900
-POLISH = (Pass(2, generous=True, ties=True), Pass(16, True, True), Pass(8, True, True, ties=True))
 _STAGED = (Pass(2, horizon=1), Pass(2, horizon=3), Pass(3, generous=True, horizon=1))
-_DOUBLING = (Pass(4, generous=True), Pass(16, True, True))
 
 
 class Guided(Strategy):
@@ -59,7 +52,7 @@ class Guided(Strategy):
 
     def steps(self, budget: Budget) -> Iterator[None]:
         task = self.task
-        for explicit in filter(is_short, _witnesses(task)):
+        for explicit in filter(is_short, explicit_specs(task)):
             tests, is_guess = len(task.tests), explicit.relation is not task.spec.relation
             for _ in guided(task, budget, explicit):
                 yield
@@ -112,7 +105,7 @@ class Variants(Strategy):
         if (explicit := explicit_spec(self.task)) and is_short(explicit):
             if narrow := with_narrow_stores(explicit, self.task.tests):
                 yield from guided(self.task, budget, narrow, passes=QUICK)
-            yield from _follow_double_shifts(self.task, budget, explicit)
+            yield from follow_double_shifts(self.task, budget, explicit)
 
     def share(self, spent: float) -> float:
         return 3
@@ -198,7 +191,7 @@ class Planning(Strategy):
     def steps(self, budget: Budget) -> Iterator[None]:
         from .planner import planned
 
-        for explicit in _witnesses(self.task):
+        for explicit in explicit_specs(self.task):
             yield from planned(self.task, budget, explicit)
 
     def share(self, spent: float) -> float:
@@ -207,7 +200,7 @@ class Planning(Strategy):
     def delay(self) -> float:
         if _has_stages(self.task.spec):
             return 0.1
-        return -1 if _size(self.task.spec) > _MOST_GUIDED_TERMS // 5 else 0.07
+        return -1 if term_count(self.task.spec) > MOST_GUIDED_TERMS // 5 else 0.07
 
 
 class Resynthesis(Strategy):
@@ -336,60 +329,8 @@ STRATEGIES: tuple[type[Strategy], ...] = (
 )
 
 
-def polish(task: Task, budget: Budget, passes: Sequence[Pass] = POLISH) -> Iterator[None]:
-    """Search among the values that the best program computes, to place them anew."""
-    if task.best and (explicit := explicit_spec(task)) and is_short(explicit):
-        computed = computed_by(task.spec, task.best.program)
-        if len(subterms(computed)) < _MOST_GUIDED_TERMS:
-            yield from _follow_double_shifts(task, budget, _spec_of_best(task))
-            yield from guided(task, budget, explicit, lambda: computed, passes)
-
-
-def _follow_double_shifts(task: Task, budget: Budget, spec: Spec) -> Iterator[None]:
-    """Double shifts are slow and long, so only a count of instructions gains by them."""
-    if task.cost.name == "length" and (doubled := with_double_shifts(spec)):
-        variant, operands = doubled
-        hints = [term for shift, parts in operands.items() for term in (shift, *parts)]
-        yield from guided(
-            task, budget.share(_DOUBLING_WORK), variant, hints.copy, _DOUBLING, operands
-        )
-
-
-def _spec_of_best(task: Task) -> Spec:
-    """The task's spec, with the registers' goals said as the best program computes them."""
-    assert task.best
-    cpu, spec = Cpu(task.spec.isa).run(task.best.program), task.spec
-    goals = {at: Goal(cpu.peek(at), spec.goals[at].care) for at in spec.isa.registers}
-    return replace(spec, goals={**spec.goals, **goals})
-
-
-def explicit_spec(task: Task) -> Spec | None:
-    """Equations, with accesses of at most a word, that imply the task's spec on its tests."""
-    explicit = witness(task.spec, task.tests)
-    return explicit and with_word_accesses(explicit)
-
-
-def is_short(spec: Spec) -> bool:
-    """Whether the guided search can take on the whole spec."""
-    return _size(spec) < _MOST_GUIDED_TERMS
-
-
 def _has_stages(spec: Spec) -> bool:
     return len(store_chain(spec.memory)) >= _FEWEST_STAGES and is_short(spec)
-
-
-def _size(spec: Spec) -> int:
-    return len(subterms([spec.memory, *(goal.value for goal in spec.goals.values())]))
-
-
-def _witnesses(task: Task) -> Iterator[Spec]:
-    """Explicit specs for the task: another whenever a counterexample may have refuted one."""
-    tests = -1
-    while len(task.tests) > tests and (explicit := explicit_spec(task)):
-        tests = len(task.tests)
-        yield explicit
-        if task.spec.relation is explicit.relation:
-            return
 
 
 @lru_cache(maxsize=8)
