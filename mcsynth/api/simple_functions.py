@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..ir import Block, Contract, Function, function_of
-from ..machine import Control, Instruction, Program, Snippet
+from ..machine import Instruction, Program, Snippet
 from ..machine.jumps import popped_bytes
 from ..opt.passes import optimize_function, room_for_spills, simple_form
 from ..parallel import Executor
@@ -24,11 +24,8 @@ from .replacement import Proposal, Settled, WorkOrder, add_candidates, prepare, 
 from .results import Listing, Optimized
 from .searching import padded, price, search_fields
 
-_SHARE_OF_BLOCKS, _SHARE_OF_PASSES, _SHARE_OF_SEARCH = (
-    0.25,
-    0.3,
-    0.9,
-)  # of what is left of a time-out
+# Of what is left of a time-out.
+_SHARE_OF_BLOCKS, _SHARE_OF_PASSES, _SHARE_OF_SEARCH = 0.25, 0.3, 0.9
 
 
 class _Start(NamedTuple):
@@ -111,9 +108,7 @@ def _starts(
         spec, program = form
         if (pre := precondition(isa, options)) is not TRUE:
             spec = spec.assuming(pre)
-        ending = next(x.terminator for x in bare.blocks.values() if x.control is Control.RETURN)
-        assert ending
-        snippet = Snippet(program, True, pops=popped_bytes(ending), lands=bool(mark))
+        snippet = Snippet(program, True, pops=popped_bytes(bare.returns[0]), lands=bool(mark))
         code = GivenCode(name, isa, snippet, "" if is_unnamed(order, name) else name)
         listing = listing_of(code, order.cost, options.get("cpu"))
         if function is old.function and original and not original.code.relocations:

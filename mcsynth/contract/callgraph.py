@@ -21,7 +21,6 @@ from ..ir import (
 )
 from ..machine import (
     Address,
-    Control,
     Convention,
     Instruction,
     Isa,
@@ -237,8 +236,7 @@ class CallGraph:
         sizes = [stack_use(function, contract).argument_bytes, *(x.stack_bytes for x in tails)]
         size = None if None in sizes else max(each or 0 for each in sizes)
         signature = self.signature(self._covering(needed), size, results)
-        returns = (x.terminator for x in function.blocks.values() if x.control is Control.RETURN)
-        pops = {*(popped_bytes(each) for each in returns if each), *(each.pops for each in tails)}
+        pops = {*map(popped_bytes, function.returns), *(each.pops for each in tails)}
         return replace(signature, pops=next(iter(pops), 0) if len(pops) < 2 else None)
 
     def _covering(self, live: int) -> tuple[Location, ...]:

@@ -123,7 +123,7 @@ class _Names:
         )
         places = {(each.name, each.section, each.address) for each in symbols}
         places |= {(each.name, index, each.address) for index, each in sections.items()}
-        self._meanings = Counter(name for name, *_ in places)
+        self._definitions = Counter(name for name, *_ in places)
 
     def field(self, kind: RelocationKind, symbol: Symbol, addend: int) -> Field:
         relative = kind.base == "place"
@@ -134,7 +134,7 @@ class _Names:
             meant = symbol.address + addend + kind.size * relative
             name, address = self._near(symbol.section, meant)
             addend += symbol.address - address
-        if self._meanings[name] > 1:  # as after `ld -r`, or for sections that share a name
+        if self._definitions[name] > 1:  # as after `ld -r`, or for sections that share a name
             name = ""
         return Field(kind.size, name and name + kind.suffix, addend, relative)
 

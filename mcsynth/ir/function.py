@@ -109,6 +109,11 @@ class Function:
         return (each for block in self.blocks.values() for each in block.instructions)
 
     @property
+    def returns(self) -> list[Instruction]:
+        blocks = self.blocks.values()
+        return [x.terminator for x in blocks if x.terminator and x.control is Control.RETURN]
+
+    @property
     def unused_label(self) -> Label:
         """Return a label that is not in use, nor is any below it."""
         return min(END, *self.predecessors) - 1

@@ -86,8 +86,10 @@ def _validate_detour(subject: Subject, written: ElfFile, detour: Detour) -> Verd
         if patches:
             old.stops[patches[0].site.start] = new.stops[patches[0].address] = _PATCH
         before = old.read(old_start)
-        new.may_add_fences = not any(each.form.synchronizes for each in before.instructions)
-        verdict = validate(before, new.read(new_start), contract, Budget(_PROOF_WORK))
+        # Moved code learns its old address with `xchg`, whose fence does no harm.
+        has_fences = any(each.form.synchronizes for each in before.instructions)
+        after = new.read(new_start, keeps_fences=has_fences)
+        verdict = validate(before, after, contract, Budget(_PROOF_WORK))
         if not isinstance(verdict, Proved):
             return verdict
         if old.returns_to:
@@ -143,16 +145,15 @@ class _Piece:
         self._subject, self._code_at, self._labels, self._inside = subject, code_at, labels, inside
         self.stops = dict(stops)
         self.returns_to: list[int] = []  # of the calls at which it ends
-        self.may_add_fences = False  # as `xchg` does, where moved code learns its old address
 
-    def read(self, start: int) -> Function:
+    def read(self, start: int, keeps_fences: bool = True) -> Function:
         blocks: dict[Label, Block] = {}
         waiting = [start]
         while waiting:
             if len(blocks) > _MOST_INSTRUCTIONS:
                 raise InputError("control does not come back to the old code")
             if (address := waiting.pop()) >= 0 and address not in blocks:
-                blocks[address] = self._block(address)
+                blocks[address] = self._block(address, keeps_fences)
                 waiting += blocks[address].successors
         for label in {each for block in blocks.values() for each in block.successors if each < END}:
             blocks[label] = Block((_noting("%exit", const(label, 32)),), (END,))
@@ -161,14 +162,14 @@ class _Piece:
     def _exit(self, key: Hashable) -> Label:
         return self._labels.setdefault(key, END - 1 - len(self._labels))
 
-    def _block(self, address: int) -> Block:
+    def _block(self, address: int, keeps_fences: bool) -> Block:
         if address in self.stops:
             return Block((), (self._exit(self.stops[address]),))
         isa, data = self._subject.isa, self._code_at(address, LONGEST_INSTRUCTION)
         size, instruction = isa.codec.decode_one(data, address)
         form, end = instruction.form, address + size
         target = target_address(instruction)
-        if self.may_add_fences and form.synchronizes:
+        if form.synchronizes and not keeps_fences:
             instruction = Instruction(replace(form, synchronizes=False), instruction.operands)
         if form.control is Control.NEXT:
             return Block((instruction,), (end,))

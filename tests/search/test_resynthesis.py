@@ -13,7 +13,7 @@ from mcsynth.budget import Budget
 from mcsynth.ir import Contract, function_of
 from mcsynth.machine import Cost
 from mcsynth.opt.passes import simple_form
-from mcsynth.opt.passes.pipeline import _may_keep_accesses
+from mcsynth.opt.passes.pipeline import _kept_accesses
 from mcsynth.proof import Proved, Refuted, check
 from mcsynth.search import Settings, search
 from mcsynth.search.resynthesis import Resynthesizer
@@ -191,5 +191,6 @@ def test_kept_accesses_keep_the_order_of_the_saves():
     )
     abi = X64.convention("sysv")
     contract = Contract(abi, {}, keeps_accesses=True)
-    assert _may_keep_accesses(old, old, contract)
-    assert not _may_keep_accesses(old, new, contract)
+    loads, stores, saved = _kept_accesses(old, contract)
+    assert (loads, stores, [at.name for at in saved]) == (0, 2, ["R12", "RBX"])
+    assert _kept_accesses(old, contract) != _kept_accesses(new, contract)

@@ -56,9 +56,10 @@ def optimize_function(
     is also searched as a whole, unless the caller will do that.
     """
     prices = {function: function_price(function, cost)}
+    accesses = _kept_accesses(function, contract)
 
     def consider(functions: Iterable[Function]) -> Function:
-        allowed = (x for x in functions if _may_keep_accesses(function, x, contract))
+        allowed = (x for x in functions if _kept_accesses(x, contract) == accesses)
         prices.update((each, function_price(each, cost)) for each in allowed)
         return min(prices, key=prices.__getitem__)
 
@@ -95,26 +96,26 @@ def optimize_function(
     return cheaper()
 
 
-def _may_keep_accesses(old: Function, new: Function, contract: Contract) -> bool:
-    """This is a quick count. The validator compares the addresses, the values and the order."""
+def _kept_accesses(
+    function: Function, contract: Contract
+) -> tuple[int, int, list[Location]] | None:
+    """Count the loads and stores that must stay, and list the saved registers in their order.
 
-    def counts(function: Function) -> tuple[int, int]:
-        isa, blocks = function.isa, function.blocks.values()
-        flows = [dataflow(isa, each) for block in blocks for each in block.body]
-        loads = (load for flow in flows for load in flow.loads)
-        outside = sum(isa.stack_pointer.initial not in load.registers for load in loads)
-        return outside, sum(len(flow.stores) for flow in flows)
-
-    def saved(function: Function) -> list[Location]:
-        """Return the preserved registers in the order in which they are first pushed."""
-        isa, preserved = function.isa, contract.convention.preserved
-        code = (each for at in function.flow_order for each in function.blocks[at].body)
-        flows = ((each, dataflow(isa, each)) for each in code)
-        pushes = (x for x, flow in flows if flow.stores and isa.stack_pointer in written_by(isa, x))
-        named = (at for each in pushes for at in each.operands if isinstance(at, Location))
-        return [*dict.fromkeys(at for at in named if at in preserved)]
-
-    return not contract.keeps_accesses or (counts(old), saved(old)) == (counts(new), saved(new))
+    This is a quick filter. The validator compares the addresses, the values and the order.
+    """
+    if not contract.keeps_accesses:
+        return None
+    isa, preserved = function.isa, contract.convention.preserved
+    flows = [dataflow(isa, each) for block in function.blocks.values() for each in block.body]
+    loads = (load for flow in flows for load in flow.loads)
+    outside = sum(isa.stack_pointer.initial not in load.registers for load in loads)
+    code = (each for at in function.flow_order for each in function.blocks[at].body)
+    pushes = (
+        x for x in code if dataflow(isa, x).stores and isa.stack_pointer in written_by(isa, x)
+    )
+    named = (at for each in pushes for at in each.operands if isinstance(at, Location))
+    saved = [*dict.fromkeys(at for at in named if at in preserved)]
+    return outside, sum(len(flow.stores) for flow in flows), saved
 
 
 def _variants(function: Function, contract: Contract) -> Iterator[Function]:

@@ -11,12 +11,11 @@ from ...machine.references import references
 from ...proof.function.execution import ARBITRARY, RegionCpu, State, Undecidable, stack_word
 from ...proof.function.frame import Escapes, PrivateFrame, slots
 from ...search import Settings, search
+from ...search.task import LONG
 from ...spec import Goal, Spec
 from ...spec.conditions import is_impossible
 from ...spec.spec import all_avoid
 from ...term import Term, const, leaves, load, substitute
-
-_LONGEST = 40  # instructions
 
 
 def simple_form(
@@ -87,11 +86,10 @@ def simple_form(
 def searched_whole(function: Function, contract: Contract, settings: Settings) -> list[Function]:
     """Return what the search finds for the spec of a short function, if it has one."""
     (mark, bare), isa = function.without_landing_mark(), function.isa
-    if sum(1 for _ in bare.instructions) > _LONGEST or not (form := simple_form(bare, contract)):
+    if sum(1 for _ in bare.instructions) > LONG or not (form := simple_form(bare, contract)):
         return []
-    ending = next(x.terminator for x in bare.blocks.values() if x.control is Control.RETURN)
-    assert ending
-    answers = search(form[0], settings, form[1]).answers
+    (spec, program), ending = form, bare.returns[0]
+    answers = search(spec, settings, program).answers
     return [function_of(isa, (*mark, *x.program, ending)).with_blocks({}) for x in answers]
 
 
