@@ -1,15 +1,20 @@
-"""The exhaustive search alone, on short tricks and on disguised random programs.
+"""Short tricks: known and random ones for the exhaustive search alone, reported ones for `opt`.
 
 python benchmarks/tricks.py known
 python benchmarks/tricks.py drawn --count 40 --length 4 --seed 1
+python benchmarks/tricks.py reported benchmarks/reported-vectors.txt
 """
 
+import json
 import random
 import re
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import typer
 
@@ -71,21 +76,65 @@ def report(name: str, known: Program, task: Task, seconds: float) -> bool:
     return solved
 
 
+def rows(path: Path, only: str) -> list[list[str]]:
+    """The cells of the table's rows whose names match `only`."""
+    lines = (line for line in path.read_text().splitlines() if not line.startswith("#"))
+    return [cells for line in lines if re.search(only, (cells := line.split(" | "))[0])]
+
+
 @app.command()
 def known(seconds: float = 10, only: str = "") -> None:
     """The tricks in tricks.txt; each is solved by code no longer than the known code."""
     results = []
-    for line in Path(__file__).with_name("tricks.txt").read_text().splitlines()[1:]:
-        name, code, assertion = line.split(" | ")
-        if re.search(only, name):
-            outputs = re.findall(r"(\w+)'", assertion)
-            kept = {place.whole for place in ISA.named(outputs)} | {ISA.stack_pointer}
-            scratch = [register.name for register in ISA.registers if register not in kept]
-            spec = read_spec(f"(assert {assertion})", scratch=[*scratch, "flags"]).spec
-            program = parse(code)
-            assert isinstance(check(spec, ISA.codec.encode(program), Budget(30)), Proved), name
-            results.append(report(name, program, *solve(spec, len(program), seconds)))
+    for name, code, assertion in rows(Path(__file__).with_name("tricks.txt"), only):
+        outputs = re.findall(r"(\w+)'", assertion)
+        kept = {place.whole for place in ISA.named(outputs)} | {ISA.stack_pointer}
+        scratch = [register.name for register in ISA.registers if register not in kept]
+        spec = read_spec(f"(assert {assertion})", scratch=[*scratch, "flags"]).spec
+        program = parse(code)
+        assert isinstance(check(spec, ISA.codec.encode(program), Budget(30)), Proved), name
+        results.append(report(name, program, *solve(spec, len(program), seconds)))
     print(f"{sum(results)} of {len(results)} solved within {seconds} s each")
+
+
+@app.command()
+def reported(table: Path, seconds: float = 10, only: str = "") -> None:
+    """Missed optimizations from public trackers; `opt` is not told how short they can be."""
+    results = []
+    for name, _, options, before, after in rows(table, only):
+        with TemporaryDirectory() as folder:
+            old, new = Path(folder, "old.s"), Path(folder, "new.s")
+            old.write_text(with_constant_pool(before))
+            new.write_text(with_constant_pool(after))
+            verdict = run_command("verify", old, new, *options.split())
+            search = f"--cost length --no-cache --timeout {seconds} {options}"
+            result = run_command("opt", old, *search.split())
+        length = after.count(";") + 1
+        results.append(result["status"] == "ok" and result["instructions"] <= length)
+        found = "; ".join(result.get("asm") or [result["message"]])
+        print(f"{'ok' if results[-1] else 'MISSED':6} {name:34} {length}: {found}", flush=True)
+        if verdict["status"] != "ok":
+            print(f"       the report's code is {verdict['status']}: {verdict['message']}")
+    print(f"{sum(results)} of {len(results)} as short as the report's within {seconds} s each")
+
+
+def with_constant_pool(code: str) -> str:
+    """The code as clang would print it, with each `<bytes>` in a constant pool."""
+    pool, lines = "", ""
+    for number, line in enumerate(code.split("; ")):
+        if constant := re.search(r"<(\w+)>", line):
+            kind, size = ("ymm", 32) if "ymm" in line else ("xmm", 16)
+            values = ", ".join(map(str, (bytes.fromhex(constant[1]) * size)[:size]))
+            pool += f"\t.p2align {size.bit_length() - 1}\n.LCPI0_{number}:\n\t.byte {values}\n"
+            line = line.replace(constant[0], f"{kind}word ptr [rip + .LCPI0_{number}]")
+        lines += f"\t{line}\n"
+    return f"\t.section .rodata\n{pool}\t.text\n{lines}" if pool else lines
+
+
+def run_command(*words: object) -> dict:
+    command = [sys.executable, "-m", "mcsynth", *map(str, words), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return json.loads(done.stdout) if done.stdout else {"status": "error", "message": done.stderr}
 
 
 @app.command()
