@@ -14,6 +14,7 @@ from .instruction import Address, Instruction, Operand
 from .isa import Isa
 from .location import Location
 from .paths import Path, load_on_each_path, merged
+from .pools import constant_at, is_aligned
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,7 @@ class Cpu:
         self.accesses: list[Access] = []
         self.stack_values = [isa.stack_pointer.initial]  # at first, and after each instruction
         self.faults = FALSE
+        self.alignments: list[tuple[Term, int, Term]] = []  # an address, its size, and when
         self.undefined_reads: list[tuple[int, Location, Term]] = []  # instruction, what, when
         self.stored_values: list[Term] = []  # one for each access that writes
         self.exits: list[tuple[Term, Term]] = []  # when and whereto it jumps out of the code
@@ -125,7 +127,11 @@ class Cpu:
         if isinstance(operand, Term):
             return operand
         if isinstance(operand, Address):
-            return self.load(self.address(operand), operand.width)
+            address = self.address(operand)
+            pooled = not operand.displacement.is_const and constant_at(
+                self.isa, address, operand.width
+            )
+            return pooled or self.load(address, operand.width)
         if mask := self.undefined.get(operand.whole):
             undefined = self.guard & ~eq(operand.part_of(mask), 0)
             if undefined is not FALSE:
@@ -156,6 +162,15 @@ class Cpu:
 
     def fault_if(self, condition: Term) -> None:
         self.faults |= self.guard & condition
+
+    def require_aligned(self, operand: Address) -> None:
+        """Note that the instruction faults unless the address is a multiple of the size."""
+        self.alignments.append((self.address(operand), operand.width // 8, self.guard))
+
+    @property
+    def aligned(self) -> Term:
+        """Whether every access that must be aligned is."""
+        return all_of(~guard | is_aligned(at, size) for at, size, guard in self.alignments)
 
     def address(self, operand: Address) -> Term:
         total = self[operand.base] if operand.base else const(0, operand.displacement.width)

@@ -68,6 +68,7 @@ class Effects:
     outputs: list[tuple[Port, Term]] = field(default_factory=list)
     flags: dict[Location, Term] = field(default_factory=dict)
     faults: Term = FALSE
+    aligned: bool = False  # the memory operand's address must be a multiple of its size
     undefined: Term = FALSE  # when an output is arbitrary, and not what its term says
     loads: list[Port] = field(default_factory=list)
     bumps: tuple[tuple[Location, int], ...] = ()  # registers set to an implicit address plus this
@@ -161,6 +162,7 @@ class _Probe(BlockCpu):
         found, results = self._found, self._results
         found.form.meaning(self, *self._placeholders(idiom))
         found.flags, found.faults = self.written, self.faults
+        found.aligned = bool(self.alignments)
         found.inputs |= self._immediates
         found.updates = results.pop(self._base, None) is found.address
         for location, value in results.items():

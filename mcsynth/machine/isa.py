@@ -13,7 +13,7 @@ from .convention import Convention
 from .core import Core
 from .instruction import Code, Form, Instruction, Operand, Program, Relocation, Snippet, Syntax
 from .linkage import Linkage
-from .location import Location
+from .location import Location, RegisterClass
 from .toolchain import Toolchain
 
 if TYPE_CHECKING:
@@ -136,6 +136,7 @@ class Isa:
     conventions: tuple[Convention, ...] = ()  # the first is the usual one
     opaque_locations: tuple[Location, ...] = ()  # whole ones that only opaque instructions use
     opaque_parts: tuple[Location, ...] = ()
+    vector_count: int = 0  # how many of the vector registers among those have modelled forms
 
     @cached_property
     def red_zone(self) -> int:
@@ -150,8 +151,14 @@ class Isa:
 
     @cached_property
     def locations(self) -> tuple[Location, ...]:
-        """The whole state of a spec but memory."""
+        """The whole state of a scalar spec but memory."""
         return self.registers + self.flags
+
+    @cached_property
+    def vectors(self) -> tuple[Location, ...]:
+        """The whole vector registers that specs can name. A spec holds all of them or none."""
+        every = (at for at in self.opaque_locations if at.register_class is RegisterClass.VECTOR)
+        return tuple(every)[: self.vector_count]
 
     @cached_property
     def by_name(self) -> dict[str, Location]:

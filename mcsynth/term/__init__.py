@@ -29,6 +29,7 @@ from .build import (
     zext,
 )
 from .evaluate import Samples, Valuation, Vector, broadcast, evaluate
+from .lanewise import from_lanes, lanes
 from .linear import base_and_offset, linear_form, may_overlap, offset, symbol_plus_number
 from .node import (
     FALSE,

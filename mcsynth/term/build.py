@@ -7,6 +7,7 @@ written in, because its subterms guide the search; proofs apply stronger rules o
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
+from .functions import UnknownFunction
 from .linear import offset
 from .node import FALSE, TRUE, Term, binary, const, node, subterms
 from .operators import (
@@ -153,7 +154,7 @@ def rebuild(term: Term, args: Iterable[Term]) -> Term:
         return sext(new[0], term.width)
     if op is LOAD:
         return load(new[0], new[1], term.width)
-    builder = _BUILDERS.get(op)
+    builder = op if isinstance(op, UnknownFunction) else _BUILDERS.get(op)
     return builder(*new) if builder else binary(op, *new)
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .functions import UnknownFunction
 from .node import Term, subterms
 from .operators import AND, CONCAT, CONST, EQ, ITE, LOAD, MEMORY, OR, STORE, XOR, Bits, Op
 
@@ -130,8 +131,9 @@ def _vectorised(op: Op, count: int, given: int, width: int, low: int) -> Callabl
     compute: Callable[..., Bits] = op.compute or (lambda _, __, whole: whole >> low)
     ones: Bits = (1 << given) - 1
     mask: Bits = (1 << width) - 1
-    if max(given, width) > 64:
-        each = np.frompyfunc(lambda *ints: compute(ones, given, *ints) & mask, count, 1)
+    if isinstance(op, UnknownFunction) or max(given, width) > 64:
+        known = op.value if isinstance(op, UnknownFunction) else partial(compute, ones, given)
+        each = np.frompyfunc(lambda *ints: known(*ints) & mask, count, 1)
         return lambda *args: np.asarray(each(*args[:count]), _lane(width))
     ones, mask = np.array(ones, np.uint64), np.array(mask, np.uint64)
     if count == 1:

@@ -3,6 +3,7 @@
 Each byte read from an initial memory is a new variable, unless an earlier read was at the same
 address. Addresses are split into a base and a constant, so that accesses through one pointer
 need no comparison, and all those through two pointers compare one difference with constants.
+Likewise each result of an unknown function is a new variable, unless its arguments recur.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from functools import reduce
 from ..budget import Budget
 from .build import all_of, concat, eq, extract, ite, rebuild
 from .evaluate import Samples, Valuation
+from .functions import UnknownFunction
 from .linear import linear_form
 from .node import Term, const, subterms, var
 from .operators import EQ, ITE, LOAD, MEMORY, STORE
@@ -37,7 +39,7 @@ def flatten(formula: Term, budget: Budget) -> Flattened | None:
 class Flattened:
     """`formula` has no memory, and is satisfiable if the original is.
 
-    The converse holds too, unless different initial memories are compared.
+    The converse holds too, unless it has unknown functions or compares different initial memories.
     """
 
     def __init__(self, original: Term) -> None:
@@ -45,6 +47,7 @@ class Flattened:
         self._bases: dict[object, Term] = {}
         self._bytes: dict[tuple[Term, _Place], Term] = {}
         self._reads: dict[Term, dict[_Place, Term]] = {}  # for each initial memory, in order
+        self._results: dict[UnknownFunction, dict[Term, Term]] = {}  # by the joined arguments
         self._unknowns: list[Term] = []
         for term in subterms([original]):
             if term.width:
@@ -69,7 +72,17 @@ class Flattened:
             return concat(*[self._read(memory, place) for place in reversed(places)])
         if term.op is EQ and not term.args[0].width:
             return self._same_memory(*term.args)
-        return rebuild(term, [self._new[arg] for arg in term.args])
+        args = [self._new[arg] for arg in term.args]
+        if isinstance(term.op, UnknownFunction):
+            return self._result(term.op, concat(*args))
+        return rebuild(term, args)
+
+    def _result(self, function: UnknownFunction, arguments: Term) -> Term:
+        earlier = self._results.setdefault(function, {})
+        result = earlier.setdefault(arguments, self._unknown(function.width))
+        for other, value in reversed(earlier.items()):
+            result = ite(eq(arguments, other), value, result)
+        return result
 
     def _same_memory(self, a: Term, b: Term) -> Term:
         history = _history([a, b])
