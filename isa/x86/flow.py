@@ -56,6 +56,7 @@ def flow(codec: X86Codec) -> Flow:
         numbered=tuple(wholes[number] for number in _DWARF_ORDER[registers.word]),
         relocations=relocations.BY_NUMBER[registers.word],
         counts_from_table=registers.word == 32,
+        jump_sizes=((2, 126), (5, 1 << 31)),
     )
 
 
@@ -78,7 +79,7 @@ class _Sweeper:
         self._steps: dict[bytes, IndexEntry] = {}
         self._shapes: dict[tuple[object, ...], Shape] = {}
 
-    def steps(self, data: bytes) -> Iterator[IndexEntry]:
+    def steps(self, data: bytes, address: int = 0) -> Iterator[IndexEntry]:
         known, data = self._steps, bytes(data)
         if len(known) > 1 << 17:
             known.clear()

@@ -11,18 +11,18 @@ import sys
 from io import StringIO
 from pathlib import Path
 
-from .request import VARIABLE, Request, optimization_level, warn, warn_once
+from .request import OTHER_TARGET, VARIABLE, Request, optimization_level, warn, warn_once
 
 _WITH_VALUE = ("-o", "-I", "--defsym", "--debug-prefix-map", "--MD")
-_TARGETS = {"--32": "ia32", "--64": "x64"}
+# clang gives its own assembler the target in other words.
+_OF_TARGET = ("--32", "--64", "-EL", "-march=", "-mcpu=")
 
 
 def main(arguments: list[str]) -> int:
     request = Request(*json.loads(os.environ[VARIABLE]))
     options, inputs, output = _parsed(arguments)
-    target = next((_TARGETS[each] for each in reversed(options) if each in _TARGETS), None)
     if request.is_clang:  # the text holds its own debug information
-        passed = (each for each in options if each not in _TARGETS and not each.startswith("-g"))
+        passed = (each for each in options if not each.startswith(("-g", *_OF_TARGET)))
         options = [word for each in passed for word in ("-Xassembler", each)]
     command = [*request.assembler, *options]
     piped = None if inputs else sys.stdin.buffer.read()
@@ -35,11 +35,8 @@ def main(arguments: list[str]) -> int:
         return 0
     if b"\t.section\t.gnu.lto_" in text and b"__gnu_lto_slim" in text:  # its code comes later
         return 0
-    if not target:
-        warn_once("only code for x86 ELF targets is improved, so this code is left as it is")
-        return 0
     try:
-        _improve(request, command, target, text, Path(output))
+        _improve(request, command, text, Path(output))
     except Exception as error:
         warn(f"{output} is left as the compiler made it: {getattr(error, 'cause', repr(error))}")
     return 0
@@ -61,21 +58,24 @@ def _parsed(arguments: list[str]) -> tuple[list[str], list[str], str]:
     return options, inputs, output
 
 
-def _improve(request: Request, command: list[str], target: str, text: bytes, output: Path) -> None:
+def _improve(request: Request, command: list[str], text: bytes, output: Path) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable() if request.timeout is None else gc.set_threshold(100_000)
     import logging
 
     from ..api.programs import improved_for_build
     from ..files import write_atomically
-    from ..formats.system_assembler import run_assembler
+    from ..formats.system_assembler import run_assembler, target_of_object
 
+    if not (target := target_of_object(output.read_bytes())) or not target.assemblers:
+        warn_once(OTHER_TARGET)
+        return
     said = StringIO()
     logging.getLogger("mcsynth").addHandler(logging.StreamHandler(said))
     # At link time gcc knows the level from the objects, even if the command names none.
     level = request.level or optimization_level(shlex.split(os.getenv("COLLECT_GCC_OPTIONS", "")))
     cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
-    options = {"isa": target, "cost": cost, "timeout": request.timeout, **request.options}
+    options = {"isa": target.name, "cost": cost, "timeout": request.timeout, **request.options}
     options["no_cache"] = request.no_cache or request.timeout is None
     with_labels = (*command, "-Wa,-L" if request.is_clang else "-L")
     keep_layout = bool(options.pop("keep_layout", False))

@@ -24,7 +24,7 @@ from typing import NoReturn
 
 from ..errors import InputError
 from ..files import cache_folder, printable, write_atomically
-from .request import VARIABLE, Request, optimization_level, warn, warn_once
+from .request import OTHER_TARGET, VARIABLE, Request, optimization_level, warn, warn_once
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 # With these, the compiler assembles nothing.
@@ -34,7 +34,8 @@ _QUERY = re.compile(r"--(version|help.*|target-help)|--?print-.*|-Wl,(--version|
 _PROBE = re.compile(r"(^|/)(conftest\.|CMake(Tmp|Scratch)/|CMakeC\w*CompilerId|meson-private/)")
 _SOURCE = re.compile(r"[^-].*\.(c|i|cc|cp|cxx|cpp|CPP|c\+\+|C|ii)|-x.*")
 _HANDWRITTEN = (".s", ".S", ".sx")
-_X86_ELF = re.compile(r"^Target: (x86_64|i.86)-.*(linux|bsd|elf)", re.MULTILINE)
+_ELF_TARGET = re.compile(r"^Target: (\w+)-.*(?:linux|bsd|elf)(?!.*ilp32)", re.MULTILINE)
+_X86 = re.compile(r"x86_64|i.86")
 # clang then writes text, but keeps all that its own assembler can do.
 _CLANG_TO_TEXT = ("-fno-integrated-as", "-fbinutils-version=none")
 
@@ -72,7 +73,7 @@ def _launch(command: list[str], options: dict[str, object]) -> NoReturn:
     driver, words = command[:count], _with_response_files(command[count:])
     if not _may_assemble(words):
         _become(command)
-    targets = [word for word in words if re.match(r"--target=|-B.|-m(32|64|x32)$", word)]
+    targets = [word for word in words if re.match(r"--target=|-B.|-m(32|64|x32|big-endian)$", word)]
     targets += [x for pair in pairwise(words) if pair[0] in ("-B", "-target") for x in pair]
     version = _output_of(driver[-1], *targets, "--version")
     is_clang = "clang version" in version
@@ -82,7 +83,17 @@ def _launch(command: list[str], options: dict[str, object]) -> NoReturn:
         warn_once(reason)
         _become(command)
     if is_clang and "-fno-integrated-as" not in words:
-        assembler = [driver[-1], *targets, "-c", "-x", "assembler"]
+        # Its text does not name the extensions that it uses.
+        extensions = [word for word in words if word.startswith(("-march=", "-mcpu="))]
+        assembler = [
+            driver[-1],
+            *targets,
+            *extensions,
+            "-Qunused-arguments",
+            "-c",
+            "-x",
+            "assembler",
+        ]
     else:
         assembler = [_output_of(driver[-1], *targets, "-print-prog-name=as").strip() or "as"]
     given = options.pop("cost"), options.pop("timeout"), options.pop("no_cache")
@@ -135,9 +146,15 @@ def _why_clang_is_opaque(version: str, words: list[str]) -> str | None:
     choices = [word for word in words if re.fullmatch(r"-f(no-)?lto(=.*)?", word)]
     if choices and choices[-1] != "-fno-lto":
         return "clang's -flto makes its code inside the linker, so that code is left as it is"
-    if not _X86_ELF.search(version) or "-mx32" in words:
-        return "only code for x86 ELF targets is improved, so this code is left as it is"
-    return None
+    found = _ELF_TARGET.search(version)
+    is_known = found and (_X86.fullmatch(found[1]) or _is_installed(found[1]))
+    return None if is_known and "-mx32" not in words else OTHER_TARGET
+
+
+def _is_installed(target: str) -> bool:
+    from importlib.metadata import entry_points
+
+    return target in entry_points(group="mcsynth.isa").names
 
 
 def _with_response_files(words: list[str]) -> list[str]:

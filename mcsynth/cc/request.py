@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 VARIABLE = "MCSYNTH_CC"  # of the environment; it holds a `Request` as JSON
+OTHER_TARGET = "mcsynth cannot improve code for this target, so this code is left as it is"
 
 
 class Request(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
@@ -10,11 +11,12 @@ from typing import Literal
 import lief
 
 from ..errors import InputError
-from ..machine import Isa, isa_where
+from ..machine import Isa
 from .image import Binary
 from .linking import Linked, RelocationEntry, Symbol, lay_out, link
 from .parsed import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, Contents, name_of, number_of, text_of
 from .sections import Field, FunctionExtent, Section, with_functions
+from .system_assembler import target_of_object
 from .unwind import read_frames
 
 _KINDS: dict[str, Literal["executable", "position-independent", "object"]] = {
@@ -28,13 +30,14 @@ _WITHOUT_POINTERS = (*_FRAME_TABLES, ".eh_frame_hdr", ".gcc_except_table")
 _DATA_TYPES = ("PROGBITS", "INIT_ARRAY", "FINI_ARRAY", "PREINIT_ARRAY", "DYNAMIC")
 _MERGED, _STRINGS, _COMPRESSED = 0x10, 0x20, 0x800
 _DF_1_PIE = 0x0800_0000
+_MAPPING_SYMBOL = re.compile(r"\$[a-z](\..*)?")
 
 
 def load_elf(data: bytes, file: str) -> Binary:
     elf = lief.ELF.parse(BytesIO(data))
     if elf is None:
         raise InputError("this ELF file is damaged; it may be cut short")
-    isa, kind = _target(elf), _KINDS.get(name_of(elf.header.file_type))
+    isa, kind = _target(elf.header, data), _KINDS.get(name_of(elf.header.file_type))
     if kind is None:
         raise InputError("it is no executable, library or object file")
     headers = dict(enumerate(elf.sections))
@@ -52,6 +55,12 @@ def load_elf(data: bytes, file: str) -> Binary:
     if kind == "object":
         loaded = lay_out(loaded, {index: headers[index].size for index in loaded})
     symbols = [_symbol(each, loaded, kind == "object") for each in elf.symbols]
+    mapping = set[Symbol]()
+    if isa.toolchain.mapping_symbols:
+        mapping = {
+            each for each in symbols if each.is_local and _MAPPING_SYMBOL.fullmatch(each.name)
+        }
+        symbols = [each for each in symbols if each not in mapping]
     if _is_executable(elf):  # its own definitions come first in every lookup
         symbols = [each._replace(is_preemptible=False) for each in symbols]
     if kind == "object":
@@ -105,6 +114,7 @@ def load_elf(data: bytes, file: str) -> Binary:
         from_c_library=frozenset(text_of(e.name) for e in elf.imported_symbols if _is_of_glibc(e)),
         numbered=linked.sections,
         references=linked.references,
+        data_starts=frozenset(x.address for x in mapping if x.name[1] == "d" and x.section in code),
     )
 
 
@@ -113,14 +123,8 @@ def _is_of_glibc(symbol: lief.ELF.Symbol) -> bool:
     return bool(version and text_of(version.name).startswith("GLIBC_"))
 
 
-def _target(elf: lief.ELF.Binary) -> Isa:
-    header = elf.header
-    word = 64 if name_of(header.identity_class) == "ELF64" else 32
-    order = "big" if name_of(header.identity_data) == "MSB" else "little"
-    wanted = (number_of(header.machine_type), word, order)
-    if isa := isa_where(
-        lambda isa: (isa.toolchain.elf_machine, isa.word, isa.byte_order) == wanted
-    ):
+def _target(header: lief.ELF.Header, data: bytes) -> Isa:
+    if isa := target_of_object(data):
         return isa
     processor = f"{name_of(header.machine_type)} in {name_of(header.identity_class)}"
     raise InputError(f"there is no target for its processor, {processor}")

@@ -40,6 +40,7 @@ class Binary:
     from_c_library: frozenset[str] = frozenset()  # the imports that symbol versions bind to it
     numbered: Mapping[int, Section] = field(default_factory=dict)  # all, by `Symbol.section`
     references: Mapping[int, RelocationEntry] = field(default_factory=dict)  # an object's
+    data_starts: frozenset[int] = frozenset()  # within code, by its mapping symbols
 
     @property
     def foreign_table(self) -> str | None:

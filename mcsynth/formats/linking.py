@@ -16,7 +16,7 @@ from .sections import Field, Section
 # Far from one another, and from the constants that are common in code.
 _SECTIONS, _OUTSIDE, _TABLE, _UNKNOWN = 0x1357_0000, 0x5B3D_0000, 0x6A95_0000, 0x7A5B_3C1D
 TABLE_SYMBOL = "_GLOBAL_OFFSET_TABLE_"
-_GAP, _MOST_OF_SECTION = 0x100, 1 << 26
+_GAP, _PAGE, _MOST_OF_SECTION = 0x100, 0x1000, 1 << 26
 
 
 class Symbol(NamedTuple):
@@ -79,6 +79,9 @@ def link(
     imports: dict[int, str] = {}
     names, pointers = _Names(sections, symbols), set()
     placed: dict[int, RelocationEntry] = {}
+    # A field within an instruction does not reach far, so other files then lie just below this one.
+    is_near = any(kind.bits for kind in kinds.values())
+    first, gap = (_SECTIONS, -_GAP) if is_near else (_OUTSIDE, _GAP)
     for reference in references:
         index, offset, number, symbol, addend = reference
         kind, content = kinds.get(number), contents[index]
@@ -95,10 +98,9 @@ def link(
             placed[place] = reference._replace(addend=addend)
         target = symbol.address
         if symbol.section is None or kind.slot:
-            target = outside.setdefault((symbol.name, kind.slot), _OUTSIDE + len(outside) * _GAP)
+            target = outside.setdefault((symbol.name, kind.slot), first + len(outside) * gap)
             imports |= {target: symbol.name} if symbol.is_import else {}
-        value = target + addend - {"zero": 0, "place": place, "table": _TABLE}[kind.base]
-        value = _UNKNOWN if kind.opens_sequence else value % (1 << 8 * kind.size)
+        value = _filled(kind, int.from_bytes(content[span], isa.byte_order), target + addend, place)
         content[span] = value.to_bytes(kind.size, isa.byte_order)
         fields[index][place] = names.field(kind, symbol, addend)
         if kind.slot and symbol.section is not None:
@@ -108,6 +110,17 @@ def link(
         for index, section in sections.items()
     }
     return Linked(linked, frozenset(pointers), imports, _TABLE, placed)
+
+
+def _filled(kind: RelocationKind, held: int, target: int, place: int) -> int:
+    """Return what the bytes of a field become."""
+    bases = {"zero": 0, "place": place, "table": _TABLE, "page": place - place % _PAGE}
+    value = target - bases[kind.base]
+    if not kind.bits:
+        return _UNKNOWN if kind.opens_sequence else value % (1 << 8 * kind.size)
+    if kind.base == "place" and not kind.bits.fits(value):
+        raise InputError("it is too large: an instruction does not reach its symbol")
+    return kind.bits.filled(held, value)
 
 
 class _Names:
@@ -131,12 +144,13 @@ class _Names:
             return Field(kind.size, opens=kind.opens_sequence, target=symbol.name)
         name = symbol.name
         if not name and symbol.section is not None:
-            meant = symbol.address + addend + kind.size * relative
+            meant = symbol.address + addend + kind.size * (relative and not kind.bits)
             name, address = self._near(symbol.section, meant)
             addend += symbol.address - address
         if self._definitions[name] > 1:  # as after `ld -r`, or for sections that share a name
             name = ""
-        return Field(kind.size, name and name + kind.suffix, addend, relative)
+        mask = kind.bits.mask if kind.bits else 0
+        return Field(kind.size, name and name + kind.suffix, addend, relative, mask=mask)
 
     def _near(self, section: int, address: int) -> tuple[str, int]:
         """Return the symbol before an address. In code it must be exact, as distances change."""

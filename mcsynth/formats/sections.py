@@ -34,6 +34,7 @@ class Field(NamedTuple):
     relative: bool = False
     opens: bool = False
     target: str = ""  # with no `symbol`: what the relocation names, such as the callee of a call
+    mask: int = 0  # if it takes only these bits. Its instruction then stays, but may be shared
 
     def relocation(self, offset: int, end: int, word: int) -> Relocation:
         """Return the field as a relocation at `offset`, in an instruction that ends at `end`."""

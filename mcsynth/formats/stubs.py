@@ -26,7 +26,10 @@ def import_through(binary: Binary, address: int, slots: Mapping[int, str] | None
     """Return the import whose slot the jump or call at `address` reads, after any landing mark."""
     assert binary.isa.flow
     flow, names = binary.isa.flow(), slots or binary.imports
-    for entry in islice(flow.steps(binary.code_at(address, _LONGEST_STUB)), 2):
+    code = binary.code_at(address, _LONGEST_STUB)
+    if flow.built_addresses:  # a stub builds its slot's address before any other
+        return names.get(next(iter(flow.built_addresses(code, address).likely), 0), "")
+    for entry in islice(flow.steps(code), 2):
         address += entry.size
         if entry.shape.role in (Role.INDIRECT_JUMP, Role.INDIRECT_CALL):
             read = [entry.displacement] if entry.distance is None else [address + entry.distance]

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..files import reporting
-from ..machine import Isa
+from ..machine import Isa, isa_where
+from ..term import ByteOrder
 from .parsed import SHF_ALLOC, SHF_EXECINSTR
 
 _MOST_SECONDS = 300
@@ -68,6 +69,15 @@ def run_assembler(command: tuple[str, ...], text: bytes, file: str) -> bytes:
             line, cause = found.groups() if found else (None, f"exit status {done.returncode}")
             raise Refusal(f"{command[0]} refuses it: {cause}", file, int(line) if line else None)
         return output.read_bytes()
+
+
+def target_of_object(data: bytes) -> Isa | None:
+    """Return the target that the header of an ELF file names, if it is installed."""
+    if not data.startswith(b"\x7fELF"):
+        return None
+    order: ByteOrder = "big" if data[5] == 2 else "little"
+    wanted = int.from_bytes(data[18:20], order), 32 * data[4], order
+    return isa_where(lambda isa: (isa.toolchain.elf_machine, isa.word, isa.byte_order) == wanted)
 
 
 def _read(data: bytes) -> Object:

@@ -14,6 +14,8 @@ from ..machine import Isa
 from .dwarf import OMITTED, Cursor
 from .sections import Section
 
+# A row has this column among its `saved` ones while the return address bears a signature.
+SIGNED_RETURN = 34
 _MOST_ACTIONS = 1000
 _ADDRESS = attrgetter("address")
 
@@ -272,6 +274,9 @@ class _State:
                 self._set_height(cursor.varying(), is_scaled=code == 0x13)
             case 0x2E:  # GNU_args_size
                 self.args_size = cursor.varying()
+            case 0x2D:  # negate_ra_state: the return address is now signed, or no longer
+                if self.rules.pop(SIGNED_RETURN, None) is None:
+                    self.rules[SIGNED_RETURN] = 0
             case 0x00:  # nop
                 pass
             case 0x01:  # set_loc

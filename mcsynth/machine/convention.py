@@ -30,6 +30,11 @@ class Convention:
         return tuple(at for at in in_specs if at is not self.results[0])
 
     @cached_property
+    def restored(self) -> tuple[Location, ...]:
+        """What a callee saves before it changes it: `preserved`, and any link register."""
+        return (*self.preserved, *filter(None, [self.link_register]))
+
+    @cached_property
     def unused_by_calls(self) -> tuple[Location, ...]:
         """The general registers in which a call neither passes nor keeps anything."""
         general = (at for at in self.clobbered if at.register_class is RegisterClass.GENERAL)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
+from ..term import to_signed
 from .instruction import Instruction
 from .location import Location
 
@@ -14,7 +15,7 @@ from .location import Location
 class Role(IntEnum):
     PLAIN = auto()  # modelled, so it may be in a window
     PADDING = auto()
-    BARRIER = auto()  # it may read anything, and goes on to the next instruction
+    BARRIER = auto()  # it stays as it is, and goes on to the next instruction
     CALL = auto()
     INDIRECT_CALL = auto()
     BRANCH = auto()  # to its target or to the next instruction
@@ -46,6 +47,7 @@ class Shape:
     accesses: bool = False  # it reads or writes memory at its address operand
     shields: int = 0  # so many instructions after it must stay, though they may look dead
     flags: FlagUse = FlagUse.KEEPS
+    starts_pair: bool = False  # the linker may rewrite it and the next instruction as one
 
 
 class IndexEntry(NamedTuple):
@@ -59,22 +61,70 @@ class IndexEntry(NamedTuple):
 
 
 @dataclass(frozen=True)
+class BitField:
+    """Bits of an instruction that hold a number, less its lowest `dropped` bits."""
+
+    pieces: tuple[tuple[int, int], ...]  # the lowest bit and the width of each, the low one first
+    dropped: int = 0
+
+    @property
+    def mask(self) -> int:
+        return sum((1 << width) - 1 << low for low, width in self.pieces)
+
+    def fits(self, number: int) -> bool:
+        reach = 1 << self.mask.bit_count() + self.dropped - 1
+        return -reach <= number < reach
+
+    def filled(self, word: int, number: int) -> int:
+        word, number = word & ~self.mask, number >> self.dropped
+        for low, width in self.pieces:
+            word, number = word | number % (1 << width) << low, number >> width
+        return word
+
+    def read(self, word: int) -> int:
+        """Return the number in an instruction, with its sign."""
+        number = 0
+        for low, width in reversed(self.pieces):
+            number = number << width | (word >> low) % (1 << width)
+        return to_signed(number, self.mask.bit_count()) << self.dropped
+
+
+@dataclass(frozen=True)
 class RelocationKind:
     """The field gets the address of the symbol or of its `slot`, plus the addend, less `base`."""
 
     size: int
-    base: Literal["zero", "place", "table"] = "zero"  # the table is the global offset table
+    # The table is the global offset table. A page counts from the page that holds the field.
+    base: Literal["zero", "place", "table", "page"] = "zero"
     slot: bool = False
     suffix: str | None = ""  # after the symbol in assembly; None if the instruction must stay
     opens_sequence: bool = False  # the linker may rewrite all up to the next call
+    bits: BitField | None = None  # if the rest of the field's bytes is the instruction's own
+
+
+class BuiltAddresses(NamedTuple):
+    """The addresses that a function builds from a page and an offset."""
+
+    likely: Iterable[int] = ()
+    possible: Iterable[int] = ()
+
+
+class Sweeper(Protocol):
+    def __call__(self, data: bytes, address: int = 0) -> Iterator[IndexEntry]:
+        """Yield entries that cover all the bytes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    steps: Callable[[bytes], Iterator[IndexEntry]]  # they cover all the bytes
+    steps: Sweeper
     # Where a function that starts with these bytes returns its return address, if it only does so.
     thunk_register: Callable[[bytes], Location | None]
     frame_pointer: Location
     numbered: tuple[Location, ...]  # the registers in DWARF's order
     relocations: Mapping[int, RelocationKind]  # those of object files, by ELF's numbers
     counts_from_table: bool  # position-independent code counts from the global offset table
+    # The bytes of a jump, each with how far it reaches; the shortest first.
+    jump_sizes: tuple[tuple[int, int], ...]
+    built_addresses: Callable[[bytes, int], BuiltAddresses] | None = None  # of code at an address
+    # Whether new code trips an erratum that linkers mend, given the old instruction that follows.
+    trips_erratum: Callable[[bytes, bytes], bool] = lambda code, following: False

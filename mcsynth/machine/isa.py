@@ -221,10 +221,12 @@ def split_names(names: str | Sequence[str]) -> list[str]:
 
 @cache
 def targets() -> dict[str, Callable[[], Callable[[], Isa]]]:
-    """Return, for each installed target, the function that loads its factory."""
+    """Return, for each installed target, what loads its factory. The default's kin come first."""
     from importlib.metadata import entry_points
 
-    return {entry.name: entry.load for entry in entry_points(group="mcsynth.isa")}
+    entries = entry_points(group="mcsynth.isa")
+    loaded = {entry.module for entry in entries if entry.name == DEFAULT_ISA}
+    return {x.name: x.load for x in sorted(entries, key=lambda x: x.module not in loaded)}
 
 
 def isa_where(fits: Callable[[Isa], bool]) -> Isa | None:

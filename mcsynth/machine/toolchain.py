@@ -34,6 +34,8 @@ class Toolchain:
     landing_text: str = ""
     landing_bytes: bytes = b""
     preamble: tuple[str, ...] = ()  # what GNU as needs to read the default syntax
+    comment: str = "#"  # what starts one for GNU as; "#" always does at the start of a line
+    mapping_symbols: bool = False  # `$d` and its kin mark data and code, and are no names
     elf_machine: int | None = None
     pe_machine: int | None = None
     # These two are for harvesting a corpus.

@@ -19,7 +19,7 @@ from ..machine.flow import Role
 from ..term import symbol
 from .body import FunctionBody
 from .calls import Calls
-from .entries import Entries
+from .entries import Entries, TextFacts
 from .listing import NOWHERE, InstructionIndex, Marks, Numbers, list_program
 from .windows import Site, Window, named_bits
 
@@ -31,26 +31,23 @@ def analyse(
     *,
     in_place: bool = False,
     budget: Budget | None = None,
-    transparent: Sequence[int] | None = None,
+    text: TextFacts | None = None,
 ) -> Analysis:
     """Index a program. An object file's windows hold relocations, unless it changes `in_place`.
 
-    With `transparent`, instructions at any other address are opaque: they read everything.
     Nothing is known until all the code is read, so a budget that ends before raises `TimeoutError`.
     """
     listing = list_program(binary, budget or Budget())
-    return Analysis(listing, binary.kind == "object" and not in_place, transparent)
+    return Analysis(listing, binary.kind == "object" and not in_place, text)
 
 
 class Analysis:
     """Entries and calls are found at once, and a function's liveness when it is asked for."""
 
-    def __init__(
-        self, listing: InstructionIndex, symbolic: bool, transparent: Sequence[int] | None
-    ) -> None:
+    def __init__(self, listing: InstructionIndex, symbolic: bool, text: TextFacts | None) -> None:
         self._listing, self._symbolic = listing, symbolic
         self.binary = binary = listing.binary
-        self._entries = Entries(listing, symbolic, transparent)
+        self._entries = Entries(listing, symbolic, text)
         self._calls, self._sets = Calls(listing, self._entries), live_sets(binary.isa)
         self._frames: dict[int, list[Frame]] = defaultdict(list)
         starts = [each.start for each in listing.regions]
@@ -95,7 +92,7 @@ class Analysis:
             counts[reason] += int(sizes[region])
         understood = real & ~listing.in_regions(list(doubts))
         plain, unknown = listing.having(Role.PLAIN), listing.having(Role.BARRIER)
-        pinned, opaque = self._entries.pinned, self._entries.opaque
+        pinned, opaque = self._entries.pinned | self._entries.unmoved, self._entries.opaque
         for reason, marks in (
             ("jumps, calls and returns", ~plain & ~unknown),
             ("not modelled", unknown),

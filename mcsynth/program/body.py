@@ -8,8 +8,10 @@ from functools import cache, cached_property, lru_cache
 
 from ..formats.unwind import Frame
 from ..ir import END, Function, Liveness, Transfer, live_sets, partition
-from ..machine import Code, Cpu, Form, Instruction, Isa
+from ..machine import Code, Form, Instruction, Isa
+from ..machine.cpu import BlockCpu
 from ..machine.flow import Role, Shape
+from ..term import offset
 from .calls import Calls
 from .entries import Entries
 from .listing import CALLS, ENDINGS, JUMPS, InstructionIndex, reading_all_but, transfer_of
@@ -47,6 +49,10 @@ class FunctionBody:
             elif role in CALLS or role == Role.RETURN:
                 self._transfers[place] = calls.transfer(span.start + place)
 
+        for place in entries.unmoved[span].nonzero()[0].tolist():
+            self._roles[place] = (
+                Role.BARRIER if self._roles[place] == Role.PLAIN else self._roles[place]
+            )
         self.keeps = [0] * len(self._roles)  # what an unwinder reads
         # What points into the frame, if that is private: none of its addresses escapes.
         self.frame = [self._sets.stack_pointer] * len(self._roles)
@@ -180,8 +186,12 @@ def _fill(sets: list[int], start: int, end: int, more: int) -> None:
 
 @cache
 def _sets_up_frame(isa: Isa, shape: Shape) -> bool:
+    """With a link register, the pointer is to a record that may lie anywhere in the frame."""
     assert shape.instruction
-    return isa.stack_pointer.initial in Cpu(isa).run([shape.instruction]).written.values()
+    stack, values = isa.stack_pointer.initial, BlockCpu(isa).run([shape.instruction]).written
+    if isa.flow and isa.convention().link_register:
+        return offset(values[isa.flow().frame_pointer], stack) is not None
+    return stack in values.values()
 
 
 @lru_cache(maxsize=1 << 12)
@@ -190,4 +200,4 @@ def _read_by(isa: Isa, rules: tuple[frozenset[int], ...]) -> tuple[int, int]:
     assert isa.flow
     sets, numbered = live_sets(isa), list(enumerate(isa.flow().numbered))
     base, elsewhere, holders = (sets.of(at for n, at in numbered if n in each) for each in rules)
-    return base, base | holders | sets.of(isa.convention().preserved) & ~elsewhere
+    return base, base | holders | sets.of(isa.convention().restored) & ~elsewhere

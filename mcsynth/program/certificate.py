@@ -19,7 +19,7 @@ import numpy as np
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Code, Isa, Program
+from ..machine import LONGEST_INSTRUCTION, Code, Isa, Program
 from ..machine.flow import Role
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..term import Valuation
@@ -119,6 +119,9 @@ def confirm_claim(analysis: Analysis, claim: Claim, features: tuple[str, ...]) -
     steps = list(binary.isa.flow().steps(data))
     if not all(each.shape.role in (Role.PLAIN, Role.PADDING) for each in steps):
         return _refuted("its new bytes are not straight-line, modelled code")
+    following = binary.code_at(claim.offset + shift + len(data), LONGEST_INSTRUCTION)
+    if binary.kind != "object" and binary.isa.flow().trips_erratum(data, following):
+        return _refuted("its new bytes may trip an erratum that the linker has guarded against")
     part = site.window.part(offsets.index(start), offsets.index(start + len(data)))
     # Code that does not count from the program counter means the same anywhere.
     is_placed = any(each.distance is not None for each in steps)

@@ -8,15 +8,17 @@ window. If code remains that no entry explains, its whole function is left.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..formats.sections import Section
+from ..ir import live_sets
 from ..machine import Cpu, Isa
 from ..machine.flow import Role, Shape
 from ..machine.liveness import is_idle
 from ..term import FALSE
-from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex, Marks, Numbers
+from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex, Marks, Numbers, transfer_of
 
 # Tables of distances: the bytes in an entry, and whether it counts from itself or from the first.
 _TABLES = ((4, False), (8, False), (4, True))
@@ -26,21 +28,32 @@ _LONGEST_PREAMBLE = 4  # instructions before a marker, as the rotations of Valgr
 _TAKEN = "beside data or a label whose address is taken"
 
 
+class TextFacts(NamedTuple):
+    """What the text of an assembled file shows, by address."""
+
+    transparent: Sequence[int]  # all other instructions are opaque
+    # The labels from which tables count, and those that they lead to.
+    anchors: Sequence[int] = ()
+    cases: Sequence[int] = ()
+
+
 class Entries:
     """`marked`, `pinned` and `opaque` go by instruction; `doubts` says why a region is left.
 
     An opaque instruction may mean more than the manual says, so it stays and reads everything.
+    One that is `unmoved` stays too, but its effects are known.
     """
 
-    def __init__(
-        self, listing: InstructionIndex, symbolic: bool, transparent: Sequence[int] | None
-    ) -> None:
+    def __init__(self, listing: InstructionIndex, symbolic: bool, text: TextFacts | None) -> None:
         """If `symbolic`, instructions may move whose relocations can be written as symbols."""
         self._listing, self._binary = listing, listing.binary
         self.doubts: dict[int, str] = {}
+        self._anchors = _numbers(text.anchors if text else ())
         self._doubt_regions()
-        relocated, self.pinned = self._relocated(symbolic)
+        relocated, self.pinned, self.unmoved = self._relocated(symbolic)
         self._pin_shielded()
+        starts_pair = np.array([shape.starts_pair for shape in listing.shapes])[listing.shape]
+        self.ends_pair = np.roll(starts_pair, 1) & self.unmoved & ~starts_pair
         # A loader that fills in a jump's distance may send it anywhere.
         is_direct = listing.having(Role.CALL, *JUMPS)
         is_known = ~relocated | (self._binary.kind == "object")
@@ -52,6 +65,7 @@ class Entries:
         self._jumps_anywhere = listing.in_regions(jumping)
         taken = np.union1d(self._taken(relocated, is_direct), self._found_from_counter())
 
+        taken = np.union1d(taken, [*self._built(), *(text.cases if text else ())]).astype(np.int64)
         sites = [site for frame in self._binary.frames for site in frame.call_sites]
         stated = [
             *(each.start for each in listing.regions),
@@ -69,8 +83,8 @@ class Entries:
         caught = [(site.start, site.end) for site in sites if site.landing]
         self._doubt_throwing(caught)
         self.opaque = self._markers() | self._may_throw(caught)
-        if transparent is not None:
-            is_named = listing.marks(listing.starting(transparent))
+        if text:
+            is_named = listing.marks(listing.starting(text.transparent))
             self.opaque |= ~is_named & ~listing.having(Role.PADDING)
         self.with_own_frame = self._with_own_frame()
         edges = [*self._binary.labels, *(edge for site in sites for edge in site[:2])]
@@ -97,9 +111,10 @@ class Entries:
                 if not np.isin(roles[roles != Role.PADDING][-1:], ENDINGS).all():
                     self.doubts[number] = "not known to be code"
         self._doubt(np.flatnonzero(listing.having(Role.INVALID)), "beside undecodable bytes")
+        self._doubt(listing.holding(_numbers(self._binary.data_starts)), _TAKEN)
 
-    def _relocated(self, symbolic: bool) -> tuple[Marks, Marks]:
-        """Return the instructions with a relocation, and those that must stay as they are."""
+    def _relocated(self, symbolic: bool) -> tuple[Marks, Marks, Marks]:
+        """Return the instructions with a relocation, the pinned ones and the unmoved ones."""
         listing = self._listing
         fields = [each for section in self._binary.sections for each in section.relocated.items()]
         firsts = listing.holding([address for address, _ in fields])
@@ -114,7 +129,9 @@ class Entries:
                 pinned[index] = True
         if symbolic:  # the assembler has resolved these, so their symbols are unknown
             pinned |= (listing.target != NOWHERE) & ~relocated
-        return relocated, pinned
+        is_narrow = np.array([bool(field.mask and field.symbol) for _, field in fields], bool)
+        unmoved = listing.marks(firsts[is_narrow])
+        return relocated, pinned & ~unmoved, unmoved
 
     def _pin_shielded(self) -> None:
         shields = np.array([shape.shields for shape in self._listing.shapes], np.uint8)
@@ -158,7 +175,23 @@ class Entries:
         listing = self._listing
         found = listing.holding(addresses)
         is_start = np.isin(addresses, [each.start for each in listing.regions])
-        self._doubt(found[accessed | ~is_start], _TAKEN)
+        self._doubt(found[accessed | ~(is_start | np.isin(addresses, self._anchors))], _TAKEN)
+
+    def _built(self) -> Iterator[int]:
+        """Yield the addresses that code may build in several steps, and doubt what they show."""
+        listing, likely = self._listing, list[int]()
+        if not (built_addresses := listing.flow.built_addresses):
+            return
+        for region, first in zip(listing.regions, listing.firsts, strict=False):
+            if region.is_function:
+                code = self._binary.code_at(region.start, region.end - region.start)
+                built = built_addresses(code, region.start)
+                likely += built.likely
+                if region.start in built.likely and self._jumps_anywhere[first]:
+                    self._doubt(np.array([first]), _TAKEN)
+                yield from built.possible
+        self._doubt_taken(_numbers(likely), np.zeros(len(likely), bool))
+        yield from likely
 
     def _found_from_counter(self) -> Numbers:
         """Return the addresses that code computes from its own, and pin the additions."""
@@ -280,6 +313,13 @@ class Entries:
         jumps = np.flatnonzero(listing.having(*JUMPS) & (destination != NOWHERE))
         jumped_to = region[destination[jumps]]
         others = jumped_to[jumped_to != region[jumps]]
+        if self._binary.isa.convention().link_register:
+            # Code that a compiler has outlined is called, and works on its caller's frame.
+            stack, isa = live_sets(self._binary.isa).stack_pointer, self._binary.isa
+            moving = (
+                n for n, x in enumerate(listing.shapes) if transfer_of(isa, x).written & stack
+            )
+            called = called[np.isin(region[called], region[listing.of_shapes(moving)])]
         return set(np.setdiff1d(region[called[called != NOWHERE]], others).tolist())
 
     def _wrapped(self, addresses: Numbers) -> Numbers:

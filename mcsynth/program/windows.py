@@ -9,6 +9,7 @@ from functools import lru_cache
 from ..machine import Code, Cpu, Instruction, Isa, Location, Program, find_isa
 from ..machine.liveness import Live, live_before
 from ..machine.references import links_like, references
+from ..spec.ordered import in_frame
 from ..spec.region import Region
 
 
@@ -87,7 +88,8 @@ class Window:
     def admits(self, old: Program, new: Program) -> bool:
         """Whether `new` links as `old` does, and unwinds at each instruction. No proof says so."""
         links = links_like(self.target, new, references(self.target, old))
-        return links and not self.disturbs_unwinding(new[:-1])
+        is_paired_alike = _pairings(self.target, old) == _pairings(self.target, new)
+        return links and is_paired_alike and not self.disturbs_unwinding(new[:-1])
 
     def disturbs_unwinding(self, program: Program) -> bool:
         return any(at.name in self.keeps for each in program for at in _changed(self.target, each))
@@ -108,6 +110,25 @@ class Site:
 def named_bits(isa: Isa, live: Mapping[Location, int]) -> tuple[tuple[str, int], ...]:
     """Return liveness in the form that a window holds."""
     return tuple((at.name, live[at]) for at in isa.locations if live.get(at))
+
+
+def _pairings(isa: Isa, program: Program) -> list[tuple[int, bool]]:
+    """Return the accesses outside the stack that share an instruction with another of their kind.
+
+    Such an instruction makes them in any order, and a device may not take it at all. Each access
+    is given by the number of those before it, and by whether it writes.
+    """
+    found, count = list[tuple[int, bool]](), 0
+    for kinds in (_accesses_outside_stack(isa, each) for each in program):
+        found += ((count, writes) for writes in kinds if kinds.count(writes) > 1)
+        count += len(kinds)
+    return found
+
+
+@lru_cache(maxsize=1 << 14)
+def _accesses_outside_stack(isa: Isa, instruction: Instruction) -> list[bool]:
+    accesses = Cpu(isa).run([instruction]).accesses
+    return [each.writes for each in accesses if not in_frame(each.address, [isa.stack_pointer])]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import count
 
+from ..formats.assembly.lines import marks_inline
 from ..machine import Syntax
 from ..machine.linkage import Irregular
 from .decoding import Binding
@@ -20,7 +21,10 @@ from .printer import Printed, Style
 from .text import LABELS, aligns, keyword
 from .unit import Unit
 
-_DATA = (".byte", ".value", ".short", ".word", ".long", ".quad", ".uleb128", ".sleb128", ".zero")
+_DATA = (
+    *(".byte", ".value", ".short", ".word", ".long", ".quad", ".uleb128", ".sleb128", ".zero"),
+    *(".2byte", ".4byte", ".8byte", ".hword", ".xword"),
+)
 _VIEW = re.compile(r"\bview\s+(\.L\w+)")
 _NAME = re.compile(r"[\w.$]+")
 
@@ -94,7 +98,7 @@ class Extent:
         text, decoded = self._text, self._definition.decoded
         for number in (*self.range, *self.owned):
             line, address = text.lines[number], text.address_of.get(number)
-            if line.text.strip() in ("#APP", "#NO_APP"):  # gcc does not show an empty asm at all
+            if marks_inline(line.text):  # gcc does not show an empty asm at all
                 continue
             if line.is_handwritten:
                 raise Irregular("it holds inline assembly or macros", address)

@@ -205,8 +205,9 @@ def read_unit(data: bytes, file: str, isa: str | None = None, origins: Sequence[
             raise InputError(f"it is for {binary.isa.name}, and not for {isa}", file)
         return Unit(file, data, binary, None)
     text = data.decode(errors="surrogateescape").removeprefix("\ufeff")
-    lines, errors = read_lines(text, file), []
+    errors = []
     for target in [find_isa(isa)] if isa else _likely_targets(text):
+        lines = read_lines(text, file, target.toolchain.comment)
         try:
             assembled = assemble(target, marked(lines), file)
         except Refusal as error:

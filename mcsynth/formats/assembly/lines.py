@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from ...errors import InputError
 from ...machine import Syntax
 
 NAME = r"[A-Za-z_.\x80-\U0010ffff][\w.$\x80-\U0010ffff]*"
-# A string, a character, a comment to the end of the line, or one in brackets that may go on.
-_OPAQUE = re.compile(r""""(?:\\.|[^"\\])*"|'\\?.|#.*|/\*.*?(?:\*/|$)""")
+_MODIFIER = re.compile(r"(?<=[\s,#]):\w+:")  # it asks for a part of a symbol, as `:lo12:` does
 _NAMES = re.compile(rf"(?<![\w%@.]){NAME}|\b\d+[bf]\b")
 _LOCAL_LABEL = re.compile(r"\.L[\w.$]*(?=:$)")
 _LABELS = re.compile(r"(?:[^\s:;]+:\s*)*")
-_INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\s+(?P<operands>[^;:=\"']*))?")
+# A suffix is a condition, as in `b.eq`. Others choose an encoding, which must then stay.
+_INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]{2})?(?:\s+(?P<operands>[^;:=\"']*))?")
 _PREPROCESSOR = re.compile(r"#\s*(include\s*[<\"]|define\s+\w|ifn?def\s+\w+\s*$|endif\s*$)")
 LLVM_IR = re.compile(r'^target triple = "', re.MULTILINE)
 _SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".data", ".bss")
@@ -45,8 +46,8 @@ class Line:
         return indentation + statement + ("\r\n" if self.text.endswith("\r\n") else "\n")
 
 
-def read_lines(text: str, file: str) -> list[Line]:
-    reader = _LineReader()
+def read_lines(text: str, file: str, comment: str = "#") -> list[Line]:
+    reader = _LineReader(comment)
     if LLVM_IR.search(text):
         raise InputError("this is LLVM IR, as -flto makes it; compile with -fno-lto", file)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
@@ -66,8 +67,20 @@ def inert_lines(lines: list[Line]) -> Iterator[bool]:
             yield not line.statement or line.statement.split()[0] == ".loc"
 
 
+def marks_inline(text: str) -> bool:
+    """Whether a line is the comment with which a compiler opens or closes inline assembly."""
+    return text.strip() in ("#APP", "#NO_APP", "//APP", "//NO_APP")
+
+
+@cache
+def _opaque(comment: str) -> re.Pattern[str]:
+    """Match a string, a character, or a comment. One in brackets may go on in the next line."""
+    return re.compile(rf""""(?:\\.|[^"\\])*"|'\\?.|(?:^#|{comment}).*|/\*.*?(?:\*/|$)""")
+
+
 class _LineReader:
-    def __init__(self) -> None:
+    def __init__(self, comment: str) -> None:
+        self._comment, self._opaque = comment, _opaque(comment)
         self._syntax: Syntax | None = "att"
         self._macros: set[str] = set()
         self._depth = 0  # of macros, repeats and conditions
@@ -78,15 +91,15 @@ class _LineReader:
     def read(self, text: str) -> Line:
         body = "/*" * self._in_comment + text.rstrip("\r\n")
         takes_label = not (self._depth > self._conditions or self._in_comment or self._debugging)
-        opaque = _OPAQUE.findall(body)
+        opaque = self._opaque.findall(body.lstrip())
         last = opaque[-1] if opaque else ""
         self._in_comment = last.startswith("/*") and not last[2:].endswith("*/")
-        statement = _OPAQUE.sub(lambda found: '""' * (found[0][0] in "\"'"), body).strip()
-        if body.strip() in ("#APP", "#NO_APP"):  # a programmer's own assembly stays as it is
-            self._inline = body.strip() == "#APP"
+        statement = self._opaque.sub(lambda x: '""' * (x[0][0] in "\"'"), body.lstrip()).strip()
+        if marks_inline(body):  # a programmer's own assembly stays as it is
+            self._inline = "NO_" not in body
         for each in statement.split(";") if "." in statement else ():
             self._follow(_LABELS.sub("", each.strip(), count=1).split())
-        found = _INSTRUCTION.fullmatch(statement)
+        found = _INSTRUCTION.fullmatch(_MODIFIER.sub("", statement))
         # Inline assembly may be empty, so the instruction after it reads everything in its place.
         is_inline = self._inline or self._after_inline
         self._after_inline = self._inline or (self._after_inline and not found)
@@ -97,7 +110,7 @@ class _LineReader:
         return Line(
             text,
             statement,
-            last if last.startswith("#") else "",
+            last if last.startswith(("#", self._comment)) else "",
             self._syntax if is_free else None,
             () if self._debugging else tuple(_NAMES.findall(used)),
             self._described,

@@ -25,7 +25,7 @@ from ..scan import Coverage, Scanner
 from .source import AssemblyFile, SourceWindow
 from .stack import through_stack
 from .tails import with_shared_tails
-from .validate import Hunk, flaws, moves_stack
+from .validate import Hunk, flaw_in_layout, flaws, moves_stack
 
 log = logging.getLogger("mcsynth")
 
@@ -158,6 +158,9 @@ def _validated(
             message = "%s:%d: left as it is, since the final check of a change fails: %s"
             log.warning(message, file.name, hunk.old.start + 1, flaw)
             wrong.add(hunks[hunk])
+        if not wrong and (cause := flaw_in_layout(file, new)):
+            log.warning("%s: left as it is, since the final check fails: %s", file.name, cause)
+            break
         if not wrong:
             return new, hunks
         edits = [edit for edit in edits if edit not in wrong]

@@ -19,7 +19,10 @@ from ...program.listing import ENDINGS, JUMPS, NOWHERE
 from .source import AssemblyFile
 from .validate import Hunk, unchanged_lines
 
-CHANGES_ROW = re.compile(r"\.cfi_(def_cfa\w*|adjust_cfa_offset|offset|restore\w*|remember_state)\b")
+CHANGES_ROW = re.compile(
+    r"\.cfi_(def_cfa\w*|adjust_cfa_offset|offset|restore\w*|remember_state"
+    r"|window_save|negate_ra_state)\b"
+)
 _UNWINDING = re.compile(rf"{CHANGES_ROW.pattern}|\.cfi_(start|end)proc$")
 _LOCAL_LABEL = re.compile(r"\.L[\w.$]+")
 _SYMBOL = re.compile(r"[A-Za-z_][\w.$]*(@PLT)?")
@@ -44,6 +47,7 @@ class Instructions:
         is_pinned = entries.pinned & index.having(Role.PLAIN)
         is_fixed = entries.opaque | is_pinned | file.measured | index.in_regions([*entries.doubts])
         self._is_fixed: list[bool] = is_fixed.tolist()
+        self.ends_pair: list[bool] = entries.ends_pair.tolist()
         self.rows: list[Hashable] = [None] * len(index)
         self._is_exact, self._catches = [True] * len(index), [False] * len(index)
         self._handling: list[Hashable] = [None] * len(index)
@@ -85,16 +89,15 @@ class Instructions:
             if not is_inner and not _SYMBOL.fullmatch(operand):
                 return None
             return self.context(number), self.condition(number), None if is_inner else operand
-        if role not in (Role.PLAIN, Role.RETURN, Role.INDIRECT_JUMP):
+        if not self._is_plain(number) and role not in (Role.RETURN, Role.INDIRECT_JUMP):
             return None
         owner = self._ranges[number].name if shape.accesses else None
         handling = self._handling[number]
         return (code := self._code(number)) and (self.context(number), owner, handling, code)
 
     def condition(self, number: int) -> Hashable:
-        """Return the form of a conditional jump, or `None` for any other instruction."""
-        instruction = self._shapes[number].instruction
-        return instruction.form if instruction and self.role[number] == Role.BRANCH else None
+        """Return a conditional jump without its target, or `None` for any other instruction."""
+        return self._shapes[number].instruction if self.role[number] == Role.BRANCH else None
 
     def target(self, number: int) -> int | None:
         """Return the instruction that a jump leads to, if it names a local label."""
@@ -116,7 +119,7 @@ class Instructions:
         seen = set()
         while (target := self.target(number)) is not None:
             is_taken = self.role[number] == Role.JUMP or (
-                holding and self.condition(number) is holding
+                holding and self.condition(number) == holding
             )
             if not is_taken or self.context(number) != self.context(target):
                 break
@@ -125,6 +128,12 @@ class Instructions:
             seen.add(number)
             number = target
         return number
+
+    def _is_plain(self, number: int) -> bool:
+        """Whether an instruction goes on to the next, and has no effects but its known ones."""
+        role, instruction = self.role[number], self._shapes[number].instruction
+        is_known = instruction is not None and not instruction.form.synchronizes
+        return role == Role.PLAIN or (role == Role.BARRIER and is_known)
 
     def _code(self, number: int) -> Hashable:
         """Return the bytes and the relocations, unless they depend on the instruction's place."""
@@ -135,11 +144,13 @@ class Instructions:
         )
         fields = [(at, relocated[start + at]) for at in range(size) if start + at in relocated]
         for at, field in fields:
-            data[at : at + field.size] = bytes(field.size)
+            order, span = self.file.isa.byte_order, slice(at, at + field.size)
+            kept = int.from_bytes(data[span], order) & ~field.mask if field.mask else 0
+            data[span] = kept.to_bytes(field.size, order)
         line = self.line[number]
         assert line is not None
-        is_plain = self.role[number] == Role.PLAIN
-        if (fields and not is_plain) or self.file.symbols_on(line) > len(fields):
+        is_named = self._is_plain(number) and all(field.symbol for _, field in fields)
+        if (fields and not is_named) or self.file.symbols_on(line) > len(fields):
             return None
         # A field may name only a section, and several sections may have that name.
         symbols = (x for x in self.file.lines[line].names if x in self.file.object.names)

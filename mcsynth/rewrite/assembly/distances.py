@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,39 @@ from ...program.analysis import Analysis
 from ...program.listing import NOWHERE
 
 _LABEL = rf"{NAME}|\d+[bf]\b"
-_TO_LABEL = re.compile(rf"\w+(?:\s+[a-z]+)*\s+(?!\.$)(?:{_LABEL})(?:@\w+)?", re.IGNORECASE)
+_TO_LABEL = re.compile(
+    rf"[\w.]+(?:\s+[a-z]+|\s+#?\w+,)*\s+(?!\.$)(?:{_LABEL})(?:@\w+)?", re.IGNORECASE
+)
 _BESIDE = re.compile(rf"(?<![\w%@.])({_LABEL})(?:@\w+)?\s*(?:\+|-\s*\d)|\d\s*\+\s*({_LABEL})")
 _NUMBERED = re.compile(r"\.L(\d+)\x02")  # what assemblers call a label that is a number
+
+
+_ENTRY = re.compile(rf"(\.\w+)\s+\(?({NAME})\s*-\s*({NAME})\)?\s*(/\s*4|>>\s*2)?")
+_ENTRY_BITS = {".byte": 8, ".2byte": 16, ".hword": 16, ".4byte": 32, ".word": 32}
+
+
+class TableEntry(NamedTuple):
+    """An entry of a jump table that counts from a label in the code, in steps of `scale` bytes."""
+
+    case: int
+    anchor: int
+    scale: int
+    bits: int
+
+    def fits_like(self, old: TableEntry) -> bool:
+        """Whether it is read rightly wherever `old` is. Assemblers take either sign."""
+        before, now = ((each.case - each.anchor) // each.scale for each in (old, self))
+        half = 1 << self.bits - 1
+        return -half * (before < 0) <= now < half * (1 + (before >= half))
+
+
+def table_entries(lines: list[Line], labels: Mapping[str, int]) -> Iterator[TableEntry]:
+    """`labels` has the addresses of those in code."""
+    for line in lines:
+        found = _ENTRY.fullmatch(line.statement) if line.names else None
+        if found and found[1] in _ENTRY_BITS and found[2] in labels and found[3] in labels:
+            scale = 4 if found[4] else 1
+            yield TableEntry(labels[found[2]], labels[found[3]], scale, _ENTRY_BITS[found[1]])
 
 
 def measured(

@@ -12,15 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ...formats.assembly.lines import Line, inert_lines, read_lines
+from ...formats.assembly.lines import inert_lines, read_lines
 from ...formats.binary import load_binary
 from ...formats.image import Binary
 from ...formats.system_assembler import Object, Refusal, assemble
 from ...machine import Code, Isa, find_isa, targets
 from ...program.analysis import Analysis, analyse
+from ...program.entries import TextFacts
 from ...program.listing import Marks
 from ...program.windows import Site
-from .distances import measured
+from .distances import TableEntry, measured, table_entries
 
 _LONGEST_WINDOW = 48  # instructions
 _MARK = "mcsynth.line."
@@ -35,16 +36,15 @@ class SourceWindow(NamedTuple):
 
 
 class AssemblyFile:
-    def __init__(
-        self, name: str, lines: list[Line], isa: Isa, assembler: tuple[str, ...] = ()
-    ) -> None:
-        self.name, self.lines, self.isa, self._assembler = name, lines, isa, assembler
+    def __init__(self, name: str, text: str, isa: Isa, assembler: tuple[str, ...] = ()) -> None:
+        self.name, self.isa, self._assembler = name, isa, assembler
+        self.lines = read_lines(text, name, isa.toolchain.comment)
         self.object: Object = assemble(isa, self.data, name, assembler)
         self.left = Counter[str]()  # instructions in sites but in no window, by the reason
 
     def with_text(self, text: str) -> AssemblyFile:
         try:
-            return AssemblyFile(self.name, read_lines(text, self.name), self.isa, self._assembler)
+            return AssemblyFile(self.name, text, self.isa, self._assembler)
         except InputError as error:
             cause = f"with the changes, {error.cause}; nothing is written"
             raise InputError(cause, self.name) from None
@@ -63,9 +63,13 @@ class AssemblyFile:
         """Analyse the object. What is not on a plain line, as inline assembly, is opaque."""
         if not self.binary:
             return None
-        return analyse(
-            self.binary, transparent=[each.start for each in self.spans.values() if each]
-        )
+        plain, entries = [each.start for each in self.spans.values() if each], self.table_entries
+        facts = TextFacts(plain, [x.anchor for x in entries], [x.case for x in entries])
+        return analyse(self.binary, text=facts)
+
+    @cached_property
+    def table_entries(self) -> list[TableEntry]:
+        return list(table_entries(self.lines, self._addresses(self.object)))
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -151,14 +155,14 @@ def read_assembly(
     data: bytes, name: str, isa: str | None = None, assembler: tuple[str, ...] = ()
 ) -> AssemblyFile:
     """Assemble a file for `isa`, or else for the target on which it makes the most sense."""
-    lines = read_lines(data.decode(errors="surrogateescape"), name)
+    text = data.decode(errors="surrogateescape")
     if isa:
-        return AssemblyFile(name, lines, find_isa(isa), assembler)
+        return AssemblyFile(name, text, find_isa(isa), assembler)
     candidates = [each for each in map(find_isa, targets()) if each.assemblers]
     files, errors = [], []
     for each in candidates:
         try:
-            files.append(AssemblyFile(name, lines, each))
+            files.append(AssemblyFile(name, text, each))
         except Refusal as error:
             errors.append(error)
     if not files:

@@ -19,11 +19,10 @@ from ...program.listing import ENDINGS
 from .bisimulation import CHANGES_ROW, Instructions, flaw_in_jumps
 from .frames import shared_entries
 from .source import AssemblyFile
-from .validate import Hunk
+from .validate import Hunk, flaw_in_layout
 
 log = logging.getLogger("mcsynth")
 
-_SHORT_JUMP, _NEAR_JUMP, _SHORT_REACH = 2, 5, 126  # bytes
 _BYTES_A_DIRECTIVE, _BYTES_AN_ENTRY = 2, 16  # about, in the unwind tables
 _LONGEST_TAIL = 64  # instructions
 # The linker gives a function more stack if its own code refers to one that has no split stack.
@@ -53,7 +52,7 @@ def with_shared_tails(file: AssemblyFile) -> tuple[AssemblyFile, list[Redirectio
     found += [Redirection(lines, "", lines.start, _BYTES_AN_ENTRY) for lines in closings]
     text, hunks = _spliced(file, changes)
     new = file.with_text(text)
-    if flaw := flaw_in_jumps(code, Instructions(new), hunks):
+    if flaw := flaw_in_jumps(code, Instructions(new), hunks) or flaw_in_layout(file, new):
         log.warning(
             "%s: its jumps stay as they are, since the final check fails: %s", file.name, flaw
         )
@@ -63,7 +62,9 @@ def with_shared_tails(file: AssemblyFile) -> tuple[AssemblyFile, list[Redirectio
 
 class _TailPlanner:
     def __init__(self, code: Instructions) -> None:
-        assert code.file.isa.branching
+        assert code.file.isa.branching and code.file.isa.flow
+        self._jump_sizes = code.file.isa.flow().jump_sizes
+        self._short = self._jump_sizes[0][0]
         self._code, self._lines = code, code.file.lines
         self._jump = code.file.isa.branching.always.mnemonic
         self._is_inert = list(inert_lines(self._lines))
@@ -104,7 +105,7 @@ class _TailPlanner:
             if target is not None and number not in self._gone and code.key(number):
                 jumps[target, code.context(number)].append(number)
         for (target, context), group in jumps.items():
-            stays = {each for each in group if code.size[each] == _SHORT_JUMP}
+            stays = {each for each in group if code.size[each] == self._short}
             for number in group if context == code.context(target) else ():
                 if number in stays or not code.condition(number):
                     continue
@@ -114,12 +115,12 @@ class _TailPlanner:
                     for x in group
                     if x != number and x not in self._gone and code.condition(x) in kinds
                 )
-                near = [each for each in fit if self._jump_size(number, each) == _SHORT_JUMP]
+                near = [each for each in fit if self._jump_size(number, each) == self._short]
                 if near:
                     host = max(near, key=lambda each: (each in stays, each))
                     stays.add(host)
                     self._gone.add(number)
-                    line, saving = self._line(number), code.size[number] - _SHORT_JUMP
+                    line, saving = self._line(number), code.size[number] - self._short
                     mnemonic = self._lines[line].statement.split()[0]
                     yield Redirection(range(line, line + 1), mnemonic, self._line(host), saving)
 
@@ -153,7 +154,7 @@ class _TailPlanner:
         )
 
     def _merged(self, start: int, last: int, hosts: list[int]) -> Redirection | None:
-        if not hosts:
+        if not (hosts := [each for each in hosts if not self._code.ends_pair[each]]):
             return None
         code, lines = self._code, range(self._line(start), self._line(last) + 1)
         host = min(hosts, key=lambda each: abs(each - start))
@@ -165,8 +166,8 @@ class _TailPlanner:
         )
 
     def _jump_size(self, start: int, host: int) -> int:
-        distance = self._code.address[host] - self._code.address[start] - _SHORT_JUMP
-        return _SHORT_JUMP if abs(distance) <= _SHORT_REACH else _NEAR_JUMP
+        distance = self._code.address[host] - self._code.address[start] - self._short
+        return next(size for size, reach in self._jump_sizes if abs(distance) <= reach)
 
     def _line(self, number: int) -> int:
         line = self._code.line[number]

@@ -7,11 +7,14 @@ code and liveness, as a certificate's change is. Nothing of the search or the ca
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from ...budget import Budget
 from ...errors import InputError
@@ -45,6 +48,27 @@ def flaws(
     unchanged_lines(old, new, hunks)
     validator = _Validator(old, new, features)
     return {hunk: flaw for hunk in hunks if (flaw := validator.flaw(hunk))}
+
+
+def flaw_in_layout(old: AssemblyFile, new: AssemblyFile) -> str | None:
+    """Return what the assembler or the linker would get wrong, now that the code has moved."""
+    entries = zip(old.table_entries, new.table_entries, strict=True)
+    if not all(now.fits_like(before) for before, now in entries):
+        return "a jump table no longer reaches its cases"
+    if _entered_pairs(new) - _entered_pairs(old):
+        return "a jump leads between two instructions that the linker may rewrite as one"
+    return None
+
+
+def _entered_pairs(file: AssemblyFile) -> Counter[str]:
+    """Count, by their symbols, the pairs whose second instruction is an entry."""
+    kinds = file.isa.flow().relocations.values() if file.isa.flow else ()
+    if not any(kind.base == "page" for kind in kinds) or not file.analysis:
+        return Counter()
+    index, entries = file.analysis.parts
+    seconds = np.flatnonzero(entries.ends_pair & entries.marked)
+    places = zip(index.region[seconds].tolist(), index.address[seconds].tolist(), strict=True)
+    return Counter(index.regions[number].section.relocated[at].symbol for number, at in places)
 
 
 @cache
