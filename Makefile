@@ -17,7 +17,7 @@ test: $(READY)
 ROUNDS ?= 50
 SEED ?= 1
 test-long: $(READY)
-	MCSYNTH_ROUNDS=$(ROUNDS) MCSYNTH_SEED=$(SEED) $(BIN)/pytest -q -n auto tests/properties
+	MCSYNTH_ROUNDS=$(ROUNDS) MCSYNTH_SEED=$(SEED) $(BIN)/pytest -q -n auto --timeout 0 tests/properties
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import time
+from concurrent.futures import Future
 
 import pytest
 
@@ -50,7 +51,8 @@ def test_a_cluster_loses_one_job_and_improves_windows(cluster):
     assert change.code.data == b""
 
 
-def test_a_lost_scheduler_costs_one_line_and_no_result_so_far(caplog, monkeypatch):
+@pytest.mark.parametrize("jobs_end", [True, False])
+def test_a_lost_scheduler_costs_one_line_and_no_result_so_far(caplog, monkeypatch, jobs_end):
     monkeypatch.setattr("mcsynth.parallel.cluster._SECONDS_TO_CONNECT", 3)
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
@@ -62,6 +64,8 @@ def test_a_lost_scheduler_costs_one_line_and_no_result_so_far(caplog, monkeypatc
     ):
         results = executor.map(abs, range(-1000, 0))
         assert next(results) == 1000
+        if not jobs_end:  # as when they are submitted just after the connection broke
+            monkeypatch.setattr(executor, "_submit", lambda _: Future())
         own.close()
         assert len(list(results)) < 999 and executor.disconnected
         assert not list(executor.map(abs, [1]))

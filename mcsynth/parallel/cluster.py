@@ -12,7 +12,7 @@ from .workers import Workers
 
 log = logging.getLogger("mcsynth")
 
-_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_CONNECT, _SECONDS_BETWEEN_CHECKS = 10, 0.5
 
 
 class Cluster(Workers):
@@ -22,7 +22,7 @@ class Cluster(Workers):
             import distributed
         except ImportError:
             raise InputError("--scheduler needs Dask: pip install 'mcsynth[dask]'") from None
-        # It logs a lost scheduler with tracebacks, and `_result` says that in one line.
+        # It logs a lost scheduler with tracebacks, and `_disconnect` says that in one line.
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         seconds = min(_SECONDS_TO_CONNECT, max(budget.seconds_left, 1))
         try:
@@ -45,21 +45,28 @@ class Cluster(Workers):
         return future
 
     def _wait(self, running: list[Future[Any]], seconds: float) -> None:
-        wait(running, seconds, FIRST_COMPLETED)
+        # Dask never ends a job that was submitted while its connection was down.
+        wait(running, min(seconds, _SECONDS_BETWEEN_CHECKS), FIRST_COMPLETED)
+        if self._client.status != "running":
+            self._disconnect()
 
     def _wind_up(self) -> bool:
         return False
 
     def _result(self, future: Future[Done]) -> Done | Lost:
-        if not future.cancelled() and not future.exception():
-            return future.result()
-        if not future.cancelled() and self._client.status == "running":
-            return Lost() if isinstance(future.exception(), self._death) else future.result()
+        if future.done() and not future.cancelled():
+            if not future.exception():
+                return future.result()
+            if self._client.status == "running":
+                return Lost() if isinstance(future.exception(), self._death) else future.result()
+        self._disconnect()
+        return Lost("the Dask scheduler was lost")
+
+    def _disconnect(self) -> None:
         if not self.disconnected:
             message = "warning: lost the Dask scheduler at %s, so the search ends early"
             log.warning(message, self._address)
         self.disconnected = True
-        return Lost("the Dask scheduler was lost")
 
     def close(self) -> None:
         self._pool.shutdown(wait=False)

@@ -51,7 +51,7 @@ class Workers(Executor, ABC):
                 self.interrupted = True
                 if not self._wind_up():
                     return
-            while started and started[0].done():
+            while started and (started[0].done() or self.disconnected):
                 yield self._result(started.popleft())
 
     @abstractmethod
