@@ -77,7 +77,7 @@ class Task:
         max_bytes = math.inf if settings.max_bytes is None else settings.max_bytes
         good_enough = -math.inf if settings.max_cost is None else settings.max_cost
         task = Task(spec, isa.forms_with(settings.features), cost, [], max_bytes, good_enough)
-        if original is not None and not may_jump(spec, settings, original):
+        if original is not None and not settings.branches:
             task.exposed = exposed_inputs(spec, original)
         return task
 

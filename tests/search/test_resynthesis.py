@@ -138,12 +138,12 @@ def test_no_search_makes_time_depend_on_more_inputs(code):
     assert exposed_inputs(spec, answer.program) <= exposed_inputs(spec, program)
 
 
-def test_a_cheaper_program_with_a_division_is_passed_over():
-    old = parsed(["movzx eax, al; imul eax, eax, 205; shr eax, 11; movzx eax, al; nop; nop"])
-    new = parsed(["movzx eax, al; mov cl, 10; div cl; movzx eax, al"])
-    task = Task.of(lift(X64, old).with_live_out(X64.named("rax")), Settings())
+@pytest.mark.parametrize("rest", ["", "; test esi, esi; je 1f; inc eax; 1:"])
+def test_a_cheaper_program_with_a_division_is_passed_over(rest):
+    old = parsed([f"movzx eax, al; imul eax, eax, 205; shr eax, 11; movzx eax, al; nop; nop{rest}"])
+    new = parsed([f"movzx eax, al; mov cl, 10; div cl; movzx eax, al{rest}"])
+    task = Task.of(lift(X64, old).with_live_out(X64.named("rax")), Settings(), old)
     task.offer(old, Budget())
-    task.exposed = exposed_inputs(task.spec, old)
     assert task.offer(new, Budget()) is None
     assert task.counts[LEAKY] == 1
     task.exposed = None
