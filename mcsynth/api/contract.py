@@ -56,8 +56,9 @@ def _call_graph(unit: Unit, convention: Convention, twin: Unit | None) -> CallGr
         places = unit.names.referrers.get(definition.symbol.address, ())
         is_named = any(map(unit.binary.section_at, places))
         is_bound = partial(_is_bound, unit, definition)
-        member = Member(definition.function, is_bound, definition.completed, is_named)
         symbols = definition.symbol, *definition.aliases
+        own = tuple(each.name for each in symbols if each.is_weak or not each.is_replaceable)
+        member = Member(definition.function, is_bound, definition.completed, is_named, own)
         members |= {each.name: member for each in symbols}
         local.update(each.name for each in symbols if each.is_local)
     found = read_prototypes(unit.elf, unit.isa).items()

@@ -31,7 +31,7 @@ from ..machine import (
 from ..machine.jumps import popped_bytes
 from ..term import Term, leaves
 from .footprint import newly_dead, stack_use
-from .prototypes import Prototype
+from .prototypes import Prototype, agreed
 
 _SLOTS = ("", "PLT", "GOT", "GOTPCREL")  # the suffixes of a symbol that lead to its function
 
@@ -48,6 +48,7 @@ class Member:
     is_bound: Callable[[str], bool] = lambda _: True
     adjusted: Callable[[Contract], Contract] = lambda contract: contract
     is_named_by_code: bool = False  # perhaps in a call that loading has folded away
+    names: tuple[str, ...] = ()  # of its own code, and not of a function that it only selects
 
     def calls(self) -> Iterator[tuple[Label, Instruction]]:
         """Yield each call and tail call, with the label of its block."""
@@ -78,6 +79,11 @@ class CallGraph:
     is_complete: bool = True  # false if the file has functions that are no members
     _readings: dict[Member, Liveness] = field(default_factory=dict, init=False)
     _summaries: dict[Member, Signature] = field(default_factory=dict, init=False)
+
+    def prototype(self, member: Member) -> Prototype:
+        """Return what the declarations of all its names agree on."""
+        known = [self.prototypes[name] for name in member.names if name in self.prototypes]
+        return reduce(agreed, known) if known else Prototype()
 
     def callers(self, member: Member) -> list[tuple[Member, Label]]:
         """Return each call of a function, also those that another definition might take."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..machine import Convention, Isa, Location, RegisterClass
+from ..machine import Isa, Location, RegisterClass
 
 if TYPE_CHECKING:
     from elftools.dwarf.die import DIE
@@ -19,7 +20,14 @@ _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type")
 _POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
 _FLOAT, _INTEGERS = 0x04, {0x02, 0x05, 0x06, 0x07, 0x08, 0x10}  # DW_ATE_*
 _CALL_SITES = ("DW_TAG_call_site", "DW_TAG_GNU_call_site")
-_OTHER_CONVENTIONS = ("-mregparm", "-mabi=ms", "-msseregparm", "-fcall-", "-msoft-float")
+_OTHER_CONVENTIONS = (
+    "-mregparm",
+    "-mabi=ms",
+    "-msseregparm",
+    "-fcall-",
+    "-msoft-float",
+    "-mno-fp-ret-in-387",
+)
 _MOST_TYPEDEFS = 16
 _FIRST_REGISTER_OP = 0x50  # DW_OP_reg0
 
@@ -32,7 +40,7 @@ class Prototype:
     arguments: tuple[Location, ...] | None = None
     stack_bytes: int = 0
     is_unusual: bool = False  # its values were seen elsewhere, as under `ms_abi` or `regparm`
-    is_variadic: bool = False
+    is_variadic: bool | None = None
 
 
 class _Scalar(NamedTuple):
@@ -55,19 +63,19 @@ def read_prototypes(elf: bytes, isa: Isa) -> dict[tuple[str, bool], Prototype]:
             return {}
         for unit in file.get_dwarf_info(follow_links=False).iter_CUs():
             for key, prototype in _UnitReader(isa, unit).prototypes():
-                found[key] = _agreed(found.get(key, prototype), prototype)
+                found[key] = agreed(found.get(key, prototype), prototype)
     except Exception:  # pyelftools raises errors of any type on damaged input
         return {}
     return found
 
 
-def _agreed(a: Prototype, b: Prototype) -> Prototype:
-    """Return what two declarations of one symbol agree on."""
+def agreed(a: Prototype, b: Prototype) -> Prototype:
+    """Return what two declarations of one function agree on."""
     results = a.results if a.results == b.results else None
     is_same = (a.arguments, a.stack_bytes) == (b.arguments, b.stack_bytes)
     arguments = a.arguments if is_same else None
-    is_unusual, is_variadic = a.is_unusual or b.is_unusual, a.is_variadic or b.is_variadic
-    return Prototype(results, arguments, a.stack_bytes, is_unusual, is_variadic)
+    is_variadic = b.is_variadic if a.is_variadic is None else a.is_variadic or bool(b.is_variadic)
+    return Prototype(results, arguments, a.stack_bytes, a.is_unusual or b.is_unusual, is_variadic)
 
 
 class _UnitReader:
@@ -108,15 +116,24 @@ class _UnitReader:
         parameters = list(_children(listing, "formal_parameter"))
         # Compilers also declare built-in and other external functions by their names alone.
         is_stated = _inherited(function, "prototyped") or (self._language in _CPP and parameters)
-        if _has(listing, "declaration") and not is_stated:
+        # So they do with thunks, and with every function under -g1. No type is then not `void`.
+        is_bare = _has(listing, "declaration") or _inherited(function, "artificial")
+        if not is_stated and (is_bare or not self._has_types):
             return Prototype()
         typed = next((each for each in origins if _has(each, "type")), None)
         results = self._results(self._scalar(typed)) if typed else ()
         is_variadic = any(_children(listing, "unspecified_parameters"))
-        if results is None or is_variadic or not (is_stated or self._language in _CPP):
-            # A result in memory would be a hidden argument.
+        # GCC lists for each variant of a constructor the hidden parameters of them all.
+        has_hidden = any(_inherited(each, "artificial") for each in parameters[1:])
+        is_listed = (is_stated or self._language in _CPP) and not (is_variadic or has_hidden)
+        if results is None or not is_listed:  # a result in memory would be a hidden argument
             return Prototype(results, is_variadic=is_variadic)
-        return self._with_arguments(results, [self._scalar(each) for each in parameters])
+        found = self._with_arguments(results, [self._scalar(each) for each in parameters])
+        return replace(found, is_variadic=False)
+
+    @cached_property
+    def _has_types(self) -> bool:
+        return any(_has(entry, "type") for entry in self._unit.iter_DIEs())
 
     def _results(self, value: _Scalar | None) -> tuple[Location, ...] | None:
         if not value:
@@ -131,7 +148,7 @@ class _UnitReader:
         self, results: tuple[Location, ...], values: list[_Scalar | None]
     ) -> Prototype:
         registers, stack_bytes, word = list[Location](), 0, self._isa.word // 8
-        left = list(self._convention.arguments if _has_registers(self._convention) else ())
+        left = list(self._convention.arguments if self._convention.passes_in_registers else ())
         for value in values:
             if not value or (left and value.size > word):
                 return Prototype(results)
@@ -152,7 +169,7 @@ class _UnitReader:
 
     def _may_be_usual(self, registers: set[Location | None]) -> bool:
         """Whether a function whose arguments are not known may get them in these registers."""
-        return _has_registers(self._convention) and not registers.isdisjoint(
+        return self._convention.passes_in_registers and not registers.isdisjoint(
             self._convention.arguments[:1]
         )
 
@@ -187,11 +204,6 @@ class _UnitReader:
         parts = (at for at in self._isa.parts + self._isa.opaque_parts if at.parent is register)
         fitting = (at for at in parts if not at.low and at.width >= 8 * size)
         return min(fitting, key=lambda at: at.width, default=register)
-
-
-def _has_registers(convention: Convention) -> bool:
-    """Whether a convention passes scalar arguments in registers at all."""
-    return any(at.register_class is RegisterClass.GENERAL for at in convention.arguments)
 
 
 def _class_of(value: _Scalar) -> RegisterClass:

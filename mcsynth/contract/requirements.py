@@ -29,8 +29,8 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
     """Return a function's contract, and remarks on what it keeps for lack of evidence."""
     member, convention = graph.members[name], graph.convention
     remarks = ["its own frame is dead once it returns"]
-    prototype = graph.prototypes.get(name)
-    results = prototype.results if prototype and declared.results is None else declared.results
+    prototype = graph.prototype(member)
+    results = _shown(member, prototype.results) if declared.results is None else declared.results
     if results is None:
         results = _possible_results(graph, member)
         remarks.append(f"its result may be in {_listed(results)}; --returns says which")
@@ -42,7 +42,8 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
     for at in declared.scratch:
         live_out[at.whole] = live_out.get(at.whole, 0) & ~at.mask
     contract = graph.contract(member, live_out, declared.callees)
-    contract = replace(contract, is_variadic=bool(prototype and prototype.is_variadic))
+    is_declared = not declared.callees.keys().isdisjoint(member.names)
+    contract = replace(contract, is_variadic=False if is_declared else prototype.is_variadic)
     if not declared.names_abi and not stack_use(member.function, contract).uses_red_zone:
         contract = replace(contract, convention=replace(convention, red_zone=0))
     calls = (call for _, call in member.calls() if contract.signature(call).stack_bytes is None)
@@ -50,6 +51,14 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
         shown = ", ".join(unknown[:_NAMES_SHOWN]) + ", …" * (len(unknown) > _NAMES_SHOWN)
         remarks.append(f"all that could be an argument of {shown} is kept; --callee says which")
     return contract, remarks
+
+
+def _shown(member: Member, results: tuple[Location, ...] | None) -> tuple[Location, ...] | None:
+    """Return a prototype's results, unless it has a float that the code may put elsewhere."""
+    sets = live_sets(member.function.isa)
+    floats = sets.of(at for at in results or () if at.register_class is RegisterClass.VECTOR)
+    code = (each for block in member.function.blocks.values() for each in block.body)
+    return results if not floats or any(sets.transfer(x).written & floats for x in code) else None
 
 
 def _possible_results(graph: CallGraph, member: Member) -> tuple[Location, ...]:

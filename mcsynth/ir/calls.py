@@ -54,7 +54,8 @@ class Contract:
     live_frame: Collection[int] | None = None
     # Whether every store stays, and every load from outside a private frame, in the same order.
     keeps_accesses: bool = False
-    is_variadic: bool = False  # then a stack argument that it reads may not have been passed
+    # If so, a stack argument that it reads may not have been passed. None if that is not known.
+    is_variadic: bool | None = False
 
     @staticmethod
     def without_pops(convention: Convention) -> Contract:

@@ -40,6 +40,11 @@ class Convention:
         general = (at for at in self.clobbered if at.register_class is RegisterClass.GENERAL)
         return tuple(at for at in general if at not in self.arguments + self.implicit_arguments)
 
+    @cached_property
+    def passes_in_registers(self) -> bool:
+        """Whether any integer argument comes in a register."""
+        return any(at.register_class is RegisterClass.GENERAL for at in self.arguments)
+
     def upper_result(self, changes: Callable[[Location], bool]) -> Location | None:
         """The register with the upper word of the result, if the function may return two words.
 

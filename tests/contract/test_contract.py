@@ -188,3 +188,43 @@ def test_returns_also_serves_straight_line_code():
 def test_a_helper_of_the_compiler_is_no_function_to_change():
     unit, text = unit_of("gcc -m32 -O2")
     assert "get_pc_thunk" in text and not [name for name in unit.functions if "thunk" in name]
+
+
+VIRTUAL = """struct P { virtual P *get(); long p; }; struct Q { virtual Q *me(); long q; };
+struct R : P, Q { R *me() override; }; R *R::me() { return this + 1; }
+struct E : virtual P { E(long); }; void *make(long x) { return new E(x); }"""
+SELECTED = """static void plain(void) {} static void *select(void) { return plain; }
+void f(void) __attribute__((ifunc("select"))); void g(void) { f(); }"""
+INLINING = """int g(int); static inline int h(int x) { return g(x) * 5; }
+__attribute__((noinline)) static int f(int x) { return h(x) + 1; } void *p = f;"""
+
+
+def compiled(command, text):
+    flags = [*command.split(), "-w", "-S", "-o", "-", "-"]
+    done = subprocess.run(flags, input=text.encode(), capture_output=True, check=True)
+    return read_unit(done.stdout, "f.s", "ia32" if "-m32" in flags else "x64")
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "name"),
+    [
+        ("gcc -g1 -xc", "int f(int x) { return x * 3 + 1; }", "f"),
+        ("gcc -g1 -xc++", "int f() { return 7; }", "_Z1fv"),
+        ("clang -gline-tables-only -xc", INLINING, "f"),
+        ("clang -g -xc++", VIRTUAL, "_ZTchn16_h16_N1R2meEv"),
+        ("gcc -g -xc", SELECTED, "f"),
+        ("clang -g -m32 -mno-x87 -xc", "float f(float x) { return -x; }", "f"),
+        ("gcc -g -xc", 'int f(void) { return 7; } void a(void) __attribute__((alias("f")));', "a"),
+    ],
+)
+def test_a_result_that_dwarf_does_not_show_is_kept(command, text, name):
+    unit = compiled(f"{command} -O2", text)
+    contract, _ = contract_of(unit, unit.definition(unit.canonical(name)), {})
+    assert contract.live_out[unit.isa.registers[0]].bit_length() >= 32
+
+
+def test_a_constructor_does_not_get_the_hidden_parameters_of_its_other_variants():
+    unit = compiled("gcc -O2 -g -xc++", VIRTUAL)
+    contract, _ = contract_of(unit, make := unit.definition("_Z4makel"), {})
+    [call] = (each for each in make.calls if callee_name(each) == "_ZN1EC1El")
+    assert "RSI" in [at.name for at in contract.signature(call).arguments]

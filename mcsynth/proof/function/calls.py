@@ -94,7 +94,7 @@ class Call:
             end = each.level + max(area, default=-1) + 1
             if size is not None:  # otherwise nothing shows that the old code owns the slots
                 each.cpu.top = max(each.cpu.top, end)
-                each.cpu.written_top = max(each.cpu.written_top, end)
+                each.cpu.passed_top = max(each.cpu.passed_top, end)
             if end > 0 and not each.is_tail:
                 raise Undecidable("a callee may take more from the stack than the frame holds")
         word = old.cpu.isa.word // 8

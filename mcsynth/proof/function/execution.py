@@ -105,7 +105,7 @@ class RegionCpu(BlockCpu):
         self.frame, self.private = PrivateFrame(self.isa.byte_order), private
         self.constants: dict[Term, int] = {}  # the size of each table or constant that it has read
         self.bottom = self.top = 0  # of a private frame, as far as it has been used
-        self.written_top = 0
+        self.written_top = self.passed_top = 0  # of what it stores to, and what callees may
         self.addresses: dict[object, Term] | None = None  # by their linear forms
         self.keeps_accesses = False  # as in `Contract`
         # It may give TRUE or FALSE for a branch's condition where that is proved.

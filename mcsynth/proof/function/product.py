@@ -52,6 +52,11 @@ from .relation import StatePair, relate
 _MOST_REVISIONS = 24  # of one node's relation
 _WORK_FOR_A_BRANCH = 0.5  # nominal seconds
 
+_OVERWRITES = (
+    "the new code may overwrite a stack argument, which a variadic function's caller may omit"
+)
+_DECLARE = "; if it is not variadic, compile with -g or name its own arguments with --callee"
+
 # For the old function and the new: a cut that is passed, and for how many laps.
 _Passing = tuple[tuple[Label, int] | None, tuple[Label, int] | None]
 _NO_PASSING: _Passing = None, None
@@ -93,7 +98,9 @@ class Product:
         self._functions, self._isa = (pair.old, pair.new), pair.old.isa
         self._contract, self._convention = pair.contract, pair.contract.convention
         self._tops = [self._isa.word // 8 + self._convention.home_area, 0]
-        self._written_tops = self._tops
+        # A function has one named argument at least, and some conventions put it on the stack.
+        is_on_stack = not self._convention.passes_in_registers
+        self._written_tops = [self._tops[0] + is_on_stack * self._isa.word // 8, 0]
         self._name, self._given, self._normalise = "entry", TRUE, Normaliser()
 
     def prove(self) -> None:
@@ -118,9 +125,11 @@ class Product:
             self._name = f"{node.kind.name.lower()} {node.labels}"
             cpus, ways = self._cpus(f"before {self._name}"), [*arrivals[node].values()]
             relation = relate(self._name, ways, self._live(node), cpus, self._budget)
-        writes_more = self._contract.is_variadic and self._written_tops[1] > self._written_tops[0]
-        if self._tops[1] > self._tops[0] or writes_more:
+        if self._tops[1] > self._tops[0]:
             raise Undecidable("the new code uses more of its caller's stack than the old")
+        is_variadic = self._contract.is_variadic
+        if is_variadic is not False and self._written_tops[1] > self._written_tops[0]:
+            raise Undecidable(_OVERWRITES + _DECLARE * (is_variadic is None))
 
     def search(self) -> None:
         """Follow each sequence of calls by itself. Every state is exact, so a mismatch is real."""
@@ -220,7 +229,10 @@ class Product:
         self._given = all_of(facts)
         self._compare_accesses(*cpus)
         self._tops = [max(top, cpu.top) for top, cpu in zip(self._tops, cpus, strict=True)]
-        self._written_tops = [*map(max, self._written_tops, (cpu.written_top for cpu in cpus))]
+        # An argument that the old code passes on as it is was given, unless DWARF raises a doubt.
+        passed = cpus[0].passed_top, cpus[1].passed_top if self._contract.is_variadic else 0
+        written = (cpu.written_top for cpu in cpus)
+        self._written_tops = [*map(max, self._written_tops, written, passed)]
         return onward
 
     def _stops(
