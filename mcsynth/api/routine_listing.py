@@ -8,7 +8,13 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ..errors import InputError
-from ..formats.assembly.writing import byte_lines, constant_lines, indented, size_directive
+from ..formats.assembly.writing import (
+    byte_lines,
+    constant_lines,
+    indented,
+    property_lines,
+    size_directive,
+)
 from ..machine import Syntax
 from ..machine.jumps import format_program
 from ..opt.specialize.call_frames import Directives
@@ -32,6 +38,7 @@ class RoutineListing(Listing):
     optional: tuple[str, ...]  # the weak symbols that it names
     call_frames: Directives | None  # None if it needs no unwind table
     is_elf: bool  # it replaces a function of an ELF file, whose symbol has a type and a size
+    property_note: bytes
 
     @property
     def instructions(self) -> int:
@@ -47,6 +54,7 @@ class RoutineListing(Listing):
         yield from (f".weak {name}" for name in self.optional)
         for label, data in self.copies.items():
             yield from constant_lines(label, ".rodata", _ALIGNMENT, byte_lines(data, len(data)))
+        yield from property_lines(self.property_note, self.isa.word)
 
     def _with_call_frames(self, syntax: Syntax) -> list[str]:
         if self.call_frames is None:
@@ -84,4 +92,5 @@ def listing_of(routine: Routine, finished: RebuiltCode, cost: float) -> RoutineL
         optional=tuple(sorted(routine.addresses.optional & {x.partition("@")[0] for x in names})),
         call_frames=finished.call_frames,
         is_elf=routine.is_elf,
+        property_note=routine.property_note,
     )

@@ -115,7 +115,32 @@ def load_elf(data: bytes, file: str) -> Binary:
         numbered=linked.sections,
         references=linked.references,
         data_starts=frozenset(x.address for x in mapping if x.name[1] == "d" and x.section in code),
+        addends=linked.addends,
+        probes=frozenset(_probes(elf, isa, loaded)),
     )
+
+
+def _probes(elf: lief.ELF.Binary, isa: Isa, loaded: dict[int, Section]) -> Iterator[int]:
+    """Each of SystemTap's notes starts with the address of a no-op that tracers overwrite."""
+    notes = {at: each for at, each in enumerate(elf.sections) if each.name == ".note.stapsdt"}
+    is_object = bool(notes) and name_of(elf.header.file_type) == "REL"
+    relocations = section_relocations(elf) if is_object else ()
+    filled = {
+        (index, entry.address): _symbol(entry.symbol, loaded, True).address + entry.addend
+        for index, _, entry in relocations
+        if index in notes and entry.symbol
+    }
+
+    def number(data: bytes, start: int, size: int) -> int:
+        return int.from_bytes(data[start : start + size], isa.byte_order)
+
+    for index, header in notes.items():
+        data, position = bytes(header.content), 0
+        while position + 12 <= len(data):
+            name, size = (-(-number(data, position + at, 4) // 4) * 4 for at in (0, 4))
+            position += 12 + name
+            yield number(data, position, isa.word // 8) + filled.get((index, position), 0)
+            position += size
 
 
 def _is_of_glibc(symbol: lief.ELF.Symbol) -> bool:
@@ -207,7 +232,7 @@ def _references(elf: lief.ELF.Binary, loaded: dict[int, Section]) -> Iterator[Re
 def _as_linked(
     elf: lief.ELF.Binary, isa: Isa, sections: dict[int, Section], code: set[int]
 ) -> Linked:
-    size, pointers, imports = isa.word // 8, set(), {}
+    size, pointers, imports, addends = isa.word // 8, set(), {}, {}
     fields: dict[int, dict[int, Field]] = {index: {} for index in sections}
     spans = [(each.address, each.end, index) for index, each in sections.items() if each.address]
     for entry in elf.relocations:
@@ -219,7 +244,10 @@ def _as_linked(
         fields[index][address] = Field(size, "" if index in code else name)  # code stays as it is
         start = address - sections[index].address
         held = int.from_bytes(sections[index].data[start : start + size], isa.byte_order)
-        pointers.add((entry.addend if entry.is_rela else held) + (symbol.value if symbol else 0))
+        value = (entry.addend if entry.is_rela else held) + (symbol.value if symbol else 0)
+        pointers.add(value)
+        if entry.is_rela and name_of(entry.purpose) == "DYNAMIC":
+            addends[address] = value
         if symbol and name and not symbol.shndx:
             imports[address] = name
     by_name = {each.name: each.address for each in sections.values()}
@@ -229,4 +257,5 @@ def _as_linked(
         frozenset(pointers),
         imports,
         stated.value if stated else by_name.get(".got.plt", by_name.get(".got")),
+        addends=addends,
     )

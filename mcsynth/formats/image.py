@@ -41,11 +41,18 @@ class Binary:
     numbered: Mapping[int, Section] = field(default_factory=dict)  # all, by `Symbol.section`
     references: Mapping[int, RelocationEntry] = field(default_factory=dict)  # an object's
     data_starts: frozenset[int] = frozenset()  # within code, by its mapping symbols
+    addends: Mapping[int, int] = field(default_factory=dict)  # by place: what the loader fills in
+    probes: frozenset[int] = frozenset()  # the no-ops at which SystemTap and debuggers stop
 
     @property
     def foreign_table(self) -> str | None:
         """Name a section which shows that a run-time system looks instructions up by address."""
         return next((each.name for each in self.data if each.name.endswith(_FOREIGN)), None)
+
+    @property
+    def property_note(self) -> bytes:
+        """Return the note that marks the code as fit for protections such as a shadow stack."""
+        return next((x.data for x in self.numbered.values() if x.name == ".note.gnu.property"), b"")
 
     def section_at(self, address: int) -> Section | None:
         """Return the section of code that holds an address."""

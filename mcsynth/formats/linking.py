@@ -51,6 +51,7 @@ class Linked:
     imports: dict[int, str]
     table: int | None
     references: dict[int, RelocationEntry] = field(default_factory=dict)  # by their addresses
+    addends: dict[int, int] = field(default_factory=dict)  # as in `Binary`
 
 
 def lay_out(sections: Mapping[int, Section], sizes: Mapping[int, int]) -> dict[int, Section]:

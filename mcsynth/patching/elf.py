@@ -126,15 +126,6 @@ class ElfFile:
         return dict(found)
 
     @cached_property
-    def relocated(self) -> dict[int, int]:
-        """Return, by place, the addresses that the loader fills in and the file does not hold."""
-        return {
-            each.address: each.addend + (each.symbol.value if each.symbol else 0)
-            for each in self._parsed.dynamic_relocations
-            if each.is_rela
-        }
-
-    @cached_property
     def tags(self) -> dict[int, int]:
         return {number_of(each.tag): each.value for each in self._parsed.dynamic_entries}
 

@@ -18,7 +18,6 @@ from ..machine.flow import Role, Shape
 from ..program.analysis import Analysis
 from ..program.listing import ENDINGS, NOWHERE, CodeRange
 from .elf import ElfFile
-from .pinned import Pinned
 from .segment import ADDED_CONSTANTS, ADDED_EXCEPTIONS, ADDED_FRAMES
 
 
@@ -51,7 +50,7 @@ class Subject:
             raise InputError(f"{self.isa.name} programs cannot be patched", self.binary.file)
         self.patching = self.isa.patching()
         self.is_movable = self.binary.kind == "position-independent"
-        self.pinned = Pinned(self._listing, self._entries, file)
+        self.pinned = self._entries.known_by_address
         self.frames = FrameIndex(self.isa, [*self.binary.frames, *self._frames_of_patches()])
         order = np.argsort(self._entries.target)
         self._targets = self._entries.target[order].astype(np.int64)

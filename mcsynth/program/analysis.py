@@ -116,10 +116,15 @@ class Analysis:
         live = found[0].live[found[1]] if found else self._sets.everything
         return {self.binary.isa.by_name[name]: bits for name, bits in self._named_bits(live)}
 
-    def may_push(self, address: int) -> bool:
-        """Whether the word below the stack pointer is dead, from here to the end of the region."""
-        found = self._locate(address)
-        return bool(found and found[0].may_push(found[1]))
+    def may_push(self, address: int, is_constant: bool) -> bool:
+        """Whether the word below the stack pointer is dead, from here to the end of the region.
+
+        Any value but a constant may be a secret, which must not stay behind on the stack.
+        """
+        if not (found := self._locate(address)):
+            return False
+        body, place = found
+        return body.may_push(place) and (is_constant or body.call_overwrites_push(place))
 
     def sites(self, max_instructions: int, first: Sequence[int] = ()) -> Iterator[Site]:
         """Yield all windows by address, but first the functions around the addresses `first`.

@@ -92,6 +92,14 @@ class FunctionBody:
             place += 1
         return self._roles[place : place + 1] == [Role.CALL]
 
+    def call_overwrites_push(self, place: int) -> bool:
+        """Whether a call overwrites a pushed word, before any jump or step of the stack."""
+        stack = self._sets.stack_pointer
+        for role, transfer in zip(self._roles[place:], self._transfers[place:], strict=True):
+            if role != Role.PLAIN or transfer.written & stack:
+                return role in CALLS and not self._isa.convention().link_register
+        return False
+
     def _function(self, targets: list[int]) -> Function:
         """Return the blocks, labelled by place. Their instructions have symbols for constants."""
         places = {address: place for place, address in enumerate(self.addresses[:-1])}

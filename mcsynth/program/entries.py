@@ -19,6 +19,7 @@ from ..machine.flow import Role, Shape
 from ..machine.liveness import is_idle
 from ..term import FALSE
 from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex, Marks, Numbers, transfer_of
+from .pinned import Pinned
 
 # Tables of distances: the bytes in an entry, and whether it counts from itself or from the first.
 _TABLES = ((4, False), (8, False), (4, True))
@@ -92,6 +93,8 @@ class Entries:
         # Control may come to these in some other way than by a direct jump or call.
         self.announced = listing.marks(listing.starting(_numbers(stated))) | pointed_at
         self.marked = entered | pointed_at | listing.marks(listing.starting(_numbers(edges)))
+        self.known_by_address = Pinned(listing, self.marked)
+        self.opaque[self.known_by_address.indexes] = True
 
     def _doubt(self, indexes: Numbers, reason: str) -> None:
         for region in np.unique(self._listing.region[indexes[indexes != NOWHERE]]).tolist():

@@ -9,6 +9,7 @@ from ..formats.assembly.writing import (
     byte_lines,
     constant_lines,
     indented,
+    property_lines,
     quoted,
     size_directive,
     word_directive,
@@ -101,7 +102,7 @@ def file_lines(
             lines += _constant_lines(names, name, names.constant(base))
         elif base.section is None or not (is_whole or name in functions):
             lines += _attributes(base, is_defined=False)
-    return [*lines, *STACK_NOTE]
+    return [*lines, *property_lines(unit.binary.property_note, isa.word), *STACK_NOTE]
 
 
 def _function_lines(

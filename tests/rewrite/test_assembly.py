@@ -155,6 +155,17 @@ def test_no_push_overwrites_the_red_zone(rewrite, lines, pushes):
     assert ("pushq $5" in rewrite(*lines, isa="x64")[1]) == pushes
 
 
+@pytest.mark.parametrize(("after", "pushes"), [("call g", True), ("jmp g", False), ("nop", False)])
+def test_no_copy_of_a_register_stays_behind_on_the_stack(rewrite, after, pushes):
+    assert ("push" in rewrite("movq %rsi, %rdi", after, isa="x64")[1]) == pushes
+    texts = (
+        f".type f, @function;f:;{body};{after};ret"
+        for body in ("mov %rsi, %rdi", "push %rsi;pop %rdi")
+    )
+    files = [read_assembly(text.replace(";", "\n").encode(), "f.s", "x64") for text in texts]
+    assert bool(flaws(*files, [Hunk(range(2, 3), range(2, 4))], ())) != pushes
+
+
 @pytest.mark.parametrize("callee", ["puts", "takes_registers"])
 def test_arguments_may_pass_through_in_registers(rewrite, callee):
     _, new = rewrite(*FAR[:3], f"call {callee}", keep_stack=True)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from program.building import tool
+from program.building import MODES, Built, assemble, function, tool
 
 import mcsynth
 from mcsynth.rewrite import rounds
@@ -68,3 +68,29 @@ def test_an_address_stays_in_its_section_where_several_share_a_name(tmp_path):
     assert mcsynth.rewrite_file(old, new, isa="x64", cost="size").ok
     tool("gcc", "-no-pie", "-o", tmp_path / "new", new, main)
     tool(tmp_path / "new")
+
+
+PROBED = """#include <sys/sdt.h>
+int f(int x, int y) { DTRACE_PROBE1(app, hit, x * 3); return y + 1; }"""
+
+
+@pytest.mark.parametrize("isa", MODES)
+@pytest.mark.parametrize("kind", ["-c", "-shared"])
+def test_the_arguments_of_a_probe_are_live(isa, kind, tmp_path):
+    (tmp_path / "f.c").write_text(PROBED)
+    compiler = "gcc", MODES[isa], "-O2", "-fPIC", "-idirafter", "/usr/include/x86_64-linux-gnu"
+    tool(*compiler, kind, tmp_path / "f.c", "-o", tmp_path / "f")
+    built = Built(tmp_path / "f")
+    [probe], [name] = built.binary.probes, re.findall(r"@%(\w+)", tool("readelf", "-n", built.path))
+    [argument] = built.binary.isa.named(name)
+    assert built.binary.code_at(probe, 1) == b"\x90"
+    assert argument.whole in built.analysis.live_before(probe)
+
+
+@pytest.mark.parametrize("is_described", [False, True])
+def test_a_restartable_sequence_is_in_no_window(is_described, tmp_path):
+    body = "start: mov eax, 1; mov eax, 2; mov [rdi], eax; done: ret; "
+    body += ".byte 0x0f, 0xb9, 0x3d; .long 0x53053053; failed: jmp start"
+    record = f".data; .balign 32; .long 0, 0; .quad start, {'done-start' if is_described else 0}"
+    built = assemble(tmp_path, f"{function('f', body)}{record}, failed", "x64")
+    assert any("eax, 1" in text for text in built.texts()) != is_described

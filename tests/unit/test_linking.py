@@ -136,3 +136,18 @@ def test_one_function_links_by_itself_with_its_tables(tool, given):
     tool("g++ -m32 new.s rest.o -o new")
     tool("g++ -m32 old.o -o old")
     assert tool("./new") == tool("./old")
+
+
+@pytest.mark.parametrize("command", ["opt", "opt of all", "specialize"])
+def test_a_function_that_is_written_alone_stays_fit_for_a_shadow_stack(tool, command):
+    Path("f.c").write_text("int f(int x) { return x * 2; }")
+    tool("gcc -O0 -fcf-protection -c f.c")
+    if command == "specialize":
+        result = mcsynth.specialize(Path("f.o"), "edi=2", function="f", timeout=0)
+    else:
+        result = mcsynth.optimize(
+            Path("f.o"), function="f" if command == "opt" else None, timeout=0
+        )
+    Path("new.s").write_text(result.best.source_text())
+    tool("gcc -shared -nostdlib new.s -o new.so")
+    assert "IBT, SHSTK" in tool("readelf -n new.so")

@@ -38,6 +38,13 @@ def byte_lines(data: bytes, size: int) -> Iterator[str]:
             yield ".byte " + ", ".join(map(str, data[at : at + _PER_LINE]))
 
 
+def property_lines(note: bytes, word: int) -> Iterator[str]:
+    """Copy a property note. One object without it turns off its protections for a whole program."""
+    if note:
+        yield from ('.pushsection .note.gnu.property, "a", %note', f".balign {word // 8}")
+        yield from (*map(indented, byte_lines(note, len(note))), ".popsection")
+
+
 def constant_lines(name: str, section: str, alignment: int, data: Iterable[str]) -> Iterator[str]:
     """Define a constant unless the file has it already, since several results may need the same."""
     yield from (f".ifndef {name}", f".section {section}", f".balign {alignment}", f"{name}:")

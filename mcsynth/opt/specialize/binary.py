@@ -64,7 +64,7 @@ class BinaryRoutine(Routine):
         self.entry, self.end, self.pops = starts[name], -1, None
         mark = self.isa.toolchain.landing_bytes
         self.lands = bool(mark) and binary.code_at(self.entry, len(mark)) == mark
-        self.is_elf = binary.kind != "pe"
+        self.is_elf, self.property_note = binary.kind != "pe", binary.property_note
         self.inlining, self.has_inlined = Inlining.ALL, False
         self._standard = {symbol(each, self.isa.word) for each in STANDARD - starts.keys()}
         self._binary, self._fetch = binary, cache(self._decode)

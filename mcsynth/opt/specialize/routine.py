@@ -99,6 +99,7 @@ class Routine:
     """The code to unfold. This class holds a snippet, whose addresses are its indexes."""
 
     follows_abi = is_elf = False
+    property_note = b""
 
     def __init__(
         self, addresses: AddressSpace, name: str, snippet: Snippet, label: str = ""

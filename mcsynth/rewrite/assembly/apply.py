@@ -25,7 +25,7 @@ from ..scan import Coverage, Scanner
 from .source import AssemblyFile, SourceWindow
 from .stack import through_stack
 from .tails import with_shared_tails
-from .validate import Hunk, flaw_in_layout, flaws, moves_stack
+from .validate import Hunk, flaw_in_layout, flaws, moves_stack, pushes_constant
 
 log = logging.getLogger("mcsynth")
 
@@ -142,7 +142,8 @@ class _Editor:
         )
         new = through_stack(self._idioms, instruction) if may_push else ()
         assert file.analysis
-        is_free = len(new) > 1 and file.analysis.may_push(file.spans[source.lines[start]].start)
+        address = file.spans[source.lines[start]].start
+        is_free = len(new) > 1 and file.analysis.may_push(address, pushes_constant(new[0]))
         return new if is_free else (instruction,)
 
 

@@ -25,7 +25,7 @@ from ...machine.operands import fitting
 from ...program.certificate import stands_for
 from ...proof import Proved, check
 from ...spec import lift
-from ...term import offset
+from ...term import Term, offset
 from .source import AssemblyFile
 
 _PROOF_WORK = 0.3  # nominal seconds
@@ -86,6 +86,10 @@ def moves_stack(isa: Isa, program: Program) -> bool:
     return any(isa.stack_pointer in written_by(isa, each) for each in program)
 
 
+def pushes_constant(push: Instruction) -> bool:
+    return isinstance(push.operands[0], Term)
+
+
 def unchanged_lines(old: AssemblyFile, new: AssemblyFile, hunks: Sequence[Hunk]) -> dict[int, int]:
     """Map each old line outside the hunks to its new one. Raises `InputError` if any differs."""
     before = _outside(old, [each.old for each in hunks])
@@ -143,8 +147,10 @@ class _Validator:
         if pushes:
             assert old.analysis
             program = window.program + self._isa.codec.decode(_joined(folded)).program
-            if not old.analysis.may_push(address) or moves_stack(self._isa, program):
-                return "its push may overwrite the red zone"
+            pushed = self._isa.codec.decode(_joined([codes[at] for at in pushes])).program
+            is_free = old.analysis.may_push(address, all(map(pushes_constant, pushed)))
+            if not is_free or moves_stack(self._isa, program):
+                return "its push may overwrite the red zone, or leave a secret on the stack"
             if self._isa.stack_pointer.name in window.keeps:
                 return "the unwind tables do not describe its push"
             verdict = stands_for(window, _joined(folded), 0, self._features)

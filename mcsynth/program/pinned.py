@@ -1,40 +1,46 @@
 """The instructions that a debugger, a tracer, the kernel or a run-time system knows by address.
 
-A patch neither moves nor overwrites them. The tables that name them are recognized by their
-content, except where an entry's meaning cannot be told from it.
+No change moves or overwrites them, and whoever knows them may read any register there. The tables
+that name them are recognized by their content, except where an entry's meaning cannot be told
+from it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from struct import unpack_from
 
 import numpy as np
 
 from ..formats.sections import Section
 from ..machine.flow import Role
-from ..program.entries import Entries
-from ..program.listing import CALLS, NOWHERE, InstructionIndex, Marks, Numbers
-from .elf import ElfFile
+from .listing import CALLS, NOWHERE, InstructionIndex, Marks, Numbers
 
 # Jump tables and pointers to functions lie in these, and coverage tools only print the last one's.
 _ORDINARY = (".rodata", ".data", ".lrodata", ".ldata", ".tdata", ".got", ".dynamic", "__sancov_pcs")
+_MORE_STACK = "__morestack", "__morestack_non_split"
 _LONGEST_RECORD = 32  # bytes in a table's entry for one instruction
 _XRAY_SLED = 11  # bytes
 _NEARBY_CALLS = 4  # on each side
 
 
 class Pinned:
-    def __init__(self, listing: InstructionIndex, entries: Entries, file: ElfFile) -> None:
-        self._listing, self._entries, self._file = listing, entries, file
+    def __init__(self, listing: InstructionIndex, entered: Marks) -> None:
+        """`entered` marks where control may arrive other than by falling through."""
+        self._listing, self._entered, self._word = listing, entered, listing.binary.isa.word // 8
         self._reasons: dict[int, str] = {}  # by the instruction's index
+        if listing.binary.kind != "pe":
+            self._find_reasons()
+        self.indexes = np.fromiter(self._reasons, np.int64)
+        self._regions = {listing.regions[listing.region[at]].start for at in self._reasons}
+
+    def _find_reasons(self) -> None:
+        listing = self._listing
         for reason, start, end in (*self._probes(), *self._sleds(), *self._critical_sections()):
             first, last = np.searchsorted(listing.address, [start, end]).tolist()
             self._reasons |= dict.fromkeys(range(first, last), reason)
         for reason, index in (*self._listed(), *self._split_stack_returns()):
             self._reasons.setdefault(index, reason)
-        self._regions = {listing.regions[listing.region[at]].start for at in self._reasons}
 
     def reason_at(self, address: int) -> str | None:
         """What knows the instruction at an address, if anything does."""
@@ -71,22 +77,15 @@ class Pinned:
         return calls, by_pointer, by_distance
 
     def _probes(self) -> Iterator[tuple[str, int, int]]:
-        """SystemTap's notes each start with the address of a no-op that tracers overwrite."""
-        for data in map(self._file.content, self._file.named(".note.stapsdt")):
-            position = 0
-            while position + 12 <= len(data):
-                name, size = (each + -each % 4 for each in unpack_from("<2I", data, position))
-                position += 12 + name
-                address = int.from_bytes(data[position : position + self._file.word], "little")
-                position += size
-                if self._listing.binary.section_at(address):
-                    yield "a probe of .note.stapsdt", address, address + 1
+        binary = self._listing.binary
+        for address in filter(binary.section_at, binary.probes):
+            yield "a probe of .note.stapsdt", address, address + 1
 
     def _sleds(self) -> Iterator[tuple[str, int, int]]:
         """XRay overwrites a fixed length, or all that the sled's first instruction jumps over."""
         listing = self._listing
         for section in (each for each in listing.binary.data if each.name == "xray_instr_map"):
-            found = np.append(self._pointers(section)[::4], _distances(section)[:: self._file.word])
+            found = np.append(self._pointers(section)[::4], _distances(section)[:: self._word])
             for index in np.setdiff1d(listing.starting(found), [NOWHERE]).tolist():
                 start, target = int(listing.address[index]), int(listing.target[index])
                 end = target if listing.role[index] == Role.JUMP else 0
@@ -94,7 +93,7 @@ class Pinned:
 
     def _critical_sections(self) -> Iterator[tuple[str, int, int]]:
         """An rseq descriptor has the version 0, flags, a start, a length and an abort handler."""
-        listing, words = self._listing, _LONGEST_RECORD // self._file.word
+        listing, words = self._listing, _LONGEST_RECORD // self._word
         for section in listing.binary.data:
             values = self._words(section)
             records = values[: len(values) // words * words].reshape(-1, words)[:, :: words // 4]
@@ -144,24 +143,20 @@ class Pinned:
         listing = self._listing
         is_skipped = listing.having(Role.RETURN)[1:-1] & listing.having(Role.CALL)[:-2]
         is_skipped &= listing.region[2:] == listing.region[:-2]
-        is_body = ~self._entries.marked[2:] & ~listing.having(Role.PADDING, Role.TRAP)[2:]
-        helpers = [
-            address
-            for name in ("__morestack", "__morestack_non_split")
-            for address in self._file.symbols.get(name, ())
-        ]
+        is_body = ~self._entered[2:] & ~listing.having(Role.PADDING, Role.TRAP)[2:]
+        helpers = [each.address for each in listing.binary.symbols if each.name in _MORE_STACK]
         is_skipped &= is_body | np.isin(listing.target[:-2], helpers)
         for index in np.flatnonzero(is_skipped).tolist():
             yield from (("a call that returns past its return", at) for at in (index, index + 1))
 
     def _words(self, section: Section) -> Numbers:
         """A section's words, as they are once the program is loaded at address 0."""
-        size = self._file.word
+        size, addends = self._word, self._listing.binary.addends
         words = np.frombuffer(section.data, f"<u{size}", len(section.data) // size).astype(np.int64)
         for place in section.relocated:
             index, rest = divmod(place - section.address, size)
-            if not rest and index < len(words) and place in self._file.relocated:
-                words[index] = self._file.relocated[place] % (1 << 63)
+            if not rest and index < len(words) and place in addends:
+                words[index] = addends[place] % (1 << 63)
         return words
 
     def _pointers(self, section: Section) -> Numbers:
@@ -169,7 +164,7 @@ class Pinned:
         words = self._words(section)
         if self._listing.binary.kind != "position-independent":
             return words
-        places = section.address + self._file.word * np.arange(len(words))
+        places = section.address + self._word * np.arange(len(words))
         return np.where(np.isin(places, list(section.relocated)), words, NOWHERE)
 
 
