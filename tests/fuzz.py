@@ -3,10 +3,16 @@
 With the `fuzz` extra installed: python tests/fuzz.py spec -max_total_time=60
 """
 
+import re
+import subprocess
 import sys
 from contextlib import nullcontext, suppress
+from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
+
+from elftools.elf.elffile import ELFFile
 
 if __name__ == "__main__":
     import atheris
@@ -17,12 +23,17 @@ else:
 
 with instrumenting:
     from mcsynth.api.code import read_code
+    from mcsynth.api.contract import contract_of
     from mcsynth.api.sources import Source
+    from mcsynth.api.units import unit_of
     from mcsynth.budget import Budget
+    from mcsynth.contract import read_prototypes
     from mcsynth.corpus.report import read_baseline
     from mcsynth.errors import InputError
+    from mcsynth.formats.binary import load_binary
     from mcsynth.formats.image import Binary
     from mcsynth.formats.sections import FunctionExtent, Section
+    from mcsynth.formats.unwind import read_frames
     from mcsynth.machine import Cost, find_isa, targets
     from mcsynth.machine.jumps import format_program
     from mcsynth.opt.rules.encoding import decode_rule
@@ -33,6 +44,9 @@ with instrumenting:
     from mcsynth.program.certificate import Claim, certify, confirm, read_certificate
     from mcsynth.program.profile import read_profile
     from mcsynth.spec import read_spec, write_spec
+    from mcsynth.unit import read_unit
+    from mcsynth.unit.validation import require_replaceable
+    from mcsynth.unit.writer import Writer
 
     TARGETS = [find_isa(name) for name in targets()]
 
@@ -49,6 +63,25 @@ NEW, PROOF = certify(find_isa("x64"), OLD, [CLAIM], ["popcnt"])
 X64 = find_isa("x64")
 [RULES] = built_in_packs(X64, "size")
 FOR_RULES = "mov eax, [rbx+8]; add rsi, 1; mov ecx, eax; lea edx, [rcx*4]; cmp edx, 1; mov edi, -1"
+
+
+THROWING = b"""int g(int, double); extern long t[];
+int f(int x) { try { return g(x, 1.5) + t[x]; } catch (int e) { return e; } }
+long s(int x, long y) { switch (x) { case 0: return y; case 1: return g(1, y); case 2: return -y;
+case 3: return y * 9; case 5: return t[y]; } return 7; }"""
+
+
+def compiled(*options):
+    with NamedTemporaryFile() as file:
+        command = "gcc", "-xc++", "-O2", "-fPIC", *options, "-", "-o", file.name
+        subprocess.run(command, input=THROWING, check=True)
+        return Path(file.name).read_bytes()
+
+
+OBJECT, WITH_DWARF = compiled("-c"), compiled("-shared", "-nostdlib", "-g")
+TABLES = {each.name: each for each in load_binary(OBJECT, "f.o").numbered.values()}
+FRAMES, HANDLERS = TABLES[".eh_frame"], TABLES[".gcc_except_table"]
+DEBUG_INFO = ELFFile(BytesIO(WITH_DWARF)).get_section_by_name(".debug_info")
 
 
 def spec(data):
@@ -124,7 +157,58 @@ def rule(data):
     with_rules(index, Cost(X64, "size"), X64.codec.parse(FOR_RULES, "").program, {})
 
 
+def unwind_tables(data):
+    """The exception table comes first, and has a fixed size."""
+    size = len(HANDLERS.data)
+    handlers, frames = replace(HANDLERS, data=data[:size]), replace(FRAMES, data=data[size:])
+    with suppress(InputError):
+        for frame in read_frames(X64, frames, [handlers]):
+            assert frame.rows(X64)
+            for site in frame.call_sites:
+                for selector in frame.exceptions.selectors(X64, site.action):
+                    frame.exceptions.type_indexes(X64, selector)
+
+
+def debug_information(data):
+    start, size = DEBUG_INFO["sh_offset"], DEBUG_INFO["sh_size"]
+    elf = WITH_DWARF[:start] + data[:size].ljust(size, b"\0") + WITH_DWARF[start + size :]
+    for prototype in read_prototypes(elf, X64).values():
+        assert {at.whole for at in prototype.results or ()} <= {*X64.convention().results}
+
+
+def whole_functions(data):
+    """Each function that loads has a contract, and can be printed."""
+    if re.search(rb"(?i)\.(inc|rep|irp|fill|zero|skip|space|org|ds|dcb|nops|macro)", data):
+        return  # the system's assembler would read files, or write without end
+    with suppress(InputError):
+        _print_all(unit_of(Source("code.s", data), None))
+
+
+def object_file(data):
+    if data.startswith(b"\x7fELF"):
+        with suppress(InputError):
+            _print_all(unit := read_unit(data, "f.o"))
+            list(analyse(unit.binary).sites(8))
+
+
+def _print_all(unit):
+    for definition in unit.definitions.values():
+        contract, _ = contract_of(unit, definition, {})
+        with suppress(InputError):
+            require_replaceable(definition, contract)
+            Writer(unit, "alone").print(definition, definition.function, contract)
+
+
 SEEDS = {
+    unwind_tables: [HANDLERS.data + FRAMES.data],
+    debug_information: [DEBUG_INFO.data()],
+    object_file: [OBJECT],
+    whole_functions: [
+        compiled("-S"),
+        b"f:\n push rbx\n call g\n1: dec eax\n jnz 1b\n pxor xmm0, xmm0\n pop rbx\n ret\n",
+        b"00000000 <f>:\n   0:\te8 fc ff ff ff \tcall   1 <f+0x1>\n\t\t\t1: R_386_PC32\tg\n"
+        b"   5:\tc3 \tret\n",
+    ],
     spec: [
         *(path.read_bytes() for path in sorted(SPECS.glob("basics/*.smt2"))),
         b"(define-fun f ((a Bool)) Bool (not a))(assert (let ((b (f ZF))) (! (= CF' b) :named n)))",
