@@ -13,6 +13,7 @@ from ..machine.liveness import Live
 # Compilers too know by name which functions return twice, or are called by rules of their own.
 IRREGULAR_CALLEE = re.compile(
     r"\w*setjmp\w*|_*(savectx|vfork|(get|swap)context|mcount|fentry__|tls_get_addr|morestack)"
+    r"|_ITM_beginTransaction"
 )
 
 

@@ -14,6 +14,7 @@ from ..machine import Code, Cost, Isa, Program
 from ..machine.liveness import live_throughout
 from ..program.windows import Window, decoded
 from ..proof import Proved, check
+from ..search.timing_leaks import exposes_by_division
 from ..spec.region import Region
 from .idioms import Idioms
 
@@ -108,6 +109,8 @@ class Draft:
         try:
             spec, code = region.spec(), _encoded(self.isa, replacement)
         except InputError:
+            return False
+        if exposes_by_division(spec, region.body, replacement):
             return False
         allowed = Budget(_PROOF_WORK)
         verdict = check(spec, code, allowed)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import lru_cache
 
-from ..machine import Cpu, Program
+from ..machine import Cpu, Instruction, Isa, Program
 from ..proof.spills import SpillingCpu
 from ..spec import Spec
 from ..term import Term, subterms
@@ -24,6 +25,18 @@ def exposed_inputs(spec: Spec, program: Program) -> set[Hashable]:
     return {*((LOAD, each.args[1]) for each in loads), *registers} - {
         spec.isa.stack_pointer.initial
     }
+
+
+def exposes_by_division(spec: Spec, old: Program, new: Program) -> bool:
+    """Whether code whose addresses are known to stay the same divides further inputs."""
+    has_division = any(_divides(spec.isa, each) for each in new)
+    return has_division and not exposed_inputs(spec, new) <= exposed_inputs(spec, old)
+
+
+@lru_cache(maxsize=1 << 14)
+def _divides(isa: Isa, instruction: Instruction) -> bool:
+    computed = subterms(Cpu(isa).run([instruction]).written.values())
+    return any(term.op in DIVISIONS for term in computed)
 
 
 class _Loads:

@@ -8,13 +8,14 @@ import pytest
 
 import mcsynth
 from mcsynth.budget import Budget
-from mcsynth.machine import find_isa
+from mcsynth.machine import Cost, find_isa
 from mcsynth.opt.rules.cache import RuleCache
 from mcsynth.parallel import Executor
 from mcsynth.program.windows import Window, named_bits
 from mcsynth.proof import Proved, check
 from mcsynth.rewrite import rounds
 from mcsynth.rewrite.cached_draft import CachedDraft
+from mcsynth.rewrite.draft import Draft, Step
 from mcsynth.rewrite.improve import improve
 from mcsynth.search import Settings
 
@@ -174,3 +175,12 @@ def test_opt_does_not_repeat_a_search():
     assert "cache" in second.searched and second.best.code == first.best.code
     assert "cache" not in mcsynth.optimize(code, **options, no_cache=True).searched
     assert "cache" not in mcsynth.optimize(code, **options | {"scratch": "flags"}).searched
+
+
+def test_no_product_becomes_a_division_whose_time_shows_a_secret():
+    old = window("movzx eax, al; imul eax, eax, 205; shr eax, 11", dead="flags ecx")
+    new = window("movzx eax, al; mov cl, 10; div cl; movzx eax, al")
+    assert check(old.region().spec(), new.code, Budget(5)) == Proved()
+    assert len(new.code.data) < len(old.code.data)
+    draft = Draft(old, Cost(old.target, "size"), False, rounds.idioms_for(old.target, ()))
+    assert not draft.take(Step(0, 3, new.program), Budget(5))

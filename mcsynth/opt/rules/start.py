@@ -7,6 +7,7 @@ from ...machine import Cost, Program
 from ...machine.jumps import has_jumps
 from ...search import Settings
 from ...search.task import Task
+from ...search.timing_leaks import exposed_inputs
 from ...spec import Spec
 from .index import rule_index, with_rules
 
@@ -28,5 +29,7 @@ def after_rules(spec: Spec, settings: Settings, code: Program) -> Program:
     new = with_rules(index, cost, code, spec.live_bits, spec.frame, admits)
     if new == code or cost.price(new) >= cost.price(code):
         return code
-    (task := Task(spec, forms, cost, [])).offer(new, Budget(_PROOF_WORK))
+    task = Task(spec, forms, cost, [])
+    task.exposed = exposed_inputs(spec, code)
+    task.offer(new, Budget(_PROOF_WORK))
     return task.best.program if task.best else code
