@@ -115,6 +115,7 @@ def _target(name: str, word: int) -> Isa:
         conventions=conventions(registers),
         opaque_locations=registers.opaque,
         opaque_parts=registers.vector_parts,
+        vector_features={128: "sse2", 256: "avx"},
         vector_count=16 if word == 64 else 8,
     )
 

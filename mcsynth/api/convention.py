@@ -103,7 +103,7 @@ def relied_on_by_callers(isa: Isa, program: Program) -> Iterator[Location]:
     register whose last value the function itself never reads.
     """
     flows = [dataflow(isa, each) for each in program]
-    for register in isa.registers:
+    for register in isa.registers + isa.vectors:
         unread, is_written = False, False
         for each, flow in zip(program, flows, strict=True):
             if register.initial in flow.outputs:

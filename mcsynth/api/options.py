@@ -14,7 +14,8 @@ from ..deadline import cut_off
 from ..errors import InputError, choices, suggestion
 from ..machine import DEFAULT_ISA, Program, find_isa, isa_where, split_names
 from ..machine.core import NATIVE
-from .context import ContextOptions, Names
+from .context import ContextOptions
+from .features import features_of as features_of
 from .packs import PackFiles
 
 CostLike = str | Callable[[Program], float]
@@ -29,8 +30,6 @@ _MOST_PADDING = 1 << 20
 
 
 class SearchOptions(ContextOptions, total=False):
-    features: Names | None
-    march: str | None
     cpu: str | None
     max_cost: float | None
     max_bytes: int | None
@@ -41,17 +40,6 @@ class SearchOptions(ContextOptions, total=False):
     jobs: int
     no_cache: bool
     rules: PackFiles | None
-
-
-def features_of(options: Mapping[str, Any]) -> list[str]:
-    """Return the features that the options name, one by one or through `march`."""
-    names = [name.lower() for name in split_names(options.get("features") or ())]
-    if not (march := options.get("march")):
-        return names
-    if not (isa := isa_where(lambda isa: march in isa.feature_sets)):
-        known = find_isa(DEFAULT_ISA).feature_sets
-        raise InputError(f"unknown --march {march!r}{choices(march, known)}")
-    return [*dict.fromkeys([*names, *isa.feature_sets[march]()])]
 
 
 def validate(options: Mapping[str, Any], kind: type) -> None:

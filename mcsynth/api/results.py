@@ -269,6 +269,7 @@ class Verified(Result):
     candidate: Listing | None = None  # none if the time ran out before it was read
     inputs: tuple[tuple[str, int, int], ...] = ()  # name, initial value and width
     memory: Mapping[int, int] = field(default_factory=dict)  # initial bytes, by address
+    lane: int = 32  # the width of the lanes in which `message` speaks of vectors
 
     @property
     def counterexample(self) -> dict[str, int] | None:

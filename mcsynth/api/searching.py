@@ -43,7 +43,7 @@ def search_fields(
     settings = Settings(
         cost=checked_cost(cost),
         cpu=options.get("cpu"),
-        features=features_of(options),
+        features=[*dict.fromkeys([*features_of(options), *sorted(spec.features)])],
         packs=packs_for(spec.isa, options.get("rules")),
         max_cost=max_cost,
         max_bytes=room,

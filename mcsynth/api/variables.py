@@ -11,7 +11,7 @@ def variables(isa: str = DEFAULT_ISA) -> tuple[SimpleNamespace, SimpleNamespace]
     """The state before and the state after.
 
     Each has the target's registers, parts and flags by their names in specs, `Mem`, and
-    `load8` to `load64` and `store8` to `store64`, which take a memory as in specs.
+    `load8` to `load256` and `store8` to `store256`, which take a memory as in specs.
     """
     import z3
 
@@ -20,10 +20,10 @@ def variables(isa: str = DEFAULT_ISA) -> tuple[SimpleNamespace, SimpleNamespace]
     memory = z3.ArraySort(word, z3.BitVecSort(8))
     sorts = {"Mem": memory} | {
         name: z3.BoolSort() if location in target.flags else z3.BitVecSort(location.width)
-        for name, location in target.by_name.items()
+        for name, location in (target.by_name | target.vectors_by_name).items()
     }
     accesses = {}
-    for bits in (8, 16, 32, 64):
+    for bits in (8, 16, 32, 64, 128, 256):
         value = z3.BitVecSort(bits)
         accesses[f"load{bits}"] = z3.Function(f"load{bits}", memory, word, value)
         accesses[f"store{bits}"] = z3.Function(f"store{bits}", memory, word, value, memory)

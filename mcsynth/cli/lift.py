@@ -1,4 +1,5 @@
 from functools import partial
+from typing import Any
 
 import typer
 
@@ -25,12 +26,12 @@ def command(
     sources = code.sources(call.obj)
     if len(sources) > 1 and not destination.json:
         raise InputError("a file holds one spec; to lift several inputs at once, use --json")
-    run_each(partial(_lift, context, timeout), sources, _spec_text, destination, jobs)
+    run_each(partial(_lift, vars(context) | {"features": features, "march": march}, timeout), sources, _spec_text, destination, jobs)
 
 
-def _lift(context: Context, timeout: float | None, source: api.Source) -> api.Result:
+def _lift(options: dict[str, Any], timeout: float | None, source: api.Source) -> api.Result:
     with cut_off(Budget() if timeout is None else Budget(seconds=timeout)):
-        return api.lift(source, **vars(context))
+        return api.lift(source, **options)
     return api.Result(
         source.title, "undecided", message="the time ran out; give a longer --timeout"
     )

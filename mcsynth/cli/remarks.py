@@ -6,6 +6,7 @@ from functools import singledispatch
 
 from ..api import Lifted, Listing, Optimized, Result, Synthesized, Verified
 from ..machine.trial import Measured
+from ..term.lanewise import WIDEST_LANE
 
 
 def remarks(result: Result) -> list[str]:
@@ -123,12 +124,17 @@ def amount(number: float, unit: str) -> str:
     return f"{round(number, 2):g} {unit}{'s' * (number != 1)}"
 
 
+def _value(value: int, width: int, lane: int) -> str:
+    """A vector is shown by its lanes, the lowest first."""
+    if width <= WIDEST_LANE or width % lane:
+        return str(value) if width == 1 else f"{value:#0{width // 4 + 2}x}"
+    parts = (value >> low & (1 << lane) - 1 for low in range(0, width, lane))
+    return "{" + ", ".join(_value(part, lane, lane) for part in parts) + "}"
+
+
 def _counterexample(result: Verified) -> list[str]:
     """The inputs that matter, then what was wanted beside what was got."""
-    rows = [
-        f"{name} = {value}" if width == 1 else f"{name} = {value:#0{width // 4 + 2}x}"
-        for name, value, width in result.inputs
-    ]
+    rows = [f"{name} = {_value(value, width, result.lane)}" for name, value, width in result.inputs]
     runs: list[tuple[int, bytearray]] = []
     for address, byte in result.memory.items():
         if not runs or address != runs[-1][0] + len(runs[-1][1]):

@@ -35,6 +35,16 @@ class Convention:
         return (*self.preserved, *filter(None, [self.link_register]))
 
     @cached_property
+    def vector_scratch(self) -> tuple[Location, ...]:
+        """The vector registers that a function with one result may clobber, in all their bits."""
+        kept = {at.whole for at in self.preserved} | {*self.vector_results[:1]}
+        return tuple(at for at in self.clobbered if at.is_vector and at not in kept)
+
+    @cached_property
+    def vector_results(self) -> tuple[Location, ...]:
+        return tuple(at for at in self.results if at.is_vector)
+
+    @cached_property
     def unused_by_calls(self) -> tuple[Location, ...]:
         """The general registers in which a call neither passes nor keeps anything."""
         general = (at for at in self.clobbered if at.register_class is RegisterClass.GENERAL)

@@ -13,7 +13,7 @@ from .convention import Convention
 from .core import Core
 from .instruction import Code, Form, Instruction, Operand, Program, Relocation, Snippet, Syntax
 from .linkage import Linkage
-from .location import Location, RegisterClass
+from .location import Location
 from .toolchain import Toolchain
 
 if TYPE_CHECKING:
@@ -137,6 +137,8 @@ class Isa:
     opaque_locations: tuple[Location, ...] = ()  # whole ones that only opaque instructions use
     opaque_parts: tuple[Location, ...] = ()
     vector_count: int = 0  # how many of the vector registers among those have modelled forms
+    # For each width of a vector register's part, the feature that brings it.
+    vector_features: Mapping[int, str] = field(default_factory=dict)
 
     @cached_property
     def red_zone(self) -> int:
@@ -157,8 +159,15 @@ class Isa:
     @cached_property
     def vectors(self) -> tuple[Location, ...]:
         """The whole vector registers that specs can name. A spec holds all of them or none."""
-        every = (at for at in self.opaque_locations if at.register_class is RegisterClass.VECTOR)
-        return tuple(every)[: self.vector_count]
+        return tuple(at for at in self.opaque_locations if at.is_vector)[: self.vector_count]
+
+    @cached_property
+    def vector_parts(self) -> tuple[Location, ...]:
+        return tuple(at for at in self.opaque_parts if at.whole in self.vectors)
+
+    @cached_property
+    def vectors_by_name(self) -> dict[str, Location]:
+        return {at.name: at for at in self.vector_parts + self.vectors}
 
     @cached_property
     def by_name(self) -> dict[str, Location]:
@@ -182,11 +191,19 @@ class Isa:
         return tuple(sorted({form.feature for form in self.forms if form.feature}))
 
     def parts_of(self, register: Location) -> list[Location]:
-        return [part for part in self.parts if part.parent is register]
+        parts = self.vector_parts if register.is_vector else self.parts
+        return [part for part in parts if part.parent is register]
 
-    def named(self, names: str | Sequence[str], opaque: bool = False) -> list[Location]:
-        """The locations in a list such as "eax, cl flags". With `opaque`, "xmm0" is one too."""
+    def named(
+        self, names: str | Sequence[str], opaque: bool = False, vectors: bool = False
+    ) -> list[Location]:
+        """The locations in a list such as "eax, cl flags".
+
+        With `vectors` the list may name vector registers, and with `opaque` any other state too.
+        """
         found, known = list[Location](), self.by_name
+        if vectors:
+            known = known | self.vectors_by_name
         if opaque:
             known = known | {at.name: at for at in self.opaque_locations + self.opaque_parts}
         for name in split_names(names):

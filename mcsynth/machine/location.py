@@ -18,7 +18,7 @@ class RegisterClass(Enum):
 
     @property
     def is_in_specs(self) -> bool:
-        """Whether specs can name this class. Only opaque instructions use the other classes."""
+        """Whether every spec holds this class."""
         return self in (RegisterClass.GENERAL, RegisterClass.FLAG)
 
 
@@ -36,6 +36,10 @@ class Location:
     @cached_property
     def whole(self) -> Location:
         return self.parent or self
+
+    @property
+    def is_vector(self) -> bool:
+        return self.register_class is RegisterClass.VECTOR
 
     @cached_property
     def mask(self) -> int:

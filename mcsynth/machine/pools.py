@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..term import Term, base_and_offset, const, eq, extract, leaves, symbol
+from ..term import Term, base_and_offset, const, eq, extract, leaves, linear_form, symbol
 from ..term.operators import SYMBOL
 from .instruction import Address, Program
 
@@ -68,6 +68,7 @@ def is_aligned(address: Term, size: int) -> Term:
     found = entry_at(address)
     if found and found[0].alignment % size == 0:
         return const(found[1] % size == 0, 1)
+    address -= linear_form(address)[1] & -size
     return eq(extract(address, 0, size.bit_length() - 1), 0)
 
 

@@ -10,14 +10,16 @@ from ..budget import Budget
 from ..errors import InputError
 from ..ir import with_forward_jumps
 from ..machine import Code, Cpu, Program
+from ..machine.vectors import features_of_code
 from ..spec import Spec
 from ..term import TRUE, Samples, Term, Valuation, all_of, evaluate, leaves
 from .crosscheck import disagreement
+from .lanes import prove_by_lanes
 from .obligations import obligations
 from .pieces import is_proved_in_pieces
 from .prover import prove
 from .spills import SpillingCpu
-from .states import relevant_part
+from .states import refutation
 from .verdict import Proved, Refuted, Undecided, Verdict
 
 _SECONDS_A_CHECK = 3e-4
@@ -53,7 +55,10 @@ def check(
         if not isinstance(verdict, Proved):
             return verdict
     live = [location for location, goal in spec.goals.items() if not goal.is_free]
-    compared = live if spec.relation is TRUE else spec.isa.locations
+    compared = live if spec.relation is TRUE else spec.goals
+    if features_of_code(spec.isa, program):
+        return Proved(spec, program)
+    compared = [at for at in compared if not at.is_vector]
     alone = cpu if spec.frame is None else Cpu(spec.isa).run(snippet.program)
     if place := disagreement(code, address, alone, compared):
         return Undecided(f"Unicorn and the model of the instructions disagree on {place}")
@@ -75,10 +80,12 @@ def _follows(earlier: Verdict | None, spec: Spec, program: Program, budget: Budg
 def meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
     """Prove the obligations. Each access is held against the allowed ones that samples hit."""
     seen = Samples([Valuation()]) if len(spec.allowed) > _MANY_ACCESSES else None
+    has_vectors = not spec.is_scalar or any(at.is_vector for at in cpu.written)
+    method = prove_by_lanes if has_vectors else prove
     while True:
         claim = all_of(each.claim for each in obligations(spec, cpu, seen)) & also
         reference = [*spec.goal_values, spec.memory]
-        verdict = prove(claim, budget, spec.pre, reference=reference, word=spec.isa.word)
+        verdict = method(claim, budget, spec.pre, reference, spec.isa.word)
         if not isinstance(verdict, Refuted):
             return verdict
         if broken := _broken(spec, cpu, verdict.state):
@@ -101,11 +108,10 @@ def _with_spills_apart(spec: Spec, program: Program, budget: Budget) -> Verdict 
     return None if verdict == Undecided(_UNCONFIRMED) else verdict
 
 
-def _broken(spec: Spec, cpu: Cpu, state: Valuation) -> Refuted | None:
+def _broken(spec: Spec, cpu: Cpu, state: Valuation) -> Refuted | Undecided | None:
     """The first obligation that fails in `state`."""
     samples = Samples([state])
     for obligation in obligations(spec, cpu, samples):
         if not samples[obligation.claim][0]:
-            shown = relevant_part(state, [*obligation.terms, spec.pre])
-            return Refuted(shown, obligation.explain(samples))
+            return refutation(obligation, samples, spec.pre)
     return None

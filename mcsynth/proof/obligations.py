@@ -9,8 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..machine import Access, Cpu
-from ..spec import Spec
+from ..machine import Access, Cpu, Isa, Location
+from ..machine.liveness import demanded_bits
+from ..machine.pools import is_aligned
+from ..spec import Goal, Spec
 from ..spec.ordered import Event, OrderedCpu
 from ..term import (
     FALSE,
@@ -30,6 +32,7 @@ from ..term import (
     substitute,
     ult,
 )
+from ..term.lanewise import lane_width
 from ..term.operators import ITE, UNDEFINED
 
 _Item = TypeVar("_Item")
@@ -70,6 +73,27 @@ class _MemoryObligation(Obligation):
         raise AssertionError("the memories are the same")
 
 
+@dataclass(frozen=True, slots=True)
+class _VectorObligation(Obligation):
+    """A claim on a vector register. `parts` has its names, from the narrowest to the whole one."""
+
+    parts: Sequence[Location] = ()
+
+    def explain(self, state: Samples) -> str:
+        wanted, got, care = (int(state[term][0]) for term in self.shown)
+        wrong, lane = (wanted ^ got) & care, lane_width(self.shown[:2])
+        index = ((wrong & -wrong).bit_length() - 1) // lane
+        part = next(part for part in self.parts if part.mask & wrong)
+        pair = (const(value >> index * lane, lane) for value in (wanted, got))
+        text = f"{part.name}, lane {index} of {lane} bits: wanted {{}}, got {{}}"
+        narrowest = self.parts[0].name.lower()
+        if self.shown[0] is part.whole.initial:
+            text += f"; if it may be clobbered, give --scratch {narrowest}"
+        elif part is not self.parts[0] and 0 in (x >> self.parts[0].width for x in (wanted, got)):
+            text += f"; if no more than {narrowest} counts, name it in --live-out"
+        return Obligation(self.claim, text, tuple(pair)).explain(state)
+
+
 def obligations(spec: Spec, cpu: Cpu, seen: Samples | None = None) -> list[Obligation]:
     """Return what must be proved of code that ends in the state `cpu`, the gravest first.
 
@@ -85,7 +109,10 @@ def obligations(spec: Spec, cpu: Cpu, seen: Samples | None = None) -> list[Oblig
 
 
 def _events(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
-    """Claim no fault, or for an ordered spec the same faults, stores and shared loads."""
+    """Claim aligned accesses and no fault, or for an ordered spec the same faults and accesses."""
+    for address, size, guard in dict.fromkeys(cpu.alignments):
+        complaint = f"the code faults, since its access at {{}} is not aligned to {size} bytes"
+        yield Obligation(~guard | is_aligned(address, size), complaint, (address,))
     if spec.frame is None:
         yield Obligation(~cpu.faults, "the code raises a divide fault")
         return
@@ -109,10 +136,12 @@ def _event(event: Event) -> str:
 
 def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
     isa = spec.isa
-    for location in isa.locations:
-        goal, got = spec.goals[location], cpu.peek(location)
+    changed = (at for at in cpu.written if at.is_vector)
+    for location in dict.fromkeys((*isa.locations, *spec.vectors, *changed)):
+        goal, got = spec.goals.get(location) or Goal.exactly(location.initial), cpu.peek(location)
         if got is not goal.value and not goal.is_free:
-            yield same_bits(location.name, goal.value, got, goal.care)
+            same = same_bits(location.name, goal.value, got, goal.care)
+            yield in_lanes(isa, location, same) if location.is_vector else same
     wanted, got = spec.memory, cpu.memory
     if wanted is not got:
         for address, size in spec.free_bytes:
@@ -120,13 +149,28 @@ def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
             wanted, got = store(wanted, address, blank), store(got, address, blank)
         yield same_memory(wanted, got, isa.word)
     if spec.relation is not TRUE:
-        finals = {location.final: cpu.peek(location) for location in isa.locations}
+        finals = {location.final: cpu.peek(location) for location in spec.goals}
         [holds] = substitute([spec.relation], finals | {isa.final_memory: cpu.memory})
         mentioned = leaves([spec.relation])
-        named = [location for location in isa.locations if location.final in mentioned]
+        named = [location for location in spec.goals if location.final in mentioned]
+        named = [_narrowest_view(isa, at, spec.relation) for at in named]
         values = ", ".join(f"{location.name}' = {{}}" for location in named)
         complaint = "the assertions do not hold" + (f": got {values}" if values else "")
         yield Obligation(holds, complaint, tuple(map(cpu.peek, named)))
+
+
+def _narrowest_view(isa: Isa, whole: Location, relation: Term) -> Location:
+    """Return the part of a vector register that has all the final bits that a relation reads."""
+    if not whole.is_vector:
+        return whole
+    bits = demanded_bits([(relation, 1)]).get(whole.final, 0) & whole.mask
+    return next((part for part in isa.parts_of(whole) if not bits & ~part.mask), whole)
+
+
+def in_lanes(isa: Isa, vector: Location, same: Obligation) -> Obligation:
+    """Return an obligation of `same_bits` as one that names the lane that is wrong."""
+    parts = (*isa.parts_of(vector), vector)
+    return _VectorObligation(same.claim, same.complaint, same.shown, parts=parts)
 
 
 def same_memory(wanted: Term, got: Term, word: int) -> Obligation:

@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Cpu, Isa, Location, Program
+from ..machine import Cpu, Location, Program
 from ..machine.jumps import has_jumps
 from ..machine.liveness import live_throughout
+from ..machine.vectors import features_of_code
 from ..spec import Spec, lift
 from ..term import Samples, Valuation, Vector
 
@@ -46,6 +47,9 @@ class _Pieces:
         self, spec: Spec, old: Program, new: Program, meets: Meets, budget: Budget
     ) -> None:
         self._isa, self._old, self._new, self._meets = spec.isa, old, new, meets
+        has_vectors = spec.has_vectors or bool(features_of_code(spec.isa, old + new))
+        spec = spec.with_vectors() if has_vectors else spec
+        self._vectors = spec.vectors
         self._old_live, self._new_live = (
             live_throughout(spec.isa, each, spec.live_bits, [spec.isa.stack_pointer])
             for each in (old, new)
@@ -81,14 +85,16 @@ class _Pieces:
             return False
         # Later pieces may read what this one releases.
         spec = replace(spec, free_bytes=(), has_red_zone=self._has_red_zone)
+        spec = spec.with_vectors() if self._vectors else spec
         spec = spec.with_live_bits(self._old_live[end[0]])
         return self._meets(spec, self._new[start[1] : end[1]], self._budget.share(_WORK_A_PIECE))
 
     def _agreeing(self, start: _Cut, past: _Cut, reach: int) -> Iterator[_Cut]:
         """Yield the cuts beyond `past` at which both programs agree, the nearest first."""
         samples = Samples([Valuation(seed=seed) for seed in range(_SAMPLES)])
-        olds = _SampledRun(self._isa, self._old, start[0], samples)
-        news = _SampledRun(self._isa, self._new, start[1], samples)
+        places = self._isa.locations + self._vectors
+        olds = _SampledRun(Cpu(self._isa), places, self._old, start[0], samples)
+        news = _SampledRun(Cpu(self._isa), places, self._new, start[1], samples)
         for total in range(1, 2 * reach):
             self._budget.spend(_SECONDS_AN_INSTRUCTION)
             for step in range(max(0, total - reach), min(total, reach) + 1):
@@ -117,8 +123,9 @@ class _SampledState(NamedTuple):
 class _SampledRun:
     """The state before each instruction, in one run from `start`."""
 
-    def __init__(self, isa: Isa, program: Program, start: int, samples: Samples) -> None:
-        self._cpu, self._program, self._start, self._samples = Cpu(isa), program, start, samples
+    def __init__(self, cpu: Cpu, places: tuple[Location, ...], program: Program, start: int, samples: Samples) -> None:
+        self._cpu, self._program, self._start, self._samples = cpu, program, start, samples
+        self._places = places
         self._states = [self._state()]
 
     def __getitem__(self, index: int) -> _SampledState:
@@ -131,7 +138,7 @@ class _SampledRun:
         cpu, samples = self._cpu, self._samples
         stored, initial = samples[cpu.memory][0], samples.states[0]
         return _SampledState(
-            {at: samples[cpu.peek(at)] for at in cpu.isa.locations},
+            {at: samples[cpu.peek(at)] for at in self._places},
             {at: byte for at, byte in stored.items() if byte != initial.byte(at)},
             {
                 int(samples[each.address][0]) + at

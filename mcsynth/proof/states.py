@@ -2,8 +2,24 @@
 
 from collections.abc import Sequence
 
+from ..machine.liveness import demanded_bits
 from ..term import Samples, Term, Valuation, subterms
+from ..term.functions import UnknownFunction
+from ..term.lanewise import WIDEST_LANE, lane_width
 from ..term.operators import LOAD, STORE
+from .obligations import Obligation
+from .verdict import Refuted, Undecided
+
+
+def refutation(failed: Obligation, samples: Samples, pre: Term) -> Refuted | Undecided:
+    """Return the verdict on an obligation that fails in the only state of `samples`."""
+    operators = {term.op for term in subterms([failed.claim, pre])}
+    if any(isinstance(op, UnknownFunction) and not op.exact for op in operators):
+        return Undecided("the results may differ, in an operation on which processors differ too")
+    state = relevant_part(samples.states[0], [*failed.terms, pre])
+    roots = [(term, term.ones) for term in (failed.claim, pre)]
+    read = {x: bits for x, bits in demanded_bits(roots).items() if x.name and x.width > WIDEST_LANE}
+    return Refuted(state, failed.explain(samples), lane_width(failed.terms), read)
 
 
 def relevant_part(state: Valuation, roots: Sequence[Term]) -> Valuation:

@@ -1,10 +1,11 @@
 """What the checker answers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..machine import Program
 from ..spec import Spec
-from ..term import Valuation
+from ..term import Term, Valuation
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Refuted:
 
     state: Valuation
     reason: str
+    lane: int = 32  # the width of the lanes in which to show vectors
+    read: Mapping[Term, int] = field(default_factory=dict)  # of each vector, the bits that count
 
 
 @dataclass(frozen=True)

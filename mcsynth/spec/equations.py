@@ -62,7 +62,7 @@ class Equations:
         self.relation = formula
         self.given_bytes: set[tuple[Term, int]] = set()  # fixed by equations in `relation`
         self._isa, self._pre = isa, pre
-        self._locations = {location.final: location for location in isa.locations}
+        self._locations = {location.final: location for location in isa.locations + isa.vectors}
         self._primed: dict[Term, bool] = dict.fromkeys([*self._locations, isa.final_memory], True)
         self._solved: dict[Term, _Solved] = {}
         self._known: dict[Term, Term] = {}

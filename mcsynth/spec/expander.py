@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ..errors import InputError, suggestion
-from ..machine import Isa
-from ..term import const, var
+from ..machine import Isa, Location
+from ..term import all_of, const, from_lanes, lanes, var
+from ..term.functions import FUNCTIONS
 from .limits import MOST_EXPANSION
-from .names import ForeignName, predeclared
+from .names import ForeignName, predeclared, vector_names
 from .syntax import Expression, Group, SpecText, head, keyword, numeral, shown
-from .theory import GRANTS, SYNONYMS, SortSignature, checked_width, operators, sort_name
+from .theory import (BOOL, GRANTS, LANE_BINDERS, SYNONYMS, Operator, SortSignature, checked_width, operators, sort_name)
 from .trampoline import Call, run
 from .written import Formula, application
 
@@ -42,6 +43,7 @@ class Expander:
         self.constants: dict[str, Formula] = {}
         self.functions: dict[str, DefinedFunction] = {}
         self.operators = operators(isa.word)
+        self.vectors: set[Location] = set()  # the vector registers that were named
         self._predeclared = predeclared(isa)
         self._called: set[str] = set()  # built-in functions, as they were spelt
         self._known: dict[object, Formula] = {}  # literals and calls seen before
@@ -97,6 +99,8 @@ class Expander:
             self._charge(len(group), group)
         if name == "let":
             return (yield self._let(group, scope))
+        if name in LANE_BINDERS and group[0] not in self.functions:
+            return (yield self._by_lanes(group, scope))
         if name == "!":
             return (yield self._annotated(group, scope))
         if name == "_":
@@ -122,6 +126,10 @@ class Expander:
         found = self.constants.get(name) or self._predeclared.get(name.upper())
         if found := found or self._known.get(name):
             return found
+        if name not in self.functions and (vector := vector_names(self.isa).get(name.upper())):
+            self.vectors.add(vector[0])
+            self._called.add(name)
+            return vector[1]
         if literal := _LITERAL.fullmatch(name.lower()):
             digits, bits = (literal[1], 4) if literal[1] else (literal[2], 1)
             return self._literal(name, int(digits, 1 << bits), bits * len(digits), within)
@@ -132,7 +140,7 @@ class Expander:
             raise self.source.error(cause, within, name)
         if name in self.functions or name.lower() in self.operators:
             raise self.source.error(f"{shown(name)} needs arguments", within, name)
-        known = [*self._predeclared, *self.constants, *filter(scope.get, scope)]
+        known = [*self._predeclared, *vector_names(self.isa), *self.constants, *filter(scope.get, scope)]
         hint = suggestion(re.sub("[`\xb4]", "'", name), known)
         if name in ("#", "//", "/*", "--"):
             hint = "; a comment starts with ;"
@@ -162,11 +170,44 @@ class Expander:
         bound: Scope = {}
         for name, expression in self.source.pairs(group[1], group, "a term").items():
             bound[name] = yield self._any(expression, group, scope)
+        return (yield self._body(group, scope, bound))
+
+    def _body(self, group: Group, scope: Scope, bound: Scope) -> Call[Formula]:
         shadowed = {name: scope.get(name) for name in bound}
         scope |= bound
-        found = yield self._any(group[2], group, scope)
+        found = yield self._any(group[-1], group, scope)
         scope |= shadowed
         return found
+
+    def _by_lanes(self, group: Group, scope: Scope) -> Call[Formula]:
+        """Expand a body once for each lane. All vectors have as many lanes as the first one."""
+        kind = head(group)
+        if len(group) != 4 or not (width := numeral(group[1])) or not group[2]:
+            raise self.source.error(f"write ({kind} WIDTH ((NAME VECTOR) ...) TERM)", group)
+        columns: dict[str, list[Formula]] = {}
+        count = 0
+        for name, expression in self.source.pairs(group[2], group, "a vector").items():
+            vector = yield self._any(expression, group, scope)
+            bits = vector.term.width
+            if not bits or bits % (count or width):
+                wanted = f"{count} lanes" if count else f"lanes of {width} bits"
+                cause = f"{shown(expression)} is {sort_name(bits)}, and cannot be split into {wanted}"
+                raise self.source.error(cause, group)
+            count = count or bits // width
+            self._charge(count, group)
+            columns[name] = [Formula(x, "lane", [vector]) for x in lanes(vector.term, bits // count)]
+        results = []
+        self._depth += 1
+        for row in zip(*columns.values(), strict=True):
+            results.append((yield self._body(group, scope, dict(zip(columns, row, strict=True)))))
+        self._depth -= 1
+        terms, sort = [each.term for each in results], results[0].term.width
+        with self.source.blaming(group):
+            if not sort or (kind == "every-lane" and sort != BOOL):
+                raise InputError(f"the body of {kind} cannot be {sort_name(sort)}")
+            checked_width(sort * count)
+            term = from_lanes(terms) if kind == "lanewise" else all_of(terms)
+            return application(kind, results, term)
 
     def _annotated(self, group: Group, scope: Scope) -> Call[Formula]:
         if len(group) < 3 or not keyword(group[2]).startswith(":"):
@@ -210,7 +251,7 @@ class Expander:
         if name == "distinct":
             self._charge(len(args) * (len(args) - 1) // 2 - 1, group)
         try:
-            if not (operator := self.operators.get(name)):
+            if not (operator := self.operator(name)):
                 raise InputError(self._not_a_function(spelt))
             if len(indices) != operator.indices or None in indices:
                 form = f"(_ {name}{' N' * operator.indices})" if operator.indices else name
@@ -223,6 +264,14 @@ class Expander:
         found.group = found.group or (None if self._depth or not found.args else group)
         return found
 
+    def operator(self, name: str) -> Operator | None:
+        """Return a built-in function, or one of the unknown ones that the target's vectors use."""
+        if name in self.operators or not self.isa.vectors:
+            return self.operators.get(name)
+        self.isa.vector_forms()
+        function = FUNCTIONS.get(name)
+        return function and Operator(SortSignature(function.widths), function)
+
     def _not_a_function(self, spelt: Expression) -> str:
         name = shown(spelt)
         if not keyword(spelt) or name in self.constants or name.upper() in self._predeclared:
@@ -230,7 +279,7 @@ class Expander:
         usual = {"+": "bvadd", "-": "bvsub", "*": "bvmul", "<": "bvult", ">": "bvugt", "==": "="}
         usual |= {"<=": "bvule", ">=": "bvuge", "&": "bvand", "^": "bvxor", "!=": "distinct"}
         usual |= {"load": f"load{self.isa.word}"}
-        known = [*self.operators, *self.functions]
+        known = [*self.operators, *LANE_BINDERS, *FUNCTIONS, *self.functions]
         return f"unknown function {name}{suggestion(usual.get(name, name), known)}"
 
     def _charge(self, operands: int, group: Group) -> None:

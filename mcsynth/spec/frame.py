@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 
 from ..machine import Isa, Location
-from ..term import TRUE, Term, all_of, const, leaves
+from ..term import TRUE, Term, all_of, const, extract, leaves, zext
 from .accesses import Accesses
 from .conditions import either
 from .equations import Equations, overlaid
@@ -22,19 +22,29 @@ def apply_frame_rule(
     scratch: Mapping[Location, int],
     pre: Term,
     only_granted: bool,
+    features: frozenset[str] = frozenset(),
+    upper_bits: str = "free",
 ) -> Spec:
     """Build the spec of some assertions. `scratch` masks the bits that need not be kept.
 
     `pre` only serves to see through `(=> pre ...)`: the caller adds it to the spec.
-    With `only_granted`, loads and stores allow no access by being written.
+    With `only_granted`, loads and stores allow no access by being written. With `features` the
+    spec holds the vector registers. Their bits above a mentioned part end as `upper_bits` says.
     """
     equations = Equations(isa, all_of(each.formula.term for each in assertions), pre)
     uses = list(_uses(assertions))
     mentioned = bits_of(isa, (written.location for written, _, _ in uses if written.location))
     goals, open_bits = {}, {}
     for at, bits in mentioned.items():
+        if at.is_vector and not features:
+            continue
         given = [each for each in equations.assignments if each.location is at]
-        value, care = at.initial, const(~(bits | scratch[at]), at.width)
+        value, free = at.initial, bits | scratch[at]
+        if at.is_vector and bits and upper_bits == "free":
+            free = at.mask
+        elif at.is_vector and bits and upper_bits == "cleared":
+            value = zext(extract(value, 0, bits.bit_length()), at.width)
+        care = const(~free, at.width)
         if given:
             value = overlaid(value, ((each.low, each.value) for each in given))
             care = overlaid(care, ((each.low, each.care) for each in given))
@@ -67,6 +77,7 @@ def apply_frame_rule(
         allowed=allowed,
         stack_values=tuple(dict.fromkeys(accesses.stack_values)),
         undetermined=tuple(undetermined),
+        features=features,
     )
 
 

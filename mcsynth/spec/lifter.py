@@ -9,6 +9,7 @@ from ..ir import with_forward_jumps
 from ..machine import Access, Cpu, Isa, Location, Program
 from ..machine.jumps import destination, has_jumps
 from ..machine.references import references
+from ..machine.vectors import features_of_code
 from ..term import (
     FALSE,
     TRUE,
@@ -82,8 +83,8 @@ def lift(
             free_bytes.append(span)
             relation &= undefined | eq(load(isa.final_memory, write.address, value.width), value)
 
-    goals = {}
-    for location in isa.locations:
+    goals, features = {}, features_of_code(isa, program)
+    for location in isa.locations + isa.vectors * bool(features):
         care = _complement(defined(cpu.undefined.get(location) or const(0, location.width)))
         goal = Goal(defined(cpu.peek(location)), care)
         goals[location] = replace(goal, value=location.initial) if goal.is_free else goal
@@ -102,7 +103,12 @@ def lift(
         allowed=tuple(dict.fromkeys(allowed)),
         stack_values=tuple(dict.fromkeys(map(defined, cpu.stack_values))),
         references=references(isa, program),
+        features=features,
     ).assuming(pre)
+    if (aligned := defined(cpu.aligned)) is not TRUE:
+        if is_impossible(pre := pre & aligned):
+            raise InputError("the code always faults on an address that is not aligned", file)
+        spec = replace(spec, pre=pre)
     if isinstance(cpu, OrderedCpu):
         events = (
             Event(each.kind, *map(defined, (each.address, each.value, each.result, each.memory)))

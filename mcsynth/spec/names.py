@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from ..errors import InputError, suggestion
-from ..machine import Isa, find_isa, targets
+from ..machine import Isa, Location, find_isa, targets
 from ..term import FALSE, TRUE
 from .written import Formula
 
@@ -34,6 +34,15 @@ def predeclared(isa: Isa) -> dict[str, Formula]:
     return names
 
 
+@cache
+def vector_names(isa: Isa) -> dict[str, tuple[Location, Formula]]:
+    """Return the names of the vector registers. A spec that defines one itself has its own."""
+    names = {}
+    for name, at in isa.vectors_by_name.items():
+        names |= {name: (at, Formula(at.initial)), f"{name}'": (at, Formula.primed(at.final, at))}
+    return names
+
+
 def objection(name: str, isa: Isa) -> str | None:
     """Say why a declared name is probably a misspelt register or flag, if it is."""
     upper = name.upper()
@@ -59,6 +68,10 @@ def _target_with_register(name: str) -> str | None:
         if any(at.name == name for at in find_isa(target).registers + find_isa(target).parts):
             return target
     return None
+
+
+def target_with_vector(name: str) -> str | None:
+    return next((at for at in targets() if name.upper() in vector_names(find_isa(at))), None)
 
 
 def one_slip_from(name: str, known: Iterable[str]) -> str | None:

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..errors import InputError
-from ..machine import DEFAULT_ISA, Isa, Location, find_isa, targets
+from ..machine import DEFAULT_ISA, Isa, Location, find_isa, split_names, targets
+from ..machine.vectors import features_of_names, vector_extensions
 from ..term import TRUE, Term, all_of
 from .frame import apply_frame_rule
-from .names import ForeignName, one_slip_from, predeclared
+from .names import ForeignName, one_slip_from, predeclared, vector_names
 from .script import Assertion, Script, read_info
-from .spec import Spec, bits_of, dead_bits
+from .spec import Spec, dead_bits, scratch_bits
 from .syntax import Group, SpecText, head, keyword
 from .theory import BOOL
 from .written import GRANT, PRIME
@@ -37,15 +38,17 @@ def read_spec(
     scratch: Names = (),
     live_out: Names | None = None,
     assume: Sequence[str] = (),
+    features: Sequence[str] = (),
 ) -> SpecFile:
     """Read a spec. If no ISA is named, take the default, or the only one that has its names."""
     source = SpecText(text, file)
     info = read_info(source)
-    only_granted = info.get("accesses") == "granted"
+    features = [*features, *split_names(info.get("features", "").lower())]
 
     def read_for(target: Isa) -> SpecFile:
-        free = _scratch_bits(target, source, info, scratch, live_out)
-        spec = _read(target, source, free, assume, only_granted)
+        free, named = _scratch_bits(target, source, info, scratch, live_out)
+        shown = vector_extensions(target, features) | features_of_names(target, named)
+        spec = _read(target, source, free, assume, info, shown)
         return SpecFile(replace(spec, has_red_zone=info.get("red-zone") != "false"), info)
 
     if isa:
@@ -58,12 +61,11 @@ def read_spec(
     try:
         return read_for(default)
     except ForeignName as error:
-        strange = {token.strip("|").upper() for token in source.tokens} - predeclared(
-            default
-        ).keys()
+        strange = {token.strip("|").upper() for token in source.tokens}
+        strange -= {*predeclared(default), *vector_names(default)}
         readings = []
         for target in map(find_isa, targets()):
-            if not strange.isdisjoint(predeclared(target)):
+            if not strange.isdisjoint([*predeclared(target), *vector_names(target)]):
                 with suppress(InputError):
                     readings.append(read_for(target))
         if len(readings) == 1:
@@ -88,7 +90,8 @@ def _read(
     source: SpecText,
     scratch: dict[Location, int],
     assume: Sequence[str],
-    only_granted: bool,
+    info: dict[str, str],
+    features: frozenset[str],
 ) -> Spec:
     script = Script(isa, source)
     assertions = list(_conjuncts(script.statements(source)))
@@ -102,11 +105,13 @@ def _read(
         raise InputError("the spec has no assertion about the final state", source.file, 1)
     conditions = list(_preconditions(script, source))
     pre = all_of(each.formula.term for each in conditions)
-    spec = apply_frame_rule(isa, assertions, scratch, pre, only_granted)
     for text in [assume] if isinstance(assume, str) else assume:
         if not (assumed := script.statements(SpecText(text, "--assume"))):
             raise InputError("expected a term", "--assume")
         conditions += assumed
+    features |= features_of_names(isa, script.expander.vectors)
+    only_granted, upper_bits = info.get("accesses") == "granted", info.get("upper-bits", "free")
+    spec = apply_frame_rule(isa, assertions, scratch, pre, only_granted, features, upper_bits)
     for each in conditions:
         if each.formula.holds & (PRIME | GRANT):
             raise each.error("a precondition cannot hold a primed name, may-read or may-write")
@@ -149,22 +154,29 @@ def _is_meant_as_pre(name: str) -> bool:
 
 def _scratch_bits(
     isa: Isa, source: SpecText, info: dict[str, str], scratch: Names, live_out: Names | None
-) -> dict[Location, int]:
+) -> tuple[dict[Location, int], list[Location]]:
+    """Return the bits that need not be kept, and the locations that were named to say so."""
+    named: list[Location] = []
+
+    def listed(names: Names) -> list[Location]:
+        named.extend(found := _locations(isa, names))
+        return found
+
     def from_file(key: str) -> list[Location]:
         with source.blaming(_setting(source, key)):
-            return _locations(isa, info[key])
+            return listed(info[key])
 
-    free = bits_of(isa, from_file("scratch") if "scratch" in info else ())
+    free = scratch_bits(isa, from_file("scratch") if "scratch" in info else ())
     if live_out is not None:
-        free = dead_bits(isa, _locations(isa, live_out))
+        free = dead_bits(isa, listed(live_out))
     elif "live-out" in info:
         free = {at: free[at] | dead for at, dead in dead_bits(isa, from_file("live-out")).items()}
-    return {at: free[at] | bits for at, bits in bits_of(isa, _locations(isa, scratch)).items()}
+    return {at: free[at] | bits for at, bits in scratch_bits(isa, listed(scratch)).items()}, named
 
 
 def _locations(isa: Isa, names: Names) -> list[Location]:
     try:
-        return isa.named(names if isinstance(names, str) else [str(name) for name in names])
+        return isa.named(names if isinstance(names, str) else [str(name) for name in names], vectors=True)
     except InputError as error:
         raise ForeignName(error.cause) from None
 

@@ -6,9 +6,9 @@ from ..errors import InputError, suggestion
 from ..machine import Isa
 from ..term import symbol
 from .expander import DefinedFunction, Expander
-from .names import SYMBOL_MARK, ForeignName, objection, one_slip_from, predeclared
+from .names import SYMBOL_MARK, ForeignName, objection, one_slip_from, predeclared, target_with_vector, vector_names
 from .syntax import Expression, Group, SpecText, head, keyword, numeral, shown, unquoted
-from .theory import BOOL, GRANTS, MEMORY, SYNONYMS, checked_width, sort_name
+from .theory import BOOL, GRANTS, LANE_BINDERS, MEMORY, SYNONYMS, VECTOR_WIDTHS, checked_width, sort_name
 from .written import Formula
 
 _SETTINGS = (
@@ -18,6 +18,7 @@ _SETTINGS = (
     "accesses",
     "features",
     "red-zone",
+    "upper-bits",
     "expect-cost",
     "expect-status",
 )
@@ -73,6 +74,8 @@ def read_info(source: SpecText) -> dict[str, str]:
             raise source.error(':accesses is "written" or "granted"', command)
         if key == "red-zone" and value not in ("true", "false"):
             raise source.error(":red-zone is true or false", command)
+        if key == "upper-bits" and value not in ("free", "kept", "cleared"):
+            raise source.error(":upper-bits is free, kept or cleared", command)
         if key in _LISTS and key in info:
             value = f"{info[key]} {value}"
         elif key in _SETTINGS and info.get(key, value) != value:
@@ -121,7 +124,7 @@ class Script:
     def _starts_term(self, item: Expression) -> bool:
         name = head(item)
         known = name in self.expander.operators or name in SYNONYMS
-        return known or name in ("", "let", "!", "_") or item[0] in self.expander.functions
+        return known or name in ("", "let", "!", "_", *LANE_BINDERS) or item[0] in self.expander.functions
 
     def _introduce(self, kind: str, command: Group, source: SpecText) -> None:
         name = command[1]
@@ -149,13 +152,19 @@ class Script:
     def _declare(self, name: str, parameters: list[int], command: Group) -> None:
         sort, known = self._sort(command[-1]), predeclared(self.isa).get(name.upper())
         if parameters:
-            if not (operator := self.expander.operators.get(name.lower())):
+            if not (operator := self.expander.operator(name.lower())):
                 raise InputError(f"{shown(name)} has no body: give it one with define-fun")
             operator.signature.check(name, parameters)
         elif known:
             if known.term.width != sort:
                 sorts = f"{sort_name(known.term.width)} on {self.isa.name}, not {sort_name(sort)}"
                 raise ForeignName(f"{name} is {sorts}")
+        elif (vector := vector_names(self.isa).get(name.upper())) and vector[0].width == sort:
+            pass
+        elif vector and name.endswith("'"):
+            raise InputError(f"{name} is {sort_name(vector[0].width)}, not {sort_name(sort)}")
+        elif not vector and sort in VECTOR_WIDTHS and (owner := target_with_vector(name)):
+            raise ForeignName(f"{name} is a register of {owner}")
         elif name.lower() == "pre":
             raise InputError("pre needs a body: write (define-fun pre () Bool TERM)")
         elif sort == MEMORY:

@@ -42,7 +42,8 @@ class Spec:
     """What code must do. Only `relation` speaks of the final state; all else is initial."""
 
     isa: Isa
-    goals: Mapping[Location, Goal]  # one for every whole register and flag
+    # One for every whole register and flag. Vector registers without one must be kept.
+    goals: Mapping[Location, Goal]
     memory: Term  # what memory must end as, outside `free_bytes`
     free_bytes: tuple[tuple[Term, int], ...] = ()  # address and size
     relation: Term = TRUE  # what the assertions ask beyond the above, over primed names
@@ -58,6 +59,7 @@ class Spec:
     events: tuple[Event, ...] = ()
     references: frozenset[Reference] | None = None  # to symbols, in the code that it is lifted from
     has_red_zone: bool = True  # false where the target has one, but the code's system may not
+    features: frozenset[str] = frozenset()  # the vector extensions that the input or an option shows
 
     @property
     def red_zone(self) -> int:
@@ -69,6 +71,39 @@ class Spec:
         if self.frame is None:
             return Cpu(self.isa)
         return OrderedCpu(self.isa, self.frame, self.temporaries)
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether there are goals for the vector registers: for all of them, or else for none."""
+        return bool(self.isa.vectors) and self.isa.vectors[0] in self.goals
+
+    @property
+    def vectors(self) -> tuple[Location, ...]:
+        return self.isa.vectors if self.has_vectors else ()
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether code that leaves the vector registers alone can meet the spec."""
+        if not self.has_vectors:
+            return True
+        goals = {at: goal for at, goal in self.goals.items() if not goal.is_free}
+        if any(goals[at].value is not at.initial for at in self.vectors if at in goals):
+            return False
+        scalars = (x for at, goal in goals.items() if not at.is_vector for x in (goal.value, goal.care))
+        places = (x for each in self.allowed for x in (each.address, each.guard))
+        traced = (x for each in self.events for x in (each.address, each.value))
+        used = set(leaves([*scalars, *places, *traced, self.memory, self.relation]))
+        return used.isdisjoint(x for at in self.vectors for x in (at.initial, at.final))
+
+    def with_vectors(self, features: Iterable[str] = ()) -> Spec:
+        """Return the same spec with goals for the vector registers, which can then be freed."""
+        kept = {at: Goal.exactly(at.initial) for at in self.isa.vectors if at not in self.goals}
+        return replace(self, goals={**self.goals, **kept}, features=self.features.union(features))
+
+    def without_vectors(self) -> Spec:
+        """Return a spec that `is_scalar` as one in which every vector register must be kept."""
+        goals = {at: goal for at, goal in self.goals.items() if not at.is_vector}
+        return replace(self, goals=goals, features=frozenset())
 
     @property
     def is_relation(self) -> bool:
@@ -90,7 +125,7 @@ class Spec:
 
     def with_scratch(self, scratch: Iterable[Location]) -> Spec:
         """Return the spec in which the given locations may end with any value."""
-        return self._freeing(bits_of(self.isa, scratch))
+        return self._freeing(scratch_bits(self.isa, scratch))
 
     def with_live_out(self, live: Iterable[Location]) -> Spec:
         """Return the spec in which all other registers and status flags are scratch."""
@@ -104,7 +139,7 @@ class Spec:
         """Return the spec with `condition` added to its precondition."""
         if condition.width != 1:
             raise InputError("a precondition must be a Bool")
-        finals = {self.isa.final_memory, *(location.final for location in self.isa.locations)}
+        finals = {self.isa.final_memory, *(at.final for at in self.isa.locations + self.isa.vectors)}
         if not finals.isdisjoint(leaves([condition])):
             raise InputError("a precondition cannot hold a primed name")
         if is_impossible(self.pre & condition):
@@ -139,10 +174,15 @@ class Spec:
 
 def bits_of(isa: Isa, locations: Iterable[Location]) -> dict[Location, int]:
     """Return, for each whole register and flag, the bits that `locations` cover."""
-    bits = dict.fromkeys(isa.locations, 0)
+    bits = dict.fromkeys(isa.locations + isa.vectors, 0)
     for location in locations:
         bits[location.whole] |= location.mask
     return bits
+
+
+def scratch_bits(isa: Isa, scratch: Iterable[Location]) -> dict[Location, int]:
+    """A vector register is scratch as a whole, since writing a part may clear the rest."""
+    return bits_of(isa, (at.whole if at.is_vector else at for at in scratch))
 
 
 def dead_bits(isa: Isa, live: Iterable[Location]) -> dict[Location, int]:

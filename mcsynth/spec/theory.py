@@ -26,6 +26,7 @@ from ..term import (
     ult,
     zext,
 )
+from ..term.lanewise import Slicer
 from ..term.operators import SDIV, SREM, UDIV, UREM
 from .limits import MOST_BITS
 
@@ -98,6 +99,12 @@ def _extract(high: int, low: int, a: Term) -> Term:
     if not low <= high < a.width:
         raise InputError(f"cannot extract bits {high} down to {low} from {a.width} bits")
     return extract(a, low, high - low + 1)
+
+
+def _lane(width: int, index: int, a: Term) -> Term:
+    if not width or a.width % width or index >= a.width // width:
+        raise InputError(f"{a.width} bits have no lane {index} of {width} bits")
+    return Slicer()(a, index * width, width)
 
 
 def _repeat(count: int, a: Term) -> Term:
@@ -197,6 +204,7 @@ _OPERATORS = {
     "bvsmulo": Operator(_BINARY, lambda a, b: _product_too_high(a, b) | _product_too_low(a, b)),
     "bvsdivo": Operator(_BINARY, lambda a, b: _is_lowest(a) & eq(b, -1)),
     "extract": Operator(_UNARY, _extract, indices=2),
+    "lane": Operator(_UNARY, _lane, indices=2),
     "zero_extend": Operator(_UNARY, lambda n, a: zext(a, checked_width(a.width + n)), indices=1),
     "sign_extend": Operator(_UNARY, lambda n, a: sext(a, checked_width(a.width + n)), indices=1),
     "repeat": Operator(_UNARY, _repeat, indices=1),
@@ -229,8 +237,10 @@ SYNONYMS = {
 }
 
 ACCESS_WIDTHS = (8, 16, 32, 64)
-LOADS = {"select": 8} | {f"load{width}": width for width in ACCESS_WIDTHS}
-STORES = {"store": 8} | {f"store{width}": width for width in ACCESS_WIDTHS}
+VECTOR_WIDTHS = (128, 256)
+LOADS = {"select": 8} | {f"load{width}": width for width in ACCESS_WIDTHS + VECTOR_WIDTHS}
+STORES = {"store": 8} | {f"store{width}": width for width in ACCESS_WIDTHS + VECTOR_WIDTHS}
+LANE_BINDERS = ("lanewise", "every-lane")
 GRANTS = ("may-read", "may-write")
 
 

@@ -1,13 +1,15 @@
 """Vectors as lists of lanes."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from .bits import msb
 from .build import concat, extract, ite, rebuild, sext
-from .node import Term, const
+from .node import Term, const, subterms
 from .operators import AND, ASHR, CONCAT, EXTRACT, ITE, LSHR, NOT, OR, SEXT, SHL, XOR
 
-WIDEST_LANE = 64
+LANE_WIDTHS = (8, 16, 32, 64)
+WIDEST_LANE = LANE_WIDTHS[-1]
 
 # Some bits of a term: the term, the lowest bit, and the width.
 _Field = tuple[Term, int, int]
@@ -29,6 +31,13 @@ def from_lanes(parts: Iterable[Term]) -> Term:
         else:
             runs.append(part)
     return concat(*reversed(runs))
+
+
+def lane_width(vectors: Iterable[Term]) -> int:
+    """Return the width of the lanes in which the given vectors are mostly computed."""
+    fields = (x for x in subterms(vectors) if x.op is EXTRACT and x.args[0].width > WIDEST_LANE)
+    widths = Counter(x.width for x in fields if x.width in LANE_WIDTHS)
+    return max(widths, key=lambda width: (widths[width] * width, width), default=32)
 
 
 class Slicer:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from .node import Term, subterms
+from .node import Term, node, subterms
 from .operators import (
     AND,
     CONCAT,
@@ -21,12 +21,22 @@ from .operators import (
     STORE,
     ULT,
     XOR,
+    Op,
 )
 
 _LOGIC = {NOT: "not", AND: "and", OR: "or", XOR: "xor"}
 _SIMPLE_NAME = re.compile(r"[A-Za-z_&][\w.$@&]*", re.ASCII)
 # A shared term up to this long is repeated, and any term beyond that long gets a name.
 _REPEATED, _LONGEST = 24, 160
+
+
+class _Notation(Op):
+    """An operator whose name is a format for its arguments' texts."""
+
+
+def notation(text: str, args: Iterable[Term], width: int) -> Term:
+    """Return a term that is only for printing: as `text`, with its arguments in place of `{}`."""
+    return node(_Notation(text), tuple(args), width)
 
 
 class Printer:
@@ -38,7 +48,7 @@ class Printer:
 
     def __init__(self, roots: Iterable[Term], word: int, names: Mapping[Term, str]) -> None:
         roots = list(roots)
-        self.definitions: list[str] = []
+        self._defined: list[tuple[str, str, str]] = []  # name, sort and text
         self._word = word
         self._texts = {term: quoted(name) for term, name in names.items()}
         self._bits: set[Term] = set()  # of width 1, but spelt as a (_ BitVec 1)
@@ -50,13 +60,22 @@ class Printer:
             self._texts[term] = text = self._spell(term)
             if term.args and len(text) > (_REPEATED if uses[term] > 1 else _LONGEST):
                 name = next(fresh)
-                self.definitions.append(f"(define-fun {name} () {self.sort(term)} {self[term]})")
+                self._defined.append((name, self.sort(term), self[term]))
                 self._texts[term] = name
                 self._bits.discard(term)
 
     def __getitem__(self, term: Term) -> str:
         text = self._texts[term]
         return f"(= {text} #b1)" if term in self._bits else text
+
+    @property
+    def definitions(self) -> list[str]:
+        return [f"(define-fun {name} () {sort} {text})" for name, sort, text in self._defined]
+
+    def closed(self, term: Term) -> str:
+        """Spell a term with `let`s in place of the definitions."""
+        bindings = [f"(let (({name} {text})) " for name, _, text in self._defined]
+        return "".join(bindings) + self[term] + ")" * len(bindings)
 
     def sort(self, term: Term) -> str:
         if not term.width:
@@ -74,6 +93,8 @@ class Printer:
             return quoted(term.name) if term.name else _literal(term)
         if op in (ITE, EQ) or (op in _LOGIC and term.width == 1):
             return f"({_LOGIC.get(op, op.name)} {' '.join(self[arg] for arg in args)})"
+        if isinstance(op, _Notation):
+            return op.name.format(*(self[arg] for arg in args))
         name = op.name
         if op is EXTRACT:
             name = f"(_ extract {term.value + term.width - 1} {term.value})"

@@ -5,7 +5,11 @@ from enum import Enum
 from random import Random
 
 from .evaluate import Valuation
+from .lanewise import LANE_WIDTHS
 from .node import Term, subterms
+
+
+_NARROWEST_VECTOR = 128
 
 
 class Flavour(Enum):
@@ -34,7 +38,12 @@ class StateDrawer:
         draws, choose, values = self._draws[flavour], self._random.choice, list[int]()
         self._last = self._random.getrandbits(64)
         for width in widths:
-            values.append(choose(draws)(width) & (1 << width) - 1)
+            if width < _NARROWEST_VECTOR or width % _NARROWEST_VECTOR:
+                values.append(choose(draws)(width) & (1 << width) - 1)
+            else:
+                lane = choose(LANE_WIDTHS)
+                lows = range(0, width, lane)
+                values.append(sum((choose(draws)(lane) & (1 << lane) - 1) << low for low in lows))
             if flavour is Flavour.MIXED and width > 1:
                 self._last = values[-1]
         return values
