@@ -53,7 +53,13 @@ def spec_of_text(source: Source, options: ContextOptions) -> SpecFile:
 
     def read(isa: str | None, scratch: Names, live_out: Names | None) -> SpecFile:
         return read_spec(
-            text, source.name, isa=isa, scratch=scratch, live_out=live_out, assume=assumed(options), features=[*features_of(options), *shown]
+            text,
+            source.name,
+            isa=isa,
+            scratch=scratch,
+            live_out=live_out,
+            assume=assumed(options),
+            features=[*features_of(options), *shown],
         )
 
     file = read(options.get("isa"), scratch, live_out)
@@ -104,7 +110,7 @@ def vector_features(isa: Isa, options: ContextOptions, pre: Term = TRUE) -> froz
 
 
 def _with_upper_halves_clean(spec: Spec, whole: Spec) -> Spec:
-    """Code that clears the upper part of every vector register does so for speed, and still must."""
+    """Code that clears the upper part of every vector register does so for speed: keep that."""
     uppers = {at: at.mask & ~spec.isa.parts_of(at)[0].mask for at in spec.vectors}
     for at, bits in uppers.items():
         low = (bits & -bits).bit_length() - 1
@@ -214,7 +220,10 @@ def clobbering(
 
 def _volatile(isa: Isa, abi: str | None, vectors: bool) -> list[Location]:
     convention = isa.convention(abi)
-    return [*convention.scratch, *(at for at in convention.vector_scratch if at in isa.vectors * vectors)]
+    return [
+        *convention.scratch,
+        *(at for at in convention.vector_scratch if at in isa.vectors * vectors),
+    ]
 
 
 def named_results(isa: Isa, options: ContextOptions) -> list[Location] | None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..budget import Budget
 from ..deadline import cut_off
-from ..errors import InputError, choices, suggestion
-from ..machine import DEFAULT_ISA, Program, find_isa, isa_where, split_names
+from ..errors import InputError, suggestion
+from ..machine import Program
 from ..machine.core import NATIVE
 from .context import ContextOptions
 from .features import features_of as features_of

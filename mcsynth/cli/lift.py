@@ -26,7 +26,13 @@ def command(
     sources = code.sources(call.obj)
     if len(sources) > 1 and not destination.json:
         raise InputError("a file holds one spec; to lift several inputs at once, use --json")
-    run_each(partial(_lift, vars(context) | {"features": features, "march": march}, timeout), sources, _spec_text, destination, jobs)
+    run_each(
+        partial(_lift, vars(context) | {"features": features, "march": march}, timeout),
+        sources,
+        _spec_text,
+        destination,
+        jobs,
+    )
 
 
 def _lift(options: dict[str, Any], timeout: float | None, source: api.Source) -> api.Result:

@@ -1,4 +1,5 @@
 from functools import partial
+from typing import Any
 
 import typer
 
@@ -29,6 +30,6 @@ def command(
         raise InputError("verify needs two inputs: a spec or code, then the code to check")
     first = reference.loaded() if len(candidates) > 1 else reference
     jobs_each = max(1, jobs // len(candidates))
-    options = vars(context) | {"features": features, "march": march}
+    options: dict[str, Any] = vars(context) | {"features": features, "march": march}
     work = partial(api.verify, first, timeout=timeout, jobs=jobs_each, **options)
     run_each(work, candidates, verdict, destination, jobs, also_read=code.files or ())

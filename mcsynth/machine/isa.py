@@ -139,6 +139,8 @@ class Isa:
     vector_count: int = 0  # how many of the vector registers among those have modelled forms
     # For each width of a vector register's part, the feature that brings it.
     vector_features: Mapping[int, str] = field(default_factory=dict)
+    vector_forms: Callable[[], tuple[Form, ...]] = tuple  # built when first needed
+    implied_features: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # directly
 
     @cached_property
     def red_zone(self) -> int:
@@ -215,6 +217,11 @@ class Isa:
                 hint = suggestion(name, [*known, "flags"])
                 raise InputError(f"{self.name} has no register or flag {name!r}{hint}")
         return found
+
+    def implied(self, features: Collection[str]) -> frozenset[str]:
+        """Return `features` and all those that they need."""
+        needed = (self.implied(self.implied_features.get(name, ())) for name in features)
+        return frozenset(features).union(*needed)
 
     def forms_with(self, features: Collection[str]) -> tuple[Form, ...]:
         """The forms that may be emitted when the given optional features are present."""

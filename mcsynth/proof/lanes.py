@@ -1,7 +1,7 @@
 """Proving a claim about vectors lane by lane. A lane that recurs is proved once.
 
 An equation between vectors is cut wherever neither side computes across the cut. Each lane's inputs
-are then replaced with variables, which only makes the claim stronger, and makes like lanes one term.
+are then replaced with variables. That only makes the claim stronger, and like lanes one term.
 """
 
 from collections.abc import Iterator, Sequence
@@ -64,7 +64,9 @@ class _LaneProver:
         facts = (lane for fact in conjuncts([given]) for lane in _lanes_of(fact, memories=False))
         self._facts = {fact: [*input_fields([fact]).values()] for fact in facts}
         self._settled: dict[tuple[Term, ...], Verdict] = {}
-        states = probing_states([claim, given], _STATES if given is TRUE else _STATES_UNDER_A_CONDITION)
+        states = probing_states(
+            [claim, given], _STATES if given is TRUE else _STATES_UNDER_A_CONDITION
+        )
         self._states = list(compress(states, Samples(states)[given]))[:_STATES]
 
     def refuted_by_sampling(self) -> Refuted | None:
@@ -87,7 +89,9 @@ class _LaneProver:
             verdict = outcome if isinstance(outcome, Undecided) else verdict
         return verdict
 
-    def _lane(self, lane: Term, work: float | None, tried: dict[tuple[Term, ...], Verdict]) -> Verdict:
+    def _lane(
+        self, lane: Term, work: float | None, tried: dict[tuple[Term, ...], Verdict]
+    ) -> Verdict:
         self._budget.spend(_SECONDS_A_LANE)
         budget = self._budget if work is None else self._budget.share(work)
         fields = input_fields([lane]).values()
@@ -163,7 +167,7 @@ def _cut(a: Term, b: Term) -> Iterator[Term]:
 
 
 def _seams(vector: Term) -> tuple[int, int]:
-    """Return masks of the bits below which a cut splits no operation, and below which parts join."""
+    """Return masks of the places where a cut splits no operation, and where parts are joined."""
     seams: dict[Term, tuple[int, int]] = {}
     for term in subterms([vector]):
         free, joints = 0, 0
@@ -185,7 +189,7 @@ def _seams(vector: Term) -> tuple[int, int]:
 
 
 def _stored_pairs(a: Term, b: Term) -> list[tuple[Term, Term]] | None:
-    """Return values whose equality makes two memories equal, if both write the same bytes in turn."""
+    """Return values whose equality makes two memories equal, if both write the same bytes."""
     pairs = []
     while a is not b:
         if a.op is not STORE or b.op is not STORE:
@@ -201,7 +205,7 @@ def _stored_pairs(a: Term, b: Term) -> list[tuple[Term, Term]] | None:
 
 
 def _peeled(memory: Term, pointer: Term) -> tuple[Term, dict[int, Term]]:
-    """Return the memory below the last stores through one pointer, and the bytes that they leave."""
+    """Return the memory below the last stores through one pointer, and the bytes stored."""
     written: dict[int, Term] = {}
     while memory.op is STORE and (start := offset(memory.args[1], pointer)) is not None:
         data = lanes(memory.args[2], 8)[:: 1 if memory.byte_order == "little" else -1]

@@ -123,7 +123,9 @@ class _SampledState(NamedTuple):
 class _SampledRun:
     """The state before each instruction, in one run from `start`."""
 
-    def __init__(self, cpu: Cpu, places: tuple[Location, ...], program: Program, start: int, samples: Samples) -> None:
+    def __init__(
+        self, cpu: Cpu, places: tuple[Location, ...], program: Program, start: int, samples: Samples
+    ) -> None:
         self._cpu, self._program, self._start, self._samples = cpu, program, start, samples
         self._places = places
         self._states = [self._state()]

@@ -14,7 +14,17 @@ from ..term.functions import FUNCTIONS
 from .limits import MOST_EXPANSION
 from .names import ForeignName, predeclared, vector_names
 from .syntax import Expression, Group, SpecText, head, keyword, numeral, shown
-from .theory import (BOOL, GRANTS, LANE_BINDERS, SYNONYMS, Operator, SortSignature, checked_width, operators, sort_name)
+from .theory import (
+    BOOL,
+    GRANTS,
+    LANE_BINDERS,
+    SYNONYMS,
+    Operator,
+    SortSignature,
+    checked_width,
+    operators,
+    sort_name,
+)
 from .trampoline import Call, run
 from .written import Formula, application
 
@@ -140,7 +150,12 @@ class Expander:
             raise self.source.error(cause, within, name)
         if name in self.functions or name.lower() in self.operators:
             raise self.source.error(f"{shown(name)} needs arguments", within, name)
-        known = [*self._predeclared, *vector_names(self.isa), *self.constants, *filter(scope.get, scope)]
+        known = [
+            *self._predeclared,
+            *vector_names(self.isa),
+            *self.constants,
+            *filter(scope.get, scope),
+        ]
         hint = suggestion(re.sub("[`\xb4]", "'", name), known)
         if name in ("#", "//", "/*", "--"):
             hint = "; a comment starts with ;"
@@ -191,11 +206,15 @@ class Expander:
             bits = vector.term.width
             if not bits or bits % (count or width):
                 wanted = f"{count} lanes" if count else f"lanes of {width} bits"
-                cause = f"{shown(expression)} is {sort_name(bits)}, and cannot be split into {wanted}"
+                cause = (
+                    f"{shown(expression)} is {sort_name(bits)}, and cannot be split into {wanted}"
+                )
                 raise self.source.error(cause, group)
             count = count or bits // width
             self._charge(count, group)
-            columns[name] = [Formula(x, "lane", [vector]) for x in lanes(vector.term, bits // count)]
+            columns[name] = [
+                Formula(x, "lane", [vector]) for x in lanes(vector.term, bits // count)
+            ]
         results = []
         self._depth += 1
         for row in zip(*columns.values(), strict=True):
@@ -270,7 +289,7 @@ class Expander:
             return self.operators.get(name)
         self.isa.vector_forms()
         function = FUNCTIONS.get(name)
-        return function and Operator(SortSignature(function.widths), function)
+        return Operator(SortSignature(function.widths), function) if function else None
 
     def _not_a_function(self, spelt: Expression) -> str:
         name = shown(spelt)

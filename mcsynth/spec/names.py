@@ -37,7 +37,7 @@ def predeclared(isa: Isa) -> dict[str, Formula]:
 @cache
 def vector_names(isa: Isa) -> dict[str, tuple[Location, Formula]]:
     """Return the names of the vector registers. A spec that defines one itself has its own."""
-    names = {}
+    names: dict[str, tuple[Location, Formula]] = {}
     for name, at in isa.vectors_by_name.items():
         names |= {name: (at, Formula(at.initial)), f"{name}'": (at, Formula.primed(at.final, at))}
     return names

@@ -176,7 +176,9 @@ def _scratch_bits(
 
 def _locations(isa: Isa, names: Names) -> list[Location]:
     try:
-        return isa.named(names if isinstance(names, str) else [str(name) for name in names], vectors=True)
+        return isa.named(
+            names if isinstance(names, str) else [str(name) for name in names], vectors=True
+        )
     except InputError as error:
         raise ForeignName(error.cause) from None
 

@@ -6,9 +6,26 @@ from ..errors import InputError, suggestion
 from ..machine import Isa
 from ..term import symbol
 from .expander import DefinedFunction, Expander
-from .names import SYMBOL_MARK, ForeignName, objection, one_slip_from, predeclared, target_with_vector, vector_names
+from .names import (
+    SYMBOL_MARK,
+    ForeignName,
+    objection,
+    one_slip_from,
+    predeclared,
+    target_with_vector,
+    vector_names,
+)
 from .syntax import Expression, Group, SpecText, head, keyword, numeral, shown, unquoted
-from .theory import BOOL, GRANTS, LANE_BINDERS, MEMORY, SYNONYMS, VECTOR_WIDTHS, checked_width, sort_name
+from .theory import (
+    BOOL,
+    GRANTS,
+    LANE_BINDERS,
+    MEMORY,
+    SYNONYMS,
+    VECTOR_WIDTHS,
+    checked_width,
+    sort_name,
+)
 from .written import Formula
 
 _SETTINGS = (
@@ -124,7 +141,11 @@ class Script:
     def _starts_term(self, item: Expression) -> bool:
         name = head(item)
         known = name in self.expander.operators or name in SYNONYMS
-        return known or name in ("", "let", "!", "_", *LANE_BINDERS) or item[0] in self.expander.functions
+        return (
+            known
+            or name in ("", "let", "!", "_", *LANE_BINDERS)
+            or item[0] in self.expander.functions
+        )
 
     def _introduce(self, kind: str, command: Group, source: SpecText) -> None:
         name = command[1]

@@ -59,7 +59,9 @@ class Spec:
     events: tuple[Event, ...] = ()
     references: frozenset[Reference] | None = None  # to symbols, in the code that it is lifted from
     has_red_zone: bool = True  # false where the target has one, but the code's system may not
-    features: frozenset[str] = frozenset()  # the vector extensions that the input or an option shows
+    features: frozenset[str] = (
+        frozenset()
+    )  # the vector extensions that the input or an option shows
 
     @property
     def red_zone(self) -> int:
@@ -89,7 +91,9 @@ class Spec:
         goals = {at: goal for at, goal in self.goals.items() if not goal.is_free}
         if any(goals[at].value is not at.initial for at in self.vectors if at in goals):
             return False
-        scalars = (x for at, goal in goals.items() if not at.is_vector for x in (goal.value, goal.care))
+        scalars = (
+            x for at, goal in goals.items() if not at.is_vector for x in (goal.value, goal.care)
+        )
         places = (x for each in self.allowed for x in (each.address, each.guard))
         traced = (x for each in self.events for x in (each.address, each.value))
         used = set(leaves([*scalars, *places, *traced, self.memory, self.relation]))
@@ -139,7 +143,10 @@ class Spec:
         """Return the spec with `condition` added to its precondition."""
         if condition.width != 1:
             raise InputError("a precondition must be a Bool")
-        finals = {self.isa.final_memory, *(at.final for at in self.isa.locations + self.isa.vectors)}
+        finals = {
+            self.isa.final_memory,
+            *(at.final for at in self.isa.locations + self.isa.vectors),
+        }
         if not finals.isdisjoint(leaves([condition])):
             raise InputError("a precondition cannot hold a primed name")
         if is_impossible(self.pre & condition):

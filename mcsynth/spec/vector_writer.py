@@ -36,7 +36,7 @@ class VectorNotation:
         return new[root]
 
     def _selector(self, term: Term) -> Term | None:
-        """Name bits of a vector by the narrowest register that has them, and as a lane if they are one."""
+        """Name bits of a vector by the narrowest register that has them, as a lane if possible."""
         if term.op is not EXTRACT:
             return None
         whole, low, width = term.args[0], term.value, term.width

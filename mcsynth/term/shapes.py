@@ -1,4 +1,4 @@
-"""Terms up to the renaming of their inputs, so that the lanes of a vector can be told to be alike."""
+"""Terms up to the renaming of their inputs, to tell which lanes of a vector are alike."""
 
 from __future__ import annotations
 
@@ -74,7 +74,8 @@ def shape_of(roots: Sequence[Term]) -> LaneShape:
         if (term := waiting.pop()) in seen:
             continue
         seen.add(term)
-        if run := run_of.get(term):
+        if term in run_of:
+            run = run_of[term]
             variables.setdefault(run, var(f"|lane {len(variables)}", run.end - run.low))
         elif term.op.commutes:
             order = {arg: (outlines[arg], arg in fields and fields[arg].low) for arg in term.args}
@@ -120,7 +121,10 @@ def _merged(fields: Iterable[InputField]) -> list[InputField]:
     by_source: dict[Hashable, list[InputField]] = {}
     for field in sorted(fields, key=lambda field: field.low):
         end = min(-(-field.end // 8) * 8, _start(field.whole) + field.whole.width)
-        field, runs = field._replace(low=field.low // 8 * 8, end=end), by_source.setdefault(field.source, [])
+        field, runs = (
+            field._replace(low=field.low // 8 * 8, end=end),
+            by_source.setdefault(field.source, []),
+        )
         if runs and runs[-1].overlaps(field):
             runs[-1] = runs[-1]._replace(end=max(runs[-1].end, field.end))
         else:

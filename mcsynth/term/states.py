@@ -8,7 +8,6 @@ from .evaluate import Valuation
 from .lanewise import LANE_WIDTHS
 from .node import Term, subterms
 
-
 _NARROWEST_VECTOR = 128
 
 

@@ -26,7 +26,7 @@ from mcsynth.term.smtlib import Printer
 
 IA32 = find_isa("ia32")
 OPERATORS = operators(32)
-NAMES = [name for name in OPERATORS if name not in {*LOADS, *STORES, *GRANTS}]
+NAMES = [name for name in OPERATORS if name not in {*LOADS, *STORES, *GRANTS, "lane"}]
 INDICES = {"extract": [(2, 1)], "repeat": [(1,), (5,)], "bit2bool": [(1,)]}
 
 
