@@ -3,9 +3,11 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from random import Random
 
 from mcsynth.machine import (
+    ORIGIN,
     Address,
     Cpu,
     Form,
@@ -16,8 +18,10 @@ from mcsynth.machine import (
     Location,
     Operand,
     RegisterKind,
+    find_isa,
 )
-from mcsynth.term import Samples, Valuation, const, leaves, to_signed
+from mcsynth.machine.operands import is_encodable
+from mcsynth.term import Samples, Term, Valuation, const, leaves, symbol, to_signed
 from mcsynth.term.operators import UNDEFINED
 
 INSTANCES = int(os.environ.get("MCSYNTH_TEST_INSTANCES", "2"))
@@ -31,21 +35,39 @@ def edgy(random: Random, width: int) -> int:
     return random.choice([near, near, noise, noise, random.randrange(40)]) % (1 << width)
 
 
+def immediate(random: Random, kind: ImmediateKind) -> Term:
+    """A constant, or for a field that holds none, a place near the code."""
+    value = edgy(random, kind.bits)
+    number = const(to_signed(value, kind.bits) if kind.signed else value, kind.width)
+    if kind.fits(number.value):
+        return number
+    choices = [random.choice(each) for each in kind.ranges]
+    choices += [random.choice(_masks(kind.width))] if kind.masks else []
+    if not choices:
+        return symbol(ORIGIN, kind.width) + 4096 * random.randrange(100, 120)
+    return const(random.choice(choices), kind.width)
+
+
+@cache
+def _masks(width: int) -> list[int]:
+    from mcsynth.isa.aarch64.immediates import bitmask_encodings
+
+    return [*bitmask_encodings(width)]
+
+
 def operand(random: Random, kind: Kind) -> Operand:
     if isinstance(kind, RegisterKind):
         return random.choice(kind.choices)
     if isinstance(kind, ImmediateKind):
-        value = edgy(random, kind.bits)
-        return const(to_signed(value, kind.bits) if kind.signed else value, kind.width)
+        return immediate(random, kind)
     base, index = (
         None if None in parts and random.random() < 0.3 else random.choice(parts)
         for parts in (kind.bases, kind.indexes)
     )
     displacement = operand(random, kind.displacement) if kind.displacement.bits else None
     displacement = displacement or const(0, kind.displacement.width)
-    return Address(
-        kind.width, displacement, base, index, random.choice(kind.scales) if index else 1
-    )
+    scale = random.choice(kind.scales) if index else 1
+    return Address(kind.width, displacement, base, index, scale, signed_index=kind.signed_index)
 
 
 def instance(random: Random, form: Form) -> Instruction:
@@ -53,12 +75,15 @@ def instance(random: Random, form: Form) -> Instruction:
     # PowerPC forbids a load to update the register that it loads.
     if re.fullmatch("l..ux?", form.mnemonic) and operands[0] is operands[1].base:
         return instance(random, form)
-    return Instruction(form, operands)
+    made = Instruction(form, operands)
+    is_refused = hasattr(form, "family") and not is_encodable(find_isa("aarch64"), (made,))
+    return instance(random, form) if is_refused else made
 
 
 def state_for(random: Random, isa: Isa) -> Valuation:
     values = {place.initial: edgy(random, place.width) for place in isa.registers}
     values |= {flag.initial: random.getrandbits(1) for flag in isa.flags}
+    values[symbol(ORIGIN, isa.word)] = 1 << 20
     return Valuation(values, seed=random.randrange(200))
 
 

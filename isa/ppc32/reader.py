@@ -14,6 +14,7 @@ _HALVES = {"R_PPC_ADDR16_LO": "@l", "R_PPC_ADDR16_HI": "@h", "R_PPC_ADDR16_HA": 
 
 class PowerPcReader:
     semicolon_separates: bool | None = True
+    hash_marks_numbers = False
 
     def is_mnemonic(self, word: str) -> bool:
         return word in syntax.MNEMONICS or word in ("b", "bl")

@@ -29,6 +29,7 @@ class TextReader:
         assembler = self._dialect.assembler
         instructions = [each for each in statements if each[0] not in ".%"]
         self._att = assembler in ("", "gas") and any(map(self._shows_att, instructions))
+        self.hash_marks_numbers = False
         self.semicolon_separates = self._att or (assembler == "gas" if assembler else None)
         self._from_debugger = not assembler and any(map(debuggers.names_usual_segment, statements))
 

@@ -8,8 +8,6 @@ from ..formats.assembly.lines import LLVM_IR
 _SAMPLE = 100_000  # characters
 _GO = re.compile(r"\bTEXT\s++\S+\(SB\)|^\S++ STEXT ", re.M)
 _PROCESSORS = {
-    "AArch64": r"file format \S*(aarch64|arm64)|^[ \t]*+\.arch armv[89]"
-    r"|\b[a-z]++[ \t]++[xw]\d\d?, ?([xw](\d\d?|zr)\b|\[(x\d|sp)|#)",
     "32-bit Arm": r"file format \S*arm\b|\.(syntax unified|eabi_attribute)\b|\bbx[ \t]++lr\b",
     "RISC-V": r'file format \S*riscv|\.attribute[ \t]++\w++, "rv|\ba[0-7], ?a[0-7], ?[-\w]++$',
 }

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from ..ir import Function
 from ..machine import Code, Cost, Program, Syntax
-from ..machine.jumps import jump, target_address
+from ..machine.jumps import retargeted, target_address
 from ..machine.operands import substituted, symbols_of
 from ..opt.passes import function_price
 from ..term import symbol
@@ -115,9 +115,8 @@ def _lines(unit: Unit, decoded: Decoded, syntax: Syntax) -> Iterator[str]:
     for index, ((_, _, each), target) in enumerate(zip(decoded.code, targets, strict=True)):
         yield from [f"{labels[index]}:"] if index in labels else []
         if target is not None:
-            each = jump(
-                each.form, symbol(labels[decoded.indexes.get(target, len(targets))], isa.word)
-            )
+            label = labels[decoded.indexes.get(target, len(targets))]
+            each = retargeted(each, symbol(label, isa.word))
         names = {}
         for term in symbols_of(each):
             name, at, suffix = term.name.partition("@")

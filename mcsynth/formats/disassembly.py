@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from ..errors import InputError
 from ..machine import ORIGIN, Code, Form, Instruction, Isa, Program, Relocation, Snippet
-from ..machine.jumps import jump
+from ..machine.jumps import retargeted
 from ..term import Term, symbol
 from ..term import offset as distance
 from .reachable import MOST_INSTRUCTIONS, TOO_LONG, Item, is_return, reachable, snippet_of
@@ -103,14 +103,14 @@ def _linked(item: Item, index: int, offsets: list[int], address: int) -> Item:
     """Make a jump to an address within the code count instructions."""
     if not isinstance(item, Instruction) or not item.form.jumps:
         return item
-    [target] = item.operands
+    target = item.operands[0]
     assert isinstance(target, Term)
     place = distance(target, symbol(ORIGIN, target.width) + address)
     if place is None or not 0 <= place <= offsets[-1]:
         return item
     if offsets[within := bisect_left(offsets, place)] != place:
         return InputError(f"the jump at offset {offsets[index]} lands inside an instruction")
-    return jump(item.form, within - index - 1)
+    return retargeted(item, within - index - 1)
 
 
 def sweep(

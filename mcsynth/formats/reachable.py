@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 
 from ..errors import InputError
 from ..machine import Control, Form, Instruction, Snippet
-from ..machine.jumps import destination, jump, popped_bytes
+from ..machine.jumps import destination, jump, popped_bytes, retargeted
 
 MOST_INSTRUCTIONS = 100_000
 TOO_LONG = f"longer than the limit of {MOST_INSTRUCTIONS:,} instructions"
@@ -60,7 +60,7 @@ def snippet_of(
             assert always
             item = jump(always, len(kept) - position - 1)
         elif (target := destination(item, index)) is not None:
-            item = jump(item.form, place.get(target, len(reached)) - position - 1)
+            item = retargeted(item, place.get(target, len(reached)) - position - 1)
         program.append(item)
     kept_lines = tuple(lines[index] for index in kept if lines)
     early = frozenset(place[index] for index in kept if is_return(reached[index]))

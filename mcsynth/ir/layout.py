@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ..machine import Control, Form, Instruction, Isa, Program
-from ..machine.jumps import destination, jump
+from ..machine.jumps import destination, jump, retargeted
 from ..machine.operands import is_encodable
 from .function import END, Block, Function, Label, function_of
 
 # An instruction, a jump to a label, or the place of a label.
-Item = Instruction | tuple[Form, Label] | Label
+Item = Instruction | tuple[Instruction, Label] | Label
 
 
 def lay_out(function: Function) -> Program:
@@ -25,7 +25,7 @@ def placed(function: Function) -> tuple[Program, dict[Label, int]]:
     isa, function = function.isa, without_empty_blocks(function)
     assert isa.branching
     tests = (x.terminator for x in function.blocks.values() if x.control is Control.BRANCH)
-    short = {each.form for each in tests if each} - isa.branching.opposites.keys()
+    short = {each.form for each in tests if each} - isa.branching.negations.keys()
     program, starts = _resolved([*sequence(function, function.flow_order)])
     if short and not is_encodable(isa, program):  # such a branch may not reach far
         return _resolved([*sequence(function, function.flow_order, short)])
@@ -42,18 +42,18 @@ def sequence(
 ) -> Iterator[Item]:
     """Yield the blocks in `order`. The branches in `short` reach their targets by a plain jump."""
     assert function.isa.branching
-    always, opposites = function.isa.branching.always, function.isa.branching.opposites
+    always, negations = jump(function.isa.branching.always, 1), function.isa.branching.negations
     for label, following in pairwise([*order, END]):
         block = function.blocks[label]
         onward = () if block.control is Control.INDIRECT_JUMP else block.successors[:1]
         yield label
         if block.terminator and block.control is Control.BRANCH:
             yield from block.body
-            test, taken = block.terminator.form, block.successors[1]
-            if test in opposites and taken == following:
-                test, onward, taken = opposites[test], (taken,), onward[0]
-            far = jump(test, 1), jump(always, 1), (always, taken)
-            yield from far if test in short else [(test, taken)]
+            test, taken = block.terminator, block.successors[1]
+            if test.form in negations and taken == following:
+                test, onward, taken = replace(test, form=negations[test.form]), (taken,), onward[0]
+            far = retargeted(test, 1), always, (always, taken)
+            yield from far if test.form in short else [(test, taken)]
         else:
             yield from block.instructions
         yield from ((always, target) for target in onward if target != following)
@@ -63,7 +63,7 @@ def sequence(
 def without_empty_blocks(function: Function) -> Function:
     """Lead each edge past the empty blocks, and drop each branch that then decides nothing."""
     assert function.isa.branching
-    blocks, only_tests = function.blocks, function.isa.branching.opposites
+    blocks, only_tests = function.blocks, function.isa.branching.negations
 
     def past_empty(label: Label) -> Label:
         seen = set()
@@ -97,7 +97,7 @@ def _goes_back(program: Program) -> bool:
 
 
 def _resolved(items: list[Item]) -> tuple[Program, dict[Label, int]]:
-    code: list[Instruction | tuple[Form, Label]] = []
+    code: list[Instruction | tuple[Instruction, Label]] = []
     starts = {}
     for item in items:
         if isinstance(item, int):
@@ -105,7 +105,7 @@ def _resolved(items: list[Item]) -> tuple[Program, dict[Label, int]]:
         else:
             code.append(item)
     program = tuple(
-        item if isinstance(item, Instruction) else jump(item[0], starts[item[1]] - index - 1)
+        item if isinstance(item, Instruction) else retargeted(item[0], starts[item[1]] - index - 1)
         for index, item in enumerate(code)
     )
     return program, starts

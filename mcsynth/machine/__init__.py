@@ -30,6 +30,7 @@ from .isa import (
     Emulator,
     FlagIdiom,
     Isa,
+    LazyForms,
     find_isa,
     isa_where,
     split_names,

@@ -22,12 +22,13 @@ class Convention:
     stack_alignment: int = 1  # of the stack pointer before a call, in bytes
     link_register: Location | None = None  # without one, a call pushes the return address
     callee_may_pop: bool = False  # a callee may remove its arguments, which a call does not show
+    reserved: tuple[Location, ...] = ()  # clobbered on some platforms, and not to be used on others
 
     @cached_property
     def scratch(self) -> tuple[Location, ...]:
         """The part of a spec's state that a function with a one-word result may clobber."""
         in_specs = (at for at in self.clobbered if at.register_class.is_in_specs)
-        return tuple(at for at in in_specs if at is not self.results[0])
+        return tuple(at for at in in_specs if at not in (self.results[0], *self.reserved))
 
     @cached_property
     def restored(self) -> tuple[Location, ...]:
@@ -48,7 +49,11 @@ class Convention:
     def unused_by_calls(self) -> tuple[Location, ...]:
         """The general registers in which a call neither passes nor keeps anything."""
         general = (at for at in self.clobbered if at.register_class is RegisterClass.GENERAL)
-        return tuple(at for at in general if at not in self.arguments + self.implicit_arguments)
+        return tuple(
+            at
+            for at in general
+            if at not in self.arguments + self.implicit_arguments + self.reserved
+        )
 
     @cached_property
     def passes_in_registers(self) -> bool:

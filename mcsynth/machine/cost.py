@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, total_ordering
 from typing import TYPE_CHECKING, SupportsFloat, cast
 
@@ -87,7 +87,9 @@ class Cost:
         """Estimate what one instruction adds to the price. The tie-breakers add a little."""
         if self.function:
             return _weight.__wrapped__(self, instruction)
-        return _weight(self, Instruction(instruction.form, tuple(map(_like, instruction.operands))))
+        like = Instruction(instruction.form, tuple(map(_like, instruction.operands)))
+        weight = _weight(self, like)  # a standard number may be one that the form cannot hold
+        return weight if weight < math.inf else _weight(self, instruction)
 
     def weight_to_beat(self, program: Program) -> float:
         """Programs that weigh this much are unlikely to be cheaper than `program`."""
@@ -114,7 +116,7 @@ def _like(operand: Operand) -> Operand:
     """Return an operand with a standard number of the same size, so that few need weighing."""
     if isinstance(operand, Address):
         near = _rounded(operand.displacement)
-        return Address(operand.width, near, operand.base, operand.index, operand.scale)
+        return replace(operand, displacement=near, segment=None)
     return _rounded(operand) if isinstance(operand, Term) else operand
 
 

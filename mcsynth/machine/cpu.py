@@ -7,7 +7,22 @@ from dataclasses import dataclass
 from functools import reduce
 
 from ..errors import InputError
-from ..term import FALSE, TRUE, Term, all_of, const, eq, insert, ite, load, offset, slt, store, zext
+from ..term import (
+    FALSE,
+    TRUE,
+    Term,
+    all_of,
+    const,
+    eq,
+    insert,
+    ite,
+    load,
+    offset,
+    sext,
+    slt,
+    store,
+    zext,
+)
 from ..term.node import node
 from ..term.operators import UNDEFINED
 from .instruction import Address, Instruction, Operand
@@ -175,7 +190,8 @@ class Cpu:
     def address(self, operand: Address) -> Term:
         total = self[operand.base] if operand.base else const(0, operand.displacement.width)
         if operand.index:
-            total += self[operand.index] * operand.scale
+            extend = sext if operand.signed_index else zext
+            total += extend(self[operand.index], total.width) * operand.scale
         if operand.segment:
             total += self[operand.segment]
         return total + operand.displacement

@@ -38,7 +38,7 @@ class Port:
     width: int
     operands: tuple[int, ...]  # the positions that name it; none if it is implicit
     choices: tuple[Location, ...]  # of register; for an implicit access, its pointer
-    offset: int  # of an implicit access from its pointer
+    offset: int  # of an access from its pointer, or from the address of its operand
 
 
 _interned = cache(Port)
@@ -73,6 +73,7 @@ class Effects:
     loads: list[Port] = field(default_factory=list)
     bumps: tuple[tuple[Location, int], ...] = ()  # registers set to an implicit address plus this
     updates: bool = False  # the base register of the memory operand is set to the address
+    advance: Term | None = None  # the immediate that is then added to it
     stale: tuple[Location, ...] = ()  # written before the memory operand's address is taken
     preset: tuple[tuple[int, Term], ...] = ()  # the operands that an idiom fixes
 
@@ -164,7 +165,11 @@ class _Probe(BlockCpu):
         found.flags, found.faults = self.written, self.faults
         found.aligned = bool(self.alignments)
         found.inputs |= self._immediates
-        found.updates = results.pop(self._base, None) is found.address
+        if base := results.pop(self._base, None):
+            found.updates = True
+            found.advance = next(
+                (at for at in self._immediates if base is found.address + at), None
+            )
         for location, value in results.items():
             pointer = self._pointer
             distance = offset(value, pointer) if pointer and value.width == pointer.width else None
@@ -242,8 +247,8 @@ class _Probe(BlockCpu):
 
     def _cell(self, address: Term, width: int) -> Port:
         """A port with no operand and no pointer stands for an address of the form's own making."""
-        if address is self._found.address:
-            return port_of(Medium.MEMORY, width, self._memory_operand)
+        if (distance := offset(address, self._found.address)) is not None:
+            return port_of(Medium.MEMORY, width, self._memory_operand, offset=distance)
         for term, port in self._found.inputs.items():
             distance = offset(address, term) if term.width == address.width else None
             if distance is not None and port.medium is Medium.REGISTER and not port.operands:

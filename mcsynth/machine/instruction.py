@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Literal
 
-from ..term import Term, to_signed
+from ..term import TRUE, Term, to_signed
 from .location import Location
 
 Syntax = Literal["intel", "att"]
@@ -39,7 +39,8 @@ class RegisterKind:
 class ImmediateKind:
     """A constant of `width` bits, of which `bits` are encoded and the rest extended.
 
-    A target whose constants are encoded otherwise overrides `fits`.
+    A target whose constants are encoded otherwise overrides `fits` and `admits`, and its `bits`
+    are the fewest that hold them all.
     """
 
     width: int
@@ -49,6 +50,10 @@ class ImmediateKind:
     def fits(self, value: int) -> bool:
         number = to_signed(value, self.width) + (1 << self.bits >> 1) if self.signed else value
         return 0 <= number < 1 << self.bits
+
+    def admits(self, value: Term) -> Term:
+        """Return the condition under which a value, already extended from `bits`, fits."""
+        return TRUE
 
     def accepts(self, operand: Operand) -> bool:
         if not isinstance(operand, Term) or operand.width != self.width:
@@ -69,11 +74,13 @@ class MemoryKind:
     scales: tuple[int, ...]
     displacement: ImmediateKind
     segment: Location | None = None
+    signed_index: bool = False
 
     def accepts(self, operand: Operand) -> bool:
         return (
             isinstance(operand, Address)
             and (operand.width, operand.segment) == (self.width, self.segment)
+            and operand.signed_index == self.signed_index
             and operand.base in self.bases
             and operand.index in self.indexes
             and (not operand.index or operand.scale in self.scales)
@@ -94,6 +101,7 @@ class Address:
     index: Location | None = None
     scale: int = 1
     segment: Location | None = None  # holds the address at which the segment starts
+    signed_index: bool = False  # an index that is narrower than the address has a sign
 
 
 # An immediate is a term: a constant, a symbol plus a constant, or in a sketch a hole.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import InputError, choices, suggestion
 from ..term import ByteOrder, Term, memory
@@ -88,7 +88,16 @@ class Branching:
     step_into: Callable[[Instruction, Term], Instruction]
     # Given a scratch register, a start, an end and a distance: code, and a branch that is taken if
     # the end less the start is below that distance, without sign.
-    if_nearer: Callable[[Location, Operand, Operand, int], tuple[Program, Instruction]]
+    if_nearer: Callable[[Location, Operand, Operand, int], tuple[Program, Instruction]] | None = (
+        None
+    )
+    # As `opposites`, for the jumps that only test their further operands.
+    operand_opposites: Mapping[Form, Form] = field(default_factory=dict)
+
+    @cached_property
+    def negations(self) -> dict[Form, Form]:
+        """Each jump that does nothing but test, and the one that negates it."""
+        return {**self.opposites, **self.operand_opposites}
 
 
 @dataclass(frozen=True)
@@ -98,6 +107,25 @@ class FlagIdiom:
     place: Location
     save: Program
     restore: Program
+
+
+class LazyForms(Sequence[Form]):
+    """A table of forms that is built on first use, since a text is shown to every target."""
+
+    def __init__(self, build: Callable[[], tuple[Form, ...]]) -> None:
+        self._forms = cache(build)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._forms()[index]
+
+    def __iter__(self) -> Iterator[Form]:
+        return iter(self._forms())
+
+    def __len__(self) -> int:
+        return len(self._forms())
+
+    def __repr__(self) -> str:
+        return repr(self._forms())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +138,7 @@ class Isa:
     flags: tuple[Location, ...]
     status_flags: tuple[Location, ...]  # what `flags` means; the other flags are always live
     stack_pointer: Location
-    forms: tuple[Form, ...]
+    forms: Sequence[Form]
     codec: Codec
     toolchain: Toolchain = field(default_factory=Toolchain)
     emulator: Callable[[], Emulator] | None = None

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ..term import Term, const, offset, symbol
-from .instruction import Form, Instruction, Program, Syntax
+from .instruction import Form, Instruction, Operand, Program, Syntax
 from .isa import ORIGIN, Isa
 
 
@@ -22,10 +22,14 @@ def has_jumps(program: Program) -> bool:
     return any(instruction.form.jumps for instruction in program)
 
 
-def jump(form: Form, target: Term | int) -> Instruction:
-    return Instruction(
-        form, (target if isinstance(target, Term) else const(target, form.kinds[0].width),)
-    )
+def jump(form: Form, target: Term | int, *tested: Operand) -> Instruction:
+    place = target if isinstance(target, Term) else const(target, form.kinds[0].width)
+    return Instruction(form, (place, *tested))
+
+
+def retargeted(instruction: Instruction, target: Term | int) -> Instruction:
+    """Return a jump with another target. It may have further operands, which it tests."""
+    return jump(instruction.form, target, *instruction.operands[1:])
 
 
 def target_of(instruction: Instruction) -> Term | None:
@@ -70,7 +74,7 @@ def format_program(
         lines += [f"{labels[index]}:"] if index in labels else []
         if target is not None:
             label = labels[target] + ("" if name else "f" if target > index else "b")
-            instruction = jump(instruction.form, symbol(label, isa.word))
+            instruction = retargeted(instruction, symbol(label, isa.word))
         lines.append(texts.get(index) or isa.codec.format(instruction, syntax))
     return lines + ([f"{labels[len(program)]}:"] if len(program) in labels else [])
 
@@ -84,6 +88,6 @@ def spliced(program: Program, start: int, end: int, new: Program) -> Program:
     def kept(indexes: range) -> Iterator[Instruction]:
         for index in indexes:
             each, target = program[index], destination(program[index], index)
-            yield each if target is None else jump(each.form, moved(target) - moved(index) - 1)
+            yield each if target is None else retargeted(each, moved(target) - moved(index) - 1)
 
     return (*kept(range(start)), *new, *kept(range(end, len(program))))

@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ..term import Term, leaves, linear_form, to_signed
-from ..term.operators import SYMBOL
+from ..term.operators import AND, SYMBOL
 from .instruction import Address, Instruction, Program
 from .isa import Isa
 
@@ -58,6 +58,10 @@ def _in_operand(isa: Isa, operand: object) -> Iterator[Reference]:
     if not isinstance(value, Term) or value.is_const:
         return
     addends, number = linear_form(value)
+    if any(term.op is AND for term in addends):
+        # A page, or an offset in one, which a linker wants aligned to the size of the access.
+        yield Reference((value, address and address.width), 0, False)
+        return
     for term, factor in addends.items():
         names = [leaf.name for leaf in leaves([term]) if leaf.op is SYMBOL]
         # A whole 64-bit address is relative in a memory operand, and absolute in an immediate.

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from ..formats.assembly.writing import quoted, word_directive
 from ..ir import END, Block, Contract, Function, KnownValues, Label
-from ..ir.layout import sequence
-from ..machine import Control, Form, Instruction, Syntax
-from ..machine.jumps import jump
+from ..ir.layout import Item, sequence
+from ..machine import Control, Instruction, Syntax
+from ..machine.jumps import retargeted
 from ..machine.linkage import RUNS_OFF, Irregular, PseudoForm
 from ..machine.operands import substituted, symbols_of
 from ..term import Term, symbol
@@ -134,7 +134,7 @@ class _Printer:
         is_test = source.terminator is not None and source.terminator.form in self._opposites
         return is_test and source.successors[1] == label and label != self._function.entry
 
-    def _block(self, label: Label, items: list[Instruction | tuple[Form, Label] | Label]) -> None:
+    def _block(self, label: Label, items: list[Item]) -> None:
         block = self._blocks[label]
         states = self._frame.states[label] if self._frame else []
         self._lines += self._old.decoded.alignments.get(label, ()) * self._style.aligns
@@ -172,14 +172,14 @@ class _Printer:
         self._lines += self._frame.directives(self._rule, rule)
         self._rule = rule
 
-    def _jump(self, form: Form, label: Label) -> None:
+    def _jump(self, branch: Instruction, label: Label) -> None:
         if label == END:
             raise Irregular(RUNS_OFF)
         if label in self._places:
-            target = jump(form, symbol(self._name(label), self._isa.word))
+            target = retargeted(branch, symbol(self._name(label), self._isa.word))
             self._lines.append(self._isa.codec.format(target, self._style.syntax))
         elif leaving := self._blocks[label].terminator:
-            self._instruction(Instruction(form, leaving.operands))
+            self._instruction(Instruction(branch.form, leaving.operands))
 
     def _call(self, call: Instruction, pad: Label | None) -> None:
         handler = Handler() if pad is None else _handler(self._blocks[pad])

@@ -14,7 +14,7 @@ from mcsynth.machine import Address, Code, Cpu, Relocation, find_isa
 from mcsynth.term import const, symbol, var
 
 X86 = ["ia32", "x64"]
-TARGETS = [*X86, "ppc32"]
+TARGETS = [*X86, "ppc32", "aarch64"]
 HEADERS = {"intel": ".intel_syntax noprefix\n", "att": ""}
 
 

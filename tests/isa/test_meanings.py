@@ -13,7 +13,7 @@ from mcsynth.machine.emulate import emulate, emulates
 from mcsynth.term import Term, const, var
 
 X86 = ["ia32", "x64"]
-TARGETS = [*X86, "ppc32"]
+TARGETS = [*X86, "ppc32", "aarch64"]
 
 # Sequences in which a meaning takes a short cut, and operands that random choice rarely gives.
 SPECIAL = """
@@ -50,7 +50,8 @@ def special_programs(isa):
 def programs(isa):
     """Each with the number of states to try it in."""
     random = Random(isa.name)
-    singles = [((instance(random, form),), 6) for form in isa.forms for _ in range(INSTANCES)]
+    count = max(INSTANCES // (2 if isa.name == "aarch64" else 1), 1)  # its forms are much alike
+    singles = [((instance(random, form),), 6) for form in isa.forms for _ in range(count)]
     return singles + [(each, 40) for each in (special_programs(isa) if isa.name in X86 else ())]
 
 
@@ -167,7 +168,7 @@ def test_an_unknown_immediate_means_what_each_constant_does(name):
     isa, random = find_isa(name), Random(3)
     for form in isa.forms:
         known = instance(random, form)
-        if not any(isinstance(each, Term) for each in known.operands):
+        if not any(isinstance(each, Term) and each.is_const for each in known.operands):
             continue
         holes = [
             var(f"hole{place}", each.width) if isinstance(each, Term) else each

@@ -12,7 +12,7 @@ from .labels import Labels
 from .listing import ListingRow
 from .statement import split_statement
 
-LOCAL_NAME = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_)?\d")
+LOCAL_NAME = re.compile(r"[.$\d]|@@|loc(ret)?_|L(BB|tmp|func_|loh)?\d")
 _NAMES_SHOWN = 5
 
 

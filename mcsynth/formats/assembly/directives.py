@@ -21,6 +21,7 @@ _HARMLESS = re.compile(
     r"\.(?:extern|weak\w*|hidden|local|protected|internal|private_extern|symver|type|file|loc"
     r"|ident|l?comm|cfi_\w+|cv_\w+|(?:p2|b)?align|addrsig\w*|code(?:32|64)|arch|machine"
     r"|gnu_attribute|def|scl|endef|seh_\w+|build_version|subsections_via_symbols|zerofill"
+    r"|loh|cpu|arch_extension|variant_pcs"
     r"|[3-6]86p?|xmm|mmx|model|stack)\b.*"
     r"|\[?(?:extern|extrn|comm|bits|use32|use64|default|align|cpu|title|includelib"
     r"|option|assume|npad)(?:[\s\]].*)?|include listing\.inc|\S+\s+ends",
@@ -35,7 +36,8 @@ _SECTION = re.compile(
     re.I,
 )
 _DATA = re.compile(
-    r"\.(?:[248]?byte|short|value|word|int|long|quad|octa|float|single|double|ascii|asciz|string\d*"
+    r"\.(?:[248]?byte|short|value|[hx]?word|inst|int|long|quad|octa|float|single|double"
+    r"|ascii|asciz|string\d*"
     r"|(?:p2|b)?align(?=\s++\w++\s*+,\s*+(?!0x90|144)\w)"  # with a filler that is no no-op
     r"|zero|space|skip|fill|[su]leb128|secrel32|secidx)\b.*"
     r"|(?:\S++\s++){0,4}(?:d[bwdq]|res[bwdq])\s++[^\s,+*-].*|(?:\S++\s++)?d[bwdq]\s++-.*",

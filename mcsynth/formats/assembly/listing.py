@@ -26,7 +26,7 @@ _RELOCATION = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _BLOCK_COMMENT = re.compile(
-    r'("[^"\n]*"|(?:#|//)[^\n]*|;(?![^\n;]*\*/)[^\n;]*)|/\*.*?(?:\*/|\Z)', re.S
+    r'("[^"\n]*"|(?:#(?![-\d(:])|//)[^\n]*|;(?![^\n;]*\*/)[^\n;]*)|/\*.*?(?:\*/|\Z)', re.S
 )
 _PROCEDURE = re.compile(r"\sPROC\b")
 _SOME_MARGIN = re.compile(r"(?i)\b[0-9a-f]{8,16}[ |]++[0-9a-f]{2}\b|\b\d[0-9a-f]*+:\t|\+\d++>:")

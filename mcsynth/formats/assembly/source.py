@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ...errors import InputError
 from ...files import printable
-from ...machine import Form, Instruction, Snippet
+from ...machine import Form, Instruction, Operand, Snippet
 from ...machine.jumps import jump
 from ...term import Term
 from ..reachable import Item, is_return, reachable, snippet_of
@@ -19,12 +19,16 @@ from .statement import pieces
 
 _PREPROCESSOR = re.compile(r"#(?:if|define|include|\s*ifn?def)\b")
 
+# A jump's form, its target, which may be text, and the operands that it tests.
+WrittenJump = tuple[Form, Term | str, *tuple[Operand, ...]]
+
 
 class Reader(Protocol):
     """What a target knows of its own syntax."""
 
     # What `;` means to the assembler that the text is for, if the text shows which that is.
     semicolon_separates: bool | None
+    hash_marks_numbers: bool
 
     def is_mnemonic(self, word: str) -> bool: ...
 
@@ -38,8 +42,8 @@ class Reader(Protocol):
 
     def is_landing(self, written: SourceInstruction) -> bool: ...
 
-    def read(self, written: SourceInstruction) -> Instruction | tuple[Form, Term | str]:
-        """Read an instruction. A jump comes as its form and its target, which may be text."""
+    def read(self, written: SourceInstruction) -> Instruction | WrittenJump:
+        """Read an instruction, or the parts of a jump."""
 
 
 class JumpSyntax(Protocol):
@@ -102,18 +106,18 @@ def _item(
     try:
         if not isinstance(item := reader.read(written), tuple):
             return item
-        form, target = item
+        form, target, tested = item[0], item[1], item[2:]
         if not isinstance(target, str):
-            return jump(form, target)
+            return jump(form, target, *tested)
         place = body.labels.resolve(target, first + index, written.row)
         if isinstance(place, int):
-            return jump(form, max(place - first, 0) - index - 1)
+            return jump(form, max(place - first, 0) - index - 1, *tested)
         assert jumps
-        return jump(form, jumps.outside(place))
+        return jump(form, jumps.outside(place), *tested)
     except InputError as error:
         shown, line = " ".join(written.text.split())[:80], written.row.text
         after_semicolon = 0 <= line.find(";") < line.find(written.text)
-        hint = " (here ; starts an instruction, and # a comment)" if after_semicolon else ""
+        hint = f" (here ; starts an instruction, and {_mark(reader)} a comment)" * after_semicolon
         hint = hint or " (list it without demangling)" * ("::" in written.text)
         return InputError(f"{shown}: {error.cause}{hint}", line=written.row.line)
 
@@ -126,7 +130,7 @@ def statements_of(
     On a single line `;` separates. Otherwise it starts a comment if prose follows, and if code
     follows, it takes the assembler's own signs, or other comments in the text, to decide.
     """
-    split = [(row, *pieces(row.text)) for row in found]
+    split = [(row, *pieces(row.text, reader.hash_marks_numbers)) for row in found]
     tails = (parts for _, parts, _ in split if any(parts[1:]))
     has_prose = any(not parts[0] or not _continues(reader, parts) for parts in tails)
     for row, parts, comment in split:
@@ -146,10 +150,14 @@ def statements_of(
         elif not _continues(reader, parts):
             separates = False
         elif separates is None and not has_prose:
-            cause = "; may start a comment or another instruction here; use # or a new line"
-            raise InputError(cause, line=row.line)
+            cause = "; may start a comment or another instruction here"
+            raise InputError(f"{cause}; use {_mark(reader)} or a new line", line=row.line)
         for statement in parts if separates else parts[:1]:
             yield row, statement, comment
+
+
+def _mark(reader: Reader) -> str:
+    return "//" if reader.hash_marks_numbers else "#"
 
 
 def _continues(reader: Reader, parts: list[str]) -> bool:

@@ -3,13 +3,19 @@
 import re
 
 _PIECE = re.compile(r"""((?:"(?:[^"\\]|\\.)*+"?|'[^']'|/(?!/)|[^;#/])*+)(;|#|//|$)""")
+_PIECE_WITH_HASH = re.compile(
+    r"""((?:"(?:[^"\\]|\\.)*+"?|'[^']'|/(?!/)|(?!^#)[^;/])*+)(;|#|//|$)"""
+)
 _OPERAND = re.compile(r"""((?:'.'|"[^"]*"|\([^()]*\)|[^,])*+),""")
 
 
-def pieces(text: str) -> tuple[list[str], str]:
-    """What stands between a line's semicolons, and its `#` or `//` comment."""
+def pieces(text: str, hash_marks_numbers: bool = False) -> tuple[list[str], str]:
+    """What stands between a line's semicolons, and its `#` or `//` comment.
+
+    Where `#` marks numbers, it opens a comment only at the start of the line.
+    """
     found = []
-    for piece in _PIECE.finditer(text):
+    for piece in (_PIECE_WITH_HASH if hash_marks_numbers else _PIECE).finditer(text):
         found.append(piece[1].strip())
         if piece[2] != ";":
             return found, text[piece.end() :].strip()

@@ -57,13 +57,15 @@ class CountedLoop:
         """Return code and a branch that is taken if fewer than `factor` iterations are left."""
         step, branching = self.steps[self.counter.whole], self.isa.branching
         part = low_part(self.isa, scratch, self.counter.width)
-        assert branching and part
+        assert branching and branching.if_nearer and part
         start, end = (self.counter, self.end) if step > 0 else (self.end, self.counter)
         return branching.if_nearer(part, start, end, abs(step) * factor)
 
 
 def counted_loop(function: Function, label: Label, liveness: Liveness) -> CountedLoop | None:
     isa, block = function.isa, function.blocks[label]
+    if not isa.branching or not isa.branching.if_nearer:
+        return None
     body, steps = block.body, induction_steps(isa, block.body)
     if any(x.form.opaque or x.form.synchronizes for x in body) or isa.stack_pointer in steps:
         return None

@@ -1,0 +1,18 @@
+"""The general registers and the flags. The zero register holds no state, so it is no location."""
+
+from mcsynth.machine import Location, RegisterClass
+
+X = tuple(Location(f"X{number}", 64) for number in range(31))
+W = tuple(Location(f"W{n}", 32, whole, clears_parent=True) for n, whole in enumerate(X))
+SP = Location("SP", 64)
+WSP = Location("WSP", 32, SP, clears_parent=True)
+LR = X[30]
+
+# By width and number. Whether 31 is the stack pointer or the zero register depends on the field.
+NUMBERED = {64: (*X, SP), 32: (*W, WSP)}
+# First those that functions may clobber, last those with a role of their own.
+PREFERRED = (*range(18), *range(19, 31), 18, 31)
+
+FLAGS = NF, ZF, CF, VF = tuple(
+    Location(name, 1, register_class=RegisterClass.FLAG) for name in ("NF", "ZF", "CF", "VF")
+)
