@@ -45,7 +45,9 @@ def test_bytes_and_text_lead_back_to_the_instruction(name):
         assert same_meaning(isa, meant, got), isa.codec.format(meant)
     for syntax in HEADERS:
         text = "\n".join(isa.codec.format(each, syntax) for each in program)
-        assert isa.codec.encode(isa.codec.parse(text, syntax).program) == code
+        read = isa.codec.parse(text, syntax).program
+        assert all(same_meaning(isa, *pair) for pair in zip(program, read, strict=True))
+        assert name == "aarch64" or isa.codec.encode(read) == code  # one text, several words
 
 
 @pytest.mark.parametrize("name", X86)
