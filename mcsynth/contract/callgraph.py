@@ -30,7 +30,7 @@ from ..machine import (
 )
 from ..machine.jumps import popped_bytes
 from ..term import Term, leaves
-from .footprint import newly_dead, stack_use
+from .footprint import newly_dead, stack_use, unsaved_registers
 from .prototypes import Prototype, agreed
 
 _SLOTS = ("", "PLT", "GOT", "GOTPCREL")  # the suffixes of a symbol that lead to its function
@@ -66,6 +66,15 @@ def callee_name(call: Instruction) -> str:
     name, _, suffix = symbols[0].name.partition("@")
     is_exact = bool(suffix) if isinstance(target, Address) else term is symbols[0]
     return name if is_exact and suffix in _SLOTS else ""
+
+
+def _also_passing(signature: Signature, registers: tuple[Location, ...]) -> Signature:
+    changed = signature.clobbered + signature.maybe_clobbered
+    return replace(
+        signature,
+        arguments=tuple(dict.fromkeys(signature.arguments + registers)),
+        maybe_clobbered=signature.maybe_clobbered + tuple(x for x in registers if x not in changed),
+    )
 
 
 @dataclass(eq=False)
@@ -162,13 +171,41 @@ class CallGraph:
             for target, name in names.items()
             if name not in given and (prototype := self._usable_prototype(member, name))
         }
-        safe = member.adjusted(Contract(self.convention, live_out, certain))
+        unknown = Signature.unknown(self.convention)
+
+        def contract(signatures: Mapping[Operand, Signature]) -> Contract:
+            widened = {
+                target: _also_passing(signatures.get(target, unknown), extra)
+                for target, name in names.items()
+                if name not in given and (extra := self._passed_beyond_abi(name))
+            }
+            default = _also_passing(unknown, self._unsaved) if self._unsaved else None
+            found = Contract(self.convention, live_out, {**signatures, **widened}, default)
+            return member.adjusted(found)
+
+        safe = contract(certain)
         if not declared:
             return safe
-        bold = member.adjusted(Contract(self.convention, live_out, certain | declared))
+        bold = contract(certain | declared)
         more, less = (Liveness.of(member.function, each) for each in (safe, bold))
         general = live_sets(self.isa).of(self.isa.registers)
         return safe if newly_dead(member.function, more, less) & general else bold
+
+    def _passed_beyond_abi(self, name: str) -> tuple[Location, ...]:
+        """Return the registers that a callee may read and write, whatever the convention says."""
+        prototype, isa = self.prototypes.get(name, Prototype()), self.isa
+        if name in self.members or not (prototype.names_convention or "__regcall" in name):
+            return self._unsaved
+        general = (at for at in isa.registers if at is not isa.stack_pointer)
+        vectors = (x for x in self.convention.clobbered if x.register_class is RegisterClass.VECTOR)
+        return *general, *vectors
+
+    @cached_property
+    def _unsaved(self) -> tuple[Location, ...]:
+        """Return the registers that may be global variables, or arguments of Swift's kind."""
+        functions = {each.function for each in self.members.values()}
+        found = set[Location]().union(*(unsaved_registers(x, self.convention) for x in functions))
+        return tuple(at for at in self.isa.registers if at in found)
 
     def _usable_prototype(self, caller: Member, name: str) -> Prototype | None:
         """A caller with an unusual convention may pass its own arguments on, with no trace."""
@@ -235,7 +272,7 @@ class CallGraph:
         def reading(label: Label) -> list[Transfer]:
             """Any register may hold a result, so each instruction needs all that it reads."""
             transfers = sets.transfers(function.blocks[label], contract)
-            return [Transfer.of_sets(x[x.written & ~sets.status], x.written) for x in transfers]
+            return [x.also_reading(x[x.written & ~sets.status]) for x in transfers]
 
         plain = Liveness(function, sets.of(results), reading).live_in(function.entry)
         needed = plain | Liveness.of(function, contract).live_in(function.entry)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..ir import Contract, Function, Liveness, entry_value, known_values, live_sets
-from ..machine import Instruction, Isa, Location
+from ..machine import Convention, Instruction, Isa, Location
 from ..machine.cpu import BlockCpu, Cpu
+from ..machine.dataflow import dataflow
 from ..machine.liveness import is_dead
 from ..term import Term, TermsWhere, offset, subterms
 from ..term.operators import LOAD
@@ -73,6 +74,19 @@ def saved_registers(function: Function) -> set[Location]:
     exits = (each for block in function.blocks.values() if block.is_exit for each in block.body)
     popped = {at for cpu in stack_steps(exits) for at in cpu.written}
     return {at for at in popped if at.initial in pushed and at is not isa.stack_pointer}
+
+
+def unsaved_registers(function: Function, convention: Convention) -> set[Location]:
+    """Return the preserved registers that a function which returns uses and never saves."""
+    isa, used, saved = function.isa, set[Term](), set[Location]()
+    frame = {at.initial for at in (isa.stack_pointer, isa.flow().frame_pointer)} if isa.flow else ()
+    for instruction in {each for block in function.blocks.values() for each in block.instructions}:
+        flow = dataflow(isa, instruction)
+        used.update(flow.inputs, flow.outputs)
+        if any(base in frame for store in flow.stores for base in store.registers):
+            saved.update(at for at in instruction.operands if isinstance(at, Location))
+    returns = any(block.is_exit for block in function.blocks.values())
+    return {at for at in convention.preserved if returns and at.initial in used} - saved
 
 
 def newly_dead(function: Function, more: Liveness, less: Liveness) -> int:

@@ -41,6 +41,7 @@ class Prototype:
     stack_bytes: int = 0
     is_unusual: bool = False  # its values were seen elsewhere, as under `ms_abi` or `regparm`
     is_variadic: bool | None = None
+    names_convention: bool = False  # other than the usual one, so any register may be in use
 
 
 class _Scalar(NamedTuple):
@@ -75,7 +76,8 @@ def agreed(a: Prototype, b: Prototype) -> Prototype:
     is_same = (a.arguments, a.stack_bytes) == (b.arguments, b.stack_bytes)
     arguments = a.arguments if is_same else None
     is_variadic = b.is_variadic if a.is_variadic is None else a.is_variadic or bool(b.is_variadic)
-    return Prototype(results, arguments, a.stack_bytes, a.is_unusual or b.is_unusual, is_variadic)
+    is_unusual, is_named = a.is_unusual or b.is_unusual, a.names_convention or b.names_convention
+    return Prototype(results, arguments, a.stack_bytes, is_unusual, is_variadic, is_named)
 
 
 class _UnitReader:
@@ -109,8 +111,9 @@ class _UnitReader:
         return (name.decode(errors="replace"), is_local) if name else None
 
     def _prototype(self, function: DIE) -> Prototype:
-        if not self._is_usual or _inherited(function, "calling_convention") not in (None, 1):
-            return Prototype(is_unusual=True)
+        names_convention = _inherited(function, "calling_convention") not in (None, 1)
+        if names_convention or not self._is_usual:
+            return Prototype(is_unusual=True, names_convention=names_convention)
         origins = _origins(function)
         listing = next((x for x in origins if not _has(x, "abstract_origin")), function)
         parameters = list(_children(listing, "formal_parameter"))

@@ -90,6 +90,8 @@ def _relied_on(graph: CallGraph, member: Member, declared: Declared) -> set[Loca
         found |= volatile - written
     if declared.results is not None:
         return found
+    if not declared.names_abi and graph.prototype(member).names_convention:
+        return volatile
     found |= saved_registers(function) - {graph.convention.results[0]}
     if is_called:
         unusual = volatile.difference(graph.convention.results)

@@ -22,6 +22,7 @@ int old_style();
 APART static int leaf(int x) { return x * 3 + 1; }
 APART int global_leaf(int x) { return x ^ 77; }
 APART static int ignores_second(int x, int unused, int z) { return x - z; }
+APART static bool exceeds(int x, int y) { return x > y; }
 APART static long long flips_low(long long x) { return x ^ 1; }
 APART static int first_of(const struct big *p) { return p->v[0] + p->v[3]; }
 APART static int picks(struct big by_value, int i) { return by_value.v[i & 7]; }
@@ -63,7 +64,7 @@ int main(int n, char **words) {
     struct pair pair = pairs(n);
     notes("start");
     printf("%d %d\n", keeps_values(n, n + 1, n + 2, n + 3), ignores_second(n, n * 2, n + 5));
-    printf("%llx %llx\n", flips_low(widens(n)), widens(-n));
+    printf("%llx %llx %d\n", flips_low(widens(n)), widens(-n), exceeds(n * 5, n + 1));
     printf("%d %d %d\n", first_of(&big), picks(big, n), many(n, n, n + 2, n, n, n, n + 6, n + 7));
     printf("%d %d %d %d\n", sums(3, n, 2, 3), falls(n + 3, n), is_small(n), halves(-n * 9));
     printf("%ld %ld %g\n", pair.a, pair.b, scales(2.5, n));

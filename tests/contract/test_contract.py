@@ -132,6 +132,7 @@ def test_results(command, name, options, wanted):
         ("gcc -O2 -g", "mixes", "mixed", {}, ("EDI XMM0 RSI XMM1", 0)),
         ("gcc -m32 -O2 -g -fno-pic", "mixes", "mixed", {}, ("", 24)),
         ("gcc -O2", "keeps_values", "leaf", {}, ("EDI", 0)),
+        ("gcc -O2", "main", "exceeds", {}, ("EDI ESI RAX", 0)),
         ("gcc -O2", "passes", "outside", {"callee": ["outside=rdi,sil,8"]}, ("RDI SIL", 8)),
         ("gcc -O2", "passes", "outside", {"callee": {"outside": 12}}, ("", 12)),
     ],
@@ -228,3 +229,14 @@ def test_a_constructor_does_not_get_the_hidden_parameters_of_its_other_variants(
     contract, _ = contract_of(unit, make := unit.definition("_Z4makel"), {})
     [call] = (each for each in make.calls if callee_name(each) == "_ZN1EC1El")
     assert "RSI" in [at.name for at in contract.signature(call).arguments]
+
+
+def test_a_convention_that_dwarf_names_may_use_any_register():
+    text = """__attribute__((swiftcall)) long g(__attribute__((swift_context)) void *);
+    __attribute__((preserve_most)) void leaf(long *p) { *p += 1; }
+    long f(void *p) { return g(p) + 1; }"""
+    unit = compiled("clang -O2 -g -xc", text)
+    contract, _ = contract_of(unit, f := unit.definition("f"), {})
+    assert "R13" in [at.name for at in contract.signature(f.calls[0]).arguments]
+    contract, _ = contract_of(unit, unit.definition("leaf"), {})
+    assert contract.live_out[unit.isa.by_name["RCX"]]

@@ -61,7 +61,7 @@ class Call:
 
     def obligations(self) -> Iterator[Obligation]:
         old, new = self._old, self._new
-        pairs = [(at.name, old.state(at), new.state(at)) for at in self._signature.arguments]
+        pairs = [(at.name, old.state(at), new.state(at)) for at in self._arguments()]
         for at, size in self._passed:
             pair = old.stack_bytes(at, size), new.stack_bytes(at, size)
             pairs.append((f"the stack at {at:+}", *pair))
@@ -74,6 +74,17 @@ class Call:
             yield same_bits("the stack pointer", old.top, new.top)
         elif (new.level - old.level) % alignment and (new.level - aligned) % alignment:
             raise Undecidable("the stack is not aligned at a call")
+
+    def _arguments(self) -> tuple[Location, ...]:
+        """Arguments that the old code does not put on the stack may be in any registers."""
+        old, signature, word = self._old, self._signature, self._old.cpu.isa.word // 8
+        starts = range(old.level, old.level + (signature.stack_bytes or 0), word)
+        is_visible = (
+            old.cpu.private and not old.is_tail and not self._convention.passes_in_registers
+        )
+        if is_visible and any(at not in old.state.frame.written for at in starts):
+            return signature.arguments + Signature.unknown(self._convention).arguments
+        return signature.arguments
 
     def _stack_arguments(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
         """Return the slots that are passed, and those that the callee may overwrite.
