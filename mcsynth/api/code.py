@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..formats.binary import LLVM_BITCODE, LTO_WITHOUT_CODE, is_binary, load_binary
 from ..machine import Code, Isa, Snippet, find_isa
 from ..machine.jumps import destination
+from ..machine.vectors import features_of_code
 from .code_target import doubt_of_target, likely_targets
 from .convention import Origin, origin_of_binary, origin_of_text
 from .foreign_text import is_only_intermediate, refuse_foreign_text
@@ -153,6 +154,10 @@ def _read(source: Source, found: _Content, isa: Isa, keeps_frame: bool) -> Given
     if isinstance(content, str):
         text = _without_padding(content, isa)
         snippet, code = isa.codec.parse(text, source.name, source.function or ""), None
+        if features_of_code(isa, snippet.program):
+            from ..formats.assembly.data import with_constants
+
+            snippet = with_constants(isa, snippet, text)
         origin = origin_of_text(text, snippet.name)
     else:
         code = _without_landing(content, isa)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..machine import Code, Cost, Isa, Program
 from ..machine.jumps import destination
+from ..machine.pools import pool_size
 from .code import GivenCode, read_code
 from .context import ContextOptions, clobbering
 from .options import CostLike
@@ -56,7 +57,7 @@ def _priced(listing: Listing, program: Program, cost: CostLike, cpu: str | None)
     """Set the cost, which leaves out one return: the final one, or else an early one."""
     if cost == "size":
         empty = replace(listing, code=Code(b""), ends_in_return=True)
-        return replace(listing, cost=listing.bytes - empty.bytes)
+        return replace(listing, cost=listing.bytes - empty.bytes + pool_size(program))
     if isinstance(cost, str) and not listing.ends_in_return:
         last = _jumps_to_end(program)[-1]
         program = program[:last] + program[last + 1 :]

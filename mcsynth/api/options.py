@@ -34,6 +34,7 @@ class SearchOptions(ContextOptions, total=False):
     max_cost: float | None
     max_bytes: int | None
     pad: bool
+    no_pool: bool
     branches: bool
     count: int
     timeout: float | None

@@ -11,6 +11,7 @@ from ..machine import Isa
 from ..machine.dataflow import dataflow
 from ..machine.jumps import has_jumps
 from ..machine.linkage import RUNS_OFF, Irregular
+from ..machine.pools import POOL
 from ..term import leaves
 from .code import GivenCode, depends_on_place
 from .code_target import likely_targets
@@ -33,7 +34,9 @@ def needs_no_unit(given: GivenCode, source: Source, options: ContextOptions) -> 
     stores = (store for each in program for store in dataflow(isa, each).stores)
     has_frame = any(isa.stack_pointer.initial in store.registers for store in stores)
     values = (each.value for each in given.code.relocations)
-    has_constants = any(each.name.startswith(".L") for each in leaves(values))
+    has_constants = any(
+        x.name.startswith(".L") and not x.name.startswith(POOL) for x in leaves(values)
+    )
     return not (has_frame or has_constants or has_jumps(program) or source.is_complete_file())
 
 

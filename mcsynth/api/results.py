@@ -9,11 +9,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from ..files import printable
-from ..formats.assembly.writing import STACK_NOTE, indented
+from ..formats.assembly.writing import STACK_NOTE, indented, pool_lines
 from ..machine import Code, Isa, Program, Relocation, Snippet, Syntax
 from ..machine.jumps import format_program
+from ..machine.operands import substituted
+from ..machine.pools import PoolEntry
 from ..machine.trial import Measured
-from ..term import linear_form, to_signed
+from ..term import linear_form, symbol, to_signed
 
 if TYPE_CHECKING:
     from ..opt.rules.text import Generalized
@@ -40,6 +42,7 @@ class Listing:
     lands: bool = False
     pops: int = 0  # bytes, by the return
     ends_in_return: bool = True  # false for a function whose returns all lie within `code`
+    pool_suffix: str = ""  # for the labels of its constants, where a file holds several programs
 
     @property
     def program(self) -> Program:
@@ -91,10 +94,23 @@ class Listing:
         lines += self._code_lines(syntax)
         if self.padding:  # as bytes, because an assembler would choose its own no-ops
             lines.append(".byte " + ", ".join(f"{byte:#04x}" for byte in self.padding))
-        return lines + [self._return(syntax)[0]] * bool(self._ending)
+        lines += [self._return(syntax)[0]] * bool(self._ending)
+        return [*lines, *pool_lines(self.pool)]
+
+    @property
+    def pool(self) -> dict[str, PoolEntry]:
+        """The constants that the code loads, by their labels."""
+        names = (x.name for each in self.code.relocations for x in linear_form(each.value)[0])
+        entries = filter(None, map(PoolEntry.named, names))
+        return {each.label + self.pool_suffix: each for each in entries}
 
     def _code_lines(self, syntax: Syntax) -> list[str]:
-        return _format(self.isa, self.snippet, syntax, self.label, self._return(syntax)[0])
+        snippet, word = self.snippet, self.isa.word
+        if names := {symbol(x.name, word): symbol(label, word) for label, x in self.pool.items()}:
+            snippet = replace(
+                snippet, program=tuple(substituted(x, names) for x in snippet.program)
+            )
+        return _format(self.isa, snippet, syntax, self.label, self._return(syntax)[0])
 
     def source_lines(self, syntax: Syntax = "intel") -> list[str]:
         """A file for the GNU assembler."""
@@ -113,7 +129,14 @@ class Listing:
     def record(self) -> Record:
         record = {name: getattr(self, name) for name in _LISTING_KEYS}
         relocations = [_relocation(each, len(self._opening)) for each in self.code.relocations]
-        return record | {"relocations": relocations}
+        labels = {each.name: label for label, each in self.pool.items()}
+        for each in relocations:
+            each["symbol"] = labels.get(str(each["symbol"]), each["symbol"])
+        pool = [
+            {"symbol": label, "alignment": each.alignment, "hex": each.data.hex()}
+            for label, each in self.pool.items()
+        ]
+        return record | {"relocations": relocations} | ({"pool": pool} if pool else {})
 
 
 # A result is shown in several ways, and each would take seconds for long code.

@@ -37,6 +37,8 @@ def search_fields(
         room -= replace(frame, code=Code(b""), ends_in_return=True).bytes
         if room < 0:
             raise InputError(f"an empty function needs more than {options['max_bytes']} bytes")
+    if spec.has_vectors and room is None and not options.get("no_pool"):
+        spec = replace(spec, may_pool=_may_pool(spec))
     count, timeout = options.get("count") or 1, options.get("timeout")
     if is_timed := is_native(options) and timeout != 0:
         timeout = timeout and max(timeout * 0.75, timeout - _SECONDS_TO_MEASURE)
@@ -95,6 +97,13 @@ def search_fields(
         "stopped": outcome.stopped,
         "counts": outcome.counts,
     }
+
+
+def _may_pool(spec: Spec) -> bool:
+    """On a 32-bit target a pool's address is absolute, and code may be position-independent."""
+    return (
+        spec.isa.word > 32 or spec.references is None or any(x.is_pooled for x in spec.references)
+    )
 
 
 def _outcome(spec: Spec, settings: Settings, original: Listing | None, no_cache: bool) -> Outcome:

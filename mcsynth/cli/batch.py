@@ -12,7 +12,7 @@ from ..api.attempt import attempt
 from ..errors import InputError
 from ..files import check_destinations, is_stream, write_atomically
 from ..parallel import INTERRUPTED, Lost, open_executor
-from .formats import Formatter, code_formatter, json_lines
+from .formats import TEXT_FORMATS, Formatter, code_formatter, format_of, json_lines
 from .options import CodeDestination, Destination, SearchArguments
 from .remarks import remarks
 from .terminal import write_output
@@ -32,6 +32,7 @@ def search_each(
     """Run a search on each input. Several inputs share the cores, and one has them all."""
     formatter = code_formatter(destination, several=len(sources) > 1 or search.count > 1)
     options |= vars(search) | {"jobs": max(1, search.jobs // len(sources))}
+    options["no_pool"] |= not destination.json and format_of(destination) not in TEXT_FORMATS
     run_each(partial(call, **options), sources, formatter, destination, search.jobs)
 
 

@@ -13,6 +13,7 @@ from .options import CodeDestination, FormatName
 # What to print for a result; None if there is nothing, which differs from an empty program.
 Formatter = Callable[[Result], bytes | None]
 
+TEXT_FORMATS = ("intel", "att")
 _BY_SUFFIX: dict[str, FormatName] = {".bin": "bin", ".hex": "hex", ".c": "c", ".h": "c"}
 
 
@@ -25,16 +26,20 @@ def json_lines(records: Iterable[object]) -> bytes:
     return text_lines(map(json.dumps, records))
 
 
+def format_of(destination: CodeDestination) -> FormatName:
+    suffix = destination.file.suffix.lower() if destination.file else ""
+    return destination.format or _BY_SUFFIX.get(suffix, "intel")
+
+
 def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
     """Return the formatter for code. With `several` programs, each names its input."""
-    suffix = destination.file.suffix.lower() if destination.file else ""
-    form = destination.format or _BY_SUFFIX.get(suffix, "intel")
+    form = format_of(destination)
     if form == "bin" and several and not destination.json:
         raise InputError("--format bin holds one program; for several, use hex or --json")
     numbers, labels = count(1), set[str]()
 
     def render(listing: Listing, title: str) -> bytes:
-        if listing.code.relocations and form not in ("intel", "att"):
+        if listing.code.relocations and form not in TEXT_FORMATS:
             raise InputError("code with symbols has no final bytes; use --format intel or att")
         match form:
             case "bin":
@@ -48,6 +53,8 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
                     names = chain([listing.label], (f"{listing.label}_{n}" for n in count(2)))
                     listing = replace(listing, label=next(n for n in names if n not in labels))
                     labels.add(listing.label)
+                if several:
+                    listing = replace(listing, pool_suffix=f"_{next(numbers)}")
                 heading = text_lines([f"# from {title}"] * several)
                 return heading + listing.source_text(form).encode(errors="surrogateescape")
         return text_lines(lines)
@@ -57,7 +64,7 @@ def code_formatter(destination: CodeDestination, several: bool) -> Formatter:
             return None
         if isinstance(result, Optimized) and result.rule:
             return (result.rule.smt + "(reset)\n" * several).encode()
-        if result.functions and form not in ("intel", "att"):
+        if result.functions and form not in TEXT_FORMATS:
             raise InputError(f"--format {form} is for one function; choose it with --function")
         return b"".join(render(listing, result.input) for listing in result.answers)
 

@@ -107,6 +107,9 @@ class SearchArguments:
         int | None, option("--max-bytes", "N", "The code must fit this many bytes.", min=0)
     ] = None
     pad: Annotated[bool, option("--pad", None, "Fill up to --max-bytes with no-ops.")] = False
+    no_pool: Annotated[
+        bool, option("--no-pool", None, "Load no new vector constants from memory.")
+    ] = False
     count: Annotated[int, option("--count", "N", "Give N different programs.", min=1)] = 1
     timeout: Timeout = None
     jobs: Jobs = 1

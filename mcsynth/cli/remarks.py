@@ -97,7 +97,7 @@ def _answer(result: Synthesized) -> str:
     if best.code == result.original.code:
         return "nothing cheaper was found, so the code stays as it is"
     before, after = _amounts(result.original, result.cost_name), _amounts(best, result.cost_name)
-    changes = {unit: before[unit] - after[unit] for unit in before}
+    changes = {unit: before.get(unit, 0) - after.get(unit, 0) for unit in before | after}
     saved = [amount(change, unit) for unit, change in changes.items() if change > 0]
     added = [amount(-change, unit) for unit, change in changes.items() if change < 0]
     saving = f"saves {', '.join(saved) or 'nothing'}" + f", adds {', '.join(added)}" * bool(added)
@@ -113,6 +113,8 @@ def _timing(measured: Measured) -> str:
 def _amounts(listing: Listing, cost_name: str) -> dict[str, float]:
     size = listing.bytes - len(listing.padding)
     amounts: dict[str, float] = {"instruction": listing.instructions, "byte": size}
+    if pooled := sum(len(each.data) for each in listing.pool.values()):
+        amounts["constant byte"] = pooled
     return amounts | {"cycle": listing.cost} if cost_name == "speed" else amounts
 
 

@@ -14,6 +14,7 @@ from .core import Core
 from .instruction import Address, Instruction, Operand, Program
 from .isa import Isa
 from .operands import encoded_size
+from .pools import pool_size
 
 if TYPE_CHECKING:
     from .timing import SpeedModel
@@ -49,7 +50,7 @@ class Cost:
             return self.function(program)
         if self.name == "speed":
             return self.speed(program)
-        return self.size(program) if self.name == "size" else len(program)
+        return self.size(program) + pool_size(program) if self.name == "size" else len(program)
 
     def size(self, program: Program) -> int:
         return encoded_size(self.isa, program)

@@ -6,12 +6,14 @@ tuple of instructions, and two programs that load the same bytes load the same v
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..term import Term, base_and_offset, const, eq, extract, leaves, linear_form, symbol
+from ..term import Term, base_and_offset, const, eq, extract, linear_form, symbol
 from ..term.operators import SYMBOL
-from .instruction import Address, Program
+from .instruction import Program
+from .operands import symbols_of
 
 if TYPE_CHECKING:
     from .isa import Isa
@@ -29,6 +31,11 @@ class PoolEntry:
     @property
     def name(self) -> str:
         return f"{POOL}{self.alignment}.{self.data.hex()}"
+
+    @property
+    def label(self) -> str:
+        """The name in printed code. It is not `name`, so that only the printed bytes count."""
+        return f".LCP{zlib.crc32(self.name.encode()):08x}"
 
     @staticmethod
     def named(name: str) -> PoolEntry | None:
@@ -74,7 +81,8 @@ def is_aligned(address: Term, size: int) -> Term:
 
 def pool_of(program: Program) -> list[PoolEntry]:
     """Return the entries that a program refers to, each once."""
-    operands = (operand for each in program for operand in each.operands)
-    values = (each.displacement if isinstance(each, Address) else each for each in operands)
-    symbols = leaves(each for each in values if isinstance(each, Term) and not each.is_const)
-    return [*dict.fromkeys(filter(None, (PoolEntry.named(each.name) for each in symbols)))]
+    return list(filter(None, (PoolEntry.named(each.name) for each in symbols_of(*program))))
+
+
+def pool_size(program: Program) -> int:
+    return sum(len(each.data) for each in pool_of(program))

@@ -15,6 +15,7 @@ from ..term import Term, leaves, linear_form, to_signed
 from ..term.operators import AND, SYMBOL
 from .instruction import Address, Instruction, Program
 from .isa import Isa
+from .pools import POOL
 
 _FIELD_BITS = 32  # where addresses are wider, a linker refuses a value that overflows the field
 _SLACK = 1 << 16  # every code model leaves this much room around its symbols
@@ -26,6 +27,7 @@ class Reference(NamedTuple):
     kind: tuple[object, ...]
     addend: int
     is_unsigned: bool  # the field is narrower than an address, and zero-extended
+    is_pooled: bool
 
 
 def references(isa: Isa, program: Program) -> frozenset[Reference]:
@@ -33,8 +35,13 @@ def references(isa: Isa, program: Program) -> frozenset[Reference]:
     return frozenset(found for each in program for found in _references(isa, each))
 
 
-def links_like(isa: Isa, program: Program, known: frozenset[Reference]) -> bool:
-    """Whether `program` links wherever code with the `known` references does."""
+def links_like(
+    isa: Isa, program: Program, known: frozenset[Reference], may_pool: bool = False
+) -> bool:
+    """Whether `program` links wherever code with the `known` references does.
+
+    With `may_pool` it brings its own constant pool along.
+    """
 
     def covers(old: Reference, new: Reference) -> bool:
         if old.kind != new.kind or isa.word <= _FIELD_BITS:
@@ -43,7 +50,8 @@ def links_like(isa: Isa, program: Program, known: frozenset[Reference]) -> bool:
         underflows = new.is_unsigned and new.addend < min(old.addend, 0)
         return abs(new.addend - old.addend) <= _SLACK and not underflows
 
-    return all(any(covers(old, new) for old in known) for new in references(isa, program) - known)
+    added = (x for x in references(isa, program) - known if not (may_pool and x.is_pooled))
+    return all(any(covers(old, new) for old in known) for new in added)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -71,7 +79,12 @@ def _in_operand(isa: Isa, operand: object) -> Iterator[Reference]:
             # Linkers read the instruction around a reference to a symbol's slot.
             kind += number, address and (bool(address.base), bool(address.index))
         if names:
-            yield Reference(kind, to_signed(number, value.width), value.width < isa.word)
+            yield Reference(
+                kind,
+                to_signed(number, value.width),
+                value.width < isa.word,
+                names[0].startswith(POOL),
+            )
 
 
 @cache

@@ -12,6 +12,7 @@ from ..budget import Budget
 from ..machine import Cost, Cpu, Form, Price, Program
 from ..machine.jumps import has_jumps
 from ..machine.liveness import is_dead, live_before
+from ..machine.pools import pool_of
 from ..machine.references import links_like
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
@@ -93,8 +94,9 @@ class Task:
 
     def price(self, program: Program) -> Price:
         """A program's price; infinite if it has no encoding, does not fit or might not link."""
-        known = self.spec.references
-        if known and not links_like(self.spec.isa, program, known):
+        known, may_pool = self.spec.references or frozenset(), self.spec.may_pool
+        is_checked = known or (self.spec.has_vectors and not may_pool and pool_of(program))
+        if is_checked and not links_like(self.spec.isa, program, known, may_pool):
             self.counts[UNLINKABLE] += 1
             return (math.inf,)
         price = self.cost.rank(program)

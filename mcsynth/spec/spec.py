@@ -62,6 +62,7 @@ class Spec:
     features: frozenset[str] = (
         frozenset()
     )  # the vector extensions that the input or an option shows
+    may_pool: bool = False  # new code may bring a constant pool
 
     @property
     def red_zone(self) -> int:

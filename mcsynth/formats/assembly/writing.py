@@ -1,7 +1,9 @@
 """Names, data and directives as text for the GNU assembler."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+
+from ...machine.pools import PoolEntry
 
 _PER_LINE = 16  # bytes
 _PLAIN_TEXT = re.compile(rb"[ !#-\[\]-~\n]{2,}\0")
@@ -43,6 +45,17 @@ def property_lines(note: bytes, word: int) -> Iterator[str]:
     if note:
         yield from ('.pushsection .note.gnu.property, "a", %note', f".balign {word // 8}")
         yield from (*map(indented, byte_lines(note, len(note))), ".popsection")
+
+
+def pool_lines(pool: Mapping[str, PoolEntry]) -> Iterator[str]:
+    """Define the entries of a little-endian constant pool, and go back to the code."""
+    yield from [".section .rodata"] * bool(pool)
+    for label, entry in pool.items():
+        yield from (f".balign {entry.alignment}", f"{label}:")
+        size = 1 if len(entry.data) % 4 else 4
+        words = (entry.data[at : at + size][::-1].hex() for at in range(0, len(entry.data), size))
+        yield (".byte " if size == 1 else ".long ") + ", ".join(f"0x{word}" for word in words)
+    yield from [".text"] * bool(pool)
 
 
 def constant_lines(name: str, section: str, alignment: int, data: Iterable[str]) -> Iterator[str]:
