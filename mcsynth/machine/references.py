@@ -68,7 +68,7 @@ def _in_operand(isa: Isa, operand: object) -> Iterator[Reference]:
     addends, number = linear_form(value)
     if any(term.op is AND for term in addends):
         # A page, or an offset in one, which a linker wants aligned to the size of the access.
-        yield Reference((value, address and address.width), 0, False)
+        yield Reference((value, address and address.width), 0, False, False)
         return
     for term, factor in addends.items():
         names = [leaf.name for leaf in leaves([term]) if leaf.op is SYMBOL]

@@ -80,7 +80,7 @@ def _follows(earlier: Verdict | None, spec: Spec, program: Program, budget: Budg
 def meets(spec: Spec, cpu: Cpu, budget: Budget, also: Term = TRUE) -> Verdict:
     """Prove the obligations. Each access is held against the allowed ones that samples hit."""
     seen = Samples([Valuation()]) if len(spec.allowed) > _MANY_ACCESSES else None
-    has_vectors = not spec.is_scalar or any(at.is_vector for at in cpu.written)
+    has_vectors = not spec.is_scalar or not cpu.written.keys().isdisjoint(spec.isa.vectors)
     method = prove_by_lanes if has_vectors else prove
     while True:
         claim = all_of(each.claim for each in obligations(spec, cpu, seen)) & also

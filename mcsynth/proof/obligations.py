@@ -136,7 +136,7 @@ def _event(event: Event) -> str:
 
 def _results(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
     isa = spec.isa
-    changed = (at for at in cpu.written if at.is_vector)
+    changed = (at for at in cpu.written if at.is_vector and at in isa.vectors)
     for location in dict.fromkeys((*isa.locations, *spec.vectors, *changed)):
         goal, got = spec.goals.get(location) or Goal.exactly(location.initial), cpu.peek(location)
         if got is not goal.value and not goal.is_free:

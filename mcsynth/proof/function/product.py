@@ -349,7 +349,7 @@ class Product:
         tables = (Access(at, size, False, base) for at, size in new.constants.items())
         spec = Spec(
             isa,
-            {at: Goal(at.initial, const(0, at.width)) for at in isa.locations},
+            {at: Goal(at.initial, const(0, at.width)) for at in isa.locations + isa.vectors},
             new.memory,
             pre=self._given,
             allowed=(*dict.fromkeys(old.accesses), *tables),
