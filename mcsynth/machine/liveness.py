@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache
 
 from ..term import FALSE, Term, subterms
 from ..term.operators import ADD, AND, CONCAT, EXTRACT, ITE, MUL, NOT, OR, SUB, XOR
-from .cpu import BlockCpu, OpaqueEffect
+from .cpu import Access, BlockCpu, OpaqueEffect
 from .instruction import Instruction, Program
 from .isa import Isa
 from .location import Location
@@ -30,9 +30,14 @@ def demanded_bits(roots: Iterable[tuple[Term, int]]) -> dict[Term, int]:
 
 def demanded(isa: Isa, roots: Iterable[tuple[Term, int]]) -> dict[Location, int]:
     """The initial bits on which the given bits of the given terms may depend."""
-    masks = demanded_bits(roots)
-    state = isa.locations + isa.opaque_locations
-    return {at: mask for at in state if (mask := masks.get(at.initial, 0) & at.mask)}
+    masks, state = demanded_bits(roots), _by_initial(isa)
+    found = sorted((state[term], mask) for term, mask in masks.items() if term in state)
+    return {at: mask & at.mask for (_, at), mask in found if mask & at.mask}
+
+
+@cache
+def _by_initial(isa: Isa) -> dict[Term, tuple[int, Location]]:
+    return {at.initial: (n, at) for n, at in enumerate(isa.locations + isa.opaque_locations)}
 
 
 def _through(term: Term, mask: int) -> tuple[int, ...]:
@@ -69,6 +74,15 @@ def written_by(isa: Isa, instruction: Instruction) -> Iterable[Location]:
     return _effects(isa, instruction).written.keys()
 
 
+def values_written(isa: Isa, instruction: Instruction) -> Mapping[Location, Term]:
+    """Return the new value of each whole register or flag, as a term over the state before."""
+    return _effects(isa, instruction).written
+
+
+def accesses_of(isa: Isa, instruction: Instruction) -> Sequence[Access]:
+    return _effects(isa, instruction).accesses
+
+
 def may_fault(isa: Isa, instruction: Instruction) -> bool:
     return _effects(isa, instruction).faults is not FALSE
 
@@ -92,8 +106,8 @@ def live_before(isa: Isa, instruction: Instruction, after: Live) -> Live:
     `after` a jump is what is live at its target or at the next instruction.
     """
     written = _effects(isa, instruction).written
-    live = {location: mask for location, mask in after.items() if location not in written}
-    for location, mask in _needs(isa, instruction, tuple(after.get(at, 0) for at in written)):
+    live = dict(after)
+    for location, mask in _needs(isa, instruction, tuple([live.pop(at, 0) for at in written])):
         live[location] = live.get(location, 0) | mask
     return live
 

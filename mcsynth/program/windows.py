@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ..machine import Code, Cpu, Instruction, Isa, Location, Program, find_isa
-from ..machine.liveness import Live, live_before
+from ..machine import Code, Instruction, Isa, Location, Program, find_isa
+from ..machine.liveness import Live, live_before, values_written
 from ..machine.references import links_like, references
 from ..spec.ordered import in_frame
 from ..spec.region import Region
@@ -143,5 +143,5 @@ def _offsets(isa: Isa, data: bytes) -> tuple[int, ...]:
 
 @lru_cache(maxsize=1 << 14)
 def _changed(isa: Isa, instruction: Instruction) -> frozenset[Location]:
-    written = Cpu(isa).run([instruction]).written
+    written = values_written(isa, instruction)
     return frozenset(at for at, value in written.items() if value is not at.initial)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 
 from ..errors import InputError
 from ..machine import (
     Address,
-    Cpu,
     Form,
     ImmediateKind,
     Instruction,
@@ -20,8 +19,11 @@ from ..machine import (
     RegisterKind,
 )
 from ..machine.effects import Idiom, effects
+from ..machine.liveness import values_written
 from ..machine.operands import encoded_size, fitting
 from ..term import Term, const, resize
+
+_FAR = 1 << 24  # a displacement that is long on any target
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +33,7 @@ class Idioms:
 
     def size(self, *program: Instruction) -> float:
         """Return the size in bytes, which is infinite if there is no encoding."""
-        try:
-            return encoded_size(self.isa, program)
-        except InputError:
-            return math.inf
+        return sum(map(self._size_of, program))
 
     def may_emit(self, instruction: Instruction) -> bool:
         return instruction.form in self._alike.get(_operation(instruction.form), ())
@@ -62,7 +61,8 @@ class Idioms:
             if not part.low and (part.width >= value.width or part.clears_parent):
                 for source in (part, resize(value, part.width)):
                     for found in fitting(self._setters[source is part], (part, source)):
-                        if resize(Cpu(self.isa).run([found]).peek(register), value.width) is value:
+                        written = values_written(self.isa, found)
+                        if resize(written.get(register, register.initial), value.width) is value:
                             yield found
 
     @cached_property
@@ -72,12 +72,39 @@ class Idioms:
 
         def size(distance: int) -> float:
             address = Address(0, const(distance, word), register)
-            return min(map(self.size, self.loading_address(register, address)), default=math.inf)
+            ways = self.loading_address(register, address)
+            return min(map(self._encoded_size, ways), default=math.inf)
 
         distances = (1 << bits for bits in range(24))
         return max(
-            (each for each in distances if size(-each) < size(1 << 24) < math.inf), default=0
+            (each for each in distances if size(-each) < size(_FAR) < math.inf), default=0
         )
+
+    @cached_property
+    def _size_of(self) -> Callable[[Instruction], float]:
+        """Encoding is slow, so one near and one far displacement stand for all the others."""
+
+        def standard(operand: Operand) -> Operand:
+            if not isinstance(operand, Address) or not operand.displacement.is_const:
+                return operand
+            distance = operand.displacement.signed
+            if not (self.reach and 0 < abs(distance) < _FAR):
+                return operand
+            like = 1 if -self.reach <= distance < self.reach else _FAR
+            return replace(operand, displacement=const(like, operand.displacement.width))
+
+        @lru_cache(maxsize=1 << 16)
+        def size_of(instruction: Instruction) -> float:
+            operands = tuple(map(standard, instruction.operands))
+            return self._encoded_size(Instruction(instruction.form, operands))
+
+        return size_of
+
+    def _encoded_size(self, instruction: Instruction) -> float:
+        try:
+            return encoded_size(self.isa, (instruction,))
+        except InputError:
+            return math.inf
 
     @cached_property
     def _alike(self) -> dict[object, list[Form]]:
@@ -107,5 +134,6 @@ class Idioms:
         return found
 
 
+@cache
 def _operation(form: Form) -> object:
     return form.mnemonic, *(kind.width for kind in form.kinds)

@@ -214,15 +214,17 @@ class TermsWhere:
 def subterms(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
     """Every term under `roots` once, arguments first, without entering `known` ones."""
     order: dict[Term, None] = {}
-    stack = list(roots)[::-1]
+    stack: list[Any] = list(roots)[::-1]
     while stack:
-        term = stack[-1]
-        if term in order or term in known:
-            stack.pop()
-        elif waiting := [arg for arg in term.args if arg not in order and arg not in known]:
-            stack += reversed(waiting)
-        else:
+        term = stack.pop()
+        if term is None:  # the arguments of the term below are done
             order[stack.pop()] = None
+        elif term in order or term in known:
+            pass
+        elif term.args:
+            stack += term, None, *term.args[::-1]
+        else:
+            order[term] = None
     return list(order)
 
 
