@@ -48,6 +48,7 @@ class X86Decoder:
         self.engine: Disassembler = capstone.Cs(capstone.CS_ARCH_X86, mode)
         self._detailed = capstone.Cs(capstone.CS_ARCH_X86, mode)
         self._detailed.detail = True
+        self._read = lru_cache(1 << 14)(self._matched)
         self._at_origin = lru_cache(1 << 16)(self._instruction)
 
     @cached_property
@@ -109,7 +110,7 @@ class X86Decoder:
         operands = (_from_origin(each, address + len(data)) for each in statement.operands)
         return self._matcher.fitted(form, tuple(operands))
 
-    def _read(self, data: bytes) -> tuple[Form, Statement]:
+    def _matched(self, data: bytes) -> tuple[Form, Statement]:
         decoded = next(self._detailed.disasm(data, 0, 1), None)
         if not decoded or (mnemonic := decoded.insn_name()) not in self._matcher.mnemonics:
             raise InputError("it is not a modelled instruction")

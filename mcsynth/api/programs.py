@@ -216,7 +216,7 @@ def improved_for_build(
     seconds = options.get("timeout")
     old = read_assembly(text, name, options.get("isa"), assembler)
     with _scanner(old.isa, options, Budget(), in_place=False) as scanner:
-        done = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True)
+        done = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True, quiet=True)
         if seconds:
             with suppress(TimeoutError):
                 done = rewrite_assembly(done.file, scanner, Budget(seconds=seconds), True)

@@ -21,9 +21,10 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import LONGEST_INSTRUCTION, Code, Isa, Program
 from ..machine.flow import Role
-from ..proof import Proved, Refuted, Undecided, Verdict, check
+from ..proof import Proved, Refuted, Undecided, Verdict
 from ..term import Valuation
 from .analysis import Analysis
+from .replacement import check_replacement
 from .windows import Window
 
 FORMAT, VERSION = "mcsynth certificate", 1
@@ -131,16 +132,16 @@ def confirm_claim(analysis: Analysis, claim: Claim, features: tuple[str, ...]) -
 @lru_cache(maxsize=1 << 14)
 def stands_for(window: Window, code: Code, address: int, features: tuple[str, ...]) -> Verdict:
     try:
-        spec, snippet = window.region().spec(), window.target.codec.decode(code, address)
+        snippet = window.target.codec.decode(code, address)
+        if needed := _features(snippet.program) - _features(window.program) - set(features):
+            return _refuted(f"it needs {min(needed)}, which the certificate does not list")
+        if snippet.returns or not window.admits(window.program, snippet.program):
+            return _refuted(
+                "it returns, needs a new kind of relocation, or changes a register for unwinding"
+            )
+        return check_replacement(window.region(), code, Budget(_PROOF_WORK), address)
     except InputError as error:
         return _refuted(error.cause)
-    if needed := _features(snippet.program) - _features(window.program) - set(features):
-        return _refuted(f"it needs {min(needed)}, which the certificate does not list")
-    if snippet.returns or not window.admits(window.program, snippet.program):
-        return _refuted(
-            "it returns, needs a new kind of relocation, or changes a register for unwinding"
-        )
-    return check(spec, code, Budget(_PROOF_WORK), address)
 
 
 def _flaw_in_account(isa: Isa, old: bytes, new: bytes, certificate: Certificate) -> str | None:

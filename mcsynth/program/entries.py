@@ -66,7 +66,7 @@ class Entries:
         self._jumps_anywhere = listing.in_regions(jumping)
         taken = np.union1d(self._taken(relocated, is_direct), self._found_from_counter())
 
-        taken = np.union1d(taken, [*self._built(), *(text.cases if text else ())]).astype(np.int64)
+        taken = np.union1d(taken, _numbers([*self._built(), *(text.cases if text else ())]))
         sites = [site for frame in self._binary.frames for site in frame.call_sites]
         stated = [
             *(each.start for each in listing.regions),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ..machine import Code, Instruction, Isa, Location, Program, find_isa
-from ..machine.liveness import Live, live_before, values_written
+from ..machine.liveness import Live, accesses_of, live_before, values_written
 from ..machine.references import links_like, references
 from ..spec.ordered import in_frame
 from ..spec.region import Region
@@ -127,7 +127,7 @@ def _pairings(isa: Isa, program: Program) -> list[tuple[int, bool]]:
 
 @lru_cache(maxsize=1 << 14)
 def _accesses_outside_stack(isa: Isa, instruction: Instruction) -> list[bool]:
-    accesses = Cpu(isa).run([instruction]).accesses
+    accesses = accesses_of(isa, instruction)
     return [each.writes for each in accesses if not in_frame(each.address, [isa.stack_pointer])]
 
 

@@ -54,6 +54,7 @@ class _Planner:
         self._program = draft.program
         self._outputs = [values_written(self._isa, each) for each in self._program]
         self._states: list[dict[Location, Term]] = [{}]
+        self._unknowns: dict[tuple[Term, ...], Term] = {}  # by their formula and its inputs
         # The instructions with a number or a symbol, and those with an address, by its addends.
         self._with_immediates: list[int] = []
         self._with_address: dict[Addends, list[int]] = {}
@@ -92,7 +93,9 @@ class _Planner:
                         total += before.get(source, source.initial) * factor
                     after[register] = total
                 else:
-                    after[register] = var(f"{register.name} after {index}", register.width)
+                    inputs = (before.get(at, at.initial) for at in _inputs(self._isa, value))
+                    unknown = var(f"{register.name} after {index}", register.width)
+                    after[register] = self._unknowns.setdefault((value, *inputs), unknown)
         return after
 
     def _has_constant(self, index: int) -> bool:
@@ -200,9 +203,8 @@ class _Planner:
             if isinstance(operand, Address) and value.width == self._isa.word:
                 for rest, distance in self._distances(index, operand, value):
                     ways.append(_Way(position, const(distance, value.width), rest.index))
-            elif isinstance(operand, Term) and operand.width <= value.width:
-                if resize(value, operand.width) is operand:
-                    ways.append(_Way(position))
+            elif 0 < operand.width <= value.width and operand is resize(value, operand.width):
+                ways.append(_Way(position))
         if value.is_const and value.width == self._isa.word and self._has_constant(index):
             flow = dataflow(self._isa, instruction)
             if len(flow.outputs) == 1 and not (flow.inputs or flow.loads):
@@ -294,6 +296,11 @@ def _sum_of_registers(isa: Isa, value: Term) -> tuple[Term, list[tuple[Location,
         else:
             return None
     return immediate, registers
+
+
+@lru_cache(maxsize=1 << 12)
+def _inputs(isa: Isa, value: Term) -> list[Location]:
+    return [isa.by_name[leaf.name] for leaf in leaves([value]) if leaf.name in isa.by_name]
 
 
 @lru_cache(maxsize=1 << 12)

@@ -12,9 +12,10 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Isa, Program
 from ..machine.liveness import live_throughout
+from ..program.replacement import check_replacement
 from ..program.windows import Window, decoded
-from ..proof import Proved, check
-from ..search.timing_leaks import exposes_by_division
+from ..proof import Proved
+from ..search.timing_leaks import divides, exposes_by_division
 from ..spec.region import Region
 from .idioms import Idioms
 
@@ -106,14 +107,14 @@ class Draft:
     def _proves(self, region: Region, replacement: Program, budget: Budget) -> bool:
         if not self.window.admits(region.body, replacement):
             return False
+        allowed = Budget(_PROOF_WORK)
         try:
-            spec, code = region.spec(), _encoded(self.isa, replacement)
+            has_division = any(divides(self.isa, each) for each in replacement)
+            if has_division and exposes_by_division(region.spec(), region.body, replacement):
+                return False
+            verdict = check_replacement(region, _encoded(self.isa, replacement), allowed)
         except InputError:
             return False
-        if exposes_by_division(spec, region.body, replacement):
-            return False
-        allowed = Budget(_PROOF_WORK)
-        verdict = check(spec, code, allowed)
         budget.spend(allowed.spent)
         return isinstance(verdict, Proved)
 

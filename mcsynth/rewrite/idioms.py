@@ -21,7 +21,8 @@ from ..machine import (
 from ..machine.effects import Idiom, effects
 from ..machine.liveness import values_written
 from ..machine.operands import encoded_size, fitting
-from ..term import Term, const, resize
+from ..term import Term, base_and_offset, const, resize, symbol
+from ..term.operators import SYMBOL
 
 _FAR = 1 << 24  # a displacement that is long on any target
 
@@ -76,22 +77,21 @@ class Idioms:
             return min(map(self._encoded_size, ways), default=math.inf)
 
         distances = (1 << bits for bits in range(24))
-        return max(
-            (each for each in distances if size(-each) < size(_FAR) < math.inf), default=0
-        )
+        return max((each for each in distances if size(-each) < size(_FAR) < math.inf), default=0)
 
     @cached_property
     def _size_of(self) -> Callable[[Instruction], float]:
-        """Encoding is slow, so one near and one far displacement stand for all the others."""
+        """Encoding is slow, so one near, one far and one symbolic displacement stand for all."""
 
         def standard(operand: Operand) -> Operand:
-            if not isinstance(operand, Address) or not operand.displacement.is_const:
+            if not isinstance(operand, Address) or not self.reach:
                 return operand
-            distance = operand.displacement.signed
-            if not (self.reach and 0 < abs(distance) < _FAR):
-                return operand
-            like = 1 if -self.reach <= distance < self.reach else _FAR
-            return replace(operand, displacement=const(like, operand.displacement.width))
+            base, distance = base_and_offset(like := operand.displacement)
+            if base and base.op is SYMBOL and abs(distance) < _FAR:
+                like = symbol("standard", base.width)
+            elif not base and 0 < abs(distance) < _FAR:
+                like = const(1 if -self.reach <= distance < self.reach else _FAR, like.width)
+            return replace(operand, displacement=like)
 
         @lru_cache(maxsize=1 << 16)
         def size_of(instruction: Instruction) -> float:

@@ -86,7 +86,7 @@ class Job:
         idioms = idioms_for(isa, tuple(settings.features))
         draft = Draft(window, cost, self.in_place, idioms, earlier)
         context = [cost.name, cost.cpu, sorted(settings.features), self.in_place]
-        key, rounds = [context, repr(window)], self.round
+        key, rounds = [context, repr(window) if self.searches else None], self.round
         is_first = self.searches and not (rounds or earlier)
         known = self.cache.get(isa, key, partial(_loaded_steps, draft)) if is_first else None
         if known and all(draft.take(step, budget) for step in known.found) and known.effort >= 1:

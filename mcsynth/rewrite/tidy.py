@@ -10,8 +10,9 @@ from .draft import Draft, Step
 
 
 def shorter_encodings(draft: Draft) -> Iterator[Step]:
-    for index, instruction in enumerate(draft.program):
-        yield Step(index, index + 1, (instruction,))
+    if draft.edits or draft.idioms.size(*draft.program) < len(draft.window.code.data):
+        for index, instruction in enumerate(draft.program):
+            yield Step(index, index + 1, (instruction,))
 
 
 def dead_code(draft: Draft) -> Iterator[Step]:

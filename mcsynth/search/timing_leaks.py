@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from ..machine import Cpu, Instruction, Isa, Program
+from ..machine.liveness import values_written
 from ..proof.spills import SpillingCpu
 from ..spec import Spec
 from ..term import Term, subterms
@@ -29,13 +30,13 @@ def exposed_inputs(spec: Spec, program: Program) -> set[Hashable]:
 
 def exposes_by_division(spec: Spec, old: Program, new: Program) -> bool:
     """Whether code whose addresses are known to stay the same divides further inputs."""
-    has_division = any(_divides(spec.isa, each) for each in new)
+    has_division = any(divides(spec.isa, each) for each in new)
     return has_division and not exposed_inputs(spec, new) <= exposed_inputs(spec, old)
 
 
 @lru_cache(maxsize=1 << 14)
-def _divides(isa: Isa, instruction: Instruction) -> bool:
-    computed = subterms(Cpu(isa).run([instruction]).written.values())
+def divides(isa: Isa, instruction: Instruction) -> bool:
+    computed = subterms(values_written(isa, instruction).values())
     return any(term.op in DIVISIONS for term in computed)
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from ...errors import InputError
 from ...machine import Syntax
 
+_MOST_RECALLED = 1 << 16  # lines
 NAME = r"[A-Za-z_.\x80-\U0010ffff][\w.$\x80-\U0010ffff]*"
 _MODIFIER = re.compile(r"(?<=[\s,#]):\w+:")  # it asks for a part of a symbol, as `:lo12:` does
 _NAMES = re.compile(rf"(?<![\w%@.]){NAME}|\b\d+[bf]\b")
@@ -54,7 +55,27 @@ def read_lines(text: str, file: str, comment: str = "#") -> list[Line]:
     for number, line in enumerate(lines, 1):
         if _PREPROCESSOR.match(line):
             raise InputError("it needs the C preprocessor; give the output of that", file, number)
-    return list(map(reader.read, lines))
+    return list(_recalling(reader, lines))
+
+
+def _recalling(reader: _LineReader, texts: list[str]) -> Iterator[Line]:
+    """Read lines. Most repeat, in a file and in its next version, and leave the state as it is."""
+    known = _lines_read_in(state := reader.state)
+    for text in texts:
+        if not (line := known.get(text)):
+            line = reader.read(text)
+            if reader.state != state:
+                known = _lines_read_in(state := reader.state)
+            elif len(known) < _MOST_RECALLED:
+                known[text] = line
+            else:
+                known.clear()
+        yield line
+
+
+@lru_cache(maxsize=16)
+def _lines_read_in(state: tuple[object, ...]) -> dict[str, Line]:
+    return {}
 
 
 def inert_lines(lines: list[Line]) -> Iterator[bool]:
@@ -82,11 +103,15 @@ class _LineReader:
     def __init__(self, comment: str) -> None:
         self._comment, self._opaque = comment, _opaque(comment)
         self._syntax: Syntax | None = "att"
-        self._macros: set[str] = set()
+        self._macros = frozenset[str]()
         self._depth = 0  # of macros, repeats and conditions
         self._conditions = 0  # of those, the conditions
         self._in_comment = self._inline = self._debugging = self._described = False
         self._other_mode = self._after_inline = False
+
+    @property
+    def state(self) -> tuple[object, ...]:
+        return tuple(vars(self).values())
 
     def read(self, text: str) -> Line:
         body = "/*" * self._in_comment + text.rstrip("\r\n")
@@ -124,7 +149,7 @@ class _LineReader:
         self._depth += directive.startswith(_OPENS) - (directive in _CLOSES)
         self._conditions += directive.startswith(".if") - (directive == ".endif")
         if directive == ".macro" and words[1:]:
-            self._macros.add(words[1].rstrip(",").lower())
+            self._macros |= {words[1].rstrip(",").lower()}
         elif directive in _SECTIONS:
             self._debugging = directive == ".section" and "".join(words[1:]).startswith(".debug")
         elif directive.endswith("_syntax"):

@@ -60,9 +60,12 @@ class Rewritten(NamedTuple):
 
 
 def rewrite_assembly(
-    file: AssemblyFile, scanner: Scanner, budget: Budget, borrow_stack: bool
+    file: AssemblyFile, scanner: Scanner, budget: Budget, borrow_stack: bool, quiet: bool = False
 ) -> Rewritten:
-    """Improve a file. With `borrow_stack`, code may use the word below the stack pointer."""
+    """Improve a file. With `borrow_stack`, code may use the word below the stack pointer.
+
+    If `quiet`, the changes are not described as findings.
+    """
     start, analysis = time.monotonic(), file.analysis
     if not analysis:
         return Rewritten(file, [], Coverage(0, {}, 0, 0))
@@ -86,7 +89,7 @@ def rewrite_assembly(
         new, proved = file, {}  # as alignment can make it
     cost = Cost.of(file.isa, scanner.settings.cost, scanner.settings.cpu)
     describer, findings = Describer(analysis.binary, cost, padded=False), []
-    for (site, lines), change, _ in proved.values():
+    for (site, lines), change, _ in () if quiet else proved.values():
         place = Place(site.address, site.section, site.symbol, 0)
         finding = describer.finding(site.window, change, place, counts[site.window])
         findings.append(replace(finding, line=lines[change.start] + 1))
