@@ -5,11 +5,13 @@ python benchmarks/builds.py [zlib lua lz4] [--build "gcc -m32 -Os"]... [--option
 The sources are Debian's, fetched with apt into the user's cache folder.
 """
 
+import ctypes
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -21,6 +23,7 @@ import typer
 from mcsynth.files import cache_folder
 
 SOURCES = cache_folder() / "sources"
+_SET_CHILD_SUBREAPER = 36  # orphans then become children of this process
 BUILDS = ["gcc -Os", "gcc -m32 -Os", "gcc -Os -flto", "clang -Oz"]
 LUA = """
     local text, seen, words = io.read("a"), {}, {}
@@ -90,6 +93,11 @@ def fetch(package: str) -> Path:
 
 
 def cpu_seconds() -> float:
+    """Wait for the workers of `cc`, which outlive a build, and count their time too."""
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
     return sum(os.times()[2:4])
 
 
@@ -153,7 +161,7 @@ def main(
         ]
         cells += [
             f"{old.seconds:.1f}",
-            f"{new.seconds:.0f}",
+            f"{new.seconds:.1f}",
             "same" if old.outputs == new.outputs else "WRONG",
         ]
         cells += [f"{min(x.running):.2f} to {max(x.running):.2f}" for x in (old, new) if runs > 1]

@@ -1,7 +1,6 @@
 """The one exception that users see, and how any other is put to them."""
 
 import errno
-import logging
 from collections.abc import Collection, Iterable
 
 
@@ -25,6 +24,8 @@ def explanation(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return str(InputError(error.strerror, error.filename))
+    import logging  # slow to import, and `cc` loads this module for every command of a build
+
     logging.getLogger("mcsynth").error("mcsynth has a bug; please report this:", exc_info=error)
     return f"internal error: {error!r}"
 

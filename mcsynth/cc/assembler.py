@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import shlex
 import subprocess
 import sys
-from io import StringIO
 from pathlib import Path
 
-from .request import OTHER_TARGET, VARIABLE, Request, optimization_level, warn, warn_once
+from ..errors import InputError
+from ..files import write_atomically
+from .request import OTHER_TARGET, VARIABLE, Job, Outcome, Request, warn, warn_once
+from .worker import improved_by_worker
 
 _WITH_VALUE = ("-o", "-I", "--defsym", "--debug-prefix-map", "--MD")
 # clang gives its own assembler the target in other words.
@@ -35,11 +36,25 @@ def main(arguments: list[str]) -> int:
         return 0
     if b"\t.section\t.gnu.lto_" in text and b"__gnu_lto_slim" in text:  # its code comes later
         return 0
-    try:
-        _improve(request, command, text, Path(output))
-    except Exception as error:
-        warn(f"{output} is left as the compiler made it: {getattr(error, 'cause', repr(error))}")
+    job = Job(request, command, text, output)
+    if request.linger and request.timeout is None:
+        outcome = improved_by_worker(job, request.linger)
+    else:
+        from .improver import improved
+
+        outcome = improved(job)
+    _deliver(outcome, output)
     return 0
+
+
+def _deliver(outcome: Outcome, output: str) -> None:
+    if outcome.data:
+        try:
+            write_atomically(Path(output), outcome.data)
+        except InputError as error:
+            outcome = Outcome.failure(output, error.cause)
+    if outcome.warning:
+        (warn_once if outcome.warning == OTHER_TARGET else warn)(outcome.warning)
 
 
 def _parsed(arguments: list[str]) -> tuple[list[str], list[str], str]:
@@ -56,34 +71,6 @@ def _parsed(arguments: list[str]) -> tuple[list[str], list[str], str]:
         elif word != "-":
             inputs.append(word)
     return options, inputs, output
-
-
-def _improve(request: Request, command: list[str], text: bytes, output: Path) -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable() if request.timeout is None else gc.set_threshold(100_000)
-    import logging
-
-    from ..api.programs import improved_for_build
-    from ..files import write_atomically
-    from ..formats.system_assembler import run_assembler, target_of_object
-
-    if not (target := target_of_object(output.read_bytes())) or not target.assemblers:
-        warn_once(OTHER_TARGET)
-        return
-    said = StringIO()
-    logging.getLogger("mcsynth").addHandler(logging.StreamHandler(said))
-    # At link time gcc knows the level from the objects, even if the command names none.
-    level = request.level or optimization_level(shlex.split(os.getenv("COLLECT_GCC_OPTIONS", "")))
-    cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
-    options = {"isa": target.name, "cost": cost, "timeout": request.timeout, **request.options}
-    options["no_cache"] = request.no_cache or request.timeout is None
-    with_labels = (*command, "-Wa,-L" if request.is_clang else "-L")
-    keep_layout = bool(options.pop("keep_layout", False))
-    new = improved_for_build(text, str(output), with_labels, options, keep_layout)  # type: ignore[arg-type]
-    if new != text:
-        write_atomically(output, run_assembler(tuple(command), new, str(output)))
-    if said.getvalue():
-        warn(said.getvalue().splitlines()[0])
 
 
 if __name__ == "__main__":

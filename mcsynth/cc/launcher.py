@@ -51,6 +51,8 @@ def parser() -> argparse.ArgumentParser:
     add("--rules", action="append", type=_pack, metavar="PACK", help="Try these rules too.")
     add("--keep-layout", action="store_true", help="Share no tails and no unwind entries.")
     add("--no-cache", action="store_true", help="Keep nothing in the cache folder.")
+    waiting = "Let a worker wait this long for the next file; 5 by default, and 0 for no worker."
+    add("--linger", type=_seconds, default=5, metavar="SECONDS", help=waiting)
     add("command", nargs=argparse.REMAINDER, metavar="COMPILER ARGS...")
     return found
 
@@ -96,7 +98,7 @@ def _launch(command: list[str], options: dict[str, object]) -> NoReturn:
         ]
     else:
         assembler = [_output_of(driver[-1], *targets, "-print-prog-name=as").strip() or "as"]
-    given = options.pop("cost"), options.pop("timeout"), options.pop("no_cache")
+    given = [options.pop(name) for name in ("cost", "timeout", "no_cache", "linger")]
     chosen = {name: value for name, value in options.items() if value}
     request = Request(assembler, len(assembler) > 1, optimization_level(words), *given, chosen)  # type: ignore[arg-type]
     os.environ[VARIABLE] = json.dumps(request)

@@ -17,7 +17,26 @@ class Request(NamedTuple):
     cost: str | None
     timeout: float | None
     no_cache: bool
+    linger: float  # seconds for which a worker waits for another file
     options: dict[str, object]  # further keywords for `rewrite_file`
+
+
+class Job(NamedTuple):
+    """A compiler's assembly, which `command` has already made into the object `output`."""
+
+    request: Request
+    command: list[str]
+    text: bytes
+    output: str
+
+
+class Outcome(NamedTuple):
+    data: bytes = b""  # a better object, if there is one
+    warning: str = ""
+
+    @staticmethod
+    def failure(output: str, cause: str) -> Outcome:
+        return Outcome(warning=f"{output} is left as the compiler made it: {cause}")
 
 
 def optimization_level(arguments: list[str]) -> str:

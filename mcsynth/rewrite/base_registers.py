@@ -16,7 +16,7 @@ from ..machine import Address, Instruction, Isa, Location, Program
 from ..machine.dataflow import dataflow
 from ..machine.liveness import accesses_of, values_written
 from ..machine.operands import registers_of
-from ..term import Term, const, leaves, linear_form, offset, resize, var
+from ..term import Term, const, leaves, linear_form, offset, resize, substitute, var
 from ..term.operators import SYMBOL
 from .draft import Draft, Step
 from .idioms import Idioms
@@ -83,20 +83,19 @@ class _Planner:
                     yield from self._for_constant(index, operand)
 
     def _state_after(self, index: int) -> dict[Location, Term]:
-        """Return the written registers, each as a sum or else as an unknown of its own."""
-        before, after = self._states[index], dict(self._states[index])
-        for register, value in self._outputs[index].items():
-            if register.width == self._isa.word:
-                if sum_ := _sum_of_registers(self._isa, value):
-                    total, addends = sum_
-                    for source, factor in addends:
-                        total += before.get(source, source.initial) * factor
-                    after[register] = total
-                else:
-                    inputs = (before.get(at, at.initial) for at in _inputs(self._isa, value))
-                    unknown = var(f"{register.name} after {index}", register.width)
-                    after[register] = self._unknowns.setdefault((value, *inputs), unknown)
-        return after
+        outputs = self._outputs[index].items()
+        words = {at: self._result(index, value) for at, value in outputs if at.width > 1}
+        return self._states[index] | words
+
+    def _result(self, index: int, formula: Term) -> Term:
+        """Return what an instruction computes: a sum, a constant, or else an unknown."""
+        if sum_ := _sum_of_registers(self._isa, formula):
+            return sum((self._value(index, at) * factor for at, factor in sum_[1]), sum_[0])
+        inputs = {at.initial: self._value(index, at) for at in _inputs(self._isa, formula)}
+        if all(each.is_const for each in inputs.values()):
+            return substitute([formula], inputs)[0]
+        unknown = var(f"unknown {len(self._unknowns)}", formula.width)
+        return self._unknowns.setdefault((formula, *inputs.values()), unknown)
 
     def _has_constant(self, index: int) -> bool:
         loads_one = any(at.width > 1 and x.is_const for at, x in self._outputs[index].items())

@@ -1,6 +1,7 @@
 """`mcsynth cc` gives a smaller object, and all else is as the compiler makes it."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -68,8 +69,37 @@ def test_exceptions_are_still_caught(compiler):
 
 
 def test_the_same_input_gives_the_same_bytes():
-    assert cc("gcc -Os -c f.c -o a.o") == cc("--no-cache gcc -Os -c f.c -o b.o") == (0, "", "")
+    assert cc("gcc -Os -c f.c -o a.o") == (0, "", "")
+    assert cc("--no-cache --linger 0 gcc -Os -c f.c -o b.o") == (0, "", "")
     assert Path("a.o").read_bytes() == Path("b.o").read_bytes()
+
+
+def test_one_worker_serves_a_build_and_is_replaced_if_it_dies(monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", str(os.getpid()))  # no other test's worker has this
+    Path("as").write_text('#!/bin/sh\ncase "$*" in *-L*) echo $PPID >> ids;; esac; exec as "$@"\n')
+    Path("as").chmod(0o700)
+
+    def worker(folder, before=""):
+        Path(folder).mkdir()
+        line = f"{before} exec {' '.join(LAUNCHER)} --linger 600 gcc -B{Path.cwd()}/ -Os ../f.c"
+        assert run("sh", "-c", line, cwd=folder) == (0, "", "") and is_improved(f"{folder}/a.out")
+        [process] = set(Path(folder, "ids").read_text().split())
+        return int(process)
+
+    first, second, limited = worker("a"), worker("b"), worker("c", "ulimit -n 200;")
+    for each in {first, second, limited}:
+        os.kill(each, signal.SIGKILL)
+    os.kill(later := worker("d"), signal.SIGKILL)
+    assert first == second and len({first, limited, later}) == 3
+
+
+def test_a_worker_that_dies_leaves_the_compilers_object_and_one_warning(monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", str(os.getpid() + 1))
+    Path("as").write_text('#!/bin/sh\ncase "$*" in *-L*) kill -9 $PPID;; esac; exec as "$@"\n')
+    Path("as").chmod(0o700)
+    status, _, said = cc("gcc -B./ -Os f.c")
+    assert (status, said.count("\n")) == (0, 1) and "its worker ended early" in said
+    assert not is_improved("a.out")
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

@@ -1,0 +1,45 @@
+"""Making a better object from a compiler's assembly."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import shlex
+from io import StringIO
+from pathlib import Path
+
+from .request import OTHER_TARGET, Job, Outcome, optimization_level
+
+
+def improved(job: Job) -> Outcome:
+    """Do a job. It writes nothing in the build, and any failure becomes a warning."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable() if job.request.timeout is None else gc.set_threshold(100_000)
+    log, handler = logging.getLogger("mcsynth"), logging.StreamHandler(said := StringIO())
+    log.addHandler(handler)
+    try:
+        outcome = _improved(job)
+    except Exception as error:
+        return Outcome.failure(job.output, getattr(error, "cause", repr(error)))
+    finally:
+        log.removeHandler(handler)
+    return Outcome(outcome.data, outcome.warning or said.getvalue().partition("\n")[0])
+
+
+def _improved(job: Job) -> Outcome:
+    from ..api.programs import improved_for_build
+    from ..formats.system_assembler import run_assembler, target_of_object
+
+    request, command, text, output = job
+    if not (target := target_of_object(Path(output).read_bytes())) or not target.assemblers:
+        return Outcome(warning=OTHER_TARGET)
+    # At link time gcc knows the level from the objects, even if the command names none.
+    level = request.level or optimization_level(shlex.split(os.getenv("COLLECT_GCC_OPTIONS", "")))
+    cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
+    options = {"isa": target.name, "cost": cost, "timeout": request.timeout, **request.options}
+    options["no_cache"] = request.no_cache or request.timeout is None
+    with_labels = (*command, "-Wa,-L" if request.is_clang else "-L")
+    keep_layout = bool(options.pop("keep_layout", False))
+    new = improved_for_build(text, output, with_labels, options, keep_layout)  # type: ignore[arg-type]
+    return Outcome() if new == text else Outcome(run_assembler(tuple(command), new, output))
