@@ -98,9 +98,10 @@ def _launch(command: list[str], options: dict[str, object]) -> NoReturn:
         ]
     else:
         assembler = [_output_of(driver[-1], *targets, "-print-prog-name=as").strip() or "as"]
-    given = [options.pop(name) for name in ("cost", "timeout", "no_cache", "linger")]
+    given = {name: options.pop(name) for name in ("cost", "timeout", "no_cache", "linger")}
     chosen = {name: value for name, value in options.items() if value}
-    request = Request(assembler, len(assembler) > 1, optimization_level(words), *given, chosen)  # type: ignore[arg-type]
+    level = optimization_level(words)
+    request = Request(assembler, len(assembler) > 1, level, **given, options=chosen)  # type: ignore[arg-type]
     os.environ[VARIABLE] = json.dumps(request)
     with _stand_in(request) as folder:
         hook = [*driver, f"-B{folder}/"]
