@@ -20,6 +20,8 @@ from .sites import PatchSite
 from .stack import check_stack, stack_arguments
 from .subject import Subject
 
+_ERRNO = "__errno_location"
+
 
 def requirements(
     subject: Subject, behaviour: Behaviour, sites: Sequence[PatchSite], scratch: Live
@@ -49,7 +51,8 @@ def requirements(
             planned(*_call_context(subject, behaviour, site)) if behaviour.has_calls else behaviour
         )
         own = _returning(isa, own) if site.is_function else own
-        own = replace(own, cautions=own.cautions + tuple(check_stack(subject, own, site)))
+        cautions = *check_stack(subject, own, site), *_errno_caution(subject, own, site)
+        own = replace(own, cautions=own.cautions + cautions)
         live: list[Live] = [always]
         if subject.pinned.is_in_region(site.lines[0].region.start):
             live.append({at: at.mask for at in isa.registers})  # a probe or a handler may read any
@@ -60,6 +63,13 @@ def requirements(
             live += _live_at_returns(subject, site)
         kept = {at: bits & ~scratch.get(at, 0) for at, bits in live_union(live).items()}
         yield _with_scratch(own, kept, _gives_flags(isa, own.snippet, site))
+
+
+def _errno_caution(subject: Subject, behaviour: Behaviour, site: PatchSite) -> Iterator[str]:
+    """Only a call of the C library finds errno, and that is not safe at every site."""
+    is_added = behaviour.has_calls and site.when != "instead"
+    if is_added and _ERRNO in (*subject.binary.imports.values(), *subject.symbols):
+        yield "the program reads errno, which the callee must save and restore if it may change it"
 
 
 def _call_context(

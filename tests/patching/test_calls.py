@@ -299,3 +299,10 @@ def test_the_command_links_and_reports_where_data_lies(compiled, linked, tmp_pat
     record = json.loads(tool(sys.executable, "-m", "mcsynth", *words))
     assert tool(new, 5, 2) == "15 2 1 5\n"
     assert f"{record['data']['n']:016x} B n" in tool("nm", new)
+
+
+@pytest.mark.parametrize("status", ["errno", "0"])
+def test_a_call_in_a_program_that_reads_errno_gets_a_caution(written, status):
+    text = f"#include <errno.h>\nint close(int); int main() {{ close(-1); return {status}; }}"
+    [edit] = written(text).patch(match="call close", after="call getpid").result.edits
+    assert any("errno" in each for each in edit.cautions) == (status == "errno")
