@@ -38,7 +38,7 @@ def graph():
 
 def trusted_rows():
     """The modules of each row of the manual's table, with the lines that it states."""
-    table = (ROOT / "docs/proofs.md").read_text()
+    table = (ROOT / "docs/internals/proofs.md").read_text()
     for names, lines in re.findall(r"^\| (`.*`) \| ([\d,]+) \|", table, re.MULTILINE):
         prefixes = tuple(f"mcsynth.{name}." for name in re.findall(r"`(.*?)`", names))
         paths = {name: path for name, _, path in modules() if f"{name}.".startswith(prefixes)}

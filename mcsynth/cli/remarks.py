@@ -8,6 +8,8 @@ from ..api import Lifted, Listing, Optimized, Result, Synthesized, Verified
 from ..machine.trial import Measured
 from ..term.lanewise import WIDEST_LANE
 
+_MOST_LINES_REPEATED = 20  # of an input. More would bury the saving.
+
 
 def remarks(result: Result) -> list[str]:
     if result.functions:
@@ -71,7 +73,8 @@ def _search(result: Synthesized, head: str) -> list[str]:
         lines += [f"{head} the spec is a relation: the answer picks one of its final states"]
     if isinstance(result, Optimized) and result.original:
         lines += [f"{head} before: {_measures(result.original, result.cost_name)}"]
-        lines += [f"    {line}" for line in result.original.asm]
+        if len(result.original.asm) <= _MOST_LINES_REPEATED:
+            lines += [f"    {line}" for line in result.original.asm]
     took = f"({result.seconds:.2f} s{', interrupted' * result.interrupted})"
     if isinstance(result, Optimized) and result.kept and result.ok:
         return [*lines, f"{head} {result.message} {took}"]

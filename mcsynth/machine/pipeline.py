@@ -1,4 +1,4 @@
-"""A port-level simulator of an out-of-order core. See docs/costs.md.
+"""A port-level simulator of an out-of-order core.
 
 `simulate` is written so that Numba can compile it, which `pipeline_kernel` does for searches.
 Code is a matrix with a row for each instruction. A row names a timing class, and the slots that the

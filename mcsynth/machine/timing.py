@@ -1,4 +1,8 @@
-"""The speed cost: a quick formula for peepholes, and the simulator. See docs/costs.md."""
+"""The speed cost: a quick formula for peepholes, and the simulator.
+
+Dependences come from running each instruction's meaning. A load depends on a store if their
+addresses differ by a known constant and overlap. Other addresses are taken not to alias.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Choose the old instructions that give way to the jump to a patch."""
+"""Choose the old instructions that give way to the jump to a patch.
+
+If the site is shorter than a jump, its neighbours move too, but never one that control enters from
+afar. If only two bytes are free, a short jump leads to padding nearby, or to room that is made by
+moving other code. Moving a call is avoided where possible.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""From a whole program to the windows that may be changed, and an account of all the rest."""
+"""From a whole program to the windows that may be changed, and an account of all the rest.
+
+A window never crosses an entry, a change in the unwind rows, or an instruction that must stay: one
+that is opaque, that linking needs, that may throw, or that is there for a tracer, an emulator, a
+stack probe or the stack protector. Only its last instruction may write a register that the unwinder
+reads, so a backtrace is right at every instruction.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Sliding a window over straight-line code, and searching for something cheaper at each place."""
+"""Sliding a window over straight-line code, and searching for something cheaper at each place.
+
+A window's spec has only what is live after it. In a short program, its tests are the states in
+which the program reaches it, so the new code may use what is known there.
+"""
 
 from __future__ import annotations
 

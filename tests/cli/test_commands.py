@@ -118,6 +118,11 @@ def test_opt_shows_before_after_and_saving(run):
     assert "saves 1 instruction" in ran.err
 
 
+def test_opt_repeats_only_a_short_input(run):
+    short, long = (run("opt", "-e", "not eax;" * n, "--max-cost", 0).err for n in (2, 22))
+    assert "not eax" in short and "not eax" not in long and "before: 22 instructions" in long
+
+
 def test_padding_is_not_counted_against_the_saving(run):
     limits = "--cost", "size", "--max-cost", 2, "--max-bytes", 5, "--pad"
     remarks = run("opt", "-e", "mov eax, 0", "--scratch", "flags", *limits).err

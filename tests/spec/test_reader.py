@@ -358,5 +358,6 @@ def test_the_shipped_specs_read():
 
 
 def test_the_manuals_examples_read():
-    examples = re.findall(r"```smt2\n(.*?)```", (ROOT / "docs/specs.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/reference/specs.md").read_text()
+    examples = re.findall(r"```smt2\n(.*?)```", page, re.DOTALL)
     assert [read_spec(text).spec.is_relation for text in examples] == [False, True, False, False]

@@ -1,6 +1,17 @@
 """The rule cache: what earlier searches found, and how hard the fruitless ones tried.
 
 Nothing here is trusted: whoever takes a program from the cache has the checker prove it.
+
+A key is a hash of the target's forms, the cost, the features and one of these. `found` is JSON.
+
+    entry for          effort                   found
+    a part             nominal seconds          a rule, or null
+    a part's outline   fruitless searches       whether any gained; if not, such parts are skipped
+    a window           the rounds that are done the place and the rule of each step
+    a scan             its time-out             its findings and coverage
+    an input of `opt`  seconds of search        a rule that gives the best code
+
+A rule is written VERSION:FORMS:NUMBER, with the hexadecimal number that it has in a pack.
 """
 
 from __future__ import annotations

@@ -1,4 +1,14 @@
-"""From one rewrite to a rule: each step widens a proved rule, and is kept only if proved."""
+"""From one rewrite to a rule: each step widens a proved rule, and is kept only if proved.
+
+1. Assumptions and stack scratch are dropped if the rewrite holds without them.
+2. One constant at a time becomes a variable, and the others may follow it as small expressions.
+   Each counterexample is ruled out by the condition that excludes the least.
+3. Dead locations are made live again, one by one.
+4. Pairs of registers are allowed to coincide.
+
+A register stays concrete if it is the stack pointer or an instruction uses it implicitly. What is
+not proved within the fixed effort stays as it is in the example.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Learning rules: searching the commonest parts of some programs, and generalizing each gain."""
+"""Learning rules: searching the commonest parts of some programs, and generalizing each gain.
+
+Each rule is proved in its encoded form, under the rules for whole files: stores and shared loads
+keep their order, and nothing relies on a red zone.
+"""
 
 from __future__ import annotations
 

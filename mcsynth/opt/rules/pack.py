@@ -1,6 +1,15 @@
-"""Rule packs as files: a header, a number for each rule, and a checksum. See docs/rules.md.
+"""Rule packs as files: a header, a number for each rule, and a checksum.
 
 Nothing here is trusted: whoever applies a rule has the checker prove the result.
+
+8, 2 bytes    `mcsrules`, and the version
+    16            the target's name
+    2, 4          how many forms the target had, and a CRC-32 of their mnemonics
+    1, up to 255  for each rule, a length and the number that `encoding` gives it
+    4             a CRC-32 of all that comes before
+
+Numbers are little-endian. A pack is decoded with the number of forms in its header, so it stays
+valid when later releases add forms. An earlier release refuses a pack that has more forms.
 """
 
 from __future__ import annotations

@@ -27,7 +27,7 @@ from .rule import Rule
 
 @dataclass(frozen=True)
 class RuleText:
-    """A rule in the notation of docs/rules.md."""
+    """A rule in the notation of docs/reference/files.md."""
 
     before: tuple[str, ...]
     after: tuple[str, ...]
