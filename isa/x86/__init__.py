@@ -24,7 +24,7 @@ from mcsynth.term import const
 from . import jumps, meanings
 from .codec import X86Codec
 from .conventions import conventions
-from .features import FEATURE_SETS
+from .features import FEATURE_SETS, IMPLIED_FEATURES
 from .matcher import Matcher
 from .operands import Statement, Value
 from .registers import DF, FLAG_BITS, STATUS_FLAGS, Registers
@@ -116,6 +116,8 @@ def _target(name: str, word: int) -> Isa:
         opaque_locations=registers.opaque,
         opaque_parts=registers.vector_parts,
         vector_features={128: "sse2", 256: "avx"},
+        vector_forms=cache(lambda: codec.matcher.vectors.forms()),
+        implied_features=IMPLIED_FEATURES,
         vector_count=16 if word == 64 else 8,
     )
 

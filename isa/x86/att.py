@@ -1,7 +1,7 @@
 """AT&T syntax."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from mcsynth.errors import InputError
@@ -35,7 +35,8 @@ def read(registers: Registers, mnemonic: str, texts: list[str], known: Container
     # A variable may be called si, but then a suffix and a % or $ show that it is meant.
     names_are_symbols = has_suffix(mnemonic, known) and any(text[:1] in "%$" for text in texts)
     for text in texts:
-        if "[" in text or (text.upper() in registers.by_name and not names_are_symbols):
+        is_register = text.upper() in registers.by_name or text.upper() in registers.named_vectors
+        if "[" in text or (is_register and not names_are_symbols):
             raise InputError(f"{text!r} is Intel syntax amid AT&T syntax")
     operands = [_operand(registers, text.strip()) for text in reversed(texts)]
     if (extension := _EXTENSION.fullmatch(mnemonic)) and len(operands) == 2:
@@ -88,8 +89,11 @@ def write(statement: Statement, word: int) -> str:
         mnemonic = mnemonic[:4] + _SUFFIXES[widths[1]]
     if operands and not mnemonic.startswith(("set", "cmov")):
         mnemonic += _SUFFIXES[widths[mnemonic == "crc32"]]
-    texts = ", ".join(_write_operand(operand) for operand in reversed(operands))
-    return f"{_RENAMED.get(mnemonic, mnemonic)} {texts}".strip()
+    return written_as(_RENAMED.get(mnemonic, mnemonic), operands)
+
+
+def written_as(mnemonic: str, operands: Sequence[Written]) -> str:
+    return f"{mnemonic} {', '.join(map(_write_operand, reversed(operands)))}".strip()
 
 
 def _write_operand(operand: Written) -> str:

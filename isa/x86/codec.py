@@ -58,7 +58,7 @@ class X86Codec:
         return self.decoder.decode_one(data, address, relocations)
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
-        return disassembly.sweep(self.decoder, data, address)
+        return self.decoder.sweep(data, address)
 
     def parse(self, text: str, file: str, function: str = "") -> Snippet:
         from mcsynth.formats.assembly.source import parse
@@ -87,7 +87,12 @@ class X86Codec:
         statement = shortest(statement_of(instruction), registers)
         if syntax == "intel" and intel.can_write(statement):
             return intel.write(statement)
-        text = att.write(statement, registers.word)
+        if instruction.form.vector:
+            from .vectors.names import in_att
+
+            text = att.written_as(in_att(statement), statement.operands)
+        else:
+            text = att.write(statement, registers.word)
         return text if syntax == "att" else f".att_syntax; {text}; .intel_syntax noprefix"
 
     def padding(self, size: int) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import capstone
 
 from mcsynth.errors import InputError
-from mcsynth.formats.disassembly import Disassembled, disassemble
+from mcsynth.formats.disassembly import Disassembled, disassemble, sweep
 from mcsynth.machine import (
     LONGEST_INSTRUCTION,
     ORIGIN,
@@ -37,6 +38,9 @@ _MANDATORY_PREFIXES = {
     **dict.fromkeys(("popcnt", "lzcnt", "tzcnt", "adox"), b"\xf3"),
     "crc32": b"\xf2",
 }
+
+_VECTOR = re.compile("[xy]mm|cvt|vzero")
+_VECTORS_IN_CONTEXT = False
 
 _Read = Callable[[bytes], tuple[Form, Statement]]
 
@@ -66,6 +70,10 @@ class X86Decoder:
         transfer = self._jumps.decode(piece.data, address, relocations)
         return transfer or self.modelled(piece.data, address, relocations)
 
+    def sweep(self, data: bytes, address: int) -> Iterator[tuple[int, int, Instruction | None]]:
+        for start, size, found in sweep(self, data, address):
+            yield start, size, found if found and _holds_amid_other_code(found.form) else None
+
     def decode_one(
         self, data: bytes, address: int, relocations: Sequence[Relocation]
     ) -> tuple[int, Instruction]:
@@ -75,7 +83,7 @@ class X86Decoder:
             own = tuple(each for each in relocations if 0 <= each.offset < size)
             with suppress(InputError):
                 transfer = self._jumps.transfer(data[:size], address, own)
-                return size, transfer or self.modelled(data[:size], address, own)
+                return size, transfer or self.in_context(data[:size], address, own)
         return self.from_template(data, address, relocations)
 
     def from_template(
@@ -92,6 +100,15 @@ class X86Decoder:
     ) -> Instruction:
         """The instruction that is all of `data`, if its form is in the table."""
         return self._placed(self._read, data, address, tuple(relocations))
+
+    def in_context(
+        self, data: bytes, address: int, relocations: Sequence[Relocation] = ()
+    ) -> Instruction:
+        """Like `modelled`, for an instruction of a whole function or file."""
+        instruction = self.modelled(data, address, relocations)
+        if not _holds_amid_other_code(instruction.form):
+            raise InputError("it is modelled only in a snippet")
+        return instruction
 
     def _placed(
         self, read: _Read, data: bytes, address: int, relocations: tuple[Relocation, ...]
@@ -112,6 +129,10 @@ class X86Decoder:
 
     def _matched(self, data: bytes) -> tuple[Form, Statement]:
         decoded = next(self._detailed.disasm(data, 0, 1), None)
+        if decoded and _VECTOR.search(f"{decoded.mnemonic} {decoded.op_str}"):
+            from .vectors.codec import read
+
+            return read(self._matcher, data)
         if not decoded or (mnemonic := decoded.insn_name()) not in self._matcher.mnemonics:
             raise InputError("it is not a modelled instruction")
         if decoded.size != len(data):
@@ -158,6 +179,17 @@ class X86Decoder:
                 raise InputError("it is a hint, which processors may act on")
         if prefixes != wanted:
             raise InputError(f"its prefix {min(prefixes ^ wanted):#x} is not modelled")
+
+
+def _holds_amid_other_code(form: Form) -> bool:
+    """Whether a form's meaning says all that the code around it relies on.
+
+    That code may read the floating-point flags or change the rounding mode, and `vzeroupper` is
+    there for the speed of what follows.
+    """
+    if not form.vector:
+        return True
+    return _VECTORS_IN_CONTEXT and bool(form.kinds) and not form.floating
 
 
 def _relocated(

@@ -19,18 +19,19 @@ NASM = Dialect("nasm", name_is_memory=False, leading_zero_radix=10, full_address
 MASM = Dialect("masm", True, leading_zero_radix=10, names_are_relative=True, full_addresses=True)
 PREFIXES = ("lock", "rep", "repe", "repz", "repne", "repnz", "notrack", "addr32", "addr16")
 RETURN = re.compile(r"(?:repz? )?ret[nlq]?(?: (.+))?", re.I)
-REGISTERS = {*HIGH_BYTES}.union(*NAMES.values())
+_VECTORS = [f"{letter}MM{number}" for number in range(16) for letter in "XY"]
+REGISTERS = {*HIGH_BYTES}.union(_VECTORS, *NAMES.values())
 
 # Patterns for whole statements.
 _SIGNS_OF = {
     MASM: r"[^.].* (proc|endp|segment)( \w+| '\w+')*|\.(model|code|[3-6]86p?)\b.*"
     r"|\S+ ?= ?\w+ ptr\b.*|\S+\$\d* ?= ?-?\d+",
     NASM: r"\[?(section|segment|global|extern|bits|default|%define) .*"
-    r"|[^.].*\b([dq]?word|byte) ?\[.*",
+    r"|[^.].*\b([dqoy]?word|byte) ?\[.*",
     GAS: r"\.[a-z]\w+.*",
 }
 _SAMPLE = 100_000  # characters
-_ONLY_64 = {"RIP", *NAMES[64], *NAMES[32][8:], *NAMES[16][8:], *NAMES[8][4:]}
+_ONLY_64 = {"RIP", *NAMES[64], *NAMES[32][8:], *NAMES[16][8:], *NAMES[8][4:], *_VECTORS[16:]}
 _SIGN_OF_64 = re.compile(
     r"^(?:[=-]>|[.\w]++:)?[ \t]*+(?:(?:0x)?[0-9a-f]{8}`?[0-9a-f]{8}[ :]|retq\b)|\bendbr64\b"
     r"|\.seh_proc\b",
@@ -76,11 +77,11 @@ def word_size_declared(statements: Sequence[str]) -> int | None:
 
 
 def _has_sysv_argument(statements: Sequence[str], registers: set[str]) -> bool:
-    """Whether a function uses EDI and no stack, which no 32-bit function could do."""
+    """Whether a function uses EDI or a vector and no stack, as only a 64-bit one would."""
     stack = {"ESP", "EBP"} & registers or any(map(re.compile("(?i)push|pop").match, statements))
     returns = any(map(RETURN.fullmatch, statements))
     addresses = re.search(r"[\[(]", " ".join(each for each in statements if each[0] != "."))
-    return returns and bool({"EDI", "DI"} & registers) and not stack and not addresses
+    return returns and bool({"EDI", "DI", *_VECTORS} & registers) and not stack and not addresses
 
 
 def _could_be_risc(mnemonic: str, operands: list[str]) -> bool:
@@ -106,4 +107,5 @@ def is_mnemonic(word: str) -> bool:
     """Whether a word is the mnemonic of any instruction, modelled or not."""
     stems = word, word[:-1] if word[-1:] in "bwlq" else word
     conditional = re.fullmatch(r"(j|set|cmov)n?([abgl]e?|[ecsopz])[wlq]?|mov[sz][bwl][wlq]", word)
-    return bool(conditional) or not _all_mnemonics().isdisjoint(stems)
+    is_alias = re.fullmatch(r"v?(cmp\w+[ps][sd]|pclmul[hl]q[hl]qdq)|vcvtt?pd2\w\w[xy]", word)
+    return bool(conditional or is_alias) or not _all_mnemonics().isdisjoint(stems)

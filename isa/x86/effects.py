@@ -27,7 +27,7 @@ REGISTER_NAMES = {
     number: re.sub(r"(\d)L$", r"\1B", name) for number, name in names_in(Register).items()
 }
 MNEMONICS = {number: name.lower() for number, name in names_in(iced.Mnemonic).items()}
-_FEATURES = names_in(iced.CpuidFeature)
+FEATURES = names_in(iced.CpuidFeature)
 
 _CONDITIONAL = (OpAccess.COND_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.READ_WRITE, *_CONDITIONAL)
@@ -188,7 +188,7 @@ def _add_hidden_state(
     registers: Registers,
     is_known: bool,
 ) -> None:
-    features = [_FEATURES[each] for each in sample.cpuid_features()]
+    features = [FEATURES[each] for each in sample.cpuid_features()]
     classes = {at.register_class for at in effects.reads + effects.writes}
     if sample.flow_control in _SYSTEM or sample.is_save_restore_instruction or sample.is_privileged:
         general = registers.of_width[registers.word]

@@ -91,10 +91,15 @@ class Encoder:
             if statement_of(self._matcher.instruction(given)) != given:
                 raise InputError("an operand does not fit its field")
             statement = shortest(given, self._matcher.registers)
-            code = self._fill(statement)
+            if instruction.form.vector:
+                from .vectors.codec import encode
+
+                code = encode(instruction.form, statement, self._word)
+            else:
+                code = self._fill(statement)
             got = [statement_of(each) for each in decode(self._decoder, code, 0).program]
             if len(got) != 1 or got[0] not in equivalents(statement):
-                raise InputError(f"Keystone gives {code.data.hex()}, which means something else")
+                raise InputError(f"it comes out as {code.data.hex()}, which means something else")
         except InputError as error:
             text = intel.write(given)
             raise InputError(f"{text} cannot be encoded: {error.cause}") from None

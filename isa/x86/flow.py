@@ -137,7 +137,7 @@ class _Sweeper:
             return _shared(Role.PADDING)
         barrier = _shared(Role.BARRIER, None, accesses, flags=flag_use(decoded))
         try:
-            return self._modelled(self._codec.decoder.modelled(data, 0), accesses) or barrier
+            return self._modelled(self._codec.decoder.in_context(data, 0), accesses) or barrier
         except InputError:
             is_load = decoded.mnemonic == Mnemonic.MOV and decoded.op1_kind == OpKind.MEMORY
             return _CANARY if is_load and self._codec.decoder.opaque.is_canary(decoded) else barrier

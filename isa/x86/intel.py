@@ -11,10 +11,11 @@ from mcsynth.machine import Location
 from .operands import Memory, Statement, Value, Written, check_segment, find_register, value_of
 from .registers import Registers
 
-_WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64}
+_WIDTHS = {"byte": 8, "word": 16, "dword": 32, "qword": 64, "xmmword": 128, "ymmword": 256}
 _SIZES = {width: name for name, width in _WIDTHS.items()}
+_WIDTHS |= {"mmword": 64, "oword": 128, "dqword": 128, "yword": 256}
 _OPERAND = re.compile(
-    r"(?:strict\s+)?(?:(?P<size>[dq]?word|byte)\b(?![.$@])\s*(?P<ptr>ptr\b)?)?\s*(?:large\s+)?"
+    rf"(?:strict\s+)?(?:(?P<size>{'|'.join(_WIDTHS)})\b(?![.$@])\s*(?P<ptr>ptr\b)?)?\s*(?:large\s+)?"
     r"(?P<offset>offset\s+)?(?P<open>\[?)\s*(?:(?P<mode>rel|abs)\s+(?=[\w.]))?"
     r"(?:(?P<segment>[c-gs]s|flat)\s*:)?(?P<rest>.*)",
     re.I | re.S,
@@ -48,7 +49,8 @@ def read(registers: Registers, mnemonic: str, texts: list[str], dialect: Dialect
         case _, (Memory(width=0), Value()) if size := _size_of(texts[1]):
             return Statement(mnemonic, operands, size)
         case _, (*others, Value(number)) if number >= 0x80 and _size_of(texts[-1]) == 8:
-            if not any(not isinstance(each, Value) and each.width == 8 for each in others):
+            widths = {each.width for each in others if not isinstance(each, Value)}
+            if not widths & {8, 128, 256}:
                 raise InputError(f"as a byte, {number:#x} may be extended with its sign or without")
     return Statement(mnemonic, operands)
 

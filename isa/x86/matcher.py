@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mcsynth.errors import InputError, suggestion
 from mcsynth.machine import (
@@ -22,6 +24,9 @@ from .meanings.conditions import CANONICAL_MNEMONICS
 from .operands import Memory, Statement, Value, Written
 from .registers import Registers
 
+if TYPE_CHECKING:
+    from .vectors.table import VectorTable
+
 # With -Msuffix, objdump takes the prefix of adcx for a size.
 _ALIASES = {"sal": "shl", "movabs": "mov", "adcxw": "adcx", **CANONICAL_MNEMONICS, **INTEL_NAMES}
 _SHIFTS = ("shl", "shr", "sar", "rol", "ror", "rcl", "rcr")
@@ -33,14 +38,29 @@ class Matcher:
         self.registers = registers
         self._forms: dict[tuple[object, ...], list[Form]] = {}
         for form in forms:
-            self._forms.setdefault((form.mnemonic, *map(type, form.kinds)), []).append(form)
+            self._forms.setdefault(_shape_of_form(form), []).append(form)
         self.mnemonics = {form.mnemonic for form in forms}
         self.mnemonics |= {alias for alias, name in _ALIASES.items() if name in self.mnemonics}
 
-    def require(self, mnemonic: str) -> None:
-        if mnemonic not in self.mnemonics:
+    @cached_property
+    def vectors(self) -> "VectorTable":
+        from .vectors.table import VectorTable
+
+        return VectorTable(self.registers)
+
+    def _candidates(self, statement: Statement) -> tuple[Sequence[Form], Statement]:
+        """Return the statement spelled out, and the forms that have its mnemonic and shape."""
+        if (mnemonic := statement.mnemonic) in self.mnemonics:
+            statement = self._spelled_out(statement)
+            return self._forms.get(_shape(statement), ()), statement
+        from .vectors.names import SPELLINGS, spelled_out
+
+        if mnemonic not in SPELLINGS:
             hint = suggestion(mnemonic, self.mnemonics)
             raise InputError(f"{mnemonic} is not a modelled instruction{hint}")
+        statement = spelled_out(statement, self.registers)
+        forms, shape = self.vectors.forms_of(statement.mnemonic), _shape(statement)
+        return [form for form in forms if _shape_of_form(form) == shape], statement
 
     def instruction(self, statement: Statement) -> Instruction:
         form, statement = self.match(statement)
@@ -51,10 +71,8 @@ class Matcher:
 
     def match(self, statement: Statement) -> tuple[Form, Statement]:
         """The statement's form, and the statement with all of that form's operands."""
-        self.require(statement.mnemonic)
-        statement = self._spelled_out(statement)
-        shape = (statement.mnemonic, *(_KIND_OF[type(each)] for each in statement.operands))
-        forms = [form for form in self._forms.get(shape, ()) if self._takes(form, statement)]
+        candidates, statement = self._candidates(statement)
+        forms = [form for form in candidates if self._takes(form, statement)]
         if not forms:
             raise InputError(f"no modelled form of {statement.mnemonic} takes these operands")
         sizes = {tuple(kind.width for kind in form.kinds) for form in forms}
@@ -120,6 +138,14 @@ class Matcher:
         return value.symbol_term(kind.width, self.registers.word)
 
 
+def _shape(statement: Statement) -> tuple[object, ...]:
+    return statement.mnemonic, *(_KIND_OF[type(each)] for each in statement.operands)
+
+
+def _shape_of_form(form: Form) -> tuple[object, ...]:
+    return form.mnemonic, *map(type, form.kinds)
+
+
 def _admits(kind: Kind, written: Written) -> bool:
     if isinstance(kind, RegisterKind):
         return written in kind.choices
@@ -132,6 +158,8 @@ def _admits(kind: Kind, written: Written) -> bool:
 def statement_of(instruction: Instruction) -> Statement:
     operands = tuple(map(_written, instruction.operands))
     match operands:
+        case (*others, Value(number, "")) if number < 0 and instruction.form.vector:
+            operands = *others, Value(number & 0xFF)  # a count or a pattern of bits
         case (Location(), Value(full=True)) if instruction.form.mnemonic == "mov":
             return Statement("movabs", operands)
         case (Location(), Value(number=number)) if not -1 << 31 <= number < 1 << 31:

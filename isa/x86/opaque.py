@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
 
 import iced_x86 as iced
 from iced_x86 import OpAccess, OpKind, Register, RegisterExt
@@ -30,7 +29,6 @@ from mcsynth.machine import (
     Location,
     Operand,
     RegisterKind,
-    Relocation,
     Syntax,
 )
 from mcsynth.term import TRUE, const, symbol, to_signed
@@ -45,13 +43,13 @@ from .effects import (
     names_in,
     opaque_meaning,
 )
+from .fields import MARKERS, encoded, memory_of, with_operands
 from .matcher import Matcher, statement_of
 from .operands import Memory, Statement, Value, Written, value_of
 from .registers import NAMES
 from .table import memory_kind
 
 _CODES = names_in(iced.Code)
-_NUMBERS: dict[str, Any] = {name: number for number, name in REGISTER_NAMES.items()}
 _FIXED_REGISTERS = (Field.AL, Field.AX, Field.EAX, Field.RAX, Field.CL, Field.DX)
 _WIDE_IMMEDIATES = {
     OpKind.IMMEDIATE32: ImmediateKind(32, 32),
@@ -62,7 +60,6 @@ _WIDE_IMMEDIATES = {
 _NEUTRAL = {8: (3, 2), 16: (5, 6, 7), 32: (5, 6, 7), 64: (5, 6, 7)}
 _UNNAMED_PREFETCHES = [code for code, name in _CODES.items() if "PREFETCHRESERVED" in name]
 _WIDEST_ACCESS = 512
-_MARKERS = {Memory: 0x7A5B3C1D, Value: 0x6E4F2D1C}  # numbers that stand in for symbols
 _CANARIES = {32: ("GS", 0x14), 64: ("FS", 0x28)}  # where the stack protector's secret is
 
 
@@ -112,26 +109,8 @@ class OpaqueCodec:
             elif kind in _WIDE_IMMEDIATES:
                 width = _WIDE_IMMEDIATES[kind].width
                 yield position, Value(to_signed(decoded.immediate(position) % (1 << width), width))
-            elif kind == OpKind.MEMORY and (memory := self._memory(decoded)):
+            elif kind == OpKind.MEMORY and (memory := memory_of(decoded, self._registers)):
                 yield position, memory
-
-    def _memory(self, decoded: iced.Instruction) -> Memory | None:
-        """Return the address; None for one of an unusual width, which is fixed in the form."""
-        is_relative = decoded.memory_base == Register.RIP
-        base, index = (
-            self._registers.by_name.get(REGISTER_NAMES[each])
-            for each in (decoded.memory_base, decoded.memory_index)
-        )
-        is_whole = all(not part or part.width == self._word for part in (base, index))
-        has_offset = Field.MEM_OFFS in decoded.op_code().op_kinds()
-        size = 4 if has_offset else self._word // 8
-        if not is_whole or decoded.memory_displ_size not in (0, 1, size):
-            return None
-        if has_offset and self._word == 64:
-            return None
-        number = to_signed(decoded.memory_displacement, self._word) - decoded.len * is_relative
-        scale = decoded.memory_index_scale if index else 1
-        return Memory(0, Value(number), base, index, scale, is_relative)
 
     def _with_neutral_operands(
         self, decoded: iced.Instruction, operands: dict[int, Written]
@@ -144,7 +123,7 @@ class OpaqueCodec:
             elif fields[position] not in _FIXED_REGISTERS:
                 name, count = NAMES[operand.width][_NEUTRAL[operand.width][count]], count + 1
                 neutral[position] = self._registers.by_name[name]
-        return self._filled(decoded, neutral)
+        return with_operands(decoded, neutral, self._word)
 
     def _form(self, sample: iced.Instruction, operands: dict[int, Written]) -> TemplateForm:
         kinds = {at: self._kind(sample, at, operand) for at, operand in operands.items()}
@@ -200,29 +179,6 @@ class OpaqueCodec:
         else:
             effects(cpu, *operands)
 
-    def _filled(self, template: iced.Instruction, operands: dict[int, Written]) -> iced.Instruction:
-        filled = template.copy()
-        filled.len = filled.next_ip = 0
-        for position, operand in operands.items():
-            value = value_of(operand)
-            number = _MARKERS[type(operand)] if value.symbol else value.number
-            if isinstance(operand, Location):
-                filled.set_op_register(position, _NUMBERS[operand.name])
-            elif isinstance(operand, Memory):
-                self._set_address(filled, operand, number)
-            else:
-                filled.set_immediate_i64(position, number)
-        return filled
-
-    def _set_address(self, filled: iced.Instruction, memory: Memory, number: int) -> None:
-        base, index = (_NUMBERS[at.name if at else "NONE"] for at in (memory.base, memory.index))
-        filled.memory_base = Register.RIP if memory.relative else base
-        if not filled.is_vsib:
-            filled.memory_index, filled.memory_index_scale = index, memory.scale
-        filled.memory_displacement = number % (1 << self._word)
-        # Given one byte, iced takes more where the displacement needs them.
-        filled.memory_displ_size = int(number != 0) if memory.base else self._word // 8
-
     def _instance(self, instruction: Instruction) -> tuple[iced.Instruction, tuple[Written, ...]]:
         form, operands = instruction.form, statement_of(instruction).operands
         assert isinstance(form, TemplateForm)
@@ -230,30 +186,11 @@ class OpaqueCodec:
             raise InputError(f"{form.mnemonic} is an unusual kind of jump, which cannot be moved")
         if not form.accepts(instruction.operands):
             raise InputError(f"{form.mnemonic} cannot be encoded with these operands")
-        return self._filled(
-            form.template, dict(zip(form.positions, operands, strict=True))
-        ), operands
+        placed = dict(zip(form.positions, operands, strict=True))
+        return with_operands(form.template, placed, self._word), operands
 
     def encode(self, instruction: Instruction) -> Code:
-        filled, operands = self._instance(instruction)
-        encoder = iced.Encoder(self._word)
-        try:
-            encoder.encode(filled, 0)
-        except ValueError as error:
-            raise InputError(f"{instruction.form.mnemonic} cannot be encoded: {error}") from None
-        data, fields = bytearray(encoder.take_buffer()), encoder.get_constant_offsets()
-        relocations = []
-        for operand in operands:
-            if not (value := value_of(operand)).symbol:
-                continue
-            offset, size = fields.immediate_offset, fields.immediate_size
-            if isinstance(operand, Memory):
-                offset, size = fields.displacement_offset, fields.displacement_size
-            data[offset : offset + size] = bytes(size)
-            target = symbol(value.symbol, self._word) + value.number
-            is_relative = isinstance(operand, Memory) and operand.relative
-            relocations.append(Relocation(offset, size, target, is_relative))
-        return Code(bytes(data), tuple(relocations))
+        return encoded(*self._instance(instruction), self._word)
 
     def format(self, instruction: Instruction, syntax: Syntax) -> str:
         filled, operands = self._instance(instruction)
@@ -265,7 +202,7 @@ class OpaqueCodec:
         for operand in operands:
             if (value := value_of(operand)).symbol:
                 mark = "offset " * (spelling == "intel" and isinstance(operand, Value))
-                text = text.replace(hex(_MARKERS[type(operand)]), mark + value.spelled())
+                text = text.replace(hex(MARKERS[type(operand)]), mark + value.spelled())
         return text if spelling == syntax else f".att_syntax; {text}; .intel_syntax noprefix"
 
 

@@ -93,9 +93,9 @@ def value_of(operand: Written) -> Value:
 def find_register(registers: Registers, name: str) -> Location | None:
     """Return the register of that name, or None if the name may be a symbol's."""
     name = name.upper()
-    if name in registers.by_name:
-        return registers.by_name[name]
-    if name == "RIP" or any(name in names for names in NAMES.values()):
+    if register := registers.by_name.get(name) or registers.named_vectors.get(name):
+        return register
+    if name in _WIDE_ONLY or any(name in names for names in NAMES.values()):
         raise InputError(f"{name.lower()} is no {registers.word}-bit register; is the ISA right?")
     if name in ("CS", "DS", "ES", "FS", "GS", "SS", "ST", "EIP") or (
         name[-1].isdigit() and name.rstrip("0123456789") in _OTHER_FILES
@@ -104,6 +104,7 @@ def find_register(registers: Registers, name: str) -> Location | None:
     return None
 
 
+_WIDE_ONLY = {"RIP", *(f"{letter}MM{number}" for letter in "XY" for number in range(8, 16))}
 _OTHER_FILES = ("CR", "DR", "ST", "MM", "XMM", "YMM", "ZMM")
 
 

@@ -36,7 +36,8 @@ _PREFERENCE = {
 class Registers:
     """The register file at one word size. `of_width` leaves out the `high_bytes`.
 
-    `by_name` has the general registers, and `every` also those that only opaque instructions use.
+    `by_name` has the general registers, `named_vectors` those that vector forms take, and `every`
+    also those that only opaque instructions use.
     """
 
     def __init__(self, word: int) -> None:
@@ -65,6 +66,8 @@ class Registers:
             for whole in self.vectors
             for letter, width in (("X", 128), ("Y", 256))
         ]
+        for width in 128, 256:
+            self.of_width[width] = tuple(x for x in halves if x.width == width)[: len(wholes)]
         self.masks = tuple(
             Location(f"K{number}", 64, register_class=RegisterClass.MASK) for number in range(8)
         )
@@ -72,6 +75,7 @@ class Registers:
             Location(name, word, register_class=RegisterClass.HIDDEN) for name in ("FS", "GS")
         )
         self.vector_parts = tuple(halves)
+        self.named_vectors = {at.name: at for at in self.of_width[128] + self.of_width[256]}
         self.opaque = (*self.vectors, *self.masks, *self.segments, X87, STATE)
         self.every = self.by_name | {at.name: at for at in (*self.opaque, *halves)}
 

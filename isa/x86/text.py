@@ -16,6 +16,8 @@ from .matcher import Matcher
 from .operands import Statement
 
 _ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$(?!\w++::)[-~(\w.]", re.I)
+_VECTOR_REGISTER = re.compile(r"(?<![\w.$@])[xy]mm\d+(?![\w.$@]|\(%)", re.I)
+_KEYWORD = re.compile(r"\b([dqoy]?word|[xyz]?mmword|byte|ptr|offset|short|near)\b", re.I)
 _NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
 _FILLER = re.compile(r"int3|int 3|ud2|xchgw? %?ax,%?ax|(leal?|movl?) .*(%?e[sd]i)\b.*\2.*")
 
@@ -44,7 +46,7 @@ class TextReader:
             return self._att and bool(_ATT_OPERAND.search(text)) and len(text.split()) <= 3
         if mnemonic in PREFIXES:
             return bool(operands) and is_mnemonic(operands[0].partition(" ")[0].lower())
-        bare = re.sub(r"(?i)\b([dq]?word|byte|ptr|offset|short|near)\b", "", ",".join(operands))
+        bare = _KEYWORD.sub("", ",".join(operands))
         return not re.search(r"\w\s+\w|[=!]", bare)
 
     def is_code(self, text: str) -> bool:
@@ -63,6 +65,7 @@ class TextReader:
     def _shows_att(self, statement: str) -> bool:
         mnemonic = statement.partition(" ")[0].lower()
         suffixed = att.has_suffix(mnemonic, self._matcher.mnemonics)
+        suffixed = suffixed and not _VECTOR_REGISTER.search(statement)
         return bool(_ATT_OPERAND.search(statement)) or (suffixed and "[" not in statement)
 
     def _radix(self, written: SourceInstruction) -> int | None:
@@ -78,6 +81,10 @@ class TextReader:
         else:
             self._require_modelled(written)
         operands = [debuggers.in_radix(each, radix) for each in operands]
+        if self._is_att(written) and self._is_vector(written):
+            from .vectors.names import from_att
+
+            return from_att(att.read(self._matcher.registers, mnemonic, operands, ()))
         if self._is_att(written):
             return att.read(self._matcher.registers, mnemonic, operands, self._matcher.mnemonics)
         operands = list(map(debuggers.without_tool_names, operands))
@@ -91,14 +98,28 @@ class TextReader:
     def _is_att(self, written: SourceInstruction) -> bool:
         return written.syntax == "att" if written.syntax else self._att
 
+    def _is_scalar(self, written: SourceInstruction) -> bool:
+        mnemonic, known = written.mnemonic, self._matcher.mnemonics
+        return mnemonic in known or (self._is_att(written) and att.has_suffix(mnemonic, known))
+
+    def _is_vector(self, written: SourceInstruction) -> bool:
+        is_ambiguous = self._is_scalar(written) or written.mnemonic in ("movsd", "cmpsd")
+        if is_ambiguous and not _VECTOR_REGISTER.search(written.plain):
+            return False
+        from .vectors.names import SPELLINGS
+
+        return written.mnemonic in SPELLINGS
+
     def _require_modelled(self, written: SourceInstruction) -> None:
         mnemonic, known = written.mnemonic, self._matcher.mnemonics
-        if mnemonic in known or (self._is_att(written) and att.has_suffix(mnemonic, known)):
+        if self._is_scalar(written) or self._is_vector(written):
             return
         if is_mnemonic(mnemonic) or mnemonic.endswith(":"):
             raise InputError(_why_not(mnemonic))
         suffixed = [name + suffix for name in known for suffix in "bwlq" * self._is_att(written)]
-        hint = suggestion(mnemonic, [*known, *suffixed, *self._jumps.named, "ret"])
+        from .vectors.names import SPELLINGS
+
+        hint = suggestion(mnemonic, [*known, *suffixed, *SPELLINGS, *self._jumps.named, "ret"])
         raise InputError(f"{mnemonic} is not an instruction{hint}")
 
 

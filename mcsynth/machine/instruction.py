@@ -131,6 +131,8 @@ class Form:
     synchronizes: bool = False  # it must keep its place among accesses, as an atomic one must
     control: Control = Control.NEXT
     opaque: bool = False  # only what it reads and writes is known; see `Cpu.opaque`
+    vector: bool = False  # it is among `Isa.vector_forms`
+    floating: bool = False  # it may set or trap on floating-point flags, which are not modelled
 
     @cached_property
     def transfers(self) -> bool:

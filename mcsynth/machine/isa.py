@@ -218,7 +218,8 @@ class Isa:
 
     @cached_property
     def features(self) -> tuple[str, ...]:
-        return tuple(sorted({form.feature for form in self.forms if form.feature}))
+        scalar = {form.feature for form in self.forms if form.feature}
+        return tuple(sorted(scalar.union(self.implied_features)))
 
     def parts_of(self, register: Location) -> list[Location]:
         parts = self.vector_parts if register.is_vector else self.parts
@@ -247,9 +248,16 @@ class Isa:
         return found
 
     def implied(self, features: Collection[str]) -> frozenset[str]:
-        """Return `features` and all those that they need."""
+        """Return `features` and all those that they need. Two features `a` and `b` give `a+b`."""
         needed = (self.implied(self.implied_features.get(name, ())) for name in features)
-        return frozenset(features).union(*needed)
+        found = frozenset(features).union(*needed)
+        return found.union(x for x in self.implied_features if found.issuperset(x.split("+")))
+
+    def vector_forms_with(self, features: Collection[str]) -> tuple[Form, ...]:
+        """The vector forms that may be emitted when the given optional features are present."""
+        if not (present := self.implied(features).intersection(self.implied_features)):
+            return ()
+        return tuple(form for form in self.vector_forms() if form.feature in present)
 
     def forms_with(self, features: Collection[str]) -> tuple[Form, ...]:
         """The forms that may be emitted when the given optional features are present."""
@@ -258,7 +266,8 @@ class Isa:
                 raise InputError(
                     f"{self.name} has no feature {name!r}{choices(name, self.features)}"
                 )
-        return tuple(form for form in self.forms if not form.feature or form.feature in features)
+        present = self.implied(features)
+        return tuple(form for form in self.forms if not form.feature or form.feature in present)
 
     def __reduce__(self) -> tuple[Callable[[str], Isa], tuple[str]]:
         return find_isa, (self.name,)
