@@ -1,0 +1,7 @@
+(set-info :isa "ia32")
+(define-fun t1 () (Array (_ BitVec 32) (_ BitVec 8)) (store32 Mem (bvadd ESP #xfffffffc) EAX))
+(assert (= |EAX'| (load32 t1 (bvadd EBX #x00000004))))
+(assert (= |ESP'| (bvadd ESP #xfffffffc)))
+(assert (= |Mem'| t1))
+(assert (may-read (bvadd EBX #x00000004) 4 (bvadd ESP #xfffffffc)))
+(assert (may-write (bvadd ESP #xfffffffc) 4 (bvadd ESP #xfffffffc)))
