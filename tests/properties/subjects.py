@@ -106,7 +106,8 @@ class Subject:
         if self.spec.temporaries:
             [granted] = observe(self.spec, [seen.state])
             start, size = granted.free[-1]
-            top = seen.state.value(self.isa.stack_pointer.initial) - self.isa.red_zone
+            top = seen.state.value(self.isa.stack_pointer.initial) - self.spec.red_zone
+            assert self.spec.has_red_zone or self.options.given.get("abi") == "win64"
             assert size == self.options.given["stack_scratch"]
             assert start + size <= top or len(set(self.spec.stack_values)) > 2
             free.append((start, size))

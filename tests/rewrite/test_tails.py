@@ -169,3 +169,8 @@ def test_exceptions_unwind_through_shared_code(compiler, tmp_path, monkeypatch, 
     for each in result.findings:
         if re.match(r"j\w+ line", "".join(each.after)):
             assert lines[each.line - 1].split()[0] == each.before[0].split()[0]
+
+
+def test_a_chained_branch_may_fall_to_an_access_of_a_thread_s_variable(caplog):
+    body = f"jz .L1; mov %fs:t@tpoff, %ecx; jmp .L1; .L2:; {FILLER}; jnz .L2; .L1:"
+    assert "jz\t.Lshared" in shared(function("f", f"js .L2; {body}")) and not caplog.text

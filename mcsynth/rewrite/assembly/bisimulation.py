@@ -62,12 +62,10 @@ class Instructions:
         """Return what a jump must share with its target: the section, and the way to unwind."""
         return self._sections[number], self.rows[number]
 
-    def other_contexts(self) -> list[Hashable]:
-        """Return the contexts of the instructions that have no plain line and are no padding."""
+    def others(self) -> list[int]:
+        """Return the instructions that have no plain line and are no padding."""
         pairs = enumerate(zip(self.line, self.role, strict=True))
-        return [
-            self.context(at) for at, (line, role) in pairs if line is None and role != Role.PADDING
-        ]
+        return [at for at, (line, role) in pairs if line is None and role != Role.PADDING]
 
     def is_whole_entry(self, first: int, last: int) -> bool:
         """Whether an entry of the loaded unwind tables covers just these instructions."""
@@ -181,8 +179,9 @@ def flaw_in_jumps(old: Instructions, new: Instructions, hunks: Sequence[Hunk]) -
     same = {old.at_line[a]: new.at_line.get(b) for a, b in lines.items() if a in old.at_line}
     if any(b is None or old.context(a) != new.context(b) for a, b in same.items()):
         return "the unwind tables differ outside the changes"
-    if old.other_contexts() != new.other_contexts():
+    if [*map(old.context, old.others())] != [*map(new.context, new.others())]:
         return "the unwind tables differ in inline assembly"
+    same.update(zip(old.others(), new.others(), strict=True))  # no hunk holds one
     waiting = list(_starts(old, new, hunks))
     seen: set[tuple[int | None, int | None]] = set()
     while waiting:
