@@ -28,7 +28,7 @@ _LANE_OF_SUFFIX |= {"bw": 8, "wd": 16, "dq": 32, "qdq": 64}
 
 
 @dataclass(frozen=True, slots=True)
-class LaneShape:
+class Geometry:
     """The bits in a lane, and those in the destination."""
 
     lane: int
@@ -58,43 +58,30 @@ def sized(stem: str, suffixes: str) -> dict[str, int]:
     return {stem + suffix: _LANE_OF_SUFFIX[suffix] for suffix in suffixes.split()}
 
 
-def whole(
-    *names: Mapping[str, int], accesses: Sequence[Access] = _ANY_ACCESS, floating: bool = False
-) -> Callable[[Function], Function]:
-    """Declare a function of a `LaneShape` and of whole operands."""
-    return partial(_declare, call, 1, names, accesses, floating)
-
-
-def lanewise(*names: Mapping[str, int], floating: bool = False) -> Callable[[Function], Function]:
-    """Declare a function of one lane of each vector. An immediate is the same for all lanes."""
-    return partial(_declare, _each_lane, 0, names, _ANY_ACCESS, floating)
-
-
-def blockwise(*names: Mapping[str, int], floating: bool = False) -> Callable[[Function], Function]:
-    """Declare a function from the lanes of one block of each vector to those of the result."""
-    return partial(_declare, _each_block, 0, names, _ANY_ACCESS, floating)
-
-
-def _declare(
+def _declarer(
     apply: Callable[..., Term | Flags],
-    shapes: int,
-    names: Sequence[Mapping[str, int]],
-    accesses: Sequence[Access],
-    floating: bool,
-    function: Function,
-) -> Function:
-    sources = function.__code__.co_argcount - shapes
-    for name, lane in (pair for each in names for pair in each.items()):
-        family = VectorFamily(partial(apply, function), sources, lane, accesses, floating)
-        FAMILIES.setdefault(name, []).append(family)
-    return function
+    *names: Mapping[str, int],
+    accesses: Sequence[Access] = _ANY_ACCESS,
+    floating: bool = False,
+    sources: int = 0,
+) -> Callable[[Function], Function]:
+    """`names` give each mnemonic's lane. `sources` is for a function that takes any number."""
+
+    def declare(function: Function) -> Function:
+        count = sources or function.__code__.co_argcount - (apply is call)
+        for name, lane in (pair for each in names for pair in each.items()):
+            family = VectorFamily(partial(apply, function), count, lane, accesses, floating)
+            FAMILIES.setdefault(name, []).append(family)
+        return function
+
+    return declare
 
 
-def _each_lane(function: Callable[..., Term], shape: LaneShape, *sources: Term) -> Term:
+def _each_lane(function: Callable[..., Term], shape: Geometry, *sources: Term) -> Term:
     return from_lanes([function(*row) for row in _rows(sources, shape.lane)])
 
 
-def _each_block(function: Callable[..., Lanes], shape: LaneShape, *sources: Term) -> Term:
+def _each_block(function: Callable[..., Lanes], shape: Geometry, *sources: Term) -> Term:
     result = []
     for row in _rows(sources, BLOCK):
         result += function(*(x if x.width == IMMEDIATE else lanes(x, shape.lane) for x in row))
@@ -105,6 +92,13 @@ def _rows(sources: Sequence[Term], bits: int) -> list[tuple[Term, ...]]:
     count = sources[0].width // bits
     columns = ([x] * count if x.width == IMMEDIATE else lanes(x, bits) for x in sources)
     return list(zip(*columns, strict=True))
+
+
+# These declare a function of a `Geometry` and whole operands; of one lane of each vector; and from
+# the lanes of one block of each vector to those of the result. Immediates are passed as they are.
+whole = partial(_declarer, call)
+lanewise = partial(_declarer, _each_lane)
+blockwise = partial(_declarer, _each_block)
 
 
 def pick(choices: Sequence[Term], index: Term, low: int = 0) -> Term:

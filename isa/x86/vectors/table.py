@@ -25,7 +25,7 @@ from ..effects import FEATURES, names_in
 from ..features import IMPLIED_FEATURES
 from ..registers import Registers
 from ..table import memory_kind
-from .families import BLOCK, IMMEDIATE, Access, LaneShape, VectorFamily
+from .families import BLOCK, IMMEDIATE, Access, Geometry, VectorFamily
 from .names import IMPLICIT_MASK, MNEMONICS, WORD_AT_MOST, families_of
 
 Encoding = Any  # a member of `iced.Code`
@@ -136,7 +136,7 @@ def _execute(
         if isinstance(operand, Address):
             cpu.require_aligned(operand)
     dst, sources = operands[0], operands[-family.sources :]
-    result = family.compute(LaneShape(family.lane, dst.width), *(cpu[each] for each in sources))
+    result = family.compute(Geometry(family.lane, dst.width), *(cpu[each] for each in sources))
     if not isinstance(result, Term):
         for flag, value in result.items():
             cpu[flag] = value
@@ -150,6 +150,6 @@ def _clear(family: VectorFamily, cpu: Cpu) -> None:
     """Execute a form without operands, which acts on each register that VEX can name."""
     for block in (at for at in cpu.isa.vector_parts if at.width == BLOCK):
         sources = [cpu[block] for _ in range(family.sources)]
-        result = family.compute(LaneShape(BLOCK, BLOCK), *sources)
+        result = family.compute(Geometry(BLOCK, BLOCK), *sources)
         assert isinstance(result, Term)
         cpu[block.whole] = zext(result, block.whole.width)

@@ -1,3 +1,3 @@
 """What each vector instruction does, after Intel's manual. Importing a family declares it."""
 
-from . import moves, logic, arithmetic, shifts, shuffles, products  # noqa: I001
+from . import moves, logic, arithmetic, shifts, shuffles, products, aes, floats, conversions  # noqa: I001

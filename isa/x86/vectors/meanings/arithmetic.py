@@ -5,7 +5,7 @@ from functools import reduce
 
 from mcsynth.term import Term, const, eq, extract, from_lanes, ite, lanes, sext, slt, ult, zext
 
-from ..families import BLOCK, Lanes, LaneShape, blockwise, lanewise, pick, sized, whole
+from ..families import BLOCK, Geometry, Lanes, blockwise, lanewise, pick, sized, whole
 
 
 def saturated(value: Term, width: int, signed: bool = True) -> Term:
@@ -121,7 +121,7 @@ def psadbw(a: Term, b: Term) -> Term:
 
 
 @whole({"mpsadbw": 16})
-def mpsadbw(shape: LaneShape, a: Term, b: Term, control: Term) -> Term:
+def mpsadbw(shape: Geometry, a: Term, b: Term, control: Term) -> Term:
     sums = []
     for block, (x, y) in enumerate(zip(lanes(a, BLOCK), lanes(b, BLOCK), strict=True)):
         fixed, row = lanes(pick(lanes(y, 32), control, 3 * block), 8), lanes(x, 8)

@@ -3,7 +3,7 @@
 from mcsynth.term import FALSE, Term, all_of, bit, const, eq, from_lanes, ite, lanes, msb, slt
 
 from ...registers import CF, STATUS_FLAGS, ZF
-from ..families import BLOCK, Flags, LaneShape, lanewise, sized, whole
+from ..families import BLOCK, Flags, Geometry, lanewise, sized, whole
 
 
 def _bitwise(name: str) -> dict[str, int]:
@@ -11,22 +11,22 @@ def _bitwise(name: str) -> dict[str, int]:
 
 
 @whole(_bitwise("xor"))
-def xor(shape: LaneShape, a: Term, b: Term) -> Term:
+def xor(shape: Geometry, a: Term, b: Term) -> Term:
     return a ^ b
 
 
 @whole(_bitwise("and"))
-def and_(shape: LaneShape, a: Term, b: Term) -> Term:
+def and_(shape: Geometry, a: Term, b: Term) -> Term:
     return a & b
 
 
 @whole(_bitwise("or"))
-def or_(shape: LaneShape, a: Term, b: Term) -> Term:
+def or_(shape: Geometry, a: Term, b: Term) -> Term:
     return a | b
 
 
 @whole(_bitwise("andn"))
-def and_not(shape: LaneShape, a: Term, b: Term) -> Term:
+def and_not(shape: Geometry, a: Term, b: Term) -> Term:
     return const(0, a.width) if a is b else ~a & b
 
 
@@ -50,18 +50,18 @@ def blend_by_signs(a: Term, b: Term, mask: Term) -> Term:
 
 
 @whole({"pblendw": 16, "vpblendd": 32}, sized("blend", "ps pd"))
-def blend(shape: LaneShape, a: Term, b: Term, mask: Term) -> Term:
+def blend(shape: Geometry, a: Term, b: Term, mask: Term) -> Term:
     pairs = enumerate(zip(lanes(a, shape.lane), lanes(b, shape.lane), strict=True))
     return from_lanes([ite(bit(mask, n % mask.width), y, x) for n, (x, y) in pairs])
 
 
 @whole({"pmovmskb": 8}, sized("movmsk", "ps pd"))
-def signs(shape: LaneShape, source: Term) -> Term:
+def signs(shape: Geometry, source: Term) -> Term:
     return from_lanes([msb(lane) for lane in lanes(source, shape.lane)])
 
 
 @whole({"ptest": 64})
-def ptest(shape: LaneShape, a: Term, b: Term) -> Flags:
+def ptest(shape: Geometry, a: Term, b: Term) -> Flags:
     def is_zero(value: Term) -> Term:
         return all_of(eq(lane, 0) for lane in lanes(value, min(value.width, shape.lane)))
 
@@ -70,5 +70,5 @@ def ptest(shape: LaneShape, a: Term, b: Term) -> Flags:
 
 
 @whole(sized("vtest", "ps pd"))
-def test_signs(shape: LaneShape, a: Term, b: Term) -> Flags:
+def test_signs(shape: Geometry, a: Term, b: Term) -> Flags:
     return ptest(shape, signs(shape, a), signs(shape, b))

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from mcsynth.term import Term, ashr, bit, const, from_lanes, ite, lanes, resize, ult
 
-from ..families import Lanes, LaneShape, blockwise, lanewise, lowest, sized, whole
+from ..families import Geometry, Lanes, blockwise, lanewise, lowest, sized, whole
 
 Shift = Callable[[Term, Term], Term]
 
 
-def _by_one_count(shift: Shift) -> Callable[[LaneShape, Term, Term], Term]:
-    def compute(shape: LaneShape, source: Term, count: Term) -> Term:
+def _by_one_count(shift: Shift) -> Callable[[Geometry, Term, Term], Term]:
+    def compute(shape: Geometry, source: Term, count: Term) -> Term:
         count, lane = lowest(count, min(count.width, 64)), shape.lane
         if count.width > lane:
             count = ite(ult(count, lane), resize(count, lane), const(lane, lane))
@@ -21,7 +21,7 @@ def _by_one_count(shift: Shift) -> Callable[[LaneShape, Term, Term], Term]:
 
 def _declare(stem: str, shift: Shift, suffixes: str) -> None:
     whole(sized(stem, suffixes))(_by_one_count(shift))
-    lanewise(sized(f"v{stem}v", suffixes.removeprefix("w")))(lambda a, count: shift(a, count))
+    lanewise(sized(f"v{stem}v", suffixes.removeprefix("w")), sources=2)(shift)
 
 
 _declare("psll", Term.__lshift__, "w d q")

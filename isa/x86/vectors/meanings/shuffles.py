@@ -2,7 +2,7 @@
 
 from mcsynth.term import Term, bit, const, from_lanes, ite, lanes, msb
 
-from ..families import BLOCK, IMMEDIATE, Lanes, LaneShape, blockwise, pick, sized, whole
+from ..families import BLOCK, IMMEDIATE, Geometry, Lanes, blockwise, pick, sized, whole
 
 
 @blockwise({"pshufd": 32})
@@ -45,19 +45,19 @@ def shufps(a: Lanes, b: Lanes, order: Term) -> Lanes:
 
 
 @whole({"shufpd": 64})
-def shufpd(shape: LaneShape, a: Term, b: Term, order: Term) -> Term:
+def shufpd(shape: Geometry, a: Term, b: Term, order: Term) -> Term:
     blocks = _interleaved(lanes(a, BLOCK), lanes(b, BLOCK))
     return from_lanes([pick(lanes(block, 64), order, n) for n, block in enumerate(blocks)])
 
 
 @whole({"movsldup": 32, "movddup": 64})
-def duplicate_even(shape: LaneShape, source: Term) -> Term:
+def duplicate_even(shape: Geometry, source: Term) -> Term:
     even = lanes(source, shape.lane)[::2]
     return from_lanes(_interleaved(even, even))
 
 
 @whole({"movshdup": 32})
-def duplicate_odd(shape: LaneShape, source: Term) -> Term:
+def duplicate_odd(shape: Geometry, source: Term) -> Term:
     odd = lanes(source, shape.lane)[1::2]
     return from_lanes(_interleaved(odd, odd))
 
@@ -70,7 +70,7 @@ def vpermilps(four: Lanes, order: Term | Lanes) -> Lanes:
 
 
 @whole({"vpermilpd": 64})
-def vpermilpd(shape: LaneShape, source: Term, order: Term) -> Term:
+def vpermilpd(shape: Geometry, source: Term, order: Term) -> Term:
     if order.width == IMMEDIATE:
         return shufpd(shape, source, source, order)
     pairs, indexes = [lanes(block, 64) for block in lanes(source, BLOCK)], lanes(order, 64)
@@ -78,17 +78,17 @@ def vpermilpd(shape: LaneShape, source: Term, order: Term) -> Term:
 
 
 @whole({"vpermq": 64, "vpermpd": 64})
-def permute_four(shape: LaneShape, source: Term, order: Term) -> Term:
+def permute_four(shape: Geometry, source: Term, order: Term) -> Term:
     return from_lanes(shuffle_four(lanes(source, 64), order))
 
 
 @whole({"vpermd": 32, "vpermps": 32})
-def permute_eight(shape: LaneShape, indexes: Term, source: Term) -> Term:
+def permute_eight(shape: Geometry, indexes: Term, source: Term) -> Term:
     eight = lanes(source, 32)
     return from_lanes([pick(eight, index) for index in lanes(indexes, 32)])
 
 
 @whole({"vperm2i128": BLOCK, "vperm2f128": BLOCK})
-def permute_blocks(shape: LaneShape, a: Term, b: Term, order: Term) -> Term:
+def permute_blocks(shape: Geometry, a: Term, b: Term, order: Term) -> Term:
     blocks, zero = lanes(a, BLOCK) + lanes(b, BLOCK), const(0, BLOCK)
     return from_lanes([ite(bit(order, low + 3), zero, pick(blocks, order, low)) for low in (0, 4)])
