@@ -139,8 +139,9 @@ def test_unknown_names():
 
 
 @pytest.mark.skipif(not shutil.which(generate.TOOL), reason="needs llvm-mca")
-def test_the_table_is_what_the_generator_writes():
-    fresh, kept = generate.table_text(), table.PATH.read_text()
+@pytest.mark.parametrize("name", table.TABLES)
+def test_the_table_is_what_the_generator_writes(name):
+    fresh, kept = generate.table_text(name), table.path_of(name).read_text()
     if fresh.splitlines()[0] != kept.splitlines()[0]:
         pytest.skip("another version of LLVM")
     assert fresh == kept

@@ -51,6 +51,8 @@ def _worse_timing(instruction: Instruction) -> Timing:
 
 
 def _timing(design: Design, instruction: Instruction) -> Timing:
+    if instruction.form.vector:
+        return _vector_timing(design, instruction)
     mnemonic, letters, width = shape_of(instruction)
     timing, operands = _tabulated(design, mnemonic, letters, width), instruction.operands
     match mnemonic, operands:
@@ -71,6 +73,19 @@ def _timing(design: Design, instruction: Instruction) -> Timing:
     if design.is_intel and width == 16 and operands and _changes_length(mnemonic, operands[-1]):
         timing = replace(timing, stall=timing.stall + _LENGTH_CHANGING_PREFIX)
     return timing
+
+
+def _vector_timing(design: Design, instruction: Instruction) -> Timing:
+    from .vectors import idiom_of, name_of, row_for
+
+    if (idiom := idiom_of(instruction)) in ("zero", "copy"):
+        return Timing(latency=0, independent=idiom == "zero")
+    row = row_for(design.table, name_of(instruction))
+    latency: float = row.latency and max(row.latency, design.least_vector_latency)
+    if not latency and any(isinstance(each, Address) for each in instruction.operands[1:]):
+        latency = design.vector_load
+    ports = _uses(design, row.ports)
+    return Timing(latency, max(1, row.operations), ports, independent=idiom == "ones")
 
 
 @cache

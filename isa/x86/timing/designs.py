@@ -13,12 +13,16 @@ Corrections = Mapping[str, Mapping[str, float | str]]
 class Design:
     table: str  # the processor of LLVM whose figures it starts from
     core: Core
-    ports: str  # a letter for each arithmetic one, and then D for a divider of its own
+    ports: (
+        str  # a letter for each arithmetic one; D and F are dividers, and p to s AMD's vector pipes
+    )
     is_intel: bool
     corrections: Corrections
     three_part_sum: Mapping[str, float | str]  # `lea` with a base, an index and a displacement
     wider: Mapping[str, str] = field(default_factory=dict)  # its ports, for those of the table
     renames_memory: bool = False  # a load gets a stored word at once, if no index is involved
+    vector_load: int = 1  # more cycles than a load of a word takes
+    least_vector_latency: int = 1
 
 
 def _ports(loads: int, stores: int) -> dict[str, int]:
@@ -78,7 +82,7 @@ _SKYLAKE = Design(
         forwarding=4,
         **_ports(2, 1),  # type: ignore[arg-type]
     ),
-    "0156D",
+    "0156DF",
     is_intel=True,
     corrections={**_INTEL, **_SLOW_DIVIDER},
     three_part_sum={"latency": 3, "ports": "1:1"},
@@ -94,7 +98,7 @@ _ALDERLAKE = replace(
     _ICELAKE,
     table="alderlake",
     core=replace(_ICELAKE.core, width=6, window=512, forwarding=1, load_ports=0b111 << 16),
-    ports="0156aD",
+    ports="0156aDF",
     three_part_sum={"ports": "0156a:1"},
     renames_memory=True,
 )
@@ -109,11 +113,12 @@ _ZNVER3 = Design(
         forwarding=0,
         **_ports(3, 2),  # type: ignore[arg-type]
     ),
-    "0123",
+    "0123pqrs",
     is_intel=False,
     corrections=_AMD,
     three_part_sum={"latency": 2, "slots": 2, "ports": "0123:2"},
     renames_memory=True,
+    vector_load=3,
 )
 _ZNVER4 = replace(_ZNVER3, table="znver4", core=replace(_ZNVER3.core, window=320))
 # It has a width of 8 and 88 entries in its scheduler. Mixed code runs as if it had fewer.
@@ -122,7 +127,8 @@ _ZNVER5 = replace(
     core=replace(
         _ZNVER4.core, width=7, window=448, scheduler=56, long_loop=(13, 3), load_ports=0b1111 << 16
     ),
-    ports="012345",
+    ports="012345pqrs",
+    least_vector_latency=2,
     corrections={**_AMD, **_ZEN5},
     three_part_sum={"latency": 2, "slots": 2, "ports": "0123:3"},
     wider={"0123": "012345", "1": "012", "12": "345", "03": "345", "0": "3"},

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 from mcsynth.machine import Address, Instruction, Location, Operand
 
-PATH = Path(__file__).with_name("table.json")
+TABLES = ("table", "vectors")
 
 
 class TimingRow(NamedTuple):
     operations: int
     latency: int
     ports: str  # the groups of arithmetic ports that it takes, each with a count: "1:1 05:2"
+
+
+def path_of(table: str) -> Path:
+    return Path(__file__).with_name(f"{table}.json")
 
 
 def shape_of(instruction: Instruction) -> tuple[str, str, int]:
@@ -33,7 +37,7 @@ def _letter(operand: Operand) -> str:
 
 def look_up(core: str, mnemonic: str, letters: str, width: int) -> TimingRow | None:
     """A width, or an immediate of 1, has its own entry only where it makes a difference."""
-    rows = _rows(core)
+    rows = rows_of(core, "table")
     for name in (f"{mnemonic}.{letters}", f"{mnemonic}.{letters.replace('1', 'i')}"):
         if row := rows.get(f"{name}{width}") or rows.get(name):
             return row
@@ -41,11 +45,11 @@ def look_up(core: str, mnemonic: str, letters: str, width: int) -> TimingRow | N
 
 
 @cache
-def _rows(core: str) -> dict[str, TimingRow]:
-    groups = _cores()[core]
+def rows_of(core: str, table: str) -> dict[str, TimingRow]:
+    groups = _cores(table)[core]
     return {name: TimingRow(*row) for *row, names in groups for name in names.split()}
 
 
 @cache
-def _cores() -> Any:
-    return json.loads(PATH.read_text())["cores"]
+def _cores(table: str) -> Any:
+    return json.loads(path_of(table).read_text())["cores"]

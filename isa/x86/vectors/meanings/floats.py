@@ -101,9 +101,9 @@ def dot_product(a: Lanes, b: Lanes, control: Term) -> Lanes:
     return [_DOT[a[0].width](from_lanes(a), from_lanes(b), control)]
 
 
+_SIGNS = {"fmadd": (1, 1), "fmsub": (1, -1), "fnmadd": (-1, 1), "fnmsub": (-1, -1)}
 _FUSED = {
-    name: _arithmetic(name, 3, partial(ieee.multiply_add, *signs))
-    for name, signs in dict(fmadd=(1, 1), fmsub=(1, -1), fnmadd=(-1, 1), fnmsub=(-1, -1)).items()
+    name: _arithmetic(name, 3, partial(ieee.multiply_add, *signs)) for name, signs in _SIGNS.items()
 }
 
 
@@ -139,9 +139,8 @@ def _relation(a: Term, b: Term) -> tuple[Term, Term, Term]:
 def _compare(a: Term, b: Term, predicate: Term) -> Term:
     """Bit 2 of a predicate negates it, and bit 3 changes its answer for unordered operands."""
     unordered, less, greater = _relation(a, b)
-    holds = pick(
-        [~(unordered | less | greater), less, ~(unordered | greater), unordered], predicate
-    )
+    at_most = ~(unordered | greater)
+    holds = pick([at_most & ~less, less, at_most, unordered], predicate)
     return mask_of(holds ^ (unordered & bit(predicate, 3)) ^ bit(predicate, 2), a.width)
 
 
