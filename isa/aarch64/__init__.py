@@ -1,6 +1,7 @@
 """The integer instructions of 64-bit Arm."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 from mcsynth.machine import (
     Convention,
@@ -17,14 +18,19 @@ from mcsynth.machine import (
 from .branches import BRANCHING
 from .codec import CODEC
 from .moves import READ_FLAGS, WRITE_FLAGS
-from .registers import FLAGS, LR, NUMBERED, PREFERRED, SP, X
+from .registers import FLAGS, LR, NUMBERED, PREFERRED, SCALARS, SP, STATE, V, X
 
+if TYPE_CHECKING:
+    from mcsynth.machine.flow import Flow
+    from mcsynth.machine.linkage import Linkage
+
+_EXTENSIONS = "-march=armv8.6-a+crypto+fp16+sve"  # clang's text does not name those that it uses
 _AAPCS64 = Convention(
     "aapcs64",
-    arguments=X[:8],
-    results=X[:2],
-    clobbered=(*X[:19], LR, *FLAGS),
-    preserved=X[19:30],
+    arguments=(*X[:8], *V[:8]),
+    results=(*X[:2], *V[:4]),
+    clobbered=(*X[:19], LR, *FLAGS, *V, STATE),
+    preserved=(*X[19:30], *SCALARS["d"][8:16]),
     implicit_arguments=(X[8],),  # the address of a large result
     stack_alignment=16,
     link_register=LR,
@@ -51,6 +57,9 @@ def aarch64() -> Isa:
             return_bytes=bytes.fromhex("c0035fd6"),
             landing_text="hint #34",  # bti c, as every assembler reads it
             landing_bytes=bytes.fromhex("5f2403d5"),
+            other_landings=tuple(f"hint #{n}" for n in (25, 27, 36, 38)),  # paci?sp, bti j and jc
+            comment="//",
+            mapping_symbols=True,
             elf_machine=183,
             disassembler=lambda: CODEC.disassembler,
             debian=Debian("arm64"),
@@ -62,7 +71,15 @@ def aarch64() -> Isa:
             restore=(Instruction(WRITE_FLAGS.form(), (X[0],)),),
         ),
         branching=BRANCHING,
+        flow=cache(_flow),
+        linkage=cache(_linkage),
+        assemblers=(
+            ("aarch64-linux-gnu-as", "-march=all", "-L"),
+            ("clang", "--target=aarch64-linux-gnu", _EXTENSIONS, "-c", "-xassembler", "-Wa,-L"),
+        ),
         conventions=(_AAPCS64,),
+        opaque_locations=(*V, STATE),
+        opaque_parts=(*SCALARS["d"], *SCALARS["s"]),
     )
 
 
@@ -70,6 +87,18 @@ def _forms() -> tuple[Form, ...]:
     from .words import forms
 
     return forms()
+
+
+def _flow() -> "Flow":
+    from .flow import flow
+
+    return flow()
+
+
+def _linkage() -> "Linkage":
+    from .linkage import Aarch64Linkage
+
+    return Aarch64Linkage(CODEC)
 
 
 def _emulator() -> Emulator:

@@ -51,7 +51,12 @@ class Aarch64Codec:
 
     def _encode_one(self, instruction: Instruction, address: int) -> Code:
         from . import words
+        from .table import FamilyForm
 
+        if not isinstance(instruction.form, FamilyForm):
+            from . import opaque
+
+            return opaque.encode(instruction)
         return words.encode(instruction, address)
 
     def decode(self, code: Code, address: int = 0) -> Snippet:
@@ -63,7 +68,14 @@ class Aarch64Codec:
         self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
     ) -> tuple[int, Instruction]:
         own = [each for each in relocations if 0 <= each.offset < 4]
-        return 4, _modelled(data[:4], address, own)
+        try:
+            return 4, _modelled(data[:4], address, own)
+        except InputError:
+            if len(data) < 4 or own[1:]:
+                raise
+        from . import opaque
+
+        return 4, opaque.decode(int.from_bytes(data[:4], "little"), *(x.value for x in own))
 
     def split(self, data: bytes) -> Iterator[tuple[int, Disassembled]]:
         for start in range(0, len(data), 4):
@@ -98,7 +110,12 @@ class Aarch64Codec:
     def format(self, instruction: Instruction, syntax: Syntax = "intel") -> str:
         """Return an instruction's text, which is the same for every `syntax`."""
         from . import words
+        from .table import FamilyForm
 
+        if not isinstance(instruction.form, FamilyForm):
+            from . import opaque
+
+            return opaque.write(instruction)
         return words.write(instruction)
 
     def padding(self, size: int) -> bytes:

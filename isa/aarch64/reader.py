@@ -72,7 +72,7 @@ class Aarch64Reader:
         if found.form.control in (Control.CALL, Control.INDIRECT_JUMP):
             raise InputError("it calls or jumps to code whose effects are not known")
         if is_jump:
-            linked = map(_linked, row.relocations)
+            linked = map(linked_by, row.relocations)
             return found.form, next(linked, target), *found.operands[1:]
         if mnemonic == "adrp" and address == 0 and not row.relocations:
             raise InputError("an unlinked object shows a symbol as 0; list it with objdump -dr")
@@ -83,7 +83,7 @@ def _as_encoded(instruction: Instruction, written: SourceInstruction) -> Instruc
     """Return what the instruction's word decodes to, with the relocation that a listing shows."""
     row, address = written.row, written.row.address or 0
     code = words.encode(instruction, address)
-    values = [*map(_linked, row.relocations), *(each.value for each in code.relocations)]
+    values = [*map(linked_by, row.relocations), *(each.value for each in code.relocations)]
     word = int.from_bytes(code.data, "little")
     if len(row.data) == 4:  # some tools show the word, and others its bytes
         shown = [int.from_bytes(row.data, order) for order in ("big", "little")]
@@ -96,7 +96,7 @@ def _as_encoded(instruction: Instruction, written: SourceInstruction) -> Instruc
     return found
 
 
-def _linked(listed: ListedRelocation) -> Term:
+def linked_by(listed: ListedRelocation) -> Term:
     kind = listed.kind.removeprefix("R_AARCH64_")
     suffix = next((x for kinds, x in _SUFFIXES.items() if re.fullmatch(kinds, kind)), None)
     total = read_sum(listed.target)

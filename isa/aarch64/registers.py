@@ -13,6 +13,18 @@ NUMBERED = {64: (*X, SP), 32: (*W, WSP)}
 # First those that functions may clobber, last those with a role of their own.
 PREFERRED = (*range(18), *range(19, 31), 18, 31)
 
+# Only opaque instructions use these. Writing a scalar clears the rest of its register.
+V = tuple(Location(f"V{n}", 128, register_class=RegisterClass.VECTOR) for n in range(32))
+SCALARS = {
+    letter: tuple(
+        Location(f"{letter.upper()}{n}", width, whole, 0, True, RegisterClass.VECTOR)
+        for n, whole in enumerate(V)
+    )
+    for letter, width in (("d", 64), ("s", 32))
+}
+# The floating-point environment, and all that system registers hold.
+STATE = Location("STATE", 64, register_class=RegisterClass.HIDDEN)
+
 FLAGS = NF, ZF, CF, VF = tuple(
     Location(name, 1, register_class=RegisterClass.FLAG) for name in ("NF", "ZF", "CF", "VF")
 )

@@ -79,7 +79,7 @@ class _Sweeper:
         self._steps: dict[bytes, IndexEntry] = {}
         self._shapes: dict[tuple[object, ...], Shape] = {}
 
-    def steps(self, data: bytes, address: int = 0) -> Iterator[IndexEntry]:
+    def steps(self, data: bytes, address: int | None = None) -> Iterator[IndexEntry]:
         known, data = self._steps, bytes(data)
         if len(known) > 1 << 17:
             known.clear()

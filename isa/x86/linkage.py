@@ -25,6 +25,7 @@ from mcsynth.machine import (
 from mcsynth.machine.jumps import jump
 from mcsynth.machine.linkage import (
     TABLE_ADDRESS,
+    Dispatch,
     Irregular,
     Modifier,
     Placed,
@@ -149,6 +150,9 @@ class X86Linkage:
         name += f":{base.name.lower() if base else 'rip'}" * is_through_slot
         target = jump(self._codec.jumps.call, symbol(name, self._word))
         return Placed(lea.address, call.end - lea.address, target)
+
+    def dispatches(self, data: bytes, address: int) -> Iterator[Dispatch]:
+        return iter(())
 
     def lines(
         self, instruction: Instruction, syntax: Syntax, label: str, moves_frame: bool

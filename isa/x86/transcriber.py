@@ -11,7 +11,7 @@ from mcsynth.formats.assembly.body import SourceInstruction
 from mcsynth.formats.assembly.labels import listed_address
 from mcsynth.formats.assembly.statement import split_statement
 from mcsynth.formats.assembly.transcript import DirectJump
-from mcsynth.machine import ORIGIN, Instruction
+from mcsynth.machine import ORIGIN, Control, Instruction
 
 from . import att, debuggers, dump, intel
 from .dialect import PREFIXES, is_mnemonic
@@ -20,6 +20,12 @@ from .operands import Statement, value_of
 from .reader import X86Reader
 
 _CALLS = ("call", "callq", "calll")
+_CONTROLS = {
+    "jmp": Control.JUMP,
+    "j|loop": Control.BRANCH,
+    "call": Control.CALL,
+    r"(rep\w* )?(ret|ud2|int3|hlt|nop)": Control.TRAP,
+}
 _INDIRECT = re.compile(r"(?i)\*|.*\[(?!abi:|clone )|.*\bptr\b(?<!near ptr)|%?[er]\w\w?$")
 _LISTED_NAME = re.compile(r"[^<]*<(.+?)(@plt)?>")
 # What only instructions outside the table have, though their mnemonic is in it.
@@ -35,11 +41,15 @@ _NASM_SIZES = {"oword": "xmmword", "yword": "ymmword", "zword": "zmmword", "twor
 
 
 class X86Transcriber(X86Reader):
+    def control(self, text: str) -> Control:
+        found = (control for start, control in _CONTROLS.items() if re.match(start, text.lower()))
+        return next(found, Control.NEXT)
+
     def transcribe(self, written: SourceInstruction) -> str | DirectJump:
         mnemonic, target = written.mnemonic, written.text[len(written.mnemonic) :].strip()
         is_transfer = mnemonic in _CALLS or mnemonic in self._jumps.named
         if is_transfer and not _INDIRECT.match(target.partition("<")[0]):
-            return self._transfer(written, target)
+            return self._transfer(written, target)._replace(is_call=mnemonic in _CALLS)
         try:
             instruction = self.read(written)
             assert isinstance(instruction, Instruction)

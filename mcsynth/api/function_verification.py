@@ -15,7 +15,7 @@ from ..machine.linkage import Irregular
 from ..parallel import Lost, open_executor
 from ..proof import Refuted, Undecided, Verdict, validate
 from ..unit import Definition, Unit
-from ..unit.validation import opens_with_mark
+from ..unit.validation import lost_mark
 from .context import ContextOptions, precondition
 from .contract import contract_of
 from .function_listing import function_listing
@@ -93,9 +93,8 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
         if old.fingerprint(name) == new.fingerprint(other):
             return replace(result, message="the code is the same", assumed=_SAME_NAMES)
         return replace(result, status="undecided", message=str(error))
-    if opens_with_mark(first.function) and not opens_with_mark(second.function):
-        mark = old.isa.toolchain.landing_text
-        raise InputError(f"it must start with {mark}, as the first input does", new.name)
+    if cause := lost_mark(first.function, second.function):
+        raise InputError(f"{cause}, as the first input does", new.name)
     contract, assumed = contract_of(old, first, options, twin=new)
     second = second.as_successor_of(first)
     stated = old.isa.convention(options.get("abi"))

@@ -24,8 +24,7 @@ class StackUse:
 
 def stack_use(function: Function, contract: Contract) -> StackUse:
     """Any pointer into the stack may reach the arguments, so it leaves their extent unknown."""
-    isa, word = function.isa, function.isa.word // 8
-    base = 0 if contract.convention.link_register else word
+    isa, base = function.isa, contract.convention.return_bytes(function.isa.word)
     top, is_known, uses_red_zone = base, True, False
     for label, state in known_values(function, contract).items():
         block = function.blocks.get(label)
@@ -47,7 +46,8 @@ def _leaks_stack(cpu: BlockCpu, instruction: Instruction) -> bool:
     """Whether an instruction puts a stack address anywhere but in the stack and frame pointers."""
     isa, alone = cpu.isa, BlockCpu(cpu.isa).run([instruction])
     stack, frame = isa.stack_pointer, isa.flow().frame_pointer if isa.flow else None
-    sets_frame = frame in alone.written and alone.written[frame] is stack.initial
+    level = offset(alone.written[frame], stack.initial) if frame in alone.written else None
+    sets_frame = level == 0 or (level is not None and isa.convention().link_register)
     values = [cpu.peek(at) for at in alone.written if at is not stack and at.width > 1]
     handed = [*(() if sets_frame else values), *cpu.stored_values]
     if instruction.form.opaque:  # it hides what it does with the registers that it is given
@@ -66,14 +66,22 @@ def saved_registers(function: Function) -> set[Location]:
     """Return the registers that the function both pushes in its first block and pops."""
     isa, entry = function.isa, function.blocks[function.entry]
 
+    convention, stack = isa.convention(), isa.stack_pointer
+
     def stack_steps(instructions: Iterator[Instruction]) -> Iterator[Cpu]:
-        runs = (BlockCpu(isa).run([each]) for each in instructions)
-        return (cpu for cpu in runs if isa.stack_pointer in cpu.written and cpu.accesses)
+        """With a link register, a frame is made at one go, and its saves do not move it."""
+        for cpu in (BlockCpu(isa).run([each]) for each in instructions):
+            is_in_frame = any(offset(x.address, stack.initial) is not None for x in cpu.accesses)
+            if cpu.accesses and (
+                stack in cpu.written or (convention.link_register and is_in_frame)
+            ):
+                yield cpu
 
     pushed = {value for cpu in stack_steps(iter(entry.body)) for value in cpu.stored_values}
     exits = (each for block in function.blocks.values() if block.is_exit for each in block.body)
     popped = {at for cpu in stack_steps(exits) for at in cpu.written}
-    return {at for at in popped if at.initial in pushed and at is not isa.stack_pointer}
+    spilled = (*convention.arguments, convention.link_register) if convention.link_register else ()
+    return {at for at in popped if at.initial in pushed and at not in (stack, *spilled)}
 
 
 def unsaved_registers(function: Function, convention: Convention) -> set[Location]:

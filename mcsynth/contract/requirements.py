@@ -37,7 +37,8 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
     relied_on = _relied_on(graph, member, declared) - {at.whole for at in results}
     if general := [at for at in graph.isa.registers if at in relied_on - set(declared.scratch)]:
         remarks.append(f"its callers may rely on {_listed(general)}; --scratch frees them")
-    kept = *convention.preserved, *results, *declared.kept, *relied_on
+    reserved = (at for at in convention.reserved if at is not convention.link_register)
+    kept = *convention.preserved, *reserved, *results, *declared.kept, *relied_on
     live_out = live_union({at.whole: at.mask} for at in kept)
     for at in declared.scratch:
         live_out[at.whole] = live_out.get(at.whole, 0) & ~at.mask
@@ -83,6 +84,7 @@ def _relied_on(graph: CallGraph, member: Member, declared: Declared) -> set[Loca
     function, sets = member.function, live_sets(graph.isa)
     hidden = (RegisterClass.FLAG, RegisterClass.HIDDEN)
     volatile = {at for at in graph.convention.clobbered if at.register_class not in hidden}
+    volatile -= {graph.convention.link_register}
     written, found = graph.written(member), set[Location]()
     has_unseen_callers = not (graph.is_complete or declared.names_abi)
     is_called = graph.callers(member) or member.is_named_by_code or has_unseen_callers

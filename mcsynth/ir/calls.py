@@ -35,8 +35,9 @@ class Signature:
         it may know that it keeps the other registers.
         """
         general = (at for at in convention.clobbered if at.register_class is RegisterClass.GENERAL)
-        arguments = tuple(dict.fromkeys((*convention.arguments, *general)))
-        clobbered = tuple(at for at in convention.clobbered if at in arguments or at.width == 1)
+        changed = dict.fromkeys((*convention.arguments, *general))
+        arguments = tuple(at for at in changed if at is not convention.link_register)
+        clobbered = tuple(at for at in convention.clobbered if at in changed or at.width == 1)
         others = tuple(at for at in convention.clobbered if at not in clobbered)
         pops = None if convention.callee_may_pop else 0
         return Signature(arguments, None, clobbered, others, pops)

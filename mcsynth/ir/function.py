@@ -64,11 +64,13 @@ class Block:
 
 @dataclass(frozen=True)
 class JumpTable:
-    """Each entry has `size` bytes, and holds the address of its case less `base`."""
+    """Each entry has `size` bytes, and holds the way from `base` to its case over `scale`."""
 
     cases: tuple[Label, ...]
     size: int
     base: Term
+    scale: int = 1
+    is_signed: bool = True
 
 
 @dataclass(frozen=True, eq=False)

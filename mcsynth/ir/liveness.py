@@ -80,6 +80,8 @@ class LiveSets:
         if call := block.call:
             callee = contract and self._of_signature(contract.signature(call))
             read, written = callee or (self.everything, 0)
+            if block.is_tail_call and contract and (link := contract.convention.link_register):
+                read |= self.of([link])
             found[-1] = Transfer.of_sets(read | found[-1][0], written)
         return found
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from ..machine import UNLINKED, Control, Convention, Instruction, Isa, Location, OpaqueEffect
 from ..machine.cpu import BlockCpu
-from ..term import Term, extract, offset, symbol, symbol_plus_number
+from ..machine.linkage import SIGNATURE
+from ..term import Term, extract, insert, linear_form, offset, symbol, symbol_plus_number
 from .calls import Contract, Signature
 from .function import Block, Function, Label
 from .graph import dataflow
@@ -23,14 +25,16 @@ class KnownValues:
     """An abstract state. A known value is a number, or a symbol or `entry_value` plus a number."""
 
     isa: Isa
-    registers: Mapping[Location, Term]  # whole registers and flags
+    registers: Mapping[Location, Term]  # whole ones, flags, and the preserved parts of vectors
     slots: Mapping[int, Term] = field(default_factory=dict)  # by their `frame_offset`
     preserved: tuple[Location, ...] = ()  # the registers whose saves no pointer reaches
 
     @staticmethod
     def at_entry(isa: Isa, convention: Convention | None = None) -> KnownValues:
-        preserved = (convention or isa.convention()).preserved
-        return KnownValues(isa, {at: entry_value(at) for at in isa.registers}, {}, preserved)
+        restored = (convention or isa.convention()).restored
+        halves = (at for at in restored if at.parent and at.width <= isa.word)
+        registers = {at: entry_value(at) for at in (*isa.registers, *halves)}
+        return KnownValues(isa, registers, {}, restored)
 
     @property
     def stack_level(self) -> int | None:
@@ -54,10 +58,11 @@ class KnownValues:
         """Return the state after straight-line code. What a callee does is left out."""
         cpu = _KnownCpu(self)
         cpu.run(instructions)
+        values = cpu.written | {at: cpu.peek(at) for at in cpu.parts}
         registers = {
             at: known
-            for at, value in cpu.written.items()
-            if (known := value if value is self.registers.get(at) else symbol_plus_number(value))
+            for at, value in values.items()
+            if (known := value if value is self.registers.get(at) else _known(value))
         }
         return replace(self, registers=registers, slots=cpu.slots)
 
@@ -95,6 +100,10 @@ class _KnownCpu(BlockCpu):
     def __init__(self, state: KnownValues) -> None:
         super().__init__(state.isa)
         self.written, self.slots, self._state = dict(state.registers), state.slots, state
+        self.parts = [at for at in state.preserved if at.parent and at.width <= state.isa.word]
+        for at in self.parts:
+            if value := self.written.pop(at, None):
+                self.written[at.whole] = insert(at.whole.initial, value, at.low)
 
     def load(self, address: Term, width: int) -> Term:
         loaded, start = super().load(address, width), self._state.frame_offset(address)
@@ -107,7 +116,7 @@ class _KnownCpu(BlockCpu):
         if (start := self._state.frame_offset(address)) is None:
             self.slots = _saves(self._state, self.slots)
             return
-        end, known = start + value.width // 8, symbol_plus_number(value)
+        end, known = start + value.width // 8, _known(value)
         kept = {at: x for at, x in self.slots.items() if at >= end or at + x.width // 8 <= start}
         self.slots = kept | ({start: known} if known else {})
 
@@ -116,10 +125,29 @@ class _KnownCpu(BlockCpu):
         self.slots = _saves(self._state, self.slots) if effect.any_memory else self.slots
 
 
+@cache
+def saved_forms(register: Location) -> tuple[Term, ...]:
+    """Return the values that stand for a register's entry value: itself, and it signed."""
+    value = entry_value(register)
+    return (value, value + SIGNATURE) if value.width == SIGNATURE.width else (value,)
+
+
+@cache
+def _saved_values(registers: tuple[Location, ...]) -> set[Term]:
+    return {value for at in registers for value in saved_forms(at)}
+
+
+def _known(value: Term) -> Term | None:
+    if SIGNATURE in linear_form(value)[0]:
+        plain = symbol_plus_number(value - SIGNATURE)
+        return plain and plain + SIGNATURE
+    return symbol_plus_number(value)
+
+
 def _saves(
     state: KnownValues, slots: Mapping[int, Term], lowest: int | None = None
 ) -> dict[int, Term]:
     """Return the slots that save a register for the caller: no pointer of the program has them."""
-    saved = {entry_value(at) for at in state.preserved}
+    saved = _saved_values(state.preserved)
     highest = {value: at for at, value in sorted(slots.items()) if value in saved and at < 0}
     return {at: value for value, at in highest.items() if lowest is None or at >= lowest}

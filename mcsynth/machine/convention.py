@@ -30,6 +30,10 @@ class Convention:
         in_specs = (at for at in self.clobbered if at.register_class.is_in_specs)
         return tuple(at for at in in_specs if at not in (self.results[0], *self.reserved))
 
+    def return_bytes(self, word: int) -> int:
+        """Return how far a call moves the stack pointer, for a word of so many bits."""
+        return 0 if self.link_register else word // 8
+
     @cached_property
     def restored(self) -> tuple[Location, ...]:
         """What a callee saves before it changes it: `preserved`, and any link register."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from ..term import to_signed
@@ -110,8 +111,8 @@ class BuiltAddresses(NamedTuple):
 
 
 class Sweeper(Protocol):
-    def __call__(self, data: bytes, address: int = 0) -> Iterator[IndexEntry]:
-        """Yield entries that cover all the bytes."""
+    def __call__(self, data: bytes, address: int | None = None) -> Iterator[IndexEntry]:
+        """Yield entries that cover all the bytes. Only linked code has an `address`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,3 +129,9 @@ class Flow:
     built_addresses: Callable[[bytes, int], BuiltAddresses] | None = None  # of code at an address
     # Whether new code trips an erratum that linkers mend, given the old instruction that follows.
     trips_erratum: Callable[[bytes, bytes], bool] = lambda code, following: False
+    vector_columns: Mapping[int, Location] = field(default_factory=dict)  # beside `numbered`
+
+    @cached_property
+    def columns(self) -> dict[Location, int]:
+        """DWARF's number of each register that unwind rows can describe."""
+        return {at: n for n, at in (*enumerate(self.numbered), *self.vector_columns.items())}

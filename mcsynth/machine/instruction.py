@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from operator import and_
 from typing import Literal
 
 from ..term import TRUE, Term, to_signed
@@ -172,6 +173,7 @@ class Relocation:
     size: int
     value: Term
     relative: bool = False
+    kept: bytes = field(default=b"", compare=False)  # a mask of the bits that are the opcode's
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +186,8 @@ class Code:
         """Return code with zeros in the fields of its relocations, whatever `data` has there."""
         blank = bytearray(data)
         for each in relocations:
-            blank[each.offset : each.offset + each.size] = bytes(each.size)
+            span = slice(each.offset, each.offset + each.size)
+            blank[span] = bytes(map(and_, blank[span], each.kept)) or bytes(each.size)
         return Code(bytes(blank), tuple(relocations))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from ..errors import InputError
+from ..term import symbol
 from .instruction import UNLINKED, Form, Instruction, Syntax
 from .location import Location
 
@@ -14,6 +15,8 @@ from .location import Location
 TABLE_ADDRESS = UNLINKED + "GOT"
 # The symbol for address 0 of a program that is listed or linked already.
 IMAGE = "__image"
+# What signing adds to a return address.
+SIGNATURE = symbol(UNLINKED + "signature", 64)
 RUNS_OFF = "control runs off its end"
 
 
@@ -52,6 +55,18 @@ class Modifier(NamedTuple):
     relative: bool = False  # the field counts from its own address
     from_table: bool = False  # it counts from the global offset table
     fixes_form: bool = False  # the linker rewrites the instruction, and knows only a few forms
+    kept: bytes = b""  # as in `Relocation`. Such a field counts from the start of its instruction
+
+
+class Dispatch(NamedTuple):
+    """A guess at a jump through a table whose entries count from an `anchor` in the code."""
+
+    names_table: int  # the address of an instruction
+    names_anchor: int  # likewise
+    anchor: int
+    size: int  # of an entry
+    scale: int
+    is_signed: bool
 
 
 class Transcript(NamedTuple):
@@ -70,6 +85,9 @@ class Linkage(Protocol):
 
     def glue(self, code: Sequence[Placed]) -> list[Placed]:
         """Return the code with one instruction for each sequence that must stay together."""
+
+    def dispatches(self, data: bytes, address: int) -> Iterator[Dispatch]:
+        """Yield the jumps of some code that go through tables without relocations."""
 
     def lines(
         self, instruction: Instruction, syntax: Syntax, label: str, moves_frame: bool

@@ -33,6 +33,7 @@ class Toolchain:
     # What marks the start of a function as a place that indirect calls may reach.
     landing_text: str = ""
     landing_bytes: bytes = b""
+    other_landings: tuple[str, ...] = ()  # the mnemonics of more such marks, as for jumps
     preamble: tuple[str, ...] = ()  # what GNU as needs to read the default syntax
     comment: str = "#"  # what starts one for GNU as; "#" always does at the start of a line
     mapping_symbols: bool = False  # `$d` and its kin mark data and code, and are no names

@@ -41,7 +41,8 @@ class FunctionBody:
         self._shapes: list[Shape] = [index.shapes[each] for each in index.shape[span].tolist()]
         self._cuts: list[bool] = [*entries.marked[span].tolist(), True]
         self._transfers = [transfer_of(self._isa, shape) for shape in self._shapes]
-        is_fixed = entries.opaque[span] | entries.pinned[span] & (index.role[span] == Role.PLAIN)
+        goes_on = (index.role[span] == Role.PLAIN) | (index.role[span] == Role.BARRIER)
+        is_fixed = entries.opaque[span] | entries.pinned[span] & goes_on
         for place, (role, is_opaque) in enumerate(zip(self._roles, is_fixed.tolist(), strict=True)):
             if is_opaque:
                 self._roles[place] = Role.BARRIER if role == Role.PLAIN else role

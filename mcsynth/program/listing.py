@@ -77,7 +77,9 @@ class InstructionIndex:
             if budget.exhausted:
                 raise TimeoutError("the time ran out before all its code was read")
             data = self.binary.code_at(region.start, region.end - region.start)
-            steps = list(self.flow.steps(data, region.start))
+            steps = list(
+                self.flow.steps(data, None if self.binary.kind == "object" else region.start)
+            )
             entries += steps
             shifts += [region.start - passed] * len(steps)
             passed += len(data)

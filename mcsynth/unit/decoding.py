@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..formats.linking import Symbol
-from ..machine import LONGEST_INSTRUCTION, ORIGIN, Control, Instruction, Relocation
-from ..machine.linkage import TABLE_ADDRESS, Irregular, Modifier, Placed
+from ..machine import LONGEST_INSTRUCTION, ORIGIN, Code, Control, Instruction, Relocation
+from ..machine.jumps import retargeted
+from ..machine.linkage import TABLE_ADDRESS, Dispatch, Irregular, Modifier, Placed
 from ..machine.liveness import is_idle
 from ..machine.operands import mapped, symbols_of
 from ..term import Term, const, offset, symbol
@@ -19,6 +20,7 @@ from .names import Names, Target
 from .text import AssemblyText, aligns
 
 _OWN_TABLE = re.compile(r"_table(\d+)$")  # how the printer ends a table's label
+ANCHOR = "_anchor"  # after the name of a table, for the label that it counts from
 _USUAL_ALIGNMENT = 16
 
 
@@ -36,6 +38,7 @@ class TableLayout:
     address: int
     modifier: Modifier
     cases: tuple[int, ...]
+    dispatch: Dispatch | None = None  # if its entries count from a label in the code
 
     @property
     def span(self) -> range:
@@ -97,6 +100,8 @@ def address_term(name: str, from_table: bool, word: int) -> Term:
 
 
 def table_base(name: str, layout: TableLayout, word: int) -> Term:
+    if layout.dispatch:
+        return symbol(name + ANCHOR, word)
     if layout.modifier.from_table:
         return symbol(TABLE_ADDRESS, word)
     return symbol(name, word) if layout.modifier.relative else const(0, word)
@@ -107,10 +112,15 @@ class _Decoder:
         self._names, self._text, self._isa = names, text, names.binary.isa
         self._result = Decoded(parts)
         self._origin = symbol(ORIGIN, self._isa.word)
+        self._anchors: dict[int, Term] = {}  # by the instruction that names each
 
     def run(self) -> Decoded:
-        result = self._result
+        assert self._isa.linkage
+        result, linkage = self._result, self._isa.linkage()
         for part in result.parts:
+            code = self._names.binary.code_at(part.start, len(part))
+            for dispatch in linkage.dispatches(code, part.start):
+                self._note_dispatch(dispatch)
             padding: list[int] = []
             for each in self._instructions(part):
                 if self._is_padding(each):
@@ -121,9 +131,8 @@ class _Decoder:
                 result.code.append(each)
                 padding = []
         result.length = len(result.code)
-        assert self._isa.linkage
         try:
-            result.code = self._isa.linkage().glue(result.code)
+            result.code = linkage.glue(result.code)
         except Irregular as error:
             result.irregular = result.irregular or error
         return result
@@ -131,15 +140,17 @@ class _Decoder:
     def _instructions(self, part: range) -> Iterator[Placed]:
         assert self._isa.flow
         codec, names, linked = self._isa.codec, self._names, self._isa.flow().relocations
-        data = bytearray(names.binary.code_at(part.start, len(part)))
+        fields = []
         for place in names.places_in(part):  # so that equal instructions are decoded once
             kind = names.binary.references[place].kind
             known = names.modifiers.get(kind) or linked.get(kind)
             size = min(known.size, part.stop - place) if known else 0
-            data[place - part.start : place - part.start + size] = bytes(size)
+            kept = known.kept if isinstance(known, Modifier) else b""
+            fields.append(Relocation(place - part.start, size, self._origin, kept=kept))
+        data = Code.unlinked(names.binary.code_at(part.start, len(part)), fields).data
         address = part.start
         while address < part.stop:
-            window = bytes(data[address - part.start : address - part.start + LONGEST_INSTRUCTION])
+            window = data[address - part.start : address - part.start + LONGEST_INSTRUCTION]
             try:
                 size, instruction = codec.decode_one(window, address)
             except InputError as error:
@@ -154,13 +165,12 @@ class _Decoder:
             for place in names.places_in(range(placed.address, placed.end)):
                 target, modifier = names.target(place, placed.end)
                 if is_callee and (inner := self._inner(target, instruction)):
-                    return replace(instruction, operands=(inner,))
+                    return retargeted(instruction, inner)
                 value = self._value(target, modifier.suffix, is_callee, placed.address)
                 if is_callee and not target.base.is_local:
                     self._result.relocated.add(names.name(target.base))
-                relocations.append(
-                    Relocation(place - placed.address, modifier.size, value, modifier.relative)
-                )
+                field = place - placed.address, modifier.size
+                relocations.append(Relocation(*field, value, modifier.relative, modifier.kept))
             self._result.relocations += (
                 replace(each, offset=placed.address + each.offset) for each in relocations
             )
@@ -180,6 +190,8 @@ class _Decoder:
         """Name an operand that the assembler has worked out, as it lies in the same section."""
         if term.width != self._isa.word or (address := offset(term, self._origin)) is None:
             return term
+        if placed.address in self._anchors:
+            return self._anchors[placed.address]
         section = self._names.at[self._result.parts[0].start][0].section
         for part in self._result.parts[1:]:
             section = self._names.at[part.start][0].section if placed.address in part else section
@@ -228,21 +240,46 @@ class _Decoder:
         """Return the name of the jump table at a target, if it is one of this function's."""
         names, tables = self._names, self._result.tables
         start = target.base.address + target.addend
-        if not names.is_constant(target.base) or start not in names.binary.references:
+        if not names.is_constant(target.base):
             return None
         known = (name for name, layout in tables.items() if layout.address == start)
-        if name := next(known, None):
+        if (name := next(known, None)) or start not in names.binary.references:
             return name
         cases = tuple(self._cases(start))
         is_variable = any(each.size for each in names.at.get(start, ()))
         if is_variable or not {*cases} - {self._result.parts[0].start}:
             return None
-        number = _OWN_TABLE.search(target.base.name)
+        return self._add_table(target.base, TableLayout(start, names.reference(start)[1], cases))
+
+    def _add_table(self, base: Symbol, layout: TableLayout) -> str:
+        number, tables = _OWN_TABLE.search(base.name), self._result.tables
         name = f".Ltable{number[1] if number else len(tables)}"
         while name in tables:
             name += "0"
-        tables[name] = TableLayout(start, names.reference(start)[1], cases)
+        tables[name] = layout
         return name
+
+    def _note_dispatch(self, dispatch: Dispatch) -> None:
+        """Read a table up to where something else starts. The validator checks the guess."""
+        names = self._names
+        if not names.binary.references.get(dispatch.names_table):
+            return
+        base, addend = names.target(dispatch.names_table, dispatch.names_table)[0]
+        if not names.is_constant(base):
+            return
+        start, cases = base.address + addend, list[int]()
+        data = names.constant(Symbol("", start, 0, base.section)).data
+        for at in range(0, len(data) - dispatch.size + 1, dispatch.size):
+            entry = data[at : at + dispatch.size]
+            step = int.from_bytes(entry, self._isa.byte_order, signed=dispatch.is_signed)
+            case = dispatch.anchor + step * dispatch.scale
+            if (at and start + at in names.referrers) or not self._result.holds(case):
+                break
+            cases.append(case)
+        layout = TableLayout(start, Modifier(dispatch.size), tuple(cases), dispatch)
+        if cases and all(each.address != start for each in self._result.tables.values()):
+            name = self._add_table(base, layout)
+            self._anchors[dispatch.names_anchor] = table_base(name, layout, self._isa.word)
 
     def _cases(self, start: int) -> Iterator[int]:
         """A table ends only where something else starts, whatever the code's own range check."""

@@ -45,13 +45,18 @@ class _Transcriber:
             if section and any(at in section.relocated for at in range(address, address + size)):
                 raise Irregular(f"the loader rewrites its code at {address:#x}")
             yield f".L{address:x}:"
-            yield binary.isa.codec.format(self._named(instruction), "att")
+            yield binary.isa.codec.format(self._named(instruction, data[:size]), "att")
             address += size
 
-    def _named(self, instruction: Instruction) -> Instruction:
+    def _named(self, instruction: Instruction, data: bytes) -> Instruction:
+        assert self._binary.isa.flow
+        is_page = next(self._binary.isa.flow().steps(data)).shape.starts_pair
+
         def named(term: Term) -> Term:
             if (address := address_of(term)) is None:
                 return term
+            if is_page:  # the offset that goes with it is a plain number
+                return symbol(IMAGE, self._word) + address
             name, addend = self._callee(address, instruction) or self._place(address)
             return symbol(name, self._word) + addend
 

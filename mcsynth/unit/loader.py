@@ -43,7 +43,8 @@ from .switches import tables_by_jump
 # Compilers' own helpers, which read the return address or keep more registers than the ABI says.
 _HELPER = re.compile(
     r"_*(morestack_\w+|(rust_)?probestack|chkstk\w*|x86_(indirect|return)_thunk\w*"
-    r"|llvm_\w*retpoline\w*|x86\.get_pc_thunk.*|asan_check_\w+|tsan_func_(entry|exit))"
+    r"|llvm_\w*retpoline\w*|x86\.get_pc_thunk.*|asan_check_\w+|tsan_func_(entry|exit)"
+    r"|OUTLINED_FUNCTION_.*|hwasan_check_\w+)"
 )
 _FILLERS = ("nop", "int3", "xchg")
 _NOWHERE = 0  # the label of the block for code that the compiler knows to be unreachable
@@ -60,6 +61,8 @@ class Loader:
         self._switches: dict[int, str] = {}  # tables, by the addresses of their jumps
 
     def definition(self, symbol: Symbol, aliases: Sequence[Symbol]) -> Definition:
+        if symbol.name.startswith("OUTLINED_FUNCTION_"):
+            raise Irregular("it is a part of other functions, which the compiler has outlined")
         self._require_regular()
         pops = self._pops()
         function = self._with_switches(pops)
@@ -91,7 +94,8 @@ class Loader:
         """Code that nothing leads to may belong to a table that was not found, or not pasted."""
         blocks = function.blocks.values()
         has_jump = any(x.control is Control.INDIRECT_JUMP and x.is_tail_call for x in blocks)
-        if not (has_jump or self._names.is_from_paste):
+        is_guessed = any(each.dispatch for each in self.decoded.tables.values())
+        if not (has_jump or is_guessed or self._names.is_from_paste):
             return
         reached = {address for block in blocks for address in block.addresses}
         for address, _, each in self._code:
@@ -327,18 +331,20 @@ class Loader:
         named = {each.name.partition("@")[0] for each in symbols_of(*function.instructions)}
         for name, layout in self.decoded.tables.items():
             if name in self._switches.values():
-                table = JumpTable(
-                    self._cases(name), layout.modifier.size, table_base(name, layout, word)
-                )
+                way = (layout.dispatch.scale, layout.dispatch.is_signed) if layout.dispatch else ()
+                size, base = layout.modifier.size, table_base(name, layout, word)
+                table = JumpTable(self._cases(name), size, base, *way)
                 found[address_term(name, layout.modifier.from_table, word)] = table
             elif name in named:
                 raise Irregular("it has a table of labels that no jump is seen to go through")
         return found
 
     def _slots(self) -> Iterator[tuple[Term, Term]]:
+        assert self._isa.flow
+        flow = self._isa.flow()
         for each in {name for placed in self._code for name in symbols_of(placed.instruction)}:
             name, _, suffix = each.name.partition("@")
-            if suffix == "GOTPCREL":
+            if suffix == "GOTPCREL" or (suffix == "GOT" and not flow.counts_from_table):
                 yield each, address_term(name, False, self._isa.word)
 
     def _constants(self) -> Iterator[tuple[Term, bytes]]:

@@ -47,6 +47,11 @@ class Constant:
     alignment: int
 
 
+def is_anchor(symbol: Symbol) -> bool:
+    """Whether gcc reaches several variables from a label, by their distances."""
+    return symbol.name.startswith(".LANCHOR")
+
+
 class Names:
     def __init__(self, binary: Binary, text: AssemblyText | None) -> None:
         assert binary.isa.linkage
@@ -82,12 +87,12 @@ class Names:
     def target(self, place: int, end: int) -> tuple[Target, Modifier]:
         """Return what a relocation refers to. A relative one counts from the address `end`."""
         found, modifier, addend = self.reference(place)
-        addend += (end - place) * modifier.relative
+        addend += (end - place) * (modifier.relative and not modifier.kept)
         if found.symbol.section is None:
             if not found.symbol.name:
                 raise Irregular("it counts the way to a fixed address", place)
             return Target(found.symbol, addend), modifier
-        if found.symbol.name and self._may_be_base(found.symbol):
+        if found.symbol.name and self._may_be_base(found.symbol) and not is_anchor(found.symbol):
             return Target(found.symbol, addend), modifier
         return self.target_at(found.symbol.section, found.symbol.address + addend, place), modifier
 
@@ -100,8 +105,16 @@ class Names:
         named = (self.by_name[name] for name in names if name in self.by_name)
         bases = [each for each in named if each.section == section and self._may_be_base(each)]
         base = min(bases, key=lambda each: abs(address - each.address), default=None)
+        if base and is_anchor(base) and self.is_constant(base):
+            base = self._block_of_constants(section)
         base = base or self._guessed(section, address)
         return Target(base, address - base.address)
+
+    def _block_of_constants(self, section: int) -> Symbol | None:
+        """Return the first anchor of a section, with all that follows it as its extent."""
+        first = next(each for each in self.symbols if each.section == section and is_anchor(each))
+        starts_block = any(each.size for each in self.at[first.address])
+        return first._replace(size=self._home(first).end - first.address) if starts_block else None
 
     def _may_be_base(self, symbol: Symbol) -> bool:
         """Handwritten code may read on from one label of a table into the next."""
@@ -143,7 +156,7 @@ class Names:
         if base.section is None or not base.is_local:
             return base.name
         first = next(iter(self.at.get(base.address, ())), None)
-        if first and first.is_function:
+        if first and (first.is_function or (is_anchor(base) and first.size)):
             return first.name
         home = self._home(base)
         return base.name or f".L{home.name}.{base.address - home.address}"
@@ -219,5 +232,6 @@ class Names:
                 continue
             modifier = self.modifiers.get(each.kind)
             addend = self.reference(place)[2] if modifier else each.addend or 0
-            is_operand = modifier and modifier.relative and self.binary.section_at(place)
+            is_from_end = modifier and modifier.relative and not modifier.kept
+            is_operand = is_from_end and self.binary.section_at(place)
             yield place, each.symbol.address + addend + (4 if is_operand else 0)

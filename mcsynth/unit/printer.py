@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from ..formats.assembly.writing import quoted, word_directive
 from ..ir import END, Block, Contract, Function, KnownValues, Label
@@ -14,7 +14,7 @@ from ..machine.jumps import retargeted
 from ..machine.linkage import RUNS_OFF, Irregular, PseudoForm
 from ..machine.operands import substituted, symbols_of
 from ..term import Term, symbol
-from .decoding import Binding, address_term
+from .decoding import ANCHOR, Binding, address_term
 from .definition import Definition
 from .exceptions import Handler, LandingForm, TableRow, pushed_directive, table_lines
 from .unwinding import FrameStates
@@ -74,6 +74,7 @@ class _Printer:
         self._has_table = any(x.landing_pad is not None for x in self._blocks.values())
         self._order = self._ordered()
         self._places = {label: place for place, label in enumerate(self._order)}
+        self._anchors = dict(self._chosen_anchors())
 
     def run(self) -> Printed:
         prefix, personality = self._style.prefix, self._old.personality
@@ -125,6 +126,17 @@ class _Printer:
                 order.append(followers[order[-1]])
         return sorted(order, key=lambda at: blocks[at] == Block(()) and at != function.entry)
 
+    def _chosen_anchors(self) -> Iterator[tuple[str, Label]]:
+        """A table counts from its first case, or if it has a sign from one near the middle."""
+        lengths = (len(self._blocks[at].instructions) for at in self._order)
+        starts = dict(zip(self._order, accumulate(lengths, initial=0), strict=False))
+        for table in self._function.jump_tables.values():
+            places = {starts[at]: at for at in table.cases if at in starts}
+            if table.base.name.endswith(ANCHOR) and places:
+                middle = (min(places) + max(places)) // 2 if table.is_signed else 0
+                chosen = min((abs(place - middle), at) for place, at in places.items())[1]
+                yield self._table_label(table.base.name), chosen
+
     def _is_folded(self, label: Label) -> bool:
         """Whether a block is a tail call that the only branch to it can make by itself."""
         block, sources = self._blocks[label], self._function.predecessors[label]
@@ -132,6 +144,8 @@ class _Printer:
             return False
         source = self._blocks[sources[0]]
         is_test = source.terminator is not None and source.terminator.form in self._opposites
+        # A branch of fixed size may not reach another function.
+        is_test &= self._isa.shortest_instruction == 1
         return is_test and source.successors[1] == label and label != self._function.entry
 
     def _block(self, label: Label, items: list[Item]) -> None:
@@ -139,6 +153,7 @@ class _Printer:
         states = self._frame.states[label] if self._frame else []
         self._lines += self._old.decoded.alignments.get(label, ()) * self._style.aligns
         self._lines.append(label)
+        self._lines += [f"{name}:" for name, at in self._anchors.items() if at == label]
         has_addresses = len(block.addresses) == len(block.instructions)
         for index, item in enumerate(items):
             assert not isinstance(item, int)
@@ -179,7 +194,7 @@ class _Printer:
             target = retargeted(branch, symbol(self._name(label), self._isa.word))
             self._lines.append(self._isa.codec.format(target, self._style.syntax))
         elif leaving := self._blocks[label].terminator:
-            self._instruction(Instruction(branch.form, leaving.operands))
+            self._instruction(Instruction(branch.form, leaving.operands + branch.operands[1:]))
 
     def _call(self, call: Instruction, pad: Label | None) -> None:
         handler = Handler() if pad is None else _handler(self._blocks[pad])
@@ -220,7 +235,7 @@ class _Printer:
 
     def _spelled(self, term: Term, is_callee: bool) -> Term:
         name, at, suffix = term.name.partition("@")
-        if name in self._old.decoded.tables:
+        if name.removesuffix(ANCHOR) in self._old.decoded.tables:
             return symbol(self._table_label(name) + at + suffix, term.width)
         if is_callee and not suffix and name in self._old.decoded.relocated:
             at, suffix = "", self._linkage.relocated_call
@@ -248,5 +263,7 @@ class _Printer:
             if not table or not self._places.keys() >= {*table.cases}:
                 raise Irregular("it names a jump table whose cases are gone")
             ending = f"-{label}" if modifier.relative else modifier.suffix
-            entries = (f"{word_directive(table.size)} {self._name(x)}{ending}" for x in table.cases)
-            yield name, [f"{label}:", *entries]
+            entries = [f"{self._name(case)}{ending}" for case in table.cases]
+            if layout.dispatch:
+                entries = [f"({each}-{label}{ANCHOR})/{table.scale}" for each in entries]
+            yield name, [f"{label}:", *(f"{word_directive(table.size)} {x}" for x in entries)]

@@ -67,7 +67,7 @@ class Extent:
 
     def _takes_room(self, number: int) -> bool:
         line = self._text.lines[number]
-        return aligns(line) or keyword(line) in _DATA
+        return aligns(line) or keyword(line) in (*_DATA, ".tlsdesccall")
 
     def _unwinding(self) -> Iterator[int]:
         text = self._text

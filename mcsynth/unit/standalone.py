@@ -20,7 +20,7 @@ from ..ir import reachable
 from ..machine import CONSTANT, Syntax
 from .decoding import Binding
 from .definition import Definition
-from .names import UNWIND_TABLES, Constant, Names
+from .names import UNWIND_TABLES, Constant, Names, is_anchor
 from .printer import Printed, Style
 from .unit import Unit
 
@@ -66,7 +66,7 @@ def private_names(unit: Unit, definition: Definition) -> list[str]:
         if not names.is_constant(base):
             is_own = base.address == definition.symbol.address
             return base.is_local and base.section is not None and not is_own
-        if base.is_stub or not base.name or base.name.startswith(".L"):
+        if base.is_stub or not base.name or (base.name.startswith(".L") and not is_anchor(base)):
             return False
         places = (place for at in names.extent(base) for place in names.referrers.get(at, ()))
         is_shared = any(not any(place in part for part in parts) for place in places)

@@ -86,7 +86,8 @@ class Unit:
         found, frame = _COLD.fullmatch(symbol.name), self._frames.get(symbol.address)
         if not found or not symbol.is_local or found[1] not in self.names.by_name:
             return None
-        if found[2] and not (frame and frame.rows(self.isa)[0].height != self.isa.word // 8):
+        entry = self.isa.convention().return_bytes(self.isa.word)
+        if found[2] and not (frame and frame.rows(self.isa)[0].height != entry):
             return None
         return self._starts.get(self.names.by_name[found[1]].address, [None])[0]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..formats.unwind import FrameIndex, Row
-from ..ir import Block, Contract, Function, KnownValues, entry_value, known_values
-from ..machine import Control, Location, RegisterClass
+from ..formats.unwind import SIGNED_RETURN, FrameIndex, Row
+from ..ir import Block, Contract, Function, KnownValues, known_values, saved_forms
+from ..machine import Control, Location
 from ..machine.linkage import Irregular
 from .definition import Definition
 
@@ -18,6 +18,7 @@ class FrameRule(NamedTuple):
     base: Location
     height: int
     saved: Mapping[Location, int]
+    is_signed: bool = False  # the return address is
 
 
 class FrameStates:
@@ -27,39 +28,46 @@ class FrameStates:
         isa = self.isa = function.isa
         assert isa.flow
         self._flow, self._word = isa.flow(), isa.word // 8
-        self._red_zone = contract.convention.red_zone
+        self._red_zone, self._link = contract.convention.red_zone, contract.convention.link_register
+        self._pushed = contract.convention.return_bytes(isa.word)
         self.states = {
             label: list(_through(function.blocks[label], state, contract))
             for label, state in known_values(function, contract).items()
             if label in function.blocks
         }
         every = [state for states in self.states.values() for state in states]
-        preserved = isa.convention().preserved
-        general = (at for at in preserved if at.register_class is RegisterClass.GENERAL)
-        self._changed = [at for at in general if not all(_keeps(state, at) for state in every)]
-        self.initial = FrameRule(isa.stack_pointer, self._word, {})
+        self._restored = {
+            n: at for at, n in self._flow.columns.items() if at in isa.convention().restored
+        }
+        described = (at for at in isa.convention().restored if at in self._flow.columns)
+        self._changed = [at for at in described if not all(_keeps(state, at) for state in every)]
+        self.initial = FrameRule(isa.stack_pointer, self._pushed, {})
 
     def rule(self, state: KnownValues, before: FrameRule) -> FrameRule:
         """Return a rule that is true in a state, and as much like the one `before` as can be."""
         pointer, stack = self._flow.frame_pointer, self.isa.stack_pointer
         has_frame = self._height(state, pointer) == 2 * self._word
         bases = [*[pointer] * has_frame, before.base, stack, *self._changed]
-        base = next((at for at in bases if self._height(state, at)), None)
+        base = next((at for at in bases if self._height(state, at) is not None), None)
         if base is None:
             raise Irregular("its frame cannot be found from a register and a constant")
         places = ((at, self._slot(state, at, before.saved.get(at))) for at in self._changed)
         saved = {at: place for at, place in places if place is not None}
-        return FrameRule(base, self._height(state, base) or 0, saved)
+        return FrameRule(base, self._height(state, base) or 0, saved, self._is_signed(state))
+
+    def _is_signed(self, state: KnownValues) -> bool:
+        signed = saved_forms(self._link)[1:] if self._link else ()
+        return any(x in state.registers.values() or x in state.slots.values() for x in signed)
 
     def _height(self, state: KnownValues, base: Location) -> int | None:
         level = state.frame_offset(state.registers.get(base))
-        return None if level is None or level > 0 else self._word - level
+        return None if level is None or level > 0 else self._pushed - level
 
     def _slots(self, state: KnownValues, register: Location) -> list[int]:
         """A signal handler may overwrite what lies below the red zone."""
         level = state.stack_level
-        held = (at for at, value in state.slots.items() if value is entry_value(register))
-        return [at - self._word for at in held if level is None or at >= level - self._red_zone]
+        held = (at for at, value in state.slots.items() if value in saved_forms(register))
+        return [at - self._pushed for at in held if level is None or at >= level - self._red_zone]
 
     def _slot(self, state: KnownValues, register: Location, before: int | None) -> int | None:
         slots = self._slots(state, register)
@@ -74,25 +82,26 @@ class FrameStates:
 
     def is_true(self, row: Row | None, state: KnownValues, lost: set[Location]) -> bool:
         numbered = self._flow.numbered
-        if not row or len(row.base) != 1 or max(row.base) >= len(numbered) or not row.height:
+        if not row or len(row.base) != 1 or max(row.base) >= len(numbered) or row.height is None:
             return False
         claims = dict(row.saved)
-        # The return address has the column after the registers.
-        if row.elsewhere != claims.keys() or claims.pop(len(numbered), None) != -self._word:
+        if row.elsewhere != claims.keys() or (SIGNED_RETURN in claims) != self._is_signed(state):
+            return False
+        claims.pop(SIGNED_RETURN, None)
+        # A return address that a call pushes has the column after the registers.
+        if not self._link and claims.pop(len(numbered), None) != -self._word:
             return False
         if row.height != self._height(state, numbered[max(row.base)]):
             return False
-        preserved = self.isa.convention().preserved
+        columns, restored = self._flow.columns, self._restored
         return all(
-            number < len(numbered)
-            and (numbered[number] not in preserved or place in self._slots(state, numbered[number]))
-            for number, place in claims.items()
-        ) and all(
-            numbered.index(at) in claims or _keeps(state, at) or at in lost for at in self._changed
-        )
+            place in self._slots(state, restored[n]) if n in restored else n < len(numbered)
+            for n, place in claims.items()
+        ) and all(columns[at] in claims or _keeps(state, at) or at in lost for at in self._changed)
 
     def directives(self, before: FrameRule, after: FrameRule) -> Iterator[str]:
-        number = self._flow.numbered.index
+        number = self._flow.columns.__getitem__
+        yield from [".cfi_negate_ra_state"] * (after.is_signed != before.is_signed)
         if after.base is not before.base:
             is_as_high = after.height == before.height
             height = "" if is_as_high else f", {after.height}"
@@ -134,15 +143,16 @@ def describes_more(definition: Definition) -> bool:
     """Whether the rows say what derived ones would not, such as where a vector register is."""
     isa = definition.function.isa
     assert isa.flow
-    numbered, preserved = isa.flow().numbered, isa.convention().preserved
-    usual = {len(numbered), *(numbered.index(at) for at in preserved if at in numbered)}
+    columns, convention = isa.flow().columns, isa.convention()
+    usual = {columns[at] for at in convention.restored if at in columns}
+    usual.add(SIGNED_RETURN if convention.link_register else len(isa.flow().numbered))
     rows = (row for frame in definition.frames for row in frame.rows(isa))
     is_signal = any("S" in frame.common.augmentation for frame in definition.frames)
     return is_signal or any(row.elsewhere != row.saved.keys() & usual for row in rows)
 
 
 def _keeps(state: KnownValues, register: Location) -> bool:
-    return state.registers.get(register) is entry_value(register)
+    return state.registers.get(register) in saved_forms(register)
 
 
 def _through(block: Block, state: KnownValues, contract: Contract) -> Iterator[KnownValues]:

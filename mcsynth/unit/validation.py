@@ -95,8 +95,8 @@ def _linking_flaws(old: Definition, new: Definition) -> Iterator[str]:
         is_bypassed = old.is_interposable(binding.name) and not new.is_interposable(binding.name)
         if binding not in old.decoded.bases or (binding.is_callee and is_bypassed):
             yield f"it refers to {base.name} in a new way"
-    if opens_with_mark(old.function) and not opens_with_mark(new.function):
-        yield f"it does not start with {isa.toolchain.landing_text}"
+    if cause := lost_mark(old.function, new.function):
+        yield cause
     if new.personality and old.personality and new.personality[:2] != old.personality[:2]:
         yield "it has another personality routine"
 
@@ -113,8 +113,17 @@ def _rewritten_by_linker(definition: Definition) -> set[tuple[Form, Term]]:
     return {(form, term) for form, term in named if term.name.endswith(suffixes)}
 
 
-def opens_with_mark(function: Function) -> bool:
-    """Whether the entry and all landing pads start with the mark that indirect jumps need."""
+def lost_mark(old: Function, new: Function) -> str | None:
+    """Say where `new` lacks a mark that indirect jumps need, and that `old` has."""
+    present = _landing_marks(new)
+    for place, marks in _landing_marks(old).items():
+        if marks and "" not in marks and not present[place] <= marks:
+            return f"{place} must start with {min(marks)}"
+    return None
+
+
+def _landing_marks(function: Function) -> dict[str, set[str]]:
+    """Return the marks at each kind of place, with an empty one if such a place has none."""
 
     def first(label: Label) -> Instruction | None:
         block = function.blocks[label]
@@ -123,9 +132,13 @@ def opens_with_mark(function: Function) -> bool:
         return found or (first(block.successors[0]) if block.body and block.successors else None)
 
     pads = (x.landing_pad for x in function.blocks.values() if x.landing_pad is not None)
-    mark = function.isa.toolchain.landing_text
-    opening, *others = map(first, [function.entry, *pads])
-    return opening is not None and all(x.form.mnemonic == mark for x in (opening, *others) if x)
+    cases = (case for table in function.jump_tables.values() for case in table.cases)
+    places = {"it": [function.entry], "each landing pad": pads, "each case of a switch": cases}
+    known = function.isa.toolchain.landing_text, *function.isa.toolchain.other_landings
+    return {
+        place: {x.form.mnemonic * (x.form.mnemonic in known) for x in map(first, labels) if x}
+        for place, labels in places.items()
+    }
 
 
 def _unwinding_flaw(old: Definition, new: Definition, contract: Contract) -> str | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from ...errors import InputError, unknown_name
 from ...files import printable
+from ...machine import Control
 from ...machine.linkage import Transcript
 from .body import LOCAL_NAME, SourceBody, SourceInstruction, bare_name, body_of
 from .directives import Directives, StatementParts
@@ -24,12 +25,16 @@ _Statement = tuple[ListingRow, str, str]
 class DirectJump(NamedTuple):
     """A direct jump or call. `place` may be a label of the code; if not, `name` is the callee."""
 
-    mnemonic: str
+    opening: str  # the text before the target
     place: str
     name: str
+    is_call: bool = False
 
 
 class Transcriber(Reader, Protocol):
+    def control(self, text: str) -> Control:
+        """Guess how control leaves a statement. Returns and padding count as traps."""
+
     def transcribe(self, written: SourceInstruction) -> str | DirectJump:
         """Return an instruction as text for the GNU assembler, in its default syntax."""
 
@@ -44,7 +49,7 @@ def transcribe(reader: Transcriber, text: str, file: str, function: str = "") ->
         raise InputError(printable(error.cause), file, error.line) from None
     result, kinds = Transcript([], {}), [each for each, _ in parts]
     data = dict(_data_labels(kinds))
-    starts = _function_starts(statements, kinds, data, function)
+    starts = _function_starts(reader, statements, kinds, data, function)
     wanted = [name for name in starts.values() if function in (name, bare_name(name))]
     if function and len(wanted) != 1:
         raise unknown_name("function", function, starts.values())
@@ -89,17 +94,17 @@ def _data_labels(parts: Sequence[StatementParts]) -> Iterator[tuple[int, str]]:
 
 
 def _function_starts(
+    reader: Transcriber,
     statements: Sequence[_Statement],
     parts: Sequence[StatementParts],
     data: dict[int, str],
     function: str,
 ) -> dict[int, str]:
     """A label starts a function unless a jump names it, and compilers' own labels show better."""
-    code = [each.text.split(maxsplit=1) for each in parts if each.kind == "instruction"]
-    targets = {
-        words[-1].split()[-1] for words in code if words[0].lower().startswith(("j", "loop"))
-    }
-    called = {words[-1] for words in code if words[0].lower().startswith("call")}
+    code = {each.text: reader.control(each.text) for each in parts if each.kind == "instruction"}
+    jumps = (text for text, control in code.items() if control in (Control.JUMP, Control.BRANCH))
+    targets = {text.replace(",", " ").split()[-1] for text in jumps}
+    called = {x.split(maxsplit=1)[-1] for x, control in code.items() if control is Control.CALL}
     is_compiled = any(_LABEL_OF_COMPILER.match(name) for each in parts for name in each.labels)
     starts: dict[int, str] = {}
     waiting, runs_on = None, False
@@ -113,8 +118,7 @@ def _function_starts(
             if waiting or not starts:
                 first, name = waiting or (index, UNNAMED)
                 starts[first] = name if name not in starts.values() else f"{name}.{index}"
-            ends = re.match(r"(?i)(rep\w* )?(ret|jmp|call|ud2|int3|hlt|nop)", each.text)
-            waiting, runs_on = None, not ends
+            waiting, runs_on = None, code[each.text] in (Control.NEXT, Control.BRANCH)
     return starts
 
 
@@ -141,7 +145,7 @@ def _function(
             text = reader.transcribe(step)
             if isinstance(text, DirectJump):
                 callee = renamed.get(text.name, text.name)
-                text = f"{text.mnemonic} {_target(body, text, index, stem) or _quoted(callee)}"
+                text = f"{text.opening} {_target(body, text, index, stem) or _quoted(callee)}"
         except InputError as error:
             shown = " ".join(step.text.split())[:80]
             raise InputError(f"{shown}: {error.cause}", line=step.row.line) from None
@@ -165,9 +169,8 @@ def _target(body: SourceBody, transfer: DirectJump, index: int, stem: str) -> st
     step = body.steps[index]
     assert isinstance(step, SourceInstruction)
     place = body.labels.resolve(transfer.place, index, step.row) if transfer.place else None
-    is_call = transfer.mnemonic == "call"
     is_next_function = place == len(body.steps) and step.row.address is not None
-    if not isinstance(place, int) or (is_call and not place) or is_next_function:
+    if not isinstance(place, int) or (transfer.is_call and not place) or is_next_function:
         return None
     return f"{stem}{place}"
 

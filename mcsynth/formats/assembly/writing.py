@@ -21,7 +21,7 @@ def quoted(name: str) -> str:
 
 
 def word_directive(size: int) -> str:
-    return ".quad" if size == 8 else ".long"
+    return {1: ".byte", 2: ".2byte", 8: ".quad"}.get(size, ".long")
 
 
 def size_directive(name: str) -> str:

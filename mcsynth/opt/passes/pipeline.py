@@ -122,11 +122,12 @@ def _variants(function: Function, contract: Contract) -> Iterator[Function]:
     if sum(len(block.body) for block in function.blocks.values()) > _MOST_INSTRUCTIONS:
         return
     yield (tidy := merge_blocks(remove_dead_code(function, contract)))
-    free = [at for at in function.isa.registers if at in contract.convention.clobbered]
+    usable = [at for at in function.isa.registers if at not in contract.convention.reserved]
+    free = [at for at in usable if at in contract.convention.clobbered]
     yield _simplified(tidy, contract, free)
     if not (frame := virtual_frame(tidy, contract)):
         return
-    spare = [at for at in function.isa.registers if at in contract.convention.preserved]
+    spare = [at for at in usable if at in contract.convention.preserved]
     for registers in free, free + spare:
         body = _simplified(frame.function, frame.contract, registers, {*frame.movable, *spare})
         if rebuilt := frame.materialized(tail_calls(body, frame.contract)):

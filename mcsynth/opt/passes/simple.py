@@ -54,7 +54,9 @@ def simple_form(
         return substitute([term], arguments | garbage)[0]
 
     sets = live_sets(isa)
-    live = sets.unpack(sets.pack(contract.live_out) | sets.always)
+    link = sets.of(filter(None, [contract.convention.link_register]))
+    live = sets.unpack(sets.pack(contract.live_out) | sets.always | link)
+    first = contract.convention.return_bytes(isa.word)  # of the arguments on the stack
     goals = {
         at: Goal(plain(state(at)) if at in live else at.initial, const(live.get(at, 0), at.width))
         for at in isa.locations
@@ -62,8 +64,8 @@ def simple_form(
     outside = [
         Access(plain(x.address), x.size, x.writes, base, plain(x.guard)) for x in cpu.accesses
     ]
-    written = [(base + at, size) for at, size in slots([state.frame]) if at >= word]
-    own = [Access(x.args[1], word, False, base) for x in [*arguments.values()][1:]]
+    written = [(base + at, size) for at, size in slots([state.frame]) if at >= first]
+    own = [Access(x.args[1], word, False, base) for x in [*arguments.values()][first // word :]]
     own += [Access(*span, True, base) for span in written]
     is_reached = (each for each in outside if each.writes or written)
     pre = ~plain(cpu.faults) & all_avoid(is_reached if own else (), (base, cpu.top))

@@ -68,8 +68,8 @@ class Call:
         for name, wanted, got in pairs:
             old.cpu.hand_out(wanted, got)
             yield same_bits(name, wanted, got)
-        alignment, entry = self._convention.stack_alignment, old.cpu.isa.word // 8
-        aligned = 0 if self._convention.link_register else entry
+        alignment = self._convention.stack_alignment
+        aligned = self._convention.return_bytes(old.cpu.isa.word)
         if not old.cpu.private:
             yield same_bits("the stack pointer", old.top, new.top)
         elif (new.level - old.level) % alignment and (new.level - aligned) % alignment:
@@ -121,7 +121,7 @@ class Call:
 
         A register that the function never writes needs no saving, so it is pushed to be passed.
         """
-        saved = {at.initial for at in self._convention.preserved if at.whole in self._written}
+        saved = {at.initial for at in self._convention.restored if at.whole in self._written}
         highest = {
             value: range(at, at + size)
             for at, size in slots([frame])

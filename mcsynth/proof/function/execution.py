@@ -31,6 +31,7 @@ from ...term import (
     sext,
     subterms,
     var,
+    zext,
 )
 from .frame import Escapes, PrivateFrame, slots
 from .symbols import holder, with_whole_symbols
@@ -248,7 +249,8 @@ class RegionCpu(BlockCpu):
         """Return when a jump through a table goes to each case."""
         for entry in (leaf for leaf in leaves([target]) if leaf in self._entries):
             table, distance = self._entries[entry]
-            astray = with_whole_symbols(target - sext(entry, self.isa.word) - table.base)
+            step = (sext if table.is_signed else zext)(entry, self.isa.word) * table.scale
+            astray = with_whole_symbols(target - step - table.base)
             # Only the base of position-independent code is taken to be reloaded as it was.
             parts = leaves([astray])
             is_rebased = any(each.name.startswith(UNLINKED) for each in parts)

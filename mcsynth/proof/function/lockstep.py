@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import lru_cache
 
 from ...ir import Function, Label
@@ -37,7 +38,7 @@ def runs_in_lockstep(old: Function, new: Function) -> bool:
 
 
 def _table_shapes(function: Function) -> dict[Term, Hashable]:
-    return {at: (x.size, x.base, len(x.cases)) for at, x in function.jump_tables.items()}
+    return {at: (replace(x, cases=()), len(x.cases)) for at, x in function.jump_tables.items()}
 
 
 def _step(function: Function, place: _Place) -> tuple[Hashable, dict[Hashable, _Place]]:

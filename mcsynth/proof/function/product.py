@@ -30,6 +30,7 @@ from ...term import (
     any_of,
     const,
     extract,
+    offset,
     store,
     substitute,
     subterms,
@@ -97,7 +98,7 @@ class Product:
         self._pair, self._plan, self._private, self._budget = pair, plan, private, budget
         self._functions, self._isa = (pair.old, pair.new), pair.old.isa
         self._contract, self._convention = pair.contract, pair.contract.convention
-        self._tops = [self._isa.word // 8 + self._convention.home_area, 0]
+        self._tops = [self._convention.return_bytes(self._isa.word) + self._convention.home_area, 0]
         # A function has one named argument at least, and some conventions put it on the stack.
         is_on_stack = not self._convention.passes_in_registers
         self._written_tops = [self._tops[0] + is_on_stack * self._isa.word // 8, 0]
@@ -294,7 +295,7 @@ class Product:
         if self._private and not old.target:
             yield from self._frame_results(old, new, cpus)
         caller = link.initial if link else stack_word(0, isa.word // 8)
-        if self._private and old.target and old.target is not caller:
+        if self._private and old.target and offset(old.target, caller) != 0:
             raise Undecidable("the old code returns, but not to its caller")
         whole = {at: at.mask for at in (isa.stack_pointer, *self._pair.modes)}
         for at, mask in {**self._contract.live_out, **whole}.items():

@@ -44,7 +44,7 @@ class Instructions:
         spans = zip(self.address, self.size, strict=True)
         self.line = [numbers.get(range(start, start + size)) for start, size in spans]
         self.at_line = {line: number for number, line in enumerate(self.line) if line is not None}
-        is_pinned = entries.pinned & index.having(Role.PLAIN)
+        is_pinned = entries.pinned & index.having(Role.PLAIN, Role.BARRIER)
         is_fixed = entries.opaque | is_pinned | file.measured | index.in_regions([*entries.doubts])
         self._is_fixed: list[bool] = is_fixed.tolist()
         self.ends_pair: list[bool] = entries.ends_pair.tolist()
