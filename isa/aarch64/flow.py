@@ -10,6 +10,7 @@ from mcsynth.machine import Control
 from mcsynth.machine.flow import BuiltAddresses, FlagUse, Flow, IndexEntry, Role, Shape
 
 from . import opaque, words
+from .frames import frame_code
 from .registers import NUMBERED, SCALARS, X
 from .relocations import ADR, ADRP, CLOSE, FAR, KINDS, NEAR
 
@@ -58,6 +59,7 @@ def flow() -> Flow:
         built_addresses=_built_addresses,
         trips_erratum=_trips_erratum,
         vector_columns=dict(enumerate(SCALARS["d"], 64)),
+        frame_code=frame_code,
     )
 
 

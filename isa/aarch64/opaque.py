@@ -98,7 +98,10 @@ def write(instruction: Instruction) -> str:
 def with_symbol(text: str, name: str) -> str:
     """Put a symbol in the text of an instruction whose field for it is 0."""
     return re.sub(
-        r"(, #0)?\]|, #0(x0)?\b", lambda x: f", {name}{']' * (']' in x[0])}", text, count=1
+        r"(, #0)?\]|, #0(x0)?\b(, lsl #12)?",
+        lambda x: f", {name}{']' * (']' in x[0])}",
+        text,
+        count=1,
     )
 
 

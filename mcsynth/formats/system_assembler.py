@@ -44,6 +44,7 @@ def assemble(isa: Isa, text: bytes, file: str, chosen: tuple[str, ...] = ()) -> 
                 errors.append(error)
     names = " or ".join(command[0] for command in isa.assemblers)
     missing = f"rewriting it needs {names}" if names else f"{isa.name} files cannot be rewritten"
+    errors.sort(key=lambda error: ".addrsig" in error.cause)  # such text is for clang's own
     raise errors[0] if errors else Refusal(missing, file)
 
 

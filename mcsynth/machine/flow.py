@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from ..term import to_signed
-from .instruction import Instruction
+from .instruction import Instruction, Program
 from .location import Location
 
 
@@ -130,6 +130,9 @@ class Flow:
     # Whether new code trips an erratum that linkers mend, given the old instruction that follows.
     trips_erratum: Callable[[bytes, bytes], bool] = lambda code, following: False
     vector_columns: Mapping[int, Location] = field(default_factory=dict)  # beside `numbered`
+    # For want of pushes and pops: a prologue that saves registers at the top of a frame of so many
+    # bytes, and its epilogue.
+    frame_code: Callable[[Sequence[Location], int], tuple[Program, Program]] | None = None
 
     @cached_property
     def columns(self) -> dict[Location, int]:

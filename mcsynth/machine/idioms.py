@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 
 from ..term import const
 from .effects import effects
@@ -20,8 +21,27 @@ def with_operands(
 
 def move(isa: Isa, to: Operand, source: Operand) -> Instruction | None:
     """Return an instruction that only copies a value, or the address of an operand of no width."""
-    found = fitting(_forms_between(isa, to.width, source.width), (to, source))
-    return next((each for each in found if effects(isa, each.form).is_move), None)
+    orders = [(to, source), *[(source, to)] * isinstance(to, Address)]
+    found: Iterator[Instruction] = (
+        each
+        for order in orders
+        for each in fitting(_forms_between(isa, *(x.width for x in order)), order)
+        if moved_by(isa, each) == (to, source)
+    )
+    if isinstance(to, Address) and source is const(0, source.width):
+        stores = fitting(_forms_between(isa, to.width), (to,))
+        found = chain(found, (each for each in stores if moved_by(isa, each) == (to, source)))
+    return next(found, None)
+
+
+def moved_by(isa: Isa, instruction: Instruction) -> tuple[Operand, Operand] | None:
+    """Return the destination and the source of an instruction that only copies, or stores 0."""
+    found, operands = effects(isa, instruction.form), instruction.operands
+    if len(operands) == 2 and found.is_move and (written := found.outputs[0][0].operands):
+        return operands[written[0]], operands[1 - written[0]]
+    zero = const(0, operands[0].width) if len(operands) == 1 and operands[0].width else None
+    is_plain = found.stores and not (found.updates or found.bumps) and found.results == [zero]
+    return (operands[0], zero) if zero and is_plain else None
 
 
 def stack_step(isa: Isa, distance: int) -> Instruction:

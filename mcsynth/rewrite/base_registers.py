@@ -43,7 +43,8 @@ class _Way(NamedTuple):
 
 def base_registers(draft: Draft) -> Iterator[Step]:
     """Yield steps that set up a register and use it, the largest gain first."""
-    if draft.cost.name == "size" and len(draft.program) > 1:
+    may_shorten = draft.isa.shortest_instruction == 1  # else all are equally long
+    if draft.cost.name == "size" and may_shorten and len(draft.program) > 1:
         plans = sorted(_Planner(draft).plans(), key=lambda plan: -plan.gain)
         yield from (plan.step for plan in plans if plan.gain > 0)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...errors import InputError
 from ...ir import Block, Contract, Function
 from ...machine import Address, Control, Instruction, Isa, Location, Operand, Program
 from ...machine.idioms import pops, pushes, stack_step
@@ -55,11 +56,9 @@ class VirtualFrame:
         isa = self.isa
         try:
             layout = self._layout(function)
-            step = layout.level + isa.word // 8 * len(layout.saved)
-            prologue = (*(next(pushes(isa, at)) for at in layout.saved), *_stepped(isa, step))
-            epilogue = (*_stepped(isa, -step), *(next(pops(isa, x)) for x in layout.saved[::-1]))
+            prologue, epilogue = _frame_code(isa, layout)
             blocks = {at: self._block(x, layout, epilogue) for at, x in function.blocks.items()}
-        except NotExpressible:
+        except (NotExpressible, InputError):
             return None
         return _with_prologue(replace(function, isa=isa, blocks=blocks), prologue)
 
@@ -67,17 +66,23 @@ class VirtualFrame:
         """What is left of the frame moves as one piece, up to the saved registers."""
         convention, word = self.contract.convention, self.isa.word // 8
         written = {at for each in function.instructions for at in written_by(function.isa, each)}
-        saved = [at for at in self.isa.registers if at in written and at in convention.preserved]
+        saved = [at for at in self.isa.registers if at in written and at in convention.restored]
+        calls = any(block.control is Control.CALL for block in function.blocks.values())
+        link = convention.link_register
+        saved += [link] if link and calls and link not in saved else []
         used = (self._span(x) for each in function.instructions for x in each.operands)
         spans = [span for span in (self.passed, *used) if span and span.start < 0]
         pushed, alignment = -word * len(saved), convention.stack_alignment
+        pushed -= pushed % alignment if link else 0
         needs_alignment = self.passed or any(len(span) > word for span in spans)
         shift = pushed - max((span.stop for span in spans), default=pushed)
         shift -= shift % (alignment if needs_alignment else word)
         level = min((span.start + shift for span in spans), default=pushed)
         if self.passed and level != self.passed.start + shift:
             raise NotExpressible
-        if all(block.control is not Control.CALL for block in function.blocks.values()):
+        if link:
+            level -= level % alignment
+        elif not calls:
             level = min(pushed, (level + convention.red_zone) // word * word)
         elif not self.passed:
             level -= (level - word) % alignment
@@ -119,6 +124,14 @@ def with_frame(isa: Isa, like: Instruction, operands: tuple[Operand, ...]) -> In
     if not (found := refitted(isa, like, operands)):
         raise NotExpressible
     return found
+
+
+def _frame_code(isa: Isa, layout: _Layout) -> tuple[Program, Program]:
+    if isa.flow and (frame_code := isa.flow().frame_code):
+        return frame_code(layout.saved, -layout.level)
+    step = layout.level + isa.word // 8 * len(layout.saved)
+    prologue = (*(next(pushes(isa, at)) for at in layout.saved), *_stepped(isa, step))
+    return prologue, (*_stepped(isa, -step), *(next(pops(isa, x)) for x in layout.saved[::-1]))
 
 
 def _stepped(isa: Isa, distance: int) -> Program:

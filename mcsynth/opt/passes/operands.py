@@ -8,8 +8,8 @@ from functools import cache, lru_cache
 from ...machine import Form, Instruction, Isa, Location, Operand, RegisterKind
 from ...machine.dataflow import dataflow
 from ...machine.effects import effects
-from ...machine.idioms import with_operands
-from ...machine.operands import same_part
+from ...machine.idioms import move, moved_by, with_operands
+from ...machine.operands import is_encodable, same_part
 from ...term import FALSE
 
 _PREFIX = "slot "
@@ -43,12 +43,35 @@ def refitted(isa: Isa, like: Instruction, operands: tuple[Operand, ...]) -> Inst
     """Return the same operation on other operands, if there is one. A slot counts as a register."""
     if operands == like.operands:
         return like
+    if found := _same_operation(isa, like, operands):
+        return found
+    # Where loads, stores and copies have names of their own, one may become another.
+    moved = moved_by(isa, Instruction(like.form, operands)) if not is_fixed(like) else None
+    return moved and slot_move(isa, *moved)
+
+
+def slot_move(isa: Isa, to: Operand, source: Operand) -> Instruction | None:
+    """Return a copy that has an encoding. A slot counts as a register."""
+    real = _as_register(isa, to), _as_register(isa, source)
+    found = move(isa, *real)
+    if not found or not is_encodable(isa, (found,)):
+        return None
+    operands = (to, source) if found.operands[0] is real[0] else (source, to)
+    return Instruction(found.form, operands[: len(found.operands)])
+
+
+def _as_register(isa: Isa, operand: Operand) -> Operand:
+    if isinstance(operand, Location) and is_slot(operand):
+        return same_part(operand, isa.registers[0], isa)
+    return operand
+
+
+def _same_operation(
+    isa: Isa, like: Instruction, operands: tuple[Operand, ...]
+) -> Instruction | None:
     if not any(isinstance(each, Location) and is_slot(each) for each in operands):
         return next(with_operands(isa, like, operands), None)
-    anyone = isa.registers[0]
-    real = tuple(
-        same_part(x, anyone, isa) if isinstance(x, Location) and is_slot(x) else x for x in operands
-    )
+    real = tuple(_as_register(isa, each) for each in operands)
     general = (
         each.form
         for each in with_operands(isa, like, real)

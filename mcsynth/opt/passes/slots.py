@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,9 +16,11 @@ from ...ir import (
     entry_value,
     known_values,
 )
-from ...machine import Address, Control, Instruction, Isa, Location, Operand, Program
+from ...machine import Address, Control, Cpu, Instruction, Isa, Location, Operand, Program
+from ...machine.cpu import BlockCpu
 from ...machine.idioms import move
 from ...machine.liveness import inputs_of, written_by
+from ...term import Term
 from .copies import remove_dead_code
 from .frame import NotExpressible, VirtualFrame, frame_address, with_frame
 from .operands import low_part, operand_roles, refitted, with_slots
@@ -37,8 +39,6 @@ class _Use(NamedTuple):
 def virtual_frame(function: Function, contract: Contract) -> VirtualFrame | None:
     """Return None unless each use of the frame is an access at a known offset."""
     isa, states = function.isa, known_values(function, contract)
-    if contract.convention.link_register:
-        return None
     flattener = _Flattener(isa, contract)
     try:
         blocks = {at: flattener.block(x, states[at]) for at, x in function.blocks.items()}
@@ -61,7 +61,8 @@ class _Flattener:
     """Makes addresses count from the entry's stack pointer, and drops all steps of that."""
 
     def __init__(self, isa: Isa, contract: Contract) -> None:
-        self._isa, self._preserved = isa, {*map(entry_value, contract.convention.preserved)}
+        self._isa, self._preserved = isa, {*map(entry_value, contract.convention.restored)}
+        self._link = contract.convention.link_register
         self._only_saves: dict[int, bool] = {}
 
     @property
@@ -98,6 +99,12 @@ class _Flattener:
             if start is not None:
                 is_save = value in self._preserved
                 self._only_saves[start] = self._only_saves.get(start, True) and is_save
+        starts = [(state.frame_offset(each.address), 8 * each.size) for each in cpu.accesses]
+        slots = [frame_address(isa, width, start) for start, width in starts if start is not None]
+        if self._link and slots and not instruction.form.opaque:
+            return tuple(self._single_accesses(instruction, cpu, slots))
+        if self._link and instruction.form.opaque and self._link in written_by(isa, instruction):
+            raise NotExpressible  # it signs the return address, or makes a call of its own
         rebased, changed = self._rebased(instruction, state), [*written_by(isa, instruction)]
         if isa.stack_pointer not in changed:
             return (rebased,)
@@ -115,6 +122,30 @@ class _Flattener:
         if isinstance(source := rebased.operands[0], Address):
             return self._move(_temporary(isa), source), self._move(slot, _temporary(isa))
         return (self._move(slot, source),)
+
+    def _single_accesses(
+        self, instruction: Instruction, cpu: Cpu, slots: Sequence[Address]
+    ) -> Iterator[Instruction]:
+        """Split a pair, and leave out any step of the stack and the saving of the link register."""
+        isa, alone = self._isa, BlockCpu(self._isa).run([instruction])
+        named = [each for each in instruction.operands if isinstance(each, Location)]
+        updated = alone.written.keys() - {each.whole for each in named}
+        if updated - {isa.stack_pointer} or not (alone.stored_values or len(named) == len(slots)):
+            raise NotExpressible
+        sources: dict[Term, Operand] = {each.initial: each for each in named}
+        data = [sources.get(value, value) for value in alone.stored_values] or named
+        values = cpu.stored_values or [cpu.peek(each) for each in named]
+        for slot, operand, value in zip(slots, data, values, strict=True):
+            if self._link and operand is self._link and value is entry_value(self._link):
+                continue
+            # Only the final frame shows whether an offset can be encoded.
+            near = frame_address(isa, slot.width, 0)
+            found = move(isa, near, operand) if alone.stored_values else move(isa, operand, near)
+            if not found and len(slots) == 1 and not updated:  # it extends or truncates
+                found = refitted(isa, instruction, (*named, near))
+            if not found:
+                raise NotExpressible
+            yield Instruction(found.form, tuple(slot if x == near else x for x in found.operands))
 
     def _move(self, to: Operand, source: Operand) -> Instruction:
         real = (self._isa.registers[0] if x is _temporary(self._isa) else x for x in (to, source))
@@ -164,7 +195,7 @@ def _with_slots(function: Function, contract: Contract, passed: range) -> Virtua
         if callee.stack_bytes == 0:
             return callee
         given = tuple(slot for start, slot in slots.items() if start in passed)
-        passed_on = tuple(slot for start, slot in slots.items() if start > 0 and tail_calls)
+        passed_on = tuple(slot for start, slot in slots.items() if start >= 0 and tail_calls)
         arguments = callee.arguments + given + passed_on
         return replace(callee, arguments=arguments, clobbered=callee.clobbered + given)
 

@@ -1,0 +1,25 @@
+"""The code that makes a function's frame and takes it down."""
+
+from collections.abc import Sequence
+
+from mcsynth.machine import Instruction, Location, Program
+
+from . import words
+
+_PAIR = 16  # bytes
+
+
+def frame_code(saved: Sequence[Location], size: int) -> tuple[Program, Program]:
+    """Return a prologue that saves registers at the top of `size` bytes, and its epilogue."""
+    names, area = [at.name.lower() for at in saved], -(-8 * len(saved) // _PAIR) * _PAIR
+    prologue, epilogue = list[Instruction](), list[Instruction]()
+    for index in range(0, len(names), 2):
+        pair = names[index : index + 2]
+        store, load = ("stp", "ldp") if pair[1:] else ("str", "ldr")
+        place = ["[sp", f"#{8 * index}]"]
+        prologue.append(words.read(store, pair + (place if index else ["[sp", f"#{-area}]!"])))
+        epilogue.append(words.read(load, pair + (place if index else ["[sp]", f"#{area}"])))
+    if size > area:
+        prologue.append(words.read("sub", ["sp", "sp", f"#{size - area}"]))
+        epilogue.append(words.read("add", ["sp", "sp", f"#{size - area}"]))
+    return tuple(prologue), tuple(reversed(epilogue))
