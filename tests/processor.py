@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -22,10 +23,11 @@ from mcsynth.isa.x86.features import native_features
 from mcsynth.machine import Cpu, Isa, Location
 from mcsynth.term import Valuation, evaluate, linear_form
 
-# A record: the code, a slot for each register, the flags and the signal, then the arena.
+# A record: the code, a slot for each register, the flags, the signal, the vectors, and the arena.
 CODE_BYTES, _SLOTS, _ARENA_BYTES = 1392, 18, 512
 _STATE = struct.Struct(f"<{_SLOTS}Q")
-_RECORD_BYTES = CODE_BYTES + _STATE.size + _ARENA_BYTES
+VECTOR_BYTES, _VECTORS = 32, CODE_BYTES + _STATE.size
+_RECORD_BYTES = _VECTORS + 16 * VECTOR_BYTES + _ARENA_BYTES
 _TEXT, _RECORD_END = 0x1B5D0000, 0x1B6D1000  # where no edge value points
 CODE_ADDRESS = _RECORD_END - _RECORD_BYTES
 ARENA = range(_RECORD_END - _ARENA_BYTES, _RECORD_END)
@@ -43,10 +45,11 @@ class Ending:
     values: dict[Location, int]
     changed: dict[int, int]  # the bytes of the arena that differ from before
     signal: int  # 0 if the code ran to its end; only then do the other fields count
+    vectors: dict[Location, int]  # those that differ from before; they start as 0 unless given
 
 
 def has_feature(feature: str | None) -> bool:
-    return feature is None or feature in _native_features()
+    return feature is None or set(feature.split("+")) <= set(_native_features())
 
 
 def run(isa: Isa, cases: Sequence[tuple[bytes, Valuation]]) -> list[Ending]:
@@ -97,7 +100,10 @@ def _record(isa: Isa, code: bytes, state: Valuation) -> bytes:
         if address in ARENA:
             arena[address - ARENA.start] = byte
     packed = _STATE.pack(*slots, *[0] * (_SLOTS - 2 - len(slots)), flags, 0)
-    return (code + back).ljust(CODE_BYTES, b"\0") + packed + arena
+    vectors = (state.values.get(at.initial, 0) % (1 << 8 * VECTOR_BYTES) for at in isa.vectors)
+    packed += b"".join(value.to_bytes(VECTOR_BYTES, "little") for value in vectors)
+    head = (code + back).ljust(CODE_BYTES, b"\0") + packed
+    return head.ljust(_RECORD_BYTES - _ARENA_BYTES, b"\0") + arena
 
 
 def _ending(isa: Isa, before: bytes, after: bytes) -> Ending:
@@ -106,7 +112,13 @@ def _ending(isa: Isa, before: bytes, after: bytes) -> Ending:
     values |= {flag: flags >> bit & 1 for flag, bit in FLAG_BITS.items()}
     old, new = before[-_ARENA_BYTES:], after[-_ARENA_BYTES:]
     pairs = zip(ARENA, old, new, strict=True) if old != new else ()
-    return Ending(values, {address: b for address, a, b in pairs if a != b}, number)
+    places = (slice(start, start + VECTOR_BYTES) for start in count(_VECTORS, VECTOR_BYTES))
+    vectors = {
+        at: int.from_bytes(after[place], "little")
+        for at, place in zip(isa.vectors, places, strict=False)
+        if after[place] != before[place]
+    }
+    return Ending(values, {address: b for address, a, b in pairs if a != b}, number, vectors)
 
 
 @cache
@@ -134,6 +146,8 @@ def _driver(isa: Isa) -> str:
     word, stack = ".long" if isa.word == 32 else ".quad", isa.stack_pointer.name
     flags, raised = (CODE_ADDRESS + CODE_BYTES + 8 * slot for slot in (_SLOTS - 2, _SLOTS - 1))
     slots = {r.name: CODE_ADDRESS + CODE_BYTES + 8 * n for n, r in enumerate(isa.registers)}
+    numbers_of_vectors = range(len(isa.vectors) * has_feature("avx"))
+    vectors = {f"ymm{n}": CODE_ADDRESS + _VECTORS + VECTOR_BYTES * n for n in numbers_of_vectors}
 
     def call(name: str, *values: object) -> str:
         moves = (f"mov {r}, {value}; " for r, value in zip(arguments.split(), values, strict=False))
@@ -145,11 +159,13 @@ def _driver(isa: Isa) -> str:
         .globl _start
         {"; ".join(f"mov [{slot}], {name}" for name, slot in slots.items())}
         mov {stack}, {flags + isa.word // 8}; pushf
+        {"; ".join(f"vmovdqu [{slot}], {name}" for name, slot in vectors.items())}
     report:
         {call("write", 1, CODE_ADDRESS, _RECORD_BYTES)}
     next:
         {call("read", 0, CODE_ADDRESS, _RECORD_BYTES)}
         test eax, eax; jle done
+        {"; ".join(f"vmovdqu {name}, [{slot}]" for name, slot in vectors.items())}
         mov {stack}, {flags}; popf
         {"; ".join(f"mov {name}, [{slot}]" for name, slot in slots.items())}
         jmp record
