@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from ..budget import Budget
 from ..errors import InputError
-from ..machine import Program
+from ..machine import Isa, Program
+from ..machine.effects import effects
 from ..search import Settings, search
 from ..spec.region import Region
+from ..term import FALSE
 from .rules.start import after_rules
 
 _LEAST_WORK, _MOST_WORK = 0.02, 1.0  # nominal seconds for one region
@@ -27,14 +29,18 @@ class WindowOptimizer:
         self._budget = Budget(work) if timeout is None else Budget(seconds=timeout)
         self._found: dict[object, Program] = {}
 
-    def optimize(self, region: Region, extra_work: float = 0) -> Program:
+    def optimize(self, region: Region, division_work: float = 0) -> Program:
         """Return proved code for the region: its own body, unless something is cheaper.
 
-        Without a time-out, the region gets `extra_work` beside its share.
+        Without a time-out, the region gets `division_work` too if its share leaves a division.
         """
         if region.key not in self._found:
             is_over = self.interrupted or self._budget.exhausted
-            self._found[region.key] = region.body if is_over else self._search(region, extra_work)
+            found = region.body if is_over else self._search(region, 0)
+            may_retry = division_work and self._settings.timeout is None and not is_over
+            if may_retry and not self.interrupted and _divides(region.isa, found):
+                found = self._search(region, division_work)
+            self._found[region.key] = found
         self._regions_left = max(1, self._regions_left - 1)
         return self._found[region.key]
 
@@ -48,6 +54,10 @@ class WindowOptimizer:
         timeout = self._settings.timeout and max(budget.seconds_left, 0) / regions
         settings = replace(self._settings, work_after_answer=work + extra_work, timeout=timeout)
         outcome = search(spec, settings, start := after_rules(spec, settings, region.body))
-        budget.spend(_LEAST_WORK if outcome.optimal else work)
+        budget.spend(_LEAST_WORK if outcome.optimal or extra_work else work)
         self.interrupted = outcome.stopped == "interrupted"
         return outcome.answers[0].program if outcome.answers else start
+
+
+def _divides(isa: Isa, program: Program) -> bool:
+    return any(effects(isa, each.form).faults is not FALSE for each in program)

@@ -50,7 +50,9 @@ def test_a_limit_stops_the_solver_and_the_next_call_works(limit, cause):
     assert isinstance(satisfy(EASY, Budget()), Valuation)
 
 
-def test_ctrl_c_interrupts_the_solver():
+def test_ctrl_c_interrupts_the_solver(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a daemon ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         satisfy(HARD, Budget(seconds=30))

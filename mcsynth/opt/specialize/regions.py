@@ -23,7 +23,7 @@ def optimized(
     body: Program,
     kept: Sequence[Residual],
     untouched: Live,
-    extra_work: float,
+    division_work: float,
 ) -> Program:
     """Return cheaper code for `body`, which is the `kept` code with names for its addresses.
 
@@ -41,7 +41,7 @@ def optimized(
     dead = tuple(dict.fromkeys((each.address, each.size) for each, dead in accesses if dead))
     live = {**after.bits, **untouched}
     region = Region(context.isa, body, live, dead_bytes=dead, has_red_zone=False)
-    found = optimizer.optimize(region, extra_work)
+    found = optimizer.optimize(region, division_work)
     if not all(fits_code_model(context.routine.addresses, x) for x in set(found) - set(body)):
         return body
     if found == body or not any(each.effects.shared for each in kept):
