@@ -2,7 +2,8 @@
 
 python benchmarks/builds.py [zlib lua lz4] [--build "gcc -m32 -Os"]... [--options "--timeout 5"]
 
-The sources are Debian's, fetched with apt into the user's cache folder.
+The sources are Debian's, fetched with apt into the user's cache folder. A build such as
+"clang --target=aarch64-linux-gnu -Os" runs under qemu-user.
 """
 
 import ctypes
@@ -25,6 +26,7 @@ from mcsynth.files import cache_folder
 SOURCES = cache_folder() / "sources"
 _SET_CHILD_SUBREAPER = 36  # orphans then become children of this process
 BUILDS = ["gcc -Os", "gcc -m32 -Os", "gcc -Os -flto", "clang -Oz"]
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 LUA = """
     local text, seen, words = io.read("a"), {}, {}
     for word in text:gmatch("[%a_]+") do seen[word:lower()] = (seen[word:lower()] or 0) + 1 end
@@ -113,6 +115,7 @@ def build(program: Program, compiler: list[str], launcher: list[str], runs: int)
     found = (each for pattern in program.files.split() for each in sorted(home.glob(pattern)))
     sources = [each for each in found if each.stem not in program.skipped]
     flags = ["-w", *(f"-I{home}/{folder}" for folder in (".", "lib", "programs"))]
+    emulator = QEMU * ("aarch64" in " ".join(compiler))
     with TemporaryDirectory() as scratch:
         work, start = Path(scratch), cpu_seconds()
         environment = os.environ | {"XDG_CACHE_HOME": scratch}
@@ -124,7 +127,9 @@ def build(program: Program, compiler: list[str], launcher: list[str], runs: int)
         for _ in range(runs):
             data, start = [b"".join(each.read_bytes() for each in sources) * runs], cpu_seconds()
             for arguments in program.stages:
-                data.append(run(work / "program", *arguments, input=data[-1], timeout=120))
+                data.append(
+                    run(*emulator, work / "program", *arguments, input=data[-1], timeout=120)
+                )
             running.append(cpu_seconds() - start)
         if program.tests:  # they fail by their exit status
             test, *arguments = program.tests.split()
@@ -133,7 +138,7 @@ def build(program: Program, compiler: list[str], launcher: list[str], runs: int)
             ]
             linker = [*(launcher if "-flto" in compiler else []), *compiler, *flags]
             run(*linker, home / test, *library, "-o", work / "tests", env=environment)
-            run(work / "tests", *arguments, cwd=work, timeout=300)
+            run(*emulator, work / "tests", *arguments, cwd=work, timeout=300)
         return Built(int(run("size", work / "program").split()[6]), seconds, data, running)
 
 

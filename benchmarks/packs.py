@@ -4,7 +4,7 @@ python benchmarks/packs.py learn [x64-size ia32-speed ...] [--jobs 2]
 python benchmarks/packs.py measure [x64 ia32] [--windows 900] [--no-search]
 
 The programs are those of the corpus, fetched with apt into the user's cache folder. Debian builds
-them for speed, so the packs for size also learn from some of their sources under `gcc -Os`.
+them for speed, so the packs for size also learn from some of their sources under `-Os`.
 """
 
 import logging
@@ -43,8 +43,15 @@ PACKS = {
     "ia32-size": (10_000, 10_000),
     "x64-speed": (900, 6_000),
     "ia32-speed": (900, 6_000),
+    "aarch64-size": (3_000, 8_000),
+    "aarch64-speed": (500, 4_000),
     "ppc32-size": (600, 60_000),
     "ppc32-speed": (400, 60_000),
+}
+COMPILERS = {
+    "x64": ["gcc", "-m64"],
+    "ia32": ["gcc", "-m32"],
+    "aarch64": ["clang", "--target=aarch64-linux-gnu"],
 }
 TOO_LARGE = ("cpp-12",)  # its analysis would take longer than all the rest
 SOURCES = {
@@ -79,9 +86,9 @@ def small_objects(isa: str) -> list[Path]:
         for name in names.split():
             objects.append(path := folder / f"{package}-{name}.o")
             if not path.exists():
-                source, word = fetch(package) / f"{name}.c", f"-m{find_isa(isa).word}"
-                flags = [word, *FLAGS, "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", f"-I{folder}"]
-                subprocess.run(["gcc", *flags, "-c", source, "-o", path], check=True)
+                source = fetch(package) / f"{name}.c"
+                flags = [*FLAGS, "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", f"-I{folder}"]
+                subprocess.run([*COMPILERS[isa], *flags, "-c", source, "-o", path], check=True)
     return objects
 
 
@@ -91,7 +98,7 @@ def learn(names: Annotated[list[str] | None, typer.Argument()] = None, jobs: int
     for name in names or PACKS:
         (isa, cost), (parts, sample) = name.split("-"), PACKS[name]
         files = [each.path for each in fetch_programs(isa) if each.package not in TOO_LARGE]
-        if cost == "size" and isa != "ppc32":
+        if cost == "size" and isa in COMPILERS:
             files = [*small_objects(isa), *files]
         options = {"cost": cost, "parts": parts, "sample": sample, "jobs": jobs}
         result = mcsynth.learn_rules(files, built_in_path(name), **options)
@@ -99,14 +106,14 @@ def learn(names: Annotated[list[str] | None, typer.Argument()] = None, jobs: int
 
 
 def held_out(isa: str) -> list[Window]:
-    """Return the windows of some files under `gcc -Os`, from which no rule is learned."""
+    """Return the windows of some files under `-Os`, from which no rule is learned."""
     windows = []
     with TemporaryDirectory() as scratch:
         for package, names in HELD_OUT.items():
             for name in names.split():
                 home, path = fetch(package), Path(scratch, "code.o")
-                flags = [f"-m{find_isa(isa).word}", "-Os", "-w", f"-I{home}/lib"]
-                subprocess.run(["gcc", *flags, "-c", home / f"{name}.c", "-o", path], check=True)
+                flags = [*COMPILERS[isa], "-Os", "-w", f"-I{home}/lib"]
+                subprocess.run([*flags, "-c", home / f"{name}.c", "-o", path], check=True)
                 sites = analyse(load_binary(path.read_bytes(), name)).sites(12)
                 windows += (site.window for site in sites)
     return windows

@@ -283,7 +283,9 @@ class _Reader:
         index = None if variable else self._choose(kind.indexes)
         scale = self._choose(kind.scales) if index else 1
         displacement = self._constant(kind.displacement, is_displacement=True)
-        return Address(kind.width, displacement, base, index, scale, kind.segment)
+        return Address(
+            kind.width, displacement, base, index, scale, kind.segment, kind.signed_index
+        )
 
     def _constant(self, kind: ImmediateKind, is_displacement: bool) -> Term:
         if (how := self._choose(_CONSTANTS)) == _LITERAL:
