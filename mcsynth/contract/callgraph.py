@@ -285,7 +285,8 @@ class CallGraph:
     def _covering(self, live: int) -> tuple[Location, ...]:
         """Return the smallest parts of caller-saved registers that cover a live set."""
         isa, found = self.isa, []
-        for whole, mask in live_sets(isa).unpack(live).items():
+        link = live_sets(isa).of(filter(None, [self.convention.link_register]))
+        for whole, mask in live_sets(isa).unpack(live & ~link).items():
             if (
                 whole in self.convention.clobbered
                 and whole.register_class is not RegisterClass.HIDDEN

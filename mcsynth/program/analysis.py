@@ -98,6 +98,7 @@ class Analysis:
             counts[reason] += int(sizes[region])
         understood = real & ~listing.in_regions(list(doubts))
         plain, unknown = listing.having(Role.PLAIN), listing.having(Role.BARRIER)
+        plain, unknown = plain | unknown & self._entries.unmoved, unknown & ~self._entries.unmoved
         pinned, opaque = self._entries.pinned | self._entries.unmoved, self._entries.opaque
         for reason, marks in (
             ("jumps, calls and returns", ~plain & ~unknown),

@@ -15,10 +15,20 @@ import numpy as np
 from ..formats.sections import Section
 from ..ir import live_sets
 from ..machine import Cpu, Isa
-from ..machine.flow import Role, Shape
+from ..machine.flow import BuiltAddresses, Role, Shape
 from ..machine.liveness import is_idle
 from ..term import FALSE
-from .listing import CALLS, ENDINGS, JUMPS, NOWHERE, InstructionIndex, Marks, Numbers, transfer_of
+from .listing import (
+    CALLS,
+    ENDINGS,
+    JUMPS,
+    NOWHERE,
+    CodeRange,
+    InstructionIndex,
+    Marks,
+    Numbers,
+    transfer_of,
+)
 from .pinned import Pinned
 
 # Tables of distances: the bytes in an entry, and whether it counts from itself or from the first.
@@ -188,13 +198,21 @@ class Entries:
         for region, first in zip(listing.regions, listing.firsts, strict=False):
             if region.is_function:
                 code = self._binary.code_at(region.start, region.end - region.start)
-                built = built_addresses(code, region.start)
+                is_linked = self._binary.kind != "object"
+                built = built_addresses(code, region.start) if is_linked else self._named(region)
                 likely += built.likely
                 if region.start in built.likely and self._jumps_anywhere[first]:
                     self._doubt(np.array([first]), _TAKEN)
                 yield from built.possible
         self._doubt_taken(_numbers(likely), np.zeros(len(likely), bool))
         yield from likely
+
+    def _named(self, region: CodeRange) -> BuiltAddresses:
+        """Return the addresses whose pages an object's function takes, from its relocations."""
+        kinds, references = self._listing.flow.relocations, self._binary.references
+        found = filter(None, map(references.get, range(region.start, region.end)))
+        pages = (x for x in found if x.kind in kinds and kinds[x.kind].base == "page")
+        return BuiltAddresses([x.symbol.address + (x.addend or 0) for x in pages])
 
     def _found_from_counter(self) -> Numbers:
         """Return the addresses that code computes from its own, and pin the additions."""
@@ -207,8 +225,11 @@ class Entries:
             if listing.flow.counts_from_table and self._binary.is_thunk(callee)
         ]
         returns = listing.address[calls] + listing.size[calls]
+        is_to_next = callees == returns
+        if self._binary.isa.convention().link_register:  # or a call that ends its function
+            is_to_next &= ~np.isin(returns, [each.start for each in listing.regions])
         # After a call to the next instruction, the address is first popped.
-        for chosen, length in ((np.isin(callees, thunks), 1), (callees == returns, 2)):
+        for chosen, length in ((np.isin(callees, thunks), 1), (is_to_next, 2)):
             after = np.minimum(calls[chosen, None] + 1 + np.arange(length), len(listing) - 1)
             self.pinned[after] = True
             distances = listing.immediate[after[:, -1]]
