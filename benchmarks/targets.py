@@ -1,4 +1,4 @@
-"""Hacker's Delight on x86-64 and PowerPC, against gcc -O2.
+"""Hacker's Delight on x86-64 and PowerPC against gcc -O2, and on AArch64 against clang -O2.
 
 python benchmarks/targets.py
 python benchmarks/targets.py --only 'p0[1-3]' --suite ppc32
@@ -33,10 +33,13 @@ class Suite:
 
 
 X64_GCC = ("gcc", "-O2", "-m64", "-fcf-protection=none")
+ARM_CLANG = ("clang", "-O2", "--target=aarch64-linux-gnu", "-ffreestanding")
 SUITES = {
     "x64": Suite("x64", ("EDI", "ESI", "EDX", "ECX"), "EAX", X64_GCC),
     "x64-wide": Suite("x64", ("RDI", "RSI", "RDX", "RCX"), "RAX", X64_GCC, 64),
     "ppc32": Suite("ppc32", ("R3", "R4", "R5", "R6"), "R3", ("powerpc-linux-gnu-gcc", "-O2")),
+    "aarch64": Suite("aarch64", ("W0", "W1", "W2", "W3"), "W0", ARM_CLANG),
+    "aarch64-wide": Suite("aarch64", ("X0", "X1", "X2", "X3"), "X0", ARM_CLANG, 64),
 }
 
 
@@ -64,7 +67,7 @@ def moved(text: str, suite: Suite) -> str:
     text = re.sub(r"\bE[A-D]X\b'?", lambda match: names[match[0]], text)
     isa = find_isa(suite.isa)
     result = isa.by_name[suite.result].whole
-    scratch = " ".join(at.name for at in (*isa.convention("sysv").scratch, result))
+    scratch = " ".join(at.name for at in (*isa.convention().scratch, result))
     return f'(set-info :scratch "{scratch}")\n{widened(text) if suite.width == 64 else text}'
 
 
@@ -91,16 +94,16 @@ def run(name: str, paths: list[Path], seconds: float, cheapest: bool) -> None:
             ours, theirs = ours + length, theirs + len(code)
         else:
             longer.append(path.stem)
-            row += f"  {result.message}\n    gcc: {'; '.join(code)}"
+            row += f"  {result.message}\n    {suite.compiler[0]}: {'; '.join(code)}"
         print(row, flush=True)
-    matched = f"{len(paths) - len(longer)} of {len(paths)} no longer than gcc's"
+    matched = f"{len(paths) - len(longer)} of {len(paths)} no longer than {suite.compiler[0]}'s"
     print(f"{name}: {matched} ({ours} instructions against {theirs}); others: {' '.join(longer)}")
 
 
 def main(
     seconds: float = 20, only: str = "", suite: list[str] | None = None, cheapest: bool = False
 ) -> None:
-    """A search stops once it matches gcc, unless --cheapest is given."""
+    """A search stops once it matches the compiler, unless --cheapest is given."""
     paths = [path for path in sorted(SPECS.glob("*.smt2")) if re.search(only, path.stem)]
     # Not one of the tasks: it loads the solvers and the kernels.
     mcsynth.synthesize("(assert (= |EAX'| (bvmul EDX #x00000067)))", scratch="flags", no_cache=True)

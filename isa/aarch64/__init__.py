@@ -17,6 +17,7 @@ from mcsynth.machine import (
 
 from .branches import BRANCHING
 from .codec import CODEC
+from .hints import stepping_stones
 from .moves import READ_FLAGS, WRITE_FLAGS
 from .registers import FLAGS, LR, NUMBERED, PREFERRED, SCALARS, SP, STATE, V, X
 
@@ -70,6 +71,7 @@ def aarch64() -> Isa:
             save=(Instruction(READ_FLAGS.form(), (X[0],)),),
             restore=(Instruction(WRITE_FLAGS.form(), (X[0],)),),
         ),
+        stepping_stones=stepping_stones,
         branching=BRANCHING,
         flow=cache(_flow),
         linkage=cache(_linkage),

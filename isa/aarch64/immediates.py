@@ -44,6 +44,7 @@ class EncodableKind(ImmediateKind):
     ranges: tuple[range, ...] = ()
     masks: bool = False
     part: str | None = None
+    knows_symbols = True
 
     def fits(self, value: int) -> bool:
         for each in self.ranges:

@@ -27,7 +27,7 @@ log = logging.getLogger("mcsynth")
 SURVEY_VERSION = 1
 
 _CONSTANT = re.compile(r"(?:[-+] ?)?(?<![\w*])(?:0x[0-9a-f]+|\d+)\b")
-_TARGET = re.compile(r"(?:.*, )?(0x[0-9a-f]+)")
+_TARGET = re.compile(r"(?:.*, )?#?(0x[0-9a-f]+)")
 _COPIES = (VAR, LOAD, EXTRACT, CONCAT, SEXT)
 
 

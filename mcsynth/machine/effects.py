@@ -166,10 +166,8 @@ class _Probe(BlockCpu):
         found.aligned = bool(self.alignments)
         found.inputs |= self._immediates
         if base := results.pop(self._base, None):
-            found.updates = True
-            found.advance = next(
-                (at for at in self._immediates if base is found.address + at), None
-            )
+            found.updates, steps = True, (at for at in found.inputs if at.width == base.width)
+            found.advance = next((at for at in steps if base is found.address + at), None)
         for location, value in results.items():
             pointer = self._pointer
             distance = offset(value, pointer) if pointer and value.width == pointer.width else None

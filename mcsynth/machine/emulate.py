@@ -60,6 +60,8 @@ def _link(isa: Isa, code: Code, valuation: Valuation, placed: bool) -> tuple[int
     """An address for the code, and its bytes there."""
     near = [evaluate(each.value, valuation) & -_PAGE for each in code.relocations if each.relative]
     start = valuation.value(symbol(ORIGIN, isa.word)) if placed else next(iter(near), _USUAL_START)
+    if isa.shortest_instruction > 1 and placed and start % _PAGE:
+        return None  # such code counts in pages, and no loader puts an image here
     data = link(isa, code, valuation, start)
     return None if data is None else (start, data)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from operator import and_
-from typing import Literal
+from typing import ClassVar, Literal
 
 from ..term import TRUE, Term, to_signed
 from .location import Location
@@ -47,6 +47,8 @@ class ImmediateKind:
     width: int
     bits: int
     signed: bool = True
+    # Whether `accepts` tells which terms over symbols a linker can put here.
+    knows_symbols: ClassVar[bool] = False
 
     def fits(self, value: int) -> bool:
         number = to_signed(value, self.width) + (1 << self.bits >> 1) if self.signed else value

@@ -146,6 +146,8 @@ class Isa:
     # Code for single words that no search would soon find: the result in the first register, a
     # temporary in the next. The planner proves one before it uses it.
     recipes: tuple[Program, ...] = ()
+    # Hints for the guided search: values that code goes through on its way to a term.
+    stepping_stones: Callable[[Term], Iterator[Term]] | None = None
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     harness: Harness | None = None  # without it, code cannot be timed on the processor
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed

@@ -9,6 +9,8 @@ def link(isa: Isa, code: Code, valuation: Valuation, start: int) -> bytes | None
     """Return the bytes of code at an address, or None if a symbol does not fit its field."""
     data = bytearray(code.data)
     for relocation in code.relocations:
+        if relocation.size == isa.shortest_instruction > 1:
+            return None  # its bits lie among those of the opcode
         value, bits = evaluate(relocation.value, valuation), 8 * relocation.size
         if relocation.relative:
             ends = (address + size for address, size, _ in isa.codec.sweep(code.data))

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...machine import Address, Cpu, Isa, Location, MemoryKind, Operand
-from ...term import Samples, Term, const, eq, ite, offset, substitute, var
+from ...machine import Address, Cpu, ImmediateKind, Isa, Location, MemoryKind, Operand
+from ...term import Samples, Term, const, eq, ite, offset, sext, substitute, var, zext
 from .requirements import Observation
 from .shapes import hole
 
@@ -36,7 +36,7 @@ class AddressHoles:
         register = kind.indexes[min(index, len(kind.indexes) - 1)]
         factor = kind.scales[min(scale, len(kind.scales) - 1)] if register else 1
         start = kind.bases[min(base, len(kind.bases) - 1)]
-        return Address(kind.width, displacement, start, register, factor)
+        return Address(kind.width, displacement, start, register, factor, None, kind.signed_index)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class AccessSite:
             modes, offsets = modes[allowed], offsets[allowed]
         for number, value in zip(modes.tolist(), offsets.tolist(), strict=True):
             index, scale, base = np.unravel_index(number, (*scaled.shape[:2], len(bases)))
-            if kind.displacement.fits(value) and (kind.indexes[index] or not scale):
+            # The sketch itself asks for what else the kind requires.
+            if ImmediateKind.fits(kind.displacement, value) and (kind.indexes[index] or not scale):
                 chosen = int(base), int(index), int(scale), value & self.mode.holes[-1].ones
                 yield dict(zip(self.mode.holes, chosen, strict=True))
 
@@ -81,7 +82,9 @@ class OpenCpu(Cpu):
         if (mode := self._modes.get(operand)) is None:
             return super().address(operand)
         kind, (base, index, scale, _) = mode.kind, mode.holes
-        bases, indexes = self._values(kind.bases), self._values(kind.indexes)
+        extend = sext if kind.signed_index else zext
+        bases = self._values(kind.bases)
+        indexes = tuple(extend(each, self.isa.word) for each in self._values(kind.indexes))
         scaled = _select(scale, [_select(index, indexes) * factor for factor in kind.scales])
         address = _select(base, bases) + scaled + hole(mode.name, kind.displacement)
         self._opened[address] = mode, bases, indexes

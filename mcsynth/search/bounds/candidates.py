@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 
-from ...machine import Program
+from ...machine import ImmediateKind, MemoryKind, Program, RegisterKind
 from ...spec import Spec
-from ...term import Term, extract, insert, leaves, var
+from ...term import TRUE, Term, extract, insert, leaves, var
 from .nodes import Array
 from .requirements import Requirements, mask_of, members, spec_terms
 from .shapes import InstructionShape, ShapeCatalog
@@ -143,7 +143,19 @@ def _upper_half(term: Term) -> Term:
 
 def _effect(shape: InstructionShape) -> object:
     """Shapes that agree in this do the same, for the same registers and constants."""
-    return frozenset(shape.writes.items()), shape.faults, shape.accesses, shape.ranges, shape.modes
+    kinds = shape.instruction.form.kinds
+    constants = tuple(
+        kind for kind in kinds if not isinstance(kind, RegisterKind) and _is_sparse(kind)
+    )
+    writes = frozenset(shape.writes.items())
+    return writes, shape.faults, shape.accesses, shape.ranges, shape.modes, constants
+
+
+@cache
+def _is_sparse(kind: ImmediateKind | MemoryKind) -> bool:
+    """Whether a kind holds only some of the numbers that its hole can be."""
+    constant = kind.displacement if isinstance(kind, MemoryKind) else kind
+    return constant.admits(var("hole", constant.width)) is not TRUE
 
 
 @lru_cache(maxsize=1024)

@@ -13,11 +13,11 @@ from ...proof import Proved, Refuted, Undecided, Verdict, check
 from ...proof.obligations import obligations
 from ...spec import Spec
 from ...term import TRUE, Samples, Term, Valuation, all_of, const, leaves, store, substitute, var
-from ...term.operators import VAR
+from ...term.operators import SYMBOL, VAR
 from ...term.solver import Unknown, satisfy
 from ..task import Task
 from .addresses import AccessSite, AddressHoles, OpenCpu, Values
-from .requirements import Observation
+from .requirements import Observation, spec_terms
 from .shapes import hole, is_open
 
 _SECONDS_A_TEST = 2e-5
@@ -65,10 +65,14 @@ class Sketch:
     def __init__(self, spec: Spec, outline: Program) -> None:
         self._spec = spec
         self._modes: dict[Operand, AddressHoles] = {}
+        self._encodable = TRUE
         self._program = tuple(self._opened(*numbered) for numbered in enumerate(outline))
         cpu = OpenCpu(spec.isa, self._modes)
         cpu.run(self._program)
         self._correct = all_of(each.claim for each in obligations(spec, cpu))
+        # A hole stands for a symbol plus a number too, which may fit where no number does.
+        if not any(leaf.op is SYMBOL for leaf in leaves(spec_terms(spec))):
+            self._correct &= self._encodable
         self._sites, self._holes = cpu.sites(), _holes_in([self._correct])
         self._constraints = TRUE  # from the tests that some filling has failed
 
@@ -145,7 +149,9 @@ class Sketch:
             name = _name(position, number)
             if isinstance(kind, ImmediateKind):
                 operands[number] = hole(name, kind)
+                self._encodable &= kind.admits(hole(name, kind))
             elif isinstance(kind, MemoryKind) and isinstance(old, Address):
+                self._encodable &= kind.displacement.admits(hole(name, kind.displacement))
                 if is_open(old):
                     operands[number] = new = replace(
                         old, displacement=var(name, self._spec.isa.word)

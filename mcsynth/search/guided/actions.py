@@ -6,8 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from ...machine import ImmediateKind, Isa, Location, MemoryKind
-from ...machine.effects import Medium, Port
+from ...machine import (
+    Address,
+    Form,
+    ImmediateKind,
+    Instruction,
+    Kind,
+    Location,
+    MemoryKind,
+    Operand,
+)
+from ...machine.effects import Medium, Port, port_of
+from ...machine.operands import is_encodable
+from ...machine.references import links_like
+from ...spec import Spec
+from ...term import Term, const
 from .cells import AccessCell, MemoryCells
 from .facts import FactTable
 from .linked import takes
@@ -31,6 +44,7 @@ class Action:
     stores: int = 0
     cells: tuple[AccessCell, ...] = ()
     mode: AddressMode | None = None
+    final: int | None = None  # the value of an updated base afterwards
     pointer: tuple[Location, int] | None = None  # what an implicit access needs where
     bumps: tuple[tuple[Location, int], ...] = ()
     lands: int = 0  # the facts of the result, in whichever register takes it
@@ -43,9 +57,10 @@ class Action:
 
 class Grounder:
     def __init__(
-        self, isa: Isa, values: Values, cells: MemoryCells, wanted: Wanted, facts: FactTable
+        self, spec: Spec, values: Values, cells: MemoryCells, wanted: Wanted, facts: FactTable
     ) -> None:
-        self._isa, self._values, self._facts = isa, values, facts
+        self._isa, self._values, self._facts = spec.isa, values, facts
+        self._references, self._wanted = spec.references, wanted
         self.modes = AddressModes(values, wanted)
         self.reads = self._by_content(cells.reads)
         self.writes = self._by_content(cells.writes)
@@ -87,6 +102,8 @@ class Grounder:
                 assert isinstance(kind, ImmediateKind)
                 if not term or not takes(kind, term):
                     return
+                if kind.knows_symbols and not (term.is_const or self._links(template.form, term)):
+                    return
             elif port.medium is Medium.MEMORY:
                 if value not in self.reads:
                     return
@@ -101,25 +118,56 @@ class Grounder:
                     return
                 accesses.append([(port, cell) for cell in self.writes[value]])
         for chosen in product(*accesses):
-            named = {(port, self._values.of(cell.address)) for port, cell in chosen}
+            named = {self._operand_of(port, cell) for port, cell in chosen}
             explicit = [target] if target else [pair for pair in named if pair[0].operands]
             if len(named) > len({port for port, _ in named}):
                 continue
-            for mode in self._modes_of(template, explicit):
-                action = Action(template, step, mode=mode)
+            for mode, final in self._modes_of(template, explicit):
+                action = Action(template, step, mode=mode, final=final)
                 if all(self._add_access(action, *access) for access in chosen):
                     self._add_registers(action)
                     yield action
 
+    def _operand_of(self, port: Port, cell: AccessCell) -> tuple[Port, int]:
+        """Return the port and the address. Both accesses of a pair have those of their operand."""
+        address = self._values.of(cell.address)
+        if not (port.operands and port.offset):
+            return port, address
+        first = port_of(port.medium, port.width, port.operands)
+        return first, self._values.plus(address, -port.offset)
+
+    def _links(self, form: Form, linked: Term) -> bool:
+        """Whether a linker could put the term in the form's immediate or displacement."""
+
+        def example(kind: Kind) -> Operand:
+            if isinstance(kind, MemoryKind):
+                return Address(kind.width, linked, kind.bases[0])
+            return linked if isinstance(kind, ImmediateKind) else kind.choices[0]
+
+        code, known = (Instruction(form, tuple(map(example, form.kinds))),), self._references
+        return is_encodable(self._isa, code) and (not known or links_like(self._isa, code, known))
+
     def _modes_of(
         self, template: Template, explicit: list[tuple[Port, int]]
-    ) -> list[AddressMode | None]:
+    ) -> list[tuple[AddressMode | None, int | None]]:
+        """Each mode, with the value that an updated base is left with."""
         if not explicit:
-            return [None]
+            return [(None, None)]
         port, address = explicit[0]
         kind = template.form.kinds[port.operands[0]]
         assert isinstance(kind, MemoryKind)
-        return list(self.modes.of(address, kind))
+        finals: list[int | None] = [address if template.updates else None]
+        if template.advance is not None:
+            step, values = template.form.kinds[template.advance], self._values
+            pool = self._wanted.by_width[self._isa.word] if address in self._wanted else ()
+            moved = ((at, values.distance(at, address)) for at in pool)
+            finals = [at for at, by in moved if by and step.accepts(const(by, step.width))]
+        elif template.updates and address not in self._wanted:
+            return []
+        modes = self.modes.of(address, kind) if finals else []
+        if kind.displacement.knows_symbols:
+            modes = [x for x in modes if not x.symbol or self._links(template.form, x.linked)]
+        return [*product(modes, finals)]
 
     def _add_access(self, action: Action, port: Port, cell: AccessCell) -> bool:
         values, facts, stack = self._values, self._facts, self._isa.stack_pointer
@@ -130,10 +178,9 @@ class Grounder:
         action.gives |= cell.stores
         action.needs |= cell.made_by
         lowers_stack = False
-        if action.template.updates:
-            address = values.of(cell.address)
-            action.gives |= facts.held(address) | facts.stack(address)
-            lowers_stack = bool(facts.stack(address))
+        if (final := action.final) is not None:
+            action.gives |= facts.held(final) | facts.stack(final)
+            lowers_stack = bool(facts.stack(final))
         if port.operands and (lowers_stack or action.template.bumps):
             return not action.after & action.before
         if port.operands:
@@ -157,7 +204,13 @@ class Grounder:
         values, facts = self._values, self._facts
         template, step = action.template, action.step
         if mode := action.mode:
-            for family in (mode.base, mode.index):
+            if template.advance is not None:
+                action.needs |= facts.value[mode.target]
+            exact = [at for at in (mode.exact_base, mode.exact_index) if at is not None]
+            for value in exact:
+                action.needs |= facts.value[value]
+                action.loads_constant |= values.is_constant(value)
+            for family in () if exact else (mode.base, mode.index):
                 action.needs |= 0 if family is None else facts.bit("family", family)
         for port, value in zip(template.inputs, step.inputs, strict=True):
             if port.medium is Medium.CONDITION:

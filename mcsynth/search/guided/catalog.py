@@ -11,6 +11,8 @@ from ...term import Term, const, leaves, substitute
 from .templates import Operation, Template, template_of
 from .wanted import Pool, Slot
 
+_COUNT_BITS = 6
+
 
 @dataclass
 class OperationGroup:
@@ -39,12 +41,30 @@ class OperationGroup:
         assert found
         return found
 
+    @property
+    def is_guarded_comparison(self) -> bool:
+        """Whether it only sets the flags, in a way that a condition chooses."""
+        conditional = any(port.medium is Medium.CONDITION for port in self.first.inputs)
+        return conditional and not self.operation.results
+
+    @property
+    def _shifts_an_operand(self) -> bool:
+        """Whether a count is only for an operand, on its way into another operation."""
+        return len(self.operation.inputs) > 2 or not self.operation.results
+
     @cached_property
     def slots(self) -> tuple[Slot, ...]:
         """What may serve as each input."""
         given = [port.medium is Medium.IMMEDIATE for port in self.first.inputs]
-        if sum(given) > 1:
-            kinds = [Pool.POSITIONS if immediate else Pool.SOURCES for immediate in given]
+        immediates = [kind for kind in self.first.form.kinds if isinstance(kind, ImmediateKind)]
+        if self.is_guarded_comparison:
+            kinds = [Pool.CONSTANTS if immediate else Pool.VALUES for immediate in given]
+        elif sum(given) > 1:
+            has_length = not all(kind.fits(0) for kind in immediates)
+            numbers = Pool.FIELDS if has_length else Pool.POSITIONS
+            kinds = [numbers if immediate else Pool.SOURCES for immediate in given]
+        elif any(given) and immediates[0].bits <= _COUNT_BITS and self._shifts_an_operand:
+            kinds = [Pool.COUNTS if immediate else Pool.VALUES for immediate in given]
         else:
             last = {term.width: term for term in self.operation.inputs}
             forms = (form for form, _ in self.members)
@@ -66,7 +86,7 @@ def catalog(
     """Group the forms whose first operand has one of `widths`. With `flags` they may set flags."""
     alike: dict[tuple[object, ...], list[Form]] = {}
     for form in forms:
-        if not form.kinds or form.kinds[0].width in widths:
+        if not form.kinds or form.kinds[0].width in widths or form.kinds[0].width == 2 * isa.word:
             alike.setdefault((form.meaning, *(kind.width for kind in form.kinds)), []).append(form)
     families: dict[Operation, OperationGroup] = {}
 

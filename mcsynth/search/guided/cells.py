@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from ...machine import Access
@@ -214,6 +215,18 @@ class MemoryCells:
         distances = (self._values.distance(value, other) for other in self.stack_references)
         known = [distance for distance in distances if distance is not None]
         return bool(known) and min(known) <= 0 <= max(known)
+
+
+def adjacent_cells(
+    cells: list[AccessCell], values: Values, width: int
+) -> Iterator[tuple[AccessCell, AccessCell]]:
+    """Yield each cell of this width with one that follows it in memory."""
+    at: dict[int, list[AccessCell]] = {}
+    for cell in cells:
+        if cell.content.width == width:
+            at.setdefault(values.of(cell.address), []).append(cell)
+    for address, lows in at.items():
+        yield from product(lows, at.get(values.plus(address, width // 8), ()))
 
 
 def _covered(cell: AccessCell, permits: list[tuple[int, Access]]) -> bool:

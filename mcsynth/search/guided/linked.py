@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...machine import ImmediateKind
-from ...term import Term, linear_form, zext
+from ...term import Term, leaves, linear_form, zext
 from ...term.operators import CONCAT, EXTRACT, SEXT, SYMBOL
 
 
@@ -23,9 +23,16 @@ def is_linked(term: Term) -> bool:
     return [(_uncut(addend).op, weight) for addend, weight in addends.items()] == [(SYMBOL, 1)]
 
 
+def is_link_time(term: Term) -> bool:
+    """Whether a term depends on one symbol and on nothing else."""
+    return [leaf.op for leaf in leaves([term])] == [SYMBOL]
+
+
 def takes(kind: ImmediateKind, term: Term) -> bool:
     """Whether an immediate of this kind can hold a constant, or a term that a linker fills in."""
     if term.is_const:
         return kind.fits(term.value)
+    if kind.knows_symbols or not is_linked(term):
+        return kind.knows_symbols and kind.accepts(term)
     field = _field(term)
     return kind.bits == field.width and (field is term or kind.signed == (term.op is SEXT))

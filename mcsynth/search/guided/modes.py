@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 
 from ...machine import Address, Location, MemoryKind
-from ...term import Term, const, sext, to_signed
-from ...term.operators import SEXT, SYMBOL
-from .linked import is_linked
+from ...term import FALSE, Term, const, sext, to_signed
+from ...term.operators import AND, SEXT, SYMBOL
+from .linked import is_link_time, is_linked
 from .values import Values
 from .wanted import Wanted
 
@@ -27,6 +28,10 @@ class AddressMode:
     index: int | None
     scale: int
     symbol: Term | None
+    # With no displacement, only these very values will do. The index may be narrower.
+    exact_index: int | None = None
+    exact_base: int | None = None
+    linked: Term = FALSE  # the displacement, where the symbol has the whole of it
 
 
 def _has_room(kind: MemoryKind, base: int | None, index: int | None) -> bool:
@@ -37,8 +42,9 @@ class AddressModes:
     def __init__(self, values: Values, wanted: Wanted) -> None:
         self._values, self._wanted = values, wanted
         self._symbols = [t for t in wanted.terms if t.op in (SYMBOL, SEXT) and is_linked(t)]
+        self._fields = [t for t in wanted.terms if t.op in (SYMBOL, AND) and is_link_time(t)]
         self._families = cache(self._find_families)
-        self._modes = cache(self._find_modes)
+        self._modes, self._exact = cache(self._find_modes), cache(self._find_exact)
 
     def _key(self, family: int) -> int:
         """A hash that is linear in the family, so that sums of families can be looked up."""
@@ -51,7 +57,11 @@ class AddressModes:
         return {self._key(family): family for family in families if self._values.lanes[family]}
 
     def of(self, target: int, kind: MemoryKind) -> list[AddressMode]:
+        if not kind.displacement.bits and None not in kind.indexes:
+            return self._exact(target, kind.indexes[0], kind.scales, kind.signed_index)
         scales = kind.scales if any(kind.indexes) else ()
+        if kind.displacement.knows_symbols:
+            return self._displaced(target, kind)
         found = self._modes(self._values.family(target), scales)
         modes = [
             AddressMode(target, base, index, scale, symbol)
@@ -61,6 +71,36 @@ class AddressModes:
         if self._values.is_constant(target):
             modes.append(AddressMode(target, self._values.family(target), None, 1, None))
         return modes
+
+    def _displaced(self, target: int, kind: MemoryKind) -> list[AddressMode]:
+        """Modes of a base and a number, of a base and a part of a symbol, or of a symbol alone."""
+        values, family = self._values, self._values.family(target)
+        has_base, modes, width = None not in kind.bases, [], values.widths[target]
+        if has_base and (not values.lanes[family] or self._key(family) in self._families(width)):
+            modes.append(AddressMode(target, family, None, 1, None))
+        for symbol in self._fields:
+            rest = values.minus(target, values.of(symbol))
+            if has_base and rest in self._wanted and kind.displacement.accepts(symbol):
+                base = values.family(rest)
+                modes.append(AddressMode(target, base, None, 1, symbol, linked=symbol))
+            elif not has_base and values.is_constant(rest):
+                linked = symbol + values.first(rest)
+                modes.append(AddressMode(target, None, None, 1, symbol, linked=linked))
+        return modes
+
+    def _find_exact(
+        self, target: int, index: Location | None, scales: tuple[int, ...], signed: bool
+    ) -> list[AddressMode]:
+        """Modes of a base and an index, which leave no room for a displacement."""
+        assert index
+        values, width, modes = self._values, self._values.widths[target], []
+        for value, scale in product(self._wanted.by_width.get(index.width, ()), scales):
+            wide = values.extended(value, width, signed)
+            base = values.minus(target, wide, scale)
+            if base in self._wanted and values.lanes[value] and values.lanes[base]:
+                families = values.family(base), values.family(wide)
+                modes.append(AddressMode(target, *families, scale, None, value, base))
+        return modes[:_MOST_MODES]
 
     def _find_modes(
         self, family: int, scales: tuple[int, ...]
@@ -111,6 +151,8 @@ class AddressModes:
                 if usable and (not best or abs(rest) < abs(best[0])):
                     best = (rest, *pair)
         displacement = const(best[0] if best else 0, kind.displacement.width)
+        if best and mode.linked is not FALSE:
+            return Address(kind.width, mode.linked, best[1]) if not (best[0] and best[1]) else None
         if not best or not kind.displacement.fits(displacement.value):
             return None
         if mode.symbol:  # it is narrower than an address where the result is too

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
 from ...term import Term, const, subterms
-from ...term.operators import AND, ASHR, CONCAT, EXTRACT, LOAD, LSHR, OR, SHL, Op
+from ...term.operators import AND, ASHR, CONCAT, EXTRACT, LOAD, LSHR, MUL, OR, SEXT, SHL, Op
 from .values import Values
 from .wanted import Pool, Wanted, constants_in
 
@@ -28,10 +29,14 @@ class Near:
     immediates: dict[int, list[int]] = field(default_factory=dict)
     positions: dict[int, list[int]] = field(default_factory=dict)
     sources: dict[int, list[int]] = field(default_factory=dict)
+    fields: dict[int, list[int]] = field(default_factory=dict)
+    counts: dict[int, list[int]] = field(default_factory=dict)
 
     def pool(self, width: int, pool: Pool, most: int) -> list[int]:
         if pool is Pool.POSITIONS:
             return self.positions.get(width, [])
+        if pool in (Pool.FIELDS, Pool.COUNTS):
+            return (self.fields if pool is Pool.FIELDS else self.counts).get(width, [])[: 4 * most]
         if pool is Pool.SOURCES:
             return self.sources.get(width, [])
         if most < 4:
@@ -64,6 +69,8 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
     for width in wanted.immediates:
         fitting = (number for number in (0, *numbers) if abs(number) >> width == 0)
         near.immediates[width] = [values.of(const(number, width)) for number in fitting]
+    if neighbours.has_fields:
+        _add_fields(near, pending, wanted, values)
     extends = term.op is CONCAT and term.args[0].is_const
     if neighbours.reach < neighbours.word == term.width and (extends or term.op in _MOVING_BITS):
         moves = [inner for inner in pending if inner.args][:_NEAR_MOVES]
@@ -77,6 +84,53 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
         sources = dict.fromkeys([*moved, *near.variables.get(term.width, ())])
         near.sources[term.width] = [value for value in sources if value in wanted][:_MOST_SOURCES]
     return near
+
+
+def _add_fields(near: Near, terms: list[Term], wanted: Wanted, values: Values) -> None:
+    """Add the numbers and the sources for shifted operands and for bit-field instructions."""
+    moves = [term for term in terms if term.args and _moves_bits(term)][:_NEAR_MOVES]
+    if not moves:
+        return
+    for width in wanted.immediates:
+        counts = [count for term in moves for count in _counts(term)]
+        ends = [end for term in moves for end in _field_ends(term, width)]
+        gaps = [abs(a - b) for a, b in combinations([*dict.fromkeys(counts)][:3], 2)]
+        for pool, numbers in (near.counts, [*counts, *gaps]), (near.fields, counts + ends + gaps):
+            fitting = (n for n in dict.fromkeys([0, *numbers]) if 0 <= n < width)
+            pool[width] = [values.of(const(n, width)) for n in fitting]
+        moved = [values.of(arg) for term in moves for arg in term.args if arg.width == width]
+        sources = dict.fromkeys([*near.variables.get(width, ())[:2], *reversed(moved)])
+        sources |= dict.fromkeys(near.variables.get(width, ()))
+        usable = [x for x in sources if x in wanted and not values.is_constant(x)]
+        near.sources[width] = usable[: _MOST_SOURCES + 1]
+
+
+def _moves_bits(term: Term) -> bool:
+    by_constant = term.op in (SHL, LSHR, ASHR, AND, MUL) and term.args[1].is_const
+    return term.width > 1 and (by_constant or term.op in (EXTRACT, CONCAT, SEXT))
+
+
+def _counts(term: Term) -> list[int]:
+    """The distances by which a term may move bits."""
+    last = term.args[-1]
+    if term.op is MUL:
+        factors = (abs(last.signed + step) for step in (0, -1, 1))
+        return [factor.bit_length() - 1 for factor in factors if factor.bit_count() == 1]
+    if term.op is EXTRACT:
+        return [term.value]
+    if term.op is CONCAT:
+        return [] if term.args[0].is_const else [last.width]
+    return [last.value] if term.op in (SHL, LSHR, ASHR) else []
+
+
+def _field_ends(term: Term, width: int) -> list[int]:
+    """The lengths and the places of the fields that a term may cut out."""
+    if term.op in (EXTRACT, CONCAT, SEXT):
+        return [term.width, *(arg.width for arg in term.args)]
+    if term.op is not AND:
+        return [width - count for count in _counts(term)]
+    mask = term.args[1].value ^ (term.ones if term.args[1].signed < 0 else 0)
+    return [mask.bit_count(), (mask & -mask).bit_length() - 1, mask.bit_length()]
 
 
 def _moved(terms: list[Term]) -> Iterator[Term]:

@@ -44,7 +44,7 @@ class Neighbours:
         self.register_widths = sorted({width for _, width in self.shapes})
         self._narrowest = self.register_widths[0]
         self._half = next((part.width for part in isa.parts if part.clears_parent), 0)
-        self._fields = _fields(isa)
+        self._fields, self.has_fields = _fields(isa), has_fields(isa)
         rules: list[tuple[object, Callable[[Term], Iterator[Term]]]] = [
             (self.reach < self.word, self.halves),
             (spoils_flags and isa.has_only_a_carry, self._carries),
@@ -99,7 +99,9 @@ class Neighbours:
             return
         yield from (each for fields in self._fields for each in _field_by_field(term, fields))
         for low, width in self.shapes:
-            if low + width <= term.width and (width > self._narrowest or low):
+            if low + width <= term.width and (
+                width > self._narrowest or low or width == self._half
+            ):
                 part = extract(term, low, width)
                 if not part.is_const and part.op is not EXTRACT:
                     yield part
@@ -140,9 +142,31 @@ class Neighbours:
 
 
 @cache
+def _immediates(isa: Isa) -> list[ImmediateKind]:
+    kinds = dict.fromkeys(kind for form in isa.forms for kind in form.kinds)
+    return [kind for kind in kinds if isinstance(kind, ImmediateKind)]
+
+
 def _longest_immediate(isa: Isa) -> int:
-    kinds = (kind for form in isa.forms for kind in form.kinds)
-    return max((kind.bits for kind in kinds if isinstance(kind, ImmediateKind)), default=isa.word)
+    return max((kind.bits for kind in _immediates(isa)), default=isa.word)
+
+
+@cache
+def longest_immediates(isa: Isa) -> dict[int, list[ImmediateKind]]:
+    """For a word, and a half that clears the rest: the kinds that load a constant in one step."""
+    widths = {isa.word, *(part.width for part in isa.parts if part.clears_parent)}
+    bits = {width: min(_longest_immediate(isa), width) for width in widths}
+    return {
+        width: [x for x in _immediates(isa) if (x.width, x.bits, x.signed) == (width, most, True)]
+        or [ImmediateKind(width, most)]
+        for width, most in bits.items()
+    }
+
+
+@cache
+def has_fields(isa: Isa) -> bool:
+    """Whether some form takes a length, which is a short immediate that cannot be 0."""
+    return any(kind.fits(1) and not kind.fits(0) and kind.bits < 8 for kind in _immediates(isa))
 
 
 @cache

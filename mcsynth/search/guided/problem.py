@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache, reduce
-from itertools import permutations
+from itertools import filterfalse, permutations
 from operator import or_
 
 from ...machine import Form, Location
@@ -13,7 +13,7 @@ from ...spec import Goal, Spec
 from ...term import Term, Valuation
 from .actions import Action, Grounder
 from .catalog import OperationGroup, catalog
-from .cells import MemoryCells
+from .cells import MemoryCells, adjacent_cells
 from .estimate import relax, relevant_facts
 from .facts import FactTable, goal_term
 from .steps import StepFinder, ValueStep
@@ -61,7 +61,7 @@ class Problem:
         ]
         self.flag_fact = facts.flag_stages[facts.flag_care]
         self.goal = reduce(or_, self.goal_facts, self.cells.required | self.flag_fact)
-        self.grounder = Grounder(isa, values, self.cells, self.wanted, facts)
+        self.grounder = Grounder(spec, values, self.cells, self.wanted, facts)
         families = catalog(isa, forms, self.wanted.widths | {0, isa.word}, not keeps_flags)
         self.families = {family.operation: family for family in families}
         self._plain = {(op.inputs, op.results, op.flags): f for op, f in self.families.items()}
@@ -99,14 +99,18 @@ class Problem:
         for family in self.families.values():
             operation = family.operation
             touched = sum(1 << self.isa.flags.index(flag) for flag, _ in operation.flags)
-            if operation.only_moves:
+            if operation.only_moves or operation.moves_and_clears:
                 steps += finder.steps(operation, self._movable(operation))
             elif (changed or not touched * values.unit & facts.flag_care) and self._fits(family):
                 steps += finder.find(family)
         self.tried = finder.tried
         facts.find_flag_stages([step for step in steps if step.operation.flags])
         actions = self._ground([step for step in steps if step.results])
-        actions += self._ground([s for s in steps if not s.results and self._flags_help(s)])
+        waiting = [step for step in steps if not step.results]
+        while helpful := [step for step in waiting if self._flags_help(step)]:
+            actions += self._ground(helpful)  # a guarded comparison asks for another condition
+            is_guarded = any(self.families[s.operation].is_guarded_comparison for s in helpful)
+            waiting = [*filterfalse(set(helpful).__contains__, waiting)] if is_guarded else []
         for action in actions:
             if action.step.operation.flags:
                 self.grounder.add_flags(action)
@@ -140,12 +144,17 @@ class Problem:
         return staged or bool(facts.shown(step.cleared) & facts.shown(step.filled))
 
     def _movable(self, operation: Operation) -> list[tuple[int, ...]]:
-        """Any value can be moved; an exchange matters here only if it is with memory."""
+        """Any value can be moved; two only if they are neighbours in memory, or exchanged."""
         values, width = self.values, operation.inputs[0].width
         pool = self.wanted.by_width.get(width, {})
         if len(operation.inputs) == 1:
             return [(value,) for value in pool]
-        return [
+        neighbours = [
+            (values.of(low.content), values.of(high.content))
+            for cells in (self.cells.reads, self.cells.writes)
+            for low, high in adjacent_cells(cells, values, width)
+        ]
+        return neighbours + [
             pair
             for write in self.cells.writes
             for read in self.cells.reads

@@ -150,7 +150,9 @@ def _typical(action: Action, problem: Problem) -> Instruction:
             plain = action.mode.index is None and None in kind.indexes
             index = None if plain else next(filter(None, kind.indexes))
             near = const(4 * kind.displacement.fits(4), kind.displacement.width)
-            operands[position] = Address(kind.width, near, base, index, action.mode.scale)
+            operands[position] = Address(
+                kind.width, near, base, index, action.mode.scale, None, kind.signed_index
+            )
     for port, value in zip(template.inputs, action.step.inputs, strict=True):
         if port.medium is Medium.IMMEDIATE:
             operands[port.operands[0]] = problem.values.immediate(value) or const(0, port.width)

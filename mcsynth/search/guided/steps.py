@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import compress, product
+from itertools import compress, permutations, product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ...machine import Isa
-from ...term import Term, Vector, broadcast, leaves, subterms
-from ...term.operators import ASHR, CONCAT, DIVISIONS, LSHR, MUL, SHL, UNDEFINED, Op
+from ...term import Term, Vector, broadcast, const, leaves, subterms
+from ...term.operators import AND, ASHR, CONCAT, DIVISIONS, LSHR, MUL, NOT, OR, SHL, UNDEFINED, Op
 from .catalog import OperationGroup
 from .near import find_near
 from .templates import Operation
@@ -67,6 +67,8 @@ class StepFinder:
         )
         self._spread = cache(lambda *key: np.broadcast_arrays(*self._choices(*key)))
         self._comparable = cache(self._near_flags)
+        self._guarded = cache(self._near_joined)
+        self._tested = tested
         self._inputs = cache(self._find_inputs)
         self.tried = 0
 
@@ -77,6 +79,8 @@ class StepFinder:
             return []
         if not slots:
             return self.steps(operation, [()])
+        if family.is_guarded_comparison:
+            return self.steps(operation, self._guarded(slots))
         if not operation.results:
             return self.steps(operation, self._comparable(slots))
         if not all(len(self._targets(result.width)) > 1 for result in operation.main):
@@ -90,10 +94,12 @@ class StepFinder:
         count = prod(len(self._wanted.pool(*slot)) for slot in slots)
         effort, kin = _character(results)
         key = slots, count * effort <= _ALL_CHOICES, kin
-        if any(pool is Pool.POSITIONS for _, pool in slots):
+        if any(pool in (Pool.POSITIONS, Pool.FIELDS, Pool.COUNTS) for _, pool in slots):
             key = slots, False, frozenset()
         elif key[1]:
             key = slots, True, frozenset()
+        if not self._choices(*key)[0].size:
+            return []
         hits = self._screened(inputs, results, key)
         self.tried += hits.size
         if not hits.any():
@@ -128,6 +134,26 @@ class StepFinder:
     def _near_flags(self, slots: tuple[Slot, ...]) -> list[tuple[int, ...]]:
         pools = ([near.pool(*slot, _NEAR_TESTED) for slot in slots] for near in self._near_tested)
         return [inputs for pool in pools for inputs in product(*pool)]
+
+    def _near_joined(self, slots: tuple[Slot, ...]) -> list[tuple[int, ...]]:
+        """For conditions joined by AND or OR: one as the guard, and the other's operands.
+
+        The last immediate gives the flags if the guard fails. One set flag, or none, is enough.
+        """
+        values, choices = self._values, list[tuple[int, ...]]()
+        last = max(at for at, (_, pool) in enumerate(slots) if pool is Pool.CONSTANTS)
+        settings = (0, *(1 << index for index in range(len(self._isa.status_flags))))
+        joined = (term.args[0] if term.op is NOT else term for term in self._tested)
+        for term in dict.fromkeys(term for term in joined if term.op in (AND, OR)):
+            for guard, second in permutations(term.args):
+                near = find_near(second, self._wanted, values)
+                pools = [near.pool(*slot, 4)[:6] for slot in slots]
+                pools[last] = [values.of(const(each, slots[last][0])) for each in settings]
+                truths = [values.of(guard), values.of(~guard)]
+                choices += product(
+                    *(truths if slot[0] == 1 else x for slot, x in zip(slots, pools, strict=True))
+                )
+        return choices
 
     def _screened(self, inputs: tuple[Term, ...], results: tuple[Term, ...], key: _Key) -> Vector:
         """Which choices may give a wanted value, to judge by the first two tests."""

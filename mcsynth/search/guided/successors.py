@@ -11,9 +11,10 @@ from ...machine import Address, Instruction, Location, MemoryKind, Operand
 from ...machine.cpu import lower_of
 from ...machine.effects import Medium, Port
 from ...machine.operands import is_encodable
-from ...term import TRUE
+from ...term import TRUE, Term, const
 from .actions import Action
 from .estimate import RelaxedPlan
+from .modes import AddressMode
 from .problem import Problem, State
 from .templates import Template
 
@@ -127,12 +128,18 @@ class Successors:
             bases = kind.bases
             if template.updates:
                 bases = tuple(at for at in self.writable if at in bases)
-            address = self._problem.grounder.modes.address(action.mode, kind, members, bases)
+            if action.mode.exact_base is None:
+                address = self._problem.grounder.modes.address(action.mode, kind, members, bases)
+            else:
+                address = self._indexed(action.mode, kind, bases)
             if not address:
                 return
             operands[position] = address
-            if template.updates and address.base:
-                bumps = ((address.base, action.mode.target),)
+            if action.final is not None and address.base:
+                bumps = ((address.base, action.final),)
+                if template.advance is not None:
+                    distance = values.distance(action.final, action.mode.target) or 0
+                    operands[template.advance] = const(distance, self._isa.word)
         flags = step.cleared & ~state[1] | step.filled & state[1]
         if step.operation.flags and not self._problem.flags_offer(flags):
             flags = self._problem.facts.flag_goal ^ self._problem.facts.flag_care
@@ -147,9 +154,23 @@ class Successors:
                         operands[position] = register
                 if None not in operands:
                     instruction = Instruction(form, tuple(operands))  # type: ignore[arg-type]
-                    is_plain = not any(map(_is_exotic, operands))
+                    is_plain = not (template.updates or any(map(_is_exotic, operands)))
+                    is_plain &= sum(isinstance(each, Term) for each in operands) < 2
                     if is_plain or is_encodable(self._isa, (instruction,)):
                         yield instruction, (registers, flags, state[2] | action.stores)
+
+    def _indexed(
+        self, mode: AddressMode, kind: MemoryKind, bases: tuple[Location | None, ...]
+    ) -> Address | None:
+        """The operand of a mode that has no displacement."""
+        parts = (mode.exact_base, bases), (mode.exact_index, kind.indexes)
+        base, index = (
+            next((at for at in self._holders.get(value or 0, ()) if at in choices), None)
+            for value, choices in parts
+        )
+        zero = const(0, self._isa.word)
+        address = Address(kind.width, zero, base, index, mode.scale, None, kind.signed_index)
+        return address if base and index else None
 
     def _write(
         self, before: tuple[int, ...], writes: list[tuple[Location, int]]

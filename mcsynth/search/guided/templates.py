@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
 
-from ...machine import Form, Isa, Location, MemoryKind
-from ...machine.effects import Idiom, Medium, Port, effects, port_of
+from ...machine import Form, ImmediateKind, Isa, Location, MemoryKind
+from ...machine.effects import Effects, Idiom, Medium, Port, effects, port_of
 from ...term import TRUE, Term, const, leaves, resize, substitute, subterms, var
 from ...term.operators import NOT
 
@@ -30,6 +30,12 @@ class Operation:
         return tuple(term for term in made if term.width == max(each.width for each in made))
 
     @property
+    def moves_and_clears(self) -> bool:
+        """Whether it copies its input, and writes a constant beside that."""
+        made = [term for term in self.results if term not in self.inputs]
+        return 0 < len(made) < len(self.results) and all(term.is_const for term in made)
+
+    @property
     def only_moves(self) -> bool:
         return bool(self.results) and not self.flags and set(self.results) <= set(self.inputs)
 
@@ -40,8 +46,9 @@ class Template:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     bumps: tuple[tuple[Location, int], ...]  # registers set to the implicit address plus this
-    reach: tuple[object, ...]  # what the memory operand may be made of
+    reach: tuple[object, ...]  # what the memory operand, or a linked immediate, may be made of
     updates: bool  # the base register of the memory operand is set to the address
+    advance: int | None  # the position of the immediate that is then added to it
     stale: tuple[Location, ...]  # written before the memory operand's address is taken
     preset: tuple[tuple[int, Term], ...]  # operands that an idiom fixes
     forms: dict[Term, Form] = field(compare=False)  # by the condition that each reads
@@ -67,7 +74,7 @@ def template_of(isa: Isa, form: Form, idiom: Idiom) -> Template | None:
     does = effects(isa, form, idiom)
     results = [value for _, value in does.outputs]
     roots = [*does.results, does.faults, does.undefined]
-    conditions = _conditions(isa, results)
+    conditions = _conditions(isa, results) or _guards(isa, does)
     if len(conditions) > 1 or not all(p.operands or p.choices for p in does.loads + does.stores):
         return None
     addressed = {at: kind for at, kind in enumerate(form.kinds) if isinstance(kind, MemoryKind)}
@@ -77,20 +84,23 @@ def template_of(isa: Isa, form: Form, idiom: Idiom) -> Template | None:
         sources[resize(does.address, width)] = port_of(Medium.ADDRESS, width, tuple(addressed))
     inputs = {term: port for term, port in sources.items() if term in used}
     named = {port.operands for port in (*inputs.values(), *does.stores)}
-    if addressed and tuple(addressed) not in named:
+    is_unused = len(does.loads) > 1 and not set(does.loads) <= set(inputs.values())
+    if is_unused or (addressed and tuple(addressed) not in named):
         return None  # as in a product with 0: it would read memory to no purpose
     names = {term: var(f"%{index}", term.width) for index, term in enumerate(inputs)}
     *renamed, faults, undefined = substitute(roots, names)
     flags = tuple(zip(does.flags, renamed[len(results) :], strict=True))
     order = sorted(range(len(results)), key=lambda index: renamed[index].rank)
     made = tuple(renamed[at] for at in order)
+    exact = [kind for kind in form.kinds if isinstance(kind, ImmediateKind) and kind.knows_symbols]
     return Template(
         _operation(tuple(names.values()), made, flags, faults, undefined),
         tuple(inputs.values()),
         tuple(does.outputs[at][0] for at in order),
         does.bumps,
-        tuple((kind.indexes, kind.displacement) for kind in addressed.values()),
+        (*((x.indexes, x.signed_index, x.displacement) for x in addressed.values()), *exact),
         does.updates,
+        does.inputs[does.advance].operands[0] if does.advance else None,
         does.stale,
         does.preset,
         {conditions[0] if conditions else TRUE: form},
@@ -106,6 +116,13 @@ def _conditions(isa: Isa, results: list[Term]) -> list[Term]:
             flags.add(term)
     found = (arg for term in terms if term not in flags for arg in term.args if arg in flags)
     return list(dict.fromkeys(term.args[0] if term.op is NOT else term for term in found))
+
+
+def _guards(isa: Isa, does: Effects) -> list[Term]:
+    """The condition of a conditional comparison, which chooses what every flag becomes."""
+    if does.outputs or len(does.flags) < max(len(isa.status_flags), 2):
+        return []
+    return _conditions(isa, [*does.flags.values()])
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from ...machine import Location
 from ...term import Samples, Term, Valuation, Vector, const, to_signed
 from ...term.operators import LOAD, STORE
-from .linked import is_linked
+from .linked import is_link_time
 
 _LANE = 64
 
@@ -100,12 +100,17 @@ class Values:
         if self.is_constant(value):
             return const(self.first(value), self.widths[value])
         term = self.terms.get(value)
-        return term if term and is_linked(term) else None
+        return term if term and is_link_time(term) else None
 
     def part(self, value: int, low: int, width: int) -> int:
         if width == self.widths[value]:
             return value
         return self.number(self.lanes[value] >> low & ((1 << width) - 1) * self.unit, width)
+
+    def extended(self, value: int, width: int, signed: bool) -> int:
+        lanes, own = self.lanes[value], self.widths[value]
+        signs = lanes >> own - 1 & self.unit if signed else 0
+        return self.number(lanes | signs * ((1 << width) - (1 << own)), width)
 
     def written(self, whole: int, location: Location, value: int) -> int:
         """What a register that held `whole` holds once `location` in it is set."""
@@ -118,6 +123,12 @@ class Values:
         width = self.widths[value]
         total = self.vector(value) + np.uint64(constant % (1 << _LANE))
         return self.number(self.pack(total & np.uint64((1 << width) - 1)), width)
+
+    def minus(self, value: int, other: int, factor: int = 1) -> int:
+        total = self.vector(value) - self.vector(other) * np.uint64(factor)
+        return self.number(
+            self.pack(total & np.uint64((1 << self.widths[value]) - 1)), self.widths[value]
+        )
 
     def family(self, value: int) -> int:
         """The same for values that differ by a constant: the one that is 0 on the first test."""

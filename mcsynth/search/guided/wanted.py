@@ -7,11 +7,11 @@ from enum import IntEnum
 from functools import cache
 from itertools import permutations
 
-from ...machine import ImmediateKind, Isa
-from ...term import Term, TermsWhere, const, subterms, zext
+from ...machine import Isa
+from ...term import Term, TermsWhere, const, resize, subterms, zext
 from ...term.operators import ADD, EXTRACT, LOAD, MUL, SHL, SUB
 from .cells import MemoryCells
-from .neighbours import Neighbours
+from .neighbours import Neighbours, longest_immediates
 from .values import Values
 
 # Large terms that one instruction is known to compute, with the values that it computes them from.
@@ -23,6 +23,8 @@ class Pool(IntEnum):
     CONSTANTS = 2  # values, and further constants as immediates
     POSITIONS = 3  # only numbers of bits, for forms with several immediates
     SOURCES = 4  # the words whose bits those forms move
+    FIELDS = 5  # as POSITIONS, for forms that take a field's lowest bit and its length
+    COUNTS = 6  # by which one of several operands is shifted
 
 
 # What may serve as one input of an operation, with its width.
@@ -56,6 +58,10 @@ class Wanted:
         ends = TermsWhere(lambda term: term.op is LOAD or not term.width or term in shortcuts)
         self._inner = subterms(roots, known=ends)
         self.terms = list(dict.fromkeys([*roots, *self._inner, *self._arguments()]))
+        if isa.stepping_stones:
+            stones = (stone for term in self.terms for stone in isa.stepping_stones(term))
+            more = subterms(stones, known=ends)
+            self.terms = list(dict.fromkeys([*self.terms, *more]))
         for term in self.terms:
             if term.width in self._register_widths:
                 self.add(values.of(term))
@@ -64,6 +70,9 @@ class Wanted:
                 self.add(values.of(term))
                 if term.op is not EXTRACT or term.value:
                     self.add(values.of(zext(term, isa.word)))
+                if self._register_widths[0] < isa.word and term.width < self._register_widths[0]:
+                    whole = term.args[0] if term.op is EXTRACT and not term.value else term
+                    self.add(values.of(resize(whole, self._register_widths[0])))
             for other in neighbours.of(term):
                 self.add(values.of(other))
         for value in cells.stack_references:
@@ -79,12 +88,11 @@ class Wanted:
         ]
         self.widths = frozenset(self.by_width)
         self._add_constants()
-        short = ImmediateKind(isa.word, min(neighbours.reach, isa.word))
-        words = self.by_width.get(isa.word, ())
         self.built_constants = {
             value
-            for value in words
-            if values.is_constant(value) and not short.fits(values.first(value))
+            for width, kinds in longest_immediates(isa).items()
+            for value in self.by_width.get(width, ())
+            if values.is_constant(value) and not any(x.fits(values.first(value)) for x in kinds)
         }
         # Arithmetic whose result happens to be constant may still be wanted for its flags.
         folded = (values.of(t) for t in self.terms if t.args and t.width == isa.word)
@@ -122,6 +130,8 @@ class Wanted:
                 self.immediates[width] = [values.of(const(n, width)) for n in fitting]
 
     def _pool(self, width: int, pool: Pool) -> list[int]:
+        if pool is Pool.COUNTS:
+            return [x for x in self.immediates.get(width, ()) if self._values.first(x) < width]
         extra = () if pool is Pool.VALUES else self.immediates.get(width, ())
         return list(dict.fromkeys([*self.by_width.get(width, ()), *extra]))
 
