@@ -4,6 +4,7 @@ Shifts and divisions are C's own, unguarded, as a programmer would write them. T
 favour the compiler.
 """
 
+import re
 import subprocess
 from collections.abc import Sequence
 
@@ -78,7 +79,7 @@ def compiled(source: str, command: Sequence[str], returns: str = "ret") -> list[
         text=True,
         check=True,
     ).stdout
-    lines = [line.split("#")[0].split() for line in assembly.splitlines()]
+    lines = [re.split(r"//|#(?![-\d])", line)[0].split() for line in assembly.splitlines()]
     code = [words for words in lines if words and words[0][0] != "." and words[0][-1] != ":"]
     return [" ".join(words) for words in code if not words[0].startswith(returns)]
 

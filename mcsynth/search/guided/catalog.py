@@ -41,11 +41,11 @@ class OperationGroup:
         assert found
         return found
 
-    @property
+    @cached_property
     def is_guarded_comparison(self) -> bool:
         """Whether it only sets the flags, in a way that a condition chooses."""
-        conditional = any(port.medium is Medium.CONDITION for port in self.first.inputs)
-        return conditional and not self.operation.results
+        media = {port.medium for port in self.first.inputs}
+        return media >= {Medium.CONDITION, Medium.IMMEDIATE} and not self.operation.results
 
     @property
     def _shifts_an_operand(self) -> bool:

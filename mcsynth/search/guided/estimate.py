@@ -248,7 +248,7 @@ def _placement(
             places = [place for facts, place in demands if facts & action.lands]
         if places:
             demands = [demand for demand in demands if not demand[0] & action.lands]
-            moves += len(places) - 1
+            moves += max(len(places) - action.action.template.transfers, 0)
         if not action.consumes:
             pass
         elif spare := action.consumes & ~_needed_after(action, chosen[position + 1 :]):

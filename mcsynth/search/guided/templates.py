@@ -58,6 +58,11 @@ class Template:
         return next(iter(self.forms.values()))
 
     @cached_property
+    def transfers(self) -> int:
+        """The number of registers that it loads from memory at once, and at least 1."""
+        return max(sum(port.medium is Medium.MEMORY for port in self.inputs), 1)
+
+    @cached_property
     def side_effects(self) -> dict[int, Location]:
         """By the index of the result: fixed places that are narrower than what else is written."""
         widest = max((port.width for port in self.outputs), default=0)
