@@ -79,6 +79,8 @@ class Cpu:
         self.exits: list[tuple[Term, Term]] = []  # when and whereto it jumps out of the code
         self.guard = TRUE  # when control gets to the next instruction
         self._touched: list[tuple[Term, int, bool]] = []
+        # Each level that the stack pointer rose to, with the number of accesses made by then.
+        self._peaks: list[tuple[Term, int]] = []
         self._paths: _Paths | None = None  # from the first jump on
 
     def run(self, program: Iterable[Instruction]) -> Cpu:
@@ -94,8 +96,12 @@ class Cpu:
             self.stack_values.append(after if is_certain else ite(guard, after, stack.initial))
             if self._touched:
                 level = lower_of(before, after)
-                self.accesses += [Access(*touch, level, guard) for touch in self._touched]
+                for touch in self._touched:
+                    exposed = self._exposed_level(*touch, level) if self._peaks else level
+                    self.accesses.append(Access(*touch, exposed, guard))
                 self._touched.clear()
+            if after is not before and (offset(after, before) or 0) > 0:
+                self._peaks.append((after, len(self.accesses)))
             if self._paths and (arriving := self._paths.waiting.pop(self._executed, None)):
                 self._resume(self._joined(arriving))
         if self._paths and self._paths.left:
@@ -103,6 +109,21 @@ class Cpu:
             self.written, self.undefined = everywhere.written, everywhere.undefined
             self.memory = everywhere.memory
         return self
+
+    def _exposed_level(self, address: Term, size: int, writes: bool, level: Term) -> Term:
+        """Return the highest level since the bytes that are read were written.
+
+        Lowering the stack pointer again does not bring back what a signal handler overwrote.
+        """
+        for peak, count in () if writes else self._peaks:
+            if (offset(peak, level) or 0) > 0 > (offset(address, peak) or 0):
+                stores = (
+                    x for x in self.accesses[count:] if x.writes and x.guard in (TRUE, self.guard)
+                )
+                starts = ((offset(x.address, address), x.size) for x in stores)
+                renewed = {at + n for at, length in starts if at is not None for n in range(length)}
+                level = level if renewed.issuperset(range(size)) else peak
+        return level
 
     def jump(self, target: Term, when: Term = TRUE) -> None:
         """Jump, as the last step of a meaning. A constant `target` counts instructions to skip."""

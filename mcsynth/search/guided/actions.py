@@ -61,6 +61,12 @@ class Grounder:
     ) -> None:
         self._isa, self._values, self._facts = spec.isa, values, facts
         self._references, self._wanted = spec.references, wanted
+        self._left_behind = cells.left_behind
+        changed = (goal.value for at, goal in spec.goals.items() if goal.value is not at.initial)
+        results = [values.of(term) for term in changed if term.width == spec.isa.word]
+        levels = [level for level in cells.stack_references if level != cells.left_behind]
+        # What an updated base may become. On the way there, displacements do as well.
+        self._finals = dict.fromkeys([*results, *levels])
         self.modes = AddressModes(values, wanted)
         self.reads = self._by_content(cells.reads)
         self.writes = self._by_content(cells.writes)
@@ -159,10 +165,10 @@ class Grounder:
         finals: list[int | None] = [address if template.updates else None]
         if template.advance is not None:
             step, values = template.form.kinds[template.advance], self._values
-            pool = self._wanted.by_width[self._isa.word] if address in self._wanted else ()
+            pool = self._finals if address in self._wanted else ()
             moved = ((at, values.distance(at, address)) for at in pool)
             finals = [at for at, by in moved if by and step.accepts(const(by, step.width))]
-        elif template.updates and address not in self._wanted:
+        elif template.updates and address not in self._finals:
             return []
         modes = self.modes.of(address, kind) if finals else []
         if kind.displacement.knows_symbols:
@@ -228,7 +234,7 @@ class Grounder:
                 if port.choices[0].clears_parent:
                     value = values.number(values.lanes[value], self._isa.word)
                 action.lands |= facts.held(value)
-                if self._isa.stack_pointer in port.choices:
+                if self._isa.stack_pointer in port.choices and value != self._left_behind:
                     action.lands |= facts.stack(value)
                 for low, old, made in self._merges.get(value, ()):
                     tied = port in template.inputs and step.inputs[template.inputs.index(port)]

@@ -8,7 +8,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from ...machine import Access
+from ...machine import Access, Isa
+from ...machine.idioms import pushes
 from ...spec import Spec
 from ...spec.ordered import Event
 from ...term import Term, concat, extract, may_overlap, offset, subterms
@@ -74,6 +75,11 @@ def _acts(spec: Spec) -> Iterator[_Act]:
                 yield _Act(event.address, event.result, memory, False, True)
 
 
+@cache
+def _has_pushes(isa: Isa) -> bool:
+    return any(pushes(isa, isa.registers[0]))
+
+
 class MemoryCells:
     def __init__(self, spec: Spec, values: Values, roots: list[Term], every_store: bool) -> None:
         """With `every_store`, even one that is overwritten is required: it may be a spill."""
@@ -82,7 +88,8 @@ class MemoryCells:
         self.count = len(self._acts)
         self.stack_references = [values.of(term) for term in spec.stack_values]
         self.may_be_stack: Callable[[int], bool] = cache(self._may_be_stack)
-        if every_store:
+        self.left_behind: int | None = None  # a level to which the stack pointer does not return
+        if every_store or not _has_pushes(spec.isa):
             self._fix_the_frame()
         self.required = sum(
             (act.shared or every_store) << index for index, act in enumerate(self._acts)
@@ -99,6 +106,7 @@ class MemoryCells:
         if None not in depths.values():
             self.stack_references = [first, min(depths, key=lambda at: depths[at] or 0), last]
             self.may_be_stack = self.stack_references.__contains__
+            self.left_behind = None if first == last else first
 
     def _collect(self, roots: list[Term]) -> None:
         """A store is required if it shows at the end, or if a load that matters may see it."""

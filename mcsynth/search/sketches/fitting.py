@@ -187,7 +187,7 @@ def _restated(spec: Spec, formulas: dict[Term, Term]) -> Spec:
     goals = {}
     for at, goal in spec.goals.items():
         part = goal_term(spec, at)
-        if part in formulas and part is not goal.value:
+        if part in formulas and part is not goal.value and not goal.is_free:
             low = (goal.care.value & -goal.care.value).bit_length() - 1
             goals[at] = Goal(insert(at.initial, formulas[part], low - low % 8), goal.care)
         else:
