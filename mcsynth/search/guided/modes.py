@@ -57,7 +57,7 @@ class AddressModes:
         return {self._key(family): family for family in families if self._values.lanes[family]}
 
     def of(self, target: int, kind: MemoryKind) -> list[AddressMode]:
-        if not kind.displacement.bits and None not in kind.indexes:
+        if not kind.displacement.bits and None not in (*kind.indexes, *kind.bases):
             return self._exact(target, kind.indexes[0], kind.scales, kind.signed_index)
         scales = kind.scales if any(kind.indexes) else ()
         if kind.displacement.knows_symbols:
