@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-TARGETS := ia32 x64 ppc32
+TARGETS := ia32 x64 ppc32 aarch64
 RUN_CORPUS := $(BIN)/mcsynth corpus run --isa $$isa --baseline tests/corpus/$$isa.json
 
 .PHONY: example test test-long lint format corpus baseline packs rules

@@ -58,7 +58,7 @@ def test_all_corpus_code_meets_its_own_spec(manifest):
         assert check(file.spec, isa.codec.encode(program), Budget(20)) == Proved(), name
 
 
-@pytest.mark.parametrize("isa", ["ia32", "x64", "ppc32"])
+@pytest.mark.parametrize("isa", ["ia32", "x64", "ppc32", "aarch64"])
 def test_the_papers_tier_has_five_sequences_of_each_length(isa):
     cases = cases_of(shipped_tier(isa, "paper") / "manifest.json")
     assert Counter(case["instructions"] for case in cases.values()) == dict.fromkeys(

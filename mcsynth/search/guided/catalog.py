@@ -8,6 +8,7 @@ from functools import cache, cached_property, lru_cache
 from ...machine import Form, ImmediateKind, Isa, RegisterKind
 from ...machine.effects import Idiom, Medium, writes_status_flags
 from ...term import Term, const, leaves, substitute
+from .neighbours import has_fields
 from .templates import Operation, Template, template_of
 from .wanted import Pool, Slot
 
@@ -50,7 +51,8 @@ class OperationGroup:
     @property
     def _shifts_an_operand(self) -> bool:
         """Whether a count is only for an operand, on its way into another operation."""
-        return len(self.operation.inputs) > 2 or not self.operation.results
+        is_inner = len(self.operation.inputs) > 2 or not self.operation.results
+        return is_inner and has_fields(self.isa)
 
     @cached_property
     def slots(self) -> tuple[Slot, ...]:

@@ -1,0 +1,3 @@
+(set-info :expect-cost 1)
+(set-info :isa "aarch64")
+(assert (= |X0'| #x0000000000000001))

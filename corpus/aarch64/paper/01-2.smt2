@@ -1,0 +1,6 @@
+(set-info :expect-cost 1)
+(set-info :isa "aarch64")
+(assert (= |NF'| (= ((_ extract 31 31) (bvadd W0 #xfffffff3)) #b1)))
+(assert (= |ZF'| (= (bvadd W0 #xfffffff3) #x00000000)))
+(assert (= |CF'| (not (bvult W0 #x0000000d))))
+(assert (= |VF'| (= ((_ extract 31 31) (bvand (bvxor W0 (bvadd W0 #xfffffff3)) (bvxor W0 #x0000000d))) #b1)))

@@ -1,0 +1,8 @@
+(set-info :expect-cost 1)
+(set-info :isa "aarch64")
+(define-fun t1 () (_ BitVec 64) (bvadd SP #x0000000000000008))
+(assert (= |X29'| (load64 Mem SP)))
+(assert (= |X30'| (load64 Mem t1)))
+(assert (= |SP'| (bvadd SP #x0000000000000020)))
+(assert (may-read SP 8 SP))
+(assert (may-read t1 8 SP))

@@ -1,0 +1,8 @@
+(set-info :expect-cost 2)
+(set-info :isa "aarch64")
+(define-fun t1 () (_ BitVec 64) (bvadd SP #x0000000000000010))
+(define-fun t2 () (_ BitVec 64) (bvadd SP #x0000000000000018))
+(assert (= |X29'| SP))
+(assert (= |Mem'| (store64 (store64 Mem t1 X19) t2 X20)))
+(assert (may-write t1 8 SP))
+(assert (may-write t2 8 SP))

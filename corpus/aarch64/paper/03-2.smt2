@@ -1,0 +1,5 @@
+(set-info :expect-cost 3)
+(set-info :isa "aarch64")
+(assert (= |X0'| (bvadd X0 #x00000000000008a0)))
+(assert (= |X1'| #x000000000000002e))
+(assert (= |X2'| (bvadd X2 #x0000000000000890)))

@@ -1,0 +1,7 @@
+(set-info :expect-cost 3)
+(set-info :isa "aarch64")
+(declare-const __origin (_ BitVec 64))
+(define-fun t1 () (_ BitVec 64) (bvadd __origin #x000000000208b5a8))
+(assert (= |X0'| (bvadd __origin #x000000000208ac80)))
+(assert (= |X1'| ((_ zero_extend 32) (load32 Mem t1))))
+(assert (may-read t1 4 SP))

@@ -1,0 +1,5 @@
+(set-info :expect-cost 4)
+(set-info :isa "aarch64")
+(declare-const __origin (_ BitVec 64))
+(assert (= |X0'| (bvadd __origin #x00000000001c2fc8)))
+(assert (= |X2'| (bvadd __origin #x00000000001c2fa0)))

@@ -1,0 +1,6 @@
+(set-info :expect-cost 4)
+(set-info :isa "aarch64")
+(assert (= |X0'| #x0000000000000005))
+(assert (= |X1'| #x0000000000000042))
+(assert (= |X2'| #x0000000000000005))
+(assert (= |X19'| X0))

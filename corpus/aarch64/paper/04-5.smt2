@@ -1,0 +1,8 @@
+(set-info :expect-cost 4)
+(set-info :isa "aarch64")
+(define-fun t1 () (_ BitVec 64) (bvadd X19 #x0000000000000002))
+(assert (= |X0'| #x0000000000000005))
+(assert (= |X1'| #x0000000000000042))
+(assert (= |X2'| #x0000000000000005))
+(assert (= |Mem'| (store8 Mem t1 #x05)))
+(assert (may-write t1 1 SP))

@@ -1,0 +1,6 @@
+(set-info :expect-cost 5)
+(set-info :isa "aarch64")
+(declare-const __origin (_ BitVec 64))
+(assert (= |X0'| (bvadd __origin #x0000000001bf5350)))
+(assert (= |X1'| #x0000000000000089))
+(assert (= |X2'| (bvadd __origin #x0000000001bf53e0)))

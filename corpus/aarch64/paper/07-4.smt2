@@ -1,0 +1,8 @@
+(set-info :expect-cost 7)
+(set-info :isa "aarch64")
+(declare-const __origin (_ BitVec 64))
+(assert (= |X1'| (bvadd __origin #x00000000018c5cb8)))
+(assert (= |X2'| (bvadd __origin #x00000000018c5c80)))
+(assert (= |X3'| #x00000000000011b9))
+(assert (= |X4'| (bvadd X4 #x0000000000000c70)))
+(assert (= |X5'| #x000000000000b0c5))

@@ -1,0 +1,8 @@
+(set-info :expect-cost 8)
+(set-info :isa "aarch64")
+(declare-const __origin (_ BitVec 64))
+(assert (= |X1'| (bvadd __origin #x00000000018c5cb8)))
+(assert (= |X2'| (bvadd __origin #x00000000018c5c80)))
+(assert (= |X3'| #x0000000000000e72))
+(assert (= |X4'| (bvadd __origin #x00000000018c5c70)))
+(assert (= |X5'| (concat #x000000000001 ((_ extract 15 0) X5))))
