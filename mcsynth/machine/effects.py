@@ -92,7 +92,7 @@ class Effects:
         ports = (*self.inputs.values(), *(port for port, _ in self.outputs))
         fixed = {port.choices[0].whole for port in ports if len(port.choices) == 1}
         fixed.update(register.whole for register, _ in self.bumps)
-        return frozenset(fixed.intersection(self.isa.registers))
+        return frozenset(fixed.intersection(self.isa.registers + self.isa.vectors))
 
     @cached_property
     def tested(self) -> frozenset[Location]:

@@ -15,7 +15,8 @@ def with_operands(
     isa: Isa, like: Instruction, operands: tuple[Operand, ...]
 ) -> Iterator[Instruction]:
     """Yield the same operation on other operands, in each form that has an encoding."""
-    instructions = fitting(_forms_named(isa)[like.form.mnemonic], operands)
+    alike = _forms_named(isa).get(like.form.mnemonic) or _vector_forms_like(isa, like.form)
+    instructions = fitting(alike, operands)
     return (each for each in instructions if is_encodable(isa, (each,)))
 
 
@@ -69,6 +70,12 @@ def _forms_between(isa: Isa, *widths: int) -> list[Form]:
 @cache
 def _stack_forms(isa: Isa, step: int) -> list[Form]:
     return [x for x in _forms_between(isa, isa.word) if effects(isa, x).stack_step == step]
+
+
+@cache
+def _vector_forms_like(isa: Isa, like: Form) -> list[Form]:
+    forms = (form for form in isa.vector_forms() if form.mnemonic == like.mnemonic)
+    return [form for form in forms if form.feature == like.feature]
 
 
 @cache

@@ -113,7 +113,7 @@ def same_part(part: Location, whole: Location, isa: Isa) -> Location:
     """Return the part of `whole` with the same bits as `part`, or a made-up one if it has none."""
     if not part.parent:
         return whole
-    twins = (p for p in isa.parts if p.parent is whole and p.mask == part.mask)
+    twins = (p for p in isa.parts_of(whole) if p.mask == part.mask)
     return next(twins, None) or replace(part, name=whole.name, parent=whole)
 
 

@@ -17,9 +17,14 @@ def refutation(failed: Obligation, samples: Samples, pre: Term) -> Refuted | Und
     if any(isinstance(op, UnknownFunction) and not op.exact for op in operators):
         return Undecided("the results may differ, in an operation on which processors differ too")
     state = relevant_part(samples.states[0], [*failed.terms, pre])
-    roots = [(term, term.ones) for term in (failed.claim, pre)]
-    read = {x: bits for x, bits in demanded_bits(roots).items() if x.name and x.width > WIDEST_LANE}
-    return Refuted(state, failed.explain(samples), lane_width(failed.terms), read)
+    return refuted_in_lanes(state, failed.explain(samples), [*failed.terms, pre])
+
+
+def refuted_in_lanes(state: Valuation, reason: str, terms: Sequence[Term]) -> Refuted:
+    """Return a refutation that says how to show the vectors that the conditions in `terms` read."""
+    demanded = demanded_bits((term, 1) for term in terms if term.width == 1)
+    read = {x: bits for x, bits in demanded.items() if x.name and x.width > WIDEST_LANE}
+    return Refuted(state, reason, lane_width(terms), read)
 
 
 def relevant_part(state: Valuation, roots: Sequence[Term]) -> Valuation:

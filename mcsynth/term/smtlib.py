@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import count
 
+from .functions import UnknownFunction
 from .node import Term, node, subterms
 from .operators import (
     AND,
@@ -95,6 +96,8 @@ class Printer:
             return f"({_LOGIC.get(op, op.name)} {' '.join(self[arg] for arg in args)})"
         if isinstance(op, _Notation):
             return op.name.format(*(self[arg] for arg in args))
+        if isinstance(op, UnknownFunction):
+            return f"({op.name} {' '.join(self[arg] for arg in args)})"
         name = op.name
         if op is EXTRACT:
             name = f"(_ extract {term.value + term.width - 1} {term.value})"

@@ -220,6 +220,8 @@ class _Interference:
             form.kinds, instruction.operands, operand_roles(isa, form), strict=True
         ):
             for part, choices in register_choices(kind, operand):
+                if part.is_vector:
+                    continue
                 is_written = writes and isinstance(operand, Location)
                 web = (written if is_written else read).get(part.whole)
                 keeps_rest = (

@@ -10,7 +10,9 @@ from ...machine import Address, Cpu, Isa, Location, Program
 from ...machine.effects import effects
 from ...machine.liveness import written_by
 from ...machine.operands import mapped, renaming
+from ...machine.vectors import features_of_code
 from ...proof import Proved, Undecided, Verdict, prove
+from ...proof.lanes import prove_by_lanes
 from ...proof.obligations import obligations
 from ...spec import Goal, Spec, lift
 from ...term import FALSE, TRUE, Term, all_of, substitute
@@ -47,6 +49,7 @@ def instance(rule: Rule, merged: Merging | None = None) -> RuleInstance:
     [assumed] = substitute([rule.assumed], initials)
     frame = rule.frame and frozenset(merged.get(at, at) for at in rule.frame)
     spec = lift(isa, before, pre=assumed & rule.given, frame=frame)
+    spec = spec.with_vectors() if features_of_code(isa, after) else spec
     dead = rule.dead_bits(merged)
     goals = {at: Goal(g.value, g.care & ~dead.get(at, 0)) for at, g in spec.goals.items()}
     spec = replace(spec, goals=goals, has_red_zone=rule.has_red_zone)
@@ -60,6 +63,8 @@ def prove_instance(rule: Rule, budget: Budget, merged: Merging | None = None) ->
     except InputError as error:
         return Undecided(str(error))
     encodable = all_of(condition.term for condition in rule.unencodable())
+    if case.spec.has_vectors:
+        return prove_by_lanes(case.claim & encodable, budget, case.spec.pre, (), rule.isa.word)
     return prove(case.claim & encodable, budget, case.spec.pre)
 
 
@@ -111,6 +116,7 @@ def assumptions(rule: Rule) -> list[str]:
     zone = spec.red_zone if spec.allowed else 0
     needs = {
         "the old code raises no divide fault": original.faults is not FALSE,
+        "the old code's accesses are aligned where they must be": original.aligned is not TRUE,
         "the memory is not volatile, and no other thread uses it": old != new,
         f"the {zone} bytes below the stack pointer are safe from signal handlers": zone,
         "the stack bytes that the old code releases are dead afterwards": releases,

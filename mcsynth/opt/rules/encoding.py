@@ -70,7 +70,7 @@ def form_numbers(isa: Isa) -> dict[Form, int]:
 
 def dead_masks(location: Location) -> list[int]:
     """Return the usual sets of dead bits, the smallest first."""
-    widths = (width for width in (32, 16, 8) if width < location.width)
+    widths = (width for width in (256, 128, 64, 32, 16, 8) if width < location.width)
     return [*(location.mask >> width << width for width in widths), location.mask]
 
 

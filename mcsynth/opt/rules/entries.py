@@ -9,10 +9,10 @@ from typing import Any
 
 from ...machine import Address, Program
 from ...machine.liveness import written_by
-from ...machine.operands import registers_of
+from ...machine.operands import mapped, registers_of, renaming
 from ...term import Term
 from .constants import Expression, built, number
-from .encoding import decode_rule, encode_rule
+from .encoding import decode_rule, encode_rule, form_numbers
 from .keys import Numbering
 from .matching import apply_rule
 from .migration import replacement_in_rows
@@ -22,8 +22,10 @@ from .rule import Rule, Slot, with_slots
 _LONGEST = 4096  # instructions on either side
 
 
-def entry_for(numbering: Numbering, new: Program, *, exact: bool = False) -> str:
+def entry_for(numbering: Numbering, new: Program, *, exact: bool = False) -> object:
     """Return the JSON for replacing the numbered code. An `exact` entry keeps all registers."""
+    if not all(each.form in form_numbers(numbering.isa) for each in numbering.program + new):
+        return _as_text(numbering, new)
     try:
         record = encode_rule(_rule(numbering, new, exact), _LONGEST)
     except ValueError:  # it names a symbol that the old code lacks
@@ -35,12 +37,29 @@ def replacement_in(numbering: Numbering, entry: Any) -> Program:
     """Return what an entry makes of the numbered code. A bad one raises any of several errors."""
     if isinstance(entry, list):
         return replacement_in_rows(numbering, entry)
+    if isinstance(entry, dict):
+        return _from_text(numbering, entry)
     version, forms, record = entry.split(":")
     rule = decode_rule(numbering.isa, int(forms), int(record, 16), _LONGEST)
     new = apply_rule(rule, numbering.program, numbering.live)
     if int(version) != VERSION or new is None:
         raise ValueError("the entry is not for this code")
     return new
+
+
+def _as_text(numbering: Numbering, new: Program) -> dict[str, object]:
+    """Vector forms have no numbers, so their code is kept as text, with its registers' names."""
+    text = "".join(numbering.isa.codec.format(each) + "\n" for each in new)
+    return {"version": VERSION, "text": text, "registers": [at.name for at in numbering.registers]}
+
+
+def _from_text(numbering: Numbering, entry: dict[str, Any]) -> Program:
+    isa, text = numbering.isa, "\n".join([*numbering.isa.toolchain.preamble, entry["text"]])
+    if entry["version"] != VERSION:
+        raise ValueError("the entry is of another version")
+    old = isa.named(entry["registers"], vectors=True)
+    register = renaming(isa, dict(zip(old, numbering.registers, strict=False)))
+    return tuple(mapped(each, register) for each in isa.codec.parse(text, "").program)
 
 
 def _rule(numbering: Numbering, new: Program, exact: bool) -> Rule:

@@ -55,7 +55,7 @@ def generalize(
     if rule.has_red_zone and holds(without := replace(rule, has_red_zone=False), budget):
         rule = without
     named = leaves([rule.assumed])
-    others = (at for at in spec.isa.registers if at.initial in named and at not in rule.registers)
+    others = (at for at in spec.goals if at.width > 1 and at.initial in named and at not in rule.registers)
     rule = replace(rule, fixed=rule.fixed.union(others))
     rule = widened(with_free_constants(rule, budget.share(_WORK * 2 / 3), _WORK / 4), budget)
     return rule if apply_rule(rule, before, spec.live_bits) is not None else None
@@ -73,7 +73,7 @@ def example_rule(spec: Spec, before: Program, after: Program) -> Rule:
         tuple(slots),
         filling={slot: number(slot.example) for slot in slots},
         dead={at: at.mask & ~g.care.value for at, g in spec.goals.items() if g.care.is_const},
-        registers=tuple(at for at in named if at in isa.registers and at not in fixed),
+        registers=tuple(at for at in named if at in isa.registers + isa.vectors and at not in fixed),
         fixed=frozenset(fixed),
         frame=spec.frame,
         assumed=spec.pre,
@@ -279,7 +279,7 @@ def _let_registers_coincide(rule: Rule, budget: Budget) -> Rule:
     written = {at for each in rule.before for at in written_by(rule.isa, each)}
     results = (at for at in rule.registers if at in written and rule.dead.get(at) != at.mask)
     rule = replace(rule, results=frozenset(results))
-    for pair in combinations(rule.registers, 2):
+    for pair in (x for x in combinations(rule.registers, 2) if x[0].is_vector == x[1].is_vector):
         wider = replace(rule, may_coincide=rule.may_coincide | {frozenset(pair)})
         known, cases = list(rule.mergings()), list(wider.mergings())
         added = (merged for merged in cases if merged not in known)

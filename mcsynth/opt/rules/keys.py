@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from ...machine import Address, Isa, Location, Operand, Program
+from ...machine import Address, Form, Isa, Location, Operand, Program
 from ...machine.effects import effects
 from ...machine.liveness import Live
 from ...machine.operands import registers_of
@@ -29,7 +29,7 @@ class Numbering:
         self.registers = [at for at in named if at not in pinned] + spare[
             : min(len(program) - 1, _SPARE_REGISTERS)
         ]
-        self.pinned = [at for at in isa.locations if at in pinned or at in isa.flags]
+        self.pinned = [at for at in isa.locations + isa.vectors if at in pinned or at in isa.flags]
         self._steps_stack = isa.stack_pointer in implicit
         self.constants: list[Term] = []
         for number in (n for each in program for op in each.operands if (n := self._varying(op))):
@@ -49,8 +49,7 @@ class Numbering:
                 return self._name(operand.whole), self.live.get(operand.whole, 0)
             return operand.signed if operand.is_const and abs(operand.signed) <= 1 else None
 
-        numbers = form_numbers(self.isa)
-        rows = [[numbers[each.form], *map(sketch, each.operands)] for each in self.program]
+        rows = [[self._form(each.form), *map(sketch, each.operands)] for each in self.program]
         return [*rows, any(map(self.live.get, self.isa.status_flags))]
 
     def names(self, registers: Collection[Location]) -> list[int | str]:
@@ -61,8 +60,11 @@ class Numbering:
         return self.registers.index(register) if register in self.registers else register.name
 
     def key(self) -> list[Any]:
-        numbers = form_numbers(self.isa)
-        return [[numbers[each.form], *map(self._dump, each.operands)] for each in self.program]
+        return [[self._form(each.form), *map(self._dump, each.operands)] for each in self.program]
+
+    def _form(self, form: Form) -> int | str:
+        """Vector forms have no numbers."""
+        return form_numbers(self.isa).get(form, repr(form))
 
     def near(self, operand: Operand) -> tuple[int, int] | None:
         """Return the number of the constant that an operand follows, and its distance."""

@@ -119,9 +119,8 @@ class RuleMatcher:
         rule = self.rule
         for symbolic in (at for at in rule.registers if at not in registers):
             taken, needed = {*given, *registers.values(), *rule.fixed}, rule.dead.get(symbolic, 0)
-            idle = (
-                at for at in rule.isa.registers if not (at in taken or live.get(at, 0) & needed)
-            )
+            choices = rule.isa.vectors if symbolic.is_vector else rule.isa.registers
+            idle = (at for at in choices if not (at in taken or live.get(at, 0) & needed))
             if not (chosen := next((at for at in idle if at.width == symbolic.width), None)):
                 return False
             registers[symbolic] = chosen

@@ -15,9 +15,11 @@ from ...machine import (
     Program,
 )
 from ...machine.operands import register_choices
+from ...machine.pools import constant_at
 from ...proof.obligations import obligations
 from ...spec import Goal
 from ...term import TRUE, Term, const, leaves, linear_form, subterms, to_signed
+from ...term.functions import UnknownFunction
 from ...term.node import node
 from ...term.operators import LOAD, STORE
 from ...term.smtlib import Printer, quoted
@@ -82,6 +84,13 @@ def _symbolic(address: Term) -> str:
     return " + ".join(names + [str(addend)] * (addend != 0 or not names)).replace("+ -", "- ")
 
 
+def _declaration(function: UnknownFunction) -> str:
+    *parameters, result = (
+        "Bool" if width == 1 else f"(_ BitVec {width})" for width in (*function.widths, function.width)
+    )
+    return f"(declare-fun {function.name} ({' '.join(parameters)}) {result})"
+
+
 def _indented(lines: tuple[str, ...]) -> list[str]:
     return [f"    {line}" for line in lines]
 
@@ -96,7 +105,15 @@ class _LiteralCpu(Cpu):
 class _RulePrinter:
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
-        self._names = {at.initial: f"reg{n}" for n, at in enumerate(rule.registers, 1)}
+        self._classes = {
+            "reg": [at for at in rule.registers if not at.is_vector],
+            "vec": [at for at in rule.registers if at.is_vector],
+        }
+        self._names = {
+            at.initial: f"{stem}{n}"
+            for stem, registers in self._classes.items()
+            for n, at in enumerate(registers, 1)
+        }
         self._names |= {slot.variable: f"C{n}" for n, slot in enumerate(rule.free, 1)}
         self._names |= {at.initial: f"addr{n}" for n, at in enumerate(rule.addresses, 1)}
         self._fillings = {slot.variable: each for slot, each in rule.filling.items()}
@@ -121,6 +138,8 @@ class _RulePrinter:
         return f"{name}.{'high' if location.low else 'low'}{location.width}"
 
     def _address(self, address: Address) -> str:
+        if value := constant_at(self._rule.isa, address.displacement, address.width):
+            return f"constant{address.width}[{value.value:#x}]"
         parts = [self._location(address.base)] if address.base else []
         if address.index:
             parts.append(self._location(address.index) + f"*{address.scale}" * (address.scale > 1))
@@ -136,19 +155,19 @@ class _RulePrinter:
         return printer[term] + where
 
     def _any_of(self, registers: Collection[Location]) -> str:
-        ordered = (at for at in self._rule.isa.registers if at in registers)
+        ordered = (at for at in self._rule.isa.registers + self._rule.isa.vectors if at in registers)
         return _listed(list(map(self._location, ordered)), "or")
 
     def conditions(self) -> Iterator[str]:
         rule = self._rule
         yield from (condition.text(self._names) for condition in rule.constraints)
-        pairs = list(combinations(rule.registers, 2))
-        apart = [pair for pair in pairs if frozenset(pair) not in rule.may_coincide]
-        for group in [rule.registers] if apart and apart == pairs else apart:
-            yield f"{_listed(list(map(self._location, group)))} are different registers"
-        if rule.registers:
-            symbolic = _subject(list(map(self._location, rule.registers)))
-            yield f"{symbolic} not {self._any_of(rule.fixed)}"
+        for registers in filter(None, self._classes.values()):
+            pairs = list(combinations(registers, 2))
+            apart = [pair for pair in pairs if frozenset(pair) not in rule.may_coincide]
+            for group in [tuple(registers)] if apart and apart == pairs else apart:
+                yield f"{_listed(list(map(self._location, group)))} are different registers"
+            if fixed := [at for at in rule.fixed if at.is_vector == registers[0].is_vector]:
+                yield f"{_subject(list(map(self._location, registers)))} not {self._any_of(fixed)}"
         for address, avoided in rule.addresses.items():
             if avoided:
                 yield f"{self._location(address)} does not use {self._any_of(avoided)}"
@@ -165,7 +184,10 @@ class _RulePrinter:
         if whole := [self._location(at) for at, mask in dead.items() if mask == at.mask]:
             yield f"{_subject(whole)} dead afterwards"
         for at, mask in dead.items():
-            if mask != at.mask:
+            low = (mask & -mask).bit_length() - 1
+            if at.is_vector and mask == at.mask >> low << low != at.mask:
+                yield f"the bits of {self._location(at)} from {low} up are dead afterwards"
+            elif mask != at.mask:
                 yield f"the bits {mask:#x} of {self._location(at)} are dead afterwards"
         if rule.assumed is not TRUE:
             yield f"beforehand, {self._formula(rule.assumed)}"
@@ -189,10 +211,13 @@ class _RulePrinter:
         )
         terms = subterms(roots)
         sizes = {(t.op is LOAD, t.width or t.args[2].width) for t in terms if t.op in (LOAD, STORE)}
+        functions = {term.op for term in terms if isinstance(term.op, UnknownFunction)}
+        has_memory = not all(term.width for term in terms)
         cases = " ".join(f"case{number}" for number in range(1, len(mergings) + 1))
         return [
-            f"(set-logic {'QF_BV' if all(term.width for term in terms) else 'QF_ABV'})",
+            f"(set-logic QF_{'A' * has_memory}{'UF' * bool(functions)}BV)",
             *sorted(declarations),
+            *sorted(map(_declaration, functions)),
             *(self._accessor(printer, *each) for each in sorted(sizes)),
             *printer.definitions,
             *(pattern.format(*(printer[term] for term in terms)) for pattern, terms in body),

@@ -23,6 +23,7 @@ from ...term import (
 )
 from ...term.operators import LOAD, STORE
 from ..prover import prove
+from ..states import refuted_in_lanes
 from ..verdict import Proved, Refuted
 from .execution import ARBITRARY, Undecidable, stack_word
 from .frame import Escapes
@@ -47,7 +48,8 @@ def find_counterexample(pair: FunctionPair, plan: Plan, budget: Budget) -> Refut
         Product(replace(pair, pre=pair.pre & apart), plan, True, budget).search()
     except Mismatch as mismatch:
         if _respects_constants(mismatch, pair) and _is_certain(mismatch, pair.old, budget):
-            return Refuted(_as_shown(mismatch.state, pair.old), str(mismatch))
+            shown = _as_shown(mismatch.state, pair.old)
+            return refuted_in_lanes(shown, str(mismatch), [mismatch.failure])
     except (Undecidable, Escapes):
         pass
     return None

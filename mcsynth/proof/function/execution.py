@@ -15,6 +15,7 @@ from ...ir import Block, Function, JumpTable, Label
 from ...machine import UNLINKED, Address, Control, Convention, Instruction, Location, OpaqueEffect
 from ...machine.cpu import BlockCpu
 from ...machine.paths import Path, load_on_each_path, merged, parting
+from ...machine.pools import is_aligned
 from ...term import (
     FALSE,
     TRUE,
@@ -265,6 +266,11 @@ class RegionCpu(BlockCpu):
 
     def call(self, target: Term) -> None:
         self._target = target
+
+    def require_aligned(self, operand: Address) -> None:
+        """The old code may be taken not to fault there, and the new must not."""
+        super().require_aligned(operand)
+        self.fault_if(~is_aligned(*self.alignments[-1][:2]))
 
     def arbitrary(self, place: Location | Address) -> Term:
         is_flag = isinstance(place, Location) and place.width == 1

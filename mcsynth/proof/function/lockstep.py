@@ -82,7 +82,9 @@ def _effect(isa: Isa, instruction: Instruction) -> tuple[Hashable, Term | None]:
     cpu, form = _EffectCpu(isa), instruction.form
     cpu.run([instruction])
     registers = frozenset(cpu.written.items()), frozenset(cpu.undefined.items())
-    effect = form.control, form.synchronizes, registers, cpu.memory, cpu.faults, *cpu.accesses
+    effect: tuple[Hashable, ...]
+    effect = form.control, form.synchronizes, registers, cpu.memory, cpu.faults, cpu.aligned
+    effect += tuple(cpu.accesses)
     if form.control is Control.BRANCH:
         return effect, cpu.exits[0][0]
     if form.control is Control.TRAP:  # each raises its own signal

@@ -38,8 +38,9 @@ from ...term import (
 )
 from ...term.operators import LOAD, SYMBOL
 from ..checker import meets
+from ..lanes import prove_by_lanes
 from ..normal import Normaliser
-from ..obligations import Obligation, obligations, same_bits, same_memory
+from ..obligations import Obligation, in_lanes, obligations, same_bits, same_memory
 from ..prover import conjuncts, prove
 from ..states import relevant_part
 from ..verdict import Proved, Refuted, Undecided, Verdict
@@ -300,7 +301,8 @@ class Product:
         whole = {at: at.mask for at in (isa.stack_pointer, *self._pair.modes)}
         for at, mask in {**self._contract.live_out, **whole}.items():
             if mask and old.state(at) is not new.state(at):
-                yield same_bits(at.name, old.state(at), new.state(at), const(mask, at.width))
+                same = same_bits(at.name, old.state(at), new.state(at), const(mask, at.width))
+                yield in_lanes(isa, at, same) if at in isa.vectors else same
         if old.target and new.target:
             yield same_bits("the return address", old.target, new.target)
 
@@ -374,7 +376,8 @@ class Product:
         return Mismatch(context + broken.explain(samples), shown, self._given & ~broken.claim)
 
     def _prove(self, claim: Term, reference: Sequence[Term] = ()) -> Verdict:
-        return _decided(prove(claim, self._budget, self._given, reference, self._isa.word))
+        method = prove_by_lanes if self._pair.has_vectors else prove
+        return _decided(method(claim, self._budget, self._given, reference, self._isa.word))
 
 
 _WRITTEN = ("the address written", "the value written")
