@@ -183,8 +183,8 @@ class Analysis:
         frames = self._frames.get(region, ())
         return FunctionBody(self._listing, region, self._entries, self._calls, frames)
 
-    def _name_bits(self, bits: int) -> tuple[tuple[str, int], ...]:
-        return named_bits(self.binary.isa, self._sets.unpack(bits))
+    def _name_bits(self, bits: int, vectors: bool = False) -> tuple[tuple[str, int], ...]:
+        return named_bits(self.binary.isa, self._sets.unpack(bits), vectors)
 
     def _site(self, body: FunctionBody, start: int, end: int) -> Site:
         section, address, keeps = body.region.section, body.addresses[start], body.keeps[start]
@@ -192,7 +192,7 @@ class Analysis:
         code = Code(section.data[address - section.address : address - section.address + size])
         if self._symbolic or max(body.operands[start:end]) != NOWHERE:
             code = self._without_addresses(code, body, range(start, end))
-        live = self._named_bits(body.live[end] | keeps)
+        live = self._named_bits(body.live[end] | keeps, body.has_vectors(start, end))
         frame = self._names(body.frame[start])
         window = Window(self.binary.isa.name, code, live, frame, self._names(keeps))
         return Site(section.name, address, size, body.region.name, window, end - start)

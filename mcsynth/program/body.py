@@ -11,6 +11,7 @@ from ..ir import END, Function, Liveness, Transfer, live_sets, partition
 from ..machine import Code, Form, Instruction, Isa
 from ..machine.cpu import BlockCpu
 from ..machine.flow import Role, Shape
+from ..machine.vectors import is_vector
 from ..term import offset
 from .calls import Calls
 from .entries import Entries
@@ -78,6 +79,10 @@ class FunctionBody:
         """Whether these instructions lie within one of `straight_lines`."""
         inner = range(start, end - 1)
         return self._roles[start] == Role.PLAIN and not any(map(self._ends_line, inner))
+
+    def has_vectors(self, start: int, end: int) -> bool:
+        code = (each.instruction for each in self._shapes[start:end])
+        return any(each and is_vector(self._isa, each) for each in code)
 
     def may_push(self, place: int) -> bool:
         """Whether the word below the stack pointer is dead, from here to the end of the region.

@@ -133,7 +133,8 @@ def confirm_claim(analysis: Analysis, claim: Claim, features: tuple[str, ...]) -
 def stands_for(window: Window, code: Code, address: int, features: tuple[str, ...]) -> Verdict:
     try:
         snippet = window.target.codec.decode(code, address)
-        if needed := _features(snippet.program) - _features(window.program) - set(features):
+        present = window.target.implied([*_features(window.program), *features])
+        if needed := _features(snippet.program) - present:
             return _refuted(f"it needs {min(needed)}, which the certificate does not list")
         if snippet.returns or not window.admits(window.program, snippet.program):
             return _refuted(

@@ -9,6 +9,7 @@ from functools import lru_cache
 from ..machine import Code, Instruction, Isa, Location, Program, find_isa
 from ..machine.liveness import Live, accesses_of, live_before, values_written
 from ..machine.references import links_like, references
+from ..machine.vectors import features_of_code
 from ..spec.ordered import in_frame
 from ..spec.region import Region
 
@@ -41,7 +42,14 @@ class Window:
 
     @property
     def live(self) -> dict[Location, int]:
-        return {self.target.by_name[name]: bits for name, bits in self.live_out}
+        """A window that names no vector register knows nothing of them, so all are live."""
+        isa = self.target
+        live = {
+            isa.by_name.get(name) or isa.vectors_by_name[name]: bits for name, bits in self.live_out
+        }
+        if live.keys().isdisjoint(isa.vectors) and features_of_code(isa, self.program):
+            live |= {at: at.mask for at in isa.vectors}
+        return live
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -76,11 +84,12 @@ class Window:
             for each in self.code.relocations
             if first <= each.offset < last
         )
+        live = {**live, **{at: at.mask for at in isa.named(self.keeps)}}
         frame = self.region_after(program[:start], (), live).frame or ()
         return Window(
             self.isa,
             Code(self.code.data[first:last], relocations),
-            named_bits(isa, {**live, **{at: at.mask for at in isa.named(self.keeps)}}),
+            named_bits(isa, live, bool(features_of_code(isa, program[start:end]))),
             tuple(name for name in self.frame if isa.by_name[name] in frame),
             self.keeps,
         )
@@ -107,9 +116,12 @@ class Site:
     instructions: int = 0  # how many
 
 
-def named_bits(isa: Isa, live: Mapping[Location, int]) -> tuple[tuple[str, int], ...]:
-    """Return liveness in the form that a window holds."""
-    return tuple((at.name, live[at]) for at in isa.locations if live.get(at))
+def named_bits(
+    isa: Isa, live: Mapping[Location, int], vectors: bool = False
+) -> tuple[tuple[str, int], ...]:
+    """Return liveness in the form that a window holds. Only vector code needs the `vectors`."""
+    state = isa.locations + isa.vectors if vectors else isa.locations
+    return tuple((at.name, live[at]) for at in state if live.get(at))
 
 
 def _pairings(isa: Isa, program: Program) -> list[tuple[int, bool]]:

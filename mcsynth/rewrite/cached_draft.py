@@ -13,13 +13,17 @@ from ..opt.rules.cache import RuleCache
 from ..opt.rules.entries import entry_for, replacement_in
 from ..opt.rules.keys import Numbering
 from ..program.windows import Window
+from ..search import Settings, search
 from ..search.enumerate import kernel_for
 from ..search.examples import examples
 from ..search.task import Task
 from ..search.windows import Sweep
+from ..spec import Spec
 from ..spec.region import Region
 from .draft import Draft, Step
 from .tidy import plainer
+
+_VECTOR_EFFORT = 2  # times a sweep's work
 
 
 @dataclass
@@ -89,8 +93,10 @@ class CachedDraft:
             spec = region.spec()
         except InputError:
             return None
-        if not sweep.passes and (spec.allowed or spec.events):
+        if not sweep.passes and (spec.allowed or spec.events or spec.has_vectors):
             return None
+        if spec.has_vectors:
+            return self._search_vectors(spec, region.body, sweep, budget)
         draft, share = self.draft, budget.share(sweep.work)
         task = _Part(
             spec, draft.idioms.forms, draft.cost, examples(spec, share), window=draft.window
@@ -98,3 +104,21 @@ class CachedDraft:
         task.max_bytes = draft.idioms.size(*region.body) if draft.in_place else math.inf
         found = sweep.search(task, region.body, share)
         return found if task.bound < draft.cost(region.body) else None
+
+    def _search_vectors(
+        self, spec: Spec, old: Program, sweep: Sweep, budget: Budget
+    ) -> Program | None:
+        draft, work = self.draft, sweep.work * _VECTOR_EFFORT
+        settings = Settings(
+            draft.cost.name,
+            draft.cost.cpu,
+            sorted(draft.vector_features(old)),
+            max_bytes=int(draft.idioms.size(*old)) if draft.in_place else None,
+            work_after_answer=work,
+            work_without_answer=work,
+        )
+        outcome = search(spec, settings, old)
+        if outcome.stopped == "interrupted":
+            raise KeyboardInterrupt
+        budget.spend(work)
+        return next((x.program for x in outcome.answers if x.price[0] < draft.cost(old)), None)

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..machine import Code, Cost, Isa, Program
 from ..machine.liveness import live_throughout
 from ..program.replacement import check_replacement
+from ..machine.vectors import features_of_code
 from ..program.windows import Window, decoded
 from ..proof import Proved
 from ..search.timing_leaks import divides, exposes_by_division
@@ -85,7 +86,8 @@ class Draft:
         if not 0 <= step.start < step.end <= len(self.program) or not self._is_gain(step):
             return False
         old = self.program[step.start : step.end]
-        if not all(each in old or self.idioms.may_emit(each) for each in step.replacement):
+        new = [x for x in step.replacement if not (x in old or self.idioms.may_emit(x))]
+        if new and not {each.form.feature for each in new} <= self.vector_features(old):
             return False
         region = self.region(step.start, step.end)
         claim = region.key, step.replacement
@@ -96,6 +98,11 @@ class Draft:
         self.edits = sorted([edit, *others], key=lambda each: each.start)
         self._become(step.applied(self.program))
         return True
+
+    def vector_features(self, old: Program) -> frozenset[str]:
+        """Return the extensions that may stand for `old`: none, unless that is vector code."""
+        shown = features_of_code(self.isa, old)
+        return self.isa.implied([*shown, *self.idioms.features]) if shown else shown
 
     def change(self, edit: Step, budget: Budget) -> Change:
         """Encode an edit, and prove it at one go against the window's own code."""

@@ -67,6 +67,8 @@ class Describer:
             saving = round(cost(old) - cost(old[: change.start] + filled + old[change.end :]), 4)
         written = Cpu(isa).run(part.program + new).written
         dead = [at for at in isa.locations if at in written and at not in part.live]
+        spent = (isa.parts_of(at)[0] for at in isa.vectors if at in written)
+        dead[:0] = (at for at in spent if not part.live.get(at.whole, 0) & at.mask)
         names = [at.name.lower() for at in dead]
         if set(isa.status_flags) <= set(dead):
             names = [*names[: -len(isa.status_flags)], "flags"]

@@ -31,6 +31,7 @@ _FAR = 1 << 24  # a displacement that is long on any target
 class Idioms:
     isa: Isa
     forms: tuple[Form, ...]
+    features: tuple[str, ...] = ()  # that the options name
 
     def size(self, *program: Instruction) -> float:
         """Return the size in bytes, which is infinite if there is no encoding."""

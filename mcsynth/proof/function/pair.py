@@ -9,6 +9,7 @@ from operator import or_
 
 from ...ir import Contract, Function, Liveness, live_sets
 from ...machine import Location
+from ...machine.vectors import features_of_code
 from ...term import Term
 from .execution import ORDER
 
@@ -30,6 +31,11 @@ class FunctionPair:
         sets = live_sets(self.old.isa)
         code = (each for block in self.old.blocks.values() for each in block.body)
         return sets.unpack(reduce(or_, (sets.transfer(each).written for each in code), 0))
+
+    @cached_property
+    def has_vectors(self) -> bool:
+        """Whether either function has a vector instruction that is modelled."""
+        return any(features_of_code(x.isa, x.instructions) for x in (self.old, self.new))
 
     @cached_property
     def modes(self) -> list[Location]:
