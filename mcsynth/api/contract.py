@@ -28,18 +28,22 @@ def contract_of(
     graph = _call_graph(unit, isa.convention(abi), twin)
     convention, function = graph.convention, graph.members[name].function
     scratch, _ = clobbering(isa, options | {"abi": None})
-    results, kept = named_results(isa, options), isa.named(options.get("live_out") or ())
+    results, kept = (
+        named_results(isa, options),
+        isa.named(options.get("live_out") or (), vectors=True),
+    )
     first = convention.results[0]
     if results is None and (abi or options.get("live_out") is not None):
         narrowed = not abi and any(at.whole is first for at in kept)
         vectors = (at for at in convention.results if at.register_class is RegisterClass.VECTOR)
+        vectors = (at for at in vectors if not any(each.whole is at for each in kept))
         results = [*[first] * (not narrowed), *vectors]
     shown = isa.convention(abi or implied_abi(isa, function.instructions, Origin()))
     kept += [at for at in shown.preserved if at not in convention.preserved]
     declared = Declared(
         None if results is None else tuple(results),
         tuple(kept),
-        tuple(scratch),
+        tuple(at.whole if at.is_vector else at for at in scratch),
         _callees(unit, graph, options.get("callee")),
         bool(abi),
     )

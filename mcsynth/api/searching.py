@@ -10,6 +10,7 @@ from ..budget import Budget
 from ..deadline import cut_off
 from ..errors import InputError
 from ..machine import Code, Cost
+from ..machine.references import has_room_for_pool
 from ..spec import Spec
 from .given import answer_in
 from .loop_bodies import gains_in_a_loop, is_loop_body
@@ -38,14 +39,15 @@ def search_fields(
         if room < 0:
             raise InputError(f"an empty function needs more than {options['max_bytes']} bytes")
     if spec.has_vectors and room is None and not options.get("no_pool"):
-        spec = replace(spec, may_pool=_may_pool(spec))
+        known = spec.references
+        spec = replace(spec, may_pool=known is None or has_room_for_pool(spec.isa, known))
     count, timeout = options.get("count") or 1, options.get("timeout")
     if is_timed := is_native(options) and timeout != 0:
         timeout = timeout and max(timeout * 0.75, timeout - _SECONDS_TO_MEASURE)
     settings = Settings(
         cost=checked_cost(cost),
         cpu=options.get("cpu"),
-        features=[*dict.fromkeys([*features_of(options), *sorted(spec.features)])],
+        features=features_of(options),
         packs=packs_for(spec.isa, options.get("rules")),
         max_cost=max_cost,
         max_bytes=room,
@@ -53,7 +55,7 @@ def search_fields(
         count=max(count, _FINALISTS * is_timed),
         branches=options.get("branches", False),
         jobs=options.get("jobs") or 1,
-    )
+    ).with_features(spec.features)
     outcome = _outcome(spec, settings, original, bool(options.get("no_cache")))
     answers = [
         answer_in(frame, each.code, each.price[0], settings.cost, settings.cpu)
@@ -97,13 +99,6 @@ def search_fields(
         "stopped": outcome.stopped,
         "counts": outcome.counts,
     }
-
-
-def _may_pool(spec: Spec) -> bool:
-    """On a 32-bit target a pool's address is absolute, and code may be position-independent."""
-    return (
-        spec.isa.word > 32 or spec.references is None or any(x.is_pooled for x in spec.references)
-    )
 
 
 def _outcome(spec: Spec, settings: Settings, original: Listing | None, no_cache: bool) -> Outcome:

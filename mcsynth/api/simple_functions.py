@@ -103,7 +103,7 @@ def _starts(
         old.function,
     ):
         mark, bare = function.without_landing_mark()
-        if not (form := simple_form(bare, contract, room_for_spills(bare))):
+        if not (form := simple_form(bare, contract, room_for_spills(bare), order.features)):
             return
         spec, program = form
         if (pre := precondition(isa, options)) is not TRUE:

@@ -35,6 +35,11 @@ def references(isa: Isa, program: Program) -> frozenset[Reference]:
     return frozenset(found for each in program for found in _references(isa, each))
 
 
+def has_room_for_pool(isa: Isa, known: frozenset[Reference]) -> bool:
+    """On a 32-bit target a pool's address is absolute, and code may be position-independent."""
+    return isa.word > _FIELD_BITS or any(each.is_pooled for each in known)
+
+
 def links_like(
     isa: Isa, program: Program, known: frozenset[Reference], may_pool: bool = False
 ) -> bool:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
-from .instruction import Instruction
+from ..term import base_and_offset, symbol
+from ..term.operators import SYMBOL
+from .dataflow import dataflow
+from .instruction import Address, Instruction, Operand
 from .isa import Isa
 from .liveness import written_by
 from .location import Location
+from .pools import PoolEntry
 
 
 def is_vector(isa: Isa, instruction: Instruction) -> bool:
@@ -34,3 +39,28 @@ def vector_extensions(isa: Isa, features: Collection[str]) -> frozenset[str]:
     """Return those of `features` that bring vector registers."""
     basic = set(isa.vector_features.values())
     return frozenset(name for name in features if not basic.isdisjoint(isa.implied([name])))
+
+
+def with_pool(
+    isa: Isa, instruction: Instruction, entry: Callable[[str, int, int], PoolEntry | None]
+) -> Instruction:
+    """Make a vector instruction's load of read-only data a load from a constant pool.
+
+    `entry` gives the data, from the name of a symbol, a distance from it and a size.
+    """
+
+    def pooled(operand: Operand) -> Operand:
+        if not isinstance(operand, Address) or operand.base or operand.index or operand.segment:
+            return operand
+        base, distance = base_and_offset(operand.displacement)
+        if not (base and base.op is SYMBOL and operand.width):
+            return operand
+        found = entry(base.name, distance, operand.width // 8)
+        return replace(operand, displacement=symbol(found.name, base.width)) if found else operand
+
+    if not is_vector(isa, instruction):
+        return instruction
+    operands = tuple(map(pooled, instruction.operands))
+    if operands == instruction.operands or dataflow(isa, instruction).stores:
+        return instruction
+    return Instruction(instruction.form, operands)

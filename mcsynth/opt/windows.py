@@ -53,7 +53,7 @@ class WindowOptimizer:
         work = min(max(budget.work_left / regions, _LEAST_WORK), _MOST_WORK)
         timeout = self._settings.timeout and max(budget.seconds_left, 0) / regions
         settings = replace(self._settings, work_after_answer=work + extra_work, timeout=timeout)
-        settings = replace(settings, features=[*dict.fromkeys([*settings.features, *sorted(spec.features)])])
+        settings = settings.with_features(spec.features)
         outcome = search(spec, settings, start := after_rules(spec, settings, region.body))
         budget.spend(_LEAST_WORK if outcome.optimal or extra_work else work)
         self.interrupted = outcome.stopped == "interrupted"

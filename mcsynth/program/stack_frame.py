@@ -20,7 +20,9 @@ def copies_of(isa: Isa, shape: Shape, sources: int) -> int:
     if shape.role is not Role.PLAIN or not shape.instruction:
         return 0
     sets, cpu = live_sets(isa), Cpu(isa).run([shape.instruction])
-    results = {at: value for at, value in cpu.written.items() if at in isa.registers or at.is_vector}
+    results = {
+        at: value for at, value in cpu.written.items() if at in isa.registers or at.is_vector
+    }
     derived = {at.initial for at in sets.unpack(sources)}
     for term in subterms([*results.values(), *cpu.stored_values]):
         if term.op is not LOAD and not derived.isdisjoint(term.args):

@@ -148,4 +148,6 @@ def _take_all(draft: Draft, propose: Callable[[Draft], Iterator[Step]], budget: 
 @cache
 def idioms_for(isa: Isa, features: tuple[str, ...]) -> Idioms:
     """Return the idioms of all forms but atomic ones, which would be new barriers."""
-    return Idioms(isa, tuple(form for form in isa.forms_with(features) if not form.synchronizes), features)
+    return Idioms(
+        isa, tuple(form for form in isa.forms_with(features) if not form.synchronizes), features
+    )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..machine import Code, Price, Program
@@ -26,6 +26,9 @@ class Settings:
     # Without a time-out: nominal seconds of work past the first answer, and without one.
     work_after_answer: float = 1.5
     work_without_answer: float = 60.0
+
+    def with_features(self, more: Iterable[str]) -> Settings:
+        return replace(self, features=[*dict.fromkeys([*self.features, *sorted(more)])])
 
 
 @dataclass(frozen=True)

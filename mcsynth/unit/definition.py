@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..formats.linking import Symbol
 from ..formats.unwind import Frame
 from ..ir import Block, Contract, Function, Label, Signature
 from ..machine import Control, Instruction, Operand
+from ..machine.operands import terms_of
+from ..term import Term
 from .decoding import Decoded
 from .exceptions import Personality
 
@@ -22,10 +25,18 @@ class Definition:
     personality: Personality | None
     balanced: frozenset[Operand]  # callees that leave the stack pointer as the IR says
     labels: dict[int, Label]  # of the block at each address at which one starts
+    # The instructions of `decoded` that load read-only data, and what they are in `function`.
+    pooled: dict[Instruction, Instruction]
 
     @property
     def name(self) -> str:
         return self.symbol.name
+
+    @cached_property
+    def pool_addresses(self) -> dict[Term, Term]:
+        """Return, for each pool entry that the function loads, where the file has its bytes."""
+        pairs = (zip(terms_of(new), terms_of(old), strict=True) for old, new in self.pooled.items())
+        return {new: old for each in pairs for new, old in each if new is not old}
 
     def is_interposable(self, callee: str) -> bool:
         """Whether the function reaches a callee through the linker, which may choose another."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ from ..machine.jumps import target_address
 from ..machine.linkage import RUNS_OFF, Irregular
 from ..machine.liveness import is_idle
 from ..machine.operands import symbols_of
+from ..machine.pools import PoolEntry
+from ..machine.vectors import with_pool
 from ..term import Term
 from .decoding import (
     Binding,
@@ -74,6 +77,15 @@ class Loader:
             if _NOWHERE in block.successors[:1] and self._runs_off(block):
                 raise Irregular(RUNS_OFF, block.addresses[-1])
         self._require_all_reached(function)
+        code = (each.instruction for each in self._code)
+        pooled = {x: new for x in code if (new := with_pool(self._isa, x, self._entry)) is not x}
+        if pooled:
+            function = function.with_blocks(
+                {
+                    at: replace(block, body=tuple(pooled.get(x, x) for x in block.body))
+                    for at, block in function.blocks.items()
+                }
+            )
         return Definition(
             symbol,
             tuple(aliases),
@@ -88,6 +100,7 @@ class Loader:
             self.personality,
             balanced,
             {at: self._code[index].address for at, index in self.decoded.indexes.items()},
+            pooled,
         )
 
     def _require_all_reached(self, function: Function) -> None:
@@ -346,6 +359,15 @@ class Loader:
             name, _, suffix = each.name.partition("@")
             if suffix == "GOTPCREL" or (suffix == "GOT" and not flow.counts_from_table):
                 yield each, address_term(name, False, self._isa.word)
+
+    def _entry(self, name: str, distance: int, size: int) -> PoolEntry | None:
+        base = self.decoded.bases.get(Binding(name, False))
+        if not base or base.is_stub or not self._names.is_constant(base):
+            return None
+        whole = self._names.constant(base)
+        if whole.pointers or not 0 <= distance <= len(whole.data) - size:
+            return None
+        return PoolEntry(whole.data[distance:][:size], math.gcd(whole.alignment, distance, size))
 
     def _constants(self) -> Iterator[tuple[Term, bytes]]:
         bases, word = self.decoded.bases, self._isa.word

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from ..formats.assembly.writing import quoted, word_directive
+from ..formats.assembly.writing import pool_lines, quoted, word_directive
 from ..ir import END, Block, Contract, Function, KnownValues, Label
 from ..ir.layout import Item, sequence
 from ..machine import Control, Instruction, Syntax
 from ..machine.jumps import retargeted
 from ..machine.linkage import RUNS_OFF, Irregular, PseudoForm
 from ..machine.operands import substituted, symbols_of
+from ..machine.pools import PoolEntry
 from ..term import Term, symbol
 from .decoding import ANCHOR, Binding, address_term
 from .definition import Definition
@@ -70,6 +71,7 @@ class _Printer:
         self._lines: list[str | Label] = []
         self._numbers: dict[Label, None] = {}  # the labels that something names
         self._sites: list[tuple[str, Label | None, Handler]] = []
+        self._pool: dict[str, PoolEntry] = {}  # what the file does not have, by label
         self._pushed, self._location, self._drawn = 0, "", 0
         self._has_table = any(x.landing_pad is not None for x in self._blocks.values())
         self._order = self._ordered()
@@ -100,6 +102,7 @@ class _Printer:
             if isinstance(line, str) or line in self._numbers
         )
         printed.code = [*opening, *body, *[".cfi_endproc"] * bool(self._frame)]
+        printed.code += pool_lines(self._pool, ".previous")
         return printed
 
     def _ordered(self) -> list[Label]:
@@ -225,6 +228,8 @@ class _Printer:
         yield from filter(None, [row])
 
     def _instruction(self, instruction: Instruction) -> None:
+        if self._old.pooled:
+            instruction = substituted(instruction, self._old.pool_addresses)
         is_callee = instruction.form.jumps and not self._linkage.is_thread_local_call(instruction)
         names = {each: self._spelled(each, is_callee) for each in symbols_of(instruction)}
         instruction = substituted(instruction, names)
@@ -235,6 +240,9 @@ class _Printer:
 
     def _spelled(self, term: Term, is_callee: bool) -> Term:
         name, at, suffix = term.name.partition("@")
+        if entry := PoolEntry.named(name):
+            self._pool[label := self._table_label(entry.label)] = entry
+            return symbol(label, term.width)
         if name.removesuffix(ANCHOR) in self._old.decoded.tables:
             return symbol(self._table_label(name) + at + suffix, term.width)
         if is_callee and not suffix and name in self._old.decoded.relocated:

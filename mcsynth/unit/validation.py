@@ -18,7 +18,7 @@ from ..machine.fallbacks import doubtful_features, on_older_processor
 from ..machine.linkage import Irregular, PseudoForm
 from ..machine.liveness import is_idle
 from ..machine.operands import symbols_of
-from ..machine.references import links_like, references
+from ..machine.references import has_room_for_pool, links_like, references
 from ..proof import Proved, validate
 from ..term import TRUE, Term
 from .definition import Definition
@@ -87,11 +87,15 @@ def _on_older_processor(function: Function) -> Function:
 
 def _linking_flaws(old: Definition, new: Definition) -> Iterator[str]:
     isa, before, after = old.function.isa, _code(old), _code(new)
-    if not links_like(isa, after, references(isa, before)):
+    known = references(isa, before)
+    if not links_like(isa, after, known, has_room_for_pool(isa, known)):
         yield "it refers to a symbol in a way that the code model may not allow"
     if not _rewritten_by_linker(new) <= _rewritten_by_linker(old):
         yield "the linker could not rewrite its access to a thread's variable"
+    only_loaded = {x.name for x in symbols_of(*new.pooled)} - {x.name for x in symbols_of(*after)}
     for binding, base in new.decoded.bases.items():
+        if binding.name in only_loaded:
+            continue
         is_bypassed = old.is_interposable(binding.name) and not new.is_interposable(binding.name)
         if binding not in old.decoded.bases or (binding.is_callee and is_bypassed):
             yield f"it refers to {base.name} in a new way"
@@ -102,7 +106,8 @@ def _linking_flaws(old: Definition, new: Definition) -> Iterator[str]:
 
 
 def _code(definition: Definition) -> Program:
-    return tuple(each.instruction for each in definition.decoded.code)
+    code = (each.instruction for each in definition.decoded.code)
+    return tuple(definition.pooled.get(each, each) for each in code)
 
 
 def _rewritten_by_linker(definition: Definition) -> set[tuple[Form, Term]]:

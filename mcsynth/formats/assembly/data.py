@@ -1,5 +1,6 @@
 """The read-only data that a text defines, and the loads of vector code that read it."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,13 +8,10 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from ...errors import InputError
-from ...machine import Address, Instruction, Isa, Operand, Snippet
-from ...machine.effects import effects
+from ...machine import Isa, Snippet
 from ...machine.operands import symbols_of
 from ...machine.pools import PoolEntry
-from ...machine.vectors import is_vector
-from ...term import base_and_offset, symbol
-from ...term.operators import SYMBOL
+from ...machine.vectors import is_vector, with_pool
 from .directives import Directives, StatementParts
 from .expression import read_sum
 from .listing import rows
@@ -89,8 +87,8 @@ class ReadOnlyData:
             return None
         # A compiler aligns its constants as its code needs them.
         is_bare = is_own and self._is_filtered
-        multiples = size | distance if is_bare else size | run.alignment | start + distance
-        return PoolEntry(bytes(run.data[start + distance :][:size]), multiples & -multiples)
+        multiples = (distance,) if is_bare else (run.alignment, start + distance)
+        return PoolEntry(bytes(run.data[start + distance :][:size]), math.gcd(size, *multiples))
 
 
 def with_constants(isa: Isa, snippet: Snippet, text: str) -> Snippet:
@@ -99,21 +97,7 @@ def with_constants(isa: Isa, snippet: Snippet, text: str) -> Snippet:
         return snippet
     data = ReadOnlyData(text)
 
-    def pooled(operand: Operand) -> Operand:
-        if not isinstance(operand, Address) or operand.base or operand.index or operand.segment:
-            return operand
-        base, distance = base_and_offset(operand.displacement)
-        if not (base and base.op is SYMBOL and operand.width):
-            return operand
-        entry = data.entry(base.name, distance, operand.width // 8)
-        return replace(operand, displacement=symbol(entry.name, base.width)) if entry else operand
-
-    def restated(each: Instruction) -> Instruction:
-        if not is_vector(isa, each) or effects(isa, each.form).stores:
-            return each
-        return Instruction(each.form, tuple(map(pooled, each.operands)))
-
-    return replace(snippet, program=tuple(map(restated, snippet.program)))
+    return replace(snippet, program=tuple(with_pool(isa, x, data.entry) for x in snippet.program))
 
 
 def _statements(text: str) -> Iterator[str]:

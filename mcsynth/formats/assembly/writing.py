@@ -47,15 +47,15 @@ def property_lines(note: bytes, word: int) -> Iterator[str]:
         yield from (*map(indented, byte_lines(note, len(note))), ".popsection")
 
 
-def pool_lines(pool: Mapping[str, PoolEntry]) -> Iterator[str]:
-    """Define the entries of a little-endian constant pool, and go back to the code."""
+def pool_lines(pool: Mapping[str, PoolEntry], back: str = ".text") -> Iterator[str]:
+    """Define the entries of a little-endian constant pool, and go `back` to the code."""
     yield from [".section .rodata"] * bool(pool)
     for label, entry in pool.items():
         yield from (f".balign {entry.alignment}", f"{label}:")
         size = 1 if len(entry.data) % 4 else 4
         words = (entry.data[at : at + size][::-1].hex() for at in range(0, len(entry.data), size))
         yield (".byte " if size == 1 else ".long ") + ", ".join(f"0x{word}" for word in words)
-    yield from [".text"] * bool(pool)
+    yield from [back] * bool(pool)
 
 
 def constant_lines(name: str, section: str, alignment: int, data: Iterable[str]) -> Iterator[str]:

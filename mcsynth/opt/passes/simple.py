@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from ...budget import Budget
 from ...ir import END, Block, Contract, Function, function_of, lay_out, live_sets, loop_heads
 from ...machine import Access, Control, Program
 from ...machine.references import references
+from ...machine.vectors import features_of_code, vector_extensions
 from ...proof.function.execution import ARBITRARY, RegionCpu, State, Undecidable, stack_word
 from ...proof.function.frame import Escapes, PrivateFrame, slots
 from ...search import Settings, search
@@ -19,12 +21,12 @@ from ...term import Term, const, leaves, load, substitute
 
 
 def simple_form(
-    function: Function, contract: Contract, room: int = 0
+    function: Function, contract: Contract, room: int = 0, features: Collection[str] = ()
 ) -> tuple[Spec, Program] | None:
     """Return the spec of a function without its return, and its code, if it has a spec.
 
     The spec does not show the frame. It grants the frame's bytes, and `room` more, as temporaries.
-    No pointer from outside reaches them or the arguments on the stack.
+    No pointer from outside reaches them or the arguments on the stack. `features` are the options'.
     """
     isa, blocks, base = function.isa, function.blocks, function.isa.stack_pointer.initial
     ends = {at: block for at, block in blocks.items() if not block.successors}
@@ -57,9 +59,10 @@ def simple_form(
     link = sets.of(filter(None, [contract.convention.link_register]))
     live = sets.unpack(sets.pack(contract.live_out) | sets.always | link)
     first = contract.convention.return_bytes(isa.word)  # of the arguments on the stack
+    shown = features_of_code(isa, program) | vector_extensions(isa, features)
     goals = {
         at: Goal(plain(state(at)) if at in live else at.initial, const(live.get(at, 0), at.width))
-        for at in isa.locations
+        for at in isa.locations + isa.vectors * bool(shown)
     }
     outside = [
         Access(plain(x.address), x.size, x.writes, base, plain(x.guard)) for x in cpu.accesses
@@ -80,6 +83,7 @@ def simple_form(
         allowed=tuple(dict.fromkeys(outside + own)),
         stack_values=(base,),
         references=references(isa, program),
+        features=shown,
         has_red_zone=bool(contract.convention.red_zone),
     )
     return spec.with_stack_scratch(room - cpu.bottom, past_red_zone=False), program
@@ -88,10 +92,12 @@ def simple_form(
 def searched_whole(function: Function, contract: Contract, settings: Settings) -> list[Function]:
     """Return what the search finds for the spec of a short function, if it has one."""
     (mark, bare), isa = function.without_landing_mark(), function.isa
-    if sum(1 for _ in bare.instructions) > LONG or not (form := simple_form(bare, contract)):
+    if sum(1 for _ in bare.instructions) > LONG or not (
+        form := simple_form(bare, contract, features=settings.features)
+    ):
         return []
     (spec, program), ending = form, bare.returns[0]
-    answers = search(spec, settings, program).answers
+    answers = search(spec, settings.with_features(spec.features), program).answers
     return [function_of(isa, (*mark, *x.program, ending)).with_blocks({}) for x in answers]
 
 

@@ -55,7 +55,9 @@ def generalize(
     if rule.has_red_zone and holds(without := replace(rule, has_red_zone=False), budget):
         rule = without
     named = leaves([rule.assumed])
-    others = (at for at in spec.goals if at.width > 1 and at.initial in named and at not in rule.registers)
+    others = (
+        at for at in spec.goals if at.width > 1 and at.initial in named and at not in rule.registers
+    )
     rule = replace(rule, fixed=rule.fixed.union(others))
     rule = widened(with_free_constants(rule, budget.share(_WORK * 2 / 3), _WORK / 4), budget)
     return rule if apply_rule(rule, before, spec.live_bits) is not None else None
@@ -73,7 +75,9 @@ def example_rule(spec: Spec, before: Program, after: Program) -> Rule:
         tuple(slots),
         filling={slot: number(slot.example) for slot in slots},
         dead={at: at.mask & ~g.care.value for at, g in spec.goals.items() if g.care.is_const},
-        registers=tuple(at for at in named if at in isa.registers + isa.vectors and at not in fixed),
+        registers=tuple(
+            at for at in named if at in isa.registers + isa.vectors and at not in fixed
+        ),
         fixed=frozenset(fixed),
         frame=spec.frame,
         assumed=spec.pre,

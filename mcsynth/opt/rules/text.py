@@ -86,7 +86,8 @@ def _symbolic(address: Term) -> str:
 
 def _declaration(function: UnknownFunction) -> str:
     *parameters, result = (
-        "Bool" if width == 1 else f"(_ BitVec {width})" for width in (*function.widths, function.width)
+        "Bool" if width == 1 else f"(_ BitVec {width})"
+        for width in (*function.widths, function.width)
     )
     return f"(declare-fun {function.name} ({' '.join(parameters)}) {result})"
 
@@ -155,7 +156,9 @@ class _RulePrinter:
         return printer[term] + where
 
     def _any_of(self, registers: Collection[Location]) -> str:
-        ordered = (at for at in self._rule.isa.registers + self._rule.isa.vectors if at in registers)
+        ordered = (
+            at for at in self._rule.isa.registers + self._rule.isa.vectors if at in registers
+        )
         return _listed(list(map(self._location, ordered)), "or")
 
     def conditions(self) -> Iterator[str]:
