@@ -65,7 +65,11 @@ class Aarch64Codec:
         return disassembly.decode(self, code, address, JUMP)
 
     def decode_one(
-        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+        self,
+        data: bytes,
+        address: int = 0,
+        relocations: Sequence[Relocation] = (),
+        vectors: bool = False,
     ) -> tuple[int, Instruction]:
         own = [each for each in relocations if 0 <= each.offset < 4]
         try:

@@ -41,7 +41,11 @@ class PowerPcCodec:
         return disassembly.decode(self._decoder, code, address)
 
     def decode_one(
-        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+        self,
+        data: bytes,
+        address: int = 0,
+        relocations: Sequence[Relocation] = (),
+        vectors: bool = False,
     ) -> tuple[int, Instruction]:
         """There are no opaque instructions, so it refuses what is not modelled."""
         _, piece = next(self._decoder.split(data[:4]))

@@ -53,9 +53,13 @@ class X86Codec:
         return disassembly.decode(self.decoder, code, address, self.jumps.always)
 
     def decode_one(
-        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+        self,
+        data: bytes,
+        address: int = 0,
+        relocations: Sequence[Relocation] = (),
+        vectors: bool = False,
     ) -> tuple[int, Instruction]:
-        return self.decoder.decode_one(data, address, relocations)
+        return self.decoder.decode_one(data, address, relocations, vectors)
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:
         return self.decoder.sweep(data, address)

@@ -40,7 +40,6 @@ _MANDATORY_PREFIXES = {
 }
 
 _VECTOR = re.compile("[xy]mm|cvt|vzero")
-_VECTORS_IN_CONTEXT = False
 
 _Read = Callable[[bytes], tuple[Form, Statement]]
 
@@ -72,10 +71,10 @@ class X86Decoder:
 
     def sweep(self, data: bytes, address: int) -> Iterator[tuple[int, int, Instruction | None]]:
         for start, size, found in sweep(self, data, address):
-            yield start, size, found if found and _holds_amid_other_code(found.form) else None
+            yield start, size, found if found and not found.form.vector else None
 
     def decode_one(
-        self, data: bytes, address: int, relocations: Sequence[Relocation]
+        self, data: bytes, address: int, relocations: Sequence[Relocation], vectors: bool
     ) -> tuple[int, Instruction]:
         data = bytes(data[:LONGEST_INSTRUCTION])
         sizes = (size for _, size, _, _ in self._detailed.disasm_lite(data, 0, 1))
@@ -83,7 +82,9 @@ class X86Decoder:
             own = tuple(each for each in relocations if 0 <= each.offset < size)
             with suppress(InputError):
                 transfer = self._jumps.transfer(data[:size], address, own)
-                return size, transfer or self.in_context(data[:size], address, own)
+                instruction = transfer or self.in_context(data[:size], address, own)
+                if vectors or not instruction.form.vector:
+                    return size, instruction
         return self.from_template(data, address, relocations)
 
     def from_template(
@@ -187,9 +188,7 @@ def _holds_amid_other_code(form: Form) -> bool:
     That code may read the floating-point flags or change the rounding mode, and `vzeroupper` is
     there for the speed of what follows.
     """
-    if not form.vector:
-        return True
-    return _VECTORS_IN_CONTEXT and bool(form.kinds) and not form.floating
+    return not form.vector or (bool(form.kinds) and not form.floating)
 
 
 def _relocated(

@@ -112,6 +112,7 @@ class _Sweeper:
         key = (
             decoded.code,
             data[: fields.displacement_offset or fields.immediate_offset or len(data)],
+            decoded.op3_register,  # it may be in the last byte
             immediate if 0 <= immediate < _SMALL or immediate == _PAGE else None,
             displacement if decoded.segment_prefix else displacement == 0,
         )

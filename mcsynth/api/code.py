@@ -154,7 +154,7 @@ def _read(source: Source, found: _Content, isa: Isa, keeps_frame: bool) -> Given
     if isinstance(content, str):
         text = _without_padding(content, isa)
         snippet, code = isa.codec.parse(text, source.name, source.function or ""), None
-        if features_of_code(isa, snippet.program):
+        if features_of_code(snippet.program):
             from ..formats.assembly.data import with_constants
 
             snippet = with_constants(isa, snippet, text)

@@ -38,12 +38,17 @@ class Codec(Protocol):
         """Decode code that is modelled throughout."""
 
     def decode_one(
-        self, data: bytes, address: int = 0, relocations: Sequence[Relocation] = ()
+        self,
+        data: bytes,
+        address: int = 0,
+        relocations: Sequence[Relocation] = (),
+        vectors: bool = False,
     ) -> tuple[int, Instruction]:
         """The size of the first instruction, and the instruction, which may be opaque.
 
         A direct target is a symbol or counts from `ORIGIN`. Relocations count from the start of
-        `data`. Only a target with `branching` needs this method.
+        `data`. Vector instructions are opaque, but for `vectors`.
+        Only a target with `branching` needs this method.
         """
 
     def sweep(self, data: bytes, address: int = 0) -> Iterator[tuple[int, int, Instruction | None]]:

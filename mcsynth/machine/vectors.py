@@ -10,23 +10,13 @@ from ..term.operators import SYMBOL
 from .dataflow import dataflow
 from .instruction import Address, Instruction, Operand
 from .isa import Isa
-from .liveness import written_by
 from .location import Location
 from .pools import PoolEntry
 
 
-def is_vector(isa: Isa, instruction: Instruction) -> bool:
-    """Whether a modelled instruction reads or writes a vector register."""
-    form = instruction.form
-    if not form.feature or form.opaque:
-        return False
-    used = instruction.operands or written_by(isa, instruction)
-    return any(isinstance(each, Location) and each.is_vector for each in used)
-
-
-def features_of_code(isa: Isa, program: Iterable[Instruction]) -> frozenset[str]:
+def features_of_code(program: Iterable[Instruction]) -> frozenset[str]:
     """Return the extensions that the vector instructions of some code belong to."""
-    return frozenset(str(each.form.feature) for each in program if is_vector(isa, each))
+    return frozenset(str(each.form.feature) for each in program if each.form.vector)
 
 
 def features_of_names(isa: Isa, named: Iterable[Location]) -> frozenset[str]:
@@ -58,7 +48,7 @@ def with_pool(
         found = entry(base.name, distance, operand.width // 8)
         return replace(operand, displacement=symbol(found.name, base.width)) if found else operand
 
-    if not is_vector(isa, instruction):
+    if not instruction.form.vector:
         return instruction
     operands = tuple(map(pooled, instruction.operands))
     if operands == instruction.operands or dataflow(isa, instruction).stores:

@@ -11,7 +11,6 @@ from ..ir import END, Function, Liveness, Transfer, live_sets, partition
 from ..machine import Code, Form, Instruction, Isa
 from ..machine.cpu import BlockCpu
 from ..machine.flow import Role, Shape
-from ..machine.vectors import is_vector
 from ..term import offset
 from .calls import Calls
 from .entries import Entries
@@ -82,7 +81,7 @@ class FunctionBody:
 
     def has_vectors(self, start: int, end: int) -> bool:
         code = (each.instruction for each in self._shapes[start:end])
-        return any(each and is_vector(self._isa, each) for each in code)
+        return any(each and each.form.vector for each in code)
 
     def may_push(self, place: int) -> bool:
         """Whether the word below the stack pointer is dead, from here to the end of the region.

@@ -47,7 +47,7 @@ class Window:
         live = {
             isa.by_name.get(name) or isa.vectors_by_name[name]: bits for name, bits in self.live_out
         }
-        if live.keys().isdisjoint(isa.vectors) and features_of_code(isa, self.program):
+        if live.keys().isdisjoint(isa.vectors) and features_of_code(self.program):
             live |= {at: at.mask for at in isa.vectors}
         return live
 
@@ -89,7 +89,7 @@ class Window:
         return Window(
             self.isa,
             Code(self.code.data[first:last], relocations),
-            named_bits(isa, live, bool(features_of_code(isa, program[start:end]))),
+            named_bits(isa, live, bool(features_of_code(program[start:end]))),
             tuple(name for name in self.frame if isa.by_name[name] in frame),
             self.keeps,
         )

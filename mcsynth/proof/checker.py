@@ -56,7 +56,7 @@ def check(
             return verdict
     live = [location for location, goal in spec.goals.items() if not goal.is_free]
     compared = live if spec.relation is TRUE else spec.goals
-    if features_of_code(spec.isa, program):
+    if features_of_code(program):
         return Proved(spec, program)
     compared = [at for at in compared if not at.is_vector]
     alone = cpu if spec.frame is None else Cpu(spec.isa).run(snippet.program)

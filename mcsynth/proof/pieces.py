@@ -47,7 +47,7 @@ class _Pieces:
         self, spec: Spec, old: Program, new: Program, meets: Meets, budget: Budget
     ) -> None:
         self._isa, self._old, self._new, self._meets = spec.isa, old, new, meets
-        has_vectors = spec.has_vectors or bool(features_of_code(spec.isa, old + new))
+        has_vectors = spec.has_vectors or bool(features_of_code(old + new))
         spec = spec.with_vectors() if has_vectors else spec
         self._vectors = spec.vectors
         self._old_live, self._new_live = (

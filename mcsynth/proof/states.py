@@ -8,6 +8,7 @@ from ..term.functions import UnknownFunction
 from ..term.lanewise import WIDEST_LANE, lane_width
 from ..term.operators import LOAD, STORE
 from .obligations import Obligation
+from .seams import lanes_of
 from .verdict import Refuted, Undecided
 
 
@@ -17,14 +18,18 @@ def refutation(failed: Obligation, samples: Samples, pre: Term) -> Refuted | Und
     if any(isinstance(op, UnknownFunction) and not op.exact for op in operators):
         return Undecided("the results may differ, in an operation on which processors differ too")
     state = relevant_part(samples.states[0], [*failed.terms, pre])
-    return refuted_in_lanes(state, failed.explain(samples), [*failed.terms, pre])
+    return refuted_in_lanes(state, failed.explain(samples), failed.claim)
 
 
-def refuted_in_lanes(state: Valuation, reason: str, terms: Sequence[Term]) -> Refuted:
-    """Return a refutation that says how to show the vectors that the conditions in `terms` read."""
-    demanded = demanded_bits((term, 1) for term in terms if term.width == 1)
+def refuted_in_lanes(state: Valuation, reason: str, claim: Term) -> Refuted:
+    """Return the refutation of a claim, which says how to show the vectors that it reads."""
+    if not any(leaf.width > WIDEST_LANE for leaf in state.values):
+        return Refuted(state, reason)
+    samples = Samples([state])
+    wrong = (lane for lane in lanes_of(claim, memories=True) if not samples[lane][0])
+    demanded = demanded_bits([(next(wrong, claim), 1)])
     read = {x: bits for x, bits in demanded.items() if x.name and x.width > WIDEST_LANE}
-    return Refuted(state, reason, lane_width(terms), read)
+    return Refuted(state, reason, lane_width([claim]), read)
 
 
 def relevant_part(state: Valuation, roots: Sequence[Term]) -> Valuation:

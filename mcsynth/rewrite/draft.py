@@ -12,8 +12,8 @@ from ..budget import Budget
 from ..errors import InputError
 from ..machine import Code, Cost, Isa, Program
 from ..machine.liveness import live_throughout
-from ..program.replacement import check_replacement
 from ..machine.vectors import features_of_code
+from ..program.replacement import check_replacement
 from ..program.windows import Window, decoded
 from ..proof import Proved
 from ..search.timing_leaks import divides, exposes_by_division
@@ -101,7 +101,7 @@ class Draft:
 
     def vector_features(self, old: Program) -> frozenset[str]:
         """Return the extensions that may stand for `old`: none, unless that is vector code."""
-        shown = features_of_code(self.isa, old)
+        shown = features_of_code(old)
         return self.isa.implied([*shown, *self.idioms.features]) if shown else shown
 
     def change(self, edit: Step, budget: Budget) -> Change:

@@ -83,7 +83,7 @@ def lift(
             free_bytes.append(span)
             relation &= undefined | eq(load(isa.final_memory, write.address, value.width), value)
 
-    goals, features = {}, features_of_code(isa, program)
+    goals, features = {}, features_of_code(program)
     for location in isa.locations + isa.vectors * bool(features):
         care = _complement(defined(cpu.undefined.get(location) or const(0, location.width)))
         goal = Goal(defined(cpu.peek(location)), care)

@@ -3,7 +3,7 @@
 from string import ascii_lowercase
 
 from ..machine import Isa
-from ..term import Term, from_lanes, lanes, rebuild, substitute, subterms, var
+from ..term import Term, extract, from_lanes, lanes, rebuild, substitute, subterms, var
 from ..term.lanewise import LANE_WIDTHS, WIDEST_LANE
 from ..term.operators import CONCAT, EXTRACT, LOAD
 from ..term.shapes import shape_of
@@ -57,7 +57,7 @@ class VectorNotation:
             parts = lanes(term, term.width // count)
             first = shape_of(parts[:1])
             body = first.roots[0]
-            if len(first.inputs) > len(ascii_lowercase) or not body.args or body.op is EXTRACT:
+            if len(first.inputs) > len(ascii_lowercase) or not body.args:
                 continue
             shapes = [shape_of([part]) for part in parts]
             if any(shape.roots != first.roots for shape in shapes):
@@ -75,10 +75,32 @@ class VectorNotation:
         names = dict(zip(varying + steady, letters, strict=False))
         if not varying or len(names) < len(columns):
             return None
-        [body] = substitute([body], {old: var(name, old.width) for old, name in names.items()})
+        whole_lanes = {old: _whole_lanes(columns[old]) for old in columns}
+        columns = {old: column for old, (column, _) in whole_lanes.items()}
+        renamed = {
+            old: extract(var(names[old], column[0].width), low, old.width)
+            for old, (column, low) in whole_lanes.items()
+        }
+        [body] = substitute([body], renamed)
         text = Printer([body], self._isa.word, {}).closed(body)
         bound, fixed = (" ".join(f"({names[old]} {{}})" for old in x) for x in (varying, steady))
-        text = f"(lanewise {varying[0].width} ({bound}) {text})"
+        text = f"(lanewise {columns[varying[0]][0].width} ({bound}) {text})"
         args = [columns[old][0] for old in steady] + [from_lanes(columns[old]) for old in varying]
         width = body.width * len(columns[varying[0]])
         return notation(f"(let ({fixed}) {text})" if steady else text, map(self, args), width)
+
+
+def _whole_lanes(column: tuple[Term, ...]) -> tuple[tuple[Term, ...], int]:
+    """If a column holds one field of successive lanes, return those lanes and the field's place."""
+    first, second, *_ = column
+    stride = second.value - first.value
+    if first.op is EXTRACT and stride in LANE_WIDTHS and stride > first.width:
+        whole, (start, low) = first.args[0], divmod(first.value, stride)
+        wider = (
+            tuple(lanes(whole, stride)[start:][: len(column)]) if not whole.width % stride else ()
+        )
+        if low + first.width <= stride and column == tuple(
+            extract(x, low, first.width) for x in wider
+        ):
+            return wider, low
+    return column, 0

@@ -152,7 +152,7 @@ class _Decoder:
         while address < part.stop:
             window = data[address - part.start : address - part.start + LONGEST_INSTRUCTION]
             try:
-                size, instruction = codec.decode_one(window, address)
+                size, instruction = codec.decode_one(window, address, vectors=True)
             except InputError as error:
                 raise Refused(error.cause, address) from None
             yield Placed(address, size, self._named(Placed(address, size, instruction), window))
@@ -175,7 +175,8 @@ class _Decoder:
                 replace(each, offset=placed.address + each.offset) for each in relocations
             )
             if relocations:
-                instruction = self._isa.codec.decode_one(data, placed.address, relocations)[1]
+                codec = self._isa.codec
+                _, instruction = codec.decode_one(data, placed.address, relocations, vectors=True)
         except InputError as error:
             self._note(Irregular(error.cause, placed.address))
             for place in names.places_in(range(placed.address, placed.end)):

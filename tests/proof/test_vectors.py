@@ -80,14 +80,34 @@ CASES = [
     ("addps xmm0, xmm1", "subps xmm0, xmm1", {}, "refuted"),
     ("rcpps xmm0, xmm1", "rsqrtps xmm0, xmm1", {}, "undecided"),
     # Constants.
-    (with_pool("paddd xmm0, [rip+.LC0]"), "pcmpeqd xmm1, xmm1; psubd xmm0, xmm1", {"scratch": "xmm1"}, "ok"),
-    (with_pool("paddd xmm0, [rip+.LC0]", ".long 1, 1, 1, 2"), with_pool("paddd xmm0, [rip+.LC0]"), {}, "refuted"),
+    (
+        with_pool("paddd xmm0, [rip+.LC0]"),
+        "pcmpeqd xmm1, xmm1; psubd xmm0, xmm1",
+        {"scratch": "xmm1"},
+        "ok",
+    ),
+    (
+        with_pool("paddd xmm0, [rip+.LC0]", ".long 1, 1, 1, 2"),
+        with_pool("paddd xmm0, [rip+.LC0]"),
+        {},
+        "refuted",
+    ),
     (with_pool("paddd xmm0, [rip+.LC0]", ".zero 16"), "nop", {}, "ok"),
     (with_pool("paddd xmm0, [rip+.LC0]", ".zero 16", ".data"), "nop", {}, "refuted"),
     (with_pool("paddd xmm0, [rip+.LC0]", ".zero 12"), "nop", {}, "refuted"),
-    (with_pool("paddd xmm0, [rip+.LC0]", ".zero 16", ".section .rodata\n.weak .LC0"), "nop", {}, "refuted"),
+    (
+        with_pool("paddd xmm0, [rip+.LC0]", ".zero 16", ".section .rodata\n.weak .LC0"),
+        "nop",
+        {},
+        "refuted",
+    ),
     ("nop", with_pool("paddd xmm0, [rip+.LC0]", ".zero 16"), {}, "ok"),
-    ("nop", with_pool("paddd xmm0, [rip+.LC0]", ".zero 16", ".section .rodata\n.p2align 4\n.long 0"), {}, "refuted"),
+    (
+        "nop",
+        with_pool("paddd xmm0, [rip+.LC0]", ".zero 16", ".section .rodata\n.p2align 4\n.long 0"),
+        {},
+        "refuted",
+    ),
     ("paddd xmm0, [rip+.LC0]\nret\n.LC0:\n.quad 0\n.quad 0\n", "ret", {}, "ok"),
     ("paddd xmm0, [rip+x]\nret\nx:\n.quad 0\n.quad 0\n", "ret", {}, "refuted"),
 ]
@@ -162,8 +182,16 @@ SUM = "(assert (= XMM0' (lanewise 32 ((a XMM0) (b XMM1)) (bvadd a b))))"
         ("(set-info :upper-bits cleared)" + SUM, "paddd xmm0, xmm1", "refuted"),
         ("(assert (= RAX' ((_ lane 64 1) XMM9)))", "pextrq rax, xmm9, 1", "ok"),
         ("(assert (every-lane 8 ((r XMM0') (a XMM1)) (bvule r a)))", "pminub xmm0, xmm1", "ok"),
-        ("(assert (every-lane 8 ((r XMM0') (a XMM1)) (bvule r a)))", "pminsb xmm0, xmm1", "refuted"),
-        ('(set-info :live-out "eax")(assert (= EAX\' ECX))', "movd xmm0, ecx; mov eax, ecx", "refuted"),
+        (
+            "(assert (every-lane 8 ((r XMM0') (a XMM1)) (bvule r a)))",
+            "pminsb xmm0, xmm1",
+            "refuted",
+        ),
+        (
+            '(set-info :live-out "eax")(assert (= EAX\' ECX))',
+            "movd xmm0, ecx; mov eax, ecx",
+            "refuted",
+        ),
         # Specs that have such names of their own.
         ("(define-fun XMM0 () (_ BitVec 32) ECX)(assert (= EAX' XMM0))", "mov eax, ecx", "ok"),
         (
@@ -196,7 +224,7 @@ def test_errors_name_their_cause(term, cause):
 
 def test_z3py_has_the_vector_names():
     old, new = mcsynth.variables("x64")
-    spec = new.YMM9 == old.load256(old.Mem, old.RDI) ^ z3.ZeroExt(128, old.XMM1)
+    spec = old.load256(old.Mem, old.RDI) ^ z3.ZeroExt(128, old.XMM1) == new.YMM9
     code = "vmovdqa xmm9, xmm1; vpxor ymm9, ymm9, [rdi]"
     assert mcsynth.verify(spec, code).ok
     assert not mcsynth.verify(spec, code.replace("xmm9, xmm1", "ymm9, ymm1")).ok

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...machine import Isa, Snippet
 from ...machine.operands import symbols_of
 from ...machine.pools import PoolEntry
-from ...machine.vectors import is_vector, with_pool
+from ...machine.vectors import with_pool
 from .directives import Directives, StatementParts
 from .expression import read_sum
 from .listing import rows
@@ -93,7 +93,7 @@ class ReadOnlyData:
 
 def with_constants(isa: Isa, snippet: Snippet, text: str) -> Snippet:
     """Make each load of read-only data by a vector instruction a load from a constant pool."""
-    if not any(is_vector(isa, each) and any(symbols_of(each)) for each in snippet.program):
+    if not any(each.form.vector and any(symbols_of(each)) for each in snippet.program):
         return snippet
     data = ReadOnlyData(text)
 

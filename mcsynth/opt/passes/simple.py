@@ -59,7 +59,7 @@ def simple_form(
     link = sets.of(filter(None, [contract.convention.link_register]))
     live = sets.unpack(sets.pack(contract.live_out) | sets.always | link)
     first = contract.convention.return_bytes(isa.word)  # of the arguments on the stack
-    shown = features_of_code(isa, program) | vector_extensions(isa, features)
+    shown = features_of_code(program) | vector_extensions(isa, features)
     goals = {
         at: Goal(plain(state(at)) if at in live else at.initial, const(live.get(at, 0), at.width))
         for at in isa.locations + isa.vectors * bool(shown)

@@ -49,7 +49,7 @@ def instance(rule: Rule, merged: Merging | None = None) -> RuleInstance:
     [assumed] = substitute([rule.assumed], initials)
     frame = rule.frame and frozenset(merged.get(at, at) for at in rule.frame)
     spec = lift(isa, before, pre=assumed & rule.given, frame=frame)
-    spec = spec.with_vectors() if features_of_code(isa, after) else spec
+    spec = spec.with_vectors() if features_of_code(after) else spec
     dead = rule.dead_bits(merged)
     goals = {at: Goal(g.value, g.care & ~dead.get(at, 0)) for at, g in spec.goals.items()}
     spec = replace(spec, goals=goals, has_red_zone=rule.has_red_zone)

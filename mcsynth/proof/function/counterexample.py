@@ -49,7 +49,7 @@ def find_counterexample(pair: FunctionPair, plan: Plan, budget: Budget) -> Refut
     except Mismatch as mismatch:
         if _respects_constants(mismatch, pair) and _is_certain(mismatch, pair.old, budget):
             shown = _as_shown(mismatch.state, pair.old)
-            return refuted_in_lanes(shown, str(mismatch), [mismatch.failure])
+            return refuted_in_lanes(shown, str(mismatch), mismatch.claim)
     except (Undecidable, Escapes):
         pass
     return None

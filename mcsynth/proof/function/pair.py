@@ -35,7 +35,7 @@ class FunctionPair:
     @cached_property
     def has_vectors(self) -> bool:
         """Whether either function has a vector instruction that is modelled."""
-        return any(features_of_code(x.isa, x.instructions) for x in (self.old, self.new))
+        return any(features_of_code(x.instructions) for x in (self.old, self.new))
 
     @cached_property
     def modes(self) -> list[Location]:

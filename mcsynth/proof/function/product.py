@@ -65,11 +65,11 @@ _NO_PASSING: _Passing = None, None
 
 
 class Mismatch(Exception):
-    """`failure` holds in `state`, and the two functions then differ as the message says."""
+    """In `state`, `given` holds and `claim` does not. The message says how the functions differ."""
 
-    def __init__(self, message: str, state: Valuation, failure: Term) -> None:
+    def __init__(self, message: str, state: Valuation, given: Term, claim: Term) -> None:
         super().__init__(message)
-        self.state, self.failure = state, failure
+        self.state, self.claim, self.failure = state, claim, given & ~claim
 
 
 class Plan(NamedTuple):
@@ -268,7 +268,7 @@ class Product:
             samples = Samples([verdict.state])
             chosen.append(other := next(each for each in news if samples[each.guard][0]))
             if difference := _difference(old, other):
-                raise Mismatch(difference, verdict.state, self._given & other.guard)
+                raise Mismatch(difference, verdict.state, self._given, ~other.guard)
         yield from ((x, old.guard if len(chosen) == 1 else old.guard & x.guard) for x in chosen)
 
     def _compare(
@@ -373,7 +373,7 @@ class Product:
         samples = Samples([state])
         broken = next(each for each in claims if not samples[each.claim][0])
         shown = relevant_part(state, [*broken.terms, self._given])
-        return Mismatch(context + broken.explain(samples), shown, self._given & ~broken.claim)
+        return Mismatch(context + broken.explain(samples), shown, self._given, broken.claim)
 
     def _prove(self, claim: Term, reference: Sequence[Term] = ()) -> Verdict:
         method = prove_by_lanes if self._pair.has_vectors else prove
