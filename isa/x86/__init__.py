@@ -189,5 +189,9 @@ def _emulator(registers: Registers) -> Emulator:
         model=x86_const.UC_CPU_X86_BROADWELL,
         program_counter=x86_const.UC_X86_REG_RIP if wide else x86_const.UC_X86_REG_EIP,
         places=places | {flag: (x86_const.UC_X86_REG_EFLAGS, at) for flag, at in FLAG_BITS.items()},
+        vector_places={
+            at: getattr(x86_const, f"UC_X86_REG_{at.name}") for at in registers.of_width[128]
+        },
+        vector_features=("sse", "sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "pclmul"),
         mistaken=("blsi", "bzhi", "bextr", *(_MISTAKEN_IF_WIDE if wide else ())),
     )

@@ -136,6 +136,8 @@ def doubts(code: GivenCode) -> Iterator[str]:
     yield code.doubt
     if not (code.snippet.program or code.snippet.returns):
         yield f"{code.name} is meant to hold no instruction"
+    if any(each.form.floating for each in code.snippet.program):
+        yield "floating-point exceptions do not trap, and nothing reads their flags"
     relocations = code.code.relocations
     registers = [name for name in code.isa.by_name if len(name) > 2]
     for name in sorted({each.name for at in relocations for each in linear_form(at.value)[0]}):

@@ -205,6 +205,13 @@ class _Job:
         [given] = read_code(
             [source], isa, lambda isa: clobbering(isa, self._context), keeps_frame=True
         )
+        if vector := next((x for x in given.snippet.program if x.form.vector), None):
+            cause = (
+                f"{vector.form.mnemonic} is a vector instruction, which only a binary may have here"
+            )
+            raise InputError(
+                f"{cause}; assemble it, and give the object with --function", given.name
+            )
         self._origin = given.origin
         return Routine(AddressSpace(given.isa), given.name, given.snippet, given.label)
 

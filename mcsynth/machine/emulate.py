@@ -27,7 +27,7 @@ _USUAL_START = 0x10000
 class Emulation:
     """The final state of one run. Where a result is undefined, it holds Unicorn's choice."""
 
-    values: dict[Location, int]  # of every whole register and flag
+    values: dict[Location, int]  # of every whole register and flag; of vectors if it uses any
     written: dict[int, int]  # the final byte at each address that was stored to
     accesses: tuple[tuple[int, int, bool], ...]  # address, size, and whether it writes
     faulted: bool
@@ -35,7 +35,11 @@ class Emulation:
 
 def emulates(isa: Isa, form: Form) -> bool:
     """Whether Unicorn can be believed on this form."""
-    return isa.emulator is not None and form.mnemonic not in _engine(isa).target.mistaken
+    if isa.emulator is None or form.floating:
+        return False
+    target = _engine(isa).target
+    is_known = not form.vector or form.feature in target.vector_features
+    return is_known and form.mnemonic not in target.mistaken
 
 
 def emulate(isa: Isa, code: Code, valuation: Valuation) -> Emulation | None:
@@ -43,17 +47,18 @@ def emulate(isa: Isa, code: Code, valuation: Valuation) -> Emulation | None:
 
     That is so for a form that it gets wrong, and for symbols that no linker could fill in.
     """
-    believable, placed = _survey(isa, code)
+    believable, placed, vectors = _survey(isa, code)
     linked = _link(isa, code, valuation, placed) if believable else None
-    return _engine(isa).run(*linked, valuation) if linked else None
+    return _engine(isa).run(*linked, valuation, vectors) if linked else None
 
 
 @lru_cache(64)
-def _survey(isa: Isa, code: Code) -> tuple[bool, bool]:
-    """Whether Unicorn gets the code right, and whether the code depends on its own address."""
+def _survey(isa: Isa, code: Code) -> tuple[bool, bool, bool]:
+    """Whether Unicorn gets the code right, whether it depends on its address, and has vectors."""
     program = isa.codec.decode(code).program
     names = {each.name for each in symbols_of(*program)}
-    return bool(isa.emulator) and all(emulates(isa, each.form) for each in program), ORIGIN in names
+    believable = bool(isa.emulator) and all(emulates(isa, each.form) for each in program)
+    return believable, ORIGIN in names, any(each.form.vector for each in program)
 
 
 def _link(isa: Isa, code: Code, valuation: Valuation, placed: bool) -> tuple[int, bytes] | None:
@@ -103,7 +108,7 @@ class _Engine:
         self._accesses: list[tuple[int, int, bool]] = []
         self._valuation = Valuation()
 
-    def run(self, start: int, code: bytes, valuation: Valuation) -> Emulation | None:
+    def run(self, start: int, code: bytes, valuation: Valuation, vectors: bool) -> Emulation | None:
         engine, target = self._unicorn, self.target
         start, code = start - len(target.prologue), target.prologue + code + target.epilogue
         end = start + len(code)
@@ -116,6 +121,9 @@ class _Engine:
         for location, (number, low) in target.places.items():
             packed[number] |= valuation.value(location.initial) << low
         engine.reg_write_batch(list(packed.items()))
+        parts = target.vector_places.items() if vectors else ()
+        for part, number in parts:
+            engine.reg_write(number, valuation.value(part.whole.initial) & part.mask)
         try:
             engine.emu_start(start, end)
             faulted = engine.reg_read(target.program_counter) != end
@@ -130,6 +138,9 @@ class _Engine:
             location: packed[number] >> low & location.mask
             for location, (number, low) in target.places.items()
         }
+        for part, number in parts:  # the forms that it runs keep the rest of the register
+            rest = valuation.value(part.whole.initial) & ~part.mask
+            values[part.whole] = rest | engine.reg_read(number)
         written = {address: self._ram[self._physical(address)] for address in sorted(self._written)}
         return Emulation(values, written, tuple(self._accesses), faulted)
 

@@ -76,6 +76,9 @@ class Emulator:
     program_counter: int
     places: Mapping[Location, tuple[int, int]]  # Unicorn's register and the lowest bit in it
     mistaken: Collection[str] = ()  # mnemonics on which Unicorn differs from a processor
+    # Unicorn's register for each part of a vector register that it has, and the features it runs.
+    vector_places: Mapping[Location, int] = field(default_factory=dict)
+    vector_features: Collection[str] = ()
     # Code around every run, for state that Unicorn gives no access to.
     prologue: bytes = b""
     epilogue: bytes = b""

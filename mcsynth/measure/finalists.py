@@ -15,7 +15,7 @@ from ..machine.operands import symbols_of
 from ..machine.trial import Measured, Trial
 from ..spec import Spec
 from ..term import Term, Valuation, symbol
-from .inputs import guessed_trials, placed_symbols, trial_of_spec
+from .inputs import guessed_trials, placed_symbols, trial_of_spec, with_pools
 from .processor import CodeAt, time_in_turns, time_once
 
 _INSTRUCTIONS_IN_A_LAP, _CALLS_IN_A_LAP = 200, 4
@@ -32,7 +32,11 @@ def time_programs(spec: Spec, old: Program, new: Sequence[Program]) -> list[Meas
     if not (trial := trial_of_spec(spec, symbols)):
         raise Unmeasurable("no input was found for which its memory can be mapped")
     trial = replace(trial, copies=max(1, _INSTRUCTIONS_IN_A_LAP // max(len(old), 1)))
-    return _compared(spec.isa, trial, [partial(_linked, spec.isa, x, symbols) for x in programs])
+    return _compared(
+        spec.isa,
+        with_pools(trial, symbols),
+        [partial(_linked, spec.isa, x, symbols) for x in programs],
+    )
 
 
 def time_functions(
@@ -43,6 +47,7 @@ def time_functions(
     symbols = _symbols(isa, programs, [pre])
     codes = [partial(_linked, isa, each, symbols) for each in programs]
     for trial in guessed_trials(old, contract, pre, symbols):
+        trial = with_pools(trial, symbols)
         if time_once(isa, replace(trial, copies=_CALLS_IN_A_LAP), codes[0]):
             return _compared(isa, replace(trial, copies=_CALLS_IN_A_LAP), codes)
     raise Unmeasurable("it does not return on any arguments that were tried")

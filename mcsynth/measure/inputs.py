@@ -10,6 +10,7 @@ from random import Random
 from ..budget import Budget
 from ..ir import Contract, Function, Liveness, known_values, live_sets
 from ..machine import Isa, Location
+from ..machine.pools import PoolEntry
 from ..machine.trial import HARNESS_ADDRESS, PAGE, Trial
 from ..proof import Refuted
 from ..proof.prover import prove
@@ -27,6 +28,13 @@ _BUFFER_BYTES, _STACK_BYTES, _MOST_GUESSES = 4 * PAGE, 16 * PAGE, 64
 def placed_symbols(terms: Iterable[Term]) -> dict[Term, int]:
     symbols = sorted((leaf for leaf in leaves(terms) if leaf.op is SYMBOL), key=lambda x: x.name)
     return {leaf: _SYMBOLS + index * _APART & -64 for index, leaf in enumerate(symbols)}
+
+
+def with_pools(trial: Trial, symbols: dict[Term, int]) -> Trial:
+    """Map the constant pools that some of the symbols stand for."""
+    entries = ((at, PoolEntry.named(name.name)) for name, at in symbols.items())
+    held = {x: byte for at, each in entries if each for x, byte in enumerate(each.data, at)}
+    return replace(trial, pages={**trial.pages, **_pages({at & -PAGE for at in held}, held)})
 
 
 def trial_of_spec(spec: Spec, symbols: dict[Term, int]) -> Trial | None:

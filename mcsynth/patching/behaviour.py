@@ -55,6 +55,8 @@ from .exits import (
 )
 from .subject import Subject
 
+_NO_VECTORS = "a patch cannot use vector registers itself; let it call a function of --link"
+
 
 @dataclass(frozen=True)
 class Behaviour:
@@ -99,9 +101,13 @@ def behaviour_of_spec(
     read = read_spec(declared + text, file, isa=wider, assume=pre)
     if read.info.get("isa", isa.name).strip().lower() != isa.name:
         raise InputError(f"it is for {read.info['isa']}, and the program for {isa.name}", file)
-    goals = dict(read.spec.goals)
+    if not read.spec.is_scalar:
+        raise InputError(_NO_VECTORS, file)
+    goals = dict(read.spec.without_vectors().goals)
     goal, resolved = goals.pop(counter), _resolver(additions)
-    spec = mapped(replace(read.spec, isa=isa, goals=goals), resolved, _in_image(subject))
+    spec = mapped(
+        replace(read.spec.without_vectors(), isa=isa, goals=goals), resolved, _in_image(subject)
+    )
 
     def target(chosen: Term) -> Term:
         if chosen.op is ITE:
@@ -125,6 +131,8 @@ def behaviour_of_spec(
 def behaviour_of_snippet(
     subject: Subject, extras: Extras, snippet: Snippet, file: str, pre: Term
 ) -> tuple[Behaviour, Additions]:
+    if any(each.form.vector for each in snippet.program):
+        raise InputError(_NO_VECTORS, file)
     found = leaves([pre, *terms_of(*snippet.program)])
     names = {each.name for each in found if each.op is SYMBOL and each.name != NEXT}
     has_calls = any(each.form.control is Control.CALL for each in snippet.program)

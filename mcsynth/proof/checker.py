@@ -10,7 +10,6 @@ from ..budget import Budget
 from ..errors import InputError
 from ..ir import with_forward_jumps
 from ..machine import Code, Cpu, Program
-from ..machine.vectors import features_of_code
 from ..spec import Spec
 from ..term import TRUE, Samples, Term, Valuation, all_of, evaluate, leaves
 from .crosscheck import disagreement
@@ -56,9 +55,6 @@ def check(
             return verdict
     live = [location for location, goal in spec.goals.items() if not goal.is_free]
     compared = live if spec.relation is TRUE else spec.goals
-    if features_of_code(program):
-        return Proved(spec, program)
-    compared = [at for at in compared if not at.is_vector]
     alone = cpu if spec.frame is None else Cpu(spec.isa).run(snippet.program)
     if place := disagreement(code, address, alone, compared):
         return Undecided(f"Unicorn and the model of the instructions disagree on {place}")

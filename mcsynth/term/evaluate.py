@@ -134,6 +134,8 @@ def _vectorised(op: Op, count: int, given: int, width: int, low: int) -> Callabl
     if isinstance(op, UnknownFunction) or max(given, width) > 64:
         known = op.value if isinstance(op, UnknownFunction) else partial(compute, ones, given)
         each = np.frompyfunc(lambda *ints: known(*ints) & mask, count, 1)
+        if isinstance(op, UnknownFunction):  # NumPy would report the host's floating-point flags
+            each = np.errstate(all="ignore")(each)
         return lambda *args: np.asarray(each(*args[:count]), _lane(width))
     ones, mask = np.array(ones, np.uint64), np.array(mask, np.uint64)
     if count == 1:
