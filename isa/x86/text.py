@@ -18,6 +18,7 @@ from .operands import Statement
 _ATT_OPERAND = re.compile(r"%[a-z]{2}|%r\d|(?<!offset)[\s,]\$(?!\w++::)[-~(\w.]", re.I)
 _VECTOR_REGISTER = re.compile(r"(?<![\w.$@])[xy]mm\d+(?![\w.$@]|\(%)", re.I)
 _KEYWORD = re.compile(r"\b([dqoy]?word|[xyz]?mmword|byte|ptr|offset|short|near)\b", re.I)
+_MASKING = re.compile(r"\{(%?k\d|z|1to\d+|(r.-)?sae)\}", re.I)
 _NOP = re.compile(r"((data16|cs) )*nop[wlq]?( .*)?")
 _FILLER = re.compile(r"int3|int 3|ud2|xchgw? %?ax,%?ax|(leal?|movl?) .*(%?e[sd]i)\b.*\2.*")
 
@@ -112,6 +113,8 @@ class TextReader:
 
     def _require_modelled(self, written: SourceInstruction) -> None:
         mnemonic, known = written.mnemonic, self._matcher.mnemonics
+        if _MASKING.search(written.plain):
+            raise InputError("the masks, broadcasts and rounding of AVX-512 are not modelled")
         if self._is_scalar(written) or self._is_vector(written):
             return
         if is_mnemonic(mnemonic) or mnemonic.endswith(":"):
