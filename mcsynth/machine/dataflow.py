@@ -27,6 +27,7 @@ class Dataflow:
     """Each whole register or flag is named by its initial value."""
 
     inputs: tuple[Term, ...]
+    awaited: tuple[Term, ...]  # without a vector register of which it only keeps the upper bits
     flags: tuple[Term, ...]  # those of the inputs that it tests
     outputs: tuple[Term, ...]  # without a stack pointer that only steps: the front end does that
     waits_idly: bool  # for a register that it only keeps a part of, or whose value cancels out
@@ -42,7 +43,7 @@ class _ReadRecorder(BlockCpu):
     def __init__(self, isa: Isa) -> None:
         super().__init__(isa)
         self.read: dict[Term, None] = {}
-        self.kept: dict[Term, None] = {}
+        self.kept: dict[Term, Location] = {}
 
     def __getitem__(self, operand: Operand) -> Term:
         if isinstance(operand, Location) and operand.whole not in self.written:
@@ -51,7 +52,7 @@ class _ReadRecorder(BlockCpu):
 
     def write(self, location: Location, value: Term, when: Term = TRUE) -> None:
         if when is not TRUE or (location.parent and not location.clears_parent):
-            self.kept[location.whole.initial] = None
+            self.kept[location.whole.initial] = location
         super().write(location, value, when)
 
 
@@ -63,11 +64,13 @@ def dataflow(isa: Isa, instruction: Instruction) -> Dataflow:
     steps = stack not in instruction.operands and offset(cpu.peek(stack), stack.initial) is not None
     effects = [cpu.memory, *cpu.written.values(), *(each.address for each in cpu.accesses)]
     needed = cpu.read.keys() & leaves(effects)
+    awaited = tuple(cpu.read | {term: None for term, at in cpu.kept.items() if not at.is_vector})
     return Dataflow(
         inputs=tuple(cpu.read | cpu.kept),
+        awaited=awaited,
         flags=tuple(term for term in cpu.read if term.width == 1),
         outputs=tuple(at.initial for at in cpu.written if not (steps and at is stack)),
-        waits_idly=any(term.width > 1 and term not in needed for term in cpu.read | cpu.kept),
+        waits_idly=any(term.width > 1 and term not in needed for term in awaited),
         loads=tuple(_touch(each.address, each.size) for each in cpu.accesses if not each.writes),
         stores=tuple(_touch(each.address, each.size) for each in cpu.accesses if each.writes),
         copies=tuple(

@@ -95,7 +95,7 @@ def _operands(isa: Isa, instruction: Instruction) -> tuple[tuple[Term, ...], Ter
     named = {getattr(each, "whole", None) for each in instruction.operands}
     inputs = tuple(
         at
-        for at in flow.inputs
+        for at in flow.awaited
         if at not in addressing or any(x and x.initial is at for x in named)
     )
     written = BlockCpu(isa).run([instruction]).written

@@ -48,7 +48,7 @@ class SpeedModel:
         busy: dict[int, float] = {}
         issue = path = 0.0
         for position, (flow, timing, issue_cycles, units) in enumerate(steps):
-            done = max([ready.get(source, 0) for source in flow.inputs], default=0)
+            done = max([ready.get(source, 0) for source in flow.awaited], default=0)
             for load in flow.loads:
                 addressed = max([ready.get(source, 0) for source in load.registers], default=0)
                 stored, is_covered = (memory and memory.source(load)) or (0, True)
@@ -56,7 +56,7 @@ class SpeedModel:
                 done = max(done, max(addressed, stored) + core.load_latency)
             if len(flow.flags) > 1 and len({writers.get(flag) for flag in flow.flags}) > 1:
                 done += core.flag_merge
-            waits = (flow.inputs or flow.loads) and not timing.independent
+            waits = (flow.awaited or flow.loads) and not timing.independent
             done = done + timing.latency if waits else 0
             for output in flow.outputs:
                 ready[output], writers[output] = done, position

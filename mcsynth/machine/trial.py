@@ -16,7 +16,7 @@ SAMPLES = 12
 class Trial:
     """Code runs `copies` times in a row in each of `laps`, from one initial state."""
 
-    values: Mapping[Location, int]  # of every whole register and flag
+    values: Mapping[Location, int]  # of every whole register and flag, and of some vectors
     pages: Mapping[int, bytes]  # by address
     # Registers, and bytes of memory by their address, that get their values back before each run.
     restored: tuple[Location, ...] = ()

@@ -15,7 +15,7 @@ from ..machine.operands import symbols_of
 from ..machine.trial import Measured, Trial
 from ..spec import Spec
 from ..term import Term, Valuation, symbol
-from .inputs import guessed_trials, placed_symbols, trial_of_spec, with_pools
+from .inputs import guessed_trials, placed_symbols, trial_of_spec, vectors_in, with_pools
 from .processor import CodeAt, time_in_turns, time_once
 
 _INSTRUCTIONS_IN_A_LAP, _CALLS_IN_A_LAP = 200, 4
@@ -29,7 +29,8 @@ def time_programs(spec: Spec, old: Program, new: Sequence[Program]) -> list[Meas
     """Time `old` and then each new program. None stands for one that crashed or hung."""
     programs = [old, *new]
     symbols = _symbols(spec.isa, programs, [spec.pre, *(each.address for each in spec.allowed)])
-    if not (trial := trial_of_spec(spec, symbols)):
+    vectors = vectors_in(each for program in programs for each in program)
+    if not (trial := trial_of_spec(spec, symbols, vectors)):
         raise Unmeasurable("no input was found for which its memory can be mapped")
     trial = replace(trial, copies=max(1, _INSTRUCTIONS_IN_A_LAP // max(len(old), 1)))
     return _compared(

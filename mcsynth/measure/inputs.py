@@ -9,13 +9,14 @@ from random import Random
 
 from ..budget import Budget
 from ..ir import Contract, Function, Liveness, known_values, live_sets
-from ..machine import Isa, Location
+from ..machine import Instruction, Isa, Location
+from ..machine.operands import registers_of
 from ..machine.pools import PoolEntry
 from ..machine.trial import HARNESS_ADDRESS, PAGE, Trial
 from ..proof import Refuted
 from ..proof.prover import prove
 from ..spec import Spec
-from ..term import Term, Valuation, all_of, eq, evaluate, leaves, linear_form, subterms, ult
+from ..term import Term, Valuation, all_of, const, eq, evaluate, leaves, linear_form, subterms, ult
 from ..term.operators import LOAD, SYMBOL
 
 _LOWEST, _BUFFERS, _STACK, _SYMBOLS = 0x10_0000, 0x1000_0000, 0x4000_0000, 0x5000_0000
@@ -37,7 +38,15 @@ def with_pools(trial: Trial, symbols: dict[Term, int]) -> Trial:
     return replace(trial, pages={**trial.pages, **_pages({at & -PAGE for at in held}, held)})
 
 
-def trial_of_spec(spec: Spec, symbols: dict[Term, int]) -> Trial | None:
+def vectors_in(code: Iterable[Instruction]) -> list[Location]:
+    """Return the widest part that some code names of each vector register."""
+    named = (at for each in code for at in registers_of(each) if at.is_vector)
+    return [*{at.whole: at for at in sorted(named, key=lambda at: at.width)}.values()]
+
+
+def trial_of_spec(
+    spec: Spec, symbols: dict[Term, int], vectors: Sequence[Location] = ()
+) -> Trial | None:
     """Return a state that satisfies `pre`. What steers the code is restored before each run."""
     isa, accesses = spec.isa, spec.allowed
     mapped = (~x.guard | ult(x.address - _LOWEST, HARNESS_ADDRESS - 2 * _LOWEST) for x in accesses)
@@ -61,20 +70,21 @@ def trial_of_spec(spec: Spec, symbols: dict[Term, int]) -> Trial | None:
     steering = subterms([spec.pre, *(term for x in accesses for term in (x.address, x.guard))])
     loaded = spans((term.args[1], term.width // 8) for term in steering if term.op is LOAD)
     return Trial(
-        {at: state.value(at.initial) for at in isa.locations},
+        {at: evaluate(at.initial, state) for at in (*isa.locations, *vectors)},
         _pages({at & -PAGE for at in touched}, {at: state.byte(at) for at in touched | loaded}),
-        tuple(_unsteady(spec, {*steering})),
+        tuple(_unsteady(spec, {*steering}, vectors)),
         frozenset(loaded & spans((each.address, each.size) for each in made if each.writes)),
     )
 
 
-def _unsteady(spec: Spec, steering: set[Term]) -> Iterator[Location]:
+def _unsteady(spec: Spec, steering: set[Term], vectors: Sequence[Location]) -> Iterator[Location]:
     """Yield the registers whose changes must not reach the next run: all others carry over."""
     read = leaves([spec.memory, spec.relation, *spec.goal_values])
-    for at in spec.isa.registers:
-        goal = spec.goals[at]
-        is_kept = goal.is_exact and goal.value is at.initial
-        if not is_kept and (at.initial in steering or (at.initial in read and not goal.is_exact)):
+    for at in (*spec.isa.registers, *(each for each in vectors if each.whole in spec.goals)):
+        goal, initial = spec.goals[at.whole], at.whole.initial
+        is_exact = at.part_of(goal.care) is const(-1, at.width)
+        is_kept = is_exact and goal.value is initial
+        if not is_kept and (initial in steering or (initial in read and not is_exact)):
             yield at
 
 
@@ -117,6 +127,8 @@ def guessed_trials(
     passed = (at for at in isa.registers if at in live and at in contract.convention.clobbered)
     registers, top = [*passed], _STACK - size  # the stack pointer once the call is made
     arguments: list[Location | int] = [*registers, *_stack_arguments(function, contract)]
+    named = vectors_in(x for block in function.blocks.values() for x in block.instructions)
+    vectors = [at for at in named if at.whole in live]
     counts = range(len(arguments) + 1)
     choices = (chosen for count in counts for chosen in combinations(arguments, count))
     for seed, pointers in enumerate(islice(choices, _MOST_GUESSES)):
@@ -137,11 +149,11 @@ def guessed_trials(
         held = {at: x for at, x in allowed.memory.items() if at & -PAGE in starts}
         for name, data in function.constants.items():
             held |= enumerate(data, evaluate(name, allowed))
-        values = {at: allowed.value(at.initial) for at in isa.locations}
+        values = {at: evaluate(at.initial, allowed) for at in (*isa.locations, *vectors)}
         yield Trial(
             values | {isa.stack_pointer: _STACK},
             _pages(starts, held),
-            (*registers, isa.stack_pointer),
+            (*registers, *vectors, isa.stack_pointer),
             frozenset(state.memory),
             is_function=True,
         )

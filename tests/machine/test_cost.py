@@ -163,3 +163,18 @@ def test_only_copies_have_no_latency(name):
                     written[at] for at in written if at.initial in flow.outputs and at.width > 1
                 ]
                 assert all(value.is_const or value in copies for value in outputs), instruction
+
+
+def test_a_legacy_vector_form_waits_only_for_the_lanes_that_it_reads():
+    slow = "pmulld xmm0, xmm1; "
+    assert cycles(slow + "pshufd xmm0, xmm2, 0") == cycles(slow + "pshufd xmm3, xmm2, 0")
+    assert cycles(slow + "movss xmm0, xmm2") > cycles(slow + "movss xmm3, xmm2")
+    assert cycles(slow + "pxor xmm0, xmm0") < cycles(slow + "pxor xmm0, xmm2")
+
+
+def test_every_vector_form_has_a_timing_on_every_core():
+    random = Random(0)
+    program = [instance(random, form) for form in x64().vector_forms()]
+    for core in x64().cores().values():
+        latencies = {each.form.mnemonic: core.timing(each).latency for each in program}
+        assert latencies["vpaddd"] < latencies["vpmulld"] < latencies["vsqrtpd"]

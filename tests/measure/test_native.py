@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import processor
 import pytest
 
 import mcsynth
@@ -89,3 +90,19 @@ def test_a_function_with_outside_effects_is_never_run(effect):
     text = f"f: mov eax, 39; {effect}; ret".replace("; ", "\n")
     result = mcsynth.optimize(text, isa="x64", cpu="native", timeout=0)
     assert result.ok and not result.measured and "not timed" in result.message
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        ("ia32", "movd eax, xmm1; paddd xmm1, [eax]; movaps [esp+4], xmm1"),
+        ("x64", "vextracti128 xmm2, ymm9, 1; vmovq rax, xmm2; vpaddq ymm9, ymm9, [rax]"),
+    ],
+)
+def test_a_pointer_may_come_in_a_vector_register(target, text):
+    if not processor.has_feature("avx2"):
+        pytest.skip("needs a processor with AVX2")
+    isa = find_isa(target)
+    code = parse(isa, text)
+    own, copy = time_programs(lift(isa, code), code, [code])
+    assert own.after > 0 and copy.after > 0

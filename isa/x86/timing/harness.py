@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 
-from mcsynth.machine import Isa
+from mcsynth.machine import Isa, Location
 from mcsynth.machine.trial import CALIBRATION_CYCLES, HARNESS_ADDRESS, PAGE, SAMPLES, Trial
 
 from ..registers import FLAG_BITS
@@ -13,11 +13,14 @@ from ..registers import FLAG_BITS
 _TIMER, _CURSOR, _SAMPLES_LEFT, _LAPS_LEFT, _STAMPS, _STACK, _CODE = (
     HARNESS_ADDRESS + offset for offset in (0, 64, 128, 192, 256, PAGE, 2 * PAGE)
 )
+_MODE, _VECTORS, _VECTOR_BYTES = HARNESS_ADDRESS + 32, HARNESS_ADDRESS + 512, 32
+_WITHOUT_DENORMALS = 0x9FC0  # MXCSR. Values that decay over the runs would be slow to compute with.
 _MOST_MICROSECONDS = 250_000  # of processor time
 _CHAIN = 128  # additions in the calibration's loop
 _LINE = 64  # bytes of a cache line
 
 _READ_CLOCK = bytes.fromhex("0faee8 0f31 0faee8")  # lfence; rdtsc; lfence
+_LOAD_MODE = bytes.fromhex("0fae1425") + struct.pack("<I", _MODE)  # ldmxcsr
 _POP_FLAGS, _CALL, _JUMP_UNLESS_ZERO = b"\x9d", b"\xe8", b"\x0f\x85"
 _PR_SET_DUMPABLE, _ITIMER_VIRTUAL = 4, 1
 _SYSTEM_CALLS = {
@@ -53,7 +56,8 @@ def executable(isa: Isa, trial: Trial, code_at: Callable[[int], bytes]) -> bytes
     flags = sum(trial.values[flag] << bit for flag, bit in FLAG_BITS.items())
     out.emit(f"mov dword ptr [{_LAPS_LEFT}], {trial.laps}; mov esp, {_STACK}; push {flags}")
     out.data += _POP_FLAGS
-    out.emit("; ".join(f"mov {at.name}, {trial.values[at]}" for at in isa.registers))
+    out.data += _LOAD_MODE
+    out.emit("; ".join(_setting(isa, trial, at) for at in trial.values if at.width > 1))
     lap, restore = out.aligned(), "; ".join(_restoring(isa, trial))
     for _ in range(trial.copies):
         out.emit(restore)
@@ -67,8 +71,29 @@ def executable(isa: Isa, trial: Trial, code_at: Callable[[int], bytes]) -> bytes
 
     out.system_call("write", 1, _STAMPS, 3 * 4 * SAMPLES)
     out.system_call("exit", 0)
-    timer = struct.pack("<4q" if isa.word == 64 else "<4i", 0, 0, 0, _MOST_MICROSECONDS)
-    return _elf(isa, entry, {**trial.pages, _TIMER: timer.ljust(PAGE, b"\0")}, bytes(out.data))
+    return _elf(isa, entry, {**trial.pages, _TIMER: _own_page(isa, trial)}, bytes(out.data))
+
+
+def _own_page(isa: Isa, trial: Trial) -> bytes:
+    page, layout = bytearray(PAGE), "<4q" if isa.word == 64 else "<4i"
+    struct.pack_into(layout, page, 0, 0, 0, 0, _MOST_MICROSECONDS)
+    struct.pack_into("<I", page, _MODE % PAGE, _WITHOUT_DENORMALS)
+    for at in (each for each in trial.values if each.is_vector):
+        start = _home(isa, at) % PAGE
+        page[start : start + _VECTOR_BYTES] = trial.values[at].to_bytes(_VECTOR_BYTES, "little")
+    return bytes(page)
+
+
+def _home(isa: Isa, vector: Location) -> int:
+    return _VECTORS + _VECTOR_BYTES * isa.vectors.index(vector.whole)
+
+
+def _setting(isa: Isa, trial: Trial, register: Location) -> str:
+    """Legacy and VEX forms stall each other once any register has bits above 127."""
+    if not register.is_vector:
+        return f"mov {register.name}, {trial.values[register]}"
+    is_wide = any(at.width > 128 for at in trial.values)
+    return f"{'v' * is_wide}movups {register.name}, [{_home(isa, register)}]"
 
 
 def _restoring(isa: Isa, trial: Trial) -> Iterator[str]:
@@ -85,7 +110,7 @@ def _restoring(isa: Isa, trial: Trial) -> Iterator[str]:
                 yield f"mov {name} ptr [{start}], {value}"
                 left -= {*range(start, start + size)}
                 break
-    yield from (f"mov {at.name}, {trial.values[at]}" for at in trial.restored)
+    yield from (_setting(isa, trial, at) for at in trial.restored)
 
 
 class _HarnessWriter:

@@ -43,7 +43,9 @@ def row_for(core: str, name: str) -> TimingRow:
 def idiom_of(instruction: Instruction) -> str:
     """Return "zero", "ones" or "copy" for what the cores see through while they rename."""
     mnemonic, operands = instruction.form.mnemonic, instruction.operands
-    if len(operands) < 2 or not all(isinstance(each, Location) for each in operands):
+    if not operands:
+        return "zero"
+    if not all(isinstance(each, Location) for each in operands):
         return ""
     if operands[-1] is not operands[-2]:
         return "copy" if _COPY.fullmatch(mnemonic) else ""
