@@ -39,7 +39,7 @@ IA32 = {
         FLAGS,
     ),
     "a count of zero keeps flags": (".Lhere: shl eax, cl; setc dl; ret", "", "PF AF ZF SF OF"),
-    "an unknown instruction": (".Lhere: pxor xmm0, xmm0; xor eax, eax; ret", "", ""),
+    "an unknown instruction": (".Lhere: addps xmm0, xmm0; xor eax, eax; ret", "", ""),
     "a locked one": (".Lhere: xchg [ebx], ecx; xor eax, eax; ret", "", ""),
     "a probe": (".Lhere: nop; xor eax, eax; ret", "", ""),
     "an indirect jump": (".Lhere: jmp eax", "", ""),
