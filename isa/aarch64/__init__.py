@@ -22,6 +22,7 @@ from .moves import READ_FLAGS, WRITE_FLAGS
 from .registers import FLAGS, LR, NUMBERED, PREFERRED, SCALARS, SP, STATE, V, X
 
 if TYPE_CHECKING:
+    from mcsynth.machine.core import Core
     from mcsynth.machine.flow import Flow
     from mcsynth.machine.linkage import Linkage
 
@@ -72,6 +73,7 @@ def aarch64() -> Isa:
             restore=(Instruction(WRITE_FLAGS.form(), (X[0],)),),
         ),
         stepping_stones=stepping_stones,
+        cores=_cores,
         branching=BRANCHING,
         flow=cache(_flow),
         linkage=cache(_linkage),
@@ -89,6 +91,12 @@ def _forms() -> tuple[Form, ...]:
     from .words import forms
 
     return forms()
+
+
+def _cores() -> "dict[str, Core]":
+    from .timing import CORES
+
+    return CORES
 
 
 def _flow() -> "Flow":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from ..term import TRUE, Term, base_and_offset, leaves, linear_form, offset, to_signed
 from .cpu import BlockCpu
@@ -22,7 +22,7 @@ class Touch:
     registers: tuple[Term, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Dataflow:
     """Each whole register or flag is named by its initial value."""
 
@@ -35,6 +35,12 @@ class Dataflow:
     stores: tuple[Touch, ...]
     # Each written register, as another one plus a constant where it is that.
     copies: tuple[tuple[Term, Term | None, int], ...]
+
+    @cached_property
+    def bases(self) -> frozenset[Term]:
+        """The outputs that only step past an access, and so do not wait for it."""
+        stepped = (at for at, source, step in self.copies if at is source and step)
+        return frozenset(stepped if self.loads or self.stores else ()).intersection(self.outputs)
 
 
 class _ReadRecorder(BlockCpu):

@@ -69,7 +69,7 @@ def _encoded(
                     code[row, pipeline.CELL] = int(found[0])
                     stalled |= set() if found[1] else {row}
             stores.advance(flow, 2 * row + 1)
-            writers |= {at: 2 * row + (at is late) for at in flow.outputs}
+            writers |= {at: 2 * row + (at is late) for at in flow.outputs if at not in flow.bases}
             code[row, pipeline.CLASS] = row
             code[row, pipeline.WRITES : pipeline.WRITES + 2] = 2 * row, 2 * row + 1
     for row in stalled:

@@ -59,7 +59,8 @@ class SpeedModel:
             waits = (flow.awaited or flow.loads) and not timing.independent
             done = done + timing.latency if waits else 0
             for output in flow.outputs:
-                ready[output], writers[output] = done, position
+                ready[output] = ready.get(output, 0) + 1 if output in flow.bases else done
+                writers[output] = position
             if memory:
                 memory.advance(flow, done)
             for unit, cycles in units:

@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 from instances import instance
+from mcsynth.isa.aarch64 import timing as arm_timing
 from mcsynth.isa.x86 import ia32, x64
 from mcsynth.isa.x86.timing import generate, table
 
@@ -139,9 +140,12 @@ def test_unknown_names():
 
 
 @pytest.mark.skipif(not shutil.which(generate.TOOL), reason="needs llvm-mca")
-@pytest.mark.parametrize("name", table.TABLES)
+@pytest.mark.parametrize("name", [*table.TABLES, "aarch64"])
 def test_the_table_is_what_the_generator_writes(name):
-    fresh, kept = generate.table_text(name), table.path_of(name).read_text()
+    if name == "aarch64":
+        fresh, kept = arm_timing.table_text(), arm_timing.TABLE.read_text()
+    else:
+        fresh, kept = generate.table_text(name), table.path_of(name).read_text()
     if fresh.splitlines()[0] != kept.splitlines()[0]:
         pytest.skip("another version of LLVM")
     assert fresh == kept
@@ -178,3 +182,21 @@ def test_every_vector_form_has_a_timing_on_every_core():
     for core in x64().cores().values():
         latencies = {each.form.mnemonic: core.timing(each).latency for each in program}
         assert latencies["vpaddd"] < latencies["vpmulld"] < latencies["vsqrtpd"]
+
+
+@pytest.mark.parametrize("cpu", arm_timing.CORES)
+@pytest.mark.parametrize(
+    ("faster", "slower"),
+    [
+        ("add x0, x1, x1, lsl 2", "mov x0, 5; mul x0, x0, x1"),
+        ("mul w0, w1, w2", "udiv w0, w1, w2"),
+        ("add x0, x1, x2", "add x0, x1, x2, lsr 9"),
+        ("stp x0, x1, [x2]", "str x0, [x2]; str x1, [x2, 8]"),
+        # An updated base does not wait for the load.
+        ("ldr x0, [x2], 8; ldr x1, [x2], 8", "ldr x2, [x2]; ldr x1, [x2]"),
+    ],
+)
+def test_arm_cores_rank_code_as_their_manuals_do(cpu, faster, slower):
+    isa = find_isa("aarch64")
+    first, second = (isa.codec.parse(text, "test").program for text in (faster, slower))
+    assert Cost(isa, "speed", cpu=cpu)(first) < Cost(isa, "speed", cpu=cpu)(second)

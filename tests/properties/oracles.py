@@ -3,6 +3,8 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,10 +12,11 @@ import processor
 import z3
 from processor import ARENA, CODE_ADDRESS, Ending
 
-from mcsynth.machine import Code
+from mcsynth.machine import ORIGIN, Code
 from mcsynth.machine.emulate import emulate
 from mcsynth.machine.jumps import format_program
 from mcsynth.search.bounds.requirements import observe
+from mcsynth.term import symbol
 
 SYMBOLS = {"cell": ARENA.start + 202, "table": ARENA.start + 204}
 
@@ -21,11 +24,13 @@ _TOOLS = {
     "ia32": ("as --32", "ld -m elf_i386"),
     "x64": ("as --64", "ld"),
     "ppc32": ("powerpc-linux-gnu-as -many -mregnames", "powerpc-linux-gnu-ld"),
+    "aarch64": ("aarch64-linux-gnu-as", "ld.lld --no-relax"),
 }
+NATIVE = ("ia32", "x64")
 
 
 def has_assembler(isa):
-    return bool(shutil.which(_TOOLS[isa.name][0].split()[0]))
+    return all(shutil.which(tool.split()[0]) for tool in _TOOLS[isa.name])
 
 
 def assembled(isa, lines):
@@ -45,6 +50,7 @@ def assembled(isa, lines):
         return Code(Path(folder, "a.out").read_bytes())
 
 
+@lru_cache(64)
 def _linked(isa, code):
     if not code.relocations:
         return code
@@ -52,6 +58,9 @@ def _linked(isa, code):
 
 
 def emulated(isa, code, state):
+    if isa.name not in NATIVE:  # where `assembled` puts it
+        state = replace(state, values=state.values | {symbol(ORIGIN, isa.word): CODE_ADDRESS})
+        code = _linked(isa, code)
     run = emulate(isa, code, state)
     changed = run and {at: byte for at, byte in run.written.items() if byte != state.byte(at)}
     return run and Ending(run.values, changed, int(run.faulted))
@@ -60,7 +69,7 @@ def emulated(isa, code, state):
 def endings(isa, codes, observations):
     """A list for each code; on the real processor where the target has one."""
     states = [each.state for each in observations]
-    if isa.name == "ppc32":
+    if isa.name not in NATIVE:
         return [[emulated(isa, code, state) for state in states] for code in codes]
     linked = [_linked(isa, code).data for code in codes]
     ends = iter(processor.run(isa, [(data, state) for data in linked for state in states]))
@@ -84,7 +93,7 @@ def runnable(spec, states):
 
 
 def fits(isa, addresses):
-    return isa.name == "ppc32" or all(at in ARENA for at in addresses)
+    return isa.name not in NATIVE or all(at in ARENA for at in addresses)
 
 
 def differences(isa, seen, wanted, got):

@@ -28,7 +28,8 @@ def _forms_by_mnemonic(isa):
 
 def _family(form):
     """Conditions count as one mnemonic, or they would crowd out the rest."""
-    return next((stem for stem in ("cmov", "set") if form.mnemonic.startswith(stem)), form.mnemonic)
+    name = form.family.name.partition(".")[0] if hasattr(form, "family") else form.mnemonic
+    return next((stem for stem in ("cmov", "set") if name.startswith(stem)), name)
 
 
 def _near(random, isa, kind):
@@ -37,7 +38,12 @@ def _near(random, isa, kind):
         return random.choice([each for each in kind.choices if each.whole in data] or kind.choices)
     if isinstance(kind, MemoryKind) and kind.width and kind.displacement.bits:
         distance = const(random.choice((0, 0, 4, 4, 8, -4, 1, 2)), kind.displacement.width)
-        return Address(kind.width, distance, random.choice(pointers))
+        if kind.displacement.fits(distance.value):
+            return Address(kind.width, distance, random.choice(pointers))
+    if isinstance(kind, MemoryKind) and None not in (*kind.bases, *kind.indexes):
+        indexes = [each for each in kind.indexes if each.whole in data]
+        near = {"base": random.choice(pointers), "index": random.choice(indexes)}
+        return replace(operand(random, kind), **near)
     return operand(random, kind)
 
 
@@ -61,10 +67,13 @@ def program(random, isa, length, jumps=False):
 
 
 def with_symbols(random, isa, original):
-    """On x86: one pointer starts as a symbol, or a symbol takes its place in addresses."""
+    """One pointer starts as a symbol, or a symbol takes its place in addresses."""
     pointer, name = roles(isa)[1][0].name.lower(), random.choice(list(SYMBOLS))
     near = f"rip+{name}" if isa.word == 64 else name
     text = "\n".join(format_program(isa, original, "intel"))
+    if isa.name == "aarch64":
+        page, low = f"adrp {pointer}, {name}+4", f":lo12:{name}+4"
+        return isa.codec.parse(f"{page}\nadd {pointer}, {pointer}, {low}\n{text}", "code").program
     text = random.choice(
         (
             f"lea {pointer}, [{near}+4]\n{text}",

@@ -10,6 +10,7 @@ from mcsynth.machine import Address, Instruction, Location
 from mcsynth.machine.core import Core, Timing
 from mcsynth.term import Term, const
 
+from ...mca import port_uses
 from ..registers import HIGH_BYTES
 from .designs import DESIGNS, RELATIVES, Design
 from .table import look_up, shape_of
@@ -117,12 +118,10 @@ def _corrected(design: Design, timing: Timing, figures: Mapping[str, Any]) -> Ti
 
 
 def _uses(design: Design, text: str) -> tuple[tuple[int, int], ...]:
-    """Read ports such as `1:1 05:2`: one cycle of port 1, and two of ports 0 or 5."""
-    pairs = (each.split(":") for each in text.split())
-    return tuple(
-        (sum(1 << design.ports.index(port) for port in design.wider.get(ports, ports)), int(count))
-        for ports, count in pairs
-    )
+    def mask(ports: str) -> int:
+        return sum(1 << design.ports.index(port) for port in design.wider.get(ports, ports))
+
+    return port_uses(text, mask)
 
 
 def _has_three_parts(address: Address) -> bool:

@@ -1,19 +1,13 @@
 """The figures that llvm-mca gives for each kind of instruction."""
 
-import json
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from mcsynth.machine import Address, Instruction, Location, Operand
 
+from ...mca import TimingRow, stored_rows
+
 TABLES = ("table", "vectors")
-
-
-class TimingRow(NamedTuple):
-    operations: int
-    latency: int
-    ports: str  # the groups of arithmetic ports that it takes, each with a count: "1:1 05:2"
 
 
 def path_of(table: str) -> Path:
@@ -46,10 +40,4 @@ def look_up(core: str, mnemonic: str, letters: str, width: int) -> TimingRow | N
 
 @cache
 def rows_of(core: str, table: str) -> dict[str, TimingRow]:
-    groups = _cores(table)[core]
-    return {name: TimingRow(*row) for *row, names in groups for name in names.split()}
-
-
-@cache
-def _cores(table: str) -> Any:
-    return json.loads(path_of(table).read_text())["cores"]
+    return stored_rows(path_of(table), core)

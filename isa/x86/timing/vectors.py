@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from mcsynth.machine import Address, Instruction, Location
 
-from .table import TimingRow, rows_of
+from ...mca import TimingRow
+from .table import rows_of
 
 _LETTERS = {128: "x", 256: "y"}
 _ZEROING = re.compile(r"v?(pxor|xorp.|andnp.|pandn|psub[bwdq]|pcmpgt[bwd])")
