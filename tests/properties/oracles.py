@@ -37,7 +37,7 @@ def assembled(isa, lines):
     """What GNU as and ld make of a source file."""
     (assembler, linker), symbols = (
         _TOOLS[isa.name],
-        (f"--defsym={n}={v}" for n, v in SYMBOLS.items()),
+        (f"--defsym={n}={v}" for n, v in (SYMBOLS | {ORIGIN: CODE_ADDRESS}).items()),
     )
     with TemporaryDirectory() as folder:
         Path(folder, "code.s").write_text("\n".join(lines) + "\n")
@@ -63,7 +63,7 @@ def emulated(isa, code, state):
         code = _linked(isa, code)
     run = emulate(isa, code, state)
     changed = run and {at: byte for at, byte in run.written.items() if byte != state.byte(at)}
-    return run and Ending(run.values, changed, int(run.faulted))
+    return run and Ending(run.values, changed, int(run.faulted), {})
 
 
 def endings(isa, codes, observations):
