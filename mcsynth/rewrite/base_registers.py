@@ -6,9 +6,10 @@ An instruction is added, so a search that takes only steps which make progress m
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
+from heapq import heappop, heappush
 from itertools import islice
 from typing import NamedTuple
 
@@ -33,6 +34,13 @@ class _Plan(NamedTuple):
     step: Step
 
 
+class _Prospect(NamedTuple):
+    """Plans that are worked out only if no other gains more than they could."""
+
+    gain: float  # at most
+    plans: Iterable[_Plan]
+
+
 class _Way(NamedTuple):
     """An operand that a register can stand for, by itself or with a `distance` added."""
 
@@ -44,9 +52,17 @@ class _Way(NamedTuple):
 def base_registers(draft: Draft) -> Iterator[Step]:
     """Yield steps that set up a register and use it, the largest gain first."""
     may_shorten = draft.isa.shortest_instruction == 1  # else all are equally long
-    if draft.cost.name == "size" and may_shorten and len(draft.program) > 1:
-        plans = sorted(_Planner(draft).plans(), key=lambda plan: -plan.gain)
-        yield from (plan.step for plan in plans if plan.gain > 0)
+    if draft.cost.name != "size" or not may_shorten or len(draft.program) < 2:
+        return
+    found = enumerate(_Planner(draft).plans())
+    queue = sorted((-each.gain, number, 0, each) for number, each in found)
+    while queue and queue[0][0] < 0:
+        _, number, _, best = heappop(queue)
+        if isinstance(best, _Plan):
+            yield best.step
+        else:
+            for rank, plan in enumerate(best.plans):
+                heappush(queue, (-plan.gain, number, rank, plan))
 
 
 class _Planner:
@@ -71,7 +87,7 @@ class _Planner:
         self._ways = cache(self._ways_to_use)
         self._spare = cache(self._dead_registers)
 
-    def plans(self) -> Iterator[_Plan]:
+    def plans(self) -> Iterator[_Plan | _Prospect]:
         for index, instruction in enumerate(self._program):
             if all(access.writes for access in accesses_of(self._isa, instruction)):
                 for holder, value in self._states[index + 1].items():
@@ -115,15 +131,13 @@ class _Planner:
         plan = self._holding(index + 1, holder, self._value(index + 1, holder), first)
         return _Plan(plan.gain + self._idioms.size(first), plan.step._replace(start=index))
 
-    def _for_constant(self, index: int, value: Term) -> Iterator[_Plan]:
+    def _for_constant(self, index: int, value: Term) -> Iterator[_Prospect]:
         uses = sum(value in each.operands for each in self._program[index:])
         stores = any(access.writes for access in accesses_of(self._isa, self._program[index]))
         if uses > 1 or (stores and value.is_const and not value.value):
-            for holder in self._spare(index):
-                for first in self._harmless(index, _loading(self._idioms, holder, value)):
-                    yield self._holding(index, holder, value, first)
+            yield _Prospect(self._most_gain(index, value, value), self._loaded(index, value, value))
 
-    def _for_address(self, index: int, address: Address) -> Iterator[_Plan]:
+    def _for_address(self, index: int, address: Address) -> Iterator[_Prospect]:
         reach, number = self._idioms.reach, address.displacement
         if not reach or (number.is_const and -reach <= number.signed < reach):
             return
@@ -145,15 +159,28 @@ class _Planner:
             centres = {centre for centre in centres if -reach <= -centre < reach}
             for centre in sorted(centres, key=covered, reverse=True)[:_MOST_CENTRES]:
                 if covered(centre) >= 2:
-                    yield from self._from_centre(
-                        index, replace(centred, displacement=number + centre)
-                    )
+                    near = replace(centred, displacement=number + centre)
+                    most = self._most_gain(index, value + centre, near)
+                    yield _Prospect(most, self._from_centre(index, near))
+
+    def _most_gain(self, start: int, value: Term, source: Term | Address) -> float:
+        """Return the gain of holding `value` if the target's favourite register were free."""
+        size, holder = self._idioms.size, self._isa.registers[0]
+        gain = -size(*_loading(self._idioms, holder, source)[:1])
+        for index in dict.fromkeys(self._uses(start, value)):
+            if new := self._shortest_using(index, holder, value):
+                gain += max(size(self._program[index]) - size(new), 0)
+        return gain
+
+    def _loaded(self, index: int, value: Term, source: Term | Address) -> Iterator[_Plan]:
+        """Plan to load a value from `source`, into each of some dead registers."""
+        for holder in self._spare(index):
+            for first in self._harmless(index, _loading(self._idioms, holder, source)):
+                yield self._holding(index, holder, value, first)
 
     def _from_centre(self, index: int, centred: Address) -> Iterator[_Plan]:
         value, base = self._value(index, centred), centred.base
-        for holder in self._spare(index):
-            for first in self._harmless(index, _loading(self._idioms, holder, centred)):
-                yield self._holding(index, holder, value, first)
+        yield from self._loaded(index, value, centred)
         if base and self._may_move(base) and not centred.index and centred.displacement.is_const:
             back = replace(centred, displacement=-centred.displacement)
             for first, last in zip(

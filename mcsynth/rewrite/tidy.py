@@ -10,6 +10,8 @@ from .draft import Draft, Step
 
 
 def shorter_encodings(draft: Draft) -> Iterator[Step]:
+    if draft.cost.name != "size":
+        return
     if draft.edits or draft.idioms.size(*draft.program) < len(draft.window.code.data):
         for index, instruction in enumerate(draft.program):
             yield Step(index, index + 1, (instruction,))
