@@ -5,11 +5,14 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import re
 import shlex
 from io import StringIO
 from pathlib import Path
 
 from .request import OTHER_TARGET, Job, Outcome, optimization_level
+
+_LISTING = re.compile(r"-a[cdghilmns]*(=.*)?")  # it is for the final text alone
 
 
 def improved(job: Job) -> Outcome:
@@ -39,7 +42,8 @@ def _improved(job: Job) -> Outcome:
     cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
     options = {"isa": target.name, "cost": cost, "timeout": request.timeout, **request.options}
     options["no_cache"] = request.no_cache or request.timeout is None
-    with_labels = (*command, "-Wa,-L" if request.is_clang else "-L")
+    unlisted = (word for word in command if not _LISTING.fullmatch(word))
+    with_labels = (*unlisted, "-Wa,-L" if request.is_clang else "-L")
     keep_layout = bool(options.pop("keep_layout", False))
     new = improved_for_build(text, output, with_labels, options, keep_layout)  # type: ignore[arg-type]
     return Outcome() if new == text else Outcome(run_assembler(tuple(command), new, output))

@@ -24,7 +24,16 @@ from typing import NoReturn
 
 from ..errors import InputError
 from ..files import cache_folder, printable, write_atomically
-from .request import OTHER_TARGET, VARIABLE, Request, optimization_level, warn, warn_once
+from .request import (
+    OTHER_TARGET,
+    VARIABLE,
+    Request,
+    end_quietly_on_interrupt,
+    expanded,
+    optimization_level,
+    warn,
+    warn_once,
+)
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 # With these, the compiler assembles nothing.
@@ -60,7 +69,7 @@ def parser() -> argparse.ArgumentParser:
 def launch(arguments: list[str]) -> NoReturn:
     """End the process as the compiler does."""
     options = vars(parser().parse_args(arguments))
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    end_quietly_on_interrupt()
     if not (command := options.pop("command")):
         parser().error("the compiler is missing")
     try:
@@ -72,7 +81,7 @@ def launch(arguments: list[str]) -> NoReturn:
 
 def _launch(command: list[str], options: dict[str, object]) -> NoReturn:
     count = 2 if Path(command[0]).name in _LAUNCHERS else 1
-    driver, words = command[:count], _with_response_files(command[count:])
+    driver, words = command[:count], expanded(command[count:])
     if not _may_assemble(words):
         _become(command)
     targets = [word for word in words if re.match(r"--target=|-B.|-m(32|64|x32|big-endian)$", word)]
@@ -103,10 +112,12 @@ def _launch(command: list[str], options: dict[str, object]) -> NoReturn:
     level = optimization_level(words)
     request = Request(assembler, len(assembler) > 1, level, **given, options=chosen)  # type: ignore[arg-type]
     os.environ[VARIABLE] = json.dumps(request)
-    with _stand_in(request) as folder:
+    with _stand_in(request) as (folder, is_kept):
         hook = [*driver, f"-B{folder}/"]
         if request.is_clang:
             status = _run_clang(command, hook, command[count:])
+        elif is_kept:  # a signal for this process then reaches the compiler
+            _become([*hook, *command[count:]])
         else:  # Make's jobserver is an inherited file
             status = subprocess.call([*hook, *command[count:]], close_fds=False)
     if status < 0:
@@ -160,19 +171,9 @@ def _is_installed(target: str) -> bool:
     return target in entry_points(group="mcsynth.isa").names
 
 
-def _with_response_files(words: list[str]) -> list[str]:
-    expanded: list[str] = []
-    for word in words:
-        try:
-            expanded += shlex.split(Path(word[1:]).read_text()) if word[:1] == "@" else [word]
-        except (OSError, ValueError):  # the compiler then takes it for a file's name
-            expanded.append(word)
-    return expanded
-
-
 @contextmanager
-def _stand_in(request: Request) -> Iterator[Path]:
-    """Yield a folder that holds our `as`.
+def _stand_in(request: Request) -> Iterator[tuple[Path, bool]]:
+    """Yield a folder that holds our `as`, and whether it outlasts this process.
 
     Its name stands for all that changes the result, since ccache keys its entries on the command.
     """
@@ -181,14 +182,14 @@ def _stand_in(request: Request) -> Iterator[Path]:
     packs = [_digest(name) for name in request.options.get("rules", ())]  # type: ignore[attr-defined]
     key = json.dumps([script, installed, request.cost, request.timeout, request.options, packs])
     with ExitStack() as stack:
-        folder = None if request.no_cache else _kept_folder(key)
+        folder = kept = None if request.no_cache else _kept_folder(key)
         if not folder:
             from tempfile import TemporaryDirectory
 
             folder = Path(stack.enter_context(TemporaryDirectory()))
         if not (folder / "as").exists():
             write_atomically(folder / "as", script.encode(), mode=0o700)
-        yield folder
+        yield folder, bool(kept)
 
 
 def _kept_folder(key: str) -> Path | None:

@@ -1,9 +1,13 @@
-"""What the launcher tells its stand-in for the assembler, and the remarks that both make."""
+"""What the launcher tells its stand-in for the assembler, and the steps that both take."""
 
 from __future__ import annotations
 
 import os
+import shlex
+import signal
 import sys
+from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import NamedTuple
 
 VARIABLE = "MCSYNTH_CC"  # of the environment; it holds a `Request` as JSON
@@ -37,6 +41,26 @@ class Outcome(NamedTuple):
     @staticmethod
     def failure(output: str, cause: str) -> Outcome:
         return Outcome(warning=f"{output} is left as the compiler made it: {cause}")
+
+
+def end_quietly_on_interrupt() -> None:
+    """Let Ctrl-C end the process as it ends a compiler, unless the build ignores it."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def expanded(words: list[str], within: tuple[str, ...] = ()) -> list[str]:
+    """Put the words of each response file in the place of its `@name`."""
+    result: list[str] = []
+    for word in words:
+        more = [word]
+        if word.startswith("@") and word not in within and os.path.isfile(word[1:]):
+            # The compiler reports a file that cannot be read.
+            with suppress(OSError, ValueError), open(word[1:], "rb") as file:
+                text = os.fsdecode(file.read().removeprefix(BOM_UTF8))
+                more = expanded(shlex.split(text), (*within, word))
+        result += more
+    return result
 
 
 def optimization_level(arguments: list[str]) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from mcsynth.cc.request import expanded
+
 LAUNCHER = [str(Path(sys.executable).with_name("mcsynth")), "cc"]
 # Every compiler reaches these fields with long displacements, which a base register shortens.
 SOURCE = """
@@ -130,6 +132,28 @@ def test_messages_status_and_files_are_the_compilers(compiler, arguments):
         return said, {path: data for path, data in made.items() if path.name != "warns.o"}
 
     assert outcome(*LAUNCHER) == outcome()
+
+
+def test_ctrl_c_during_a_rewrite_ends_all_quietly():
+    Path("as").write_text('#!/bin/sh\ncase "$*" in *-L*) kill -INT -$GROUP;; esac; exec as "$@"\n')
+    Path("as").chmod(0o700)
+    line = f"GROUP=$$ exec env --default-signal {' '.join(LAUNCHER)} gcc -B./ -Os -c f.c"
+    assert run("sh", "-c", line, process_group=0) == (-signal.SIGINT, "", "")
+
+
+def test_the_assemblers_side_files_describe_the_object():
+    assert cc("gcc -Os -c f.c -Wa,-al=f.lst,-MD,f.dep") == (0, "", "")
+    assert run("gcc", "f.o")[0] == 0 and is_improved("a.out")
+    assert Path("f.dep").read_text().startswith("f.o:")
+    listing = Path("f.lst").read_text()
+    assert "main:" in listing and "mcsynth" not in listing and "4056(" not in listing
+
+
+def test_response_files_are_read_as_compilers_read_them():
+    Path("outer").write_bytes(b"\xef\xbb\xbf-c\r\n@inner @outer @missing\r\n")
+    Path("inner").write_bytes(b"-Os 'a b.c' -Icaf\xe9 c\\ d")
+    inner = ["-Os", "a b.c", os.fsdecode(b"-Icaf\xe9"), "c d"]
+    assert expanded(["@outer", "-g"]) == ["-c", *inner, "@outer", "@missing", "-g"]
 
 
 def test_a_failure_leaves_the_compilers_object_and_one_warning():
