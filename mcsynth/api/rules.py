@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -105,13 +105,19 @@ def _programs(sources: Sequence[Source], isa: str | None) -> Iterator[Binary]:
         raise InputError("no file is given to learn from")
 
 
-def check_rules(pack: File, *, jobs: int = 1, scheduler: str | None = None) -> PackReport:
+def check_rules(
+    pack: File, *, timeout: float | None = None, jobs: int = 1, scheduler: str | None = None
+) -> PackReport:
     """Prove each rule of a pack again. `pack` is a file or a built-in name such as `x64-size`."""
     start, (name, loaded) = time.perf_counter(), _named(pack)
-    with open_executor(jobs, scheduler) as executor:
+    validate({"timeout": timeout, "jobs": jobs}, LearningOptions)
+    budget = Budget() if timeout is None else Budget(seconds=timeout)
+    with open_executor(jobs, scheduler, budget) as executor:
         alone = [Pack(loaded.isa, loaded.forms, (each,)) for each in loaded.records]
-        done = list(executor.map(_verdict, alone, patience=_PATIENCE))
-    done += [INTERRUPTED] * (len(alone) - len(done))
+        in_time = takewhile(lambda _: not budget.exhausted, alone)
+        done = list(executor.map(_verdict, in_time, patience=_PATIENCE))
+    left = INTERRUPTED if executor.interrupted else Lost("the time ran out")
+    done += [left] * (len(alone) - len(done))
     outcomes = [("undecided", x.message) if isinstance(x, Lost) else x for x in done]
     unproved = tuple((n, why) for n, (status, why) in enumerate(outcomes, 1) if status != "ok")
     is_refuted = any(status == "refuted" for status, _ in outcomes)

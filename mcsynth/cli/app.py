@@ -53,7 +53,8 @@ def _app(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     # Only the command that runs is imported.
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+    chosen = [name for name in arguments[:1] if name in COMMANDS]
+    for name in chosen or (() if arguments == ["--version"] else COMMANDS):
         command = import_module(f".{name}".replace("-", "_"), __package__).command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

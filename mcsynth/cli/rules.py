@@ -75,10 +75,14 @@ def learn(
 @command.command()
 @with_groups
 def check(
-    pack: PackName, destination: Destination, jobs: Jobs = ALL_CORES, scheduler: Scheduler = None
+    pack: PackName,
+    destination: Destination,
+    timeout: Deadline = None,
+    jobs: Jobs = ALL_CORES,
+    scheduler: Scheduler = None,
 ) -> None:
     """Prove each rule of a pack again, and print those that fail."""
-    work = partial(api.check_rules, jobs=jobs, scheduler=scheduler)
+    work = partial(api.check_rules, timeout=timeout, jobs=jobs, scheduler=scheduler)
     run_each(work, [file_source(pack)], _failures, destination)
 
 

@@ -71,11 +71,11 @@ def flaw(
     contract, new = old.completed(contract), new.as_successor_of(old)
     if found := next(_linking_flaws(old, new), None) or _unwinding_flaw(old, new, contract):
         return found
-    verdict = validate(old.function, new.function, contract, budget, pre)
+    verdict = validate(old.function, new.function, contract, budget, pre, refutes=False)
     isa, code = old.function.isa, _code(old) + _code(new)
     if isinstance(verdict, Proved) and doubtful_features(isa, _code(old), code, features):
         older = (_on_older_processor(each.function) for each in (old, new))
-        verdict = validate(next(older), next(older), contract, budget, pre)
+        verdict = validate(next(older), next(older), contract, budget, pre, refutes=False)
     return None if isinstance(verdict, Proved) else verdict.reason
 
 

@@ -201,6 +201,11 @@ def test_check_finds_each_false_rule(false_pack):
     assert result.status == "refuted" and [number for number, _ in result.unproved] == [1, 2, 3]
 
 
+def test_check_is_undecided_about_the_rules_that_its_time_does_not_reach(false_pack):
+    result = mcsynth.check_rules(false_pack, timeout=0)
+    assert result.status == "undecided" and len(result.unproved) == 3
+
+
 def test_a_false_pack_does_not_mislead_opt(false_pack):
     result = mcsynth.optimize("mov ecx, 0", cost="size", rules=false_pack, timeout=0)
     assert result.ok and is_proved(region_of("mov ecx, 0", ""), result.best.program)

@@ -297,3 +297,9 @@ def test_code_for_link_time_optimization_gets_its_reason(tmp_path):
     tool("clang", "-flto", "-c", SAMPLE, "-o", old)
     with pytest.raises(InputError, match="-fno-lto"):
         mcsynth.scan(old)
+
+
+@pytest.mark.parametrize("line, count", [("\tnop\n", 250_001), ("\t.byte\t1\n", 1_500_001)])
+def test_a_file_past_the_limit_is_refused_before_it_is_assembled(line, count):
+    with pytest.raises(InputError, match=f"{count:,} .* the limit is"):
+        read_assembly((line * count).encode(), "large.s", "x64")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from ...errors import InputError
 from ...machine import Syntax
 
+# Within these, a file needs less than 2 GB.
+_MOST_LINES, _MOST_INSTRUCTION_LINES = 1_500_000, 250_000
 _MOST_RECALLED = 1 << 16  # lines
 NAME = r"[A-Za-z_.\x80-\U0010ffff][\w.$\x80-\U0010ffff]*"
 _MODIFIER = re.compile(r"(?<=[\s,#]):\w+:")  # it asks for a part of a symbol, as `:lo12:` does
@@ -18,6 +20,9 @@ _LOCAL_LABEL = re.compile(r"\.L[\w.$]*(?=:$)")
 _LABELS = re.compile(r"(?:[^\s:;]+:\s*)*")
 # A suffix is a condition, as in `b.eq`. Others choose an encoding, which must then stay.
 _INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]{2})?(?:\s+(?P<operands>[^;:=\"']*))?")
+_INDENTED_WORD = re.compile(r"^[ \t]+[A-Za-z]", re.MULTILINE)
+_ANY_NUMBER = ""  # a key for all lines of `_NUMBER`, of which tables have millions
+_NUMBER = re.compile(r"\t\.(?:byte|value|short|long|word|quad|[su]leb128)\t(?:-?\d+|0x[\da-f]+)\n")
 _PREPROCESSOR = re.compile(r"#\s*(include\s*[<\"]|define\s+\w|ifn?def\s+\w+\s*$|endif\s*$)")
 LLVM_IR = re.compile(r'^target triple = "', re.MULTILINE)
 _SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".data", ".bss")
@@ -29,8 +34,7 @@ _SYNTAXES: dict[str, Syntax] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     text: str  # with its ending
     statement: str  # without comments, and with its strings emptied
     comment: str
@@ -51,23 +55,35 @@ def read_lines(text: str, file: str, comment: str = "#") -> list[Line]:
     reader = _LineReader(comment)
     if LLVM_IR.search(text):
         raise InputError("this is LLVM IR, as -flto makes it; compile with -fno-lto", file)
+    _refuse_oversized(text, file)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     for number, line in enumerate(lines, 1):
-        if _PREPROCESSOR.match(line):
+        if line[0] == "#" and _PREPROCESSOR.match(line):
             raise InputError("it needs the C preprocessor; give the output of that", file, number)
     return list(_recalling(reader, lines))
+
+
+def _refuse_oversized(text: str, file: str) -> None:
+    if (count := text.count("\n")) > _MOST_LINES:
+        raise InputError(f"it has {count:,} lines, and the limit is {_MOST_LINES:,}", file)
+    most = _MOST_INSTRUCTION_LINES
+    if count > most and (count := len(_INDENTED_WORD.findall(text))) > most:
+        raise InputError(f"it has {count:,} instructions, and the limit is {most:,}", file)
 
 
 def _recalling(reader: _LineReader, texts: list[str]) -> Iterator[Line]:
     """Read lines. Most repeat, in a file and in its next version, and leave the state as it is."""
     known = _lines_read_in(state := reader.state)
     for text in texts:
-        if not (line := known.get(text)):
+        line = known.get(text)
+        if not line and _NUMBER.fullmatch(text) and (like := known.get(_ANY_NUMBER)):
+            line = Line(text, like.statement and text.strip(), *like[2:])  # empty in a comment
+        if not line:
             line = reader.read(text)
             if reader.state != state:
                 known = _lines_read_in(state := reader.state)
             elif len(known) < _MOST_RECALLED:
-                known[text] = line
+                known[_ANY_NUMBER if _NUMBER.fullmatch(text) else text] = line
             else:
                 known.clear()
         yield line

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count, pairwise
 
 from ...budget import Budget
@@ -93,6 +94,7 @@ def thread_jumps(function: Function, contract: Contract) -> Function:
     return replace(function, blocks=blocks).with_blocks({})
 
 
+@lru_cache(maxsize=1 << 10)  # each round of the passes meets the same branches
 def _holds(claim: Term, given: Term) -> bool:
     return isinstance(prove(claim, Budget(_WORK_FOR_A_BRANCH), given), Proved)
 

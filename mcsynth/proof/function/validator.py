@@ -26,6 +26,7 @@ from .product import Mismatch, Plan, Product
 Cuts = tuple[Collection[Label], Collection[Label]]
 
 _MANY_BLOCKS = 24
+_FIRST_LOOK = 0.5  # nominal seconds
 _UNROLLED = Plan(rounds=65)
 _SEARCHES = Plan(rounds=2, calls=4), Plan(rounds=9, calls=12)
 
@@ -37,26 +38,34 @@ def validate(
     budget: Budget,
     pre: Term = TRUE,
     cuts: Cuts | None = None,
+    refutes: bool = True,
 ) -> Verdict:
     """Return whether `new` does what `old` does wherever `pre` holds at the entry.
 
-    `cuts` is a hint: blocks of the two functions that runs pass through in step.
+    `cuts` is a hint: blocks of the two functions that runs pass through in step. Unless it
+    `refutes`, no counterexample is sought, which takes far longer than a proof that fails.
     """
     if not contract.keeps_accesses and runs_in_lockstep(old, new):
         return Proved()
-    pair, searches, reasons = FunctionPair(old, new, contract, pre), list(_SEARCHES), []
+    pair, reasons = FunctionPair(old, new, contract, pre), []
+    searches = list(_SEARCHES) if refutes else []
     for plan in _plans(old, new, cuts):
         try:
             _prove(pair, plan, budget)
             return Proved()
         except (Mismatch, Undecidable) as failure:
             reasons.append(failure)
-        if len(reasons) == 1 and (refuted := find_counterexample(pair, searches.pop(0), budget)):
+        if len(reasons) == 1 and searches:  # a short look, which leaves work for the other plans
+            if refuted := find_counterexample(pair, searches[0], look := budget.share(_FIRST_LOOK)):
+                return refuted
+            searches = searches[not look.exhausted :]
+    for search in searches:
+        if refuted := find_counterexample(pair, search, budget):
             return refuted
-    refuted = find_counterexample(pair, searches.pop(), budget)
     first = reasons[0]
-    unproved = f"no proof and no counterexample was found; the proof failed where {first}"
-    return refuted or Undecided(unproved if isinstance(first, Mismatch) else str(first))
+    sought = "no proof and no counterexample" if refutes else "no proof"
+    unproved = f"{sought} was found; the proof failed where {first}"
+    return Undecided(unproved if isinstance(first, Mismatch) else str(first))
 
 
 def _prove(pair: FunctionPair, plan: Plan, budget: Budget) -> None:
