@@ -30,6 +30,7 @@ class Template:
     term: Term
     positions: tuple[int, ...]
     operands: dict[Term, tuple[Field, ...]]
+    lane: int = 0  # bits, if that is more than the term has
 
 
 def lane_width(term: Term) -> int | None:
@@ -47,6 +48,42 @@ def lane_width(term: Term) -> int | None:
 
 def templates(term: Term, width: int) -> list[Template]:
     return grouped(lanes(term, width))
+
+
+def first_lanes(term: Term, size: int) -> list[Template]:
+    """Return the largest subterms that use only the first lane of some vectors, for all lanes.
+
+    They show the lane-wise work that comes before a shuffle, a reduction or a mask of signs.
+    """
+    reads: dict[Term, frozenset[Field] | None] = {}
+    for inner in _frontier(term):
+        if field := _field(inner):
+            is_first = field.source.width > WIDEST_LANE >= field.low + field.width
+            reads[inner] = frozenset([field][:is_first]) if is_first or inner.is_const else None
+        else:
+            parts = [reads[arg] for arg in inner.args]
+            joined = frozenset[Field]().union(*filter(None, parts))
+            is_local = None not in parts and inner.width <= WIDEST_LANE and _is_first_lane(joined)
+            reads[inner] = joined if is_local else None
+    covered = {arg for inner, found in reads.items() if found for arg in inner.args}
+    largest = (x for x, found in reads.items() if found and x not in covered and not _field(x))
+    return [_for_all_lanes(each, reads[each] or frozenset(), size) for each in largest]
+
+
+def _is_first_lane(fields: frozenset[Field]) -> bool:
+    lane = max((_rounded(each.width) for each in fields), default=0)
+    return all(each.low + each.width <= lane or each.width == 1 == len(fields) for each in fields)
+
+
+def _for_all_lanes(term: Term, fields: frozenset[Field], size: int) -> Template:
+    width = _rounded(max(each.low + each.width for each in fields))
+    sources = sorted({each.source for each in fields}, key=lambda source: source.rank)
+    positions = range(min(size, *(each.width for each in sources)) // width)
+    names = {source: _variable(n, width) for n, source in enumerate(sources)}
+    renamed = {extract(*x): extract(names[x.source], x.low, x.width) for x in fields}
+    operands = {names[x]: tuple(Field(x, n * width, width) for n in positions) for x in sources}
+    narrow = extract(term, 0, min(term.width, width))
+    return Template(substitute([narrow], renamed)[0], tuple(positions), operands, width)
 
 
 def grouped(parts: Sequence[Term]) -> list[Template]:

@@ -1,0 +1,331 @@
+"""The search for one spec: each landmark is derived from those near it, with ever more effort."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from ...budget import Budget
+from ...machine import Program
+from ...proof import Refuted
+from ..task import Task
+from .assembly import Assembler
+from .bank import Bank
+from .derive import Derivation, Effort
+from .encodings import File
+from .gathering import Gathering
+from .landmarks import Landmark, Landmarks
+from .nodes import Node, applied, constant, is_feasible, leaf, nodes_under
+from .operations import Catalog
+from .original import Tracer
+from .problem import Problem, Target
+from .repertoire import ACROSS_LANES, ANY_LANE, BLOCK, OWN_LANE, Repertoire
+from .rows import numbers_of, splat
+
+
+class Round(NamedTuple):
+    """How hard each landmark is searched for: from each of its cuts, and from the inputs."""
+
+    near: Effort
+    far: Effort | None  # for landmarks; targets get `goal`
+    goal: Effort
+    reach: int
+    moves: int  # the most in a shuffle
+    breadth: int
+
+
+ROUNDS = (
+    Round(Effort(1000, 0, 2000), None, Effort(2000, 1, 20_000), OWN_LANE, 3, 1),
+    Round(Effort(4000, 1, 20_000), Effort(4000, 0, 20_000), Effort(20_000, 1, 200_000), ANY_LANE, 6, 2),
+    Round(Effort(10_000, 1, 100_000), Effort(10_000, 1, 50_000), Effort(40_000, 1, 500_000), ACROSS_LANES, 8, 3),
+    Round(Effort(40_000, 1, 300_000), Effort(40_000, 1, 300_000), Effort(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
+    Round(Effort(80_000, 1, 1_000_000), Effort(80_000, 1, 1_000_000), Effort(400_000, 2, 10_000_000), ACROSS_LANES, 10, 8),
+)
+
+_KEPT = 4  # nodes for a landmark
+_KEPT_FOR_TARGETS = 12
+_MOST_LEAVES = 20
+_MOST_HARD_TESTS = 24
+_RETRIES = 3
+_LONGEST = 200  # operations
+_A_TERM = 3e-5  # nominal seconds
+
+
+class VectorSearch:
+    def __init__(self, task: Task, catalog: Catalog, budget: Budget, guide: Program = ()) -> None:
+        """`guide` is a correct program, whose values are landmarks."""
+        self._task, self._catalog, self._budget, self._guide = task, catalog, budget, guide
+        self._offered: set[Program] = set()
+        self._start(())
+
+    def _start(self, found: Sequence[Node]) -> None:
+        """Take the task's tests as they are now, and keep those nodes found that pass them."""
+        self._tests = len(self._task.tests)
+        self._problem = problem = Problem(self._task, self._catalog)
+        self._budget.spend(0.005 + len(problem.terms) * _A_TERM)
+        mnemonics = {each.form.mnemonic for each in self._guide}
+        self._assembler = Assembler(problem, mnemonics, self._budget)
+        self._landmarks = landmarks = Landmarks(problem)
+        for node in problem.inputs:
+            landmarks.of_node(node)
+        tracer = Tracer(landmarks)
+        tracer.follow(self._guide)
+        self._repertoire = Repertoire(problem, dict.fromkeys(tracer.operations))
+        self._targets: dict[Target, Landmark] = {}
+        for target in problem.targets:
+            held = tracer.held.get(target.place) if target.file is not File.MEMORY else None  # type: ignore[arg-type]
+            known = [held[1]] if held else tracer.stored * (target.file is File.MEMORY)
+            parts = landmarks.of_term(target.goal.value) if target.file is not File.FLAGS or not held else []
+            landmarks.at(problem.pattern(target), problem.lane, parts)
+            self._targets[target] = landmarks.at(problem.pattern(target), problem.lane, known)
+        self._budget.spend(len(landmarks) * 10 * _A_TERM)
+        self._choice: dict[Target, Node] = {}
+        self._tried: set[object] = set()
+        self._assembled: set[object] = set()
+        for node, landmark in product(found, self._targets.values()):
+            self._accept(landmark, node)
+
+    def steps(self, rounds: Sequence[Round] = ROUNDS) -> Iterator[None]:
+        for each in rounds:
+            for _ in range(_RETRIES + 1):
+                yield from self._round(each)
+                if self._tests == len(self._task.tests) or self._budget.exhausted:
+                    break
+                self._start([node for x in self._targets.values() for node in x.nodes])
+
+    def _round(self, settings: Round) -> Iterator[None]:
+        goals = list(dict.fromkeys(self._targets.values()))
+        for goal in goals:
+            yield from self._improve(goal, settings, True)
+        self._offer()
+        for landmark in self._landmarks:
+            if landmark not in goals and self._is_useful(landmark):
+                yield from self._improve(landmark, settings, False)
+            elif landmark in goals:
+                yield from self._improve(landmark, settings, True)
+            if self._budget.exhausted:
+                break
+        for goal in goals:
+            yield from self._improve(goal, settings, True)
+        self._offer()
+        for node in nodes_under(self._choice.values()):  # what was found may itself be improved
+            self._landmarks.of_node(node, [self._landmarks.of_node(arg) for arg in node.args])
+        yield
+
+    def _is_useful(self, landmark: Landmark) -> bool:
+        return bool(landmark.cuts) or not landmark.nodes
+
+    def _improve(self, landmark: Landmark, settings: Round, is_goal: bool) -> Iterator[None]:
+        for operation, parts in landmark.recipes:
+            for args in islice(product(*(each.nodes[:2] for each in parts)), 4):
+                if is_feasible(node := applied(operation, *args)):
+                    self._accept(landmark, node)
+        for node in [x for cut in landmark.cuts for part in cut for x in part.nodes]:
+            self._accept(landmark, node, is_guess=True)
+        if landmark.nodes and landmark.nodes[0].length <= (not is_goal) and not landmark.recipes:
+            return
+        paid = self._paid(landmark) if is_goal else ()
+        for leaves, effort in self._neighbourhoods(landmark, settings, is_goal, paid):
+            if self._budget.exhausted:
+                return
+            if (key := (landmark, leaves, effort, settings.reach, paid)) not in self._tried:
+                self._tried.add(key)
+                self._gather(landmark, leaves, settings, paid)
+                yield from self._derive(landmark, leaves, effort, settings, paid)
+        if not landmark.nodes and settings.breadth > 1:
+            self._gather(landmark, self._below(landmark), settings, paid, at_any_length=True)
+
+    def _paid(self, landmark: Landmark) -> tuple[Node, ...]:
+        """Return the nodes that the other targets need anyway."""
+        return nodes_under(self._others(landmark))
+
+    def _others(self, landmark: Landmark) -> list[Node]:
+        layout = next((x for x in self._problem.layouts if landmark in map(self._targets.get, x)), [])
+        others = (each for each in layout if self._targets[each] is not landmark)
+        return [self._choice.get(x) or self._targets[x].nodes[0] for x in others if self._targets[x].nodes]
+
+    def _neighbourhoods(
+        self, landmark: Landmark, settings: Round, is_goal: bool, paid: Sequence[Node]
+    ) -> Iterator[tuple[tuple[Node, ...], Effort]]:
+        """Yield sets of leaves: the inputs, each cut, and all that lies below the landmark."""
+        below = self._below(landmark)
+        inputs = [x for x in nodes_under(below) if not x.args and not x.is_constant]
+        inputs = self._problem.inputs if is_goal or not inputs else inputs
+        constants = [each for each in nodes_under(below) if each.is_constant][:4]
+        far = settings.goal if is_goal else settings.far
+        if far:
+            yield self._leaves(landmark, [*inputs, *constants]), far
+        for cut in landmark.cuts:
+            near = [x for part in cut for x in self._frontier(part, {landmark})]
+            deeper = [arg for each in near for arg in each.args]
+            yield self._leaves(landmark, near or inputs), settings.near
+            if deeper and settings.far:
+                yield self._leaves(landmark, [*near, *deeper]), settings.near
+        if not landmark.cuts and not far:
+            yield self._leaves(landmark, inputs), settings.near
+        if far:
+            every = nodes_under([*paid, *below])[-_MOST_LEAVES:]
+            yield self._leaves(landmark, [*inputs, *every]), far._replace(candidates=far.candidates // 2)
+
+    def _frontier(self, landmark: Landmark, seen: set[Landmark]) -> Iterator[Node]:
+        """Yield a landmark's best node, or if it has none those of the nearest below it."""
+        if landmark not in seen:
+            seen.add(landmark)
+            yield from landmark.nodes[:1]
+            for part in () if landmark.nodes else (x for cut in landmark.cuts for x in cut):
+                yield from self._frontier(part, seen)
+
+    def _below(self, landmark: Landmark) -> list[Node]:
+        """Return the best nodes of all landmarks that lead to one, the nearest last."""
+        found = [landmark]
+        for each in found:
+            found += [x for x in dict.fromkeys(x for cut in each.cuts for x in cut) if x not in found]
+        own = [arg for node in landmark.nodes[:1] for arg in node.args]
+        return [*(x.nodes[0] for x in reversed(found[1:]) if x.nodes), *own]
+
+    def _leaves(self, landmark: Landmark, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        lane, size = landmark.lane or self._problem.lane or 8, self._problem.size
+        common = [constant(File.VECTOR, row) for row in splat([0, -1, 1 << lane - 1, 1], lane, size)]
+        usable = [each for each in nodes if each.file is not File.MEMORY]
+        if landmark.pattern.file is File.GENERAL:  # as something to write a part of
+            usable += self._homes(landmark)
+        return tuple(dict.fromkeys([*usable, *common]))
+
+    def _homes(self, landmark: Landmark) -> Iterator[Node]:
+        for target, each in self._targets.items():
+            if each is landmark:
+                yield leaf(File.GENERAL, target.place)
+
+    def _limit(self, landmark: Landmark, paid: Sequence[Node]) -> int:
+        """Return the most operations that a better node could take."""
+        task, unit = self._task, self._assembler.unit
+        whole = len(task.best.program) + 2 * (task.cost.name != "length") if task.best else _LONGEST
+        if not landmark.nodes:
+            return whole
+        best = landmark.nodes[0]
+        own = sum(bool(x.args) and x not in paid for x in nodes_under([best]))
+        copies = self._assembler.weight([best]) / unit > best.length + 0.5 and not self._catalog.clears
+        return min(whole, own + (copies or task.cost.name != "length"))
+
+    def _gather(
+        self,
+        landmark: Landmark,
+        candidates: Sequence[Node],
+        settings: Round,
+        paid: Sequence[Node],
+        at_any_length: bool = False,
+    ) -> None:
+        """Try to arrange the landmark's bytes, where some of the candidates hold them all."""
+        gathering = Gathering(self._problem, landmark.pattern)
+        self._budget.spend(2e-4 + 2e-5 * len(candidates))
+        for cover in gathering.covers(candidates) if gathering.applies else ():
+            cost = sum(bool(x.args) and x not in paid for x in nodes_under(cover))
+            room = min(self._limit(landmark, paid) - cost, settings.moves + len(cover) - 1)
+            key = landmark, cover, settings.breadth, at_any_length
+            if key in self._tried or room < 0:
+                continue
+            self._tried.add(key)
+            share = self._budget.share(0.03 * settings.breadth**2 + at_any_length)
+            if found := gathering.shuffler(cover, share):
+                shuffler, goal = found
+                nodes = [shuffler.piecewise(goal)] if at_any_length else shuffler.solutions(goal, room, settings.breadth)
+                for node in filter(None, nodes):
+                    self._accept(landmark, node)
+
+    def _derive(
+        self, landmark: Landmark, leaves: Sequence[Node], effort: Effort, settings: Round, paid: Sequence[Node]
+    ) -> Iterator[None]:
+        problem, goal = self._problem, landmark.pattern
+        lane = landmark.lane or problem.lane
+        varying = [each for each in leaves if not each.is_constant]
+        files = {File.VECTOR, goal.file, *(x.file for x in varying if not x.is_fetched)}
+        files |= {File.FLAGS, File.GENERAL} if goal.file in (File.GENERAL, File.FLAGS) else set()
+        is_narrow = goal.file in (File.VECTOR, File.MEMORY) and not goal.value[:, BLOCK:].any()
+        extent = BLOCK if is_narrow else problem.size
+        operations = self._repertoire.operations(lane, extent, settings.reach, frozenset(files))
+        inner = [x for x in operations if x.output is not File.MEMORY and x.work < 1000]
+        inner = [x for x in inner if x.inputs != (File.GENERAL, File.FLAGS)]
+        numbers = self._numbers(leaves, lane)
+        for _ in range(_RETRIES):
+            known, limit = len(landmark.hard_tests), self._limit(landmark, paid)
+            tests = np.array([*self._first_tests(landmark), *landmark.hard_tests[-_MOST_HARD_TESTS:]])
+            bank = Bank(problem, leaves, tests, paid)
+            bank.grow(inner, limit - 1, effort.candidates, self._budget)
+            if effort.depth:
+                self._gather_from(bank, landmark, settings, paid)
+            derivation = Derivation(bank, operations, numbers, lambda x: self._accept(landmark, x), self._budget)
+            slack = int(not self._catalog.clears or self._task.cost.name != "length")
+            for _ in derivation.run(goal.on(tests), effort, self._limit(landmark, paid), slack):
+                yield
+                if len(landmark.hard_tests) > known + _MOST_HARD_TESTS // 2:
+                    break
+            if len(landmark.hard_tests) == known or self._budget.exhausted:
+                return
+
+    def _gather_from(self, bank: Bank, landmark: Landmark, settings: Round, paid: Sequence[Node]) -> None:
+        gathering = Gathering(self._problem, landmark.pattern)
+        if gathering.applies and (holders := gathering.holders(bank, self._budget)):
+            self._gather(landmark, holders, settings, paid)
+
+    def _numbers(self, leaves: Sequence[Node], lane: int) -> list[int]:
+        """Return the numbers that the spec has, and those in the first lane of some constants."""
+        rows = (self._problem[each][:1, : (lane or 8) // 8] for each in leaves if each.is_constant)
+        return list(dict.fromkeys([*self._problem.numbers, *(numbers_of(x)[0] for x in rows)]))
+
+    def _first_tests(self, landmark: Landmark) -> list[int]:
+        """Wide lanes take more tests. One with edge values goes first, as it tells the most."""
+        lanes = 8 * self._problem.size // (landmark.lane or self._problem.lane or 8)
+        count = min(max(8, 64 // lanes), 20) if landmark.pattern.file is not File.FLAGS else 16
+        every = len(self._problem.states)
+        return [n for n in (2, 0, *range(3, count + 1)) if n < every]
+
+    def _accept(self, landmark: Landmark, node: Node, is_guess: bool = False) -> bool:
+        """Keep a node if it matches on all tests, and else note a test on which it fails."""
+        if node.file is not landmark.pattern.file or (
+            node.file is File.MEMORY and node.operation.family.summary.output.size != landmark.pattern.stored
+        ):
+            return False
+        if node in landmark.nodes:
+            return True
+        if len(failed := np.flatnonzero(landmark.pattern.misses(self._problem[node]))):
+            is_new = not is_guess and not set(failed.tolist()) & set(landmark.hard_tests[-_MOST_HARD_TESTS:])
+            landmark.hard_tests += [int(failed[0])] * is_new
+            return False
+        others, weight = self._others(landmark), self._assembler.weight
+        if weight([node]) == math.inf:
+            return False
+        ranked = sorted([*landmark.nodes, node], key=lambda x: (round(weight([*others, x]), 1), x.length))
+        is_goal = landmark in self._targets.values()
+        landmark.nodes = ranked[: _KEPT_FOR_TARGETS if is_goal else _KEPT]
+        return True
+
+    def _offer(self) -> None:
+        """Schedule the best choices of a node for each target, and offer the cheapest program."""
+        task, ranked = self._task, []
+        for layout in self._problem.layouts:
+            if not all(self._targets[each].nodes for each in layout):
+                continue
+            first = {each: self._targets[each].nodes[0] for each in layout}
+            choices = [first | {x: node} for x in layout for node in self._targets[x].nodes]
+            for roots in choices or [first]:
+                if (key := tuple(roots.items())) not in self._assembled:
+                    self._assembled.add(key)
+                    if self._may_gain(roots) and (program := self._assembler.program(roots)) is not None:
+                        ranked.append((task.price(program), len(ranked), roots))
+        for _, _, roots in sorted(ranked, key=lambda each: each[:2])[:3]:
+            program = self._assembler.program(roots, is_final=True)
+            if program is not None and program not in self._offered:
+                self._offered.add(program)
+                best = task.best
+                if isinstance(task.offer(program, self._budget), Refuted):
+                    return
+                self._choice = roots if task.best is not best or not self._choice else self._choice
+
+    def _may_gain(self, roots: dict[Target, Node]) -> bool:
+        length = sum(bool(each.args) for each in nodes_under(roots.values()))
+        best = self._task.best
+        return not best or self._task.cost.name != "length" or length <= len(best.program)
