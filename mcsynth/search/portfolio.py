@@ -7,9 +7,9 @@ import math
 from ..budget import Budget
 from .polish import POLISH, polish
 from .settings import Settings, Stop
-from .strategies import STRATEGIES
 from .strategy import Strategy
 from .task import Task
+from .vector_strategies import strategies_for
 
 _TIE_BREAKING = 0.02  # nominal seconds
 
@@ -36,7 +36,7 @@ class Portfolio:
 
     def run(self) -> Stop:
         task, budget, settings = self._task, self._budget, self._settings
-        self._strategies = [kind(task, settings, budget) for kind in STRATEGIES]
+        self._strategies = strategies_for(task, settings, budget)
         accounts = [_Account(each, budget.share(math.inf)) for each in self._strategies]
         answered = False
         while not budget.exhausted:
@@ -66,6 +66,6 @@ class Portfolio:
         return True
 
     def _break_ties(self) -> None:
-        if self._task.best and self._task.best.program:
+        if self._task.best and self._task.best.program and not self._task.spec.has_vectors:
             for _ in polish(self._task, self._budget.share(_TIE_BREAKING), POLISH[:1]):
                 pass

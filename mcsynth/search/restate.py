@@ -120,8 +120,7 @@ def _alternatives(term: Term, isa: Isa) -> Iterator[Term]:
         yield total + constant
     if op in DIVISIONS and term.args[1].is_const and term.args[1].value:
         x, divisor = term.args
-        signed = op in (SDIV, SREM)
-        quotient = _signed_quotient(x, divisor.signed) if signed else _quotient(x, divisor.value)
+        quotient = quotient_by_reciprocal(x, divisor, signed=op in (SDIV, SREM))
         yield quotient if op in (UDIV, SDIV) else x - quotient * divisor
     elif op in (UREM, SREM):  # not every target has an instruction for it
         x, divisor = term.args
@@ -155,6 +154,10 @@ def made_total(term: Term) -> Term:
     zero = zext(eq(divisor, 0), width)
     result = binary(op, x, divisor | zero)
     return result | (-zero if op is UDIV else x & -zero)
+
+
+def quotient_by_reciprocal(x: Term, divisor: Term, signed: bool) -> Term:
+    return _signed_quotient(x, divisor.signed) if signed else _quotient(x, divisor.value)
 
 
 def _quotient(x: Term, divisor: int) -> Term:

@@ -62,7 +62,12 @@ class Sweep(NamedTuple):
         task.best = old = Answer(
             window, task.spec.isa.codec.encode(window), task.cost.price(window)
         )
-        if self.passes:
+        if task.spec.has_vectors:
+            from .vectors import search_vectors
+
+            for _ in search_vectors(task, budget.share(self.work), window):
+                pass
+        elif self.passes:
             for _ in guided(task, budget.share(self.work), passes=self.passes):
                 pass
         elif Enumerator.applies(task):

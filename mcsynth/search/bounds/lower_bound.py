@@ -53,7 +53,7 @@ class LowerBound:
     def __init__(self, task: Task, longest: int = 2) -> None:
         """`longest` is the greatest length of which every program may be tried."""
         self._task, self._longest = task, longest
-        self.length: float = int(_needs_code(task))  # no correct program is shorter
+        self.length: float = int(needs_code(task))  # no correct program is shorter
         self._computes = task.cost.name == "speed" and must_compute(task.spec, task.tests)
         self._more_bytes = 0  # 1 once no program of that length has only one-byte instructions
         self._reason = ""
@@ -198,7 +198,7 @@ def _one_byte_forms(isa: Isa) -> set[Form]:
     return {instruction.form for instruction in decoded if instruction}
 
 
-def _needs_code(task: Task) -> bool:
+def needs_code(task: Task) -> bool:
     samples, given = Samples(task.tests[:_FIRST_TESTS]), task.spec.pre
     claims = (each.claim for each in obligations(task.spec, task.spec.cpu()))
     return any((samples[given] > samples[claim]).any() for claim in claims)
