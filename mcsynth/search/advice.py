@@ -35,6 +35,8 @@ def advice(task: Task, hopeless: bool) -> str:
 
 def _remedy(task: Task, budget: Budget, hopeless: bool) -> str | None:
     spec = task.spec
+    if not spec.is_scalar and spec.relation is not TRUE:
+        return "vector results must be given by equations"
     if _solvable(spec, task, budget):
         limits = {"--max-bytes": task.max_bytes, "--max-cost": task.good_enough}
         given = " or ".join(name for name, limit in limits.items() if math.isfinite(limit))
@@ -53,6 +55,12 @@ def _remedy(task: Task, budget: Budget, hopeless: bool) -> str | None:
 
 def _looser(spec: Spec) -> Iterator[tuple[Spec, str]]:
     isa = spec.isa
+    vectors = [at for at in spec.vectors if spec.goals[at].value is at.initial]
+    vectors = [at for at in vectors if not spec.goals[at].is_free and not spec.is_scalar]
+    for count in range(1, min(len(vectors), 4) + 1):
+        parts = (min(isa.parts_of(at), key=lambda part: part.width) for at in vectors[:count])
+        names = ",".join(part.name.lower() for part in parts)
+        yield spec.with_scratch(vectors[:count]), f"needs more vector registers (--scratch {names})"
     kept = [at for at in isa.locations if spec.goals[at].value is at.initial]
     kept = [at for at in kept if not spec.goals[at].is_free and at is not isa.stack_pointer]
     flags = [at for at in kept if at in isa.status_flags]
@@ -72,8 +80,15 @@ def _looser(spec: Spec) -> Iterator[tuple[Spec, str]]:
 
 
 def _solvable(spec: Spec, like: Task, budget: Budget) -> bool:
+    spec = spec.without_vectors() if spec.is_scalar else spec
     task = Task(spec, like.forms, Cost(spec.isa), examples(spec, budget), good_enough=math.inf)
-    if explicit := explicit_spec(task):
+    if spec.has_vectors:
+        from .vectors import ROUNDS, search_vectors
+
+        with suppress(GoodEnough):
+            for _ in search_vectors(task, budget, rounds=ROUNDS[:1]):
+                pass
+    elif explicit := explicit_spec(task):
         share = budget.share(budget.work / 8)
         passes = QUICK[:3] if is_short(explicit) else ()
         follow = guided(task, share, explicit, passes=passes)

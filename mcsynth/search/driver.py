@@ -15,6 +15,7 @@ from .examples import examples
 from .portfolio import Portfolio
 from .settings import Answer, Outcome, Settings, Stop
 from .task import LEAKY, LONG, UNLINKABLE, GoodEnough, Task, may_jump
+from .vector_strategies import gains_by_vectors
 
 _SHARE_FOR_LONG_CODE = 0.85  # of the time for several programs, since annealing finds many
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
@@ -24,6 +25,8 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     """`start` is a program that is known to do the job; nothing costlier is returned."""
     if settings.count > 1:
         return _several(spec, settings, start)
+    if spec.has_vectors and not gains_by_vectors(spec, start):
+        spec = spec.without_vectors()
     timeout = settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
     task = Task.of(spec, settings, start)

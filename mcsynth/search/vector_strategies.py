@@ -8,18 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..budget import Budget
 from ..machine import Program
 from ..machine.jumps import has_jumps
 from ..machine.vectors import features_of_code
 from ..proof import Proved, Verdict
+from ..spec import Spec
 from .bounds.lower_bound import needs_code
 from .settings import Settings
 from .strategies import STRATEGIES, HarderProofs, Windows
 from .strategy import Strategy
 from .task import Task, without_dead_code
 
+_SCALARS_FIRST = 1.0  # nominal seconds
 _LONGEST_WHOLE = 24  # instructions; longer code gains more from windows
 
 
@@ -41,7 +44,18 @@ class Vectors(Strategy):
         yield from search_vectors(task, budget, guide)
 
     def share(self, spent: float) -> float:
-        return 2 if self.task.best and len(self.task.best.program) > _LONGEST_WHOLE else 12
+        length = len(self.task.best.program) if self.task.best else 0
+        return 0.5 if self._is_unlikely else 2 if length > _LONGEST_WHOLE else 12
+
+    def delay(self) -> float:
+        return _SCALARS_FIRST * self._is_unlikely
+
+    @cached_property
+    def _is_unlikely(self) -> bool:
+        """Whether the spec is scalar, and neither stores nor loads several times."""
+        spec, best = self.task.spec, self.task.best
+        is_vector = not spec.is_scalar or (best and features_of_code(spec.isa, best.program))
+        return not is_vector and sum(each.size for each in spec.allowed) <= spec.isa.word // 8
 
 
 class VectorWindows(Windows):
@@ -74,6 +88,16 @@ class _ScalarTask(Task):
         if isinstance(verdict := super()._try(program, work, budget), Proved):
             self.whole.offer(program, budget)
         return verdict
+
+
+def gains_by_vectors(spec: Spec, original: Program | None) -> bool:
+    """Whether a vector instruction could be of use: it needs a register or flags to change."""
+    if not spec.is_scalar or features_of_code(spec.isa, original or ()):
+        return True
+    goals = spec.goals
+    flags = (at for at in spec.isa.status_flags if not goals[at].is_free)
+    sets_flags = any(goals[at].value is not at.initial for at in flags)
+    return sets_flags or any(not goals[at].is_exact for at in spec.vectors)
 
 
 def strategies_for(task: Task, settings: Settings, whole: Budget) -> list[Strategy]:

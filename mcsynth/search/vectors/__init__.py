@@ -41,10 +41,16 @@ def _catalogs(task: Task) -> Iterator[Catalog]:
     spec = task.spec
     features = spec.isa.implied(spec.features)
     forms = (*(x for x in spec.isa.vector_forms() if x.feature in features), *task.forms)
-    size = 2 * BLOCK if _is_wide(spec) and features >= {*spec.isa.vector_features.values()} else BLOCK
+    size = (
+        2 * BLOCK if _is_wide(spec) and features >= {*spec.isa.vector_features.values()} else BLOCK
+    )
     found = 0
     for clears in (True, False):
-        if _allows(spec, size, clears) and (not found or task.cost.name == "size") and (clears or size == BLOCK):
+        if (
+            _allows(spec, size, clears)
+            and (not found or task.cost.name == "size")
+            and (clears or size == BLOCK)
+        ):
             usable = catalog(spec.isa, forms, size, clears)
             if any(each.output is File.VECTOR for each in usable.families):
                 found += 1
@@ -74,7 +80,10 @@ def _allows(spec: Spec, size: int, clears: bool) -> bool:
     slicer = Slicer()
     for at in spec.vectors:
         if not is_unchanged(at, goal := spec.goals[at]):
-            value, care, old = (slicer(x, 8 * size, at.width - 8 * size) for x in (goal.value, goal.care, at.initial))
+            value, care, old = (
+                slicer(x, 8 * size, at.width - 8 * size)
+                for x in (goal.value, goal.care, at.initial)
+            )
             if value & care is not (care ^ care if clears else old & care):
                 return False
     return True

@@ -51,16 +51,26 @@ class Assembler:
             weight = sum(self._fetch(x) for _, x in choice.held if x.is_fetched and x not in held)
             if (tied := choice.tied) and (not tied.is_fetched or tied in held):
                 is_later = any(node in nodes_under(each.args) for each in users[tied])
-                is_kept = isinstance(tied.source, Location) and tied.source not in self._problem.writable
+                is_kept = (
+                    isinstance(tied.source, Location) and tied.source not in self._problem.writable
+                )
                 weight += self.unit * (is_later or is_kept or tied in spent or tied in roots)
             return choice.weight + weight
 
         for node in nodes:
             if node.file is File.MEMORY:
-                total += self.unit + sum(self._fetch(x) for x in node.args if x.is_fetched and x not in held and not (x.is_constant and x.file is File.GENERAL))
+                total += self.unit + sum(
+                    self._fetch(x)
+                    for x in node.args
+                    if x.is_fetched
+                    and x not in held
+                    and not (x.is_constant and x.file is File.GENERAL)
+                )
                 held.update(node.args)
             elif node.args and (choices := self._selector.computing(node)):
-                weight, choice = min(((extra(node, x), x) for x in choices), key=lambda pair: pair[0])
+                weight, choice = min(
+                    ((extra(node, x), x) for x in choices), key=lambda pair: pair[0]
+                )
                 total += weight
                 held.update(each for _, each in choice.held)
                 spent.update([choice.tied] if choice.tied else [])
@@ -72,14 +82,18 @@ class Assembler:
         if choices := self._selector.fetching(node):
             return choices[0].weight
         if node.is_constant and node.file is File.VECTOR:
-            return min((self.weight([x]) for x in built(self._problem.catalog, node)), default=math.inf)
+            return min(
+                (self.weight([x]) for x in built(self._problem.catalog, node)), default=math.inf
+            )
         return math.inf
 
     def program(self, roots: Mapping[Target, Node], is_final: bool = False) -> Program | None:
         """Return the cheapest program found, with its constants from a pool or built."""
         found = []
         for variant in self._with_constants(list(roots.values())):
-            scheduler = Scheduler(self._problem, self._selector, dict(zip(roots, variant, strict=True)))
+            scheduler = Scheduler(
+                self._problem, self._selector, dict(zip(roots, variant, strict=True))
+            )
             found.append(scheduler.run(_WIDE if is_final else _NARROW))
             self._budget.spend((10 + scheduler.steps) * _A_STATE)
         return min((x for x in found if x is not None), key=self._problem.task.price, default=None)
@@ -91,5 +105,7 @@ class Assembler:
         if selector.pools or not pooled:
             yield roots
         if pooled and (not selector.pools or self._problem.task.cost.name == "size"):
-            ways = {x: min(built(catalog, x), key=lambda y: self.weight([y]), default=x) for x in pooled}
+            ways = {
+                x: min(built(catalog, x), key=lambda y: self.weight([y]), default=x) for x in pooled
+            }
             yield replaced(roots, ways)

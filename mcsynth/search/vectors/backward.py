@@ -43,7 +43,11 @@ def selecting(operations: Sequence[Operation], goal: Pattern, bank: Bank) -> Ite
         own = np.flatnonzero(sources >= bits * is_merge)
         if ones[:, sources == ZERO if not is_merge else sources < bits].any():
             continue
-        if not (hole := _gathered(operation.inputs[-1], sources[own] % bits, ones[:, own], care[:, own], bits)):
+        if not (
+            hole := _gathered(
+                operation.inputs[-1], sources[own] % bits, ones[:, own], care[:, own], bits
+            )
+        ):
             continue
         if not is_merge:
             yield LastStep(operation, (None,), hole)
@@ -78,10 +82,16 @@ def masking(operations: Sequence[Operation], goal: Pattern) -> Iterator[LastStep
     """Yield the steps by which a constant mask sets or clears the bits that never vary."""
     ones, zeros = (np.bitwise_or.reduce(x & goal.care) for x in (goal.value, ~goal.value))
     for operation in operations:
-        if operation.inputs == (goal.file,) * 2 and _is_bitwise(operation) and _gives(operation, goal):
+        if (
+            operation.inputs == (goal.file,) * 2
+            and _is_bitwise(operation)
+            and _gives(operation, goal)
+        ):
             for mask in (ones, ~zeros) if operation.witnesses else ():
                 for hole in range(2 - operation.commutes):
-                    found = _through_bits(operation, hole, _tidy(mask, ones | zeros, goal)[None], goal)
+                    found = _through_bits(
+                        operation, hole, _tidy(mask, ones | zeros, goal)[None], goal
+                    )
                     if found and (found.care != goal.care).any():
                         fixed = constant(goal.file, _tidy(mask, ones | zeros, goal))
                         yield LastStep(operation, _around(fixed, hole), found)
@@ -89,7 +99,11 @@ def masking(operations: Sequence[Operation], goal: Pattern) -> Iterator[LastStep
 
 def _tidy(mask: Rows, matters: Rows, goal: Pattern) -> Rows:
     """Return a mask that is zero past the word if it is a scalar's."""
-    return mask if goal.file is File.VECTOR else mask & matters & (np.arange(len(mask)) < 8) * np.uint8(255)
+    return (
+        mask
+        if goal.file is File.VECTOR
+        else mask & matters & (np.arange(len(mask)) < 8) * np.uint8(255)
+    )
 
 
 def with_known(
@@ -157,7 +171,9 @@ def blending(
             not_first, not_second = (as_lanes(differs[n], width) != 0 for n in (i, j))
             if not (not_first & not_second).any():
                 top = as_lanes(goal.care, width).dtype.type(1 << width - 1)
-                value, care = ((x * top).view(np.uint8) for x in (not_first, not_first | not_second))
+                value, care = (
+                    (x * top).view(np.uint8) for x in (not_first, not_first | not_second)
+                )
                 args = bank.node(known[i]), bank.node(known[j]), None
                 uses = int(bank.uses[known[i]] | bank.uses[known[j]])
                 yield LastStep(operation, args, goal._replace(value=value, care=care), uses)

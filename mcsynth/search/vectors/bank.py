@@ -109,7 +109,9 @@ class Bank:
             operation = self._operations[number]
             return operation.inputs, len(operation.inputs) == 2 and operation.commutes
 
-        for (files, commutes), group in groupby(sorted(range(len(self._operations)), key=kind), kind):
+        for (files, commutes), group in groupby(
+            sorted(range(len(self._operations)), key=kind), kind
+        ):
             pools = [
                 [each[self.level[each] == n] for n in range(level)]
                 for each in (self.in_file[file] for file in files)
@@ -163,7 +165,9 @@ class Bank:
         is_kept = np.arange(total) < old
         is_kept[order[is_first]] = True
         starts = np.cumsum([old, *map(len, found)]).tolist()
-        parts = (rows[is_kept[at : at + len(rows)]] for at, rows in zip(starts, found, strict=False))
+        parts = (
+            rows[is_kept[at : at + len(rows)]] for at, rows in zip(starts, found, strict=False)
+        )
         self.rows, self.entries = np.concatenate([self.rows, *parts]), entries[is_kept]
         budget.spend(total * _A_VALUE)
         self._index()

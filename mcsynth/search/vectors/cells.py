@@ -42,7 +42,9 @@ class MemoryPlan:
             return
         roots = [*spec.goal_values, *(each.args[2] for each in self._stores)]
         reads = [t for t in subterms(roots) if t.op is LOAD and t.args[0] in self._memories]
-        cells = [MemoryCell(x.args[1], x.width // 8, self._memories.index(x.args[0])) for x in reads]
+        cells = [
+            MemoryCell(x.args[1], x.width // 8, self._memories.index(x.args[0])) for x in reads
+        ]
         tiles = [tile for cell in cells for tile in self._tiles(cell)]
         for cell in (*tiles, *cells):
             if cell.size <= size and address_of(spec.isa, cell) and len(self.loaded) < _MOST_LOADS:

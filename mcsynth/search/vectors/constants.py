@@ -25,12 +25,27 @@ def guesses(numbers: tuple[int, ...], width: int, size: int) -> Rows:
     near = [sign * n + step for step in (0, 1, -1) for n in numbers for sign in (1, -1)]
     powers = [(sign << n) - step for n in range(width) for sign in (1, -1) for step in (0, 1)]
     ones = [(1 << width) // 0xFF, (1 << width) // 0xFFFF]
-    every = [0, -1, 1, top, *near, *(n ^ top for n in near), *powers, *ones, *range(256 * (width == 8))]
+    every = [
+        0,
+        -1,
+        1,
+        top,
+        *near,
+        *(n ^ top for n in near),
+        *powers,
+        *ones,
+        *range(256 * (width == 8)),
+    ]
     return splat(dict.fromkeys(n % (1 << width) for n in every), width, size)
 
 
 def solve_lanes(
-    operation: Operation, hole: int, other: Rows, goal: Pattern, numbers: Sequence[int], budget: Budget
+    operation: Operation,
+    hole: int,
+    other: Rows,
+    goal: Pattern,
+    numbers: Sequence[int],
+    budget: Budget,
 ) -> Rows | None:
     """Return a constant for one input with which a lane-wise operation gives `goal`."""
     width = min(max(operation.lane, 8), WIDEST_LANE)
@@ -106,7 +121,10 @@ def _unary_steps(catalog: Catalog) -> Iterable[Operation]:
 def _from_immediates(catalog: Catalog, row: Rows) -> Iterator[Node]:
     """Yield a word from a general register, spread out by one shuffle if need be."""
     for entry in catalog.families:
-        if (entry.inputs, entry.output) != ((File.GENERAL,), File.VECTOR) or not entry.summary.copies:
+        if (entry.inputs, entry.output) != (
+            (File.GENERAL,),
+            File.VECTOR,
+        ) or not entry.summary.copies:
             continue
         word = row * (np.arange(len(row)) < entry.summary.inputs[0].size).astype(np.uint8)
         moved = applied(entry.at(), constant(File.GENERAL, word))

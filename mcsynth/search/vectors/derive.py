@@ -149,7 +149,9 @@ class Derivation:
 
             varying = usable[~bank.entries["is_constant"][usable]]
             head = inverse(goal.value[:2], bank.rows[varying, :2])
-            is_steady = ~Pattern(goal.file, head[:, 0], goal.care[0] & goal.care[1]).misses(head[:, 1])
+            is_steady = ~Pattern(goal.file, head[:, 0], goal.care[0] & goal.care[1]).misses(
+                head[:, 1]
+            )
             self._budget.spend(2 * _A_LOOK + len(varying) * 3 * _A_ROW)
             for index in varying[is_steady][:_MOST_HITS].tolist():
                 row = goal._replace(value=inverse(goal.value, bank.rows[index])).as_constant
@@ -187,7 +189,13 @@ class Derivation:
         self._try(operation, goal, path, self._product(sides[0], sides[-1], path))
 
     def _streamed(
-        self, operation: Operation, goal: Pattern, path: _Path, firsts: Array, seconds: Array, most: int
+        self,
+        operation: Operation,
+        goal: Pattern,
+        path: _Path,
+        firsts: Array,
+        seconds: Array,
+        most: int,
     ) -> None:
         """Try the cheapest values with each leaf, with themselves, and with each other."""
         if len(operation.inputs) == 1:
@@ -215,22 +223,30 @@ class Derivation:
         uses = bank.uses[first] | bank.uses[last] | np.uint64(path.uses)
         return bank.cost(uses, levels + len(path.steps) + more)
 
-    def _with_constant(self, operation: Operation, goal: Pattern, path: _Path, usable: Array) -> None:
+    def _with_constant(
+        self, operation: Operation, goal: Pattern, path: _Path, usable: Array
+    ) -> None:
         is_lanewise = 8 <= operation.lane <= 64 and operation.work < 100
         if not is_lanewise or operation.inverses or self._room(path) < 1:
             return
         bank = self._bank
-        is_leaf = (bank.level[usable] <= (operation.inputs[0] is not File.VECTOR))
+        is_leaf = bank.level[usable] <= (operation.inputs[0] is not File.VECTOR)
         for index in usable[is_leaf & ~bank.entries["is_constant"][usable]][:_MOST_SOLVED].tolist():
             for hole in range(operation.commutes, 2):
-                row = solve_lanes(operation, hole, bank.rows[index], goal, self._numbers, self._budget)
+                row = solve_lanes(
+                    operation, hole, bank.rows[index], goal, self._numbers, self._budget
+                )
                 self._beside(operation, hole, row, index, path)
 
-    def _beside(self, operation: Operation, hole: int, row: Rows | None, index: int, path: _Path) -> None:
+    def _beside(
+        self, operation: Operation, hole: int, row: Rows | None, index: int, path: _Path
+    ) -> None:
         if row is not None:
             bank = self._bank
             args = (constant(operation.inputs[hole], row), bank.node(index))[:: -1 if hole else 1]
-            self._offer(path, applied(operation, *args), int(bank.uses[index]), int(bank.level[index]) + 1)
+            self._offer(
+                path, applied(operation, *args), int(bank.uses[index]), int(bank.level[index]) + 1
+            )
 
     def _try(self, operation: Operation | None, goal: Pattern, path: _Path, args: Array) -> None:
         """Offer the cheapest of some choices of arguments that match. Each column is one."""

@@ -40,7 +40,7 @@ from ...term.functions import UnknownFunction
 from ...term.kernel_files import beside_kernels
 from ...term.operators import UNDEFINED
 from .rows import Array, numbers_of
-from .states import lane_noise
+from .states import probes
 
 _Fact = TypeVar("_Fact")
 
@@ -48,15 +48,16 @@ CONTROL_BITS = 8  # an immediate of this width chooses among operations, and is 
 _PROBES = 12
 _MOST_SCALAR_TERMS = 12
 _WIDEST = 64  # bytes
+_FACT_FINDERS = ("encodings", "operations", "moves", "states", "rows")  # modules
 
 
 class File(IntEnum):
     """Where a value is held. The status flags are one value, with a byte for each."""
 
-    VECTOR = 0
-    GENERAL = 1
-    FLAGS = 2
-    MEMORY = 3
+    VECTOR = 1
+    GENERAL = 2
+    FLAGS = 3
+    MEMORY = 4
 
 
 class Slot(NamedTuple):
@@ -100,7 +101,8 @@ def formula(isa: Isa, form: Form, control: int | None = None) -> Formula | None:
     is_odd = does.faults is not FALSE or does.undefined is not FALSE or does.bumps or does.updates
     if is_odd or form.synchronizes or len(does.outputs) > 1 or not all(p.operands for p in ports):
         return None
-    values = [(name, port) for name, port in does.inputs.items() if not _is_control(does, port)]
+    names = {port: name for name, port in does.inputs.items()}  # an immediate may have two
+    values = [(name, port) for port, name in names.items() if not _is_control(does, port)]
     values.sort(key=lambda pair: pair[1].operands)
     inputs, slots = [name for name, _ in values], [_slot(port) for _, port in values]
     if does.outputs:
@@ -123,6 +125,7 @@ def formula(isa: Isa, form: Form, control: int | None = None) -> Formula | None:
         bits = {at.initial: extract(flags, 8 * n, 1) for n, at in enumerate(isa.status_flags)}
         [term] = substitute([term], bits)
         inputs, slots = [*inputs, flags], [*slots, Slot(None, File.FLAGS, flags.width // 8)]
+    [term] = substitute([term], {name: names[port] for name, port in does.inputs.items()})
     if not set(leaves([term])) <= {*inputs, *does.inputs} or not inputs:
         return None
     return Formula(term, inputs, slots, output)
@@ -173,7 +176,7 @@ def _summary(isa: Isa, form: Form) -> Summary | None:
 
 @cache
 def _probes() -> list[Array]:
-    return list(lane_noise(np.random.default_rng(0), 4, _PROBES, _WIDEST))
+    return list(probes(_PROBES, _WIDEST))
 
 
 def _is_wanted(isa: Isa, form: Form, found: Formula) -> bool:
@@ -204,7 +207,9 @@ def _is_merged(register: Location) -> bool:
 
 def _slot(port: Port) -> Slot:
     file = File.MEMORY if port.medium is Medium.MEMORY else None
-    return Slot(port.operands[0], file_of(port.choices[0]) if port.choices else file, port.width // 8)
+    return Slot(
+        port.operands[0], file_of(port.choices[0]) if port.choices else file, port.width // 8
+    )
 
 
 def _clears(isa: Isa, form: Form) -> bool:
@@ -258,6 +263,6 @@ def _name(form: Form) -> str:
 
 
 def _version(isa: Isa) -> bytes:
-    folders = Path(inspect.getfile(type(isa.codec))).parent, Path(__file__).parent
-    sources = sorted(path for folder in folders for path in folder.rglob("*.py"))
+    sources = sorted(Path(inspect.getfile(type(isa.codec))).parent.rglob("*.py"))
+    sources += (Path(__file__).with_stem(name) for name in _FACT_FINDERS)
     return b"%08x" % zlib.crc32(b"".join(path.read_bytes() for path in sources))

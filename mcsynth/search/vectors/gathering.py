@@ -71,10 +71,14 @@ class Gathering:
         useful = [n for n in dict.fromkeys([*whole, *best]) if 4 * counts[n] >= len(wanted)]
         return [bank.node(int(indexes[each])) for each in useful]
 
-    def shuffler(self, cover: Sequence[Node], budget: Budget) -> tuple[Shuffler, Arrangement] | None:
+    def shuffler(
+        self, cover: Sequence[Node], budget: Budget
+    ) -> tuple[Shuffler, Arrangement] | None:
         """Values under the cover are sources too where they have wanted bytes, as they are free."""
         wanted, size = self._wanted[self._varies], self._problem.size
-        sources = [each for each in nodes_under(cover) if each in cover or self._holds(each, wanted)]
+        sources = [
+            each for each in nodes_under(cover) if each in cover or self._holds(each, wanted)
+        ]
         sources += [constant(File.VECTOR, self._constant)] * bool(self._constant.any())
         if len(sources) > _MOST_SOURCES:
             return None
@@ -83,7 +87,10 @@ class Gathering:
         for number, column in enumerate(each for row in columns for each in row):
             labels.setdefault(column, number)
         table = np.array([labels[each] for row in columns for each in row]).reshape(-1, size)
-        arranged = [labels[x] if matters else ANY for x, matters in zip(self._wanted.tolist(), self._matters, strict=True)]
+        arranged = [
+            labels[x] if matters else ANY
+            for x, matters in zip(self._wanted.tolist(), self._matters, strict=True)
+        ]
         goal = Arrangement.of(self._goal.file, np.array(arranged), self._goal.stored)
         return Shuffler(move_table(self._problem.catalog), sources, table, budget), goal
 

@@ -8,8 +8,37 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...term import Term, ashr, binary, bit, concat, const, eq, extract, ite, msb, sext, slt, ult, zext
-from ...term.operators import ASHR, DIVISIONS, EQ, ITE, LSHR, MUL, SDIV, SHL, SLT, SREM, UDIV, ULT, UREM
+from ...term import (
+    Term,
+    ashr,
+    binary,
+    bit,
+    concat,
+    const,
+    eq,
+    extract,
+    ite,
+    msb,
+    sext,
+    slt,
+    ult,
+    zext,
+)
+from ...term.operators import (
+    ASHR,
+    DIVISIONS,
+    EQ,
+    ITE,
+    LSHR,
+    MUL,
+    SDIV,
+    SHL,
+    SLT,
+    SREM,
+    UDIV,
+    ULT,
+    UREM,
+)
 from ..restate import quotient_by_reciprocal
 
 _WIDEST_DIVIDED = 16  # bits; long division of wider lanes is too long to be proved

@@ -58,12 +58,14 @@ class Landmarks:
         found.cuts += [cut] * (bool(cut) and cut not in found.cuts)
         return found
 
-    def of_node(self, node: Node, parts: Sequence[Landmark] = (), care: Array | None = None) -> Landmark:
+    def of_node(
+        self, node: Node, parts: Sequence[Landmark] = (), care: Array | None = None
+    ) -> Landmark:
         """Return the landmark of a node whose arguments are the `parts`."""
         value = self.problem[node]
         mask = np.broadcast_to(np.uint8(0xFF) if care is None else care, value.shape).copy()
         stored = node.operation.family.summary.output.size if node.file is File.MEMORY else 0
-        lanes = [node.operation.lane] * bool(node.args) + [each.lane for each in parts]
+        lanes = [node.operation.lane if node.args else 0, *(each.lane for each in parts)]
         lane = next((each for each in lanes if 8 <= each <= WIDEST_LANE), 0)
         found = self.at(Pattern(node.file, value & mask, mask, stored), lane, parts)
         if parts and found not in parts and (node.operation, tuple(parts)) not in found.recipes:
@@ -96,14 +98,19 @@ class _Layout(NamedTuple):
         count = 8 * BLOCK // self.width
         ways = [
             lambda place: (place % 2, place // 2),
-            lambda place: (place % count * 2 // count, place // count * count // 2 + place % (count // 2)),
+            lambda place: (
+                place % count * 2 // count,
+                place // count * count // 2 + place % (count // 2),
+            ),
         ]
         if max(self.places) < 4 * size // self.width:
             ways = [lambda place: (0, place), ways[0]]
         for way in ways if self.width < WIDEST_LANE else ():
             dealt = [(*way(place), n) for place, n in zip(self.places, self.numbers, strict=True)]
             halves = ([each[1:] for each in dealt if each[0] == half] for half in (0, 1))
-            yield tuple(_Layout(2 * self.width, *zip(*half, strict=True)) for half in halves if half)
+            yield tuple(
+                _Layout(2 * self.width, *zip(*half, strict=True)) for half in halves if half
+            )
 
 
 class _Views:
@@ -137,7 +144,9 @@ class _Views:
         term = hint.term if isinstance(hint, Hint) else hint
         ways = [[self._view(each, layout) for each in cut] for cut in self._cuts(hint, layout)]
         if isinstance(hint, Term) and _gains_by_spreading(term, layout.width):
-            ways += [[self._view(term, half) for half in halves] for halves in layout.spread(self._size)]
+            ways += [
+                [self._view(term, half) for half in halves] for halves in layout.spread(self._size)
+            ]
         pattern, found = self._pattern(term, layout), None
         for way in ways or [[]]:
             found = self._landmarks.at(pattern, layout.width, filter(None, way))
@@ -158,7 +167,9 @@ class _Views:
         chosen = members[:, list(layout.numbers)].astype(kind)
         value, care = np.zeros((2, self._tests, self._size), np.uint8)
         ones = (1 << width) - 1
-        as_lanes(value, width)[:, list(layout.places)] = chosen * kind.type(ones if term.width == 1 else 1)
+        as_lanes(value, width)[:, list(layout.places)] = chosen * kind.type(
+            ones if term.width == 1 else 1
+        )
         as_lanes(care, width)[:, list(layout.places)] = ones if term.width == 1 else term.ones
         return Pattern(File.VECTOR, value, care)
 
@@ -171,7 +182,9 @@ def _fitting(arg: Term, width: int) -> Iterator[Term]:
         inner = subterms([arg])
         wide = [each for each in inner if each.width > width]
         yield from dict.fromkeys(x for each in wide for x in each.args if x.width <= width)
-        yield from (extract(arg, n, width) for n in range(0, arg.width - width + 1, width) if arg.args)
+        yield from (
+            extract(arg, n, width) for n in range(0, arg.width - width + 1, width) if arg.args
+        )
 
 
 def _gains_by_spreading(term: Term, width: int) -> bool:

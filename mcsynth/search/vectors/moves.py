@@ -52,7 +52,9 @@ class Lookup(NamedTuple):
 class MoveTable:
     def __init__(self, catalog: Catalog) -> None:
         self.size = catalog.size
-        self._families = [x for x in catalog.families if not x.summary.unknowns and len(x.inputs) < 3]
+        self._families = [
+            x for x in catalog.families if not x.summary.unknowns and len(x.inputs) < 3
+        ]
         plain = [move for family in self._families for move in self._plain(family)]
         every = [*plain, *self._narrowing(), *self._compound(plain)]
         distinct: dict[object, Move] = {}
@@ -76,7 +78,9 @@ class MoveTable:
 
     def _twice(self, move: Move) -> Move:
         sources = np.where(move.sources == ZERO, ZERO, move.sources % self.size).astype(np.int16)
-        return move._replace(build=lambda x: move.build(x, x), inputs=move.inputs[:1], sources=sources)
+        return move._replace(
+            build=lambda x: move.build(x, x), inputs=move.inputs[:1], sources=sources
+        )
 
     def _binary(self) -> Iterator[Operation]:
         for family in self._families:
@@ -93,7 +97,9 @@ class MoveTable:
                 result = operation(*given)[0]
                 used = result[: operation.family.summary.output.size]
                 if np.isin(used, given[given != 0]).all() and len(set(used.tolist())) == len(used):
-                    sources = np.where(result, result.astype(np.int16) - 0x81, ZERO).astype(np.int16)
+                    sources = np.where(result, result.astype(np.int16) - 0x81, ZERO).astype(
+                        np.int16
+                    )
                     build = partial(applied, operation)
                     move = Move(build, operation.inputs, File.VECTOR, 0, 1, sources, half)
                     yield from (move, self._twice(move))
@@ -108,12 +114,16 @@ class MoveTable:
             second = by_zeros.get((first.sources != ZERO).tobytes())
             if second and first.sources[0] != ZERO:
                 sources = np.maximum(first.sources, second.sources)
-                yield first._replace(build=partial(self._both, first, second), length=3, sources=sources)
+                yield first._replace(
+                    build=partial(self._both, first, second), length=3, sources=sources
+                )
         upper = np.arange(BLOCK, 2 * BLOCK)
         lowering = next((x for x in unary if (x.sources[:BLOCK] == upper).all()), None)
         for move in on_vectors if lowering else ():
             if lowering and len(move.inputs) == 2 and (move.sources[BLOCK:] == ZERO).all():
-                both = np.concatenate([np.arange(self.size), lowering.sources, [ZERO]]).astype(np.int16)
+                both = np.concatenate([np.arange(self.size), lowering.sources, [ZERO]]).astype(
+                    np.int16
+                )
                 build = partial(_with_own, move, lowering)
                 yield lowering._replace(build=build, length=2, sources=both[move.sources])
 
@@ -156,7 +166,11 @@ def _lookup(operation: Operation) -> tuple[int, int, Array] | None:
             sources = plain.astype(np.int16) - 1
             is_moved = (sources < size).all() and (np.append(data[1], 0)[sources] == noisy).all()
             firsts = as_lanes(plain, 8 * unit)[:, :2]
-            if is_moved and (firsts[:, 0] == firsts[:, 1]).all() and len(set(firsts[:, 0].tolist())) > 3:
+            if (
+                is_moved
+                and (firsts[:, 0] == firsts[:, 1]).all()
+                and len(set(firsts[:, 0].tolist())) > 3
+            ):
                 if unit > 1 or (plain[:, 0] == plain[:, 3]).all():
                     return position, unit, sources
     return None

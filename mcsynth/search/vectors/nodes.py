@@ -91,7 +91,9 @@ def replaced(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> list[N
     roots, new = list(roots), dict(replacements)
     for node in nodes_under(roots):
         if node not in new:
-            new[node] = applied(node.operation, *map(new.__getitem__, node.args)) if node.args else node
+            new[node] = (
+                applied(node.operation, *map(new.__getitem__, node.args)) if node.args else node
+            )
     return [new[root] for root in roots]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...machine import Form, Isa
 from .encodings import CONTROL_BITS, Encoding, FactCache, File, fact_cache, formula, on_probes
 from .rows import Array, RowFunction, Rows, as_lanes, rows_of
-from .states import lane_noise
+from .states import probes
 
 ZERO = -1  # in a selection: no input supplies this byte or bit
 BITWISE = 1  # the width of a lane, for an operation on single bits
@@ -35,7 +35,9 @@ class Family:
         files = (slot.file for slot in first.summary.inputs)
         self.output = first.summary.output.file or File.GENERAL
         held = File.VECTOR if self.output is File.VECTOR else File.GENERAL
-        self.inputs = tuple(held if file in (None, File.MEMORY) else File(file or 0) for file in files)
+        self.inputs = tuple(
+            file if file and file is not File.MEMORY else held for file in files
+        )
         self.at = cache(lambda control=None: Operation(self, control))
 
     @property
@@ -66,9 +68,9 @@ class Family:
             return {}
         labels = np.arange(1, len(self.inputs) * size + 1, dtype=np.uint8)
         noise = _probes(size)[: len(self.inputs), :1] | np.uint8(0x80)
-        probes = np.concatenate([labels.reshape(-1, 1, size), noise], axis=1)
+        given = np.concatenate([labels.reshape(-1, 1, size), noise], axis=1)
         controls = np.arange(1 << CONTROL_BITS if self.has_control else 1, dtype=np.uint64)
-        numbers = np.broadcast_to(on_probes(found, probes, controls[:, None]), (len(controls), 2))
+        numbers = np.broadcast_to(on_probes(found, given, controls[:, None]), (len(controls), 2))
         results = rows_of(numbers.ravel().tolist(), size).reshape(-1, 2, size)
         sources = results[:, 0].astype(np.int16) - 1
         expected = np.append(noise.ravel(), 0).take(np.where(sources < len(labels), sources, 0))
@@ -216,7 +218,7 @@ def _on_lanes(law: Inverse, width: int) -> Inverse:
 
 @cache
 def _probes(size: int) -> Rows:
-    return lane_noise(np.random.default_rng(1), 3, _PROBES, size)
+    return probes(_PROBES, size)
 
 
 def unpacked(rows: Rows) -> Rows:

@@ -91,7 +91,9 @@ class Tracer:
                 return self._loaded(address, operand.width // 8, file)
             operand = known
         if isinstance(operand, Term):
-            return self._plain(constant(file, self._row(operand.value))) if operand.is_const else None
+            return (
+                self._plain(constant(file, self._row(operand.value))) if operand.is_const else None
+            )
         whole = operand and operand.whole
         if whole in self.held:
             return self.held[whole]

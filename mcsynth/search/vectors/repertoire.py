@@ -60,7 +60,9 @@ class Repertoire:
         lane = lane or width
         given = [n for n in self._problem.numbers if 0 < n < max(width, lane)][: 3 + 2 * reach]
         counts = [width - 1, width // 2, 1, lane - 1, *given, *(n - width for n in given)]
-        counts += [*(lane - n for n in given), *(width + n - lane for n in given), 7, 8] * bool(reach)
+        counts += [*(lane - n for n in given), *(width + n - lane for n in given), 7, 8] * bool(
+            reach
+        )
         yield from (count for count in dict.fromkeys(counts) if 0 < count < width)
 
 

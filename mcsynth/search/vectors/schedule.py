@@ -56,7 +56,9 @@ class Scheduler:
         nodes += [leaf(File.VECTOR, x) for x in required if all(x != y.source for y in nodes)]
         stores = [_Job(x, at.place) for at, x in roots.items() if isinstance(at.place, MemoryCell)]
         loads = [_Job(each) for each in nodes if isinstance(each.source, MemoryCell)]
-        pinned = [x for x in loads if x.cell in required or any(self._precedes(x, y) for y in stores)]
+        pinned = [
+            x for x in loads if x.cell in required or any(self._precedes(x, y) for y in stores)
+        ]
         computed = [_Job(x) for x in nodes if x.args and x.file is not File.MEMORY]
         self._jobs = jobs = [*pinned, *computed, *stores]
         self._bit = {job.node: 1 << n for n, job in enumerate(jobs) if not job.into}
@@ -118,10 +120,14 @@ class Scheduler:
 
     def _choices(self, job: _Job) -> list[Choice]:
         selector = self._selector
-        return selector.computing(job.node, job.into) if job.node.args else selector.fetching(job.node)
+        return (
+            selector.computing(job.node, job.into) if job.node.args else selector.fetching(job.node)
+        )
 
     def run(self, width: int) -> Program | None:
-        contents = tuple(leaf(file, at) for file, at in zip(self._files, self._registers, strict=True))
+        contents = tuple(
+            leaf(file, at) for file, at in zip(self._files, self._registers, strict=True)
+        )
         beams: list[dict[object, _State]] = [{} for _ in range(len(self._jobs) + 1)]
         beams[0][None] = self._tidied(_State(contents, 0, 0))
         for beam in beams[:-1]:
@@ -150,7 +156,9 @@ class Scheduler:
             if homes[node] and all(contents[each] is not node for each in homes[node]):
                 estimate += _MISPLACED * (copy.weight if copy else 1)
         left = (job for n, job in enumerate(self._jobs) if not state.done >> n & 1)
-        return estimate + sum(min((x.weight for x in self._choices(job)), default=0) for job in left)
+        return estimate + sum(
+            min((x.weight for x in self._choices(job)), default=0) for job in left
+        )
 
     def _successors(self, state: _State) -> Iterator[_State]:
         for index, job in enumerate(self._jobs):
@@ -158,7 +166,9 @@ class Scheduler:
                 continue
             for choice in self._choices(job):
                 done = state.done | 1 << index
-                fused = [each for each in choice.folded if each in self._bit and each is not job.node]
+                fused = [
+                    each for each in choice.folded if each in self._bit and each is not job.node
+                ]
                 if fused and (self._users[fused[0]] & ~done or fused[0] in self._results):
                     continue
                 if fused and state.done & self._bit[fused[0]]:
@@ -194,18 +204,15 @@ class Scheduler:
         """Return the ways to have each input in a register that the instruction can use."""
         ways: list[tuple[_State, dict[int | None, int]]] = [(state, {})]
         for position, node in sorted(choice.held, key=lambda each: not choice.fixed(each[0])):
-            is_tied = position is not None and position == choice.result
-            ways = [
-                (new, places | {position: register})
-                for old, places in ways
-                for new, register in (
-                    self._in_fixed(old, node, fixed)
-                    if (fixed := choice.fixed(position))
-                    else self._expendable(old, node, result, done, [*places.values()])
-                    if is_tied
-                    else self._anywhere(old, node, [*places.values()])
-                )
-            ]
+            earlier, ways = ways, []
+            for old, places in earlier:
+                if fixed := choice.fixed(position):
+                    found = self._in_fixed(old, node, fixed)
+                elif position is not None and position == choice.result:
+                    found = self._expendable(old, node, result, done, [*places.values()])
+                else:
+                    found = self._anywhere(old, node, [*places.values()])
+                ways += [(new, places | {position: register}) for new, register in found]
         return ways
 
     def _anywhere(self, state: _State, node: Node, busy: list[int]) -> Iterator[tuple[_State, int]]:
@@ -227,7 +234,9 @@ class Scheduler:
                 if not self._homes[result] or register in self._homes[result]:
                     return
             else:
-                for refuge in self._spare(state, node, state.done, busy)[: len(self._homes[node]) + 1]:
+                for refuge in self._spare(state, node, state.done, busy)[
+                    : len(self._homes[node]) + 1
+                ]:
                     yield from ((new, register) for new in self._brought(state, node, refuge))
         for register in self._spare(state, result, state.done, busy):
             if state.contents[register] is not node:

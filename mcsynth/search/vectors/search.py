@@ -40,10 +40,33 @@ class Round(NamedTuple):
 
 ROUNDS = (
     Round(Effort(1000, 0, 2000), None, Effort(2000, 1, 20_000), OWN_LANE, 3, 1),
-    Round(Effort(4000, 1, 20_000), Effort(4000, 0, 20_000), Effort(20_000, 1, 200_000), ANY_LANE, 6, 2),
-    Round(Effort(10_000, 1, 100_000), Effort(10_000, 1, 50_000), Effort(40_000, 1, 500_000), ACROSS_LANES, 8, 3),
-    Round(Effort(40_000, 1, 300_000), Effort(40_000, 1, 300_000), Effort(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
-    Round(Effort(80_000, 1, 1_000_000), Effort(80_000, 1, 1_000_000), Effort(400_000, 2, 10_000_000), ACROSS_LANES, 10, 8),
+    Round(
+        Effort(4000, 1, 20_000), Effort(4000, 0, 20_000), Effort(20_000, 1, 200_000), ANY_LANE, 6, 2
+    ),
+    Round(
+        Effort(10_000, 1, 100_000),
+        Effort(10_000, 1, 50_000),
+        Effort(40_000, 1, 500_000),
+        ACROSS_LANES,
+        8,
+        3,
+    ),
+    Round(
+        Effort(40_000, 1, 300_000),
+        Effort(40_000, 1, 300_000),
+        Effort(150_000, 2, 2_000_000),
+        OWN_LANE,
+        9,
+        5,
+    ),
+    Round(
+        Effort(80_000, 1, 1_000_000),
+        Effort(80_000, 1, 1_000_000),
+        Effort(400_000, 2, 10_000_000),
+        ACROSS_LANES,
+        10,
+        8,
+    ),
 )
 
 _KEPT = 4  # nodes for a landmark
@@ -79,7 +102,11 @@ class VectorSearch:
         for target in problem.targets:
             held = tracer.held.get(target.place) if target.file is not File.MEMORY else None  # type: ignore[arg-type]
             known = [held[1]] if held else tracer.stored * (target.file is File.MEMORY)
-            parts = landmarks.of_term(target.goal.value) if target.file is not File.FLAGS or not held else []
+            parts = (
+                landmarks.of_term(target.goal.value)
+                if target.file is not File.FLAGS or not held
+                else []
+            )
             landmarks.at(problem.pattern(target), problem.lane, parts)
             self._targets[target] = landmarks.at(problem.pattern(target), problem.lane, known)
         self._budget.spend(len(landmarks) * 10 * _A_TERM)
@@ -144,9 +171,15 @@ class VectorSearch:
         return nodes_under(self._others(landmark))
 
     def _others(self, landmark: Landmark) -> list[Node]:
-        layout = next((x for x in self._problem.layouts if landmark in map(self._targets.get, x)), [])
+        layout = next(
+            (x for x in self._problem.layouts if landmark in map(self._targets.get, x)), []
+        )
         others = (each for each in layout if self._targets[each] is not landmark)
-        return [self._choice.get(x) or self._targets[x].nodes[0] for x in others if self._targets[x].nodes]
+        return [
+            self._choice.get(x) or self._targets[x].nodes[0]
+            for x in others
+            if self._targets[x].nodes
+        ]
 
     def _neighbourhoods(
         self, landmark: Landmark, settings: Round, is_goal: bool, paid: Sequence[Node]
@@ -169,7 +202,10 @@ class VectorSearch:
             yield self._leaves(landmark, inputs), settings.near
         if far:
             every = nodes_under([*paid, *below])[-_MOST_LEAVES:]
-            yield self._leaves(landmark, [*inputs, *every]), far._replace(candidates=far.candidates // 2)
+            yield (
+                self._leaves(landmark, [*inputs, *every]),
+                far._replace(candidates=far.candidates // 2),
+            )
 
     def _frontier(self, landmark: Landmark, seen: set[Landmark]) -> Iterator[Node]:
         """Yield a landmark's best node, or if it has none those of the nearest below it."""
@@ -183,13 +219,17 @@ class VectorSearch:
         """Return the best nodes of all landmarks that lead to one, the nearest last."""
         found = [landmark]
         for each in found:
-            found += [x for x in dict.fromkeys(x for cut in each.cuts for x in cut) if x not in found]
+            found += [
+                x for x in dict.fromkeys(x for cut in each.cuts for x in cut) if x not in found
+            ]
         own = [arg for node in landmark.nodes[:1] for arg in node.args]
         return [*(x.nodes[0] for x in reversed(found[1:]) if x.nodes), *own]
 
     def _leaves(self, landmark: Landmark, nodes: Sequence[Node]) -> tuple[Node, ...]:
         lane, size = landmark.lane or self._problem.lane or 8, self._problem.size
-        common = [constant(File.VECTOR, row) for row in splat([0, -1, 1 << lane - 1, 1], lane, size)]
+        common = [
+            constant(File.VECTOR, row) for row in splat([0, -1, 1 << lane - 1, 1], lane, size)
+        ]
         usable = [each for each in nodes if each.file is not File.MEMORY]
         if landmark.pattern.file is File.GENERAL:  # as something to write a part of
             usable += self._homes(landmark)
@@ -208,7 +248,9 @@ class VectorSearch:
             return whole
         best = landmark.nodes[0]
         own = sum(bool(x.args) and x not in paid for x in nodes_under([best]))
-        copies = self._assembler.weight([best]) / unit > best.length + 0.5 and not self._catalog.clears
+        copies = (
+            self._assembler.weight([best]) / unit > best.length + 0.5 and not self._catalog.clears
+        )
         return min(whole, own + (copies or task.cost.name != "length"))
 
     def _gather(
@@ -232,12 +274,21 @@ class VectorSearch:
             share = self._budget.share(0.03 * settings.breadth**2 + at_any_length)
             if found := gathering.shuffler(cover, share):
                 shuffler, goal = found
-                nodes = [shuffler.piecewise(goal)] if at_any_length else shuffler.solutions(goal, room, settings.breadth)
+                nodes = (
+                    [shuffler.piecewise(goal)]
+                    if at_any_length
+                    else shuffler.solutions(goal, room, settings.breadth)
+                )
                 for node in filter(None, nodes):
                     self._accept(landmark, node)
 
     def _derive(
-        self, landmark: Landmark, leaves: Sequence[Node], effort: Effort, settings: Round, paid: Sequence[Node]
+        self,
+        landmark: Landmark,
+        leaves: Sequence[Node],
+        effort: Effort,
+        settings: Round,
+        paid: Sequence[Node],
     ) -> Iterator[None]:
         problem, goal = self._problem, landmark.pattern
         lane = landmark.lane or problem.lane
@@ -252,12 +303,16 @@ class VectorSearch:
         numbers = self._numbers(leaves, lane)
         for _ in range(_RETRIES):
             known, limit = len(landmark.hard_tests), self._limit(landmark, paid)
-            tests = np.array([*self._first_tests(landmark), *landmark.hard_tests[-_MOST_HARD_TESTS:]])
+            tests = np.array(
+                [*self._first_tests(landmark), *landmark.hard_tests[-_MOST_HARD_TESTS:]]
+            )
             bank = Bank(problem, leaves, tests, paid)
             bank.grow(inner, limit - 1, effort.candidates, self._budget)
             if effort.depth:
                 self._gather_from(bank, landmark, settings, paid)
-            derivation = Derivation(bank, operations, numbers, lambda x: self._accept(landmark, x), self._budget)
+            derivation = Derivation(
+                bank, operations, numbers, lambda x: self._accept(landmark, x), self._budget
+            )
             slack = int(not self._catalog.clears or self._task.cost.name != "length")
             for _ in derivation.run(goal.on(tests), effort, self._limit(landmark, paid), slack):
                 yield
@@ -266,7 +321,9 @@ class VectorSearch:
             if len(landmark.hard_tests) == known or self._budget.exhausted:
                 return
 
-    def _gather_from(self, bank: Bank, landmark: Landmark, settings: Round, paid: Sequence[Node]) -> None:
+    def _gather_from(
+        self, bank: Bank, landmark: Landmark, settings: Round, paid: Sequence[Node]
+    ) -> None:
         gathering = Gathering(self._problem, landmark.pattern)
         if gathering.applies and (holders := gathering.holders(bank, self._budget)):
             self._gather(landmark, holders, settings, paid)
@@ -286,19 +343,24 @@ class VectorSearch:
     def _accept(self, landmark: Landmark, node: Node, is_guess: bool = False) -> bool:
         """Keep a node if it matches on all tests, and else note a test on which it fails."""
         if node.file is not landmark.pattern.file or (
-            node.file is File.MEMORY and node.operation.family.summary.output.size != landmark.pattern.stored
+            node.file is File.MEMORY
+            and node.operation.family.summary.output.size != landmark.pattern.stored
         ):
             return False
         if node in landmark.nodes:
             return True
         if len(failed := np.flatnonzero(landmark.pattern.misses(self._problem[node]))):
-            is_new = not is_guess and not set(failed.tolist()) & set(landmark.hard_tests[-_MOST_HARD_TESTS:])
+            is_new = not is_guess and not set(failed.tolist()) & set(
+                landmark.hard_tests[-_MOST_HARD_TESTS:]
+            )
             landmark.hard_tests += [int(failed[0])] * is_new
             return False
         others, weight = self._others(landmark), self._assembler.weight
         if weight([node]) == math.inf:
             return False
-        ranked = sorted([*landmark.nodes, node], key=lambda x: (round(weight([*others, x]), 1), x.length))
+        ranked = sorted(
+            [*landmark.nodes, node], key=lambda x: (round(weight([*others, x]), 1), x.length)
+        )
         is_goal = landmark in self._targets.values()
         landmark.nodes = ranked[: _KEPT_FOR_TARGETS if is_goal else _KEPT]
         return True
@@ -314,7 +376,10 @@ class VectorSearch:
             for roots in choices or [first]:
                 if (key := tuple(roots.items())) not in self._assembled:
                     self._assembled.add(key)
-                    if self._may_gain(roots) and (program := self._assembler.program(roots)) is not None:
+                    if (
+                        self._may_gain(roots)
+                        and (program := self._assembler.program(roots)) is not None
+                    ):
                         ranked.append((task.price(program), len(ranked), roots))
         for _, _, roots in sorted(ranked, key=lambda each: each[:2])[:3]:
             program = self._assembler.program(roots, is_final=True)

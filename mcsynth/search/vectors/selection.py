@@ -132,7 +132,9 @@ class Selector:
     def _copying(self, file: File) -> Choice | None:
         size = self._problem.size if file is File.VECTOR else self._problem.isa.word // 8
         any_value = Node(file, None)
-        options = (self._choice(each, (any_value,)) for each in self._catalog.copies(file, file, size))
+        options = (
+            self._choice(each, (any_value,)) for each in self._catalog.copies(file, file, size)
+        )
         return min(filter(None, options), key=self._rank, default=None)
 
     def _choice(
@@ -167,7 +169,11 @@ class Selector:
             if file is None:
                 return const(int.from_bytes(arg.source[:size], "little"), 8 * size)
             is_pooled = self.pools and arg.file is File.VECTOR
-            return Address(8 * size, pooled(self._problem.isa, arg.source[:size])) if is_pooled else None
+            return (
+                Address(8 * size, pooled(self._problem.isa, arg.source[:size]))
+                if is_pooled
+                else None
+            )
         if not isinstance(arg.source, MemoryCell) or file is None or size > arg.source.size:
             return None
         if self._problem.memory.is_ordered and size != arg.source.size:
@@ -185,7 +191,9 @@ class Selector:
         # Distinct registers, unless it reads none: one given twice may be cheaper.
         sample = {at: wholes[at * bool(choice.held) % len(wholes)] for at, wholes in opened}
         weight = self._problem.task.cost.weight(choice.instruction(sample))
-        weight += _POOL_PENALTY * any(x.is_constant and x.file is File.VECTOR for x in choice.folded)
+        weight += _POOL_PENALTY * any(
+            x.is_constant and x.file is File.VECTOR for x in choice.folded
+        )
         return choice._replace(weight=weight) if weight < math.inf else None
 
     def _rank(self, choice: Choice) -> tuple[float, ...]:

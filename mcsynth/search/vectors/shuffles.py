@@ -60,14 +60,18 @@ class _Found(NamedTuple):
 class Shuffler:
     """`labels` has a row for each source. A label counts from the first byte with that content."""
 
-    def __init__(self, table: MoveTable, sources: Sequence[Node], labels: Array, budget: Budget) -> None:
+    def __init__(
+        self, table: MoveTable, sources: Sequence[Node], labels: Array, budget: Budget
+    ) -> None:
         self._table, self._size, self.budget = table, table.size, budget
         zeros = constant(File.VECTOR, np.zeros(self._size, np.uint8))
         self._sources = [*sources, zeros]
         self._labels = np.vstack([labels, np.full(self._size, ZERO)]).astype(np.int16)
         self._kinds: dict[tuple[object, ...], list[int]] = {}
         for number, move in enumerate(table.moves):
-            self._kinds.setdefault((move.output, move.stored, move.inputs, move.narrows, move.length), []).append(number)
+            self._kinds.setdefault(
+                (move.output, move.stored, move.inputs, move.narrows, move.length), []
+            ).append(number)
         self._tabulate()
         self._bitsets: dict[tuple[int, int], int] = {}
         self._near: dict[Arrangement, _Found | None] = {}
@@ -85,7 +89,9 @@ class Shuffler:
                 continue
             if len(first.inputs) == 2 and len(sources) > _MOST_PAIRED + 1:
                 numbers = numbers[:64]  # noqa: PLW2901
-            choices = ([n for n, x in enumerate(sources) if x.file is file] for file in first.inputs)
+            choices = (
+                [n for n, x in enumerate(sources) if x.file is file] for file in first.inputs
+            )
             for args in product(*choices):
                 if len(set(args)) == len(args) and args != (len(sources) - 1,):
                     given = np.append(self._labels[list(args)], np.int16(ZERO))
@@ -103,7 +109,9 @@ class Shuffler:
         if near := self._nearby(goal):
             return [near.node, *self._looked_up(goal)] if near.length <= limit else []
         for length in range(2, limit + 1):
-            if found := [x.node for x, _ in zip(self._deeper(goal, length, breadth), range(12), strict=False)]:
+            if found := [
+                x.node for x, _ in zip(self._deeper(goal, length, breadth), range(12), strict=False)
+            ]:
                 return found
         return []
 
@@ -191,16 +199,22 @@ class Shuffler:
 
     def _masked(self, wanted: Array, node: Node) -> Node:
         assert self._table.mask
-        return applied(self._table.mask, node, constant(File.VECTOR, (wanted >= 0) * np.uint8(0xFF)))
+        return applied(
+            self._table.mask, node, constant(File.VECTOR, (wanted >= 0) * np.uint8(0xFF))
+        )
 
     def _last_moves(self, goal: Arrangement) -> list[list[_Option]]:
         """Return the options with one input and those with two, each the most promising first."""
         if goal not in self._options:
             options = [*self._undone(goal), *self._split(goal)]
-            options = list({x.parts: x for x in reversed(options) if goal not in x.parts}.values())[::-1]
+            options = list({x.parts: x for x in reversed(options) if goal not in x.parts}.values())[
+                ::-1
+            ]
             parts = list(dict.fromkeys(part for each in options for part in each.parts))
             rows = np.frombuffer(b"".join(each.labels for each in parts), np.int16)
-            disorder = dict(zip(parts, _disorder(rows.reshape(-1, self._size)).tolist(), strict=True))
+            disorder = dict(
+                zip(parts, _disorder(rows.reshape(-1, self._size)).tolist(), strict=True)
+            )
             options.sort(key=lambda x: x.length + sum(disorder[part] for part in x.parts))
             groups = [[x for x in options if len(x.parts) == n][:_MOST_OPTIONS] for n in (1, 2)]
 
@@ -280,6 +294,13 @@ def _disorder(labels: Array) -> Array:
         low, high = np.minimum(low[:, ::2], low[:, 1::2]), np.maximum(high[:, ::2], high[:, 1::2])
         has_zero = has_zero[:, ::2] | has_zero[:, 1::2]
         is_broken = (low < high) | ((low == high) & (low % unit != 0))
-        total += (is_broken + 0.3 * ((low == high) & has_zero)).sum(axis=1) * (0.4 + unit / 20) * 8 / size
+        total += (
+            (is_broken + 0.3 * ((low == high) & has_zero)).sum(axis=1)
+            * (0.4 + unit / 20)
+            * 8
+            / size
+        )
     owners = np.sort(np.where(labels >= 0, labels // size, -1), axis=1)
-    return np.asarray(total + (np.diff(owners, axis=1) > 0).sum(axis=1) / 2 - (owners[:, 0] < 0) / 2)
+    return np.asarray(
+        total + (np.diff(owners, axis=1) > 0).sum(axis=1) / 2 - (owners[:, 0] < 0) / 2
+    )

@@ -42,6 +42,14 @@ def lane_noise(
     return rows
 
 
+def probes(count: int, size: int) -> Rows:
+    """Return rows for four inputs, on which operations that differ tend to show it."""
+    rows = lane_noise(np.random.default_rng(0), 4, count, size)
+    rows[0, -2:] = rows[1, :2]
+    as_lanes(rows, 64)[1:, -2:] = [[3], [5]]  # as counts for shifts
+    return rows
+
+
 def _edgy(rng: np.random.Generator, noise: Array, constants: Sequence[int]) -> Array:
     kind, shape, width = noise.dtype, noise.shape, 8 * noise.itemsize
 
