@@ -8,7 +8,8 @@ from ...budget import Budget
 from ...machine import Program
 from ...machine.liveness import demanded
 from ...spec import Spec
-from ...term import TRUE
+from ...term import TRUE, subterms
+from ...term.functions import UnknownFunction
 from ...term.lanewise import Slicer
 from ..task import Task
 from .cells import MemoryPlan
@@ -40,7 +41,10 @@ def _catalogs(task: Task) -> Iterator[Catalog]:
     """Forms that clear the rest of a register go first: they need fewer copies."""
     spec = task.spec
     features = spec.isa.implied(spec.features)
-    forms = (*(x for x in spec.isa.vector_forms() if x.feature in features), *task.forms)
+    terms = subterms([spec.memory, *spec.goal_values])
+    has_floats = any(isinstance(each.op, UnknownFunction) for each in terms)
+    usable = (each for each in spec.isa.vector_forms() if has_floats or not each.floating)
+    forms = (*(each for each in usable if each.feature in features), *task.forms)
     size = (
         2 * BLOCK if _is_wide(spec) and features >= {*spec.isa.vector_features.values()} else BLOCK
     )
@@ -51,10 +55,10 @@ def _catalogs(task: Task) -> Iterator[Catalog]:
             and (not found or task.cost.name == "size")
             and (clears or size == BLOCK)
         ):
-            usable = catalog(spec.isa, forms, size, clears)
-            if any(each.output is File.VECTOR for each in usable.families):
+            chosen = catalog(spec.isa, forms, size, clears)
+            if any(each.output is File.VECTOR for each in chosen.families):
                 found += 1
-                yield usable
+                yield chosen
 
 
 def _is_wide(spec: Spec) -> bool:

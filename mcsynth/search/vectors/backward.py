@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import permutations
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ import numpy as np
 from .bank import Bank
 from .encodings import File
 from .nodes import Node, Pattern, applied, constant
-from .operations import BITWISE, ZERO, Operation, unpacked
-from .rows import Rows, as_lanes
+from .operations import BITWISE, Operation, unpacked
+from .rows import Array, Rows, as_lanes
 
 _MOST_BLENDED = 10
 
@@ -36,22 +37,14 @@ def selecting(operations: Sequence[Operation], goal: Pattern, bank: Bank) -> Ite
         is_merge = operation.inputs == (File.GENERAL, File.FLAGS)
         if not _gives(operation, goal) or (len(operation.inputs) > 1 and not is_merge):
             continue
-        if not (selection := operation.bit_selection):
+        if not (plan := _reversed(operation)):
             continue
-        sources, bits = selection.sources, care.shape[-1]
-        ones = unpacked(goal.value ^ selection.flipped) & care
-        own = np.flatnonzero(sources >= bits * is_merge)
-        if ones[:, sources == ZERO if not is_merge else sources < bits].any():
-            continue
-        if not (
-            hole := _gathered(
-                operation.inputs[-1], sources[own] % bits, ones[:, own], care[:, own], bits
-            )
-        ):
+        value = (goal.value ^ plan.flipped) & goal.care
+        if (value & plan.others).any() or not (hole := plan.hole(unpacked(value), care)):
             continue
         if not is_merge:
             yield LastStep(operation, (None,), hole)
-        elif care[:, sources < bits].any():
+        elif (goal.care & plan.others)[:, 1:].any():
             yield LastStep(operation, (constant(File.GENERAL, goal.value[0] & 0), None), hole)
         else:
             registers = (x for x in bank.leaves if x.file is File.GENERAL and not x.length)
@@ -63,47 +56,62 @@ def _gives(operation: Operation, goal: Pattern) -> bool:
     return operation.output is goal.file and goal.stored in (0, size)
 
 
-def _gathered(file: File, sources: Rows, ones: Rows, care: Rows, bits: int) -> Pattern | None:
-    """Return the pattern that has each wanted bit at its source, unless two disagree there."""
-    order = np.argsort(sources, kind="stable")
+class _Reversed(NamedTuple):
+    """A selection of bits from an operation's last input, sorted by where they come from."""
+
+    file: File
+    flipped: Rows
+    others: Rows  # the bits of the result that it does not supply
+    order: Array
+    places: Array
+    starts: Array
+
+    def hole(self, ones: Rows, care: Rows) -> Pattern | None:
+        """Return the pattern that has each wanted bit at its source, unless two disagree there."""
+        both = np.stack([ones, care ^ ones]).take(self.order, -1)
+        if len(self.starts) < len(self.order):
+            both = np.maximum.reduceat(both, self.starts, -1)
+            if (both[0] & both[1]).any():
+                return None
+        spread = np.zeros((2, *ones.shape), np.uint8)
+        spread[:, :, self.places] = both
+        is_set, is_clear = np.packbits(spread, -1, "little")
+        return Pattern(self.file, is_set, is_set | is_clear)
+
+
+@lru_cache(maxsize=1 << 12)
+def _reversed(operation: Operation) -> _Reversed | None:
+    if not (selection := operation.bit_selection):
+        return None
+    sources = selection.sources - 8 * operation.size * (len(operation.inputs) - 1)
+    order = np.argsort(sources, kind="stable")[(sources < 0).sum() :]
     places, starts = np.unique(sources[order], return_index=True)
-    if not len(places):
-        return None
-    is_set, is_clear = (np.maximum.reduceat(x[:, order], starts, 1) for x in (ones, care ^ ones))
-    if (is_set & is_clear).any():
-        return None
-    both = np.zeros((2, len(ones), bits), np.uint8)
-    both[:, :, places] = is_set, is_set | is_clear
-    value, mask = np.packbits(both, -1, "little")
-    return Pattern(file, value, mask)
+    others = np.packbits(sources < 0, bitorder="little")
+    return _Reversed(operation.inputs[-1], selection.flipped, others, order, places, starts)
 
 
 def masking(operations: Sequence[Operation], goal: Pattern) -> Iterator[LastStep]:
     """Yield the steps by which a constant mask sets or clears the bits that never vary."""
-    ones, zeros = (np.bitwise_or.reduce(x & goal.care) for x in (goal.value, ~goal.value))
-    for operation in operations:
-        if (
-            operation.inputs == (goal.file,) * 2
-            and _is_bitwise(operation)
-            and _gives(operation, goal)
-        ):
-            for mask in (ones, ~zeros) if operation.witnesses else ():
-                for hole in range(2 - operation.commutes):
-                    found = _through_bits(
-                        operation, hole, _tidy(mask, ones | zeros, goal)[None], goal
-                    )
-                    if found and (found.care != goal.care).any():
-                        fixed = constant(goal.file, _tidy(mask, ones | zeros, goal))
-                        yield LastStep(operation, _around(fixed, hole), found)
+    usable = [x for x in operations if x.inputs == (goal.file,) * 2 and _gives(x, goal)]
+    for mask in _masks(goal):
+        for operation in (each for each in usable if _is_bitwise(each) and each.witnesses):
+            found = _through_bits(operation, 0, mask[None], goal)
+            if found and (found.care != goal.care).any():
+                yield LastStep(operation, (None, constant(goal.file, mask)), found)
 
 
-def _tidy(mask: Rows, matters: Rows, goal: Pattern) -> Rows:
-    """Return a mask that is zero past the word if it is a scalar's."""
-    return (
-        mask
-        if goal.file is File.VECTOR
-        else mask & matters & (np.arange(len(mask)) < 8) * np.uint8(255)
-    )
+def _masks(goal: Pattern) -> Iterator[Rows]:
+    """A few tests may miss a bit in some lane, so masks that are the same in all lanes go first."""
+    found = {}
+    for is_or in (False, True):
+        varying = np.bitwise_or.reduce((~goal.value if is_or else goal.value) & goal.care)
+        periods = (2, 8, len(varying)) if goal.file is File.VECTOR else (len(varying),)
+        for period in periods:
+            lane = np.bitwise_or.reduce(varying.reshape(-1, period))
+            mask = np.tile(~lane if is_or else lane, len(varying) // period)
+            mask[len(mask) if goal.file is File.VECTOR else 8 :] = 0
+            found[mask.tobytes()] = mask
+    yield from found.values()
 
 
 def with_known(

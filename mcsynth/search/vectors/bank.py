@@ -73,6 +73,9 @@ class Bank:
         """Return how many operations values take in all."""
         return np.asarray(np.bitwise_count(uses & self._counted) + level)
 
+    def count(self, uses: int) -> int:
+        return (uses & int(self._counted)).bit_count()
+
     def _rank(self, entries: Array) -> Array:
         fetches = np.bitwise_count(entries["uses"] & self._fetched)
         return np.asarray(16 * self.cost(entries["uses"], entries["level"]) + fetches)

@@ -112,7 +112,7 @@ def _unary_steps(catalog: Catalog) -> Iterable[Operation]:
     for family in _on_vectors(catalog):
         if not family.has_control and family.at().work < 100:
             yield family.at()
-        elif family.has_control and len(family.inputs) == 1 and 1 not in family.selections:
+        elif family.is_shift:
             yield from map(family.at, range(1, family.at(1).lane))
         elif family.has_control and len(family.inputs) == 1 and len(family.selections) < 20:
             yield from map(family.at, family.selections)

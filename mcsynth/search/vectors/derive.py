@@ -13,7 +13,7 @@ from .bank import Bank, evaluate
 from .constants import solve_lanes
 from .encodings import File
 from .nodes import Node, Pattern, applied, constant, is_feasible
-from .operations import Operation
+from .operations import BITWISE, Operation
 from .rows import Array, Rows, digests
 
 _STAGES = (slice(0, 1), slice(1, 4), slice(4, None))  # most candidates fail the first test
@@ -30,7 +30,7 @@ _A_STEP = 1e-4
 
 class Effort(NamedTuple):
     candidates: int  # for the bank
-    depth: int  # last steps with known values; those that only select bits count half
+    depth: int  # last steps that are taken backwards
     pairs: int  # tried for operations that have no inverse
 
 
@@ -66,55 +66,64 @@ class Derivation:
     def run(self, goal: Pattern, effort: Effort, limit: int, slack: int = 0) -> Iterator[None]:
         """Go breadth first, since short answers are found early and narrow the rest."""
         self.limit, self.slack, self._ties = limit, slack, 0
-        waiting, seen = [(goal, _Path(), 2 * effort.depth + 1)], {goal.key}
+        waiting, seen = [(goal, _Path(), 0)], set[object]([(goal.key, 0)])
         for pattern, path, depth in waiting:
             if self._budget.exhausted:
                 return
             if self._room(path) < 0:
                 continue
-            is_near = depth >= 2 * effort.depth or pattern.file is not File.VECTOR
-            self._finish(pattern, path, effort.pairs if is_near else 0)
-            for step, price in self._last_steps(pattern, path, depth):
+            self._match(pattern, path)
+            if depth <= effort.depth and self._room(path) > 0:
+                self._finish(pattern, path, effort.pairs >> 4 * depth, solves=depth < 2)
+            for step in self._last_steps(pattern, path, effort.depth - depth):
                 self._budget.spend(_A_STEP)
                 if (key := (step.hole.key, step.uses)) not in seen:
                     seen.add(key)
-                    waiting.append((step.hole, path.then(step), depth - price))
+                    is_exit = step.hole.file is not pattern.file is not File.VECTOR
+                    waiting.append((step.hole, path.then(step), depth + (not is_exit)))
             yield
 
     def _room(self, path: _Path) -> int:
-        return self.limit - int(self._bank.cost(np.uint64(path.uses), len(path.steps)))
+        return self.limit - self._bank.count(path.uses) - len(path.steps)
 
-    def _last_steps(self, goal: Pattern, path: _Path, depth: int) -> Iterator[tuple[LastStep, int]]:
-        if self._room(path) < 1:
+    def _last_steps(self, goal: Pattern, path: _Path, depth: int) -> Iterator[LastStep]:
+        """Past the depth, one more step may be taken to a value that the bank has as it is."""
+        if self._room(path) < 1 or (depth < 0 and goal.file is File.VECTOR):
             return
         bank, operations = self._bank, self._operations
+        self._budget.spend(len(operations) * _A_STEP / 8)
+        last = path.steps[-1].operation.family if path.steps else None
         for step in selecting(operations, goal, bank):
-            is_exit = goal.file is not File.VECTOR and step.hole.file is not goal.file
-            is_new = not path.steps or path.steps[-1].operation.family is not step.operation.family
-            if is_exit or (depth > 0 and is_new):
-                yield step, int(not is_exit)
-        if depth > 0:
-            yield from ((step, 1) for step in masking(operations, goal))
-            near = self._affordable(goal.file, path, 1)
-            known = near[bank.level[near] == 0].tolist()
-            yield from ((step, 1) for step in blending(operations, goal, bank, near[:200].tolist()))
-            if depth > 1 and self._room(path) > 2:
-                yield from ((step, 2) for step in with_known(operations, goal, bank, known))
+            if step.operation.family is not last and (
+                depth >= 0 or step.hole.file is not goal.file
+            ):
+                yield step
+        if depth < 0:
+            return
+        if not (path.steps and path.steps[-1].operation.lane == BITWISE):
+            yield from masking(operations, goal)
+        near = self._affordable(goal.file, path, 1)
+        if depth or not path.steps:
+            yield from blending(operations, goal, bank, near[:200].tolist())
+        if depth and self._room(path) > 2:
+            yield from with_known(operations, goal, bank, near[bank.level[near] == 0].tolist())
 
     def _affordable(self, file: File, path: _Path, more: int) -> Array:
         bank, every = self._bank, self._bank.in_file[file]
+        if not len(every):
+            return every
         self._budget.spend(_A_LOOK + len(every) * _A_ROW / 2)
         costs = bank.cost(bank.uses[every] | np.uint64(path.uses), bank.level[every])
         return np.asarray(every[costs <= self.limit - len(path.steps) - more])
 
-    def _finish(self, goal: Pattern, path: _Path, pairs: int) -> None:
-        """Look for a value of the bank that matches, or for one operation on such values."""
-        if (row := goal.as_constant) is not None and goal.file in (File.VECTOR, File.GENERAL):
+    def _match(self, goal: Pattern, path: _Path) -> None:
+        if goal.file in (File.VECTOR, File.GENERAL) and (row := goal.as_constant) is not None:
             self._offer(path, constant(goal.file, row), 0, 0)
-            return
-        self._try(None, goal, path, self._affordable(goal.file, path, 0)[None])
-        if self._room(path) < 1:
-            return
+        else:
+            self._try(None, goal, path, self._affordable(goal.file, path, 0)[None])
+
+    def _finish(self, goal: Pattern, path: _Path, pairs: int, solves: bool) -> None:
+        """Look for one operation on values of the bank, or on one of those and a constant."""
         usable = {file: self._affordable(file, path, 1) for file in File}
         last = [
             each
@@ -129,10 +138,10 @@ class Derivation:
                 self._inverted(operation, goal, path, firsts)
             elif len(operation.inputs) == 2 and len(operation.witnesses) == 2:
                 self._filtered(operation, goal, path, firsts)
-            elif pairs:
+            elif pairs > 1000:
                 share = int(pairs / len(last) / (1 + operation.work / 30))
                 self._streamed(operation, goal, path, firsts, seconds, share)
-            if pairs and len(operation.inputs) == 2 and operation.inputs[0] is operation.inputs[1]:
+            if solves and pairs > 1000 and operation.inputs == operation.inputs[:1] * 2:
                 self._with_constant(operation, goal, path, firsts)
 
     def _inverted(self, operation: Operation, goal: Pattern, path: _Path, usable: Array) -> None:
@@ -267,7 +276,7 @@ class Derivation:
             self._offer(path, node, int(np.bitwise_or.reduce(bank.uses[chosen])), levels)
 
     def _offer(self, path: _Path, node: Node, uses: int, level: int) -> None:
-        cost = int(self._bank.cost(np.uint64(uses | path.uses), level + len(path.steps)))
+        cost = self._bank.count(uses | path.uses) + level + len(path.steps)
         if cost > self.limit:
             return
         for step in reversed(path.steps):

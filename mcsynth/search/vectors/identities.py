@@ -49,6 +49,7 @@ class Hint(NamedTuple):
 
     term: Term
     parts: tuple[Hint | Term, ...]
+    lane: int = 0  # bits, where the step is likely to work on narrower lanes
 
 
 Cut = tuple[Hint | Term, ...]
@@ -85,7 +86,7 @@ def cuts(term: Term) -> Iterator[Cut]:
 def _by_halves(compare: Callable[[Term, Term], Term], a: Term, b: Term) -> Hint:
     half = a.width // 2
     masks = (sext(compare(extract(a, n, half), extract(b, n, half)), half) for n in (half, 0))
-    return Hint(concat(*masks), (a, b))
+    return Hint(concat(*masks), (a, b), half)
 
 
 def _low_product(a: Term, b: Term) -> Hint:

@@ -147,9 +147,10 @@ class _Views:
             ways += [
                 [self._view(term, half) for half in halves] for halves in layout.spread(self._size)
             ]
+        lane = (hint.lane if isinstance(hint, Hint) else 0) or layout.width
         pattern, found = self._pattern(term, layout), None
         for way in ways or [[]]:
-            found = self._landmarks.at(pattern, layout.width, filter(None, way))
+            found = self._landmarks.at(pattern, lane, filter(None, way))
         return found
 
     def _cuts(self, hint: Hint | Term, layout: _Layout) -> Iterator[Sequence[Hint | Term]]:

@@ -35,9 +35,7 @@ class Family:
         files = (slot.file for slot in first.summary.inputs)
         self.output = first.summary.output.file or File.GENERAL
         held = File.VECTOR if self.output is File.VECTOR else File.GENERAL
-        self.inputs = tuple(
-            file if file and file is not File.MEMORY else held for file in files
-        )
+        self.inputs = tuple(file if file and file is not File.MEMORY else held for file in files)
         self.at = cache(lambda control=None: Operation(self, control))
 
     @property
@@ -47,6 +45,12 @@ class Family:
     @property
     def is_scalar(self) -> bool:
         return File.VECTOR not in (*self.inputs, self.output)
+
+    @property
+    def is_shift(self) -> bool:
+        """Whether its control counts bits."""
+        is_unary = self.has_control and len(self.inputs) == 1 and not self.summary.unknowns
+        return is_unary and self.inputs == (self.output,) and 1 not in self.selections
 
     @cached_property
     def from_memory(self) -> tuple[int, ...]:
@@ -101,7 +105,8 @@ class Operation:
 
     @cached_property
     def _function(self) -> RowFunction | _Gather:
-        if (sources := self.family.selections.get(self.control)) is not None:
+        sources = None if self.family.is_shift else self.family.selections.get(self.control)
+        if sources is not None:
             return _Gather(sources)
         found = formula(self.family.facts.isa, self.family.form, self.control)
         if not found:  # with this control, it reads no input
@@ -115,9 +120,10 @@ class Operation:
         def find() -> int:
             a, b = self._probes, self._probes[:, ::-1]
             extent = self.family.summary.output.size
-            masks = {BITWISE: np.full(self.size, 0x5A, np.uint8)}
+            noise = np.random.default_rng(0).integers(0, 256, a[0].shape, np.uint8)
+            masks = {BITWISE: noise}
             for n in (1, 2, 4, 8, 16):
-                masks[8 * n] = (np.arange(self.size) // n % 2 * 0xFF).astype(np.uint8)
+                masks[8 * n] = np.repeat(noise[:, ::n] % 2 * np.uint8(0xFF), n, axis=1)
             first, second = self(*a), self(*b)
             for width, mask in masks.items():
                 mixed = self(*(a & mask | b & ~mask))

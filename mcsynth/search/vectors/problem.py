@@ -67,16 +67,16 @@ class Problem:
         self.registers = [at for at in read if at.initial in data]
         drawn = [at.initial for at in read if at.initial not in addressing]
         drawn += self.memory.loaded.values()
-        likely = [*self._compared[:2], *[self.lane] * bool(self.lane)]
+        likely = [*self.compared[:2], *[self.lane] * bool(self.lane)]
         tried = [*likely, *likely, *LANE_WIDTHS]
         self.states = lane_states(self.spec, task.tests, drawn, tried, self.numbers)
-        self.first_given = len(self.states)  # the task's own tests follow
+        self.widths = [tried[(n - 2) % len(tried)] for n in range(len(self.states))]  # of lanes
         self.states += task.tests
         self.samples = Samples(self.states)
         self._values: dict[Node, Rows] = {}
 
     @cached_property
-    def _compared(self) -> list[int]:
+    def compared(self) -> list[int]:
         """The widths of lanes that the spec compares, the commonest first."""
         widths = [x.args[0].width for x in self.terms if x.width == 1 and len(x.args) == 2]
         return sorted(set(widths).intersection(LANE_WIDTHS), key=lambda n: (-widths.count(n), n))

@@ -46,7 +46,7 @@ class Repertoire:
     def _controls(self, family: Family, lane: int, reach: int) -> Iterator[int | None]:
         if family.summary.unknowns:
             yield from range(8)
-        elif len(family.inputs) == 1 and 1 not in family.selections:
+        elif family.is_shift:
             yield from self._counts(family.at(1).lane, lane, reach)
         elif not family.selections:
             yield from (0, 1, 0x10, 0x11) if reach == ACROSS_LANES else ()
@@ -100,6 +100,8 @@ def _is_regular(sources: Array, family: Family, lane: int, reach: int) -> bool:
         return not sources[0] or reach == ACROSS_LANES
     moved = sources[:extent]
     steps = np.where(moved == ZERO, 1000, moved - np.arange(extent))
+    if not steps.any() or (steps == size).all():
+        return False
     period = min(max(lane // 8, 2) * (1 + bool(reach)), 8)
     if (steps.reshape(-1, period) == steps[:period]).all():
         return bool((moved[:period] % size < period)[moved[:period] != ZERO].all())

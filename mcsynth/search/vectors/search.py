@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
@@ -38,35 +39,17 @@ class Round(NamedTuple):
     breadth: int
 
 
+_SKIM, _LIGHT = Effort(1500, 0, 10_000), Effort(5000, 1, 50_000)
+_MEDIUM, _HEAVY = Effort(40_000, 1, 400_000), Effort(150_000, 1, 2_000_000)
 ROUNDS = (
-    Round(Effort(1000, 0, 2000), None, Effort(2000, 1, 20_000), OWN_LANE, 3, 1),
-    Round(
-        Effort(4000, 1, 20_000), Effort(4000, 0, 20_000), Effort(20_000, 1, 200_000), ANY_LANE, 6, 2
-    ),
-    Round(
-        Effort(10_000, 1, 100_000),
-        Effort(10_000, 1, 50_000),
-        Effort(40_000, 1, 500_000),
-        ACROSS_LANES,
-        8,
-        3,
-    ),
-    Round(
-        Effort(40_000, 1, 300_000),
-        Effort(40_000, 1, 300_000),
-        Effort(150_000, 2, 2_000_000),
-        OWN_LANE,
-        9,
-        5,
-    ),
-    Round(
-        Effort(80_000, 1, 1_000_000),
-        Effort(80_000, 1, 1_000_000),
-        Effort(400_000, 2, 10_000_000),
-        ACROSS_LANES,
-        10,
-        8,
-    ),
+    Round(_SKIM, None, Effort(5000, 0, 50_000), OWN_LANE, 3, 1),
+    Round(Effort(5000, 0, 50_000), _SKIM, _LIGHT, OWN_LANE, 7, 2),
+    Round(Effort(5000, 0, 50_000), _SKIM, Effort(30_000, 0, 400_000), ANY_LANE, 7, 2),
+    Round(_LIGHT, _LIGHT, _MEDIUM, OWN_LANE, 8, 3),
+    Round(_LIGHT, Effort(30_000, 0, 400_000), _MEDIUM, ACROSS_LANES, 8, 3),
+    Round(_MEDIUM, _MEDIUM, _HEAVY, ANY_LANE, 9, 5),
+    Round(_MEDIUM, _HEAVY, Effort(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
+    Round(_HEAVY, _HEAVY, Effort(400_000, 2, 20_000_000), ACROSS_LANES, 10, 8),
 )
 
 _KEPT = 4  # nodes for a landmark
@@ -112,6 +95,7 @@ class VectorSearch:
         self._budget.spend(len(landmarks) * 10 * _A_TERM)
         self._choice: dict[Target, Node] = {}
         self._tried: set[object] = set()
+        self._efforts = defaultdict[object, list[tuple[int, ...]]](list)
         self._assembled: set[object] = set()
         for node, landmark in product(found, self._targets.values()):
             self._accept(landmark, node)
@@ -127,15 +111,13 @@ class VectorSearch:
     def _round(self, settings: Round) -> Iterator[None]:
         goals = list(dict.fromkeys(self._targets.values()))
         for goal in goals:
-            yield from self._improve(goal, settings, True)
+            if not goal.nodes:
+                yield from self._improve(goal, settings, True, from_inputs=True)
         self._offer()
+        inner = {part for each in self._landmarks for cut in each.cuts for part in cut}
         for landmark in self._landmarks:
-            if landmark not in goals and self._is_useful(landmark):
-                yield from self._improve(landmark, settings, False)
-            elif landmark in goals:
-                yield from self._improve(landmark, settings, True)
-            if self._budget.exhausted:
-                break
+            if landmark in inner and self._is_useful(landmark) and not self._budget.exhausted:
+                yield from self._improve(landmark, settings, landmark in goals)
         for goal in goals:
             yield from self._improve(goal, settings, True)
         self._offer()
@@ -146,7 +128,7 @@ class VectorSearch:
     def _is_useful(self, landmark: Landmark) -> bool:
         return bool(landmark.cuts) or not landmark.nodes
 
-    def _improve(self, landmark: Landmark, settings: Round, is_goal: bool) -> Iterator[None]:
+    def _improve(self, landmark: Landmark, settings: Round, is_goal: bool, from_inputs: bool = False) -> Iterator[None]:
         for operation, parts in landmark.recipes:
             for args in islice(product(*(each.nodes[:2] for each in parts)), 4):
                 if is_feasible(node := applied(operation, *args)):
@@ -156,15 +138,20 @@ class VectorSearch:
         if landmark.nodes and landmark.nodes[0].length <= (not is_goal) and not landmark.recipes:
             return
         paid = self._paid(landmark) if is_goal else ()
-        for leaves, effort in self._neighbourhoods(landmark, settings, is_goal, paid):
+        neighbourhoods = self._neighbourhoods(landmark, settings, is_goal, paid)
+        for leaves, effort in islice(neighbourhoods, 1 if from_inputs else None):
             if self._budget.exhausted:
                 return
-            if (key := (landmark, leaves, effort, settings.reach, paid)) not in self._tried:
-                self._tried.add(key)
-                self._gather(landmark, leaves, settings, paid)
+            self._gather(landmark, leaves, settings, paid)
+            earlier = self._efforts[landmark, frozenset(leaves), paid]
+            now = (*effort, settings.reach)
+            if not any(all(a >= b for a, b in zip(each, now, strict=True)) for each in earlier):
+                earlier.append(now)
                 yield from self._derive(landmark, leaves, effort, settings, paid)
-        if not landmark.nodes and settings.breadth > 1:
-            self._gather(landmark, self._below(landmark), settings, paid, at_any_length=True)
+                if is_goal:
+                    self._offer()
+        if not landmark.nodes and settings.breadth > 1 and not from_inputs:
+            self._gather(landmark, [*self._problem.inputs, *self._below(landmark)], settings, paid, at_any_length=True)
 
     def _paid(self, landmark: Landmark) -> tuple[Node, ...]:
         """Return the nodes that the other targets need anyway."""
@@ -308,7 +295,7 @@ class VectorSearch:
             )
             bank = Bank(problem, leaves, tests, paid)
             bank.grow(inner, limit - 1, effort.candidates, self._budget)
-            if effort.depth:
+            if settings.far:
                 self._gather_from(bank, landmark, settings, paid)
             derivation = Derivation(
                 bank, operations, numbers, lambda x: self._accept(landmark, x), self._budget
@@ -318,7 +305,7 @@ class VectorSearch:
                 yield
                 if len(landmark.hard_tests) > known + _MOST_HARD_TESTS // 2:
                     break
-            if len(landmark.hard_tests) == known or self._budget.exhausted:
+            if len(landmark.hard_tests) <= known + bool(landmark.nodes) or self._budget.exhausted:
                 return
 
     def _gather_from(
@@ -337,8 +324,12 @@ class VectorSearch:
         """Wide lanes take more tests. One with edge values goes first, as it tells the most."""
         lanes = 8 * self._problem.size // (landmark.lane or self._problem.lane or 8)
         count = min(max(8, 64 // lanes), 20) if landmark.pattern.file is not File.FLAGS else 16
-        every = len(self._problem.states)
-        return [n for n in (2, 0, *range(3, count + 1)) if n < every]
+        widths = self._problem.widths
+        likely = landmark.lane or self._problem.lane, *self._problem.compared[:2]
+        tests = [n for n in range(2, len(widths)) if widths[n] in likely or not likely[0]][
+            : count - 1
+        ]
+        return [*tests[:1], 0, *tests[1:]] if len(tests) > 3 else [*range(min(count, len(widths)))]
 
     def _accept(self, landmark: Landmark, node: Node, is_guess: bool = False) -> bool:
         """Keep a node if it matches on all tests, and else note a test on which it fails."""
