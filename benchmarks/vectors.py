@@ -51,7 +51,10 @@ def main(table: Path, seconds: float = 10, only: str = "") -> None:
         ours = found["instructions"] if found["status"] == "ok" else float("inf")
         lengths.append((ours, theirs := clang_length(bits, result, in_c)))
         code = "; ".join(found.get("asm") or [found["message"]])
-        print(f"{'ok' if ours <= theirs else 'LONGER':6} {name:32} {ours}/{theirs}: {code}", flush=True)
+        print(
+            f"{'ok' if ours <= theirs else 'LONGER':6} {name:32} {ours}/{theirs}: {code}",
+            flush=True,
+        )
     shorter, longer = sum(a < b for a, b in lengths), sum(a > b for a, b in lengths)
     print(f"of {len(lengths)}, {shorter} are shorter than clang's and {longer} longer or not found")
 

@@ -128,7 +128,9 @@ class VectorSearch:
     def _is_useful(self, landmark: Landmark) -> bool:
         return bool(landmark.cuts) or not landmark.nodes
 
-    def _improve(self, landmark: Landmark, settings: Round, is_goal: bool, from_inputs: bool = False) -> Iterator[None]:
+    def _improve(
+        self, landmark: Landmark, settings: Round, is_goal: bool, from_inputs: bool = False
+    ) -> Iterator[None]:
         for operation, parts in landmark.recipes:
             for args in islice(product(*(each.nodes[:2] for each in parts)), 4):
                 if is_feasible(node := applied(operation, *args)):
@@ -151,7 +153,13 @@ class VectorSearch:
                 if is_goal:
                     self._offer()
         if not landmark.nodes and settings.breadth > 1 and not from_inputs:
-            self._gather(landmark, [*self._problem.inputs, *self._below(landmark)], settings, paid, at_any_length=True)
+            self._gather(
+                landmark,
+                [*self._problem.inputs, *self._below(landmark)],
+                settings,
+                paid,
+                at_any_length=True,
+            )
 
     def _paid(self, landmark: Landmark) -> tuple[Node, ...]:
         """Return the nodes that the other targets need anyway."""
