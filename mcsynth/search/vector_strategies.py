@@ -104,7 +104,8 @@ def strategies_for(task: Task, settings: Settings, whole: Budget) -> list[Strate
     spec = task.spec
     if not spec.has_vectors:
         return [kind(task, settings, whole) for kind in STRATEGIES]
-    found = [kind(task, settings, whole) for kind in (Vectors, VectorWindows, HarderProofs)]
+    kinds: tuple[type[Strategy], ...] = Vectors, VectorWindows, HarderProofs
+    found = [kind(task, settings, whole) for kind in kinds]
     if spec.is_scalar:
         view = spec.without_vectors()
         scalar = _ScalarTask(view, task.forms, task.cost, task.tests, task.max_bytes, whole=task)

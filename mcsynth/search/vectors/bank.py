@@ -1,4 +1,4 @@
-"""Bottom-up enumeration: the cheapest way to each value that a few operations give on some tests."""
+"""Bottom-up enumeration: the cheapest way to each value that a few operations give."""
 
 from __future__ import annotations
 

@@ -111,7 +111,7 @@ class Derivation:
     def _affordable(self, file: File, path: _Path, more: int) -> Array:
         bank, every = self._bank, self._bank.in_file[file]
         if not len(every):
-            return every
+            return np.asarray(every)
         self._budget.spend(_A_LOOK + len(every) * _A_ROW / 2)
         costs = bank.cost(bank.uses[every] | np.uint64(path.uses), bank.level[every])
         return np.asarray(every[costs <= self.limit - len(path.steps) - more])
@@ -167,7 +167,7 @@ class Derivation:
                 self._beside(operation, hole, row, index, path)
 
     def _table(self, goal: Pattern) -> tuple[Array, Array]:
-        """Return the sorted hashes of the bank's values in the bits that matter, and whose each is."""
+        """Return the sorted hashes of the bank's values in the bits that matter, and their owners."""
         bank, key = self._bank, (goal.file, goal.care.tobytes())
         if key not in self._tables:
             owners = bank.in_file[goal.file]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import pickle
 import zlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -139,9 +139,9 @@ def file_of(register: Location) -> File:
     return File.VECTOR if register.whole.register_class is RegisterClass.VECTOR else File.GENERAL
 
 
-def on_probes(found: Formula, rows: Sequence[Array], controls: Array) -> Array:
+def on_probes(found: Formula, rows: Iterable[Array], controls: Array) -> Array:
     """Evaluate a formula on the low bytes of some rows. The result has a number for each."""
-    given = {
+    given: dict[Term, Array] = {
         name: np.array([n & name.ones for n in numbers_of(each)], _number_type(name))
         for name, each in zip(found.inputs, rows, strict=False)
     }

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from ...term import Term, extract, subterms
-from ...term.lanewise import WIDEST_LANE
+from ...term.lanewise import LANE_WIDTHS, WIDEST_LANE
 from ...term.operators import MUL
 from .encodings import File
 from .identities import Hint, cuts
@@ -65,8 +65,9 @@ class Landmarks:
         value = self.problem[node]
         mask = np.broadcast_to(np.uint8(0xFF) if care is None else care, value.shape).copy()
         stored = node.operation.family.summary.output.size if node.file is File.MEMORY else 0
-        lanes = [node.operation.lane if node.args else 0, *(each.lane for each in parts)]
-        lane = next((each for each in lanes if 8 <= each <= WIDEST_LANE), 0)
+        is_scalar = not node.args or node.operation.family.is_scalar
+        lanes = [0 if is_scalar else node.operation.lane, *(each.lane for each in parts)]
+        lane = next((each for each in lanes if each in LANE_WIDTHS), 0)
         found = self.at(Pattern(node.file, value & mask, mask, stored), lane, parts)
         if parts and found not in parts and (node.operation, tuple(parts)) not in found.recipes:
             found.recipes.append((node.operation, tuple(parts)))
@@ -96,7 +97,7 @@ class _Layout(NamedTuple):
     def spread(self, size: int) -> Iterator[tuple[_Layout, ...]]:
         """Yield the ways to deal the lanes out to vectors whose lanes are twice as wide."""
         count = 8 * BLOCK // self.width
-        ways = [
+        ways: list[Callable[[int], tuple[int, int]]] = [
             lambda place: (place % 2, place // 2),
             lambda place: (
                 place % count * 2 // count,

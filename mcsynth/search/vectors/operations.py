@@ -77,7 +77,7 @@ class Family:
         numbers = np.broadcast_to(on_probes(found, given, controls[:, None]), (len(controls), 2))
         results = rows_of(numbers.ravel().tolist(), size).reshape(-1, 2, size)
         sources = results[:, 0].astype(np.int16) - 1
-        expected = np.append(noise.ravel(), 0).take(np.where(sources < len(labels), sources, 0))
+        expected = np.append(noise, [-1, 0]).take(np.minimum(sources, len(labels)))
         distinct: dict[bytes, int] = {}
         for control in np.flatnonzero((expected == results[:, 1]).all(axis=1)).tolist():
             if (sources[control] != ZERO).any():

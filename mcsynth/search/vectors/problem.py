@@ -12,7 +12,7 @@ from ...machine import Location
 from ...machine.pools import is_aligned
 from ...spec import Goal
 from ...term import Samples, Term, TermsWhere, leaves, subterms
-from ...term.lanewise import WIDEST_LANE, Slicer
+from ...term.lanewise import LANE_WIDTHS, WIDEST_LANE, Slicer
 from ...term.operators import LOAD
 from ..task import Task
 from .cells import MemoryPlan
@@ -20,7 +20,7 @@ from .encodings import File, file_of, packed_flags
 from .nodes import MemoryCell, Node, Pattern, leaf
 from .operations import Catalog
 from .rows import Rows, rows_of
-from .states import LANE_WIDTHS, lane_states
+from .states import lane_states
 from .templates import lane_width
 
 _MOST_CONSTANTS = 24

@@ -277,7 +277,7 @@ class Scheduler:
         return list(dict.fromkeys(spare + others[:1]))
 
     def _brought(self, state: _State, node: Node, register: int) -> Iterator[_State]:
-        """Yield the state in which a value has been copied or fetched into a register, if it can."""
+        """Yield the state in which a value is copied or fetched into a register, if it can be."""
         copy = self._selector.copying(node.file)
         if node in state.contents and copy:
             places = {copy.result: register, copy.held[0][0]: state.contents.index(node)}
@@ -295,7 +295,7 @@ class Scheduler:
             if not wrong:
                 return state
             pending = [self._wanted[at] for at in wrong if self._wanted[at] not in state.contents]
-            pointers = [x for node in pending for x in self._pointers(_Job(node).cell)]
+            pointers: list[Node | None] = [x for y in pending for x in self._pointers(_Job(y).cell)]
             free = [
                 at
                 for at in wrong

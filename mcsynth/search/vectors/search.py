@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...budget import Budget
-from ...machine import Program
+from ...machine import Price, Program
 from ...proof import Refuted
 from ..task import Task
 from .assembly import Assembler
@@ -366,7 +366,7 @@ class VectorSearch:
 
     def _offer(self) -> None:
         """Schedule the best choices of a node for each target, and offer the cheapest program."""
-        task, ranked = self._task, []
+        task, ranked = self._task, list[tuple[Price, int, dict[Target, Node]]]()
         for layout in self._problem.layouts:
             if not all(self._targets[each].nodes for each in layout):
                 continue

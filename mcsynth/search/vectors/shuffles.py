@@ -81,14 +81,14 @@ class Shuffler:
     def _tabulate(self) -> None:
         """List the sources, and the result of each single move on them."""
         sources, moves = self._sources, self._table.moves
-        self._blocks = [([-1], (n,), (each.file, 0)) for n, each in enumerate(sources)]
+        self._blocks: list[tuple[list[int], tuple[int, ...], tuple[File, int]]] = [([-1], (n,), (each.file, 0)) for n, each in enumerate(sources)]
         results = [self._labels]
         for numbers in self._kinds.values():
             first = moves[numbers[0]]
             if first.length > 1 or first.narrows:
                 continue
             if len(first.inputs) == 2 and len(sources) > _MOST_PAIRED + 1:
-                numbers = numbers[:64]  # noqa: PLW2901
+                numbers = numbers[:64]
             choices = (
                 [n for n, x in enumerate(sources) if x.file is file] for file in first.inputs
             )

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...spec import Spec
 from ...term import Samples, Term, Valuation
+from ...term.lanewise import LANE_WIDTHS
 from ...term.operators import LOAD
 from .rows import Array, Rows, as_lanes, numbers_of
 
-LANE_WIDTHS = (8, 16, 32, 64)
 _STATES = 160
 _PLAIN = 2  # uniformly random states come first: they tell most values apart
 _UNIFORM_EVERY = 4  # so often all lanes are alike, for what tests all of them at once
