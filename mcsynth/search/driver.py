@@ -15,7 +15,7 @@ from .examples import examples
 from .portfolio import Portfolio
 from .settings import Answer, Outcome, Settings, Stop
 from .task import LEAKY, LONG, UNLINKABLE, GoodEnough, Task, may_jump
-from .vector_strategies import gains_by_vectors
+from .vector_strategies import gains_by_vectors, strategies_for
 
 _SHARE_FOR_LONG_CODE = 0.85  # of the time for several programs, since annealing finds many
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
@@ -30,7 +30,7 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
     timeout = settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
     task = Task.of(spec, settings, start)
-    portfolio = Portfolio(task, budget, settings)
+    portfolio = Portfolio(task, budget, settings, strategies_for(spec))
     jumps = may_jump(spec, settings, start)
     stopped: Stop = "timeout"
     try:
@@ -124,7 +124,7 @@ def _fit_first(task: Task, budget: Budget, settings: Settings, start: Program | 
     try:
         if start is not None:
             sized.offer(start, Budget())
-        Portfolio(sized, budget, patient).run()
+        Portfolio(sized, budget, patient, strategies_for(task.spec)).run()
     except GoodEnough:
         assert sized.best
         task.offer(sized.best.program, Budget())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 
 from ..budget import Budget
 from .polish import POLISH, polish
 from .settings import Settings, Stop
+from .strategies import STRATEGIES
 from .strategy import Strategy
 from .task import Task
-from .vector_strategies import strategies_for
 
 _TIE_BREAKING = 0.02  # nominal seconds
 
@@ -25,8 +26,8 @@ class _Account:
 class Portfolio:
     """Fair-share scheduling: the strategy that is least in debt takes the next turn."""
 
-    def __init__(self, task: Task, budget: Budget, settings: Settings) -> None:
-        self._task, self._budget, self._settings = task, budget, settings
+    def __init__(self, task: Task, budget: Budget, settings: Settings, kinds: Sequence[type[Strategy]] = STRATEGIES) -> None:
+        self._task, self._budget, self._settings, self._kinds = task, budget, settings, kinds
         self._strategies: list[Strategy] = []
         self._now = 0.0
 
@@ -36,18 +37,26 @@ class Portfolio:
 
     def run(self) -> Stop:
         task, budget, settings = self._task, self._budget, self._settings
-        self._strategies = strategies_for(task, settings, budget)
-        accounts = [_Account(each, budget.share(math.inf)) for each in self._strategies]
         answered = False
-        while not budget.exhausted:
+        for _ in self.turns():
+            if budget.exhausted:
+                return "timeout" if budget.seconds_left <= 0 else "work"
             if task.best and not answered and settings.timeout is None:
                 answered, budget.work = True, budget.spent + settings.work_after_answer
+        return "optimal" if task.bound <= task.lower_bound else "exhausted"
+
+    def turns(self) -> Iterator[None]:
+        """Yield before each turn, until the task is settled or no strategy has more to do."""
+        task, budget = self._task, self._budget
+        self._strategies = [kind(task, self._settings, budget) for kind in self._kinds]
+        accounts = [_Account(each, budget.share(math.inf)) for each in self._strategies]
+        while True:
+            yield
             if task.bound <= task.lower_bound:
                 self._break_ties()
-                return "optimal"
+                return
             if -math.inf < task.good_enough < task.lower_bound or not self._take_turn(accounts):
-                return "exhausted"
-        return "timeout" if budget.seconds_left <= 0 else "work"
+                return
 
     def _take_turn(self, accounts: list[_Account]) -> bool:
         shares = {each: each.strategy.share(each.budget.spent) for each in accounts}

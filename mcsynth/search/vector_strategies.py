@@ -1,61 +1,78 @@
-"""The strategies for a spec that may be met with vector instructions.
-
-The scalar ones take part, on the scalar view of the spec, if it has one. Their lower bounds ignore
-the vector forms, so none of those bounds reaches the task itself.
-"""
+"""The strategies for a spec that may be met with vector instructions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..budget import Budget
 from ..machine import Program
 from ..machine.jumps import has_jumps
 from ..machine.vectors import features_of_code
-from ..proof import Proved, Verdict
 from ..spec import Spec
+from ..term import leaves
 from .bounds.lower_bound import needs_code
+from .portfolio import Portfolio
 from .settings import Settings
 from .strategies import STRATEGIES, HarderProofs, Windows
 from .strategy import Strategy
-from .task import Task, without_dead_code
+from .task import GoodEnough, Task, without_dead_code
 
-_SCALARS_FIRST = 1.0  # nominal seconds
+_SCALARS_FIRST = 0.5  # nominal seconds
 _LONGEST_WHOLE = 24  # instructions; longer code gains more from windows
 
 
+class Scalars(Strategy):
+    """Run the scalar strategies on the spec that leaves the vector registers alone."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        task = self.task
+        limits = task.max_bytes, task.good_enough
+        scalar = Task(task.spec.without_vectors(), task.forms, task.cost, task.tests, *limits)
+        scalar.counts, scalar.exposed = task.counts, task.exposed
+        scalar.best = None if _has_vector_code(task) else task.best
+        # The scalar bounds know no vector forms, so they hold only for code that has none.
+        shortest = task.cost.least(_fewest_with_vectors(task.spec))
+        with suppress(GoodEnough):
+            for _ in Portfolio(scalar, budget, self.settings).turns():
+                task.lower_bound = max(task.lower_bound, min(scalar.lower_bound, shortest))
+                if scalar.best:
+                    task.offer(scalar.best.program, budget)
+                yield
+        if scalar.best:
+            task.offer(scalar.best.program, budget)
+
+    def share(self, spent: float) -> float:
+        return 4 if _has_vector_code(self.task) else 12
+
+
 class Vectors(Strategy):
-    """Search for the whole spec, by way of its lanes and the values of the original."""
+    """Search for the whole spec, by way of its lanes and the values of the best program."""
 
     def __init__(self, task: Task, settings: Settings, whole: Budget) -> None:
         super().__init__(task, settings, whole)
-        if task.cost.name in ("length", "size"):
-            task.lower_bound = task.cost.least(needs_code(task))
+        task.lower_bound = task.cost.least(needs_code(task))
+        # Scalar work that moves no more than a word seldom gains by a trip through vectors.
+        moved = sum(each.size for each in task.spec.allowed)
+        is_scalar = task.spec.is_scalar and not _has_vector_code(task)
+        self._is_unlikely = is_scalar and moved <= task.spec.isa.word // 8
 
     def steps(self, budget: Budget) -> Iterator[None]:
-        from .vectors import search_vectors
+        from .vectors import ROUNDS, search_vectors
 
         task = self.task
         guide = task.best.program if task.best and not has_jumps(task.best.program) else ()
         if guide:
             task.offer(without_dead_code(task.spec, guide), budget)
-        yield from search_vectors(task, budget, guide)
+        is_brief = self._is_unlikely and self.settings.timeout is None
+        yield from search_vectors(task, budget, guide, ROUNDS[:1] if is_brief else ROUNDS)
 
     def share(self, spent: float) -> float:
         length = len(self.task.best.program) if self.task.best else 0
-        return 0.5 if self._is_unlikely else 2 if length > _LONGEST_WHOLE else 12
+        return 1 if self._is_unlikely else 2 if length > _LONGEST_WHOLE else 12
 
     def delay(self) -> float:
-        return _SCALARS_FIRST * self._is_unlikely
-
-    @cached_property
-    def _is_unlikely(self) -> bool:
-        """Whether the spec is scalar, and neither stores nor loads several times."""
-        spec, best = self.task.spec, self.task.best
-        is_vector = not spec.is_scalar or (best and features_of_code(spec.isa, best.program))
-        return not is_vector and sum(each.size for each in spec.allowed) <= spec.isa.word // 8
+        return _SCALARS_FIRST / 12 * self._is_unlikely
 
 
 class VectorWindows(Windows):
@@ -70,47 +87,37 @@ class VectorWindows(Windows):
             yield
 
     def share(self, spent: float) -> float:
-        best = self.task.best
-        is_vector = best and features_of_code(self.task.spec.isa, best.program)
-        return super().share(spent) if is_vector else 0
+        return super().share(spent) if _has_vector_code(self.task) else 0
 
     def delay(self) -> float:
         return 0 if self.task.is_long else 0.2
 
 
-@dataclass
-class _ScalarTask(Task):
-    """A task that leaves the vector registers alone, and hands its answers on to the `whole`."""
-
-    whole: Task = field(kw_only=True)
-
-    def _try(self, program: Program, work: float, budget: Budget) -> Verdict | None:
-        if isinstance(verdict := super()._try(program, work, budget), Proved):
-            self.whole.offer(program, budget)
-        return verdict
+def strategies_for(spec: Spec) -> Sequence[type[Strategy]]:
+    if not spec.has_vectors:
+        return STRATEGIES
+    kinds = Vectors, VectorWindows, HarderProofs
+    return (Scalars, *kinds) if spec.is_scalar else kinds
 
 
 def gains_by_vectors(spec: Spec, original: Program | None) -> bool:
-    """Whether a vector instruction could be of use: it needs a register or flags to change."""
+    """Whether a vector instruction could be of use to a spec."""
     if not spec.is_scalar or features_of_code(spec.isa, original or ()):
         return True
-    goals = spec.goals
-    flags = (at for at in spec.isa.status_flags if not goals[at].is_free)
-    sets_flags = any(goals[at].value is not at.initial for at in flags)
-    return sets_flags or any(not goals[at].is_exact for at in spec.vectors)
+    return _fewest_with_vectors(spec) == 1 or any(not spec.goals[at].is_exact for at in spec.vectors)
 
 
-def strategies_for(task: Task, settings: Settings, whole: Budget) -> list[Strategy]:
-    spec = task.spec
-    if not spec.has_vectors:
-        return [kind(task, settings, whole) for kind in STRATEGIES]
-    kinds: tuple[type[Strategy], ...] = Vectors, VectorWindows, HarderProofs
-    found = [kind(task, settings, whole) for kind in kinds]
-    if spec.is_scalar:
-        view = spec.without_vectors()
-        scalar = _ScalarTask(view, task.forms, task.cost, task.tests, task.max_bytes, whole=task)
-        scalar.counts, scalar.exposed = task.counts, task.exposed
-        if task.best and not features_of_code(spec.isa, task.best.program):
-            scalar.best = task.best
-        found[:0] = [kind(scalar, settings, whole) for kind in STRATEGIES]
-    return found
+def _fewest_with_vectors(spec: Spec) -> int:
+    """Return the least length of code for a scalar spec in which a vector instruction is of use.
+
+    It takes one to fill a vector register and one to read it, unless the precondition says what the
+    register holds. A test against zeros from a pool sets the flags to constants at one go.
+    """
+    goals = [spec.goals[at] for at in spec.isa.status_flags]
+    sets_flags = any(each.value.is_const and not each.is_free for each in goals)
+    is_known = not {at.initial for at in spec.vectors}.isdisjoint(leaves([spec.pre]))
+    return 1 if is_known or (sets_flags and spec.may_pool) else 2
+
+
+def _has_vector_code(task: Task) -> bool:
+    return bool(task.best and features_of_code(task.spec.isa, task.best.program))

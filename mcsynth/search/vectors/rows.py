@@ -56,7 +56,7 @@ def digests(rows: Array) -> Array:
 
 @cache
 def _multipliers(count: int) -> Array:
-    return np.random.default_rng(0).integers(0, 1 << 64, count, np.uint64) | np.uint64(1)
+    return np.asarray(np.random.default_rng(0).integers(0, 1 << 64, count, np.uint64) | np.uint64(1))
 
 
 def lane_values(roots: Sequence[Term], inputs: Mapping[Term, Array]) -> dict[Term, Array]:
@@ -188,7 +188,7 @@ def _reader(fields: Sequence[Field], inputs: Sequence[Term]) -> Callable[[Sequen
 
     def gather(args: Sequence[Rows]) -> Array:
         parts = np.broadcast_arrays(*(as_lanes(args[each], width) for each in sources))
-        return np.concatenate(parts, -1).take(owners * parts[0].shape[-1] + places, -1)
+        return np.asarray(np.concatenate(parts, -1).take(owners * parts[0].shape[-1] + places, -1))
 
     return gather
 
