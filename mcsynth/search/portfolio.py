@@ -26,7 +26,13 @@ class _Account:
 class Portfolio:
     """Fair-share scheduling: the strategy that is least in debt takes the next turn."""
 
-    def __init__(self, task: Task, budget: Budget, settings: Settings, kinds: Sequence[type[Strategy]] = STRATEGIES) -> None:
+    def __init__(
+        self,
+        task: Task,
+        budget: Budget,
+        settings: Settings,
+        kinds: Sequence[type[Strategy]] = STRATEGIES,
+    ) -> None:
         self._task, self._budget, self._settings, self._kinds = task, budget, settings, kinds
         self._strategies: list[Strategy] = []
         self._now = 0.0

@@ -102,9 +102,11 @@ def strategies_for(spec: Spec) -> Sequence[type[Strategy]]:
 
 def gains_by_vectors(spec: Spec, original: Program | None) -> bool:
     """Whether a vector instruction could be of use to a spec."""
-    if not spec.is_scalar or features_of_code(spec.isa, original or ()):
+    if not spec.is_scalar or features_of_code(original or ()):
         return True
-    return _fewest_with_vectors(spec) == 1 or any(not spec.goals[at].is_exact for at in spec.vectors)
+    return _fewest_with_vectors(spec) == 1 or any(
+        not spec.goals[at].is_exact for at in spec.vectors
+    )
 
 
 def _fewest_with_vectors(spec: Spec) -> int:
@@ -120,4 +122,4 @@ def _fewest_with_vectors(spec: Spec) -> int:
 
 
 def _has_vector_code(task: Task) -> bool:
-    return bool(task.best and features_of_code(task.spec.isa, task.best.program))
+    return bool(task.best and features_of_code(task.best.program))

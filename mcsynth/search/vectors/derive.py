@@ -167,7 +167,7 @@ class Derivation:
                 self._beside(operation, hole, row, index, path)
 
     def _table(self, goal: Pattern) -> tuple[Array, Array]:
-        """Return the sorted hashes of the bank's values in the bits that matter, and their owners."""
+        """Return the bank's sorted hashes of the bits that matter, and the owner of each."""
         bank, key = self._bank, (goal.file, goal.care.tobytes())
         if key not in self._tables:
             owners = bank.in_file[goal.file]

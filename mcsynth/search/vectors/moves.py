@@ -166,7 +166,9 @@ def _lookup(operation: Operation) -> tuple[int, int, Array] | None:
             sources = plain.astype(np.int16) - 1
             is_moved = (sources < size).all() and (np.append(data[1], 0)[sources] == noisy).all()
             firsts = as_lanes(plain, 8 * unit)[:, :2]
-            is_even = (firsts[:, 0] == firsts[:, 1]).all() and (unit > 1 or (plain[:, 0] == plain[:, 3]).all())
+            is_even = (firsts[:, 0] == firsts[:, 1]).all() and (
+                unit > 1 or (plain[:, 0] == plain[:, 3]).all()
+            )
             if is_moved and is_even and len(set(firsts[:, 0].tolist())) > 3:
                 return position, unit, sources
     return None

@@ -129,7 +129,9 @@ class Operation:
                 mixed = self(*(a & mask | b & ~mask))
                 if width < 8 * extent and (mixed == first & mask | second & ~mask).all():
                     return width
-            sizes = (slot.size for slot in self.family.summary.inputs if slot.file is not File.FLAGS)
+            sizes = (
+                slot.size for slot in self.family.summary.inputs if slot.file is not File.FLAGS
+            )
             return 8 * max([extent * (self.output is not File.FLAGS), *sizes])
 
         return self._law("lane", find)  # type: ignore[no-any-return]

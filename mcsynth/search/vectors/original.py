@@ -68,7 +68,9 @@ class Tracer:
         named = [None if at is None else operands[at] for at, *_ in summary.inputs]
         if len(named) == 2 and named[0] is named[1] and operation.with_itself:
             return self._plain(leaf(family.output, operation.with_itself))
-        is_whole = not isinstance(named[0], Location) or summary.inputs[0].size == self._problem.size
+        is_whole = (
+            not isinstance(named[0], Location) or summary.inputs[0].size == self._problem.size
+        )
         if summary.copies and is_whole and family.output is not File.MEMORY:
             return self._input(named[0], family.output)
         inputs = [self._input(x, file) for x, file in zip(named, family.inputs, strict=True)]

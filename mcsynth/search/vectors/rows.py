@@ -56,7 +56,9 @@ def digests(rows: Array) -> Array:
 
 @cache
 def _multipliers(count: int) -> Array:
-    return np.asarray(np.random.default_rng(0).integers(0, 1 << 64, count, np.uint64) | np.uint64(1))
+    return np.asarray(
+        np.random.default_rng(0).integers(0, 1 << 64, count, np.uint64) | np.uint64(1)
+    )
 
 
 def lane_values(roots: Sequence[Term], inputs: Mapping[Term, Array]) -> dict[Term, Array]:

@@ -189,7 +189,9 @@ class Selector:
         kinds = enumerate(choice.form.kinds)
         opened = [(at, [*_parts(kind)]) for at, kind in kinds if at not in choice.given]
         # Distinct registers, unless it reads none: one given twice may be cheaper.
-        sample: dict[int | None, Location | None] = {at: wholes[at * bool(choice.held) % len(wholes)] for at, wholes in opened}
+        sample: dict[int | None, Location | None] = {
+            at: wholes[at * bool(choice.held) % len(wholes)] for at, wholes in opened
+        }
         weight = self._problem.task.cost.weight(choice.instruction(sample))
         weight += _POOL_PENALTY * any(
             x.is_constant and x.file is File.VECTOR for x in choice.folded

@@ -81,7 +81,9 @@ class Shuffler:
     def _tabulate(self) -> None:
         """List the sources, and the result of each single move on them."""
         sources, moves = self._sources, self._table.moves
-        self._blocks: list[tuple[list[int], tuple[int, ...], tuple[File, int]]] = [([-1], (n,), (each.file, 0)) for n, each in enumerate(sources)]
+        self._blocks: list[tuple[list[int], tuple[int, ...], tuple[File, int]]] = [
+            ([-1], (n,), (each.file, 0)) for n, each in enumerate(sources)
+        ]
         results = [self._labels]
         for numbers in self._kinds.values():
             first = moves[numbers[0]]
