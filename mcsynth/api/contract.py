@@ -18,11 +18,16 @@ _MOST_STACK_BYTES = 1 << 16
 
 
 def contract_of(
-    unit: Unit, definition: Definition, options: ContextOptions, twin: Unit | None = None
+    unit: Unit,
+    definition: Definition,
+    options: ContextOptions,
+    twin: Unit | None = None,
+    is_chosen: bool = True,
 ) -> tuple[Contract, str]:
     """Return the contract of one function of a file, and in words what it assumes.
 
     A `twin` is another build of the file, whose DWARF may declare more of the external callees.
+    `--abi` says that the result is one word only of a function that the user has chosen.
     """
     isa, name, abi = unit.isa, definition.name, options.get("abi")
     graph = _call_graph(unit, isa.convention(abi), twin)
@@ -33,7 +38,8 @@ def contract_of(
         isa.named(options.get("live_out") or (), vectors=True),
     )
     first = convention.results[0]
-    if results is None and (abi or options.get("live_out") is not None):
+    is_chosen |= len(unit.functions) == 1
+    if results is None and ((abi and is_chosen) or options.get("live_out") is not None):
         narrowed = not abi and any(at.whole is first for at in kept)
         vectors = (at for at in convention.results if at.register_class is RegisterClass.VECTOR)
         vectors = (at for at in vectors if not any(each.whole is at for each in kept))

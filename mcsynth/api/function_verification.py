@@ -95,7 +95,7 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
         return replace(result, status="undecided", message=str(error))
     if cause := lost_mark(first.function, second.function):
         raise InputError(f"{cause}, as the first input does", new.name)
-    contract, assumed = contract_of(old, first, options, twin=new)
+    contract, assumed = contract_of(old, first, options, new, bool(comparison.old.function))
     second = second.as_successor_of(first)
     stated = old.isa.convention(options.get("abi"))
     may_gain = comparison.new.is_complete_file() and stated.red_zone > contract.convention.red_zone

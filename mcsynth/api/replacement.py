@@ -72,7 +72,8 @@ class WorkOrder:
 
 @lru_cache(256)
 def _contract(order: WorkOrder, name: str) -> tuple[Contract, str]:
-    contract, assumed = contract_of(order.unit, order.unit.definition(name), order.options)
+    unit, is_chosen = order.unit, bool(order.source.function)
+    contract, assumed = contract_of(unit, unit.definition(name), order.options, None, is_chosen)
     return replace(contract, keeps_accesses=order.keeps_accesses), assumed
 
 
