@@ -36,6 +36,7 @@ _AAPCS64 = Convention(
     implicit_arguments=(X[8],),  # the address of a large result
     stack_alignment=16,
     link_register=LR,
+    frame_pointer=X[29],
     reserved=(X[18], LR),  # Apple, Android and Windows keep X18 for themselves
 )
 

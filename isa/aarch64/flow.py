@@ -32,6 +32,8 @@ LOAD_EXCLUSIVE, _STORE_EXCLUSIVE = (0x3FC00000, 0x08400000), (0x3FC00000, 0x0800
 _MULTIPLY_ADD, _COMPARISON = (0xFF000000, 0x9B000000), (0xFF000000, 0xEB000000)
 _XOR, _SUBTRACT = (0x7F20FC00, 0x4A000000), (0x7F20FC00, 0x4B000000)
 _STACK_BY_PAGES = 0xFFC003FF, 0xD14003FF  # sub sp, sp, #n, lsl #12
+# Loads from a constant place on the stack, as in an epilogue. Like a pop, they never throw.
+_RESTORES = (0x3A4003E0, 0x284003E0), (0x3B4003E0, 0x394003E0), (0x3B6003E0, 0x384003E0)
 _DISTANCES = {
     (0x7C000000, 0x14000000): FAR,
     _CONDITIONAL: NEAR,
@@ -124,7 +126,7 @@ def _entry(word: int) -> IndexEntry:
 
 @cache
 def _shape(word: int) -> Shape:
-    accesses = is_in(word, _ACCESS)
+    accesses = is_in(word, _ACCESS) and not is_in(word, *_RESTORES)
     if not (instruction := words.decode(word)):
         return _unmodelled(word, accesses)
     form = instruction.form

@@ -19,6 +19,8 @@ def frame_code(saved: Sequence[Location], size: int) -> tuple[Program, Program]:
         place = ["[sp", f"#{8 * index}]"]
         prologue.append(words.read(store, pair + (place if index else ["[sp", f"#{-area}]!"])))
         epilogue.append(words.read(load, pair + (place if index else ["[sp]", f"#{area}"])))
+    if names[:2] == ["x29", "x30"]:  # a frame record
+        prologue.append(words.read("mov", ["x29", "sp"]))
     if size > area:
         prologue.append(words.read("sub", ["sp", "sp", f"#{size - area}"]))
         epilogue.append(words.read("add", ["sp", "sp", f"#{size - area}"]))

@@ -80,8 +80,9 @@ class LiveSets:
         if call := block.call:
             callee = contract and self._of_signature(contract.signature(call))
             read, written = callee or (self.everything, 0)
-            if block.is_tail_call and contract and (link := contract.convention.link_register):
-                read |= self.of([link])
+            if contract and (link := contract.convention.link_register):
+                pointer = contract.convention.frame_pointer
+                read |= self.of(filter(None, [link if block.is_tail_call else pointer]))
             found[-1] = Transfer.of_sets(read | found[-1][0], written)
         return found
 

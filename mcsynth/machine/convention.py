@@ -21,6 +21,8 @@ class Convention:
     home_area: int = 0  # bytes above the return address that the callee may overwrite
     stack_alignment: int = 1  # of the stack pointer before a call, in bytes
     link_register: Location | None = None  # without one, a call pushes the return address
+    # Profilers and sanitizers follow it from record to record, so every call reads it.
+    frame_pointer: Location | None = None
     callee_may_pop: bool = False  # a callee may remove its arguments, which a call does not show
     reserved: tuple[Location, ...] = ()  # clobbered on some platforms, and not to be used on others
 

@@ -53,11 +53,15 @@ class FrameStates:
             raise Irregular("its frame cannot be found from a register and a constant")
         places = ((at, self._slot(state, at, before.saved.get(at))) for at in self._changed)
         saved = {at: place for at, place in places if place is not None}
-        return FrameRule(base, self._height(state, base) or 0, saved, self._is_signed(state))
+        is_signed = self._is_signed(state, saved.get(self._link) if self._link else None)
+        return FrameRule(base, self._height(state, base) or 0, saved, is_signed)
 
-    def _is_signed(self, state: KnownValues) -> bool:
-        signed = saved_forms(self._link)[1:] if self._link else ()
-        return any(x in state.registers.values() or x in state.slots.values() for x in signed)
+    def _is_signed(self, state: KnownValues, place: int | None) -> bool:
+        """Whether an unwinder finds a signed return address at `place`, or else in its register."""
+        if not self._link:
+            return False
+        found = state.registers.get(self._link) if place is None else state.slots.get(place)
+        return found in saved_forms(self._link)[1:]
 
     def _height(self, state: KnownValues, base: Location) -> int | None:
         level = state.frame_offset(state.registers.get(base))
@@ -84,8 +88,9 @@ class FrameStates:
         numbered = self._flow.numbered
         if not row or len(row.base) != 1 or max(row.base) >= len(numbered) or row.height is None:
             return False
-        claims = dict(row.saved)
-        if row.elsewhere != claims.keys() or (SIGNED_RETURN in claims) != self._is_signed(state):
+        claims, columns, restored = dict(row.saved), self._flow.columns, self._restored
+        is_signed = self._is_signed(state, claims.get(columns[self._link]) if self._link else None)
+        if row.elsewhere != claims.keys() or (SIGNED_RETURN in claims) != is_signed:
             return False
         claims.pop(SIGNED_RETURN, None)
         # A return address that a call pushes has the column after the registers.
@@ -93,7 +98,6 @@ class FrameStates:
             return False
         if row.height != self._height(state, numbered[max(row.base)]):
             return False
-        columns, restored = self._flow.columns, self._restored
         return all(
             place in self._slots(state, restored[n]) if n in restored else n < len(numbered)
             for n, place in claims.items()
@@ -147,8 +151,9 @@ def describes_more(definition: Definition) -> bool:
     usual = {columns[at] for at in convention.restored if at in columns}
     usual.add(SIGNED_RETURN if convention.link_register else len(isa.flow().numbered))
     rows = (row for frame in definition.frames for row in frame.rows(isa))
-    is_signal = any("S" in frame.common.augmentation for frame in definition.frames)
-    return is_signal or any(row.elsewhere != row.saved.keys() & usual for row in rows)
+    # Other letters mark a signal's frame, a second key for signing, or a tagged stack.
+    is_special = any({*frame.common.augmentation} - {*"zPLR"} for frame in definition.frames)
+    return is_special or any(row.elsewhere != row.saved.keys() & usual for row in rows)
 
 
 def _keeps(state: KnownValues, register: Location) -> bool:

@@ -50,6 +50,8 @@ __attribute__((noinline)) static void work(void) {
 
 #ifdef __x86_64__
 #define set_flags __builtin_ia32_writeeflags_u64
+#elif defined __aarch64__
+#define set_flags(flags)  /* a program cannot step through itself */
 #else
 #define set_flags __builtin_ia32_writeeflags_u32
 #endif

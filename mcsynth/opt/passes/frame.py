@@ -40,6 +40,7 @@ class VirtualFrame:
     isa: Isa  # without slots
     offsets: Mapping[Location, int]  # of each slot
     passed: range  # the bytes that callees may take as arguments, which keep their order
+    frame_pointer: Location | None  # if the old frame has a record, the new one gets one too
 
     @property
     def movable(self) -> set[Location]:
@@ -69,7 +70,8 @@ class VirtualFrame:
         saved = [at for at in self.isa.registers if at in written and at in convention.restored]
         calls = any(block.control is Control.CALL for block in function.blocks.values())
         link = convention.link_register
-        saved += [link] if link and calls and link not in saved else []
+        if link and calls:
+            saved = [*dict.fromkeys(filter(None, [self.frame_pointer, link, *saved]))]
         used = (self._span(x) for each in function.instructions for x in each.operands)
         spans = [span for span in (self.passed, *used) if span and span.start < 0]
         pushed, alignment = -word * len(saved), convention.stack_alignment

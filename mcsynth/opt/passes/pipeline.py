@@ -127,9 +127,8 @@ def _variants(function: Function, contract: Contract) -> Iterator[Function]:
     yield _simplified(tidy, contract, free)
     if not (frame := virtual_frame(tidy, contract)):
         return
-    spare = [at for at in usable if at in contract.convention.preserved]
-    if contract.convention.link_register and function.isa.flow:  # its chain of frames stays whole
-        spare = [at for at in spare if at is not function.isa.flow().frame_pointer]
+    preserved, pointer = contract.convention.preserved, contract.convention.frame_pointer
+    spare = [at for at in usable if at in preserved and at is not pointer]
     for registers in free, free + spare:
         body = _simplified(frame.function, frame.contract, registers, {*frame.movable, *spare})
         if rebuilt := frame.materialized(tail_calls(body, frame.contract)):

@@ -206,12 +206,16 @@ def _with_slots(function: Function, contract: Contract, passed: range) -> Virtua
         x.operands[0]: taking_slots(contract.signature(x)) for x in calls + tail_calls if x
     }
     live = {at: x for at, x in contract.live_out.items() if at not in contract.convention.preserved}
+    pointer = contract.convention.frame_pointer
+    has_record = any(pointer in written_by(isa, each) for each in function.instructions)
+    convention = replace(contract.convention, frame_pointer=None)
     return VirtualFrame(
         replace(function, isa=wide, blocks=blocks),
-        replace(contract, live_out=live, signatures=signatures),
+        replace(contract, convention=convention, live_out=live, signatures=signatures),
         isa,
         {slot: start for start, slot in slots.items()},
         passed,
+        pointer if has_record else None,
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 
 from ...ir import Signature
 from ...machine import Convention, Location
+from ...machine.linkage import SIGNATURE
 from ...term import Term, insert, ite, load, var
 from ..obligations import Obligation, same_bits
 from .execution import RegionCpu, State, Undecidable
@@ -122,6 +123,8 @@ class Call:
         A register that the function never writes needs no saving, so it is pushed to be passed.
         """
         saved = {at.initial for at in self._convention.restored if at.whole in self._written}
+        if link := self._convention.link_register:
+            saved.add(link.initial + SIGNATURE if link.width == SIGNATURE.width else link.initial)
         highest = {
             value: range(at, at + size)
             for at, size in slots([frame])
