@@ -207,7 +207,7 @@ def _with_slots(function: Function, contract: Contract, passed: range) -> Virtua
     }
     live = {at: x for at, x in contract.live_out.items() if at not in contract.convention.preserved}
     pointer = contract.convention.frame_pointer
-    has_record = any(pointer in written_by(isa, each) for each in function.instructions)
+    has_record = any(at is pointer for x in function.instructions for at in written_by(isa, x))
     convention = replace(contract.convention, frame_pointer=None)
     return VirtualFrame(
         replace(function, isa=wide, blocks=blocks),
