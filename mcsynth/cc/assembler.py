@@ -13,8 +13,8 @@ from ..files import write_atomically
 from .request import (
     OTHER_TARGET,
     VARIABLE,
-    Job,
-    Outcome,
+    Compilation,
+    Improvement,
     Request,
     end_quietly_on_interrupt,
     expanded,
@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
         return 0
     if b"\t.section\t.gnu.lto_" in text and b"__gnu_lto_slim" in text:  # its code comes later
         return 0
-    job = Job(request, [*request.assembler, *options], text, output)
+    job = Compilation(request, [*request.assembler, *options], text, output)
     if request.linger and request.timeout is None:
         outcome = improved_by_worker(job, request.linger)
     else:
@@ -57,12 +57,12 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _deliver(outcome: Outcome, output: str) -> None:
+def _deliver(outcome: Improvement, output: str) -> None:
     if outcome.data:
         try:
             write_atomically(Path(output), outcome.data)
         except InputError as error:
-            outcome = Outcome.failure(output, error.cause)
+            outcome = Improvement.failure(output, error.cause)
     if outcome.warning:
         (warn_once if outcome.warning == OTHER_TARGET else warn)(outcome.warning)
 

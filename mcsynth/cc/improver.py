@@ -10,12 +10,12 @@ import shlex
 from io import StringIO
 from pathlib import Path
 
-from .request import OTHER_TARGET, Job, Outcome, optimization_level
+from .request import OTHER_TARGET, Compilation, Improvement, optimization_level
 
 _LISTING = re.compile(r"-a[cdghilmns]*(=.*)?")  # it is for the final text alone
 
 
-def improved(job: Job) -> Outcome:
+def improved(job: Compilation) -> Improvement:
     """Do a job. It writes nothing in the build, and any failure becomes a warning."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable() if job.request.timeout is None else gc.set_threshold(100_000)
@@ -24,19 +24,19 @@ def improved(job: Job) -> Outcome:
     try:
         outcome = _improved(job)
     except Exception as error:
-        return Outcome.failure(job.output, getattr(error, "cause", repr(error)))
+        return Improvement.failure(job.output, getattr(error, "cause", repr(error)))
     finally:
         log.removeHandler(handler)
-    return Outcome(outcome.data, outcome.warning or said.getvalue().partition("\n")[0])
+    return Improvement(outcome.data, outcome.warning or said.getvalue().partition("\n")[0])
 
 
-def _improved(job: Job) -> Outcome:
+def _improved(job: Compilation) -> Improvement:
     from ..api.programs import improved_for_build
     from ..formats.system_assembler import run_assembler, target_of_object
 
     request, command, text, output = job
     if not (target := target_of_object(Path(output).read_bytes())) or not target.assemblers:
-        return Outcome(warning=OTHER_TARGET)
+        return Improvement(warning=OTHER_TARGET)
     # At link time gcc knows the level from the objects, even if the command names none.
     level = request.level or optimization_level(shlex.split(os.getenv("COLLECT_GCC_OPTIONS", "")))
     cost = request.cost or ("size" if level in ("-Os", "-Oz") else "speed")
@@ -46,4 +46,4 @@ def _improved(job: Job) -> Outcome:
     with_labels = (*unlisted, "-Wa,-L" if request.is_clang else "-L")
     keep_layout = bool(options.pop("keep_layout", False))
     new = improved_for_build(text, output, with_labels, options, keep_layout)  # type: ignore[arg-type]
-    return Outcome() if new == text else Outcome(run_assembler(tuple(command), new, output))
+    return Improvement() if new == text else Improvement(run_assembler(tuple(command), new, output))

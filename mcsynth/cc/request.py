@@ -25,7 +25,7 @@ class Request(NamedTuple):
     options: dict[str, object]  # further keywords for `rewrite_file`
 
 
-class Job(NamedTuple):
+class Compilation(NamedTuple):
     """A compiler's assembly, which `command` has already made into the object `output`."""
 
     request: Request
@@ -34,13 +34,13 @@ class Job(NamedTuple):
     output: str
 
 
-class Outcome(NamedTuple):
+class Improvement(NamedTuple):
     data: bytes = b""  # a better object, if there is one
     warning: str = ""
 
     @staticmethod
-    def failure(output: str, cause: str) -> Outcome:
-        return Outcome(warning=f"{output} is left as the compiler made it: {cause}")
+    def failure(output: str, cause: str) -> Improvement:
+        return Improvement(warning=f"{output} is left as the compiler made it: {cause}")
 
 
 def end_quietly_on_interrupt() -> None:

@@ -22,14 +22,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .request import Job, Outcome, Request
+from .request import Compilation, Improvement, Request
 
 _MOST_IDLE = 256
 _MOST_KILOBYTES = 400_000  # a worker that has grown to this takes no further file
 _RIGHTS = re.compile(r"(?m)^(?:[UG]id|Groups|Cap\w+|NoNewPrivs|Seccomp\w*|Cpus_allowed):.*")
 
 
-def improved_by_worker(job: Job, linger: float) -> Outcome:
+def improved_by_worker(job: Compilation, linger: float) -> Improvement:
     """Give a job to an idle worker, or else to a new one that then waits `linger` seconds."""
     for name in _names():
         with socket.socket(socket.AF_UNIX) as connection, suppress(OSError, EOFError):
@@ -47,15 +47,15 @@ def improved_by_worker(job: Job, linger: float) -> Outcome:
             )
         return _ask(ours, job)
     except (OSError, EOFError):
-        return Outcome.failure(job.output, "its worker ended early; --linger 0 may show why")
+        return Improvement.failure(job.output, "its worker ended early; --linger 0 may show why")
 
 
-def _ask(connection: socket.socket, job: Job) -> Outcome:
+def _ask(connection: socket.socket, job: Compilation) -> Improvement:
     connection.setblocking(True)
     plain = tuple(job.request), *job[1:]
     connection.sendall(marshal.dumps((plain, os.getcwd(), dict(os.environ))))
     with connection.makefile("rb") as answer:
-        return Outcome(*marshal.load(answer))
+        return Improvement(*marshal.load(answer))
 
 
 def _serve(first: socket.socket, linger: float) -> None:
@@ -77,7 +77,7 @@ def _serve(first: socket.socket, linger: float) -> None:
             return
 
 
-def _do_job(connection: socket.socket) -> Outcome:
+def _do_job(connection: socket.socket) -> Improvement:
     import tempfile
 
     from .improver import improved
@@ -91,7 +91,7 @@ def _do_job(connection: socket.socket) -> Outcome:
     # If the build is interrupted, the connection closes, and SIGIO ends the work.
     fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
-    outcome = improved(Job(Request(*request), *rest))
+    outcome = improved(Compilation(Request(*request), *rest))
     fcntl.fcntl(connection, fcntl.F_SETFL, 0)
     os.chdir("/")
     return outcome

@@ -79,8 +79,8 @@ class Cpu:
         self.exits: list[tuple[Term, Term]] = []  # when and whereto it jumps out of the code
         self.guard = TRUE  # when control gets to the next instruction
         self._touched: list[tuple[Term, int, bool]] = []
-        # Each level that the stack pointer rose to, with the number of accesses made by then.
-        self._peaks: list[tuple[Term, int]] = []
+        # Each level that the stack pointer rose to, its guard, and the accesses made by then.
+        self._peaks: list[tuple[Term, Term, int]] = []
         self._paths: _Paths | None = None  # from the first jump on
 
     def run(self, program: Iterable[Instruction]) -> Cpu:
@@ -101,7 +101,7 @@ class Cpu:
                     self.accesses.append(Access(*touch, exposed, guard))
                 self._touched.clear()
             if after is not before and (offset(after, before) or 0) > 0:
-                self._peaks.append((after, len(self.accesses)))
+                self._peaks.append((after, guard, len(self.accesses)))
             if self._paths and (arriving := self._paths.waiting.pop(self._executed, None)):
                 self._resume(self._joined(arriving))
         if self._paths and self._paths.left:
@@ -115,15 +115,16 @@ class Cpu:
 
         Lowering the stack pointer again does not bring back what a signal handler overwrote.
         """
-        for peak, count in () if writes else self._peaks:
+        exposed, peaks = level, () if writes else self._peaks
+        for peak, guard, count in sorted(peaks, key=lambda each: offset(each[0], level) or 0):
             if (offset(peak, level) or 0) > 0 > (offset(address, peak) or 0):
-                stores = (
-                    x for x in self.accesses[count:] if x.writes and x.guard in (TRUE, self.guard)
-                )
+                certain = TRUE, guard, self.guard
+                stores = (x for x in self.accesses[count:] if x.writes and x.guard in certain)
                 starts = ((offset(x.address, address), x.size) for x in stores)
                 renewed = {at + n for at, length in starts if at is not None for n in range(length)}
-                level = level if renewed.issuperset(range(size)) else peak
-        return level
+                if not renewed.issuperset(range(size)):
+                    exposed = ite(guard, peak, exposed)
+        return exposed
 
     def jump(self, target: Term, when: Term = TRUE) -> None:
         """Jump, as the last step of a meaning. A constant `target` counts instructions to skip."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import lru_cache
 
+from ..ir import with_forward_jumps
 from ..machine import Cpu, Instruction, Isa, Program
 from ..machine.liveness import values_written
 from ..proof.spills import SpillingCpu
@@ -16,7 +17,7 @@ from ..term.operators import DIVISIONS, LOAD, SYMBOL
 def exposed_inputs(spec: Spec, program: Program) -> set[Hashable]:
     """Return the registers and cells that reach an address, a division or a branch's condition."""
     cpu = SpillingCpu(spec.isa, *spec.temporaries) if spec.temporaries else Cpu(spec.isa)
-    guards = [cpu.run([instruction]).guard for instruction in program]
+    guards = [cpu.run([instruction]).guard for instruction in with_forward_jumps(spec.isa, program)]
     computed = subterms([*cpu.written.values(), cpu.memory])
     roots = [*guards, cpu.faults, *(each.address for each in cpu.accesses)]
     roots += (term for term in computed if term.op in DIVISIONS)

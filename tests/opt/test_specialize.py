@@ -1,6 +1,7 @@
 """A time-out of 0 leaves out the search for cheaper blocks, but none of the proofs."""
 
 import subprocess
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -254,8 +255,8 @@ def test_the_validator_notices_a_wrong_layout(rebuild, monkeypatch):
 
     def wrong(*arguments):
         for item in right(*arguments):
-            is_test = isinstance(item, tuple) and item[0] in opposites
-            yield (opposites[item[0]], item[1]) if is_test else item
+            is_test = isinstance(item, tuple) and item[0].form in opposites
+            yield (replace(item[0], form=opposites[item[0].form]), item[1]) if is_test else item
 
     monkeypatch.setattr(layout, "sequence", wrong)
     result = rebuild("cmp eax, ebx; jb 1f; mov eax, ebx; 1:", timeout=0)

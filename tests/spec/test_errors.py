@@ -21,7 +21,7 @@ WORD = "(_ BitVec 32)"
         ("// a comment", "a comment starts with ;"),
         ('(set-info :arch "x64")', "use :isa"),
         ('(set-info :isa "pcc32")', "did you mean ppc32?"),
-        ('(set-info :isa "x86")', "there are ia32, ppc32, x64"),
+        ('(set-info :isa "x86")', "there are aarch64, ia32, ppc32, x64"),
         ("(define-fun post () Bool ZF') (assert CF')", "add (assert post)"),
         ("(assert (= EAX' (bvaddd EAX EBX)))", "did you mean bvadd?"),
         ("(assert (= EAX' (+ EAX EBX)))", "did you mean bvadd?"),
