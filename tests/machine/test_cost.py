@@ -156,17 +156,16 @@ def test_only_copies_have_no_latency(name):
     """The lower bound on speed rests on this."""
     isa, random = find_isa(name), Random(0)
     copies = {zext(at.initial, isa.word) for at in isa.registers + isa.parts}
-    for core in isa.cores().values() if isa.cores else ():
-        for instruction in (instance(random, form) for form in isa.forms for _ in range(3)):
-            flow, timing = dataflow(isa, instruction), core.timing(instruction)
-            if timing.latency < 1 and flow.inputs and not flow.loads:
-                written = Cpu(isa).run([instruction]).written
-                if flow.stores:  # the bound allows for the step of a push
-                    written.pop(isa.stack_pointer, None)
-                outputs = [
-                    written[at] for at in written if at.initial in flow.outputs and at.width > 1
-                ]
-                assert all(value.is_const or value in copies for value in outputs), instruction
+    cores = isa.cores().values() if isa.cores else ()
+    for instruction in (instance(random, form) for form in isa.forms for _ in range(3)):
+        if all(core.timing(instruction).latency >= 1 for core in cores):
+            continue
+        if (flow := dataflow(isa, instruction)).inputs and not flow.loads:
+            written = Cpu(isa).run([instruction]).written
+            if flow.stores:  # the bound allows for the step of a push
+                written.pop(isa.stack_pointer, None)
+            outputs = [written[at] for at in written if at.initial in flow.outputs and at.width > 1]
+            assert all(value.is_const or value in copies for value in outputs), instruction
 
 
 def test_a_legacy_vector_form_waits_only_for_the_lanes_that_it_reads():

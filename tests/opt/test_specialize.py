@@ -136,9 +136,7 @@ def test_generated_functions_link_in_place_and_do_the_same(isa, seed, flags, tmp
     (tmp_path / "f.c").write_text(c_function(seed))
     compile_c(isa, tmp_path, "-c", "f.c", *flags.split())
     known = {argument(isa, 1): 3}
-    result = mcsynth.specialize(
-        tmp_path / "f.o", known, function="f", timeout=None if seed == 4 else 0
-    )
+    result = mcsynth.specialize(tmp_path / "f.o", known, function="f", timeout=4 * (seed == 4))
     compare_with_f(isa, tmp_path, result.best.source_lines(), y="3", memory=True)
 
 
