@@ -172,12 +172,12 @@ def leeway(
     named = [at.whole if at.is_vector else at for at in named]
     free, live = clobbering(isa, options | {"abi": abi}, vectors=vectors)
     assumption = f"a function of the {abi} ABI"
-    # Code does not show whether it returns a pair of floating-point numbers.
-    results = [upper, *isa.convention().vector_results[1:] * vectors]
-    if more := [at for at in results if at and live is None and at in free and at not in named]:
-        free = [at for at in free if at not in more]
-        assumption += f" whose result may include {' and '.join(_plain_names(isa, more))}"
-        assumption += f"; if not, --abi {abi} frees {'them' if more[1:] else 'it'}"
+    if upper and live is None and upper in free and upper not in named:
+        free.remove(upper)
+        assumption += f" whose result may include {upper.name}; if not, --abi {abi} frees it"
+    if vectors and live is None and options.get("returns") is None:
+        names = " and ".join(_plain_names(isa, isa.convention().vector_results))
+        assumption += f"; {names} may hold a result, unless --returns says otherwise"
     if abi != usual:
         assumption += f"; if it follows {usual}, --abi {usual} frees more registers"
     volatile = _volatile(isa, abi, vectors)
@@ -214,8 +214,9 @@ def clobbering(
     if not options.get("abi") and not (returns and isa.conventions):
         return free, live
     clobbered = _volatile(isa, options.get("abi"), vectors)
-    if live is None:
-        return [*free, *clobbered], None
+    if live is None:  # code does not show whether it returns a pair of floating-point numbers
+        pair = isa.convention().vector_results
+        return [*free, *(at for at in clobbered if at not in pair)], None
     narrowed = {at.whole for at in live if at.is_vector}
     return free, live + [at for at in state if at not in clobbered and at not in narrowed]
 
@@ -246,7 +247,7 @@ def assumed(options: ContextOptions) -> list[str]:
     return [each if isinstance(each, str) else z3_text(each) for each in conditions]
 
 
-def _plain_names(isa: Isa, locations: list[Location]) -> list[str]:
+def _plain_names(isa: Isa, locations: Collection[Location]) -> list[str]:
     return _names([isa.parts_of(at)[0] if at.is_vector else at for at in locations])
 
 

@@ -21,9 +21,9 @@ def remarks(result: Result) -> list[str]:
 
 
 def brief(result: Result) -> list[str]:
-    """Return the remarks on one of many functions. What was assumed is left to `--json`."""
+    """Return the remarks on one of many functions. Only a refutation shows its assumptions."""
     if not isinstance(result, Optimized):
-        return remarks(replace(result, assumed=""))
+        return remarks(result if result.status == "refuted" else replace(result, assumed=""))
     if result.best is not result.original:
         timing = f"; {_timing(result.measured)}" if result.measured else ""
         return [f"{result.input}: {_answer(result)}{timing}"]

@@ -54,6 +54,8 @@ CASES = [
     ("pxor xmm6, xmm6", "nop", {"abi": "win64"}, "refuted"),
     ("pxor xmm6, xmm6", "nop", {"abi": "sysv"}, "ok"),
     ("pxor xmm0, xmm0", "nop", {"abi": "sysv"}, "refuted"),
+    ("addsd xmm1, xmm0; ret", "ret", {"abi": "sysv"}, "refuted"),  # a complex result
+    ("addsd xmm1, xmm0; ret", "ret", {"returns": "xmm0"}, "ok"),
     ("pxor xmm0, xmm0", "nop", {"returns": "eax"}, "ok"),
     # Alignment.
     ("movdqa xmm0, [rdi]", "movdqu xmm0, [rdi]", {}, "ok"),
