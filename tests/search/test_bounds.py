@@ -242,3 +242,11 @@ def test_random_triples_on_registers_are_never_ruled_out() -> None:
         assert whole.cost <= 3, [isa.codec.format(each) for each in program]
         found, ruled_out = found + (whole.cost == 3), ruled_out + (partial.cost == 4)
     assert found and ruled_out
+
+
+def test_a_spec_that_keeps_its_accesses_in_order_is_exhausted_too() -> None:
+    isa = find_isa("ia32")
+    program = isa.codec.parse("mov eax, [ebx]; add eax, 0; mov eax, eax", "<test>").program
+    spec = lift(isa, program, frame=()).with_live_bits({at: at.mask for at in isa.registers})
+    task = task_for(spec, tuple(each.form for each in program))
+    assert lower_bound_of(task) == 1 and task.best

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ...machine import Address, Cpu, ImmediateKind, Isa, Location, MemoryKind, Operand
+from ...spec import Spec
+from ...spec.ordered import OrderedCpu
 from ...term import Samples, Term, const, eq, ite, offset, sext, substitute, var, zext
 from .requirements import Observation
 from .shapes import hole
@@ -73,8 +76,8 @@ class AccessSite:
 class OpenCpu(Cpu):
     """The address of an operand in `modes` is made of whichever registers its holes select."""
 
-    def __init__(self, isa: Isa, modes: dict[Operand, AddressHoles]) -> None:
-        super().__init__(isa)
+    def __init__(self, isa: Isa, modes: dict[Operand, AddressHoles], *ordering: Any) -> None:
+        super().__init__(isa, *ordering)
         self._modes = modes
         self._opened: dict[Term, tuple[AddressHoles, tuple[Term, ...], tuple[Term, ...]]] = {}
 
@@ -102,6 +105,17 @@ class OpenCpu(Cpu):
 
     def _values(self, registers: Sequence[Location | None]) -> tuple[Term, ...]:
         return tuple(self[each] if each else const(0, self.isa.word) for each in registers)
+
+
+class _OrderedOpenCpu(OpenCpu, OrderedCpu):
+    pass
+
+
+def open_cpu(spec: Spec, modes: dict[Operand, AddressHoles]) -> OpenCpu:
+    """Return a machine of the kind that the spec judges code on."""
+    if spec.frame is None:
+        return OpenCpu(spec.isa, modes)
+    return _OrderedOpenCpu(spec.isa, modes, spec.frame, spec.temporaries)
 
 
 def _select(selector: Term, options: Sequence[Term]) -> Term:

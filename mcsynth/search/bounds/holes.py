@@ -16,7 +16,7 @@ from ...term import TRUE, Samples, Term, Valuation, all_of, const, leaves, store
 from ...term.operators import SYMBOL, VAR
 from ...term.solver import Unknown, satisfy
 from ..task import Task
-from .addresses import AccessSite, AddressHoles, OpenCpu, Values
+from .addresses import AccessSite, AddressHoles, Values, open_cpu
 from .requirements import Observation, spec_terms
 from .shapes import hole, is_open
 
@@ -67,7 +67,7 @@ class Sketch:
         self._modes: dict[Operand, AddressHoles] = {}
         self._encodable = TRUE
         self._program = tuple(self._opened(*numbered) for numbered in enumerate(outline))
-        cpu = OpenCpu(spec.isa, self._modes)
+        cpu = open_cpu(spec, self._modes)
         cpu.run(self._program)
         self._correct = all_of(each.claim for each in obligations(spec, cpu))
         # A hole stands for a symbol plus a number too, which may fit where no number does.
