@@ -61,6 +61,7 @@ def aarch64() -> Isa:
             landing_text="hint #34",  # bti c, as every assembler reads it
             landing_bytes=bytes.fromhex("5f2403d5"),
             other_landings=tuple(f"hint #{n}" for n in (25, 27, 36, 38)),  # paci?sp, bti j and jc
+            guarded_jump_registers=("X16", "X17"),
             comment="//",
             mapping_symbols=True,
             elf_machine=183,
@@ -73,6 +74,7 @@ def aarch64() -> Isa:
             save=(Instruction(READ_FLAGS.form(), (X[0],)),),
             restore=(Instruction(WRITE_FLAGS.form(), (X[0],)),),
         ),
+        fault="a fault on a misaligned stack pointer",
         stepping_stones=stepping_stones,
         cores=_cores,
         branching=BRANCHING,

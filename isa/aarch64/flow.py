@@ -59,7 +59,7 @@ def flow() -> Flow:
         counts_from_table=False,
         jump_sizes=((4, 1 << 31),),
         built_addresses=_built_addresses,
-        trips_erratum=_trips_erratum,
+        trips_erratum=trips_erratum,
         vector_columns=dict(enumerate(SCALARS["d"], 64)),
         frame_code=frame_code,
     )
@@ -173,7 +173,7 @@ def _built_addresses(data: bytes, address: int) -> BuiltAddresses:
     return BuiltAddresses(likely, (page + offset for page in pages for offset in offsets))
 
 
-def _trips_erratum(data: bytes, following: bytes) -> bool:
+def trips_erratum(data: bytes, following: bytes) -> bool:
     """In erratum 835769, a 64-bit multiply-add goes wrong right after an access."""
     code = [_ACCESS[1], *words_in(data), *words_in(following[:4])]  # any access may come before
     return any(

@@ -15,7 +15,16 @@ from mcsynth.machine.operands import registers_of, symbols_of
 from mcsynth.term import Term
 
 from . import symbols
-from .flow import ADD_IMMEDIATE, ADR_WORDS, LOAD_EXCLUSIVE, Class, is_in, wipes_secret, words_in
+from .flow import (
+    ADD_IMMEDIATE,
+    ADR_WORDS,
+    LOAD_EXCLUSIVE,
+    Class,
+    is_in,
+    trips_erratum,
+    wipes_secret,
+    words_in,
+)
 from .opaque import WordForm
 from .registers import FLAGS, LR, X
 from .relocations import ADR, MODIFIERS
@@ -55,6 +64,8 @@ class Aarch64Linkage:
                 glued[-4:] = [self._fetch(glued[-4:])]
             elif form.mnemonic == "mov" and self._wipes_secret(glued[-3:]):
                 glued[-1] = each._replace(instruction=_kept(each.instruction))
+            elif len(glued) > 1 and self._avoids_erratum(*glued[-2:]):
+                glued[-2] = glued[-2]._replace(instruction=_kept(glued[-2].instruction))
         for each in glued:
             if _DESCRIPTOR in _name(each) and not isinstance(each.instruction.form, PseudoForm):
                 raise Irregular("it fetches a thread's variable in an unusual way", each.address)
@@ -78,6 +89,12 @@ class Aarch64Linkage:
         except InputError:
             return False
         return wipes_secret(*words_in(code.data))
+
+    def _avoids_erratum(self, first: Placed, second: Placed) -> bool:
+        """Whether a compiler may have put a no-op there to part an access from a multiply-add."""
+        if first.instruction.form.mnemonic != "nop" or _name(second):
+            return False
+        return trips_erratum(b"", self._codec.encode((second.instruction,)).data)
 
     def dispatches(self, data: bytes, address: int) -> Iterator[Dispatch]:
         code = words_in(data)

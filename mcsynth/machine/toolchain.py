@@ -34,6 +34,8 @@ class Toolchain:
     landing_text: str = ""
     landing_bytes: bytes = b""
     other_landings: tuple[str, ...] = ()  # the mnemonics of more such marks, as for jumps
+    # If any are named, only a jump through one of these may reach the mark of a function.
+    guarded_jump_registers: tuple[str, ...] = ()
     preamble: tuple[str, ...] = ()  # what GNU as needs to read the default syntax
     comment: str = "#"  # what starts one for GNU as; "#" always does at the start of a line
     mapping_symbols: bool = False  # `$d` and its kin mark data and code, and are no names

@@ -114,7 +114,7 @@ def _events(spec: Spec, cpu: Cpu) -> Iterator[Obligation]:
         complaint = f"the code faults, since its access at {{}} is not aligned to {size} bytes"
         yield Obligation(~guard | is_aligned(address, size), complaint, (address,))
     if spec.frame is None:
-        yield Obligation(~cpu.faults, "the code raises a divide fault")
+        yield Obligation(~cpu.faults, f"the code raises {spec.isa.fault}")
         return
     assert isinstance(cpu, OrderedCpu) and cpu.frame == spec.frame
     wanted, got = (", ".join(map(_event, trace)) or "none" for trace in (spec.events, cpu.events))

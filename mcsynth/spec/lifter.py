@@ -117,7 +117,7 @@ def lift(
         return replace(spec, frame=frozenset(cpu.frame), events=tuple(events))
     safe = pre & ~defined(cpu.faults)
     if safe is not pre and is_impossible(safe):
-        raise InputError("the code always raises a divide fault", file)
+        raise InputError(f"the code always raises {isa.fault}", file)
     return replace(spec, pre=safe)
 
 

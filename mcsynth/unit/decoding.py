@@ -61,6 +61,7 @@ class Decoded:
     """
 
     parts: tuple[range, ...]
+    is_pasted: bool = False  # then a part may end in what fills the gap to the next function
     code: list[Placed] = field(default_factory=list)
     bases: dict[Binding, Symbol] = field(default_factory=dict)
     relocated: set[str] = field(default_factory=set)  # callees that the linker chooses
@@ -110,7 +111,7 @@ def table_base(name: str, layout: TableLayout, word: int) -> Term:
 class _Decoder:
     def __init__(self, names: Names, text: AssemblyText | None, parts: tuple[range, ...]) -> None:
         self._names, self._text, self._isa = names, text, names.binary.isa
-        self._result = Decoded(parts)
+        self._result = Decoded(parts, names.is_from_paste)
         self._origin = symbol(ORIGIN, self._isa.word)
         self._anchors: dict[int, Term] = {}  # by the instruction that names each
 
@@ -311,7 +312,9 @@ class _Decoder:
             return False
         openers = "nop", isa.toolchain.landing_text
         has_begun = any(each.instruction.form.mnemonic not in openers for each in self._result.code)
-        return has_begun and not form.opaque and is_idle(isa, placed.instruction)
+        is_filler = has_begun and not form.opaque and is_idle(isa, placed.instruction)
+        following = self._names.binary.code_at(placed.end, isa.shortest_instruction)
+        return is_filler and not (isa.flow and isa.flow().trips_erratum(b"", following))
 
     def _note_alignment(self, padding: list[int], address: int) -> None:
         if self._text:

@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 from ..budget import Budget
 from ..errors import InputError
 from ..ir import Contract, Function, Label
-from ..machine import Form, Instruction, Program
+from ..machine import Control, Form, Instruction, Program
 from ..machine.fallbacks import doubtful_features, on_older_processor
 from ..machine.linkage import Irregular, PseudoForm
 from ..machine.liveness import is_idle
-from ..machine.operands import symbols_of
+from ..machine.operands import registers_of, symbols_of
 from ..machine.references import has_room_for_pool, links_like, references
 from ..proof import Proved, validate
 from ..term import TRUE, Term
@@ -27,6 +28,7 @@ from .unit import Unit
 from .unwinding import FrameStates, describes_more, untrue_row
 
 _PAGE = 4096
+_SPECULATED = Control.RETURN, Control.INDIRECT_JUMP
 
 
 def require_replaceable(definition: Definition, contract: Contract) -> None:
@@ -43,6 +45,12 @@ def require_replaceable(definition: Definition, contract: Contract) -> None:
             raise Irregular(
                 "it makes an atomic access, and the proof knows no other threads", address
             )
+    reached = {address for block in function.blocks.values() for address in block.addresses}
+    for before, (address, _, each) in pairwise(decoded.code):
+        is_barrier = each.form.synchronizes or each.form.control is Control.TRAP
+        is_needless = address not in reached and not decoded.is_pasted
+        if before.instruction.form.control in _SPECULATED and is_barrier and is_needless:
+            raise Irregular("it stops speculation past its returns and jumps", address)
     states = FrameStates(function, contract)
     for label, known in states.states.items():
         block = function.blocks[label]
@@ -99,7 +107,7 @@ def _linking_flaws(old: Definition, new: Definition) -> Iterator[str]:
         is_bypassed = old.is_interposable(binding.name) and not new.is_interposable(binding.name)
         if binding not in old.decoded.bases or (binding.is_callee and is_bypassed):
             yield f"it refers to {base.name} in a new way"
-    if cause := lost_mark(old.function, new.function):
+    if cause := lost_mark(old.function, new.function) or _lost_guard(old.function, new.function):
         yield cause
     if new.personality and old.personality and new.personality[:2] != old.personality[:2]:
         yield "it has another personality routine"
@@ -124,6 +132,20 @@ def lost_mark(old: Function, new: Function) -> str | None:
     for place, marks in _landing_marks(old).items():
         if marks and "" not in marks and not present[place] <= marks:
             return f"{place} must start with {min(marks)}"
+    return _lost_guard(old, new) if old.isa.toolchain.landing_text in present["it"] else None
+
+
+def _lost_guard(old: Function, new: Function) -> str | None:
+    """Say if only `new` leaves by a jump that the mark of a function would not accept."""
+
+    def is_guarded(function: Function) -> bool:
+        blocks = (x for x in function.blocks.values() if x.control is Control.INDIRECT_JUMP)
+        used = (at for x in blocks if x.call for at in registers_of(x.call))
+        return all(at.name in names for at in used)
+
+    names = old.isa.toolchain.guarded_jump_registers
+    if names and is_guarded(old) and not is_guarded(new):
+        return f"it must make no indirect tail call but through {' or '.join(names)}"
     return None
 
 

@@ -6,8 +6,14 @@ import pytest
 from unit.test_linking import reprint
 
 import mcsynth
+from mcsynth.api.sources import Source
 
 CLANG = "clang --target=aarch64-linux-gnu -w"
+
+
+def function(statements):
+    lines = f".globl f; .type f, @function; f:; {statements}; .size f, .-f".split("; ")
+    return Source("f.s", "".join(f"{line}\n" for line in lines).encode())
 
 
 @pytest.fixture
@@ -48,3 +54,53 @@ def test_opt_keeps_the_calling_convention_and_the_frame_records(tool, output):
     assert sum(each.saving > 0 for each in result.functions) > len(result.functions) / 2
     Path("new.s").write_text(result.best.source_text())
     assert output("new.s") == output("old.s")
+
+
+def saving_link(body):
+    return f"stp x19, x30, [sp, -16]!; {body}; ldp x19, x30, [sp], 16; ret"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("mov x8, x0; b g", "b g"),
+        ("fmov d7, x0; b g", "b g"),
+        ("fmov d3, x0; ret", "ret"),
+        ("add x0, x0, 1; ret", "add x18, x0, 1; mov x0, x18; ret"),
+        ("add x0, x0, 1; ret", "add x30, x0, 1; mov x0, x30; ret"),
+        ("fadd d0, d0, d1; ret", "fadd d8, d0, d1; fmov d0, d8; ret"),
+        ("ret", "str x0, [sp, -8]; ldr x0, [sp, -8]; ret"),
+        ("ret", "str x0, [sp, -8]!; ldr x0, [sp], 8; ret"),
+        ("ldar w0, [x0]; ret", "ldr w0, [x0]; ret"),
+        ("adrp x0, a; add x0, x0, :lo12:a; ret", "adrp x0, b; add x0, x0, :lo12:a; ret"),
+        (saving_link("bl g"), "bl g; ret"),
+        (
+            saving_link("mov x19, x0; bl g; mov x0, x19"),
+            saving_link("mov x16, x0; bl g; mov x0, x16"),
+        ),
+    ],
+)
+def test_verify_accepts_no_breach_of_the_convention(old, new):
+    result = mcsynth.verify(function(old), function(new), isa="aarch64", callee="g=x0,x8,d7")
+    assert result.status in ("refuted", "undecided") and "divide" not in result.message
+
+
+def test_a_guarded_function_must_leave_through_a_register_that_marks_accept():
+    old, new = (function(f"hint 34; mov x16, x1; br {each}") for each in ("x16", "x1"))
+    with pytest.raises(mcsynth.InputError, match="X16 or X17"):
+        mcsynth.verify(old, new, isa="aarch64")
+
+
+@pytest.mark.parametrize(
+    ("code", "kept"),
+    [
+        ("mov w1, w0; add w0, w1, 1; ret; dsb sy; isb", "isb"),
+        ("mov eax, 0; ret; int3", "int3"),
+        ("ldr x3, [x0]; nop; madd x1, x1, x2, x3; mov x0, x1; mov x1, x3; b g", "nop"),
+    ],
+)
+def test_opt_keeps_what_guards_against_the_processor(code, kept):
+    is_x86 = "eax" in code
+    given = function(f"{'.intel_syntax noprefix; ' * is_x86}{code}")
+    result = mcsynth.optimize(given, isa="x64" if is_x86 else "aarch64", cost="size", timeout=0)
+    assert kept in result.best.source_text()
