@@ -26,6 +26,7 @@ from .request import Compilation, Improvement, Request
 
 _MOST_IDLE = 256
 _MOST_KILOBYTES = 400_000  # a worker that has grown to this takes no further file
+_AT_START = ("PYTHON", "LD_")  # variables that act only when a process starts
 _RIGHTS = re.compile(r"(?m)^(?:[UG]id|Groups|Cap\w+|NoNewPrivs|Seccomp\w*|Cpus_allowed):.*")
 
 
@@ -55,7 +56,7 @@ def _ask(connection: socket.socket, job: Compilation) -> Improvement:
     plain = tuple(job.request), *job[1:]
     connection.sendall(marshal.dumps((plain, os.getcwd(), dict(os.environ))))
     with connection.makefile("rb") as answer:
-        return Improvement(*marshal.load(answer))
+        return Improvement(*marshal.loads(answer.read()))
 
 
 def _serve(first: socket.socket, linger: float) -> None:
@@ -63,11 +64,11 @@ def _serve(first: socket.socket, linger: float) -> None:
     signal.signal(signal.SIGIO, lambda *_: sys.exit())
     while True:
         with connection:
-            outcome = _do_job(connection)
-            # It listens before it answers, so that the build's next file finds it.
+            # It answers before it listens, so that a suspended build holds up no other. It
+            # listens before it hangs up, so that the build's next file finds it.
+            connection.sendall(marshal.dumps(tuple(_do_job(connection))))
             is_small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < _MOST_KILOBYTES
             listener = _listener(names) if is_small else None
-            connection.sendall(marshal.dumps(tuple(outcome)))
         if not listener:
             return
         with listener:
@@ -112,7 +113,7 @@ def _names() -> Iterator[str]:
     """Yield the names of the workers that run this installation in these surroundings."""
     with suppress(OSError):  # without /proc there are none, and a worker does one job
         own = Path(__file__)
-        settings = sorted(each for each in os.environ.items() if each[0].startswith("PYTHON"))
+        settings = sorted(each for each in os.environ.items() if each[0].startswith(_AT_START))
         key = [sys.executable, own, own.stat().st_mtime_ns, settings, _surroundings(os.getpid())]
         digest = zlib.crc32(ascii(key).encode())
         yield from (f"\0mcsynth-{os.getuid()}-{digest:x}-{n}" for n in range(_MOST_IDLE))

@@ -89,10 +89,11 @@ def test_one_worker_serves_a_build_and_is_replaced_if_it_dies(monkeypatch):
         return int(process)
 
     first, second, limited = worker("a"), worker("b"), worker("c", "ulimit -n 200;")
-    for each in {first, second, limited}:
+    preloaded = worker("e", "LD_BIND_NOW=1")
+    for each in {first, second, limited, preloaded}:
         os.kill(each, signal.SIGKILL)
     os.kill(later := worker("d"), signal.SIGKILL)
-    assert first == second and len({first, limited, later}) == 3
+    assert first == second and len({first, limited, preloaded, later}) == 4
 
 
 def test_a_worker_that_dies_leaves_the_compilers_object_and_one_warning(monkeypatch):
