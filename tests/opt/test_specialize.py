@@ -47,13 +47,23 @@ def test_a_known_counter_does_not_unroll_a_loop_on_unknown_data():
     assert not any("edx" in line for line in result.asm)
 
 
-def test_nested_paths_share_their_way_to_the_end():
+@pytest.mark.parametrize(
+    ("order", "step", "ending", "most"),
+    [
+        (reversed, "add edx, ecx", "", 6),
+        (reversed, "add edx, ecx", "js end\nneg edx\nend: inc edx", 6),
+        (reversed, "test esi, esi\njz past{0}\nadd edx, ecx\npast{0}:", "", 8),
+        (iter, "add edx, ecx\nrol edx, 1", "", 10),
+    ],
+    ids=["plain", "to a branch", "decided jumps", "longest first"],
+)
+def test_nested_paths_share_their_way_to_the_end(order, step, ending, most):
     def size(depth):
         tests = "".join(f"cmp eax, {n}\nje out{n}\nmov ecx, {n}\n" for n in range(depth))
-        tail = "".join(f"out{n}: add edx, ecx\n" for n in reversed(range(depth)))
-        return mcsynth.specialize(tests + tail, timeout=0).instructions
+        tail = "".join(f"out{n}: {step.format(n)}\n" for n in order(range(depth)))
+        return mcsynth.specialize(tests + tail + ending, "esi=1", timeout=0).instructions
 
-    assert size(80) - size(40) <= 40 * 6
+    assert size(60) - size(40) <= 20 * most
 
 
 @pytest.mark.parametrize(

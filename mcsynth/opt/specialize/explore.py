@@ -24,9 +24,9 @@ from .unfolding import BlockTrace, TraceStep, Unfolding
 
 _MOST_STEPS = 200_000
 _MERGES_TRIED = 3
-_LONGEST_COPIED_TAIL = (
-    32  # steps. A longer branch-free way to the end is shared by all paths to it.
-)
+_LONGEST_COPIED_TAIL = 32  # steps. A longer way to the end is shared by all paths to it.
+_MOST_COPIES = 4  # of any other long way, by paths that start at different points
+_STEPS_BETWEEN_JOINS = 8  # on such a way, once it is shared
 _LONGEST_BLOCK = 1000  # steps, so that no proof grows with the routine
 
 # Where in read-only memory a value came from, and the value that led there.
@@ -58,6 +58,7 @@ class _Path(NamedTuple):
     """The steps from a point up to the next branch that the state does not decide."""
 
     steps: list[TraceStep]
+    points: list[_Point]  # where the steps start
     ends: list[_Point | None]
     state: AbstractState
     rest: _Path | None = None  # that of another version, into which it runs
@@ -100,10 +101,12 @@ class _Explorer:
         self._paths: dict[_Version, _Path] = {}
         self._waiting: deque[_Version] = deque()
         self._tails: set[_Point] = set()
+        # For a point and the ends of a way through it, the points from which paths went that way.
+        self._copiers: dict[object, dict[_Point, None]] = {}
 
     def run(self, state: AbstractState) -> Unfolding:
         self._versions, self._paths, self._waiting = {}, {}, deque()
-        self._tails.clear()
+        self._tails, self._copiers = set(), {}
         entry = _Version(
             self.context.routine.entry,
             state,
@@ -146,6 +149,7 @@ class _Explorer:
         if self._is_long_tail(path):
             self._tails.add(point)
         versions.append(self._start(_Version(point.address, state), state, path))
+        self._share_if_crowded(point, path)
         return versions[-1]
 
     def _same(self, point: _Point, state: AbstractState) -> _Version | None:
@@ -167,6 +171,21 @@ class _Explorer:
             return len(path.steps) > _LONGEST_COPIED_TAIL
         return len(path.ends) == 1 and path.ends[0] in self._tails
 
+    def _share_if_crowded(self, start: _Point, path: _Path) -> None:
+        """Make paths join on a long way that many have copied, or nesting would be quadratic."""
+        is_cut = len(path.ends) == 1 and path.ends[0] in self._tails
+        far = Counter(path.points[: None if is_cut else -_LONGEST_COPIED_TAIL])
+        crowded = []
+        for point in (each for each, rounds in far.items() if rounds == 1):
+            copiers = self._copiers.setdefault((point, *path.ends), {})
+            copiers[start] = None
+            crowded += [(point, copiers)] * (len(copiers) > _MOST_COPIES)
+        joins = dict(crowded[::_STEPS_BETWEEN_JOINS])
+        self._tails.update(joins)
+        for point in {each: None for copiers in joins.values() for each in copiers}:
+            for version in self._versions[point]:
+                self._start(version, version.state, self._follow(point, version.state))
+
     def _follow_if_possible(self, point: _Point, state: AbstractState) -> _Path | None:
         try:
             return self._follow(point, state)
@@ -174,35 +193,36 @@ class _Explorer:
             return None
 
     def _follow(self, point: _Point, state: AbstractState) -> _Path:
-        routine, steps = self.context.routine, list[TraceStep]()
+        routine, steps, points = self.context.routine, list[TraceStep](), list[_Point]()
         origins: dict[Term, _Origin] = {}
         rounds: Counter[_Point] = Counter()
         while point.address != routine.end:
             if steps and self._is_merged(point):
-                return _Path(steps, [point], state)
+                return _Path(steps, points, [point], state)
             if steps and (same := self._same(point, state)):
-                return _Path(steps, [point], state, self._paths[same])
+                return _Path(steps, points, [point], state, self._paths[same])
             try:
                 taken, addresses = self._advance(point.address, state)
             except InputError as error:
                 hint = "; a larger --unroll may help" if self.rolled else ""
                 raise routine.refusal(point.address, error.cause + hint) from None
             steps += taken
+            points.append(point)
             if addresses is None:
                 break
             if not addresses:
-                return _Path(steps, [], state)
+                return _Path(steps, points, [], state)
             step = steps[-1]
             state, steering = step.cpu.final_state(), _steering(step, origins, point.steering)
             ends: list[_Point | None] = [_Point(at, state.returns, steering) for at in addresses]
             if len(ends) == 2:
-                return _Path(steps, ends, state)
+                return _Path(steps, points, ends, state)
             point = _Point(addresses[0], state.returns, steering)
             if point.address <= step.address:
                 rounds[point] += 1
                 if rounds[point] > self._unroll and not self._is_merged(point):
                     raise _TooLong(point)
-        return _Path(steps, [None], state)
+        return _Path(steps, points, [None], state)
 
     def _advance(
         self, address: int, state: AbstractState
