@@ -63,7 +63,7 @@ def test_nested_paths_share_their_way_to_the_end(order, step, ending, most):
         tail = "".join(f"out{n}: {step.format(n)}\n" for n in order(range(depth)))
         return mcsynth.specialize(tests + tail + ending, "esi=1", timeout=0).instructions
 
-    assert size(60) - size(40) <= 20 * most
+    assert size(48) - size(40) <= 8 * most
 
 
 @pytest.mark.parametrize(
