@@ -76,6 +76,7 @@ def aarch64() -> Isa:
         ),
         fault="a fault on a misaligned stack pointer",
         stepping_stones=stepping_stones,
+        has_zero_register=True,
         cores=_cores,
         branching=BRANCHING,
         flow=cache(_flow),

@@ -43,6 +43,11 @@ class FamilyForm(Form):
     family: Family
     zeros: tuple[int, ...]  # the positions of the zero register among the family's operands
 
+    @property
+    def without_result(self) -> Form | None:
+        zeros, family = (0, *self.zeros), self.family
+        return family.form(*zeros) if family.sets_flags and zeros in family.listed else None
+
 
 @dataclass(frozen=True)
 class MemoryFields:
@@ -102,6 +107,11 @@ class Family:
 
     def __post_init__(self) -> None:
         FAMILIES.append(self)
+
+    @property
+    def sets_flags(self) -> bool:
+        """Whether it sets the flags beside a result."""
+        return self.rows[0].mnemonic in ("adds", "subs", "adcs", "sbcs", "ands", "bics")
 
     @cached_property
     def kinds(self) -> list[Kind]:

@@ -81,6 +81,12 @@ def write(instruction: Instruction) -> str:
     assert isinstance(form, FamilyForm)
     rows, values = form.family.rows, form.family.values(instruction)
     row = next((x for x in rows if x.opcode is None or x.encode(values, 0)), rows[0])
+    # A field or a shift may be one that has a plainer name, such as `sxth` or `lsr`.
+    is_plain = row.opcode is None or form.family.memory or form.transfers
+    if not is_plain and (code := row.encode(values, 0)) and not code.relocations:
+        decoded = decode(int.from_bytes(code.data, "little"))
+        if decoded and decoded.form is not form:
+            return write(decoded)
     mnemonic, *operands = aliases.abbreviated([row.mnemonic, *row.write(values).split(", ")])
     return f"{mnemonic} {', '.join(operands)}".strip()
 

@@ -148,6 +148,11 @@ class Form:
         is_direct = bool(self.kinds) and isinstance(self.kinds[0], ImmediateKind)
         return is_direct and self.control in (Control.BRANCH, Control.JUMP, Control.CALL)
 
+    @property
+    def without_result(self) -> Form | None:
+        """The form that lacks the first operand and only sets the same flags, if there is one."""
+        return None
+
     def accepts(self, operands: tuple[Operand, ...]) -> bool:
         """Whether each operand suits its kind. The encoder says whether they go together."""
         pairs = zip(self.kinds, operands, strict=False)

@@ -47,6 +47,8 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         stopped = "max-cost"
     except KeyboardInterrupt:
         stopped = "interrupted"
+    if task.best and task.best.program != start and stopped != "interrupted":
+        task.drop_unread_results()
     # The lower bounds speak of straight-line code, and it takes two instructions to branch.
     lower_bound = min(task.lower_bound, task.cost.least(2)) if jumps else task.lower_bound
     if task.counts[UNLINKABLE] or task.counts[LEAKY]:  # it may have stood for one that would do

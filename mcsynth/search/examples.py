@@ -58,6 +58,28 @@ def examples(spec: Spec, budget: Budget) -> list[Valuation]:
     return states if spec.pre.is_const else _satisfying(spec.pre, states, rng, budget)
 
 
+def deciding_examples(spec: Spec, budget: Budget) -> list[Valuation]:
+    """States in which all parts of a joined condition hold, and in which each alone fails."""
+    terms = subterms([spec.memory, *spec.goal_values])
+    joined = [term for term in terms if term.width == 1 and term.op in (AND, OR)]
+    inner = {arg for term in joined for arg in term.args if arg.op is term.op}
+    rng, samples, states = random.Random(0), _Drawn(_PLAIN, terms), list[Valuation]()
+    for term in (each for each in joined if each not in inner):
+        parts = _conjuncts(term if term.op is AND else ~term)
+        for failing in (None, *parts)[: _MOST_AIMED - len(states)]:
+            steering = _Steering(samples, rng.randrange(_PLAIN), rng)
+            for part in sorted(parts, key=lambda each: each is not failing):
+                steering.force(part, part is not failing)
+            states.append(steering.state)
+    return states if spec.pre.is_const or not states else _satisfying(spec.pre, states, rng, budget)
+
+
+def _conjuncts(term: Term) -> list[Term]:
+    is_nor = term.op is NOT and term.args[0].op is OR
+    parts = [~arg for arg in term.args[0].args] if is_nor else term.args * (term.op is AND)
+    return [each for part in parts for each in _conjuncts(part)] or [term]
+
+
 class _Drawn(Samples):
     """Gives the later states mixed values for their variables and loads, as each is first read."""
 

@@ -17,6 +17,8 @@ from ..proof import Proved
 from ..proof.limbs import has_long_sums
 from ..spec import Spec
 from .bounds import LowerBound
+from .conditions import with_plain_conditions
+from .examples import deciding_examples
 from .explicit import MOST_GUIDED_TERMS, explicit_spec, explicit_specs, is_short, term_count
 from .guesses import Guesses
 from .guided import QUICK, Pass, guided
@@ -112,6 +114,26 @@ class Variants(Strategy):
 
     def delay(self) -> float:
         return 0.02
+
+
+class PlainConditions(Strategy):
+    """Follow the spec with its conditions said as comparisons, and not by flags."""
+
+    def steps(self, budget: Budget) -> Iterator[None]:
+        task, explicit = self.task, explicit_spec(self.task)
+        if (
+            explicit
+            and is_short(explicit)
+            and (plain := with_plain_conditions(explicit, task.tests))
+        ):
+            task.tests += deciding_examples(plain, budget)
+            yield from guided(task, budget, plain, passes=QUICK)
+
+    def share(self, spent: float) -> float:
+        return 0 if self.task.is_long else 4
+
+    def delay(self) -> float:
+        return 0.01
 
 
 class Enumeration(Strategy):
@@ -318,6 +340,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     Guesses,
     Sketches,
     Variants,
+    PlainConditions,
     Enumeration,
     LoadedEnumeration,
     Bounds,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..budget import Budget
-from ..machine import Cost, Cpu, Form, Price, Program
+from ..machine import Cost, Cpu, Form, Instruction, Location, Price, Program
 from ..machine.jumps import has_jumps
 from ..machine.liveness import is_dead, live_before
 from ..machine.pools import pool_of
@@ -117,6 +117,16 @@ class Task:
         work = (_FIRST_TRY + _PER_INSTRUCTION * len(program)) / (1 + len(self.undecided) ** 2)
         return self._try(program, work, budget)
 
+    def drop_unread_results(self) -> None:
+        """Make the best program compare where it sets a register only for the flags."""
+        if not (best := self.best) or has_jumps(best.program):
+            return
+        program = _without_unread_results(self.spec, best.program)
+        if program != best.program and self.price(program) <= best.price:
+            code = self.spec.isa.codec.encode(program)
+            if isinstance(check(self.spec, code, Budget(_FIRST_TRY), earlier=self._proof), Proved):
+                self.best = Answer(program, code, self.price(program))
+
     def hopefuls(self) -> list[Program]:
         """The undecided programs that would be an improvement."""
         waiting = (p for p, attempt in self.undecided.items() if attempt.tries < _MOST_TRIES)
@@ -169,6 +179,18 @@ def without_dead_code(spec: Spec, program: Program) -> Program:
             kept.append(instruction)
             live = live_before(spec.isa, instruction, live)
     return tuple(reversed(kept))
+
+
+def _without_unread_results(spec: Spec, program: Program) -> Program:
+    if not any(each.form.without_result for each in program):
+        return program
+    live, tidied = spec.live_bits, []
+    for each in reversed(program):
+        form, result = each.form.without_result, next(iter(each.operands), None)
+        is_unread = isinstance(result, Location) and not live.get(result.whole)
+        tidied.append(Instruction(form, each.operands[1:]) if form and is_unread else each)
+        live = live_before(spec.isa, tidied[-1], live)
+    return tuple(reversed(tidied))
 
 
 def computed_by(spec: Spec, program: Program) -> list[Term]:

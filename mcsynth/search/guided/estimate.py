@@ -224,6 +224,8 @@ class Estimator:
                     score += 0.25
                 elif action.action.bumps:
                     score -= 0.125
+                elif action.action.template.transfers > 1:  # its other half may serve later
+                    score -= 1 / 256
                 if score < least:
                     least, best = score, action
             assert best

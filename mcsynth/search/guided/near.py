@@ -63,7 +63,7 @@ def find_near(term: Term, wanted: Wanted, values: Values) -> Near:
     numbers |= dict.fromkeys(other.signed for other in found if other.is_const)
     found += [const(0, width) for width in wanted.by_width]
     for value in dict.fromkeys(values.of(t) for t in found if t.width in wanted.by_width):
-        if value in wanted:
+        if wanted.is_input(value):
             kind = near.constants if values.is_constant(value) else near.variables
             kind.setdefault(values.widths[value], []).append(value)
     for width in wanted.immediates:

@@ -14,6 +14,7 @@ from ...machine import ImmediateKind, Isa, Location
 from ...term import Term, ashr, concat, extract, linear_form, rebuild, resize, sext, zext
 from ...term.operators import (
     ADD,
+    AND,
     ASHR,
     CONCAT,
     DIVISIONS,
@@ -82,8 +83,12 @@ class Neighbours:
         half = self._half
         if term.op is EXTRACT and (term.value, term.width) == (0, half):
             yield from (extract(addend, 0, half) for addend in linear_form(term.args[0])[0])
+        if term.op is EXTRACT and not term.value and 1 < term.width < self._narrowest:
+            yield resize(term.args[0], self._narrowest)  # an operand may be extended from there
         if term.width != self.word:
             return
+        if self.has_fields and term.op is AND and term.args[1].is_const:
+            yield from [extract(term.args[0], 0, half)] * (not term.args[1].value >> half)
         if term.is_const and not term.value >> half:
             yield extract(term, 0, half)
         pieces = [term] if term.op is CONCAT else []

@@ -14,6 +14,7 @@ from ...term import Term, Valuation
 from .actions import Action, Grounder
 from .catalog import OperationGroup, catalog
 from .cells import MemoryCells, adjacent_cells
+from .dominance import without_dominated
 from .estimate import relax, relevant_facts
 from .facts import FactTable, goal_term
 from .steps import StepFinder, ValueStep
@@ -71,6 +72,8 @@ class Problem:
         self.relevant = -1
         self.actions = self._find_actions()
         self.grounded = len(self.actions)
+        if isa.has_zero_register:
+            self.actions = without_dominated(self.actions, facts)
         self._keep_relevant(generous)
 
     def _contents(self, index: int, value: int) -> tuple[int, bool, list[tuple[Location, int]]]:

@@ -75,6 +75,7 @@ class Successors:
         self._holders: dict[int, list[Location]] = {}
         self._members: dict[int | None, list[tuple[Location | None, int]]] = {None: [(None, 0)]}
         self._targets: dict[Location, None] = {}
+        self._partners: list[Location] = []  # more idle registers, for the loads of two
         idle_roles = []
         for register, index in self._index.items():
             facts, _, parts = problem.contents[index](state[0][index])
@@ -87,6 +88,7 @@ class Successors:
                 # Scratch registers that hold nothing of use are all alike: one stands for all.
                 if not facts & problem.relevant:
                     if self._roles[register] in idle_roles:
+                        self._partners.append(register)
                         continue
                     idle_roles.append(self._roles[register])
                 self._targets[register] = None
@@ -115,6 +117,8 @@ class Successors:
         for port in template.outputs:
             if port.medium is Medium.REGISTER and port not in places:
                 allowed = self._targets if len(port.choices) > 1 else self.writable
+                if template.transfers > 1 and port is template.outputs[-1]:
+                    allowed = allowed | dict.fromkeys(self._partners[:1])
                 places[port] = [at for at in port.choices if at.whole in allowed or at in allowed]
         bumps = action.bumps
         if action.mode:

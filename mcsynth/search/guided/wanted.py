@@ -17,6 +17,8 @@ from .values import Values
 # Large terms that one instruction is known to compute, with the values that it computes them from.
 Shortcuts = Mapping[Term, tuple[Term, ...]]
 
+_WIDE = 0xFFFF
+
 
 class Pool(IntEnum):
     VALUES = 1
@@ -44,6 +46,7 @@ class Wanted:
         shortcuts: Shortcuts,
     ) -> None:
         self._values, self.shortcuts = values, shortcuts
+        self._holds_zero = not isa.has_zero_register
         self.neighbours = neighbours = Neighbours(isa, spoils_flags)
         self.shapes, self._register_widths = neighbours.shapes, neighbours.register_widths
         self.by_width: dict[int, dict[int, None]] = {}
@@ -107,6 +110,10 @@ class Wanted:
     def __contains__(self, value: int) -> bool:
         return value in self.by_width.get(self._values.widths[value], ())
 
+    def is_input(self, value: int) -> bool:
+        """Whether a step may read a value from a register."""
+        return value in self and bool(self._holds_zero or self._values.lanes[value])
+
     def _arguments(self) -> Iterator[Term]:
         return (arg for term in self._inner for arg in term.args)
 
@@ -122,6 +129,9 @@ class Wanted:
         for family in families.values():
             for a, b in permutations(family[:12], 2):
                 numbers[values.distance(a, b) or 0] = None
+        if self.neighbours.has_fields:  # a constant of several moves may be made from another
+            wide = [t.signed for t in self.terms if t.is_const and abs(t.signed) > _WIDE][:8]
+            numbers |= {a - b: None for a, b in permutations(wide, 2) if abs(a - b) <= _WIDE}
         for width in self._register_widths:
             if width in self.widths:
                 self.add(values.of(const(0, width)))
@@ -133,7 +143,8 @@ class Wanted:
         if pool is Pool.COUNTS:
             return [x for x in self.immediates.get(width, ()) if self._values.first(x) < width]
         extra = () if pool is Pool.VALUES else self.immediates.get(width, ())
-        return list(dict.fromkeys([*self.by_width.get(width, ()), *extra]))
+        held = filter(self.is_input, self.by_width.get(width, ()))
+        return list(dict.fromkeys([*held, *extra]))
 
 
 def constants_in(term: Term) -> list[int]:
