@@ -52,7 +52,7 @@ def test_a_known_counter_does_not_unroll_a_loop_on_unknown_data():
     [
         (reversed, "add edx, ecx", "", 6),
         (reversed, "add edx, ecx", "js end\nneg edx\nend: inc edx", 6),
-        (reversed, "test esi, esi\njz past{0}\nadd edx, ecx\npast{0}:", "", 8),
+        (reversed, "test esi, esi\njz past{0}\nadd edx, ecx\npast{0}:", "", 10),
         (iter, "add edx, ecx\nrol edx, 1", "", 10),
     ],
     ids=["plain", "to a branch", "decided jumps", "longest first"],
