@@ -7,53 +7,50 @@ from .conditions import ALWAYS, CONDITIONS
 Statement = Sequence[str]  # a mnemonic and its operands
 
 # A letter stands for an operand, * for all the rest, and ! for the opposite of a condition.
-_ALIASES = [
-    (alias.split(), basic.split())
-    for alias, basic in {
-        "cmp *": "subs zr *",
-        "cmn *": "adds zr *",
-        "tst *": "ands zr *",
-        "neg d *": "sub d zr *",
-        "negs d *": "subs d zr *",
-        "ngc d *": "sbc d zr *",
-        "ngcs d *": "sbcs d zr *",
-        "mvn d *": "orn d zr *",
-        "mul d a b": "madd d a b zr",
-        "mneg d a b": "msub d a b zr",
-        "smull d a b": "smaddl d a b zr",
-        "umull d a b": "umaddl d a b zr",
-        "smnegl d a b": "smsubl d a b zr",
-        "umnegl d a b": "umsubl d a b zr",
-        "cset d c": "csinc d zr zr !c",
-        "csetm d c": "csinv d zr zr !c",
-        "cinc d a c": "csinc d a a !c",
-        "cinv d a c": "csinv d a a !c",
-        "cneg d a c": "csneg d a a !c",
-    }.items()
-]
+_ALIASES = {
+    "cmp *": "subs zr *",
+    "cmn *": "adds zr *",
+    "tst *": "ands zr *",
+    "neg d *": "sub d zr *",
+    "negs d *": "subs d zr *",
+    "ngc d *": "sbc d zr *",
+    "ngcs d *": "sbcs d zr *",
+    "mvn d *": "orn d zr *",
+    "mul d a b": "madd d a b zr",
+    "mneg d a b": "msub d a b zr",
+    "smull d a b": "smaddl d a b zr",
+    "umull d a b": "umaddl d a b zr",
+    "smnegl d a b": "smsubl d a b zr",
+    "umnegl d a b": "umsubl d a b zr",
+    "cset d c": "csinc d zr zr !c",
+    "csetm d c": "csinv d zr zr !c",
+    "cinc d a c": "csinc d a a !c",
+    "cinv d a c": "csinv d a a !c",
+    "cneg d a c": "csneg d a a !c",
+}
 # These are only read. A w before a letter takes the lower half of the register.
-_SPELLINGS = [
-    (alias.split(), basic.split())
-    for alias, basic in {
-        "bfc d *": "bfi d zr *",
-        "uxtb d a": "uxtb wd a",
-        "uxth d a": "uxth wd a",
-        "uxtw d a": "mov wd a",
-        "rev64 d a": "rev d a",
-        "mov d a b": "orr d zr a b",
-    }.items()
-]
+_SPELLINGS = {
+    "bfc d *": "bfi d zr *",
+    "uxtb d a": "uxtb wd a",
+    "uxth d a": "uxth wd a",
+    "uxtw d a": "mov wd a",
+    "rev64 d a": "rev d a",
+    "mov d a b": "orr d zr a b",
+}
 _OPPOSITES = {name: CONDITIONS[code ^ 1] for code, name in enumerate(CONDITIONS[:ALWAYS])}
 
-MNEMONICS = frozenset(alias[0] for alias, _ in _ALIASES + _SPELLINGS)
+_READ = [(alias.split(), basic.split()) for alias, basic in (_ALIASES | _SPELLINGS).items()]
+_PRINTED = [(basic.split(), alias.split()) for alias, basic in _ALIASES.items()]
+
+MNEMONICS = frozenset(alias[0] for alias, _ in _READ)
 
 
 def expanded(statement: Statement) -> Statement:
-    return next(_rewritten(statement, _ALIASES + _SPELLINGS), statement)
+    return next(_rewritten(statement, _READ), statement)
 
 
 def abbreviated(statement: Statement) -> Statement:
-    return next(_rewritten(statement, [(basic, alias) for alias, basic in _ALIASES]), statement)
+    return next(_rewritten(statement, _PRINTED), statement)
 
 
 def _rewritten(

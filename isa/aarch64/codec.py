@@ -27,7 +27,8 @@ _REGISTER = r"(?:[xw](?:[12]?\d|30|zr)|sp)\b"
 # What follows a # is not part of the statement.
 _TELLING = re.compile(
     rf"[a-z]\w* {_REGISTER} ?(?:, ?(?:{_REGISTER}|\[ ?{_REGISTER}|-?\d|$)|(?<=zr))"
-    rf"|(?:adrp?|cbn?z|cset|csetm|ldr|mrs) {_REGISTER}|b\.[a-z]{{2}} ",
+    rf"|(?:adrp?|cbn?z|cset|csetm|ldr|mrs) {_REGISTER}|b\.[a-z]{{2}} "
+    r"|.*(?:\bv\d\d?\.\d*[bhsd]\b|\[x\d\d?[],])|f?[a-z]+ [dswx]\d\d?, ?[dswx]\d\d?\b",
     re.I,
 )
 

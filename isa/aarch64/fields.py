@@ -13,13 +13,12 @@ from mcsynth.term import Term, const, to_signed
 
 from . import symbols
 from .immediates import EncodableKind, bitmask_encodings, bitmasks
-from .registers import NUMBERED, PREFERRED
+from .registers import NAMED, NUMBERED, PREFERRED
 
 # What a field holds. For the zero register it is the constant 0.
 FieldValue = Location | Term
 
 _SYNONYMS = {"ip0": "x16", "ip1": "x17", "fp": "x29", "lr": "x30"}
-_NAMED = {each.name.lower(): each for file in NUMBERED.values() for each in file}
 _REGISTER = rf"[xw](?:\d\d?|zr)|w?sp|{'|'.join(_SYNONYMS)}"
 _LOWEST_BITS = {"d": (0,), "t": (0,), "n": (5,), "a": (10,), "u": (10,), "m": (16,), "nm": (5, 16)}
 
@@ -52,7 +51,7 @@ class RegisterField:
 
     def read(self, text: str) -> FieldValue | None:
         name = _SYNONYMS.get(text.lower(), text.lower())
-        value = const(0, self.width) if name == self.write(const(0, 1)) else _NAMED.get(name)
+        value = const(0, self.width) if name == self.write(const(0, 1)) else NAMED.get(name)
         return value if value and self.get(self.put(value, 0)) is value else None
 
     def write(self, value: FieldValue) -> str:

@@ -30,9 +30,8 @@ from mcsynth.machine.linkage import SIGNATURE
 from mcsynth.term import TRUE, Term, const, extract, offset, zext
 
 from . import symbols
-from .registers import FLAGS, LR, NUMBERED, SCALARS, SP, STATE, V, X
+from .registers import FLAGS, LR, NAMED, SCALARS, SP, STATE, V, X
 
-_GENERAL = {each.name.lower(): each for file in NUMBERED.values() for each in file}
 _REGISTER = re.compile(r"(?<![\w.#])(?:[xwvqdshb]\d\d?|w?sp)\b")
 _BITS = {"b": 8, "h": 16, "s": 32, "d": 64, "q": 128, "v": 128}
 _TRANSFER = re.compile(
@@ -119,7 +118,7 @@ def disassembled(word: int) -> str:
 @lru_cache(1 << 16)
 def _form(word: int, is_linked: bool) -> WordForm:
     if not (text := disassembled(word)):
-        raise InputError("it is not a valid instruction")
+        raise InputError("it is not a valid instruction, or is of an extension that is not known")
     mnemonic = text.split()[0]
     if word >> 25 & 15 < 4 and mnemonic != "udf":
         raise InputError(f"{mnemonic} is of SVE or SME, whose registers are not known")
@@ -139,7 +138,7 @@ def _form(word: int, is_linked: bool) -> WordForm:
     if mnemonic in _SIGNING:
         return replace(form, meaning=partial(_sign, mnemonic))
     effect = _effect(word, mnemonic, text, is_linked)
-    general = [RegisterKind((_GENERAL[x],)) for x in _REGISTER.findall(text) if x in _GENERAL]
+    general = [RegisterKind((NAMED[x],)) for x in _REGISTER.findall(text) if x in NAMED]
     is_jump = word >> 25 == 0x6B or word >> 24 == 0x54
     return replace(
         form,
@@ -185,7 +184,7 @@ def _computation(
     # A scalar result clears the rest of its register.
     is_whole = first[0] != "v" and not _ACCUMULATES.search(mnemonic)
     is_overwritten = is_whole or (_OVERWRITES.fullmatch(mnemonic) and "[" not in first)
-    results = [at if at in _GENERAL.values() else at.whole for at in named[:count]]
+    results = [at if at in NAMED.values() else at.whole for at in named[:count]]
     state = [STATE] * (not is_linked and not _EXACT.fullmatch(mnemonic))
     reads = [*named[count:], *results * (not is_overwritten), *state]
     reads += FLAGS * (mnemonic in ("fcsel", "fccmp", "fccmpe"))
@@ -199,7 +198,7 @@ def _everything(text: str) -> OpaqueEffect:
 
 
 def _location(name: str) -> Location:
-    return _GENERAL.get(name) or SCALARS.get(name[0], V)[int(name[1:])]
+    return NAMED.get(name) or SCALARS.get(name[0], V)[int(name[1:])]
 
 
 def _unknown(effect: OpaqueEffect, cpu: Cpu, *operands: Operand) -> None:
@@ -227,11 +226,11 @@ def _copy(to: str, source: str, cpu: Cpu) -> None:
 
 def _transfer(parts: re.Match[str], cpu: Cpu, linked: Term | None = None) -> None:
     """Loads and stores have their exact meanings, so that saves and copies are followed."""
-    base = _GENERAL[parts["base"]]
+    base = NAMED[parts["base"]]
     place = Address(0, linked or const(int(parts["offset"] or "0", 0), 64), base)
     if parts["index"]:
         scale, is_signed = 1 << int(parts["shift"] or 0), parts["extend"] == "sxtw"
-        place = replace(place, index=_GENERAL[parts["index"]], scale=scale, signed_index=is_signed)
+        place = replace(place, index=NAMED[parts["index"]], scale=scale, signed_index=is_signed)
     address, bits = cpu.address(place), _BITS[parts["data"][0]]
     for index, name in enumerate(parts["data"].split(", ")):
         if parts["kind"] == "ld":

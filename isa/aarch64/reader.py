@@ -16,7 +16,7 @@ from . import symbols, words
 from .branches import JUMP
 from .conditions import CONDITIONS, SYNONYMS
 
-_BRANCH = re.compile(rf"b\.?({'|'.join((*CONDITIONS, *SYNONYMS))})")
+BRANCH = re.compile(rf"b\.?({'|'.join((*CONDITIONS, *SYNONYMS))})")
 _LANDINGS = ("bti c", "hint 34", "hint #34", "hint #0x22", "hint 0x22")
 _SUFFIXES = {
     r"ADR_PREL_PG_HI21": "@PAGE",
@@ -37,7 +37,7 @@ class Aarch64Reader:
             self.semicolon_separates = False
 
     def is_mnemonic(self, word: str) -> bool:
-        return words.is_mnemonic(word) or bool(_BRANCH.fullmatch(word))
+        return words.is_mnemonic(word) or bool(BRANCH.fullmatch(word))
 
     def may_be_code(self, text: str) -> bool:
         mnemonic, operands = split_statement(text)
@@ -60,7 +60,7 @@ class Aarch64Reader:
 
     def read(self, written: SourceInstruction) -> Instruction | WrittenJump:
         mnemonic, operands, row = written.mnemonic, written.operands, written.row
-        if branch := _BRANCH.fullmatch(mnemonic):
+        if branch := BRANCH.fullmatch(mnemonic):
             mnemonic = f"b.{SYNONYMS.get(branch[1], branch[1])}".removesuffix(".al")
         operands = [] if written.plain in ("ret x30", "ret lr") else operands
         whole = re.sub(r"<.*>", "<>", ",".join(operands)).split(",")  # a name may hold commas

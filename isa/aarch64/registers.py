@@ -10,6 +10,7 @@ LR = X[30]
 
 # By width and number. Whether 31 is the stack pointer or the zero register depends on the field.
 NUMBERED = {64: (*X, SP), 32: (*W, WSP)}
+NAMED = {each.name.lower(): each for file in NUMBERED.values() for each in file}
 # First those that functions may clobber, last those with a role of their own.
 PREFERRED = (*range(18), *range(19, 31), 18, 31)
 

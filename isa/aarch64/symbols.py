@@ -17,7 +17,7 @@ IN_PAGE = 0xFFF
 
 _SLOT = "@GOT"  # on the name of the symbol's entry in the global offset table
 _APPLE = "@MACHO"  # on a name that came in Apple's spelling, and is printed in it
-_PREFIXES = {"PAGE": "", "PAGEOFF": ":lo12:", "GOTPAGE": ":got:", "GOTPAGEOFF": ":got_lo12:"}
+PREFIXES = {"PAGE": "", "PAGEOFF": ":lo12:", "GOTPAGE": ":got:", "GOTPAGEOFF": ":got_lo12:"}
 _SUFFIX = re.compile(r"@((?:GOT)?PAGE(?:OFF)?)\b")
 _PREFIX = re.compile(r":\w+:")
 
@@ -49,7 +49,7 @@ def read(text: str, part: str) -> Term:
     prefix = "".join(_PREFIX.findall(text)).lower().replace(":pg_hi21:", "")
     suffixes = [f"{_APPLE}@{each}" for each in _SUFFIX.findall(text)]
     if prefix or (part == PAGE and not suffixes):
-        suffixes += [f"@{name}" for name, spelled in _PREFIXES.items() if spelled == prefix]
+        suffixes += [f"@{name}" for name, spelled in PREFIXES.items() if spelled == prefix]
         if not suffixes:
             raise InputError(f"the relocation {prefix} is not modelled")
     total = read_sum(_SUFFIX.sub("", _PREFIX.sub("", text)))
@@ -69,7 +69,7 @@ def write(linked: Term) -> str:
     """Return the text of a relocation's value."""
     name, addend = _name_and_addend(linked)
     if _APPLE not in name and (suffix := _SUFFIX.search(name)):
-        name = _PREFIXES[suffix[1]] + name[: suffix.start()]
+        name = PREFIXES[suffix[1]] + name[: suffix.start()]
     number = f"{addend:+#x}" if abs(addend) > IN_PAGE else f"{addend:+}"
     return name.replace(_APPLE, "") + (number if addend else "")
 

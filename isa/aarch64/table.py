@@ -5,7 +5,7 @@ The zero register is no operand. Each way to use it is a form of its own, which 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -155,14 +155,8 @@ class Family:
         full = self._with_zeros(
             form.zeros, (*operands[1:], operands[0]) if form.jumps else operands
         )
-        return [*self._flattened(full)]
-
-    def _flattened(self, operands: Sequence[Operand]) -> Iterator[FieldValue]:
-        for operand in operands:
-            if isinstance(operand, Address):
-                yield from cast(MemoryFields, self.memory).values(operand)
-            else:
-                yield operand
+        memory = cast(MemoryFields, self.memory)
+        return [x for at in full for x in (memory.values(at) if isinstance(at, Address) else [at])]
 
     def _with_zeros(self, zeros: Sequence[int], operands: Sequence[Operand]) -> list[Operand]:
         full = [*operands]
@@ -171,12 +165,8 @@ class Family:
         return full
 
     def _run(self, zeros: Sequence[int], cpu: Cpu, *operands: Operand) -> None:
-        # A jump's target has moved to the front.
-        shifted = [at + (self.control is Control.BRANCH) for at in zeros]
-        full = [*operands]
-        for at, position in zip(zeros, shifted, strict=True):
-            full.insert(position, const(0, self.kinds[at].width))
-        self.meaning(cpu, *full)
+        target = operands[: self.control is Control.BRANCH]  # it has moved to the front
+        self.meaning(cpu, *target, *self._with_zeros(zeros, operands[len(target) :]))
 
 
 def _target_first(kinds: list[Kind]) -> list[Kind]:

@@ -9,18 +9,17 @@ from mcsynth.formats.assembly.transcript import DirectJump
 from mcsynth.machine import ORIGIN, Control
 
 from . import symbols
-from .conditions import CONDITIONS, SYNONYMS
 from .opaque import with_symbol
-from .reader import Aarch64Reader, linked_by
+from .reader import BRANCH, Aarch64Reader, linked_by
 
 _CONTROLS = {
-    rf"b\.?({'|'.join((*CONDITIONS, *SYNONYMS))})|[ct]bn?z": Control.BRANCH,
+    f"{BRANCH.pattern}|[ct]bn?z": Control.BRANCH,
     "b": Control.JUMP,
     "bl": Control.CALL,
     r"ret\w*|br|blr|brk|udf|nop": Control.TRAP,
 }
 _LISTED_NAME = re.compile(r"[^<]*<(.+?)(@plt)?>")
-_APPLE_OPERAND = re.compile(r"[\w.$]+@(GOT)?PAGE(OFF)?(\s*[-+]\s*\w+)?")
+_APPLE_OPERAND = re.compile(r"([\w.$]+)@((?:GOT)?PAGE(?:OFF)?)(\s*[-+]\s*\w+)?")
 
 
 class Aarch64Transcriber(Aarch64Reader):
@@ -57,8 +56,5 @@ class Aarch64Transcriber(Aarch64Reader):
 
 
 def _respelled(operand: re.Match[str]) -> str:
-    name = operand[0].partition("@")[0]
-    prefix = (
-        (":got_lo12:" if operand[2] else ":got:") if operand[1] else ":lo12:" * bool(operand[2])
-    )
-    return prefix + name + (operand[3] or "")
+    name, part, addend = operand.groups("")
+    return symbols.PREFIXES[part] + name + addend

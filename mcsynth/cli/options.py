@@ -62,7 +62,7 @@ LiveOut = Annotated[
     list[str] | None, option("--live-out", "LIST", "All that may not be clobbered.")
 ]
 Abi = Annotated[
-    str | None, option("--abi", "NAME", "Clobber what a function may: cdecl, sysv, win64.")
+    str | None, option("--abi", "NAME", "Clobber what a function may: cdecl, sysv, win64, aapcs64.")
 ]
 NoCache = Annotated[bool, option("--no-cache", None, "Use no results of earlier runs.")]
 Rules = Annotated[
