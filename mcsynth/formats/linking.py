@@ -17,6 +17,7 @@ from .sections import Field, Section
 _SECTIONS, _OUTSIDE, _TABLE, _UNKNOWN = 0x1357_0000, 0x5B3D_0000, 0x6A95_0000, 0x7A5B_3C1D
 TABLE_SYMBOL = "_GLOBAL_OFFSET_TABLE_"
 _GAP, _PAGE, _MOST_OF_SECTION = 0x100, 0x1000, 1 << 26
+_LONGEST_IMMEDIATE = 4  # bytes, beside a displacement
 
 
 class Symbol(NamedTuple):
@@ -143,15 +144,22 @@ class _Names:
         relative = kind.base == "place"
         if kind.suffix is None or symbol.name == TABLE_SYMBOL:
             return Field(kind.size, opens=kind.opens_sequence, target=symbol.name)
-        name = symbol.name
+        name, neighbours = symbol.name, list[tuple[str, int]]()
         if not name and symbol.section is not None:
-            meant = symbol.address + addend + kind.size * (relative and not kind.bits)
+            from_end = relative and not kind.bits  # of an instruction that may go on past the field
+            meant = symbol.address + addend + kind.size * from_end
+            for further in range(1 + _LONGEST_IMMEDIATE * from_end):
+                name, address = self._near(symbol.section, meant + further)
+                if address > meant and self._definitions[name] == 1:
+                    neighbours.append((name, addend + symbol.address - address))
             name, address = self._near(symbol.section, meant)
             addend += symbol.address - address
         if self._definitions[name] > 1:  # as after `ld -r`, or for sections that share a name
             name = ""
         mask = kind.bits.mask if kind.bits else 0
-        return Field(kind.size, name and name + kind.suffix, addend, relative, mask=mask)
+        later = tuple((each + kind.suffix, distance) for each, distance in neighbours)
+        name = name and name + kind.suffix
+        return Field(kind.size, name, addend, relative, mask=mask, neighbours=later)
 
     def _near(self, section: int, address: int) -> tuple[str, int]:
         """Return the symbol before an address. In code it must be exact, as distances change."""

@@ -35,11 +35,15 @@ class Field(NamedTuple):
     opens: bool = False
     target: str = ""  # with no `symbol`: what the relocation names, such as the callee of a call
     mask: int = 0  # if it takes only these bits. Its instruction then stays, but may be shared
+    # The next local symbols, each with its addend. An immediate after the field may lead into one.
+    neighbours: tuple[tuple[str, int], ...] = ()
 
     def relocation(self, offset: int, end: int, word: int) -> Relocation:
         """Return the field as a relocation at `offset`, in an instruction that ends at `end`."""
-        value = symbol(self.symbol, word) + (self.addend + (end - offset) * self.relative)
-        return Relocation(offset, self.size, value, self.relative)
+        bias = (end - offset) * self.relative
+        reached = (each for each in reversed(self.neighbours) if each[1] + bias >= 0)
+        name, addend = next(reached, (self.symbol, self.addend))
+        return Relocation(offset, self.size, symbol(name, word) + (addend + bias), self.relative)
 
 
 @dataclass(frozen=True)

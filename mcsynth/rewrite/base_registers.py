@@ -209,9 +209,10 @@ class _Planner:
                     break
             elif not new or size(new) >= size(old):
                 new = old
-            gain += 0 if new is old else size(old) - size(new)
-            written.append(new)
             overwritten = holder in self._outputs[index]
+            kept: Program = () if not undo and self._reloads(index, holder, value) else (new,)
+            gain += 0 if kept == (old,) else size(old) - size(*kept)
+            written += kept
             needed = undo and not overwritten and self._draft.live[index + 1].get(holder)
             ending: Program = (undo,) if undo and needed else ()
             if gain > best.gain and gain - size(*ending) > best.gain:
@@ -219,6 +220,10 @@ class _Planner:
             if overwritten:
                 break
         return best
+
+    def _reloads(self, index: int, holder: Location, value: Term) -> bool:
+        """Whether an instruction only gives `holder` the value that it has."""
+        return self._outputs[index].keys() == {holder} and self._value(index + 1, holder) is value
 
     def _shortest_using(self, index: int, holder: Location, value: Term) -> Instruction | None:
         ways = self._ways(index, value)

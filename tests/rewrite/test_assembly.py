@@ -303,3 +303,10 @@ def test_code_for_link_time_optimization_gets_its_reason(tmp_path):
 def test_a_file_past_the_limit_is_refused_before_it_is_assembled(line, count):
     with pytest.raises(InputError, match=f"{count:,} .* the limit is"):
         read_assembly((line * count).encode(), "large.s", "x64")
+
+
+def test_a_local_variable_keeps_its_name_before_an_immediate(rewrite, caplog):
+    """The field then counts from further back than its end, where the previous variable lies."""
+    data = ".local before, count; .comm before, 1, 1; .comm count, 8, 1"
+    _, new = rewrite(data, "movl $7, count(%rip)", "movl $7, %edi", "cmpl %esi, %edi", isa="x64")
+    assert "%edi, count(%rip)" in new and "%edi, %edi" not in new and not caplog.text
