@@ -223,7 +223,8 @@ class _Planner:
 
     def _reloads(self, index: int, holder: Location, value: Term) -> bool:
         """Whether an instruction only gives `holder` the value that it has."""
-        return self._outputs[index].keys() == {holder} and self._value(index + 1, holder) is value
+        is_same = self._value(index + 1, holder) is resize(value, holder.width)
+        return is_same and self._outputs[index].keys() == {holder}
 
     def _shortest_using(self, index: int, holder: Location, value: Term) -> Instruction | None:
         ways = self._ways(index, value)
