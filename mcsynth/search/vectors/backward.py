@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from .nodes import Node, Pattern, applied, constant
 from .operations import BITWISE, Operation, unpacked
 from .rows import Array, Rows, as_lanes
 
-_MOST_BLENDED = 10
+_MOST_BLENDED = 12  # pairs of values
 
 
 class LastStep(NamedTuple):
@@ -167,13 +166,13 @@ def blending(
 ) -> Iterator[LastStep]:
     """Yield the steps in which the top bit of each unknown lane chooses between known values."""
     blends = [x for x in operations if x.inputs == (goal.file,) * 3 and x.output is goal.file]
-    if not blends:
+    if not blends or not known:
         return
     differs = (bank.rows[known] ^ goal.value) & goal.care
-    likeness = (differs != 0).reshape(len(differs), -1).sum(axis=1)
-    for i, j in permutations(np.argsort(likeness, kind="stable")[:_MOST_BLENDED].tolist(), 2):
-        if np.logical_and(differs[i], differs[j]).any() or not (likeness[i] and likeness[j]):
-            continue
+    wrong = (differs != 0).reshape(len(differs), -1).astype(np.float32)
+    is_wrong = wrong.any(axis=1)
+    pairs = np.argwhere((wrong @ wrong.T == 0) & is_wrong & is_wrong[:, None])
+    for i, j in pairs[np.argsort(pairs.sum(axis=1), kind="stable")[:_MOST_BLENDED]].tolist():
         for operation in blends:
             width = operation.lane
             not_first, not_second = (as_lanes(differs[n], width) != 0 for n in (i, j))

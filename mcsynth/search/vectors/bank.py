@@ -50,7 +50,8 @@ class Bank:
         self, problem: Problem, leaves: Sequence[Node], tests: Array, paid: Collection[Node] = ()
     ) -> None:
         self.leaves, self.tests = list(leaves), tests
-        bits = {node: 1 << n % 64 for n, node in enumerate(nodes_under(leaves))}
+        nodes = sorted(nodes_under(leaves), key=lambda each: each.is_constant)
+        bits = {x: 1 << (min(n, 63) if x.is_constant else n % 63) for n, x in enumerate(nodes)}
         counted = {bit for node, bit in bits.items() if node.args and node not in paid}
         self._counted = np.uint64(sum(counted))
         self._fetched = np.uint64(sum({bit for node, bit in bits.items() if node.is_fetched}))

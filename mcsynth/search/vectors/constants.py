@@ -14,29 +14,75 @@ from .encodings import File
 from .nodes import Node, Pattern, applied, constant, leaf
 from .operations import Catalog, Family, Operation
 from .rows import Rows, as_lanes, splat
+from .states import combined
 
 _MOST_STEPS = 3
+_MOST_SPLIT = 6  # values, for each kind of comparison
+
+
+def _likely_lanes(numbers: tuple[int, ...], width: int) -> list[int]:
+    """Return the constants that better code may need where the spec has `numbers`."""
+    top = 1 << width - 1
+    near = (
+        sign * n + step ^ flip
+        for group in (numbers, combined(numbers))
+        for flip in (0, top)
+        for step in (0, 1, -1)
+        for n in group
+        for sign in (1, -1)
+    )
+    return list(dict.fromkeys(n % (1 << width) for n in (0, -1, 1, top, top - 1, *near)))
 
 
 @lru_cache(maxsize=64)
 def guesses(numbers: tuple[int, ...], width: int, size: int) -> Rows:
     """Return a row for each likely constant lane, the likeliest first. Bytes get all values."""
-    top = 1 << width - 1
-    near = [sign * n + step for step in (0, 1, -1) for n in numbers for sign in (1, -1)]
     powers = [(sign << n) - step for n in range(width) for sign in (1, -1) for step in (0, 1)]
     ones = [(1 << width) // 0xFF, (1 << width) // 0xFFFF]
-    every = [
-        0,
-        -1,
-        1,
-        top,
-        *near,
-        *(n ^ top for n in near),
-        *powers,
-        *ones,
-        *range(256 * (width == 8)),
-    ]
+    every = [*_likely_lanes(numbers, width), *powers, *ones, *range(256 * (width == 8))]
     return splat(dict.fromkeys(n % (1 << width) for n in every), width, size)
+
+
+def thresholds(values: Rows, goal: Pattern, width: int) -> Iterator[tuple[int, int]]:
+    """Yield the index of each value that one number splits as `goal` is split, and that number."""
+    wanted, care = as_lanes(goal.value & goal.care, width), as_lanes(goal.care, width)
+    is_true, is_false = (wanted == care) & (care != 0), (wanted == 0) & (care != 0)
+    if not (is_true.any() and is_false.any() and (is_true | is_false | (care == 0)).all()):
+        return
+    lanes = as_lanes(values, width).view(f"<i{width // 8}")
+    trues, falses = lanes[:, is_true], lanes[:, is_false]
+    low, high = trues.min(axis=1), trues.max(axis=1)
+    for number, splits in (
+        (below := falses.max(axis=1), below < low),
+        (above := falses.min(axis=1), above > high),
+        (low, (low == high) & (falses != low[:, None]).all(axis=1)),
+    ):
+        yield from ((n, int(number[n])) for n in np.flatnonzero(splits)[:_MOST_SPLIT].tolist())
+
+
+def _read_off(other: Rows, goal: Pattern, width: int) -> Rows:
+    """Return constants that the tests suggest: results, and results divided by their inputs."""
+    odd, results = as_lanes(other, width) | 1, as_lanes(goal.value, width)
+    inverse = odd
+    for _ in range(width.bit_length() - 2):  # Newton's method doubles the bits that are right
+        inverse = inverse * (2 - odd * inverse)
+    return np.concatenate([results, results * inverse]).view(np.uint8)
+
+
+def _any_word(operation: Operation, hole: int, other: Rows, goal: Pattern, budget: Budget) -> Rows:
+    """Return some of all 16-bit constants that suit the first lane that matters."""
+    given, wanted, care = (as_lanes(each, 16) for each in (other, goal.value, goal.care))
+    lane, left = int(care.any(axis=0).argmax()), np.arange(1 << 16, dtype=np.uint16)
+    count = operation.family.summary.output.size // 2
+    for test in np.flatnonzero(care[:, lane]).tolist():
+        options = np.zeros((-(-len(left) // count), operation.size // 2), np.uint16)
+        options[:, :count] = np.resize(left, (len(options), count))
+        args = np.full_like(options[:1], given[test, lane]).view(np.uint8), options.view(np.uint8)
+        results = as_lanes(evaluate(operation, budget, *args[:: 1 if hole else -1]), 16)[:, :count]
+        left = left[((results.ravel() ^ wanted[test, lane]) & care[test, lane])[: len(left)] == 0]
+        if not len(left):
+            break
+    return splat(left[:: 1 + len(left) // 32].tolist(), 16, operation.size)
 
 
 def solve_lanes(
@@ -46,6 +92,7 @@ def solve_lanes(
     goal: Pattern,
     numbers: Sequence[int],
     budget: Budget,
+    is_thorough: bool,
 ) -> Rows | None:
     """Return a constant for one input with which a lane-wise operation gives `goal`."""
     width = min(max(operation.lane, 8), WIDEST_LANE)
@@ -53,6 +100,10 @@ def solve_lanes(
     if operation.output is not File.VECTOR:
         options = options * (np.arange(operation.size) < width // 8).astype(np.uint8)
         width = 0
+    elif width > 8:
+        options = np.concatenate([options, _read_off(other, goal, width)])
+        if width == 16 and is_thorough:
+            options = np.concatenate([options, _any_word(operation, hole, other, goal, budget)])
     fits = None
     for tests in (slice(0, 2), slice(2, None)):
         args = [other[tests], other[tests]]

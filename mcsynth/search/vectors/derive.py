@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ import numpy as np
 from ...budget import Budget
 from .backward import LastStep, blending, masking, selecting, with_known
 from .bank import Bank, evaluate
-from .constants import solve_lanes
+from .constants import solve_lanes, thresholds
 from .encodings import File
 from .nodes import Node, Pattern, applied, constant, is_feasible
 from .operations import BITWISE, Operation
-from .rows import Array, Rows, digests
+from .rows import Array, Rows, digests, splat
 
 _STAGES = (slice(0, 1), slice(1, 4), slice(4, None))  # most candidates fail the first test
 _MOST_HITS = 4  # of one kind for one pattern
@@ -32,6 +33,7 @@ class Effort(NamedTuple):
     candidates: int  # for the bank
     depth: int  # last steps that are taken backwards
     pairs: int  # tried for operations that have no inverse
+    constants: int = 0  # likely ones, which join the leaves
 
 
 class _Path(NamedTuple):
@@ -60,12 +62,13 @@ class Derivation:
     ) -> None:
         self._bank, self._operations, self._numbers = bank, operations, numbers
         self._accept, self._budget = accept, budget
-        self.limit, self.slack, self._ties = 0, 0, 0
+        self.limit, self.slack, self._ties, self._is_thorough = 0, 0, 0, False
         self._tables: dict[object, tuple[Array, Array]] = {}
 
     def run(self, goal: Pattern, effort: Effort, limit: int, slack: int = 0) -> Iterator[None]:
         """Go breadth first, since short answers are found early and narrow the rest."""
         self.limit, self.slack, self._ties = limit, slack, 0
+        self._is_thorough = bool(effort.constants)
         waiting, seen = [(goal, _Path(), 0)], set[object]([(goal.key, 0)])
         for pattern, path, depth in waiting:
             if self._budget.exhausted:
@@ -143,6 +146,23 @@ class Derivation:
                 self._streamed(operation, goal, path, firsts, seconds, share)
             if solves and pairs > 1000 and operation.inputs == operation.inputs[:1] * 2:
                 self._with_constant(operation, goal, path, firsts)
+        comparisons = [each for each in last if each.compares]
+        for width in dict.fromkeys(each.lane for each in comparisons):
+            alike = [each for each in comparisons if each.lane == width]
+            self._compared(alike, goal, path, usable[goal.file][: max(pairs // 20, 100)])
+
+    def _compared(
+        self, comparisons: Sequence[Operation], goal: Pattern, path: _Path, usable: Array
+    ) -> None:
+        """Compare any value with a constant, which is read off the tests."""
+        rows, width = self._bank.rows[usable], comparisons[0].lane
+        self._budget.spend(3 * _A_LOOK + len(usable) * 8 * _A_ROW)
+        for at, number in thresholds(rows, goal, width):
+            [row] = splat([number], width, rows.shape[-1])
+            for operation, hole in product(comparisons, (0, 1)):
+                args = (row, rows[at])[:: -1 if hole else 1]
+                if not goal.misses(evaluate(operation, self._budget, *args)).any():
+                    self._beside(operation, hole, row, int(usable[at]), path)
 
     def _inverted(self, operation: Operation, goal: Pattern, path: _Path, usable: Array) -> None:
         """Look up the one argument that goes with each small value, or with a constant."""
@@ -210,13 +230,14 @@ class Derivation:
         if len(operation.inputs) == 1:
             self._try(operation, goal, path, firsts[None, : 4 * most])
             return
-        level, side = self._bank.level, int((most / 3) ** 0.5)
+        bank, side = self._bank, int((most / 3) ** 0.5)
         options = [self._product(firsts[:side], seconds[:side], path)]
-        leaves = seconds[level[seconds] == 0]
-        options.append(self._product(firsts[: most // (1 + len(leaves))], leaves, path))
-        if not operation.commutes:
-            leaves = firsts[level[firsts] == 0]
-            options.append(self._product(leaves, seconds[: most // (1 + len(leaves))], path))
+        for hole, is_constant in product(range(operation.commutes, 2), (False, True)):
+            leaves, others = (seconds, firsts) if hole else (firsts, seconds)
+            leaves = leaves[bank.level[leaves] == 0]
+            leaves = leaves[bank.entries["is_constant"][leaves] == is_constant]
+            pairs = self._product(others[: most // (1 + len(leaves))], leaves, path)
+            options.append(pairs if hole else pairs[::-1])
         if operation.inputs[0] is operation.inputs[1]:
             options.append(np.stack([firsts[:most]] * 2))
         self._try(operation, goal, path, np.concatenate(options, axis=1))
@@ -240,10 +261,18 @@ class Derivation:
             return
         bank = self._bank
         is_leaf = bank.level[usable] <= (operation.inputs[0] is not File.VECTOR)
-        for index in usable[is_leaf & ~bank.entries["is_constant"][usable]][:_MOST_SOLVED].tolist():
+        varying = usable[is_leaf & ~bank.entries["is_constant"][usable]][:_MOST_SOLVED]
+        is_thorough = self._is_thorough and not path.steps
+        for index in varying.tolist():
             for hole in range(operation.commutes, 2):
                 row = solve_lanes(
-                    operation, hole, bank.rows[index], goal, self._numbers, self._budget
+                    operation,
+                    hole,
+                    bank.rows[index],
+                    goal,
+                    self._numbers,
+                    self._budget,
+                    is_thorough,
                 )
                 self._beside(operation, hole, row, index, path)
 

@@ -20,7 +20,6 @@ from .repertoire import BLOCK
 from .rows import Array, as_lanes, lane_type, lane_values
 from .templates import Template, first_lanes, lane_width, templates
 
-_MOST_LANDMARKS = 400
 _MOST_TEMPLATES = 4
 _MOST_TERMS = 200  # in a template
 
@@ -74,7 +73,7 @@ class Landmarks:
         found.nodes += [node] * (not found.nodes)
         return found
 
-    def of_term(self, term: Term) -> list[Landmark]:
+    def of_term(self, term: Term, most: int) -> list[Landmark]:
         """Return landmarks for the lanes of a term, or for those from which it is gathered."""
         size, width = 8 * self.problem.size, lane_width(term)
         found = []
@@ -83,7 +82,8 @@ class Landmarks:
         usable = found[: _MOST_TEMPLATES * (len(found) <= _MOST_TEMPLATES)]
         usable = [each for each in usable if len(each.positions) > 1 or len(found) > 1]
         usable += first_lanes(term, size)[:_MOST_TEMPLATES]
-        views = (_Views(self, each) for each in usable if len(subterms([each.term])) < _MOST_TERMS)
+        usable = [each for each in usable if len(subterms([each.term])) < _MOST_TERMS]
+        views = (_Views(self, each, most) for each in usable)
         return [landmark for each in views if (landmark := each.whole())]
 
 
@@ -117,14 +117,14 @@ class _Layout(NamedTuple):
 class _Views:
     """Makes a landmark of each subterm of a template, laid out in lanes that can hold it."""
 
-    def __init__(self, landmarks: Landmarks, template: Template) -> None:
+    def __init__(self, landmarks: Landmarks, template: Template, most: int) -> None:
         self._landmarks, self._template, problem = landmarks, template, landmarks.problem
         self._size, self._made = problem.size, dict[tuple[Hint | Term, _Layout], Landmark | None]()
         self._values: dict[Term, Array] = {}
         for name, fields in template.operands.items():
             columns = [problem.samples[extract(x.source, x.low, x.width)] for x in fields]
             self._values[name] = np.stack(columns, 1).astype(lane_type(name.width))
-        self._tests = len(problem.states)
+        self._tests, self._most = len(problem.states), most
 
     def whole(self) -> Landmark | None:
         template = self._template
@@ -137,7 +137,7 @@ class _Views:
     def _view(self, hint: Hint | Term, layout: _Layout) -> Landmark | None:
         if (hint, layout) not in self._made:
             self._made[hint, layout] = None
-            if len(self._landmarks) < _MOST_LANDMARKS:
+            if len(self._landmarks) < self._most:
                 self._made[hint, layout] = self._make(hint, layout)
         return self._made[hint, layout]
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ...machine import Form, Isa
+from ...term.lanewise import LANE_WIDTHS
 from .encodings import CONTROL_BITS, Encoding, FactCache, File, fact_cache, formula, on_probes
 from .rows import Array, RowFunction, Rows, as_lanes, rows_of
 from .states import probes
@@ -16,6 +17,7 @@ from .states import probes
 ZERO = -1  # in a selection: no input supplies this byte or bit
 BITWISE = 1  # the width of a lane, for an operation on single bits
 
+_Law = TypeVar("_Law")
 Inverse = Callable[[Rows, Rows], Rows]  # from the result and the other input
 
 
@@ -70,16 +72,18 @@ class Family:
         found, size = formula(self.facts.isa, self.form), self.size
         if not found or self.summary.unknowns or File.FLAGS in (*self.inputs, self.output):
             return {}
-        labels = np.arange(1, len(self.inputs) * size + 1, dtype=np.uint8)
+        labels = np.arange(1, len(self.inputs) * size + 1, dtype=np.uint8).reshape(-1, 1, size)
         noise = _probes(size)[: len(self.inputs), :1] | np.uint8(0x80)
-        given = np.concatenate([labels.reshape(-1, 1, size), noise], axis=1)
+        # A minimum passes for a move unless the inputs also come in the other order.
+        given = np.concatenate([labels, labels[::-1], noise], axis=1)
         controls = np.arange(1 << CONTROL_BITS if self.has_control else 1, dtype=np.uint64)
-        numbers = np.broadcast_to(on_probes(found, given, controls[:, None]), (len(controls), 2))
-        results = rows_of(numbers.ravel().tolist(), size).reshape(-1, 2, size)
+        numbers = np.broadcast_to(on_probes(found, given, controls[:, None]), (len(controls), 3))
+        results = rows_of(numbers.ravel().tolist(), size).reshape(-1, 3, size)
         sources = results[:, 0].astype(np.int16) - 1
-        expected = np.append(noise, [-1, 0]).take(np.minimum(sources, len(labels)))
+        places = np.minimum(sources, labels.size)
+        expected = np.stack([np.append(given[:, n], [-1, 0]).take(places) for n in range(3)], 1)
         distinct: dict[bytes, int] = {}
-        for control in np.flatnonzero((expected == results[:, 1]).all(axis=1)).tolist():
+        for control in np.flatnonzero((expected == results).all(axis=(1, 2))).tolist():
             if (sources[control] != ZERO).any():
                 distinct.setdefault(sources[control].tobytes(), control)
         return {n if self.has_control else None: sources[n] for n in distinct.values()}
@@ -101,7 +105,7 @@ class Operation:
     @property
     def work(self) -> float:
         """Passes over the rows that one evaluation takes."""
-        return self._law("work", lambda: self._function.work)  # type: ignore[no-any-return]
+        return self._law("work", lambda: self._function.work)
 
     @cached_property
     def _function(self) -> RowFunction | _Gather:
@@ -134,7 +138,7 @@ class Operation:
             )
             return 8 * max([extent * (self.output is not File.FLAGS), *sizes])
 
-        return self._law("lane", find)  # type: ignore[no-any-return]
+        return self._law("lane", find)
 
     @cached_property
     def commutes(self) -> bool:
@@ -143,7 +147,7 @@ class Operation:
                 return False
             return bool((self(*self._probes) == self(*self._probes[::-1])).all())
 
-        return self._law("commutes", find)  # type: ignore[no-any-return]
+        return self._law("commutes", find)
 
     @cached_property
     def with_itself(self) -> bytes | None:
@@ -152,10 +156,23 @@ class Operation:
         def find() -> bytes | None:
             if self.inputs != (self.output,) * 2:
                 return None
-            result = self(self._probes[0], self._probes[0])
+            rows = np.concatenate(_probes(self.size))
+            result = self(rows, rows)
             return result[0].tobytes() if (result == result[0]).all() else None
 
-        return self._law("with itself", find)  # type: ignore[no-any-return]
+        return self._law("with itself", find)
+
+    @cached_property
+    def compares(self) -> bool:
+        """Whether it sets each lane to all ones or all zeros."""
+
+        def find() -> bool:
+            if self.inputs != (self.output,) * 2 or self.lane not in LANE_WIDTHS:
+                return False
+            lanes = as_lanes(self(*self._probes), self.lane)
+            return bool(((lanes == 0) | (~lanes == 0)).all())
+
+        return self._law("compares", find)
 
     @cached_property
     def inverses(self) -> dict[int, Inverse]:
@@ -185,7 +202,7 @@ class Operation:
 
     @cached_property
     def bit_selection(self) -> BitSelection | None:
-        return self._law("bits", self._bit_selection)  # type: ignore[no-any-return]
+        return self._law("bits", self._bit_selection)
 
     def _bit_selection(self) -> BitSelection | None:
         count, bits = len(self.inputs), 8 * self.size
@@ -204,7 +221,7 @@ class Operation:
     def _probes(self) -> Rows:
         return _probes(self.size)[: len(self.inputs)]
 
-    def _law(self, name: str, find: Callable[[], object]):  # type: ignore[no-untyped-def]
+    def _law(self, name: str, find: Callable[[], _Law]) -> _Law:
         return self.family.facts.get(self.family.form, (name, self.size, self.control), find)
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from .encodings import File, file_of, packed_flags
 from .nodes import MemoryCell, Node, Pattern, leaf
 from .operations import Catalog
 from .rows import Rows, rows_of
-from .states import lane_states
+from .states import combined, lane_states
 from .templates import lane_width
 
 _MOST_CONSTANTS = 24
@@ -42,7 +42,7 @@ class Target(NamedTuple):
 class Problem:
     """`layouts` has the ways to make the spec's stores, each with all the other targets."""
 
-    def __init__(self, task: Task, catalog: Catalog, numbers: Sequence[int] = ()) -> None:
+    def __init__(self, task: Task, catalog: Catalog) -> None:
         self.task, self.spec, self.catalog, self.size = task, task.spec, catalog, catalog.size
         self.isa = isa = self.spec.isa
         self.memory = MemoryPlan(self.spec, self.size)
@@ -57,7 +57,7 @@ class Problem:
         widths = [lane_width(each.goal.value) for each in self.targets if each.file != File.FLAGS]
         self.lane = max(filter(None, widths), default=0)
         constants = (x.signed for x in self.terms if x.is_const and 1 < x.width <= WIDEST_LANE)
-        self.numbers = list(dict.fromkeys([*numbers, *constants]))[:_MOST_CONSTANTS]
+        self.numbers = list(dict.fromkeys(constants))[:_MOST_CONSTANTS]
 
         present = set(self.terms)
         addressing = set(leaves(each.address for each in self.spec.allowed))
@@ -69,7 +69,8 @@ class Problem:
         drawn += self.memory.loaded.values()
         likely = [*self.compared[:2], *[self.lane] * bool(self.lane)]
         tried = [*likely, *likely, *LANE_WIDTHS]
-        self.states = lane_states(self.spec, task.tests, drawn, tried, self.numbers)
+        edges = [*self.numbers, *self.numbers, *combined(self.numbers)]
+        self.states = lane_states(self.spec, task.tests, drawn, tried, edges)
         self.widths = [tried[(n - 2) % len(tried)] for n in range(len(self.states))]  # of lanes
         self.states += task.tests
         self.samples = Samples(self.states)

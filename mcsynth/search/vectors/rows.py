@@ -34,7 +34,7 @@ def as_lanes(rows: Array, width: int) -> Array:
 def rows_of(numbers: Iterable[int], size: int) -> Rows:
     mask = (1 << 8 * size) - 1
     data = b"".join((int(each) & mask).to_bytes(size, "little") for each in numbers)
-    return np.frombuffer(data, np.uint8).reshape(-1, size)
+    return np.frombuffer(data, np.uint8).reshape(len(data) // size, size)
 
 
 def numbers_of(rows: Rows) -> list[int]:

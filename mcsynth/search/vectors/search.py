@@ -16,6 +16,7 @@ from ...proof import Refuted
 from ..task import Task
 from .assembly import Assembler
 from .bank import Bank
+from .constants import guesses
 from .derive import Derivation, Effort
 from .encodings import File
 from .gathering import Gathering
@@ -31,7 +32,7 @@ from .rows import numbers_of, splat
 class Round(NamedTuple):
     """How hard each landmark is searched for: from each of its cuts, and from the inputs."""
 
-    near: Effort
+    near: Effort | None
     far: Effort | None  # for landmarks; targets get `goal`
     goal: Effort
     reach: int
@@ -41,19 +42,28 @@ class Round(NamedTuple):
 
 _SKIM, _LIGHT = Effort(1500, 0, 10_000), Effort(5000, 1, 50_000)
 _MEDIUM, _HEAVY = Effort(40_000, 1, 400_000), Effort(150_000, 1, 2_000_000)
+_CONSTANTS = Effort(1000, 0, 1_000_000, 300)
 ROUNDS = (
     Round(_SKIM, None, Effort(5000, 0, 50_000), OWN_LANE, 3, 1),
+    Round(None, None, Effort(1000, 0, 500_000), ACROSS_LANES, 4, 2),
     Round(Effort(5000, 0, 50_000), _SKIM, _LIGHT, OWN_LANE, 7, 2),
+    Round(None, _CONSTANTS, _CONSTANTS, OWN_LANE, 7, 2),
+    Round(None, None, Effort(40_000, 0, 2_000_000), OWN_LANE, 7, 2),
     Round(Effort(5000, 0, 50_000), _SKIM, Effort(30_000, 0, 400_000), ANY_LANE, 7, 2),
+    Round(None, Effort(1000, 0, 500_000), Effort(30_000, 0, 3_000_000), ACROSS_LANES, 8, 3),
     Round(_LIGHT, _LIGHT, _MEDIUM, OWN_LANE, 8, 3),
+    Round(None, None, _CONSTANTS, ANY_LANE, 8, 3),
     Round(_LIGHT, Effort(30_000, 0, 400_000), _MEDIUM, ACROSS_LANES, 8, 3),
     Round(_MEDIUM, _MEDIUM, _HEAVY, ANY_LANE, 9, 5),
     Round(_MEDIUM, _HEAVY, Effort(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
     Round(_HEAVY, _HEAVY, Effort(400_000, 2, 20_000_000), ACROSS_LANES, 10, 8),
 )
+_GUIDE_ALONE = 5  # rounds in which a program's values stand in for those of the spec's terms
+_MOST_BESIDE_GUIDE = 40  # landmarks
 
 _KEPT = 4  # nodes for a landmark
 _KEPT_FOR_TARGETS = 12
+_MOST_LANDMARKS = 400
 _MOST_LEAVES = 20
 _MOST_HARD_TESTS = 24
 _RETRIES = 3
@@ -66,6 +76,7 @@ class VectorSearch:
         """`guide` is a correct program, whose values are landmarks."""
         self._task, self._catalog, self._budget, self._guide = task, catalog, budget, guide
         self._offered: set[Program] = set()
+        self._rounds = 0
         self._start(())
 
     def _start(self, found: Sequence[Node]) -> None:
@@ -85,23 +96,32 @@ class VectorSearch:
         for target in problem.targets:
             held = tracer.held.get(target.place) if target.file is not File.MEMORY else None  # type: ignore[arg-type]
             known = [held[1]] if held else tracer.stored * (target.file is File.MEMORY)
-            parts = (
-                landmarks.of_term(target.goal.value)
-                if target.file is not File.FLAGS or not held
-                else []
-            )
-            landmarks.at(problem.pattern(target), problem.lane, parts)
             self._targets[target] = landmarks.at(problem.pattern(target), problem.lane, known)
-        self._budget.spend(len(landmarks) * 10 * _A_TERM)
         self._choice: dict[Target, Node] = {}
         self._tried: set[object] = set()
         self._efforts = defaultdict[object, list[tuple[int, ...]]](list)
         self._assembled: set[object] = set()
-        for node, landmark in product(found, self._targets.values()):
-            self._accept(landmark, node)
+        traced = [each[0] for each in tracer.held.values() if each]
+        traced += [x for each in tracer.stored for x in each.nodes]
+        for node, landmark in product([*traced, *found], self._targets.values()):
+            self._accept(landmark, node, is_guess=True)
+        self._unexplained = list(self._targets)
+
+    def _explain(self) -> None:
+        """Add the landmarks of the spec's terms, which are many, where the guide's will not do."""
+        landmarks = self._landmarks
+        for target in list(self._unexplained):
+            goal, known = self._targets[target], len(landmarks)
+            is_guided = bool(goal.nodes)
+            if not is_guided or (self._rounds > _GUIDE_ALONE and target.file is File.VECTOR):
+                self._unexplained.remove(target)
+                most = _MOST_BESIDE_GUIDE if is_guided else _MOST_LANDMARKS
+                landmarks.at(goal.pattern, goal.lane, landmarks.of_term(target.goal.value, most))
+                self._budget.spend((len(landmarks) - known) * 10 * _A_TERM)
 
     def steps(self, rounds: Sequence[Round] = ROUNDS) -> Iterator[None]:
         for each in rounds:
+            self._rounds += 1
             for _ in range(_RETRIES + 1):
                 yield from self._round(each)
                 if self._tests == len(self._task.tests) or self._budget.exhausted:
@@ -114,6 +134,7 @@ class VectorSearch:
             if not goal.nodes:
                 yield from self._improve(goal, settings, True, from_inputs=True)
         self._offer()
+        self._explain()
         inner = {part for each in self._landmarks for cut in each.cuts for part in cut}
         for landmark in self._landmarks:
             if landmark in inner and self._is_useful(landmark) and not self._budget.exhausted:
@@ -187,13 +208,19 @@ class VectorSearch:
         far = settings.goal if is_goal else settings.far
         if far:
             yield self._leaves(landmark, [*inputs, *constants]), far
-        for cut in landmark.cuts:
+        if far and far.constants:
+            inner = [x for x in nodes_under(landmark.nodes[:1]) if x.args and x.file is File.VECTOR]
+            if inner[:-2]:
+                yield self._leaves(landmark, [*inner[:-2][-3:], *constants]), far
+            return
+        for cut in landmark.cuts if settings.near else ():
+            assert settings.near
             near = [x for part in cut for x in self._frontier(part, {landmark})]
             deeper = [arg for each in near for arg in each.args]
             yield self._leaves(landmark, near or inputs), settings.near
             if deeper and settings.far:
                 yield self._leaves(landmark, [*near, *deeper]), settings.near
-        if not landmark.cuts and not far:
+        if settings.near and not landmark.cuts and not far:
             yield self._leaves(landmark, inputs), settings.near
         if far:
             every = nodes_under([*paid, *below])[-_MOST_LEAVES:]
@@ -296,6 +323,8 @@ class VectorSearch:
         inner = [x for x in operations if x.output is not File.MEMORY and x.work < 1000]
         inner = [x for x in inner if x.inputs != (File.GENERAL, File.FLAGS)]
         numbers = self._numbers(leaves, lane)
+        if effort.constants:
+            leaves = [*leaves, *self._likely(leaves, lane or 8, effort.constants)]
         for _ in range(_RETRIES):
             known, limit = len(landmark.hard_tests), self._limit(landmark, paid)
             tests = np.array(
@@ -303,7 +332,7 @@ class VectorSearch:
             )
             bank = Bank(problem, leaves, tests, paid)
             bank.grow(inner, limit - 1, effort.candidates, self._budget)
-            if settings.far:
+            if settings.far and not effort.constants:
                 self._gather_from(bank, landmark, settings, paid)
             derivation = Derivation(
                 bank, operations, numbers, lambda x: self._accept(landmark, x), self._budget
@@ -327,6 +356,13 @@ class VectorSearch:
         """Return the numbers that the spec has, and those in the first lane of some constants."""
         rows = (self._problem[each][:1, : (lane or 8) // 8] for each in leaves if each.is_constant)
         return list(dict.fromkeys([*self._problem.numbers, *(numbers_of(x)[0] for x in rows)]))
+
+    def _likely(self, leaves: Sequence[Node], lane: int, most: int) -> list[Node]:
+        """Return further constants, so many that each varying leaf has its share of `most`."""
+        rows = guesses(tuple(self._numbers(leaves, lane)), lane, self._problem.size)
+        varying = sum(not each.is_constant for each in leaves)
+        nodes = (constant(File.VECTOR, row) for row in rows[: most // max(varying, 1)])
+        return [each for each in nodes if each not in leaves]
 
     def _first_tests(self, landmark: Landmark) -> list[int]:
         """Wide lanes take more tests. One with edge values goes first, as it tells the most."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -17,6 +18,14 @@ _PLAIN = 2  # uniformly random states come first: they tell most values apart
 _UNIFORM_EVERY = 4  # so often all lanes are alike, for what tests all of them at once
 _REPAIRS = 10
 _ENOUGH = 48
+_MOST_COMBINED = 4
+
+
+def combined(numbers: Sequence[int]) -> list[int]:
+    """Return where comparisons may turn, in code that first adds or flips one of some numbers."""
+    chosen = [each for each in numbers if each not in (0, -1)][:_MOST_COMBINED]
+    pairs = permutations(chosen, 2)
+    return [*(-n for n in chosen), *(n for a, b in pairs for n in (a - b, a ^ b, a + b))]
 
 
 def lane_noise(
@@ -47,6 +56,8 @@ def probes(count: int, size: int) -> Rows:
     rows = lane_noise(np.random.default_rng(0), 4, count, size)
     rows[0, -2:] = rows[1, :2]
     as_lanes(rows, 64)[1:, -2:] = [[3], [5]]  # as counts for shifts
+    rows[:, -3] = rows[0, 0]
+    rows[1, -3, ::8] ^= 1  # so that narrow lanes tie, and wide ones do not
     return rows
 
 
