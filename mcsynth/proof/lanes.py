@@ -18,7 +18,7 @@ from ..term import (
 )
 from ..term.operators import EXTRACT, LOAD
 from ..term.shapes import InputField, LaneShape, input_fields, shape_of
-from ..term.solver import satisfy
+from ..term.solver import Unsatisfiable, satisfy
 from ..term.states import probing_states
 from .prover import conjuncts, prove
 from .seams import lanes_of
@@ -28,6 +28,7 @@ from .verdict import Proved, Refuted, Undecided, Verdict
 _STATES = 8
 _STATES_UNDER_A_CONDITION = 200
 _WORK_AT_FIRST = 0.3  # for each lane, so that a hard one does not hide a wrong one
+_WORK_FOR_MASKS = 0.1
 _SECONDS_A_LANE = 2e-4
 
 
@@ -74,6 +75,8 @@ class _LaneProver:
         parts = lanes_of(goal, memories=True)
         if parts == [goal]:
             budget = self._budget if work is None else self._budget.share(work)
+            if work and _holds_of_any_inputs(goal, budget.share(_WORK_FOR_MASKS)):
+                return Proved()
             return prove(goal, budget, self._given, word=self._word)
         verdict: Verdict = Proved()
         tried: dict[tuple[Term, ...], Verdict] = {}
@@ -119,6 +122,11 @@ class _LaneProver:
         if not evaluate(self._given & ~self._claim, state):
             return None
         return Refuted(relevant_part(state, [self._claim, self._given]), "the claim does not hold")
+
+
+def _holds_of_any_inputs(goal: Term, budget: Budget) -> bool:
+    """Ask a solver outright: where lanes are gathered into a mask, sweeping finds no twins."""
+    return isinstance(satisfy(~shape_of([goal]).roots[0], budget), Unsatisfiable)
 
 
 def _placed(shape: LaneShape, lane: Valuation, start: Valuation) -> Valuation:

@@ -18,7 +18,7 @@ from .strategies import STRATEGIES, HarderProofs, Windows
 from .strategy import Strategy
 from .task import GoodEnough, Task, without_dead_code
 
-_SCALARS_FIRST = 0.5  # nominal seconds
+_SCALARS_FIRST, _VECTORS_FIRST = 0.5, 2.0  # nominal seconds
 _LONGEST_WHOLE = 24  # instructions; longer code gains more from windows
 
 
@@ -43,7 +43,10 @@ class Scalars(Strategy):
             task.offer(scalar.best.program, budget)
 
     def share(self, spent: float) -> float:
-        return 4 if _has_vector_code(self.task) else 12
+        return 2 if _has_vector_code(self.task) else 12
+
+    def delay(self) -> float:
+        return _VECTORS_FIRST / 12 * _has_vector_code(self.task)
 
 
 class Vectors(Strategy):

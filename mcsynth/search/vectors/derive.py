@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,12 @@ from .nodes import Node, Pattern, applied, constant, is_feasible
 from .operations import BITWISE, Operation
 from .rows import Array, Rows, digests, splat
 
-_STAGES = (slice(0, 1), slice(1, 4), slice(4, None))  # most candidates fail the first test
+_STAGES = (
+    slice(0, 1),
+    slice(1, 4),
+    slice(4, 9),
+    slice(9, None),
+)  # most candidates fail the first test
 _MOST_HITS = 4  # of one kind for one pattern
 _MOST_TIES = 16
 _MOST_SOLVED = 8  # values beside which a constant is solved for
@@ -77,8 +83,12 @@ class Derivation:
                 continue
             self._match(pattern, path)
             if depth <= effort.depth and self._room(path) > 0:
-                self._finish(pattern, path, effort.pairs >> 4 * depth, solves=depth < 2)
-            for step in self._last_steps(pattern, path, effort.depth - depth):
+                # There are many ways out of a vector, and few from the flags.
+                is_extracted = pattern.file is File.VECTOR and goal.file is File.GENERAL
+                pairs = effort.pairs >> 4 * depth + 3 * is_extracted
+                self._finish(pattern, path, pairs, solves=depth < 2)
+            steps = self._last_steps(pattern, path, effort.depth - depth)
+            for step in sorted(steps, key=lambda each: each.hole.file is not File.FLAGS):
                 self._budget.spend(_A_STEP)
                 if (key := (step.hole.key, step.uses)) not in seen:
                     seen.add(key)
@@ -140,7 +150,7 @@ class Derivation:
             if len(operation.inputs) == 2 and operation.inverses:
                 self._inverted(operation, goal, path, firsts)
             elif len(operation.inputs) == 2 and len(operation.witnesses) == 2:
-                self._filtered(operation, goal, path, firsts)
+                self._filtered(operation, goal, path, firsts, min(_SIDE, 20 + isqrt(pairs) // 3))
             elif pairs > 1000:
                 share = int(pairs / len(last) / (1 + operation.work / 30))
                 self._streamed(operation, goal, path, firsts, seconds, share)
@@ -202,19 +212,21 @@ class Derivation:
             self._tables[key] = hashes[order], owners[order]
         return self._tables[key]
 
-    def _filtered(self, operation: Operation, goal: Pattern, path: _Path, usable: Array) -> None:
+    def _filtered(
+        self, operation: Operation, goal: Pattern, path: _Path, usable: Array, most: int
+    ) -> None:
         """Try pairs of those values that could each be an argument, as a superset can of `and`."""
         sides = []
         for hole, witness in list(operation.witnesses.items())[: 2 - operation.commutes]:
-            left = usable
+            left = usable if goal.file is File.VECTOR else usable[: 4 * most]
             for tests in _STAGES:
-                if len(left):
+                if len(left) and len(goal.value[tests]):
                     own = self._bank.rows[left, tests]
                     args = (own, witness(goal.value[tests], own))[:: -1 if hole else 1]
                     results = evaluate(operation, self._budget, *args)
                     self._budget.spend(_A_LOOK + len(left) * _A_ROW)
                     left = left[~goal.on(tests).misses(results).any(axis=1)]
-            sides.append(left[:_SIDE])
+            sides.append(left[:most])
         self._try(operation, goal, path, self._product(sides[0], sides[-1], path))
 
     def _streamed(
@@ -292,6 +304,8 @@ class Derivation:
         for tests in _STAGES:
             if not args.size:
                 return
+            if tests.start >= len(goal.value):
+                break
             given = [bank.rows[each, tests] for each in args]
             results = evaluate(operation, self._budget, *given) if operation else given[0]
             self._budget.spend(_A_LOOK + args.size * _A_ROW)

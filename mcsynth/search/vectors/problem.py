@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,12 @@ from .cells import MemoryPlan
 from .encodings import File, file_of, packed_flags
 from .nodes import MemoryCell, Node, Pattern, leaf
 from .operations import Catalog
-from .rows import Rows, rows_of
+from .rows import Rows, digests, rows_of
 from .states import combined, lane_states
 from .templates import lane_width
 
 _MOST_CONSTANTS = 24
+_BALANCED = 12  # tests with a condition's usual outcome, and as many without
 
 
 class Target(NamedTuple):
@@ -70,7 +72,8 @@ class Problem:
         likely = [*self.compared[:2], *[self.lane] * bool(self.lane)]
         tried = [*likely, *likely, *LANE_WIDTHS]
         edges = [*self.numbers, *self.numbers, *combined(self.numbers)]
-        self.states = lane_states(self.spec, task.tests, drawn, tried, edges)
+        reduces = any(each.file in (File.GENERAL, File.FLAGS) for each in self.targets)
+        self.states = lane_states(self.spec, task.tests, drawn, tried, edges, reduces)
         self.widths = [tried[(n - 2) % len(tried)] for n in range(len(self.states))]  # of lanes
         self.states += task.tests
         self.samples = Samples(self.states)
@@ -140,6 +143,22 @@ class Problem:
             case None:
                 return self.rows(packed_flags([at.initial for at in self.isa.status_flags]))
         return node.operation(*(self[arg] for arg in node.args))
+
+    def telling_tests(self, goal: Pattern, lane: int) -> list[int]:
+        """Return the few states on which to search for a pattern, the most telling first."""
+        count = len(self.widths)
+        keys = digests((goal.value & goal.care)[:count])
+        values, counts = np.unique(keys, return_counts=True)
+        if goal.file is not File.VECTOR and counts.max() > count // 3:
+            is_usual = keys == values[counts.argmax()]
+            rare, usual = (np.flatnonzero(x)[::-1][:_BALANCED] for x in (~is_usual, is_usual))
+            mixed = [n for pair in zip_longest(rare.tolist(), usual.tolist()) for n in pair]
+            return list(dict.fromkeys([*(n for n in mixed if n is not None), *range(6)]))
+        # Wide lanes take more tests. One with edge values tells more than a random one.
+        most = min(max(8, 8 * (lane or 8) // self.size), 20)
+        likely = lane, *self.compared[:2]
+        tests = [n for n in range(2, count) if self.widths[n] in likely or not lane][: most - 1]
+        return [*tests[:1], 0, *tests[1:]] if len(tests) > 3 else [*range(min(most, count))]
 
     def is_aligned(self, address: Term, size: int) -> bool:
         """Whether it is so on all tests, which only `pre` brings about."""

@@ -206,6 +206,8 @@ class VectorSearch:
         inputs = self._problem.inputs if is_goal or not inputs else inputs
         constants = [each for each in nodes_under(below) if each.is_constant][:4]
         far = settings.goal if is_goal else settings.far
+        if far and landmark.nodes and not far.constants:
+            yield self._among_all(landmark, [*paid, *below], inputs, far)
         if far:
             yield self._leaves(landmark, [*inputs, *constants]), far
         if far and far.constants:
@@ -223,11 +225,13 @@ class VectorSearch:
         if settings.near and not landmark.cuts and not far:
             yield self._leaves(landmark, inputs), settings.near
         if far:
-            every = nodes_under([*paid, *below])[-_MOST_LEAVES:]
-            yield (
-                self._leaves(landmark, [*inputs, *every]),
-                far._replace(candidates=far.candidates // 2),
-            )
+            yield self._among_all(landmark, [*paid, *below], inputs, far)
+
+    def _among_all(
+        self, landmark: Landmark, nodes: Sequence[Node], inputs: Sequence[Node], effort: Effort
+    ) -> tuple[tuple[Node, ...], Effort]:
+        leaves = self._leaves(landmark, [*inputs, *nodes_under(nodes)[-_MOST_LEAVES:]])
+        return leaves, effort._replace(candidates=effort.candidates // 2)
 
     def _frontier(self, landmark: Landmark, seen: set[Landmark]) -> Iterator[Node]:
         """Yield a landmark's best node, or if it has none those of the nearest below it."""
@@ -328,7 +332,7 @@ class VectorSearch:
         for _ in range(_RETRIES):
             known, limit = len(landmark.hard_tests), self._limit(landmark, paid)
             tests = np.array(
-                [*self._first_tests(landmark), *landmark.hard_tests[-_MOST_HARD_TESTS:]]
+                [*problem.telling_tests(goal, lane), *landmark.hard_tests[-_MOST_HARD_TESTS:]]
             )
             bank = Bank(problem, leaves, tests, paid)
             bank.grow(inner, limit - 1, effort.candidates, self._budget)
@@ -363,17 +367,6 @@ class VectorSearch:
         varying = sum(not each.is_constant for each in leaves)
         nodes = (constant(File.VECTOR, row) for row in rows[: most // max(varying, 1)])
         return [each for each in nodes if each not in leaves]
-
-    def _first_tests(self, landmark: Landmark) -> list[int]:
-        """Wide lanes take more tests. One with edge values goes first, as it tells the most."""
-        lanes = 8 * self._problem.size // (landmark.lane or self._problem.lane or 8)
-        count = min(max(8, 64 // lanes), 20) if landmark.pattern.file is not File.FLAGS else 16
-        widths = self._problem.widths
-        likely = landmark.lane or self._problem.lane, *self._problem.compared[:2]
-        tests = [n for n in range(2, len(widths)) if widths[n] in likely or not likely[0]][
-            : count - 1
-        ]
-        return [*tests[:1], 0, *tests[1:]] if len(tests) > 3 else [*range(min(count, len(widths)))]
 
     def _accept(self, landmark: Landmark, node: Node, is_guess: bool = False) -> bool:
         """Keep a node if it matches on all tests, and else note a test on which it fails."""

@@ -14,6 +14,7 @@ from ...term.operators import LOAD
 from .rows import Array, Rows, as_lanes, numbers_of
 
 _STATES = 160
+_TIES = 60  # of those
 _PLAIN = 2  # uniformly random states come first: they tell most values apart
 _UNIFORM_EVERY = 4  # so often all lanes are alike, for what tests all of them at once
 _REPAIRS = 10
@@ -51,6 +52,23 @@ def lane_noise(
     return rows
 
 
+def _near_ties(rng: np.random.Generator, inputs: int, count: int, size: int) -> Rows:
+    """Return rows for tests of whole vectors: equal, disjoint or nested, but for a bit at most."""
+    shape = inputs, count, size
+    noise = rng.integers(0, 256, shape, np.uint8)
+    first, zeros = np.broadcast_to(noise[:1], shape), np.zeros(shape, np.uint8)
+    kinds = [first, first, first, zeros, ~zeros, noise & 0x7F, noise | 0x80, first & noise]
+    kinds += [first | noise, np.concatenate([first[:1], (~first & noise)[1:]])]
+    chosen = np.arange(count) // 2 % len(kinds)
+    is_own = rng.random((inputs, count)) < 0.1
+    chosen = np.where(is_own, rng.integers(0, len(kinds), is_own.shape), chosen)
+    rows, odd = np.choose(chosen[..., None], kinds), np.arange(1, count, 2)
+    places = rng.integers(0, 1 << 16, len(odd)) % rng.choice([16, size], len(odd)) % size
+    bits = rng.choice(np.array([1, 4, 0x20, 0x80, 0x80], np.uint8), len(odd))
+    rows[rng.integers(0, inputs, len(odd)), odd, places] ^= bits
+    return np.asarray(rows)
+
+
 def probes(count: int, size: int) -> Rows:
     """Return rows for four inputs, on which operations that differ tend to show it."""
     rows = lane_noise(np.random.default_rng(0), 4, count, size)
@@ -86,10 +104,16 @@ def lane_states(
     inputs: Sequence[Term],
     widths: Sequence[int],
     constants: Sequence[int],
+    reduces: bool,
 ) -> list[Valuation]:
-    """Return states that satisfy `pre`: the tests, with new values for registers and loads."""
+    """Return states that satisfy `pre`: the tests, with new values for registers and loads.
+
+    If the spec `reduces` vectors to scalars, the last states are those on which that may turn.
+    """
     rng, size = np.random.default_rng(0), max(8, *(each.width // 8 for each in inputs), 0)
     rows = lane_noise(rng, len(inputs) or 1, _STATES, size, widths, constants).copy()
+    if reduces:
+        rows[:, -_TIES:] = _near_ties(rng, len(rows), _TIES, size)
     bases = [tests[index % min(len(tests), 6)] for index in range(_STATES)]
     loads = [each for each in inputs if each.op is LOAD]
     known = Samples(tests)
