@@ -19,6 +19,7 @@ from .strategy import Strategy
 from .task import GoodEnough, Task, without_dead_code
 
 _SCALARS_FIRST, _VECTORS_FIRST = 0.5, 2.0  # nominal seconds
+_WIDE_WINDOW = 8  # instructions
 _LONGEST_WHOLE = 24  # instructions; longer code gains more from windows
 
 
@@ -81,19 +82,40 @@ class Vectors(Strategy):
 class VectorWindows(Windows):
     """Improve vector code piece by piece, the scalar instructions amid it too."""
 
+    def __init__(self, task: Task, settings: Settings, whole: Budget) -> None:
+        super().__init__(task, settings, whole)
+        self._tried: set[object] = set()
+
     def steps(self, budget: Budget) -> Iterator[None]:
         from .windows import slide
 
         while True:
-            yield from slide(self.task, budget, lambda _: iter(()))
+            yield from slide(self.task, budget, lambda _: self._wide_sweep(budget))
             self._finished = self.task.best
             yield
 
+    def _wide_sweep(self, budget: Budget) -> Iterator[None]:
+        """Search windows that leave out little more than an instruction at either end."""
+        from .windows import Sweep, sweep_in_context
+
+        program = self.task.best.program if self.task.best else ()
+        if 2 < len(program) <= _LONGEST_WHOLE:
+            sweep = Sweep(min(len(program) - 1, _WIDE_WINDOW), 1 + len(program) // 8, 0.4)
+            yield from sweep_in_context(self.task, budget, program, sweep, self._tried)
+
     def share(self, spent: float) -> float:
-        return super().share(spent) if _has_vector_code(self.task) else 0
+        return super().share(spent) * (1 if self._is_needed else 0.2) * _has_vector_code(self.task)
 
     def delay(self) -> float:
-        return 0 if self.task.is_long else 0.2
+        return 0 if self.task.is_long else 0.05 if self._is_needed else 0.3
+
+    @property
+    def _is_needed(self) -> bool:
+        """Whether the program is more than the search of the whole can follow."""
+        from .vectors import can_follow
+
+        program = self.task.best.program if self.task.best else ()
+        return len(program) > _WIDE_WINDOW + 4 or not can_follow(self.task.spec.isa, program)
 
 
 def strategies_for(spec: Spec) -> Sequence[type[Strategy]]:

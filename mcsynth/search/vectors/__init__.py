@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...budget import Budget
-from ...machine import Program
+from ...machine import Isa, Program
 from ...machine.liveness import demanded
 from ...spec import Spec
 from ...term import TRUE, subterms
@@ -19,7 +19,7 @@ from .problem import is_unchanged
 from .repertoire import BLOCK
 from .search import ROUNDS, Round, VectorSearch
 
-__all__ = ["ROUNDS", "Round", "search_vectors"]
+__all__ = ["ROUNDS", "can_follow", "search_vectors"]
 
 
 def search_vectors(
@@ -29,36 +29,38 @@ def search_vectors(
     if task.spec.relation is not TRUE or not task.tests:
         return
     try:
-        searches = [VectorSearch(task, each, budget, guide) for each in _catalogs(task)]
+        searches = [VectorSearch(task, each, budget, guide) for each in _catalogs(task, guide)]
         for each in rounds:
-            for search in searches:
+            for search in searches if not budget.exhausted else ():
                 yield from search.steps([each])
     finally:
         fact_cache(task.spec.isa).save()
 
 
-def _catalogs(task: Task) -> Iterator[Catalog]:
+def can_follow(isa: Isa, program: Program) -> bool:
+    """Whether each instruction is one of the operations that the search knows."""
+    return all(fact_cache(isa).summary(each.form) for each in program)
+
+
+def _catalogs(task: Task, guide: Program) -> Iterator[Catalog]:
     """Forms that clear the rest of a register go first: they need fewer copies."""
-    spec = task.spec
-    features = spec.isa.implied(spec.features)
+    spec, isa = task.spec, task.spec.isa
     terms = subterms([spec.memory, *spec.goal_values])
     has_floats = any(isinstance(each.op, UnknownFunction) for each in terms)
-    usable = (each for each in spec.isa.vector_forms() if has_floats or not each.floating)
-    forms = (*(each for each in usable if each.feature in features), *task.forms)
-    size = (
-        2 * BLOCK if _is_wide(spec) and features >= {*spec.isa.vector_features.values()} else BLOCK
-    )
-    found = 0
-    for clears in (True, False):
-        if (
-            _allows(spec, size, clears)
-            and (not found or task.cost.name == "size")
-            and (clears or size == BLOCK)
-        ):
-            chosen = catalog(spec.isa, forms, size, clears)
+    vector_forms = isa.vector_forms_with(spec.features)
+    forms = (*(each for each in vector_forms if has_floats or not each.floating), *task.forms)
+    summaries = filter(None, (fact_cache(isa).summary(each.form) for each in guide))
+    # Code that clears upper halves is slow beside code that keeps them.
+    must_merge = any(each.clears for each in summaries) and not _allows(spec, BLOCK, clears=True)
+    has_wide = isa.implied(spec.features) >= {*isa.vector_features.values()}
+    size = 2 * BLOCK if has_wide and (must_merge or _is_wide(spec)) else BLOCK
+    for clears in (True, False) if size == BLOCK else (True,):
+        if _allows(spec, size, clears):
+            chosen = catalog(isa, forms, size, clears)
             if any(each.output is File.VECTOR for each in chosen.families):
-                found += 1
                 yield chosen
+                if task.cost.name != "size":
+                    return
 
 
 def _is_wide(spec: Spec) -> bool:

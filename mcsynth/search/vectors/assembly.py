@@ -10,8 +10,8 @@ from ...machine import Location, Program
 from .constants import built
 from .encodings import File
 from .nodes import Node, nodes_under, replaced
-from .problem import Problem, Target
-from .schedule import Scheduler
+from .problem import LiveOut, VectorProblem
+from .schedule import GraphScheduler
 from .selection import Choice, Selector
 
 _NARROW, _WIDE = 3, 24  # beams
@@ -23,7 +23,7 @@ _A_STATE = 4e-5
 
 
 class Assembler:
-    def __init__(self, problem: Problem, preferred: Collection[str], budget: Budget) -> None:
+    def __init__(self, problem: VectorProblem, preferred: Collection[str], budget: Budget) -> None:
         self._problem, self._budget = problem, budget
         self._selector = Selector(problem, preferred, problem.spec.may_pool)
         copy = self._selector.copying(File.VECTOR)
@@ -87,11 +87,11 @@ class Assembler:
             )
         return math.inf
 
-    def program(self, roots: Mapping[Target, Node], is_final: bool = False) -> Program | None:
+    def program(self, roots: Mapping[LiveOut, Node], is_final: bool = False) -> Program | None:
         """Return the cheapest program found, with its constants from a pool or built."""
         found = []
         for variant in self._with_constants(list(roots.values())):
-            scheduler = Scheduler(
+            scheduler = GraphScheduler(
                 self._problem, self._selector, dict(zip(roots, variant, strict=True))
             )
             found.append(scheduler.run(_WIDE if is_final else _NARROW))

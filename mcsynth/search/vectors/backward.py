@@ -11,7 +11,7 @@ import numpy as np
 from .bank import Bank
 from .encodings import File
 from .nodes import Node, Pattern, applied, constant
-from .operations import BITWISE, Operation, unpacked
+from .operations import BITWISE, VectorOp, unpacked
 from .rows import Array, Rows, as_lanes
 
 _MOST_BLENDED = 12  # pairs of values
@@ -20,7 +20,7 @@ _MOST_BLENDED = 12  # pairs of values
 class LastStep(NamedTuple):
     """An operation whose arguments are known but for one, which must match `hole`."""
 
-    operation: Operation
+    operation: VectorOp
     args: tuple[Node | None, ...]
     hole: Pattern
     uses: int = 0  # of the known arguments, as the bank counts it
@@ -29,7 +29,7 @@ class LastStep(NamedTuple):
         return applied(self.operation, *(each or node for each in self.args))
 
 
-def selecting(operations: Sequence[Operation], goal: Pattern, bank: Bank) -> Iterator[LastStep]:
+def selecting(operations: Sequence[VectorOp], goal: Pattern, bank: Bank) -> Iterator[LastStep]:
     """Yield the steps that only move, repeat or flip bits of the unknown argument."""
     care = unpacked(goal.care)
     for operation in operations:
@@ -50,7 +50,7 @@ def selecting(operations: Sequence[Operation], goal: Pattern, bank: Bank) -> Ite
             yield from (LastStep(operation, (x, None), hole) for x in registers if not x.is_fetched)
 
 
-def _gives(operation: Operation, goal: Pattern) -> bool:
+def _gives(operation: VectorOp, goal: Pattern) -> bool:
     size = operation.family.summary.output.size
     return operation.output is goal.file and goal.stored in (0, size)
 
@@ -79,7 +79,7 @@ class _Reversed(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 12)
-def _reversed(operation: Operation) -> _Reversed | None:
+def _reversed(operation: VectorOp) -> _Reversed | None:
     if not (selection := operation.bit_selection):
         return None
     sources = selection.sources - 8 * operation.size * (len(operation.inputs) - 1)
@@ -89,7 +89,7 @@ def _reversed(operation: Operation) -> _Reversed | None:
     return _Reversed(operation.inputs[-1], selection.flipped, others, order, places, starts)
 
 
-def masking(operations: Sequence[Operation], goal: Pattern) -> Iterator[LastStep]:
+def masking(operations: Sequence[VectorOp], goal: Pattern) -> Iterator[LastStep]:
     """Yield the steps by which a constant mask sets or clears the bits that never vary."""
     usable = [x for x in operations if x.inputs == (goal.file,) * 2 and _gives(x, goal)]
     for mask in _masks(goal):
@@ -114,7 +114,7 @@ def _masks(goal: Pattern) -> Iterator[Rows]:
 
 
 def with_known(
-    operations: Sequence[Operation], goal: Pattern, bank: Bank, known: Sequence[int]
+    operations: Sequence[VectorOp], goal: Pattern, bank: Bank, known: Sequence[int]
 ) -> Iterator[LastStep]:
     """Yield the steps whose other arguments are among the `known` values of the bank."""
     for operation in operations:
@@ -133,7 +133,7 @@ def with_known(
                     yield LastStep(operation, args, found, int(bank.uses[index]))
 
 
-def _carried(operation: Operation, care: Rows) -> Rows:
+def _carried(operation: VectorOp, care: Rows) -> Rows:
     """A sum's bits are matched as if all below them mattered too."""
     if _is_bitwise(operation):
         return care
@@ -143,7 +143,7 @@ def _carried(operation: Operation, care: Rows) -> Rows:
     return lanes.view(np.uint8)
 
 
-def _is_bitwise(operation: Operation) -> bool:
+def _is_bitwise(operation: VectorOp) -> bool:
     return operation.lane == BITWISE
 
 
@@ -151,7 +151,7 @@ def _around(known: Node, hole: int) -> tuple[Node | None, ...]:
     return (known, None) if hole else (None, known)
 
 
-def _through_bits(operation: Operation, hole: int, other: Rows, goal: Pattern) -> Pattern | None:
+def _through_bits(operation: VectorOp, hole: int, other: Rows, goal: Pattern) -> Pattern | None:
     extremes = np.zeros((2, *other.shape), np.uint8)
     extremes[1] = 0xFF
     if_clear, if_set = operation(*((other, extremes) if hole else (extremes, other)))
@@ -162,7 +162,7 @@ def _through_bits(operation: Operation, hole: int, other: Rows, goal: Pattern) -
 
 
 def blending(
-    operations: Sequence[Operation], goal: Pattern, bank: Bank, known: Sequence[int]
+    operations: Sequence[VectorOp], goal: Pattern, bank: Bank, known: Sequence[int]
 ) -> Iterator[LastStep]:
     """Yield the steps in which the top bit of each unknown lane chooses between known values."""
     blends = [x for x in operations if x.inputs == (goal.file,) * 3 and x.output is goal.file]

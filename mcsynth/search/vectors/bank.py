@@ -10,8 +10,8 @@ import numpy as np
 from ...budget import Budget
 from .encodings import File
 from .nodes import Node, applied, nodes_under
-from .operations import Operation
-from .problem import Problem
+from .operations import VectorOp
+from .problem import VectorProblem
 from .rows import Array, Rows, digests
 
 _CHUNK = 1 << 18  # bytes of rows that are evaluated at once, to stay in the cache
@@ -35,7 +35,7 @@ _ENTRY = np.dtype(
 )
 
 
-def evaluate(operation: Operation, budget: Budget, *args: Rows) -> Rows:
+def evaluate(operation: VectorOp, budget: Budget, *args: Rows) -> Rows:
     """Apply an operation, and count the work."""
     result = operation(*args)
     budget.spend(_A_CALL * (2 + min(operation.work, 60) / 4))
@@ -47,7 +47,11 @@ class Bank:
     """Values over some leaves. The nodes in `paid` cost nothing, since they are needed anyway."""
 
     def __init__(
-        self, problem: Problem, leaves: Sequence[Node], tests: Array, paid: Collection[Node] = ()
+        self,
+        problem: VectorProblem,
+        leaves: Sequence[Node],
+        tests: Array,
+        paid: Collection[Node] = (),
     ) -> None:
         self.leaves, self.tests = list(leaves), tests
         nodes = sorted(nodes_under(leaves), key=lambda each: each.is_constant)
@@ -55,7 +59,7 @@ class Bank:
         counted = {bit for node, bit in bits.items() if node.args and node not in paid}
         self._counted = np.uint64(sum(counted))
         self._fetched = np.uint64(sum({bit for node, bit in bits.items() if node.is_fetched}))
-        self._operations: list[Operation] = []
+        self._operations: list[VectorOp] = []
         self.rows = np.stack([problem[each][tests] for each in leaves])
         self.entries = entries = np.zeros(len(leaves), _ENTRY)
         entries["file"] = [each.file for each in leaves]
@@ -88,7 +92,7 @@ class Bank:
         operation = self._operations[entry["operation"]]
         return applied(operation, *map(self.node, entry["args"][: len(operation.inputs)].tolist()))
 
-    def grow(self, operations: Sequence[Operation], limit: int, most: int, budget: Budget) -> None:
+    def grow(self, operations: Sequence[VectorOp], limit: int, most: int, budget: Budget) -> None:
         """Add levels of values that cost at most `limit`, until `most` candidates are tried."""
         self._operations = [each for each in operations if len(each.inputs) <= 2]
         level = 1

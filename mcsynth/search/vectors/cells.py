@@ -22,9 +22,9 @@ from ...term import (
 from ...term.lanewise import Slicer
 from ...term.operators import LOAD, SYMBOL
 from ..guided.cells import store_chain
-from .nodes import MemoryCell
+from .nodes import VersionedCell
 
-_Stores = list[tuple[MemoryCell, Goal]]
+_Stores = list[tuple[VersionedCell, Goal]]
 _MOST_LOADS = 24
 
 
@@ -35,22 +35,25 @@ class MemoryPlan:
         self._spec, self._size, self.is_ordered = spec, size, spec.frame is not None
         self._stores = store_chain(spec.memory)
         self._memories = [spec.isa.initial_memory, *self._stores]
-        self.loaded: dict[MemoryCell, Term] = {}  # with the value of each
-        self.required: list[MemoryCell] = []  # loads that must be made
+        self.loaded: dict[VersionedCell, Term] = {}  # with the value of each
+        self.required: list[VersionedCell] = []  # loads that must be made
         if self.is_ordered:
             self.layouts = [self._events()]
             return
         roots = [*spec.goal_values, *(each.args[2] for each in self._stores)]
         reads = [t for t in subterms(roots) if t.op is LOAD and t.args[0] in self._memories]
         cells = [
-            MemoryCell(x.args[1], x.width // 8, self._memories.index(x.args[0])) for x in reads
+            VersionedCell(x.args[1], x.width // 8, self._memories.index(x.args[0])) for x in reads
         ]
         tiles = [tile for cell in cells for tile in self._tiles(cell)]
         for cell in (*tiles, *cells):
             if cell.size <= size and address_of(spec.isa, cell) and len(self.loaded) < _MOST_LOADS:
                 self.loaded[cell] = self.value_of(cell)
         own = [
-            (MemoryCell(each.args[1], each.args[2].width // 8, index), Goal.exactly(each.args[2]))
+            (
+                VersionedCell(each.args[1], each.args[2].width // 8, index),
+                Goal.exactly(each.args[2]),
+            )
             for index, each in enumerate(self._stores)
             if not self._is_free(each.args[1], each.args[2].width // 8)
         ]
@@ -59,17 +62,12 @@ class MemoryPlan:
         self.layouts += [own] * (own not in self.layouts and all(c.size <= size for c, _ in own))
         self.layouts = self.layouts or [list(next(iter(layouts)))]
 
-    def value_of(self, cell: MemoryCell) -> Term:
+    def value_of(self, cell: VersionedCell) -> Term:
         known = self.loaded.get(cell)
         return known or load(self._memories[cell.version], cell.address, 8 * cell.size)
 
-    def must_keep_order(self, a: MemoryCell, b: MemoryCell) -> bool:
+    def must_keep_order(self, a: VersionedCell, b: VersionedCell) -> bool:
         return self.is_ordered or may_overlap(a.address, a.size, b.address, b.size)
-
-    def is_readable(self, cell: MemoryCell) -> bool:
-        if self.is_ordered:
-            return cell in self.loaded
-        return set(range(cell.size)) <= self._readable(cell.address)
 
     def _readable(self, address: Term) -> set[int]:
         """Return the bytes that the spec surely reads, as distances from an address."""
@@ -77,7 +75,7 @@ class MemoryPlan:
         spans = ((offset(each.address, address), each.size) for each in reads)
         return {at + n for at, size in spans if at is not None for n in range(size)}
 
-    def _tiles(self, cell: MemoryCell) -> Iterator[MemoryCell]:
+    def _tiles(self, cell: VersionedCell) -> Iterator[VersionedCell]:
         """Yield the widest loads that cover the run of readable bytes in which a cell lies."""
         readable, start, end = self._readable(cell.address), 0, 0
         while start - 1 in readable:
@@ -86,13 +84,13 @@ class MemoryPlan:
             end += 1
         for at, size in _cover(start, end, self._size):
             if at < cell.size and at + size > 0 and size != cell.size:
-                yield MemoryCell(_plus(cell.address, at), size, cell.version)
+                yield VersionedCell(_plus(cell.address, at), size, cell.version)
 
     def _is_free(self, address: Term, size: int) -> bool:
         spans = ((offset(address, start), length) for start, length in self._spec.free_bytes)
         return any(at is not None and 0 <= at <= length - size for at, length in spans)
 
-    def _joined(self, stores: _Stores, widest: int) -> Iterator[tuple[MemoryCell, Goal]]:
+    def _joined(self, stores: _Stores, widest: int) -> Iterator[tuple[VersionedCell, Goal]]:
         """Yield the widest stores that do the work of each series through one pointer."""
         slicer = Slicer()
         for _, group in groupby(stores, lambda each: linear_form(each[0].address)[0]):
@@ -109,12 +107,12 @@ class MemoryPlan:
                     fields = (list(run) for _, run in groupby(parts, lambda part: part[2]))
                     value = from_lanes(slicer(x[0][0], 8 * x[0][1], 8 * len(x)) for x in fields)
                     version = max(part[2] for part in parts)
-                    yield MemoryCell(_plus(base, at), size, version), Goal.exactly(value)
+                    yield VersionedCell(_plus(base, at), size, version), Goal.exactly(value)
 
     def _events(self) -> _Stores:
         stores = []
         for index, event in enumerate(self._spec.events):
-            cell = MemoryCell(event.address, event.value.width // 8, index)
+            cell = VersionedCell(event.address, event.value.width // 8, index)
             if event.kind == "write":
                 stores.append((cell, Goal.exactly(event.value)))
             elif event.kind == "read":
@@ -124,7 +122,7 @@ class MemoryPlan:
             if term.op is LOAD and term not in self.loaded.values():  # from a private frame
                 before = (n for n, x in enumerate(self._spec.events) if x.memory is term.args[0])
                 version = next(before, len(self._spec.events))
-                self.loaded[MemoryCell(term.args[1], term.width // 8, version)] = term
+                self.loaded[VersionedCell(term.args[1], term.width // 8, version)] = term
         return stores
 
 
@@ -146,7 +144,7 @@ def _plus(address: Term, distance: int) -> Term:
     return address + distance if distance else address
 
 
-def address_of(isa: Isa, cell: MemoryCell) -> Address | None:
+def address_of(isa: Isa, cell: VersionedCell) -> Address | None:
     """Return an operand for a cell over the initial registers, if its address is such a sum."""
     addends, number = linear_form(cell.address)
     displacement, registers = const(number, isa.word), []

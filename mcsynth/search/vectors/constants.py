@@ -12,10 +12,11 @@ from ...term.lanewise import WIDEST_LANE
 from .bank import evaluate
 from .encodings import File
 from .nodes import Node, Pattern, applied, constant, leaf
-from .operations import Catalog, Family, Operation
-from .rows import Rows, as_lanes, splat
+from .operations import Catalog, OpFamily, VectorOp
+from .rows import Rows, as_lanes, rows_of, splat
 from .states import combined
 
+_A_PICK = 1e-8  # nominal seconds
 _MOST_STEPS = 3
 _MOST_SPLIT = 6  # values, for each kind of comparison
 
@@ -43,13 +44,15 @@ def guesses(numbers: tuple[int, ...], width: int, size: int) -> Rows:
     return splat(dict.fromkeys(n % (1 << width) for n in every), width, size)
 
 
-def thresholds(values: Rows, goal: Pattern, width: int) -> Iterator[tuple[int, int]]:
-    """Yield the index of each value that one number splits as `goal` is split, and that number."""
+def thresholds(values: Rows, goal: Pattern, width: int) -> Iterator[tuple[int, Rows]]:
+    """Yield the index of each value that one constant splits as `goal` is split, and that one."""
     wanted, care = as_lanes(goal.value & goal.care, width), as_lanes(goal.care, width)
     is_true, is_false = (wanted == care) & (care != 0), (wanted == 0) & (care != 0)
     if not (is_true.any() and is_false.any() and (is_true | is_false | (care == 0)).all()):
         return
-    lanes = as_lanes(values, width).view(f"<i{width // 8}")
+    lanes, size = as_lanes(values, width).view(f"<i{width // 8}"), values.shape[-1]
+    if is_scalar := goal.file is File.FLAGS:
+        lanes, is_true, is_false = lanes[..., 0], is_true.any(axis=1), is_false.any(axis=1)
     trues, falses = lanes[:, is_true], lanes[:, is_false]
     low, high = trues.min(axis=1), trues.max(axis=1)
     for number, splits in (
@@ -57,7 +60,27 @@ def thresholds(values: Rows, goal: Pattern, width: int) -> Iterator[tuple[int, i
         (above := falses.min(axis=1), above > high),
         (low, (low == high) & (falses != low[:, None]).all(axis=1)),
     ):
-        yield from ((n, int(number[n])) for n in np.flatnonzero(splits)[:_MOST_SPLIT].tolist())
+        for index in np.flatnonzero(splits)[:_MOST_SPLIT].tolist():
+            found = [int(number[index]) % (1 << width)]
+            yield index, (rows_of(found, size) if is_scalar else splat(found, width, size))[0]
+
+
+def tables(
+    operation: VectorOp, hole: int, indexes: Rows, goal: Pattern, budget: Budget
+) -> Iterator[tuple[int, Rows]]:
+    """Yield the number of each value that picks `goal` out of some table, and that table."""
+    size, wanted = operation.size, goal.value & goal.care
+    labels = np.arange(1, size + 1, dtype=np.uint8)[None]
+    picked = evaluate(operation, budget, *(labels, indexes)[:: -1 if hole else 1]) * (
+        goal.care != 0
+    )
+    found, each = np.zeros((len(indexes), size + 1), np.uint8), np.arange(len(indexes))
+    found[each[:, None, None], picked] = wanted
+    found[:, 0] = 0  # for the bytes that it clears
+    fits = ~goal.misses(found[each[:, None, None], picked]).any(axis=1)
+    budget.spend(picked.size * _A_PICK)
+    for index in np.flatnonzero(fits)[:_MOST_SPLIT].tolist():
+        yield index, found[index, 1:]
 
 
 def _read_off(other: Rows, goal: Pattern, width: int) -> Rows:
@@ -69,7 +92,7 @@ def _read_off(other: Rows, goal: Pattern, width: int) -> Rows:
     return np.concatenate([results, results * inverse]).view(np.uint8)
 
 
-def _any_word(operation: Operation, hole: int, other: Rows, goal: Pattern, budget: Budget) -> Rows:
+def _any_word(operation: VectorOp, hole: int, other: Rows, goal: Pattern, budget: Budget) -> Rows:
     """Return some of all 16-bit constants that suit the first lane that matters."""
     given, wanted, care = (as_lanes(each, 16) for each in (other, goal.value, goal.care))
     lane, left = int(care.any(axis=0).argmax()), np.arange(1 << 16, dtype=np.uint16)
@@ -86,7 +109,7 @@ def _any_word(operation: Operation, hole: int, other: Rows, goal: Pattern, budge
 
 
 def solve_lanes(
-    operation: Operation,
+    operation: VectorOp,
     hole: int,
     other: Rows,
     goal: Pattern,
@@ -152,14 +175,14 @@ def _buildable(catalog: Catalog) -> dict[bytes, Node]:
     return known
 
 
-def _on_vectors(catalog: Catalog) -> Iterator[Family]:
+def _on_vectors(catalog: Catalog) -> Iterator[OpFamily]:
     for family in catalog.families:
         is_plain = not family.summary.unknowns and not family.from_memory
         if is_plain and {*family.inputs, family.output} == {File.VECTOR} and len(family.inputs) < 3:
             yield family
 
 
-def _unary_steps(catalog: Catalog) -> Iterable[Operation]:
+def _unary_steps(catalog: Catalog) -> Iterable[VectorOp]:
     for family in _on_vectors(catalog):
         if not family.has_control and family.at().work < 100:
             yield family.at()

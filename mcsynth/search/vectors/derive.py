@@ -12,11 +12,12 @@ import numpy as np
 from ...budget import Budget
 from .backward import LastStep, blending, masking, selecting, with_known
 from .bank import Bank, evaluate
-from .constants import solve_lanes, thresholds
+from .constants import solve_lanes, tables, thresholds
 from .encodings import File
+from .moves import Lookup
 from .nodes import Node, Pattern, applied, constant, is_feasible
-from .operations import BITWISE, Operation
-from .rows import Array, Rows, digests, splat
+from .operations import BITWISE, SLOW, VectorOp
+from .rows import Array, Rows, digests
 
 _STAGES = (
     slice(0, 1),
@@ -26,6 +27,7 @@ _STAGES = (
 )  # most candidates fail the first test
 _MOST_HITS = 4  # of one kind for one pattern
 _MOST_TIES = 16
+_MANY = 30_000  # candidates; with fewer, a condition is only looked for in the flags
 _MOST_SOLVED = 8  # values beside which a constant is solved for
 _SIDE = 400  # of the square of pairs that is tried, after each side is filtered
 
@@ -35,7 +37,7 @@ _A_ROW = 2e-8
 _A_STEP = 1e-4
 
 
-class Effort(NamedTuple):
+class SearchSize(NamedTuple):
     candidates: int  # for the bank
     depth: int  # last steps that are taken backwards
     pairs: int  # tried for operations that have no inverse
@@ -61,20 +63,22 @@ class Derivation:
     def __init__(
         self,
         bank: Bank,
-        operations: Sequence[Operation],
+        operations: Sequence[VectorOp],
+        lookups: Sequence[Lookup],
         numbers: Sequence[int],
         accept: Callable[[Node], bool],
         budget: Budget,
     ) -> None:
         self._bank, self._operations, self._numbers = bank, operations, numbers
-        self._accept, self._budget = accept, budget
+        self._lookups, self._accept, self._budget = lookups, accept, budget
         self.limit, self.slack, self._ties, self._is_thorough = 0, 0, 0, False
         self._tables: dict[object, tuple[Array, Array]] = {}
 
-    def run(self, goal: Pattern, effort: Effort, limit: int, slack: int = 0) -> Iterator[None]:
+    def run(self, goal: Pattern, effort: SearchSize, limit: int, slack: int = 0) -> Iterator[None]:
         """Go breadth first, since short answers are found early and narrow the rest."""
         self.limit, self.slack, self._ties = limit, slack, 0
         self._is_thorough = bool(effort.constants)
+        by_flags = goal.is_condition and effort.candidates < _MANY
         waiting, seen = [(goal, _Path(), 0)], set[object]([(goal.key, 0)])
         for pattern, path, depth in waiting:
             if self._budget.exhausted:
@@ -82,14 +86,16 @@ class Derivation:
             if self._room(path) < 0:
                 continue
             self._match(pattern, path)
-            if depth <= effort.depth and self._room(path) > 0:
-                # There are many ways out of a vector, and few from the flags.
+            is_passed_over = by_flags and pattern.file is File.GENERAL
+            if depth <= effort.depth and self._room(path) > 0 and not is_passed_over:
+                # There are many ways out of a vector, so each gets less.
                 is_extracted = pattern.file is File.VECTOR and goal.file is File.GENERAL
                 pairs = effort.pairs >> 4 * depth + 3 * is_extracted
                 self._finish(pattern, path, pairs, solves=depth < 2)
-            steps = self._last_steps(pattern, path, effort.depth - depth)
-            for step in sorted(steps, key=lambda each: each.hole.file is not File.FLAGS):
+            for step in self._last_steps(pattern, path, effort.depth - depth):
                 self._budget.spend(_A_STEP)
+                if by_flags and step.hole.file is File.VECTOR:
+                    continue
                 if (key := (step.hole.key, step.uses)) not in seen:
                     seen.add(key)
                     is_exit = step.hole.file is not pattern.file is not File.VECTOR
@@ -147,7 +153,10 @@ class Derivation:
             firsts, seconds = (usable[operation.inputs[n]] for n in (0, -1))
             if self._room(path) < 1 or not (len(firsts) and len(seconds)):
                 continue
-            if len(operation.inputs) == 2 and operation.inverses:
+            if operation.work >= SLOW:
+                a, b = (x[~self._bank.entries["is_constant"][x]][:3] for x in (firsts, seconds))
+                self._try(operation, goal, path, self._product(a, b, path)[: len(operation.inputs)])
+            elif len(operation.inputs) == 2 and operation.inverses:
                 self._inverted(operation, goal, path, firsts)
             elif len(operation.inputs) == 2 and len(operation.witnesses) == 2:
                 self._filtered(operation, goal, path, firsts, min(_SIDE, 20 + isqrt(pairs) // 3))
@@ -157,24 +166,34 @@ class Derivation:
             if solves and pairs > 1000 and operation.inputs == operation.inputs[:1] * 2:
                 self._with_constant(operation, goal, path, firsts)
         comparisons = [each for each in last if each.compares]
-        for width in dict.fromkeys(each.lane for each in comparisons):
-            alike = [each for each in comparisons if each.lane == width]
-            self._compared(alike, goal, path, usable[goal.file][: max(pairs // 20, 100)])
+        for file, width in dict.fromkeys((x.inputs[0], x.lane) for x in comparisons):
+            alike = [x for x in comparisons if (x.inputs[0], x.lane) == (file, width)]
+            self._compared(alike, goal, path, usable[file][: max(pairs // 20, 100)])
+        for lookup in self._lookups if goal.file is File.VECTOR and solves else ():
+            if lookup.operation in last:
+                self._looked_up(lookup, goal, path, usable[File.VECTOR][: pairs // 100])
 
     def _compared(
-        self, comparisons: Sequence[Operation], goal: Pattern, path: _Path, usable: Array
+        self, comparisons: Sequence[VectorOp], goal: Pattern, path: _Path, usable: Array
     ) -> None:
         """Compare any value with a constant, which is read off the tests."""
         rows, width = self._bank.rows[usable], comparisons[0].lane
         self._budget.spend(3 * _A_LOOK + len(usable) * 8 * _A_ROW)
-        for at, number in thresholds(rows, goal, width):
-            [row] = splat([number], width, rows.shape[-1])
+        for at, row in thresholds(rows, goal, width):
             for operation, hole in product(comparisons, (0, 1)):
                 args = (row, rows[at])[:: -1 if hole else 1]
                 if not goal.misses(evaluate(operation, self._budget, *args)).any():
                     self._beside(operation, hole, row, int(usable[at]), path)
 
-    def _inverted(self, operation: Operation, goal: Pattern, path: _Path, usable: Array) -> None:
+    def _looked_up(self, lookup: Lookup, goal: Pattern, path: _Path, usable: Array) -> None:
+        """Take any value for the indexes into a table, which is read off the tests."""
+        usable = usable[~self._bank.entries["is_constant"][usable]]
+        for at, row in tables(
+            lookup.operation, 1 - lookup.position, self._bank.rows[usable], goal, self._budget
+        ):
+            self._beside(lookup.operation, 1 - lookup.position, row, int(usable[at]), path)
+
+    def _inverted(self, operation: VectorOp, goal: Pattern, path: _Path, usable: Array) -> None:
         """Look up the one argument that goes with each small value, or with a constant."""
         bank = self._bank
         small = usable[bank.level[usable] <= 1][:3000]
@@ -213,7 +232,7 @@ class Derivation:
         return self._tables[key]
 
     def _filtered(
-        self, operation: Operation, goal: Pattern, path: _Path, usable: Array, most: int
+        self, operation: VectorOp, goal: Pattern, path: _Path, usable: Array, most: int
     ) -> None:
         """Try pairs of those values that could each be an argument, as a superset can of `and`."""
         sides = []
@@ -231,7 +250,7 @@ class Derivation:
 
     def _streamed(
         self,
-        operation: Operation,
+        operation: VectorOp,
         goal: Pattern,
         path: _Path,
         firsts: Array,
@@ -266,7 +285,7 @@ class Derivation:
         return bank.cost(uses, levels + len(path.steps) + more)
 
     def _with_constant(
-        self, operation: Operation, goal: Pattern, path: _Path, usable: Array
+        self, operation: VectorOp, goal: Pattern, path: _Path, usable: Array
     ) -> None:
         is_lanewise = 8 <= operation.lane <= 64 and operation.work < 100
         if not is_lanewise or operation.inverses or self._room(path) < 1:
@@ -289,7 +308,7 @@ class Derivation:
                 self._beside(operation, hole, row, index, path)
 
     def _beside(
-        self, operation: Operation, hole: int, row: Rows | None, index: int, path: _Path
+        self, operation: VectorOp, hole: int, row: Rows | None, index: int, path: _Path
     ) -> None:
         if row is not None:
             bank = self._bank
@@ -298,7 +317,7 @@ class Derivation:
                 path, applied(operation, *args), int(bank.uses[index]), int(bank.level[index]) + 1
             )
 
-    def _try(self, operation: Operation | None, goal: Pattern, path: _Path, args: Array) -> None:
+    def _try(self, operation: VectorOp | None, goal: Pattern, path: _Path, args: Array) -> None:
         """Offer the cheapest of some choices of arguments that match. Each column is one."""
         bank = self._bank
         for tests in _STAGES:

@@ -60,7 +60,7 @@ class File(IntEnum):
     MEMORY = 4
 
 
-class Slot(NamedTuple):
+class OperandSlot(NamedTuple):
     """An input or the result: its place among the operands, if it has one, and its bytes."""
 
     position: int | None
@@ -69,8 +69,8 @@ class Slot(NamedTuple):
 
 
 class Summary(NamedTuple):
-    inputs: tuple[Slot, ...]
-    output: Slot
+    inputs: tuple[OperandSlot, ...]
+    output: OperandSlot
     control: int | None  # the position of the immediate that chooses the operation
     sets_flags: bool
     aligned: bool
@@ -80,21 +80,21 @@ class Summary(NamedTuple):
     fingerprint: int  # equal for forms that compute the same
 
 
-class Encoding(NamedTuple):
+class KnownForm(NamedTuple):
     form: Form
     summary: Summary
 
 
-class Formula(NamedTuple):
+class FormResult(NamedTuple):
     """A form's result as a term over a variable for each input."""
 
     term: Term
     inputs: list[Term]
-    slots: list[Slot]
-    output: Slot
+    slots: list[OperandSlot]
+    output: OperandSlot
 
 
-def formula(isa: Isa, form: Form, control: int | None = None) -> Formula | None:
+def formula(isa: Isa, form: Form, control: int | None = None) -> FormResult | None:
     """Return None unless the form has one result, which depends on its operands alone."""
     does = effects(isa, form, control)
     ports = [*does.inputs.values(), *(port for port, _ in does.outputs)]
@@ -117,18 +117,18 @@ def formula(isa: Isa, form: Form, control: int | None = None) -> Formula | None:
     elif set(does.flags) == set(isa.status_flags):
         term = packed_flags([does.flags[flag] for flag in isa.status_flags])
         term = substitute([term], {x: const(0, 1) for x in leaves([term]) if x.op is UNDEFINED})[0]
-        output = Slot(None, File.FLAGS, term.width // 8)
+        output = OperandSlot(None, File.FLAGS, term.width // 8)
     else:
         return None
     if does.tested:
         flags = var("%flags", 8 * len(isa.status_flags))
         bits = {at.initial: extract(flags, 8 * n, 1) for n, at in enumerate(isa.status_flags)}
         [term] = substitute([term], bits)
-        inputs, slots = [*inputs, flags], [*slots, Slot(None, File.FLAGS, flags.width // 8)]
+        inputs, slots = [*inputs, flags], [*slots, OperandSlot(None, File.FLAGS, flags.width // 8)]
     [term] = substitute([term], {name: names[port] for name, port in does.inputs.items()})
     if not set(leaves([term])) <= {*inputs, *does.inputs} or not inputs:
         return None
-    return Formula(term, inputs, slots, output)
+    return FormResult(term, inputs, slots, output)
 
 
 def packed_flags(flags: Sequence[Term]) -> Term:
@@ -139,7 +139,7 @@ def file_of(register: Location) -> File:
     return File.VECTOR if register.whole.register_class is RegisterClass.VECTOR else File.GENERAL
 
 
-def on_probes(found: Formula, rows: Iterable[Array], controls: Array) -> Array:
+def on_probes(found: FormResult, rows: Iterable[Array], controls: Array) -> Array:
     """Evaluate a formula on the low bytes of some rows. The result has a number for each."""
     given: dict[Term, Array] = {
         name: np.array([n & name.ones for n in numbers_of(each)], _number_type(name))
@@ -179,7 +179,7 @@ def _probes() -> list[Array]:
     return list(probes(_PROBES, _WIDEST))
 
 
-def _is_wanted(isa: Isa, form: Form, found: Formula) -> bool:
+def _is_wanted(isa: Isa, form: Form, found: FormResult) -> bool:
     """Of the scalar forms, only plain moves, arithmetic and tests go with vector code."""
     files = [slot.file for slot in found.slots]
     if found.output.file is File.MEMORY and (len(files) > 1 or files[0] is File.MEMORY):
@@ -205,9 +205,9 @@ def _is_merged(register: Location) -> bool:
     return is_part and file_of(register) is File.GENERAL
 
 
-def _slot(port: Port) -> Slot:
+def _slot(port: Port) -> OperandSlot:
     file = File.MEMORY if port.medium is Medium.MEMORY else None
-    return Slot(
+    return OperandSlot(
         port.operands[0], file_of(port.choices[0]) if port.choices else file, port.width // 8
     )
 

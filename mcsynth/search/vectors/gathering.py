@@ -12,7 +12,7 @@ from .encodings import File
 from .moves import move_table
 from .nodes import Node, Pattern, constant, nodes_under
 from .operations import ZERO
-from .problem import Problem
+from .problem import VectorProblem
 from .rows import Array, Rows
 from .shuffles import ANY, Arrangement, Shuffler
 
@@ -25,7 +25,7 @@ _A_BYTE = 1.5e-9  # nominal seconds
 class Gathering:
     """A pattern byte by byte. A byte is known by a hash of what it is on all tests."""
 
-    def __init__(self, problem: Problem, goal: Pattern) -> None:
+    def __init__(self, problem: VectorProblem, goal: Pattern) -> None:
         self._problem, self._goal = problem, goal
         care = np.bitwise_or.reduce(goal.care)
         self._matters, self._mask = care != 0, np.bitwise_or.reduce(care)

@@ -14,11 +14,11 @@ from ...term.operators import MUL
 from .encodings import File
 from .identities import Hint, cuts
 from .nodes import Node, Pattern, constant
-from .operations import Operation
-from .problem import Problem
+from .operations import VectorOp
+from .problem import VectorProblem
 from .repertoire import BLOCK
 from .rows import Array, as_lanes, lane_type, lane_values
-from .templates import Template, first_lanes, lane_width, templates
+from .templates import LaneTemplate, first_lanes, lane_width, templates
 
 _MOST_TEMPLATES = 4
 _MOST_TERMS = 200  # in a template
@@ -29,7 +29,7 @@ class Landmark:
     pattern: Pattern
     lane: int  # bits; 0 if it is not known
     cuts: list[tuple[Landmark, ...]] = field(default_factory=list)  # each is likely a step away
-    recipes: list[tuple[Operation, tuple[Landmark, ...]]] = field(default_factory=list)
+    recipes: list[tuple[VectorOp, tuple[Landmark, ...]]] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)  # that match, the cheapest first
     hard_tests: list[int] = field(default_factory=list)  # on which candidates have failed
 
@@ -37,7 +37,7 @@ class Landmark:
 class Landmarks:
     """The landmarks of one problem, each after those that it is computed from."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: VectorProblem) -> None:
         self.problem, self._known = problem, dict[object, Landmark]()
 
     def __iter__(self) -> Iterator[Landmark]:
@@ -117,7 +117,7 @@ class _Layout(NamedTuple):
 class _Views:
     """Makes a landmark of each subterm of a template, laid out in lanes that can hold it."""
 
-    def __init__(self, landmarks: Landmarks, template: Template, most: int) -> None:
+    def __init__(self, landmarks: Landmarks, template: LaneTemplate, most: int) -> None:
         self._landmarks, self._template, problem = landmarks, template, landmarks.problem
         self._size, self._made = problem.size, dict[tuple[Hint | Term, _Layout], Landmark | None]()
         self._values: dict[Term, Array] = {}

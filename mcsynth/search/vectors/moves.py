@@ -10,7 +10,7 @@ import numpy as np
 
 from .encodings import File
 from .nodes import Node, applied, constant
-from .operations import BITWISE, ZERO, Catalog, Family, Operation
+from .operations import BITWISE, ZERO, Catalog, OpFamily, VectorOp
 from .repertoire import BLOCK
 from .rows import Array, as_lanes, splat
 
@@ -32,7 +32,7 @@ class Move(NamedTuple):
 class Lookup(NamedTuple):
     """An operation in which each element of a constant says where that element comes from."""
 
-    operation: Operation
+    operation: VectorOp
     position: int  # of the constant
     unit: int  # bytes in an element
     sources: Array  # for each of `_CONTROLS`
@@ -64,7 +64,7 @@ class MoveTable:
         self.moves = list(distinct.values())
         self.sources = np.stack([each.sources for each in self.moves])
 
-    def _plain(self, family: Family) -> Iterator[Move]:
+    def _plain(self, family: OpFamily) -> Iterator[Move]:
         stored = family.summary.output.size * (family.output is File.MEMORY)
         is_copy = family.summary.copies and family.inputs == (family.output,)
         if is_copy and family.summary.inputs[0].size == self.size:
@@ -82,7 +82,7 @@ class MoveTable:
             build=lambda x: move.build(x, x), inputs=move.inputs[:1], sources=sources
         )
 
-    def _binary(self) -> Iterator[Operation]:
+    def _binary(self) -> Iterator[VectorOp]:
         for family in self._families:
             is_plain = not family.has_control and not family.selections and not family.from_memory
             if is_plain and (*family.inputs, family.output) == (File.VECTOR,) * 3:
@@ -132,14 +132,14 @@ class MoveTable:
         return applied(self.join, first.build(node), second.build(node))
 
     @cached_property
-    def join(self) -> Operation | None:
+    def join(self) -> VectorOp | None:
         return self._bitwise(0b1110)
 
     @cached_property
-    def mask(self) -> Operation | None:
+    def mask(self) -> VectorOp | None:
         return self._bitwise(0b1000)
 
-    def _bitwise(self, table: int) -> Operation | None:
+    def _bitwise(self, table: int) -> VectorOp | None:
         a, b, wanted = splat([0b1100, 0b1010, table], 8, self.size)[:, None]
         fitting = (x for x in self._binary() if x.lane == BITWISE and (x(a, b) == wanted).all())
         return next(fitting, None)
@@ -155,7 +155,7 @@ class MoveTable:
         return sorted(found, key=lambda each: each.unit)
 
 
-def _lookup(operation: Operation) -> tuple[int, int, Array] | None:
+def _lookup(operation: VectorOp) -> tuple[int, int, Array] | None:
     size = operation.size
     labels = np.arange(1, size + 1, dtype=np.uint8)
     data = np.stack([labels, labels * np.uint8(37) | np.uint8(0x80)])[:, None]
@@ -174,7 +174,7 @@ def _lookup(operation: Operation) -> tuple[int, int, Array] | None:
     return None
 
 
-def _build(family: Family, control: int | None, *args: Node) -> Node:
+def _build(family: OpFamily, control: int | None, *args: Node) -> Node:
     return applied(family.at(control), *args)
 
 

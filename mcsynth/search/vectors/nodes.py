@@ -13,11 +13,11 @@ import numpy as np
 from ...machine import Location
 from ...term import Term
 from .encodings import File
-from .operations import Operation
+from .operations import VectorOp
 from .rows import Array, Rows
 
 
-class MemoryCell(NamedTuple):
+class VersionedCell(NamedTuple):
     """Bytes in memory, which are accessed after the first `version` stores of the spec."""
 
     address: Term
@@ -30,7 +30,7 @@ class Node:
     """A value, and how it is got. Equal nodes are one object."""
 
     file: File
-    source: Operation | Location | MemoryCell | bytes | None  # None for the initial flags
+    source: VectorOp | Location | VersionedCell | bytes | None  # None for the initial flags
     args: tuple[Node, ...] = ()
 
     @property
@@ -40,11 +40,11 @@ class Node:
     @property
     def is_fetched(self) -> bool:
         """Whether it is a load or a constant, which an instruction may take as an operand."""
-        return isinstance(self.source, bytes | MemoryCell)
+        return isinstance(self.source, bytes | VersionedCell)
 
     @property
-    def operation(self) -> Operation:
-        assert isinstance(self.source, Operation)
+    def operation(self) -> VectorOp:
+        assert isinstance(self.source, VectorOp)
         return self.source
 
     @cached_property
@@ -65,7 +65,7 @@ class Node:
 _interned: WeakValueDictionary[object, Node] = WeakValueDictionary()
 
 
-def leaf(file: File, source: Location | MemoryCell | bytes | None) -> Node:
+def leaf(file: File, source: Location | VersionedCell | bytes | None) -> Node:
     return _interned.setdefault((file, source), Node(file, source))
 
 
@@ -73,7 +73,7 @@ def constant(file: File, row: Rows) -> Node:
     return leaf(file, row.tobytes())
 
 
-def applied(operation: Operation, *args: Node) -> Node:
+def applied(operation: VectorOp, *args: Node) -> Node:
     return _interned.setdefault((operation, args), Node(operation.output, operation, args))
 
 
@@ -119,6 +119,12 @@ class Pattern(NamedTuple):
     @property
     def key(self) -> tuple[object, ...]:
         return self.file, self.stored, (self.value & self.care).tobytes(), self.care.tobytes()
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether it is a general register that holds 0 or 1."""
+        value = self.value & self.care
+        return self.file is File.GENERAL and value[:, 0].max() == 1 and not value[:, 1:].any()
 
     @property
     def as_constant(self) -> Rows | None:

@@ -10,10 +10,11 @@ import numpy as np
 
 from ...machine import Form, Isa
 from ...term.lanewise import LANE_WIDTHS
-from .encodings import CONTROL_BITS, Encoding, FactCache, File, fact_cache, formula, on_probes
+from .encodings import CONTROL_BITS, FactCache, File, KnownForm, fact_cache, formula, on_probes
 from .rows import Array, RowFunction, Rows, as_lanes, rows_of
 from .states import probes
 
+SLOW = 1000  # work; such an operation is tried on few values
 ZERO = -1  # in a selection: no input supplies this byte or bit
 BITWISE = 1  # the width of a lane, for an operation on single bits
 
@@ -28,17 +29,17 @@ class BitSelection(NamedTuple):
     flipped: Rows
 
 
-class Family:
+class OpFamily:
     """The forms that compute one function, which a control immediate may choose."""
 
-    def __init__(self, facts: FactCache, size: int, first: Encoding) -> None:
+    def __init__(self, facts: FactCache, size: int, first: KnownForm) -> None:
         self.facts, self.size, self.encodings = facts, size, [first]
         self.form, self.summary = first
         files = (slot.file for slot in first.summary.inputs)
         self.output = first.summary.output.file or File.GENERAL
         held = File.VECTOR if self.output is File.VECTOR else File.GENERAL
         self.inputs = tuple(file if file and file is not File.MEMORY else held for file in files)
-        self.at = cache(lambda control=None: Operation(self, control))
+        self.at = cache(lambda control=None: VectorOp(self, control))
 
     @property
     def has_control(self) -> bool:
@@ -92,10 +93,10 @@ class Family:
         return repr(self.form)
 
 
-class Operation:
+class VectorOp:
     """A function from rows to a row. Its laws are found on probes, and only guide the search."""
 
-    def __init__(self, family: Family, control: int | None) -> None:
+    def __init__(self, family: OpFamily, control: int | None) -> None:
         self.family, self.control, self.size = family, control, family.size
         self.inputs, self.output = family.inputs, family.output
 
@@ -164,9 +165,11 @@ class Operation:
 
     @cached_property
     def compares(self) -> bool:
-        """Whether it sets each lane to all ones or all zeros."""
+        """Whether it sets each lane to all ones or all zeros, or the flags from two numbers."""
 
         def find() -> bool:
+            if self.output is File.FLAGS:
+                return self.inputs == (File.GENERAL,) * 2 and self.lane in LANE_WIDTHS
             if self.inputs != (self.output,) * 2 or self.lane not in LANE_WIDTHS:
                 return False
             lanes = as_lanes(self(*self._probes), self.lane)
@@ -281,18 +284,18 @@ class Catalog:
     def __init__(self, isa: Isa, forms: Iterable[Form], size: int, clears: bool) -> None:
         self.isa, self.size, self.clears = isa, size, clears
         facts = fact_cache(isa)
-        known = [Encoding(form, found) for form in forms if (found := facts.summary(form))]
+        known = [KnownForm(form, found) for form in forms if (found := facts.summary(form))]
         clearing = {form.feature for form, summary in known if summary.clears}
-        self.encodings: list[Encoding] = []
+        self.encodings: list[KnownForm] = []
         for form, summary in known:
             slots = (*summary.inputs, summary.output)
             is_vector = any(slot.file is File.VECTOR for slot in slots)
             does_clear = form.feature in clearing if summary.clears is None else summary.clears
             if (does_clear == clears or not is_vector) and all(x.size <= size for x in slots):
-                self.encodings.append(Encoding(form, summary))
-        self.families: list[Family] = []
-        self.family_of: dict[Form, Family] = {}
-        alike: dict[object, list[Family]] = {}
+                self.encodings.append(KnownForm(form, summary))
+        self.families: list[OpFamily] = []
+        self.family_of: dict[Form, OpFamily] = {}
+        alike: dict[object, list[OpFamily]] = {}
         for each in sorted(self.encodings, key=_reads_no_register):
             inputs, output = each.summary.inputs, each.summary.output
             stored = output.size * (output.file is File.MEMORY)
@@ -301,14 +304,14 @@ class Catalog:
             for family in twins:
                 family.encodings.append(each)
             if not twins:
-                twins = [Family(facts, size, each)]
+                twins = [OpFamily(facts, size, each)]
                 alike[key] += twins
                 self.families += twins
             self.family_of[each.form] = twins[0]
         facts.save()
 
     @cache  # noqa: B019, since a catalog lives as long as the process
-    def copies(self, source: File | None, target: File, size: int) -> list[Encoding]:
+    def copies(self, source: File | None, target: File, size: int) -> list[KnownForm]:
         """Return the forms that copy so many bytes, from an immediate if `source` is None."""
         return [
             each
@@ -322,11 +325,11 @@ class Catalog:
 catalog = lru_cache(maxsize=32)(Catalog)
 
 
-def _reads_no_register(encoding: Encoding) -> bool:
+def _reads_no_register(encoding: KnownForm) -> bool:
     return any(slot.file in (None, File.MEMORY) for slot in encoding.summary.inputs)
 
 
-def _takes(family: Family, encoding: Encoding) -> bool:
+def _takes(family: OpFamily, encoding: KnownForm) -> bool:
     pairs = zip(encoding.summary.inputs, family.inputs, strict=True)
     is_alike = all(slot.file in (None, File.MEMORY, file) for slot, file in pairs)
     return is_alike and family.has_control == (encoding.summary.control is not None)

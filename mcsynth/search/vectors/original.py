@@ -11,8 +11,8 @@ from ...spec.ordered import OrderedCpu
 from ...term import Term
 from .encodings import File, Summary, file_of
 from .landmarks import Landmark, Landmarks
-from .nodes import MemoryCell, Node, applied, constant, leaf
-from .operations import Family, Operation
+from .nodes import Node, VersionedCell, applied, constant, leaf
+from .operations import OpFamily, VectorOp
 from .rows import Rows, rows_of
 
 _Held = tuple[Node, Landmark]
@@ -26,7 +26,7 @@ class Tracer:
         self._cpu = self._problem.spec.cpu()
         self.held: dict[Location | None, _Held | None] = {}
         self.stored: list[Landmark] = []
-        self.operations: list[Operation] = []
+        self.operations: list[VectorOp] = []
 
     def follow(self, program: Program) -> None:
         isa, spec = self._problem.isa, self._problem.spec
@@ -58,7 +58,7 @@ class Tracer:
         return np.asarray(rows_of([number], self._problem.size)[0])
 
     def _result(
-        self, instruction: Instruction, family: Family, summary: Summary, care: Rows
+        self, instruction: Instruction, family: OpFamily, summary: Summary, care: Rows
     ) -> _Held | None:
         operands = instruction.operands
         control = None if summary.control is None else operands[summary.control]
@@ -104,5 +104,5 @@ class Tracer:
     def _loaded(self, address: Term, size: int, file: File) -> _Held | None:
         memory, cpu = self._problem.memory, self._cpu
         version = len(cpu.events if isinstance(cpu, OrderedCpu) else cpu.stored_values)
-        earlier = (MemoryCell(address, size, n) for n in range(version, -1, -1))
+        earlier = (VersionedCell(address, size, n) for n in range(version, -1, -1))
         return next((self._plain(leaf(file, x)) for x in earlier if x in memory.loaded), None)

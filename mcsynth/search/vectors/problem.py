@@ -18,7 +18,7 @@ from ...term.operators import LOAD
 from ..task import Task
 from .cells import MemoryPlan
 from .encodings import File, file_of, packed_flags
-from .nodes import MemoryCell, Node, Pattern, leaf
+from .nodes import Node, Pattern, VersionedCell, leaf
 from .operations import Catalog
 from .rows import Rows, digests, rows_of
 from .states import combined, lane_states
@@ -28,10 +28,10 @@ _MOST_CONSTANTS = 24
 _BALANCED = 12  # tests with a condition's usual outcome, and as many without
 
 
-class Target(NamedTuple):
+class LiveOut(NamedTuple):
     """A place that must change: a register, a cell, or with None the status flags."""
 
-    place: Location | MemoryCell | None
+    place: Location | VersionedCell | None
     goal: Goal
 
     @property
@@ -41,7 +41,7 @@ class Target(NamedTuple):
         return File.MEMORY if self.place else File.FLAGS
 
 
-class Problem:
+class VectorProblem:
     """`layouts` has the ways to make the spec's stores, each with all the other targets."""
 
     def __init__(self, task: Task, catalog: Catalog) -> None:
@@ -51,7 +51,7 @@ class Problem:
         self.writable: list[Location | None] = []
         registers = list(self._register_targets())
         self.layouts = [
-            [*registers, *(Target(cell, goal) for cell, goal in stores)]
+            [*registers, *(LiveOut(cell, goal) for cell, goal in stores)]
             for stores in self.memory.layouts
         ]
         self.targets = list(dict.fromkeys(each for layout in self.layouts for each in layout))
@@ -85,7 +85,7 @@ class Problem:
         widths = [x.args[0].width for x in self.terms if x.width == 1 and len(x.args) == 2]
         return sorted(set(widths).intersection(LANE_WIDTHS), key=lambda n: (-widths.count(n), n))
 
-    def _register_targets(self) -> Iterator[Target]:
+    def _register_targets(self) -> Iterator[LiveOut]:
         spec, slicer = self.spec, Slicer()
         for at in (*spec.vectors, *self.isa.registers):
             goal, width = spec.goals[at], min(at.width, 8 * self.size)
@@ -94,14 +94,14 @@ class Problem:
             if not is_kept or goal.is_free or (low.is_free and not self.catalog.clears):
                 self.writable.append(at)
             if not is_kept:
-                yield Target(at, low)
+                yield LiveOut(at, low)
         flags = [spec.goals[at] for at in self.isa.status_flags]
         is_kept = all(is_unchanged(at, spec.goals[at]) for at in self.isa.status_flags)
         if not is_kept or all(each.is_free for each in flags):
             self.writable.append(None)
         if not is_kept:
             parts = [each.value for each in flags], [each.care for each in flags]
-            yield Target(None, Goal(*map(packed_flags, parts)))
+            yield LiveOut(None, Goal(*map(packed_flags, parts)))
 
     @cached_property
     def inputs(self) -> list[Node]:
@@ -121,8 +121,8 @@ class Problem:
     def rows(self, term: Term) -> Rows:
         return rows_of(self.samples[term].tolist(), self.size)
 
-    def pattern(self, target: Target) -> Pattern:
-        stored = target.place.size if isinstance(target.place, MemoryCell) else 0
+    def pattern(self, target: LiveOut) -> Pattern:
+        stored = target.place.size if isinstance(target.place, VersionedCell) else 0
         care = self.rows(target.goal.care)
         return Pattern(target.file, self.rows(target.goal.value) & care, care, stored)
 
@@ -138,7 +138,7 @@ class Problem:
                 return np.tile(np.frombuffer(data, np.uint8), (len(self.states), 1))
             case Location() as register:
                 return self.rows(register.initial)
-            case MemoryCell() as cell:
+            case VersionedCell() as cell:
                 return self.rows(self.memory.value_of(cell))
             case None:
                 return self.rows(packed_flags([at.initial for at in self.isa.status_flags]))

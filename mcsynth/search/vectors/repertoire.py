@@ -10,8 +10,8 @@ import numpy as np
 from ...term.functions import UnknownFunction
 from ...term.lanewise import WIDEST_LANE
 from .encodings import File
-from .operations import BITWISE, ZERO, Family, Operation
-from .problem import Problem
+from .operations import BITWISE, SLOW, ZERO, OpFamily, VectorOp
+from .problem import VectorProblem
 from .rows import Array
 
 BLOCK = 16  # bytes in the narrowest vector
@@ -22,7 +22,7 @@ _MOST_WORK = (60, 100, 150)
 class Repertoire:
     """The operations in `seen`, those of the original, are always among them."""
 
-    def __init__(self, problem: Problem, seen: Collection[Operation]) -> None:
+    def __init__(self, problem: VectorProblem, seen: Collection[VectorOp]) -> None:
         self._problem, self._seen = problem, seen
         unknowns = {x.op.name for x in problem.terms if isinstance(x.op, UnknownFunction)}
         self._families = [
@@ -34,16 +34,18 @@ class Repertoire:
 
     def _operations(
         self, lane: int, extent: int, reach: int, files: frozenset[File]
-    ) -> tuple[Operation, ...]:
+    ) -> tuple[VectorOp, ...]:
         """`extent` is the bytes of vector that matter, and `files` are those that take part."""
-        found = [x for x in self._seen if not x.family.from_memory and x.work < 1000]
+        found = [x for x in self._seen if not x.family.from_memory]
+        slow = [x.family for x in found if x.work >= SLOW and x.family.has_control]
+        found += [x.at(control) for x in slow for control in self._controls(x, lane, reach)]
         for family in self._families:
             if {*family.inputs, family.output} <= files and _suits(family, extent):
                 controls = self._controls(family, lane, reach) if family.has_control else [None]
                 found += (x for x in map(family.at, controls) if _is_within(x, lane, reach))
         return tuple(x for x in dict.fromkeys(found) if {*x.inputs, x.output} <= files)
 
-    def _controls(self, family: Family, lane: int, reach: int) -> Iterator[int | None]:
+    def _controls(self, family: OpFamily, lane: int, reach: int) -> Iterator[int | None]:
         if family.summary.unknowns:
             yield from range(8)
         elif family.is_shift:
@@ -66,7 +68,7 @@ class Repertoire:
         yield from (count for count in dict.fromkeys(counts) if 0 < count < width)
 
 
-def _suits(family: Family, extent: int) -> bool:
+def _suits(family: OpFamily, extent: int) -> bool:
     """Whether it works on vectors of that many bytes, or turns others into such."""
     slots = (family.summary.output, *family.summary.inputs)
     sizes = [each.size for each in slots if each.file is File.VECTOR]
@@ -75,14 +77,14 @@ def _suits(family: Family, extent: int) -> bool:
     return sizes[0] == extent or sizes[0] < max(sizes)
 
 
-def _is_within(operation: Operation, lane: int, reach: int) -> bool:
+def _is_within(operation: VectorOp, lane: int, reach: int) -> bool:
     family = operation.family
     if family.summary.copies and operation.inputs == (operation.output,):
         return family.is_scalar
     if family.summary.unknowns:
         return True
     if {*operation.inputs, operation.output} != {File.VECTOR}:
-        return operation.work < 1000 and not (len(operation.inputs) == 2 and family.has_control)
+        return operation.work < SLOW and not (len(operation.inputs) == 2 and family.has_control)
     if operation.work > _MOST_WORK[reach] and len(operation.inputs) < 3:
         return False
     if reach == ACROSS_LANES or operation.lane == BITWISE:
@@ -93,7 +95,7 @@ def _is_within(operation: Operation, lane: int, reach: int) -> bool:
     return operation.lane == lane or is_shift or len(operation.inputs) == 3
 
 
-def _is_regular(sources: Array, family: Family, lane: int, reach: int) -> bool:
+def _is_regular(sources: Array, family: OpFamily, lane: int, reach: int) -> bool:
     """Whether a movement of bytes is the same in each lane, or moves halves or one element."""
     size, extent = len(sources), family.summary.output.size
     if family.output is not File.VECTOR:

@@ -13,7 +13,7 @@ from ...term import Term, broadcast, extract, lanes, leaves, rebuild, subterms, 
 from ...term.lanewise import WIDEST_LANE
 from ...term.operators import ASHR, CONCAT, CONST, EXTRACT, ITE, LSHR, SEXT, SHL, SLT
 from ...term.words import Words
-from .templates import Field, grouped, lane_width
+from .templates import BitRange, grouped, lane_width
 
 # The last axis has a register's bytes. The one before it, if any, runs over tests.
 Rows = NDArray[np.uint8]
@@ -175,7 +175,9 @@ def _narrowed(lane: Term) -> Term:
     return extract(Words(WIDEST_LANE)[lane][0], 0, lane.width)
 
 
-def _reader(fields: Sequence[Field], inputs: Sequence[Term]) -> Callable[[Sequence[Rows]], Array]:
+def _reader(
+    fields: Sequence[BitRange], inputs: Sequence[Term]
+) -> Callable[[Sequence[Rows]], Array]:
     """Return a function that gathers one field for each lane."""
     width, kind = fields[0].width, lane_type(fields[0].width)
     if fields[0].source.is_const:

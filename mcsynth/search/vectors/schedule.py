@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ...machine import Location, Program
 from .cells import address_of
 from .encodings import File, file_of
-from .nodes import MemoryCell, Node, leaf, nodes_under
-from .problem import Problem, Target
+from .nodes import Node, VersionedCell, leaf, nodes_under
+from .problem import LiveOut, VectorProblem
 from .selection import Choice, Selector
 
 _MISPLACED = 0.4  # the share of a copy that a value in the wrong register is expected to cost
@@ -41,21 +41,25 @@ class _Job(NamedTuple):
     """An operation, a store `into` a cell, or a load that cannot be repeated at will."""
 
     node: Node
-    into: MemoryCell | None = None
+    into: VersionedCell | None = None
 
     @property
-    def cell(self) -> MemoryCell | None:
-        return self.node.source if isinstance(self.node.source, MemoryCell) else self.into
+    def cell(self) -> VersionedCell | None:
+        return self.node.source if isinstance(self.node.source, VersionedCell) else self.into
 
 
-class Scheduler:
-    def __init__(self, problem: Problem, selector: Selector, roots: Mapping[Target, Node]) -> None:
+class GraphScheduler:
+    def __init__(
+        self, problem: VectorProblem, selector: Selector, roots: Mapping[LiveOut, Node]
+    ) -> None:
         self._problem, self._selector, self.steps = problem, selector, 0
         required = problem.memory.required
         nodes = list(nodes_under(roots.values()))
         nodes += [leaf(File.VECTOR, x) for x in required if all(x != y.source for y in nodes)]
-        stores = [_Job(x, at.place) for at, x in roots.items() if isinstance(at.place, MemoryCell)]
-        loads = [_Job(each) for each in nodes if isinstance(each.source, MemoryCell)]
+        stores = [
+            _Job(x, at.place) for at, x in roots.items() if isinstance(at.place, VersionedCell)
+        ]
+        loads = [_Job(each) for each in nodes if isinstance(each.source, VersionedCell)]
         pinned = [
             x for x in loads if x.cell in required or any(self._precedes(x, y) for y in stores)
         ]
@@ -85,14 +89,14 @@ class Scheduler:
         for each in (job, *repeatable):
             yield from self._pointers(each.cell)
 
-    def _pointers(self, cell: MemoryCell | None) -> list[Node]:
+    def _pointers(self, cell: VersionedCell | None) -> list[Node]:
         address = cell and address_of(self._problem.isa, cell)
         parts = (address.base, address.index) if address else ()
         return [leaf(File.GENERAL, each) for each in parts if each]
 
-    def _place_registers(self, nodes: Sequence[Node], roots: Mapping[Target, Node]) -> None:
+    def _place_registers(self, nodes: Sequence[Node], roots: Mapping[LiveOut, Node]) -> None:
         """Number the registers that take part, and note where each value had best be."""
-        wanted = {at.place: x for at, x in roots.items() if not isinstance(at.place, MemoryCell)}
+        wanted = {at.place: x for at, x in roots.items() if not isinstance(at.place, VersionedCell)}
         for node in wanted.values():  # a load that is a result is made last
             for pointer in () if node in self._bit else self._pointers(_Job(node).cell):
                 self._users[pointer] |= 1 << len(self._jobs)

@@ -17,14 +17,15 @@ from ..task import Task
 from .assembly import Assembler
 from .bank import Bank
 from .constants import guesses
-from .derive import Derivation, Effort
+from .derive import Derivation, SearchSize
 from .encodings import File
 from .gathering import Gathering
 from .landmarks import Landmark, Landmarks
+from .moves import move_table
 from .nodes import Node, applied, constant, is_feasible, leaf, nodes_under
-from .operations import Catalog
+from .operations import SLOW, Catalog
 from .original import Tracer
-from .problem import Problem, Target
+from .problem import LiveOut, VectorProblem
 from .repertoire import ACROSS_LANES, ANY_LANE, BLOCK, OWN_LANE, Repertoire
 from .rows import numbers_of, splat
 
@@ -32,33 +33,33 @@ from .rows import numbers_of, splat
 class Round(NamedTuple):
     """How hard each landmark is searched for: from each of its cuts, and from the inputs."""
 
-    near: Effort | None
-    far: Effort | None  # for landmarks; targets get `goal`
-    goal: Effort
+    near: SearchSize | None
+    far: SearchSize | None  # for landmarks; targets get `goal`
+    goal: SearchSize
     reach: int
     moves: int  # the most in a shuffle
     breadth: int
 
 
-_SKIM, _LIGHT = Effort(1500, 0, 10_000), Effort(5000, 1, 50_000)
-_MEDIUM, _HEAVY = Effort(40_000, 1, 400_000), Effort(150_000, 1, 2_000_000)
-_CONSTANTS = Effort(1000, 0, 1_000_000, 300)
+_SKIM, _LIGHT = SearchSize(1500, 0, 10_000), SearchSize(5000, 1, 50_000)
+_MEDIUM, _HEAVY = SearchSize(40_000, 1, 400_000), SearchSize(150_000, 1, 2_000_000)
+_CONSTANTS = SearchSize(1000, 0, 1_000_000, 300)
 ROUNDS = (
-    Round(_SKIM, None, Effort(5000, 0, 50_000), OWN_LANE, 3, 1),
-    Round(None, None, Effort(1000, 0, 500_000), ACROSS_LANES, 4, 2),
-    Round(Effort(5000, 0, 50_000), _SKIM, _LIGHT, OWN_LANE, 7, 2),
+    Round(_SKIM, None, SearchSize(5000, 0, 50_000), OWN_LANE, 3, 1),
+    Round(None, None, SearchSize(1000, 0, 500_000), ACROSS_LANES, 4, 2),
+    Round(SearchSize(5000, 0, 50_000), _SKIM, _LIGHT, OWN_LANE, 7, 2),
     Round(None, _CONSTANTS, _CONSTANTS, OWN_LANE, 7, 2),
-    Round(None, None, Effort(40_000, 0, 2_000_000), OWN_LANE, 7, 2),
-    Round(Effort(5000, 0, 50_000), _SKIM, Effort(30_000, 0, 400_000), ANY_LANE, 7, 2),
-    Round(None, Effort(1000, 0, 500_000), Effort(30_000, 0, 3_000_000), ACROSS_LANES, 8, 3),
+    Round(None, None, SearchSize(40_000, 0, 2_000_000), OWN_LANE, 7, 2),
+    Round(SearchSize(5000, 0, 50_000), _SKIM, SearchSize(30_000, 0, 400_000), ANY_LANE, 7, 2),
+    Round(None, SearchSize(1000, 0, 500_000), SearchSize(30_000, 0, 3_000_000), ACROSS_LANES, 8, 3),
     Round(_LIGHT, _LIGHT, _MEDIUM, OWN_LANE, 8, 3),
     Round(None, None, _CONSTANTS, ANY_LANE, 8, 3),
-    Round(_LIGHT, Effort(30_000, 0, 400_000), _MEDIUM, ACROSS_LANES, 8, 3),
+    Round(_LIGHT, SearchSize(30_000, 0, 400_000), _MEDIUM, ACROSS_LANES, 8, 3),
     Round(_MEDIUM, _MEDIUM, _HEAVY, ANY_LANE, 9, 5),
-    Round(_MEDIUM, _HEAVY, Effort(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
-    Round(_HEAVY, _HEAVY, Effort(400_000, 2, 20_000_000), ACROSS_LANES, 10, 8),
+    Round(_MEDIUM, _HEAVY, SearchSize(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
+    Round(_HEAVY, _HEAVY, SearchSize(400_000, 2, 20_000_000), ACROSS_LANES, 10, 8),
 )
-_GUIDE_ALONE = 5  # rounds in which a program's values stand in for those of the spec's terms
+_GUIDE_ALONE = 4  # rounds in which a program's values stand in for those of the spec's terms
 _MOST_BESIDE_GUIDE = 40  # landmarks
 
 _KEPT = 4  # nodes for a landmark
@@ -82,7 +83,7 @@ class VectorSearch:
     def _start(self, found: Sequence[Node]) -> None:
         """Take the task's tests as they are now, and keep those nodes found that pass them."""
         self._tests = len(self._task.tests)
-        self._problem = problem = Problem(self._task, self._catalog)
+        self._problem = problem = VectorProblem(self._task, self._catalog)
         self._budget.spend(0.005 + len(problem.terms) * _A_TERM)
         mnemonics = {each.form.mnemonic for each in self._guide}
         self._assembler = Assembler(problem, mnemonics, self._budget)
@@ -92,12 +93,12 @@ class VectorSearch:
         tracer = Tracer(landmarks)
         tracer.follow(self._guide)
         self._repertoire = Repertoire(problem, dict.fromkeys(tracer.operations))
-        self._targets: dict[Target, Landmark] = {}
+        self._targets: dict[LiveOut, Landmark] = {}
         for target in problem.targets:
             held = tracer.held.get(target.place) if target.file is not File.MEMORY else None  # type: ignore[arg-type]
             known = [held[1]] if held else tracer.stored * (target.file is File.MEMORY)
             self._targets[target] = landmarks.at(problem.pattern(target), problem.lane, known)
-        self._choice: dict[Target, Node] = {}
+        self._choice: dict[LiveOut, Node] = {}
         self._tried: set[object] = set()
         self._efforts = defaultdict[object, list[tuple[int, ...]]](list)
         self._assembled: set[object] = set()
@@ -199,7 +200,7 @@ class VectorSearch:
 
     def _neighbourhoods(
         self, landmark: Landmark, settings: Round, is_goal: bool, paid: Sequence[Node]
-    ) -> Iterator[tuple[tuple[Node, ...], Effort]]:
+    ) -> Iterator[tuple[tuple[Node, ...], SearchSize]]:
         """Yield sets of leaves: the inputs, each cut, and all that lies below the landmark."""
         below = self._below(landmark)
         inputs = [x for x in nodes_under(below) if not x.args and not x.is_constant]
@@ -228,8 +229,8 @@ class VectorSearch:
             yield self._among_all(landmark, [*paid, *below], inputs, far)
 
     def _among_all(
-        self, landmark: Landmark, nodes: Sequence[Node], inputs: Sequence[Node], effort: Effort
-    ) -> tuple[tuple[Node, ...], Effort]:
+        self, landmark: Landmark, nodes: Sequence[Node], inputs: Sequence[Node], effort: SearchSize
+    ) -> tuple[tuple[Node, ...], SearchSize]:
         leaves = self._leaves(landmark, [*inputs, *nodes_under(nodes)[-_MOST_LEAVES:]])
         return leaves, effort._replace(candidates=effort.candidates // 2)
 
@@ -312,7 +313,7 @@ class VectorSearch:
         self,
         landmark: Landmark,
         leaves: Sequence[Node],
-        effort: Effort,
+        effort: SearchSize,
         settings: Round,
         paid: Sequence[Node],
     ) -> Iterator[None]:
@@ -324,9 +325,9 @@ class VectorSearch:
         is_narrow = goal.file in (File.VECTOR, File.MEMORY) and not goal.value[:, BLOCK:].any()
         extent = BLOCK if is_narrow else problem.size
         operations = self._repertoire.operations(lane, extent, settings.reach, frozenset(files))
-        inner = [x for x in operations if x.output is not File.MEMORY and x.work < 1000]
+        inner = [x for x in operations if x.output is not File.MEMORY and x.work < SLOW]
         inner = [x for x in inner if x.inputs != (File.GENERAL, File.FLAGS)]
-        numbers = self._numbers(leaves, lane)
+        numbers, lookups = self._numbers(leaves, lane), move_table(self._catalog).lookups
         if effort.constants:
             leaves = [*leaves, *self._likely(leaves, lane or 8, effort.constants)]
         for _ in range(_RETRIES):
@@ -339,7 +340,12 @@ class VectorSearch:
             if settings.far and not effort.constants:
                 self._gather_from(bank, landmark, settings, paid)
             derivation = Derivation(
-                bank, operations, numbers, lambda x: self._accept(landmark, x), self._budget
+                bank,
+                operations,
+                lookups,
+                numbers,
+                lambda x: self._accept(landmark, x),
+                self._budget,
             )
             slack = int(not self._catalog.clears or self._task.cost.name != "length")
             for _ in derivation.run(goal.on(tests), effort, self._limit(landmark, paid), slack):
@@ -395,7 +401,7 @@ class VectorSearch:
 
     def _offer(self) -> None:
         """Schedule the best choices of a node for each target, and offer the cheapest program."""
-        task, ranked = self._task, list[tuple[Price, int, dict[Target, Node]]]()
+        task, ranked = self._task, list[tuple[Price, int, dict[LiveOut, Node]]]()
         for layout in self._problem.layouts:
             if not all(self._targets[each].nodes for each in layout):
                 continue
@@ -418,7 +424,7 @@ class VectorSearch:
                     return
                 self._choice = roots if task.best is not best or not self._choice else self._choice
 
-    def _may_gain(self, roots: dict[Target, Node]) -> bool:
+    def _may_gain(self, roots: dict[LiveOut, Node]) -> bool:
         length = sum(bool(each.args) for each in nodes_under(roots.values()))
         best = self._task.best
         return not best or self._task.cost.name != "length" or length <= len(best.program)

@@ -14,9 +14,9 @@ from ...machine import Address, Form, Instruction, Location, Operand, RegisterKi
 from ...machine.pools import pooled
 from ...term import const
 from .cells import address_of
-from .encodings import CONTROL_BITS, Encoding, File
-from .nodes import MemoryCell, Node
-from .problem import Problem
+from .encodings import CONTROL_BITS, File, KnownForm
+from .nodes import Node, VersionedCell
+from .problem import VectorProblem
 from .rows import Array
 
 _POOL_PENALTY = 0.01  # of two programs that cost the same, the one without a pool is better
@@ -58,14 +58,14 @@ def _parts(kind: RegisterKind) -> dict[Location | None, Location]:
 class Selector:
     """Among forms that weigh the same, those with a `preferred` mnemonic are taken."""
 
-    def __init__(self, problem: Problem, preferred: Collection[str], pools: bool) -> None:
+    def __init__(self, problem: VectorProblem, preferred: Collection[str], pools: bool) -> None:
         self._problem, self._catalog, self._preferred = problem, problem.catalog, preferred
         self.pools = pools
         self.computing = cache(self._computing)
         self.fetching = cache(self._fetching)
         self.copying = cache(self._copying)
 
-    def _computing(self, node: Node, into: MemoryCell | None = None) -> list[Choice]:
+    def _computing(self, node: Node, into: VersionedCell | None = None) -> list[Choice]:
         """Return the best choice for each way to fold and order the arguments."""
         operation = node.operation
         orders = dict.fromkeys([node.args, node.args[::-1] if operation.commutes else node.args])
@@ -87,7 +87,7 @@ class Selector:
         return list({id(each): each for each in options[:1] + plain[:1]}.values())
 
     def _fetches(self, node: Node) -> Iterator[Choice | None]:
-        if isinstance(node.source, MemoryCell):
+        if isinstance(node.source, VersionedCell):
             for encoding in self._catalog.copies(File.MEMORY, node.file, node.source.size):
                 yield self._choice(encoding, (node,))
             return
@@ -107,7 +107,7 @@ class Selector:
                 yield from self._expanded(node, family.encodings, family.selections.get(None))
 
     def _expanded(
-        self, node: Node, encodings: Sequence[Encoding], sources: Array | None
+        self, node: Node, encodings: Sequence[KnownForm], sources: Array | None
     ) -> Iterator[Choice | None]:
         """Yield loads that repeat or spread a shorter pool entry, which saves bytes."""
         if sources is None or self._problem.task.cost.name != "size":
@@ -121,7 +121,7 @@ class Selector:
                 if (choice := self._choice(encoding, (entry,))) and choice.folded:
                     yield choice._replace(folded=(node,))
 
-    def _from_nothing(self, encoding: Encoding) -> Choice | None:
+    def _from_nothing(self, encoding: KnownForm) -> Choice | None:
         """Return an instruction that takes its own destination for all inputs."""
         form, summary = encoding
         if not all(isinstance(kind, RegisterKind) for kind in form.kinds):
@@ -139,10 +139,10 @@ class Selector:
 
     def _choice(
         self,
-        encoding: Encoding,
+        encoding: KnownForm,
         args: Sequence[Node],
         control: int | None = None,
-        into: MemoryCell | None = None,
+        into: VersionedCell | None = None,
     ) -> Choice | None:
         form, summary = encoding
         given: dict[int, Operand | None] = {}
@@ -174,13 +174,13 @@ class Selector:
                 if is_pooled
                 else None
             )
-        if not isinstance(arg.source, MemoryCell) or file is None or size > arg.source.size:
+        if not isinstance(arg.source, VersionedCell) or file is None or size > arg.source.size:
             return None
         if self._problem.memory.is_ordered and size != arg.source.size:
             return None
         return self._address(arg.source, size, aligned)
 
-    def _address(self, cell: MemoryCell, size: int, aligned: bool) -> Address | None:
+    def _address(self, cell: VersionedCell, size: int, aligned: bool) -> Address | None:
         if aligned and not self._problem.is_aligned(cell.address, size):
             return None
         return address_of(self._problem.isa, cell._replace(size=size))
