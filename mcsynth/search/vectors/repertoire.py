@@ -37,8 +37,8 @@ class Repertoire:
     ) -> tuple[VectorOp, ...]:
         """`extent` is the bytes of vector that matter, and `files` are those that take part."""
         found = [x for x in self._seen if not x.family.from_memory]
-        slow = [x.family for x in found if x.work >= SLOW and x.family.has_control]
-        found += [x.at(control) for x in slow for control in self._controls(x, lane, reach)]
+        rare = [x.family for x in found if x.family.has_control and not x.family.selections]
+        found += [x.at(control) for x in rare for control in self._controls(x, lane, reach)]
         for family in self._families:
             if {*family.inputs, family.output} <= files and _suits(family, extent):
                 controls = self._controls(family, lane, reach) if family.has_control else [None]

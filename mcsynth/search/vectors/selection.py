@@ -103,14 +103,18 @@ class Selector:
             if is_binary and not family.has_control and not family.summary.unknowns:
                 if family.at().with_itself == node.source:
                     yield from map(self._from_nothing, family.encodings)
-            elif family.inputs == (File.VECTOR,) == (node.file,) and not family.has_control:
+            elif (*family.inputs, family.output) == (node.file,) * 2 and not family.has_control:
                 yield from self._expanded(node, family.encodings, family.selections.get(None))
 
     def _expanded(
         self, node: Node, encodings: Sequence[KnownForm], sources: Array | None
     ) -> Iterator[Choice | None]:
         """Yield loads that repeat or spread a shorter pool entry, which saves bytes."""
-        if sources is None or self._problem.task.cost.name != "size":
+        if (
+            sources is None
+            or node.file is not File.VECTOR
+            or self._problem.task.cost.name != "size"
+        ):
             return
         assert isinstance(node.source, bytes)
         wanted, short = np.frombuffer(node.source, np.uint8), np.zeros(len(sources) + 1, np.uint8)
