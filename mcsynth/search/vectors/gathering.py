@@ -14,7 +14,7 @@ from .nodes import Node, Pattern, constant, nodes_under
 from .operations import ZERO
 from .problem import VectorProblem
 from .rows import Array, Rows
-from .shuffles import ANY, Arrangement, Shuffler
+from .shuffles import ANY, ByteLabels, Shuffler
 
 _MOST_SOURCES = 17
 _MOST_SCANNED = 20000  # values of a bank
@@ -71,9 +71,7 @@ class Gathering:
         useful = [n for n in dict.fromkeys([*whole, *best]) if 4 * counts[n] >= len(wanted)]
         return [bank.node(int(indexes[each])) for each in useful]
 
-    def shuffler(
-        self, cover: Sequence[Node], budget: Budget
-    ) -> tuple[Shuffler, Arrangement] | None:
+    def shuffler(self, cover: Sequence[Node], budget: Budget) -> tuple[Shuffler, ByteLabels] | None:
         """Values under the cover are sources too where they have wanted bytes, as they are free."""
         wanted, size = self._wanted[self._varies], self._problem.size
         sources = [
@@ -91,7 +89,7 @@ class Gathering:
             labels[x] if matters else ANY
             for x, matters in zip(self._wanted.tolist(), self._matters, strict=True)
         ]
-        goal = Arrangement.of(self._goal.file, np.array(arranged), self._goal.stored)
+        goal = ByteLabels.of(self._goal.file, np.array(arranged), self._goal.stored)
         return Shuffler(move_table(self._problem.catalog), sources, table, budget), goal
 
     def _holds(self, node: Node, wanted: Array) -> bool:

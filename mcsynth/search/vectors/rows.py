@@ -13,7 +13,7 @@ from ...term import Term, broadcast, extract, lanes, leaves, rebuild, subterms, 
 from ...term.lanewise import WIDEST_LANE
 from ...term.operators import ASHR, CONCAT, CONST, EXTRACT, ITE, LSHR, SEXT, SHL, SLT
 from ...term.words import Words
-from .templates import BitRange, grouped, lane_width
+from .templates import InputBits, grouped, lane_width
 
 # The last axis has a register's bytes. The one before it, if any, runs over tests.
 Rows = NDArray[np.uint8]
@@ -176,7 +176,7 @@ def _narrowed(lane: Term) -> Term:
 
 
 def _reader(
-    fields: Sequence[BitRange], inputs: Sequence[Term]
+    fields: Sequence[InputBits], inputs: Sequence[Term]
 ) -> Callable[[Sequence[Rows]], Array]:
     """Return a function that gathers one field for each lane."""
     width, kind = fields[0].width, lane_type(fields[0].width)

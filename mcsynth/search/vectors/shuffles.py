@@ -30,14 +30,14 @@ _AN_OPTION = 2.5e-5
 _A_CALL = 5e-4
 
 
-class Arrangement(NamedTuple):
+class ByteLabels(NamedTuple):
     file: File
     labels: bytes  # 16-bit numbers
     stored: int = 0
 
     @staticmethod
-    def of(file: File, labels: Array, stored: int = 0) -> Arrangement:
-        return Arrangement(file, labels.astype(np.int16).tobytes(), stored)
+    def of(file: File, labels: Array, stored: int = 0) -> ByteLabels:
+        return ByteLabels(file, labels.astype(np.int16).tobytes(), stored)
 
     @property
     def array(self) -> Array:
@@ -49,7 +49,7 @@ class _Option(NamedTuple):
 
     build: Callable[..., Node]
     length: int
-    parts: tuple[Arrangement, ...]
+    parts: tuple[ByteLabels, ...]
 
 
 class _Found(NamedTuple):
@@ -74,9 +74,9 @@ class Shuffler:
             ).append(number)
         self._tabulate()
         self._bitsets: dict[tuple[int, int], int] = {}
-        self._near: dict[Arrangement, _Found | None] = {}
-        self._options: dict[Arrangement, list[list[_Option]]] = {}
-        self._failed: dict[tuple[Arrangement, int], int] = {}  # with that breadth, up to a length
+        self._near: dict[ByteLabels, _Found | None] = {}
+        self._options: dict[ByteLabels, list[list[_Option]]] = {}
+        self._failed: dict[tuple[ByteLabels, int], int] = {}  # with that breadth, up to a length
 
     def _tabulate(self) -> None:
         """List the sources, and the result of each single move on them."""
@@ -106,7 +106,7 @@ class Shuffler:
             self._of_kind[kind] = self._of_kind.get(kind, 0) | (1 << len(numbers)) - 1 << start
         self.budget.spend(4 * _A_CALL + self._results.shape[1] * _A_MOVE / 3)
 
-    def solutions(self, goal: Arrangement, limit: int, breadth: int) -> list[Node]:
+    def solutions(self, goal: ByteLabels, limit: int, breadth: int) -> list[Node]:
         """Return some of the shortest ways to an arrangement that take at most `limit` moves."""
         if near := self._nearby(goal):
             return [near.node, *self._looked_up(goal)] if near.length <= limit else []
@@ -117,7 +117,7 @@ class Shuffler:
                 return found
         return []
 
-    def _shortest(self, goal: Arrangement, limit: int, breadth: int) -> _Found | None:
+    def _shortest(self, goal: ByteLabels, limit: int, breadth: int) -> _Found | None:
         if near := self._nearby(goal):
             return near if near.length <= limit else None
         for length in range(self._failed.get((goal, breadth), 1) + 1, limit + 1):
@@ -128,7 +128,7 @@ class Shuffler:
             self._failed[goal, breadth] = length
         return None
 
-    def _deeper(self, goal: Arrangement, limit: int, breadth: int) -> Iterator[_Found]:
+    def _deeper(self, goal: ByteLabels, limit: int, breadth: int) -> Iterator[_Found]:
         """All last moves are tried whose inputs are near, and the most promising of the others."""
         if self.budget.exhausted:
             return
@@ -151,10 +151,10 @@ class Shuffler:
                     if is_feasible(node := option.build(*parts)):
                         yield _Found(limit - spare, node)
 
-    def _least(self, goal: Arrangement) -> int:
+    def _least(self, goal: ByteLabels) -> int:
         return near.length if (near := self._nearby(goal)) else 2
 
-    def _nearby(self, goal: Arrangement) -> _Found | None:
+    def _nearby(self, goal: ByteLabels) -> _Found | None:
         if goal not in self._near:
             self.budget.spend(_AN_OPTION)
             self._near[goal] = self._tabulated(goal)
@@ -162,7 +162,7 @@ class Shuffler:
                 self._near[goal] = _Found(1, node)
         return self._near[goal]
 
-    def _tabulated(self, goal: Arrangement) -> _Found | None:
+    def _tabulated(self, goal: ByteLabels) -> _Found | None:
         rows = self._of_kind.get((goal.file, goal.stored), 0)
         for key in enumerate(goal.array.tolist()):
             if key[1] != ANY:
@@ -184,7 +184,7 @@ class Shuffler:
             rows &= rows - 1
         return None
 
-    def _looked_up(self, goal: Arrangement) -> Iterator[Node]:
+    def _looked_up(self, goal: ByteLabels) -> Iterator[Node]:
         """Yield single operations on a source and a constant that is solved for."""
         wanted, table = goal.array, self._table
         is_free, needed = wanted == ANY, set(wanted.tolist()) - {ANY, ZERO}
@@ -205,7 +205,7 @@ class Shuffler:
             self._table.mask, node, constant(File.VECTOR, (wanted >= 0) * np.uint8(0xFF))
         )
 
-    def _last_moves(self, goal: Arrangement) -> list[list[_Option]]:
+    def _last_moves(self, goal: ByteLabels) -> list[list[_Option]]:
         """Return the options with one input and those with two, each the most promising first."""
         if goal not in self._options:
             options = [*self._undone(goal), *self._split(goal)]
@@ -228,7 +228,7 @@ class Shuffler:
             self.budget.spend(_A_CALL + len(options) * _AN_OPTION / 4)
         return self._options[goal]
 
-    def _undone(self, goal: Arrangement) -> Iterator[_Option]:
+    def _undone(self, goal: ByteLabels) -> Iterator[_Option]:
         wanted, size = goal.array, self._size
         places = np.flatnonzero(wanted != ANY)
         for kind, numbers in self._kinds.items():
@@ -249,19 +249,19 @@ class Shuffler:
             for row in fitting.tolist():
                 data = inputs[row].tobytes()
                 parts = (
-                    Arrangement(file, data[2 * size * n : 2 * size * (n + 1)])
+                    ByteLabels(file, data[2 * size * n : 2 * size * (n + 1)])
                     for n, file in enumerate(first.inputs)
                 )
                 yield _Option(self._table.moves[numbers[row]].build, first.length, tuple(parts))
 
-    def _split(self, goal: Arrangement) -> Iterator[_Option]:
+    def _split(self, goal: ByteLabels) -> Iterator[_Option]:
         """Yield masking, and the joining of two parts that are each zero where the other counts."""
         wanted, table, places = goal.array, self._table, np.arange(self._size)
         is_data = wanted >= 0
         if goal.file is not File.VECTOR or not is_data.any():
             return
         if table.mask and (wanted == ZERO).any():
-            part = Arrangement.of(goal.file, np.where(is_data, wanted, ANY))
+            part = ByteLabels.of(goal.file, np.where(is_data, wanted, ANY))
             yield _Option(partial(self._masked, wanted), 1, (part,))
         first = int(is_data.argmax())
         keys = wanted // self._size, wanted - places, places % 2, places // 2 % 2, places // 4 % 2
@@ -269,17 +269,17 @@ class Shuffler:
             is_first = key == key[first]
             if table.join and (is_data & ~is_first).any():
                 halves = (np.where(is_data & side, ZERO, wanted) for side in (~is_first, is_first))
-                parts = tuple(Arrangement.of(goal.file, each) for each in halves)
+                parts = tuple(ByteLabels.of(goal.file, each) for each in halves)
                 yield _Option(partial(applied, table.join), 1, parts)
 
-    def piecewise(self, goal: Arrangement) -> Node | None:
+    def piecewise(self, goal: ByteLabels) -> Node | None:
         """Return a long way that always exists: shift and mask the bytes that move alike."""
         wanted, join = goal.array, self._table.join
         steps, node = wanted - np.arange(self._size), None
         keys = steps * self._size + wanted // self._size
         for key in dict.fromkeys(keys[wanted >= 0].tolist()) if goal.file is File.VECTOR else ():
             own = np.where((keys == key) | (wanted < 0), wanted, ZERO)
-            if not join or not (found := self._shortest(Arrangement.of(goal.file, own), 4, 2)):
+            if not join or not (found := self._shortest(ByteLabels.of(goal.file, own), 4, 2)):
                 return None
             node = applied(join, node, found.node) if node else found.node
         return node

@@ -11,14 +11,14 @@ from ...term.lanewise import WIDEST_LANE
 from ...term.operators import AND, CONCAT, EXTRACT, ITE, LOAD, NOT, OR, XOR
 
 
-class BitRange(NamedTuple):
+class InputBits(NamedTuple):
     """Some bits of a variable, a load or a constant."""
 
     source: Term
     low: int
     width: int
 
-    def holds(self, other: BitRange) -> bool:
+    def holds(self, other: InputBits) -> bool:
         is_within = self.low <= other.low and other.low + other.width <= self.low + self.width
         return self.source is other.source and is_within
 
@@ -29,7 +29,7 @@ class LaneTemplate:
 
     term: Term
     positions: tuple[int, ...]
-    operands: dict[Term, tuple[BitRange, ...]]
+    operands: dict[Term, tuple[InputBits, ...]]
     lane: int = 0  # bits, if that is more than the term has
 
 
@@ -55,14 +55,14 @@ def first_lanes(term: Term, size: int) -> list[LaneTemplate]:
 
     They show the lane-wise work that comes before a shuffle, a reduction or a mask of signs.
     """
-    reads: dict[Term, frozenset[BitRange] | None] = {}
+    reads: dict[Term, frozenset[InputBits] | None] = {}
     for inner in _frontier(term):
         if field := _field(inner):
             is_first = field.source.width > WIDEST_LANE >= field.low + field.width
             reads[inner] = frozenset([field][:is_first]) if is_first or inner.is_const else None
         else:
             parts = [reads[arg] for arg in inner.args]
-            joined = frozenset[BitRange]().union(*filter(None, parts))
+            joined = frozenset[InputBits]().union(*filter(None, parts))
             is_local = None not in parts and inner.width <= WIDEST_LANE and _is_first_lane(joined)
             reads[inner] = joined if is_local else None
     covered = {arg for inner, found in reads.items() if found for arg in inner.args}
@@ -70,18 +70,18 @@ def first_lanes(term: Term, size: int) -> list[LaneTemplate]:
     return [_for_all_lanes(each, reads[each] or frozenset(), size) for each in largest]
 
 
-def _is_first_lane(fields: frozenset[BitRange]) -> bool:
+def _is_first_lane(fields: frozenset[InputBits]) -> bool:
     lane = max((_rounded(each.width) for each in fields), default=0)
     return all(each.low + each.width <= lane or each.width == 1 == len(fields) for each in fields)
 
 
-def _for_all_lanes(term: Term, fields: frozenset[BitRange], size: int) -> LaneTemplate:
+def _for_all_lanes(term: Term, fields: frozenset[InputBits], size: int) -> LaneTemplate:
     width = _rounded(max(each.low + each.width for each in fields))
     sources = sorted({each.source for each in fields}, key=lambda source: source.rank)
     positions = range(min(size, *(each.width for each in sources)) // width)
     names = {source: _variable(n, width) for n, source in enumerate(sources)}
     renamed = {extract(*x): extract(names[x.source], x.low, x.width) for x in fields}
-    operands = {names[x]: tuple(BitRange(x, n * width, width) for n in positions) for x in sources}
+    operands = {names[x]: tuple(InputBits(x, n * width, width) for n in positions) for x in sources}
     narrow = extract(term, 0, min(term.width, width))
     return LaneTemplate(substitute([narrow], renamed)[0], tuple(positions), operands, width)
 
@@ -95,11 +95,11 @@ def grouped(parts: Sequence[Term]) -> list[LaneTemplate]:
         for position, found in enumerate(fields)
         for each in found
         if each.source.width % width
-        or not BitRange(each.source, position * width, width).holds(each)
+        or not InputBits(each.source, position * width, width).holds(each)
     }
-    groups: dict[Term, dict[int, list[BitRange]]] = {}
+    groups: dict[Term, dict[int, list[InputBits]]] = {}
     for position, (part, found) in enumerate(zip(parts, fields, strict=True)):
-        own = [BitRange(each.source, position * width, width) for each in found]
+        own = [InputBits(each.source, position * width, width) for each in found]
         containers = [each for each in own if each.source not in moved]
         containers += sorted(map(_aligned, found), key=lambda each: -each.width)
         shape, operands = _abstracted(part, containers)
@@ -107,7 +107,7 @@ def grouped(parts: Sequence[Term]) -> list[LaneTemplate]:
     return [_template(shape, members) for shape, members in groups.items()]
 
 
-def _template(shape: Term, members: dict[int, list[BitRange]]) -> LaneTemplate:
+def _template(shape: Term, members: dict[int, list[InputBits]]) -> LaneTemplate:
     columns = enumerate(zip(*members.values(), strict=True))
     operands = {_variable(index, column[0].width): column for index, column in columns}
     uniform = {
@@ -119,7 +119,7 @@ def _template(shape: Term, members: dict[int, list[BitRange]]) -> LaneTemplate:
     return LaneTemplate(substitute([shape], uniform)[0], tuple(members), varying)
 
 
-def _abstracted(part: Term, containers: list[BitRange]) -> tuple[Term, list[BitRange]]:
+def _abstracted(part: Term, containers: list[InputBits]) -> tuple[Term, list[InputBits]]:
     """Return a lane with numbered variables for its fields, in an order that all lanes share."""
     shapes: dict[Term, int] = {}
     places: dict[Term, tuple[int, int]] = {}  # of the first field, to order twins
@@ -133,10 +133,10 @@ def _abstracted(part: Term, containers: list[BitRange]) -> tuple[Term, list[BitR
             shapes[term] = hash((*term.op.name.encode(), term.width, term.value, *inner))
             places[term] = max(places[arg] for arg in term.args)
 
-    operands: list[BitRange] = []
+    operands: list[InputBits] = []
     new: dict[Term, Term] = {}
 
-    def leaf(term: Term, field: BitRange) -> Term:
+    def leaf(term: Term, field: InputBits) -> Term:
         whole = field if term.is_const else next(x for x in containers if x.holds(field))
         if term.is_const or whole not in operands:
             operands.append(whole)
@@ -166,20 +166,20 @@ def _frontier(part: Term) -> Iterator[Term]:
     yield from inner or [part]
 
 
-def _field(term: Term) -> BitRange | None:
+def _field(term: Term) -> InputBits | None:
     source = term.args[0] if term.op is EXTRACT else term
     if source.args and source.op is not LOAD:
         return None
-    return BitRange(source, term.value if term.op is EXTRACT else 0, term.width)
+    return InputBits(source, term.value if term.op is EXTRACT else 0, term.width)
 
 
-def _aligned(field: BitRange) -> BitRange:
+def _aligned(field: InputBits) -> InputBits:
     """Return the least naturally aligned run of bytes that holds a field, within its source."""
     width = _rounded(field.width)
     while field.low // width != (field.low + field.width - 1) // width:
         width *= 2
     low = field.low // width * width
-    return BitRange(field.source, low, min(width, field.source.width - low))
+    return InputBits(field.source, low, min(width, field.source.width - low))
 
 
 def _rounded(width: int) -> int:
