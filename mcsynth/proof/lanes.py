@@ -20,7 +20,7 @@ from ..term.operators import EXTRACT, LOAD
 from ..term.shapes import InputField, LaneShape, input_fields, shape_of
 from ..term.solver import Unsatisfiable, satisfy
 from ..term.states import probing_states
-from .prover import conjuncts, prove
+from .prover import conjuncts, is_about_paths, prove
 from .seams import lanes_of
 from .states import relevant_part
 from .verdict import Proved, Refuted, Undecided, Verdict
@@ -42,6 +42,10 @@ def prove_by_lanes(
     goals = conjuncts([claim], conjuncts([given]))
     if refuted := prover.refuted_by_sampling():
         return refuted
+    if is_about_paths(given & ~claim):  # each lane would have to sort out the same paths
+        verdict = prove(claim, budget.share(_WORK_AT_FIRST), given, reference, word)
+        if not isinstance(verdict, Undecided):
+            return verdict
     for work in _WORK_AT_FIRST, None:
         left = []
         for goal in goals:

@@ -19,7 +19,7 @@ from ..term import (
     trailing_zeros,
 )
 from ..term.operators import AND, CONST, EQ, ITE, NOT, OR, SYMBOL, UDIV, UREM, VAR
-from ..term.solver import Unknown, Unsatisfiable
+from ..term.solver import Unknown, Unsatisfiable, satisfy
 from ..term.states import probing_states
 from .congruence import has_open_remainder, without_divisions
 from .cuts import GROWTH, LEAST_EFFORT, Cuts
@@ -35,6 +35,7 @@ _NOISE_SAMPLES = 40
 _MOST_DRAWS = 10
 _MOST_CONDITIONS = 8
 _EFFORT_FOR_REMAINDERS = 0.2
+_EFFORT_FOR_PATHS, _FEWEST_JOINS, _SHARE_OF_JOINS = 0.25, 12, 0.15
 _SECONDS_A_TERM = 3e-5
 
 
@@ -86,6 +87,10 @@ def _counterexample(
     weaker = has_open_remainder(holds) and without_divisions(given & ~holds)
     if weaker and isinstance(decide(weaker, _EFFORT_FOR_REMAINDERS, budget), Unsatisfiable):
         return Unsatisfiable()
+    if is_about_paths(formula := given & ~holds):
+        outcome = satisfy(formula, budget.share(_EFFORT_FOR_PATHS))
+        if not isinstance(outcome, Unknown):
+            return outcome
 
     normalise = Normaliser(word)
     reference, given = [normalise(term) for term in reference], normalise(given)
@@ -114,6 +119,13 @@ def _counterexample(
     if goals:
         return Unknown("neither a proof nor a counterexample was found in the time")
     return Unsatisfiable()
+
+
+def is_about_paths(formula: Term) -> bool:
+    """Whether much of a formula joins conditions. Most are rarely true, which misleads a sweep."""
+    terms = subterms([formula])
+    joins = sum(term.width == 1 and term.op in (AND, OR) for term in terms)
+    return joins >= max(_FEWEST_JOINS, len(terms) * _SHARE_OF_JOINS)
 
 
 def _shifts_for_divisions(

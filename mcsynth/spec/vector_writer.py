@@ -10,6 +10,7 @@ from ..term.shapes import shape_of
 from ..term.smtlib import Printer, notation
 
 _LANE_COUNTS = (32, 16, 8, 4, 2)
+_DEEPEST_INNER_VECTOR = 16  # operators. Comparing the lanes of all deeper ones would be quadratic.
 
 
 class VectorNotation:
@@ -19,18 +20,24 @@ class VectorNotation:
         self._isa, self._names = isa, names
         self._parts = sorted(isa.vector_parts, key=lambda part: part.width)
         self._new: dict[Term, Term] = {}
+        self._depths: dict[Term, int] = {}
 
     def __call__(self, root: Term) -> Term:
-        new, waiting = self._new, [root]
+        new, depths, waiting, opened = self._new, self._depths, [root], set[Term]()
+        for term in subterms([root], known=depths):
+            depths[term] = 1 + max(map(depths.__getitem__, term.args), default=0)
         while waiting:
             if (term := waiting[-1]) in new:
                 waiting.pop()
             elif term in self._names:
                 new[term] = term
-            elif short := self._selector(term) or self._lanewise(term):
+            elif term not in opened and (
+                short := self._selector(term) or self._lanewise(term, term is root)
+            ):
                 new[term] = short
             elif missing := [arg for arg in term.args if arg not in new]:
                 waiting += missing
+                opened.add(term)
             else:
                 new[term] = rebuild(term, [new[arg] for arg in term.args])
         return new[root]
@@ -50,8 +57,10 @@ class VectorNotation:
         name = f"lane {width} {low // width}" if is_lane else f"extract {low + width - 1} {low}"
         return notation(f"((_ {name}) {{}})", [vector], width)
 
-    def _lanewise(self, term: Term) -> Term | None:
-        if term.op is not CONCAT or not any(x.width > WIDEST_LANE for x in subterms([term])):
+    def _lanewise(self, term: Term, is_root: bool) -> Term | None:
+        if term.op is not CONCAT or (self._depths[term] > _DEEPEST_INNER_VECTOR and not is_root):
+            return None
+        if not any(x.width > WIDEST_LANE for x in subterms([term])):
             return None
         for count in (count for count in _LANE_COUNTS if term.width % count == 0):
             parts = lanes(term, term.width // count)
@@ -59,8 +68,10 @@ class VectorNotation:
             body = first.roots[0]
             if len(first.inputs) > len(ascii_lowercase) or not body.args:
                 continue
-            shapes = [shape_of([part]) for part in parts]
-            if any(shape.roots != first.roots for shape in shapes):
+            shapes = [first]
+            while len(shapes) < count and shapes[-1].roots == first.roots:
+                shapes.append(shape_of([parts[len(shapes)]]))
+            if shapes[-1].roots != first.roots:
                 continue
             columns = zip(*([field.term for field in x.inputs] for x in shapes), strict=True)
             return self._binder(body, dict(zip(first.variables, columns, strict=True)))

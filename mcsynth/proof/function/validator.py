@@ -50,6 +50,8 @@ def validate(
     pair, reasons = FunctionPair(old, new, contract, pre), []
     searches = list(_SEARCHES) if refutes else []
     for plan in _plans(old, new, cuts):
+        if plan is _UNROLLED and not refutes and len(old.blocks) > _MANY_BLOCKS:
+            break  # it would only use up the work
         try:
             _prove(pair, plan, budget)
             return Proved()
