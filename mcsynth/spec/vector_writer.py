@@ -25,7 +25,8 @@ class VectorNotation:
     def __call__(self, root: Term) -> Term:
         new, depths, waiting, opened = self._new, self._depths, [root], set[Term]()
         for term in subterms([root], known=depths):
-            depths[term] = 1 + max(map(depths.__getitem__, term.args), default=0)
+            below = max(map(depths.__getitem__, term.args), default=0)
+            depths[term] = below + (term.op is not CONCAT)
         while waiting:
             if (term := waiting[-1]) in new:
                 waiting.pop()
