@@ -75,6 +75,10 @@ def run(*command: object, **options: object) -> bytes:
     ).stdout
 
 
+def emulator_for(compiler: list[str]) -> list[str]:
+    return QEMU * ("aarch64" in " ".join(compiler))
+
+
 def fetch(package: str) -> Path:
     """With lists of its own, apt needs no privileges and leaves the system as it is."""
     if not (home := SOURCES / package).exists():
@@ -115,7 +119,7 @@ def build(program: Program, compiler: list[str], launcher: list[str], runs: int)
     found = (each for pattern in program.files.split() for each in sorted(home.glob(pattern)))
     sources = [each for each in found if each.stem not in program.skipped]
     flags = ["-w", *(f"-I{home}/{folder}" for folder in (".", "lib", "programs"))]
-    emulator = QEMU * ("aarch64" in " ".join(compiler))
+    emulator = emulator_for(compiler)
     with TemporaryDirectory() as scratch:
         work, start = Path(scratch), cpu_seconds()
         environment = os.environ | {"XDG_CACHE_HOME": scratch}

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from builds import fetch, run
+from builds import emulator_for, fetch, run
 
 import mcsynth
 from mcsynth.api.contract import contract_of
@@ -34,7 +34,9 @@ JANSSON = "-Iandroid -Isrc -DHAVE_STDINT_H -DHAVE_UNISTD_H -DHAVE_SYS_TYPES_H"
 def tinyxml2_passes(home: Path, build: list[str], files: list[Path]) -> None:
     (home / "resources/out").mkdir(exist_ok=True)
     run(*build, *files, "xmltest.cpp", "-o", "xmltest", cwd=home)
-    assert re.search(rb"Pass [1-9]\d+, Fail 0", run(home / "xmltest", cwd=home))
+    assert re.search(
+        rb"Pass [1-9]\d+, Fail 0", run(*emulator_for(build), home / "xmltest", cwd=home)
+    )
 
 
 def json_passes(home: Path, _: list[str], files: list[Path]) -> None:
@@ -54,7 +56,7 @@ def jansson_passes(home: Path, build: list[str], files: list[Path]) -> None:
     objects = [each.with_suffix(".o").name for each in files]
     for test in sorted(home.glob("test/suites/api/test_*.c")):
         run(*build, "-O0", test, *objects, "-lm", "-o", "test_api", cwd=home)
-        run(home / "test_api", cwd=home)
+        run(*emulator_for(build), home / "test_api", cwd=home)
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,12 @@ def measure(name: str, compiler: str, flags: str, cost: str, search: bool) -> st
     """Return one row of the table. The reasons for what was not changed go to standard error."""
     program, counts = PROGRAMS[name], Counter[str]()
     if program.language == "C++":
-        compiler = {"gcc": "g++", "clang": "clang++"}[compiler]
+        compiler = compiler.replace("gcc", "g++").replace("clang", "clang++")
     build = [compiler, "-w", *flags.split(), *program.flags.split()]
     with TemporaryDirectory() as scratch:
         home = shutil.copytree(fetch(program.package), Path(scratch, name))
         files = compile_to_assembly(program, home, build)
-        with_code = [each for each in files if "@function" in each.read_text()]
+        with_code = [each for each in files if re.search("[@%]function", each.read_text())]
         start = time.process_time()
         for path in with_code:
             result = mcsynth.optimize(path, cost=cost, timeout=None if search else 0)
