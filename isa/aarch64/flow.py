@@ -10,7 +10,7 @@ from mcsynth.machine import Control
 from mcsynth.machine.flow import BuiltAddresses, FlagUse, Flow, IndexEntry, Role, Shape
 
 from . import opaque, words
-from .frames import frame_code
+from .frames import frame_code, widened_access
 from .registers import NUMBERED, SCALARS, X
 from .relocations import ADR, ADRP, CLOSE, FAR, KINDS, NEAR
 
@@ -62,6 +62,7 @@ def flow() -> Flow:
         trips_erratum=trips_erratum,
         vector_columns=dict(enumerate(SCALARS["d"], 64)),
         frame_code=frame_code,
+        widened_access=widened_access,
     )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from ..term import to_signed
-from .instruction import Instruction, Program
+from .instruction import Address, Instruction, Program
 from .location import Location
 
 
@@ -133,6 +133,9 @@ class Flow:
     # For want of pushes and pops: a prologue that saves registers at the top of a frame of so many
     # bytes, and its epilogue.
     frame_code: Callable[[Sequence[Location], int], tuple[Program, Program]] | None = None
+    # Where loads extend and stores truncate: code that keeps the value at another address, in the
+    # width of a register. There is none for an instruction that does neither.
+    widened_access: Callable[[Instruction, Address], Program | None] | None = None
 
     @cached_property
     def columns(self) -> dict[Location, int]:

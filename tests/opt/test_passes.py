@@ -132,3 +132,32 @@ def test_zeroing_and_implicit_operands_survive_the_allocation():
         code.replace(";", "\n"), isa="x64", cost="length", callee={"g": "rax"}, timeout=0
     )
     assert result.saving >= 2 and not result.message
+
+
+def aarch64_passes(text):
+    return passes(text, isa="aarch64", returns="x0")
+
+
+def test_the_loads_of_a_pair_are_not_taken_to_be_equal():
+    text = "ldp x1, x2, [x0]; mov x3, x1; cmp x3, x2; b.eq 1f; mov x0, 0; 1: ret"
+    assert aarch64_passes(text) == ["ldp", "cmp", "b.eq", "mov", "ret"]
+
+
+def test_a_test_of_a_register_is_decided_like_any_branch():
+    text = "cbz x1, 1f; cbz x1, 2f; ldr x0, [x1]; 1: ret; 2: b g"
+    assert aarch64_passes(text) == ["cbz", "ldr", "ret"]
+
+
+@pytest.mark.parametrize(
+    ("store", "load", "left"),
+    [
+        ("str w1", "ldrsw x0", ["sxtw"]),
+        ("strh w1", "ldrsh x0", ["sxth"]),
+        ("strb w1", "ldrb w0", ["uxtb"]),
+    ],
+)
+def test_a_narrow_variable_leaves_the_frame(store, load, left):
+    text = (
+        f"sub sp, sp, 16; {store}, [sp, 12]; cbz x2, 1f; {load}, [sp, 12]; 1: add sp, sp, 16; ret"
+    )
+    assert aarch64_passes(text) == ["cbz", *left, "ret"]

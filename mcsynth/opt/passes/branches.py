@@ -30,6 +30,7 @@ class Trace(BlockCpu):
         super().__init__(function.isa)
         self.written = {at: x for at, x in state.registers.items() if x.is_const}
         self.conditions: list[Term] = []
+        self._loads = count()
         for label, following in pairwise(labels):
             block = function.blocks[label]
             self.run(block.instructions)
@@ -37,7 +38,7 @@ class Trace(BlockCpu):
                 self.conditions.append(eq(self.exits[-1][0], int(following == block.successors[1])))
 
     def load(self, address: Term, width: int) -> Term:
-        return var(f"load {len(self.stack_values)} {width}", width)
+        return var(f"load {next(self._loads)} {width}", width)
 
     def known(self, live: Mapping[Location, int]) -> Term:
         """Return what is known of the live registers now, as if they were the initial ones."""
@@ -79,7 +80,7 @@ def thread_jumps(function: Function, contract: Contract) -> Function:
 
     assert function.isa.branching
     for at, block in function.blocks.items():
-        if not block.terminator or block.terminator.form not in function.isa.branching.opposites:
+        if not block.terminator or block.terminator.form not in function.isa.branching.negations:
             continue
         sources = function.predecessors[at]
         if plain := decided(only_way_to(function, at)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from ...ir import (
@@ -43,7 +44,7 @@ def virtual_frame(function: Function, contract: Contract) -> VirtualFrame | None
     try:
         blocks = {at: flattener.block(x, states[at]) for at, x in function.blocks.items()}
         passed = _passed(function, contract, states, flattener.saved_bytes)
-        frame = _with_slots(replace(function, blocks=blocks), contract, passed)
+        frame = _with_slots(_widened(replace(function, blocks=blocks), passed), contract, passed)
     except NotExpressible:
         return None
     pruned = remove_dead_code(frame.function, frame.contract)
@@ -174,6 +175,37 @@ def _passed(
     if len({area.start for area in areas}) > 1:
         raise NotExpressible
     return max(areas, key=len, default=range(0))
+
+
+def _widened(function: Function, passed: range) -> Function:
+    """Give each narrow variable the width of a register, so that it can become a slot."""
+    isa = function.isa
+    if not isa.flow or not (widened_access := isa.flow().widened_access):
+        return function
+    uses = {each: use for each in function.instructions for use in _uses(isa, each)}
+    spans = {range(use.start, use.start + use.width // 8) for use in uses.values()}
+    lowest, places = min((span.start for span in spans), default=0), dict[int, Address]()
+    for span in sorted(spans, key=lambda span: span.start):
+        is_alone = sum(x.start < span.stop and span.start < x.stop for x in spans) == 1
+        if not is_alone or span.start >= 0 or span.start in passed:
+            continue
+        place = frame_address(isa, 8 * len(span), span.start)
+        if not low_part(isa, isa.registers[0], place.width):  # it needs more room, below the rest
+            lowest -= isa.word // 8
+            place = frame_address(isa, place.width, lowest)
+            users = (each for each, use in uses.items() if use.start == span.start)
+            if passed or not all(widened_access(each, place) for each in users):
+                continue
+        places[span.start] = place
+
+    def widened(instruction: Instruction) -> Program:
+        place = places.get(uses[instruction].start) if instruction in uses else None
+        return (place and widened_access(instruction, place)) or (instruction,)
+
+    bodies = {at: chain(*map(widened, x.body)) for at, x in function.blocks.items()}
+    return function.with_blocks(
+        {at: replace(function.blocks[at], body=tuple(body)) for at, body in bodies.items()}
+    )
 
 
 def _with_slots(function: Function, contract: Contract, passed: range) -> VirtualFrame:
