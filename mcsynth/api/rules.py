@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from ..files import check_destinations, write_atomically
 from ..formats.binary import is_binary
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from ..program.windows import Window
 
 PARTS = 5000
+_TOO_LATE = "the time ran out before anything was searched; give a longer --timeout"
 _PATIENCE = 120  # seconds for one rule
 
 
@@ -77,7 +79,11 @@ def learn_rules(
     budget = Budget() if timeout is None else Budget(seconds=timeout)
     sources = [loaded_file(each) for each in files]
     check_destinations([each.name for each in sources], [path])
-    programs = list(_programs(sources, options.get("isa")))
+    programs, too_late = [], PackReport(str(path), "undecided", message=_TOO_LATE)
+    with cut_off(budget):
+        programs = list(_programs(sources, options.get("isa")))
+    if not programs:
+        return replace(too_late, seconds=time.perf_counter() - start)
     isa, features = programs[0].isa, tuple(features_of(options))
     cost = Cost(isa, options.get("cost", "size"), cpu=options.get("cpu"))
     isa.forms_with(features)  # reports an unknown one now
@@ -86,6 +92,8 @@ def learn_rules(
     with open_executor(options.get("jobs", 1), options.get("scheduler"), budget) as executor:
         parts = options.get("parts", PARTS)
         pack, searched = learn(windows, cost, features, parts, cache, executor, budget)
+    if not searched and budget.exhausted:
+        return replace(too_late, seconds=time.perf_counter() - start)
     write_atomically(path, bytes(pack))
     message = f"learned from {searched} parts"
     return _report(str(path), pack, start, "ok", message, interrupted=executor.interrupted)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..ir import Contract, Function, Liveness, entry_value, known_values, live_sets
+from ..ir.values import is_vector_arithmetic
 from ..machine import Convention, Instruction, Isa, Location
 from ..machine.cpu import BlockCpu, Cpu
 from ..machine.dataflow import dataflow
@@ -29,6 +30,9 @@ def stack_use(function: Function, contract: Contract) -> StackUse:
     for label, state in known_values(function, contract).items():
         block = function.blocks.get(label)
         for instruction in block.instructions if block else ():
+            if is_vector_arithmetic(isa, instruction):
+                state = state.after(instruction)
+                continue
             cpu, level = state.cpu(), state.stack_level
             cpu.run([instruction])
             is_known &= level is not None and not _leaks_stack(cpu, instruction)

@@ -9,7 +9,9 @@ from functools import cache
 from ..machine import UNLINKED, Control, Convention, Instruction, Isa, Location, OpaqueEffect
 from ..machine.cpu import BlockCpu
 from ..machine.linkage import SIGNATURE
-from ..term import Term, extract, insert, linear_form, offset, symbol, symbol_plus_number
+from ..machine.liveness import accesses_of, values_written, written_by
+from ..machine.operands import registers_of
+from ..term import Term, extract, insert, linear_form, offset, symbol, symbol_plus_number, var
 from .calls import Contract, Signature
 from .function import Block, Function, Label
 from .graph import dataflow
@@ -57,7 +59,12 @@ class KnownValues:
     def after(self, *instructions: Instruction) -> KnownValues:
         """Return the state after straight-line code. What a callee does is left out."""
         cpu = _KnownCpu(self)
-        cpu.run(instructions)
+        for index, instruction in enumerate(instructions):
+            if is_vector_arithmetic(self.isa, instruction) and not cpu.names_part(instruction):
+                for at in written_by(self.isa, instruction):  # its lanes would take long
+                    cpu.written[at] = var(f"{at.name} after {index}", at.width)
+            else:
+                cpu.run([instruction])
         values = cpu.written | {at: cpu.peek(at) for at in cpu.parts}
         registers = {
             at: known
@@ -96,6 +103,16 @@ def known_values(function: Function, contract: Contract | None = None) -> dict[L
     return dataflow(function.edges, start, transfer, KnownValues.join)
 
 
+def is_vector_arithmetic(isa: Isa, instruction: Instruction) -> bool:
+    """Whether an instruction only computes vector registers from others, and makes no constant."""
+    operands = instruction.operands
+    if not instruction.form.vector or not operands or accesses_of(isa, instruction):
+        return False
+    written = values_written(isa, instruction)
+    is_inside = all(at.is_vector for at in (*registers_of(instruction), *written))
+    return is_inside and not any(extract(x, 0, isa.word).is_const for x in written.values())
+
+
 class _KnownCpu(BlockCpu):
     def __init__(self, state: KnownValues) -> None:
         super().__init__(state.isa)
@@ -104,6 +121,9 @@ class _KnownCpu(BlockCpu):
         for at in self.parts:
             if value := self.written.pop(at, None):
                 self.written[at.whole] = insert(at.whole.initial, value, at.low)
+
+    def names_part(self, instruction: Instruction) -> bool:
+        return any(at.whole is x.whole for at in registers_of(instruction) for x in self.parts)
 
     def load(self, address: Term, width: int) -> Term:
         loaded, start = super().load(address, width), self._state.frame_offset(address)

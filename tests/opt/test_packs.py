@@ -211,6 +211,22 @@ def test_a_false_pack_does_not_mislead_opt(false_pack):
     assert result.ok and is_proved(region_of("mov ecx, 0", ""), result.best.program)
 
 
+def test_learning_without_time_keeps_an_earlier_pack(tmp_path):
+    (source := tmp_path / "main.s").write_text(MAIN)
+    (pack := tmp_path / "old.pack").write_bytes(b"old")
+    result = mcsynth.learn_rules([source], pack, timeout=1e-9, isa="x64")
+    assert result.status == "undecided" and pack.read_bytes() == b"old"
+
+
+def test_learning_passes_over_vector_code_and_takes_the_least_number(tmp_path):
+    code = "paddd %xmm1, %xmm0; movups %xmm0, (%rdi); movabsq $1<<63, %rax; ret"
+    (source := tmp_path / "f.s").write_text(
+        f".globl f; .type f, @function; f:; {code};".replace(";", "\n")
+    )
+    result = mcsynth.learn_rules([source], tmp_path / "f.pack", isa="x64", parts=0)
+    assert result.ok
+
+
 MAIN = """
     .file "main.c"
     .globl main

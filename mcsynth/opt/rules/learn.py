@@ -11,10 +11,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import NamedTuple
 
 from ...budget import Budget
+from ...deadline import cut_off
 from ...errors import InputError
 from ...machine import Cost, Program
 from ...parallel import Executor, Lost
@@ -60,8 +61,7 @@ def learn(
 ) -> Learning:
     """Return the rules that searching `most_parts` parts gives. Ctrl-C keeps those found so far."""
     pack, searched = Pack.of(cost.isa, ()), 0
-    reading = Budget(seconds=budget.seconds_left * _SHARE_FOR_READING)
-    parts = frequent_parts(takewhile(lambda _: not reading.exhausted, windows))[:most_parts]
+    parts = frequent_parts(_read(windows, budget))[:most_parts]
     parts.sort(key=lambda part: part.end - part.start)  # a short rule makes longer ones needless
     used = Counter(
         x.form.mnemonic for each in parts for x in each.window.program[each.start : each.end]
@@ -81,6 +81,18 @@ def learn(
         if executor.has_stopped or budget.exhausted:
             break
     return Learning(pack, searched)
+
+
+def _read(windows: Iterable[Window], budget: Budget) -> Counter[Window]:
+    """Count windows for a share of the time. That starts once a whole program has been analysed."""
+    counts, reading = Counter[Window](), None
+    with cut_off(budget):
+        for window in windows:
+            reading = reading or Budget(seconds=budget.seconds_left * _SHARE_FOR_READING)
+            counts[window] += 1
+            if reading.exhausted:
+                break
+    return counts
 
 
 def _extended(pack: Pack, record: int, example: Region, cost: Cost) -> Pack:

@@ -94,7 +94,7 @@ def _parts(window: Window) -> Iterator[tuple[WindowPart, object]]:
     live = live_throughout(isa, program, window.live, [isa.stack_pointer])
     for end in range(1, len(program) + 1):
         for start in range(end - 1, max(0, end - len(_WEIGHTS)) - 1, -1):
-            if is_dead(isa, program[start], live[start + 1]):
+            if program[start].form.vector or is_dead(isa, program[start], live[start + 1]):
                 break
             if len(linked(isa, piece := program[start:end])) == len(piece):
                 yield WindowPart(window, start, end), _outline(isa, piece, live[end], window.frame)
@@ -130,7 +130,7 @@ def _outline(isa: Isa, program: Program, live: Live, frame: tuple[str, ...]) -> 
 
 
 def _width(bits: int) -> int:
-    return next(width for width in (0, 8, 16, 32, 64) if not bits >> width)
+    return next((width for width in (0, 8, 16, 32) if not bits >> width), 64)
 
 
 def _magnitude(number: Term) -> object:
