@@ -97,7 +97,8 @@ def _declare_shifted(
         if shift != "ror" or name in _LOGIC:
             syntax, count = f"{plain}, {shift} <count>", count_field(width)
             row = Encoding(syntax, opcode | code << 22, width, count=count)
-            Family(f"{name}.{shift}", _applying(operation, function), [row], zeros)
+            rarity = 1 + (shift == "ror" or name in ("orn", "eon", "bics", "ands"))
+            Family(f"{name}.{shift}", _applying(operation, function), [row], zeros, rarity=rarity)
 
 
 def _extended(option: int, b: Term, count: Term) -> Term:
@@ -118,7 +119,8 @@ def _declare_extended(name: str, width: int, opcode: int, operation: _Operation)
         rows = [Encoding(start + x, opcode | option << 13, width, count=count) for x in spellings]
         is_new = option == whole or 8 << (option & 3) < width
         zeros = _ANY_ZEROS[: 2 if sets_flags else 1] * is_new
-        Family(f"{name}.{extension}", _applying(operation, partial(_extended, option)), rows, zeros)
+        meaning = _applying(operation, partial(_extended, option))
+        Family(f"{name}.{extension}", meaning, rows, zeros, rarity=1 + (option & 3 < 2))
 
 
 def _declare_with_immediate(name: str, width: int, *signs: tuple[str, int]) -> None:

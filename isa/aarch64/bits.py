@@ -98,7 +98,7 @@ def _declare_shifts(width: int) -> None:
         rows = [Encoding(f"{x} <Rd>, <Rn>, <Rm>", opcode, width) for x in (name, name + "v")]
         Family(name, computing(partial(_shift_by_register, SHIFTS[name])), rows)
     row = Encoding("extr <Rd>, <Rn>, <Rm>, <count>", _EXTR | wide, width, count=count_field(width))
-    Family("extr", computing(extr), [row])
+    Family("extr", computing(extr), [row], rarity=1)
 
 
 def _declare_extensions(width: int) -> None:
@@ -148,7 +148,7 @@ def _declare_fields(width: int) -> None:
         ):
             syntax = f"{name} <Rd>, <Rn>, <low>, <length>"
             row = Encoding(syntax, opcode | _WIDE[width], width, low=low, length=length)
-            Family(name, meaning, [row])
+            Family(name, meaning, [row], rarity=1)
 
 
 def _declare_unary(width: int) -> None:

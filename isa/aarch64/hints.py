@@ -93,7 +93,8 @@ def _partial_constants(whole: Term) -> Iterator[Term]:
         lower = zext(lower, 64)  # the term is left unfolded, to show the way
         yield node(OR, (lower, node(SHL, (lower, const(32, 64)), 64)), 64)
         yield from _partial_constants(lower)
-    near = (insert(whole, const(filler, 16), low) for low in lows for filler in fillers)
+    near = [insert(whole, const(filler, 16), low) for low in lows for filler in fillers]
+    near += (const(filler * (whole.ones // 0xFFFF), whole.width) for filler in fillers)
     starts += [each for each in near if each.value in masks]
     value = max(starts, key=lambda x: sum(extract(x, at, 16) is halves[at] for at in lows))
     for low, half in halves.items():

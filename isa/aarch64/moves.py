@@ -45,7 +45,7 @@ def _declare_moves(width: int) -> None:
     ]
     Family("mov", mov, copies)
     for low in lows:
-        Family(f"movk.{low}", _movk(low), [wide("movk", 0x72800000, low, 1)])
+        Family(f"movk.{low}", _movk(low), [wide("movk", 0x72800000, low, 1)], rarity=1)
 
 
 def _declare_address(name: str, opcode: int, step: int, part: str) -> None:

@@ -50,10 +50,11 @@ def _declare(width: int, code: int, condition: str) -> None:
         Family(f"{name}.{condition}", partial(_select, change, code), [row], zeros * is_new)
     for name, (opcode, compare) in _COMPARISONS.items():
         meaning = partial(_compare_if, compare, code)
+        rarity = 1 + (compare is adds or condition in ("vs", "vc"))
         for second, bits in ("<Rm>", 0), ("<value>", 1 << 11):
             syntax = f"{name} <Rn>, {second}, <flags>, {condition}"
             row = Encoding(syntax, opcode | fixed | bits, width, **_NUMBERS[width])
-            Family(f"{name}.{condition}", meaning, [row], [(), (0,)] * is_new)
+            Family(f"{name}.{condition}", meaning, [row], [(), (0,)] * is_new, rarity=rarity)
 
 
 _NUMBERS = {

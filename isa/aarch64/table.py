@@ -101,6 +101,7 @@ class Family:
     listed: Sequence[tuple[int, ...]] = ((),)
     memory: MemoryFields | None = None
     control: Control = Control.NEXT
+    rarity: int = 0  # 0 for what compilers emit most, up to 2
     # Whether the manual leaves open what these operands do together.
     is_unpredictable: Callable[[Sequence[Operand]], bool] = lambda _: False
     _forms: dict[tuple[int, ...], FamilyForm] = field(default_factory=dict)
@@ -128,7 +129,13 @@ class Family:
                 kinds = _target_first(kinds)
             meaning = partial(self._run, zeros) if zeros else self.meaning
             self._forms[zeros] = FamilyForm(
-                name, tuple(kinds), meaning, control=self.control, family=self, zeros=zeros
+                name,
+                tuple(kinds),
+                meaning,
+                control=self.control,
+                rarity=self.rarity,
+                family=self,
+                zeros=zeros,
             )
         return self._forms[zeros]
 

@@ -136,6 +136,7 @@ class Form:
     opaque: bool = False  # only what it reads and writes is known; see `Cpu.opaque`
     vector: bool = False  # it is among `Isa.vector_forms`
     floating: bool = False  # it may set or trap on floating-point flags, which are not modelled
+    rarity: int = 0  # the enumerator tries it so many tiers later than its meaning suggests
 
     @cached_property
     def transfers(self) -> bool:

@@ -130,7 +130,7 @@ class PlainConditions(Strategy):
             yield from guided(task, budget, plain, passes=QUICK)
 
     def share(self, spent: float) -> float:
-        return 0 if self.task.is_long else 4
+        return 0 if self.task.is_long else 6
 
     def delay(self) -> float:
         return 0.01

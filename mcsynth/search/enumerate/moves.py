@@ -128,7 +128,7 @@ class Moves:
         self._tables.append(table)
         moves["covered"] = (moves["solves"] > 0) & (columns > 1) & (samples[columns] >= 0)
         moves["solves"] *= columns == 1
-        wait = tier + moves["rarity"] + waits[columns]
+        wait = tier + moves["tier"] + moves["rarity"] + waits[columns]
         # Forms of an unusual width are delayed for that, and not again for a narrow constant.
         expected = self._traits | (NARROW_CONSTANT if is_late else 0)
         wait += np.bitwise_count(moves["traits"] & ~expected)

@@ -137,6 +137,7 @@ class Table:
         joined = np.frombuffer(b"".join(shapes), SHAPE)
         self.moves = _moves(joined, bind)
         self.moves["immediate"] = immediates
+        self.moves["tier"] = [each.form.rarity for each in self._instructions]  # the earliest
 
     def instruction(self, row: int, registers: Sequence[Location], value: Term) -> Instruction:
         names = dict(zip(self._registers, registers, strict=True))

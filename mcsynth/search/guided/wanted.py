@@ -56,6 +56,7 @@ class Wanted:
         addresses = [cell.address for cell in accesses]
         bases = [at.args[0] if at.op is ADD and at.args[1].is_const else at for at in addresses]
         bases += [term for at in addresses for term in list(neighbours.halves(at))[-1:]]
+        bases += map(_without_number, addresses if neighbours.has_fields else ())
         stored = [cell.content for cell in accesses if cell.stores & cells.required]
         roots = [*roots, *bases, *stored]
         ends = TermsWhere(lambda term: term.op is LOAD or not term.width or term in shortcuts)
@@ -145,6 +146,14 @@ class Wanted:
         extra = () if pool is Pool.VALUES else self.immediates.get(width, ())
         held = filter(self.is_input, self.by_width.get(width, ()))
         return list(dict.fromkeys([*held, *extra]))
+
+
+def _without_number(address: Term) -> Term:
+    """The sum without the constants among its addends, which a displacement can add."""
+    if address.op is not ADD:
+        return address
+    a, b = address.args
+    return _without_number(a) + (0 if b.is_const else _without_number(b))
 
 
 def constants_in(term: Term) -> list[int]:
