@@ -60,6 +60,12 @@ def cut_off(budget: Budget, least_cpu_seconds: float = 0) -> Iterator[None]:
             signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
 
 
+def leave_if_overdue() -> None:
+    """Cut a block off now if it is late. Waiting for a child takes no CPU time, so has no ticks."""
+    if threading.current_thread() is threading.main_thread():
+        _tick(0, sys._getframe(1))
+
+
 def _tick(_: int, frame: FrameType | None) -> None:
     for block in _blocks:
         is_late = block.budget.seconds_left < -_GRACE and time.process_time() >= block.safe_until

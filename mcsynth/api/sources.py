@@ -70,7 +70,7 @@ class Source:
         return self.suffix == ".smt2" or bool(_OPENS_SPEC.match(self.text()))
 
 
-_DECLARES_FUNCTION = re.compile(rb"(?m)^[ \t]*+\.type[ \t][^\n]*[@%]function")
+_DECLARES_FUNCTION = re.compile(rb"(?<![^\r\n])[ \t]*+\.type[ \t][^\r\n]*[@%]function")
 _OPENS_SPEC = re.compile(r"(?i)(?:\s|(?:[;#]|//|```)[^\r\n]*+)*+\(\s*+[a-z-]++[\s)(]")
 
 SpecLike = Source | Lifted | os.PathLike[str] | str | Z3Expression | Sequence[Z3Expression]

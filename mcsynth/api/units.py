@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 
 from ..errors import InputError
+from ..formats.assembly.lines import refuse_oversized
 from ..formats.assembly.transcript import UNNAMED
 from ..formats.binary import is_binary, is_object, load_binary
 from ..machine import Code, Isa, find_isa
@@ -32,6 +33,7 @@ def unit_of(source: Source, isa: str | None) -> Unit:
             raise InputError("choose a function of this binary with --function", source.name)
         transcript = transcribe_linked(binary, source.function)
         return unit_of_transcript(transcript, source.name, binary.isa, has_unseen_callers=True)
+    refuse_oversized(source.text(), source.name)
     errors = []
     if source.is_complete_file() or _FOR_GAS.search(data):
         try:

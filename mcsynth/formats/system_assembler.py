@@ -7,18 +7,20 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from ..deadline import leave_if_overdue
 from ..errors import InputError
 from ..files import reporting
 from ..machine import Isa, isa_where
 from ..term import ByteOrder
 from .parsed import SHF_ALLOC, SHF_EXECINSTR
 
-_MOST_SECONDS = 300
+_MOST_SECONDS, _SECONDS_BETWEEN_LOOKS = 300, 0.05
 _ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECASE)
 
 
@@ -50,26 +52,37 @@ def assemble(isa: Isa, text: bytes, file: str, chosen: tuple[str, ...] = ()) -> 
 
 def run_assembler(command: tuple[str, ...], text: bytes, file: str) -> bytes:
     with reporting(f"run {command[0]} on it", file), TemporaryDirectory() as folder:
-        output, log = Path(folder, "out.o"), Path(folder, "log")
-        try:
-            with log.open("wb") as messages:  # a flood of errors is slow to read from a pipe
-                done = subprocess.run(
-                    [*command, "-I", str(Path(file).absolute().parent), "-o", str(output), "-"],
-                    input=text,
-                    stdout=messages,
-                    stderr=messages,
-                    timeout=_MOST_SECONDS,
-                )
-        except subprocess.TimeoutExpired:
-            raise InputError(f"{command[0]} does not finish it", file) from None
-        if done.returncode:
+        source, output, log = (Path(folder, name) for name in ("in.s", "out.o", "log"))
+        source.write_bytes(text)
+        whole = [*command, "-I", str(Path(file).absolute().parent), "-o", str(output), "-"]
+        if (status := _run_to_first_error(whole, source, log)) is None:
+            raise InputError(f"{command[0]} does not finish it", file)
+        if status:
             said = log.read_text(errors="replace")
             if not said or os.strerror(errno.ENOSPC) in said:  # a full disk loses the message too
                 raise OSError("it was killed, or the temporary folder is full")
             found = _ERROR.search(said)
-            line, cause = found.groups() if found else (None, f"exit status {done.returncode}")
+            line, cause = found.groups() if found else (None, f"exit status {status}")
             raise Refusal(f"{command[0]} refuses it: {cause}", file, int(line) if line else None)
         return output.read_bytes()
+
+
+def _run_to_first_error(command: list[str], source: Path, log: Path) -> int | None:
+    """Return the exit status, or None if it hangs. A wrong target gives an error for each line."""
+    with source.open("rb") as text, log.open("wb") as messages:
+        child = subprocess.Popen(command, stdin=text, stdout=messages, stderr=messages)
+    try:
+        with log.open(errors="replace") as said:
+            for _ in range(round(_MOST_SECONDS / _SECONDS_BETWEEN_LOOKS)):
+                with suppress(subprocess.TimeoutExpired):
+                    return child.wait(_SECONDS_BETWEEN_LOOKS)
+                leave_if_overdue()
+                if _ERROR.search(said.read().rpartition("\n")[0]):
+                    return 1
+        return None
+    finally:
+        child.kill()
+        child.wait()
 
 
 def target_of_object(data: bytes) -> Isa | None:

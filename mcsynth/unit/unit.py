@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import count
 
 from ..errors import InputError, unknown_name
-from ..formats.assembly.lines import read_lines
+from ..formats.assembly.lines import read_lines, saved_text
 from ..formats.binary import is_binary, load_binary
 from ..formats.image import Binary
 from ..formats.linking import Symbol
@@ -205,7 +205,7 @@ def read_unit(data: bytes, file: str, isa: str | None = None, origins: Sequence[
         if isa and find_isa(isa) is not binary.isa:
             raise InputError(f"it is for {binary.isa.name}, and not for {isa}", file)
         return Unit(file, data, binary, None)
-    text = data.decode(errors="surrogateescape").removeprefix("\ufeff")
+    text = saved_text(data)
     errors = []
     for target in [find_isa(isa)] if isa else _likely_targets(text):
         lines = read_lines(text, file, target.toolchain.comment)

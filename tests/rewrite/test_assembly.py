@@ -310,3 +310,13 @@ def test_a_local_variable_keeps_its_name_before_an_immediate(rewrite, caplog):
     data = ".local before, count; .comm before, 1, 1; .comm count, 8, 1"
     _, new = rewrite(data, "movl $7, count(%rip)", "movl $7, %edi", "cmpl %esi, %edi", isa="x64")
     assert "%edi, count(%rip)" in new and "%edi, %edi" not in new and not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("\n", "\r"), (".text", "\ufeff.text"), ("movl ", "movl\xa0"), ("ret", "\x1b[1mret\x1b[0m")],
+    ids=["carriage returns", "byte order mark", "no-break space", "colours"],
+)
+def test_a_saved_or_pasted_file_is_read_like_the_compilers_own(old, new):
+    text = '.text\nf:\nmovl $0, %eax\nret\n.data\n.ascii "\xa0\x1b[0m"\n'
+    assert read_assembly(text.replace(old, new).encode(), "f.s", "x64").data == text.encode()

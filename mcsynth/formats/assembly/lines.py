@@ -23,6 +23,8 @@ _INSTRUCTION = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]{2})?(?:\s+(?P<operands>[^;:
 _INDENTED_WORD = re.compile(r"^[ \t]+[A-Za-z]", re.MULTILINE)
 _ANY_NUMBER = ""  # a key for all lines of `_NUMBER`, of which tables have millions
 _NUMBER = re.compile(r"\t\.(?:byte|value|short|long|word|quad|[su]leb128)\t(?:-?\d+|0x[\da-f]+)\n")
+# A colour code or a no-break space, unless it is in a string or is a character constant.
+_DECORATION = re.compile(r"""(?P<string>"(?:\\.|[^"\\\n])*+"|'\\?.)|\x1b\[[\d;]*+[mK]|\xa0""")
 _PREPROCESSOR = re.compile(r"#\s*(include\s*[<\"]|define\s+\w|ifn?def\s+\w+\s*$|endif\s*$)")
 LLVM_IR = re.compile(r'^target triple = "', re.MULTILINE)
 _SECTIONS = (".section", ".pushsection", ".popsection", ".previous", ".text", ".data", ".bss")
@@ -51,11 +53,21 @@ class Line(NamedTuple):
         return indentation + statement + ("\r\n" if self.text.endswith("\r\n") else "\n")
 
 
+def saved_text(data: bytes) -> str:
+    """Return a file's text without what editors, terminals and web pages add to it."""
+    text = data.decode(errors="surrogateescape").removeprefix("\ufeff")
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
+    if "\x1b" not in text and "\xa0" not in text:
+        return text
+    return _DECORATION.sub(lambda found: found["string"] or " " * (found[0] == "\xa0"), text)
+
+
 def read_lines(text: str, file: str, comment: str = "#") -> list[Line]:
     reader = _LineReader(comment)
     if LLVM_IR.search(text):
         raise InputError("this is LLVM IR, as -flto makes it; compile with -fno-lto", file)
-    _refuse_oversized(text, file)
+    refuse_oversized(text, file)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     for number, line in enumerate(lines, 1):
         if line[0] == "#" and _PREPROCESSOR.match(line):
@@ -63,7 +75,7 @@ def read_lines(text: str, file: str, comment: str = "#") -> list[Line]:
     return list(_recalling(reader, lines))
 
 
-def _refuse_oversized(text: str, file: str) -> None:
+def refuse_oversized(text: str, file: str) -> None:
     if (count := text.count("\n")) > _MOST_LINES:
         raise InputError(f"it has {count:,} lines, and the limit is {_MOST_LINES:,}", file)
     most = _MOST_INSTRUCTION_LINES

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ...formats.assembly.lines import inert_lines, read_lines
+from ...formats.assembly.lines import inert_lines, read_lines, saved_text
 from ...formats.binary import load_binary
 from ...formats.image import Binary
 from ...formats.system_assembler import Object, Refusal, assemble
@@ -155,7 +155,7 @@ def read_assembly(
     data: bytes, name: str, isa: str | None = None, assembler: tuple[str, ...] = ()
 ) -> AssemblyFile:
     """Assemble a file for `isa`, or else for the target on which it makes the most sense."""
-    text = data.decode(errors="surrogateescape")
+    text = data.decode(errors="surrogateescape") if assembler else saved_text(data)
     if isa:
         return AssemblyFile(name, text, find_isa(isa), assembler)
     candidates = [each for each in map(find_isa, targets()) if each.assemblers]
