@@ -1,6 +1,6 @@
 """Multi-word kernels on this processor: gcc and clang at -O3, and what `opt` makes of the faster.
 
-    python benchmarks/kernels.py [--timeout SECONDS] [--jobs N] [NAME ...]
+    python benchmarks/kernels.py [--timeout SECONDS] [--jobs N] [--plot FILE] [NAME ...]
 
 All versions of a kernel are linked into one program, checked against each other on random inputs,
 and timed in turn, in many short runs of which the fastest counts. Calls are timed both one after
@@ -125,6 +125,21 @@ def measured(name, source, arguments, folder):
     return gains
 
 
+def draw(groups, path):
+    """Plot each kernel's gain as a bar from 1, which is the faster compiler's speed."""
+    import matplotlib.pyplot as plt
+
+    plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "kernels"}
+    figure, axes = plt.subplots(figsize=(6, 4.2), layout="constrained")
+    for title, gains in groups.items():
+        names = sorted(gains, key=gains.get)
+        bars = axes.barh(names, [gains[each][0] - 1 for each in names], left=1, label=title)
+        axes.bar_label(bars, [f"{gains[each][0]:.2f}" for each in names], padding=2)
+    axes.set(xlabel="times as fast as the better of gcc and clang, in chained calls", xmargin=0.1)
+    axes.legend(loc="center right", frameon=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
@@ -132,7 +147,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cpu")
     parser.add_argument("--features", type=lambda text: text.split(), default=["bmi2", "adx"])
-    arguments = parser.parse_args()
+    parser.add_argument("--plot", type=Path)
+    arguments, groups = parser.parse_args(), {}
     print("| Kernel | Times as fast | CPU seconds | gcc, ns | clang | mcsynth | By hand |")
     for title, sources in zip(("tuned on", "not tuned on"), kernels(), strict=True):
         chosen = {x: sources[x] for x in sources if x in (arguments.names or sources)}
@@ -142,6 +158,9 @@ def main():
             gains = [measured(*each, arguments, folder) for each in chosen.items()]
         means = (f"{geometric_mean(each):.2f}" for each in zip(*gains, strict=True))
         print(f"| geometric mean, {title} | {' / '.join(means)} |", flush=True)
+        groups[title] = dict(zip(chosen, gains, strict=True))
+    if arguments.plot:
+        draw(groups, arguments.plot)
 
 
 if __name__ == "__main__":

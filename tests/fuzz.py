@@ -220,6 +220,8 @@ SEEDS = {
         b"f:\n mov eax, dword ptr [ebx+4*ecx+table-0Ah]\n jz 1f\n shl eax, (1+2)*3\n1: ret\n",
         b"leaq -8(%rdi,%rsi,2), %rax # note\nmovl $0x10, cell(%rip)\n.p2align 4\n",
         b"00000000 <f>:\n   0:\t8b 04 24 \tmov    (%esp),%eax\n\t\t\t1: R_386_32\ttable\n",
+        b"ldp x8, x9, [x0, #16]!\nadd w1, w2, w3, uxtb #2\nadrp x0, t\nldr x0, [x0, :lo12:t]\n",
+        b"vpshufd $0x1b, (%rsi), %ymm0\npand .L0(%rip), %xmm1\n.section .rodata\n.L0: .quad 1, 2\n",
         b"stwu r7,-4(r1)\nrlwinm. 3,4,1,0,30\nlis r9,table@ha\nblr\n",
     ],
     listing: [path.read_bytes() for path in sorted(LISTINGS.iterdir())],
@@ -242,7 +244,8 @@ SEEDS = {
     machine_code: [
         bytes.fromhex(text)
         for text in ("89d87402f7d8c3", "488d04bf660fa4d803c4e278f3cb", "94e1fffc5483083d4e800020")
-    ],
+    ]
+    + [bytes.fromhex("c5fd70061b660fdbc8"), bytes.fromhex("0824c1a9410823 0bc0035fd6")],
 }
 
 
