@@ -14,7 +14,16 @@ from ..errors import InputError
 from ..machine import Isa
 from .image import Binary
 from .linking import Linked, RelocationEntry, Symbol, lay_out, link
-from .parsed import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, Contents, name_of, number_of, text_of
+from .parsed import (
+    SHF_ALLOC,
+    SHF_EXECINSTR,
+    SHF_WRITE,
+    Contents,
+    name_of,
+    number_of,
+    symbols_of,
+    text_of,
+)
 from .sections import Field, FunctionExtent, Section, with_functions
 from .system_assembler import target_of_object
 from .unwind import read_frames
@@ -54,7 +63,7 @@ def load_elf(data: bytes, file: str) -> Binary:
     }
     if kind == "object":
         loaded = lay_out(loaded, {index: headers[index].size for index in loaded})
-    symbols = [_symbol(each, loaded, kind == "object") for each in elf.symbols]
+    symbols = [_symbol(each, loaded, kind == "object") for each in symbols_of(elf)]
     mapping = set[Symbol]()
     if isa.toolchain.mapping_symbols:
         mapping = {

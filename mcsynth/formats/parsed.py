@@ -22,6 +22,11 @@ class Contents:
         return self._data[offset : offset + size]
 
 
+def symbols_of(elf: Any) -> list[Any]:
+    """Return what LIEF's `symbols` does, which takes quadratic time to go through."""
+    return [*elf.dynamic_symbols, *elf.symtab_symbols]
+
+
 def number_of(constant: Any) -> int:
     """Return the value of a LIEF constant, which is a plain number if it has no name."""
     return int(getattr(constant, "value", constant))

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..files import reporting
 from ..machine import Isa, isa_where
 from ..term import ByteOrder
-from .parsed import SHF_ALLOC, SHF_EXECINSTR
+from .parsed import SHF_ALLOC, SHF_EXECINSTR, symbols_of
 
 _MOST_SECONDS, _SECONDS_BETWEEN_LOOKS = 300, 0.05
 _ERROR = re.compile(r"(?::(\d+))?(?::\d+)?: (?:fatal )?error: (.*)", re.IGNORECASE)
@@ -103,7 +103,7 @@ def _read(data: bytes) -> Object:
         raise Refusal("the assembler does not write ELF files")
     code = (at for at, each in enumerate(elf.sections) if each.flags & SHF_EXECINSTR and each.size)
     numbers = {index: number for number, index in enumerate(code)}
-    symbols = [(str(each.name), each.shndx, each.value) for each in elf.symbols]
+    symbols = [(str(each.name), each.shndx, each.value) for each in symbols_of(elf)]
     places = {name: (numbers[home], value) for name, home, value in symbols if home in numbers}
     size = sum(each.size for each in elf.sections if each.flags & SHF_ALLOC)
     return Object(data, frozenset(name for name, _, _ in symbols), places, size)

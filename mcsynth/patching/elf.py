@@ -11,7 +11,7 @@ from struct import error as StructError
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import InputError
-from ..formats.parsed import SHF_ALLOC, name_of, number_of, text_of
+from ..formats.parsed import SHF_ALLOC, name_of, number_of, symbols_of, text_of
 
 if TYPE_CHECKING:
     import lief
@@ -119,7 +119,7 @@ class ElfFile:
     @cached_property
     def symbols(self) -> dict[str, set[int]]:
         found = defaultdict(set)
-        for each in self._parsed.symbols:
+        for each in symbols_of(self._parsed):
             is_placed = name_of(each.type) in ("FUNC", "OBJECT", "NOTYPE")
             if each.name and is_placed and 0 < each.shndx < self.header.sections:
                 found[text_of(each.name).partition("@")[0]].add(each.value)
@@ -184,7 +184,7 @@ class ElfFile:
             elif name_of(each.type).endswith("IRELATIVE"):
                 held = self._parsed.get_int_from_virtual_address(each.address, self.word)
                 resolved[each.addend if each.is_rela else held] = each.address
-        indirect = (each for each in self._parsed.symbols if name_of(each.type) == "GNU_IFUNC")
+        indirect = (each for each in symbols_of(self._parsed) if name_of(each.type) == "GNU_IFUNC")
         return {text_of(x.name): resolved[x.value] for x in indirect if x.value in resolved} | slots
 
     @cached_property

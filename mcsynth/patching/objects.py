@@ -13,7 +13,15 @@ import lief
 from ..errors import InputError
 from ..formats.binary import is_object, load_binary
 from ..formats.elf import section_relocations
-from ..formats.parsed import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, name_of, number_of, text_of
+from ..formats.parsed import (
+    SHF_ALLOC,
+    SHF_EXECINSTR,
+    SHF_WRITE,
+    name_of,
+    number_of,
+    symbols_of,
+    text_of,
+)
 from ..machine import Isa
 from .elf import SHT_NOBITS, SHT_NOTE
 
@@ -79,7 +87,9 @@ def _object_file(isa: Isa, data: bytes, name: str) -> ObjectFile:
         raise InputError(f"it is not for {isa.name}, as the program is", name)
     try:
         sections = dict(_sections(elf, data))
-        symbols = (each for each in elf.symbols if name_of(each.binding) != "LOCAL" and each.shndx)
+        symbols = (
+            each for each in symbols_of(elf) if name_of(each.binding) != "LOCAL" and each.shndx
+        )
         exported = [_symbol(each, sections) for each in symbols]
         relocations = list(_relocations(elf, sections))
         return ObjectFile(name, list(sections.values()), exported, relocations)

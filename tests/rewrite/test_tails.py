@@ -174,3 +174,8 @@ def test_exceptions_unwind_through_shared_code(compiler, tmp_path, monkeypatch, 
 def test_a_chained_branch_may_fall_to_an_access_of_a_thread_s_variable(caplog):
     body = f"jz .L1; mov %fs:t@tpoff, %ecx; jmp .L1; .L2:; {FILLER}; jnz .L2; .L1:"
     assert "jz\t.Lshared" in shared(function("f", f"js .L2; {body}")) and not caplog.text
+
+
+def test_a_branch_before_padding_does_not_cost_the_file_its_other_savings(caplog):
+    far = f"jne .Lfar; .p2align 5; call b; jne .Lfar; {FILLER}; .Lfar:; call c"
+    assert shared(TWO + function("h", far)).count("1000") == 1 and not caplog.text

@@ -109,6 +109,8 @@ class _TailPlanner:
             for number in group if context == code.context(target) else ():
                 if number in stays or not code.condition(number):
                     continue
+                if (after := code.following(number)) and code.role[after] == Role.PADDING:
+                    continue  # the validator cannot pair code that has no line
                 kinds = None, code.condition(number)
                 fit = (
                     x
