@@ -56,6 +56,7 @@ class Vectors(Strategy):
     def __init__(self, task: Task, settings: Settings, whole: Budget) -> None:
         super().__init__(task, settings, whole)
         task.lower_bound = task.cost.least(needs_code(task))
+        self._is_long = bool(task.best and len(task.best.program) > _LONGEST_WHOLE)
         # Scalar work that moves no more than a word seldom gains by a trip through vectors.
         moved = sum(each.size for each in task.spec.allowed)
         is_scalar = task.spec.is_scalar and not _has_vector_code(task)
@@ -72,8 +73,7 @@ class Vectors(Strategy):
         yield from search_vectors(task, budget, guide, ROUNDS[:1] if is_brief else ROUNDS)
 
     def share(self, spent: float) -> float:
-        length = len(self.task.best.program) if self.task.best else 0
-        return 1 if self._is_unlikely else 2 if length > _LONGEST_WHOLE else 12
+        return 1 if self._is_unlikely else 2 if self._is_long else 12
 
     def delay(self) -> float:
         return _SCALARS_FIRST / 12 * self._is_unlikely

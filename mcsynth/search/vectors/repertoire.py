@@ -9,6 +9,7 @@ import numpy as np
 
 from ...term.functions import UnknownFunction
 from ...term.lanewise import WIDEST_LANE
+from ...term.operators import ASHR, LSHR, SHL
 from .encodings import File
 from .operations import BITWISE, SLOW, ZERO, OpFamily, VectorOp
 from .problem import VectorProblem
@@ -30,6 +31,8 @@ class Repertoire:
             for family in problem.catalog.families
             if family.summary.unknowns <= unknowns and not family.from_memory
         ]
+        shifts = (x for x in problem.terms if x.op in (SHL, LSHR, ASHR))
+        self._shifts_by_variables = not all(each.args[1].is_const for each in shifts)
         self.operations = cache(self._operations)
 
     def _operations(
@@ -65,6 +68,7 @@ class Repertoire:
         counts += [*(lane - n for n in given), *(width + n - lane for n in given), 7, 8] * bool(
             reach
         )
+        counts += range(1, 8) if lane == 8 and self._shifts_by_variables else ()
         yield from (count for count in dict.fromkeys(counts) if 0 < count < width)
 
 

@@ -46,7 +46,7 @@ _MEDIUM, _HEAVY = SearchSize(40_000, 1, 400_000), SearchSize(150_000, 1, 2_000_0
 _CONSTANTS = SearchSize(1000, 0, 1_000_000, 300)
 ROUNDS = (
     Round(_SKIM, None, SearchSize(5000, 0, 50_000), OWN_LANE, 3, 1),
-    Round(None, None, SearchSize(1000, 0, 500_000), ACROSS_LANES, 4, 2),
+    Round(None, None, SearchSize(1000, 0, 500_000), ACROSS_LANES, 7, 1),
     Round(SearchSize(5000, 0, 50_000), _SKIM, _LIGHT, OWN_LANE, 7, 2),
     Round(None, _CONSTANTS, _CONSTANTS, OWN_LANE, 7, 2),
     Round(None, None, SearchSize(40_000, 0, 2_000_000), OWN_LANE, 7, 2),
@@ -67,6 +67,7 @@ _KEPT_FOR_TARGETS = 12
 _MOST_LANDMARKS = 400
 _MOST_LEAVES = 20
 _MOST_HARD_TESTS = 24
+
 _RETRIES = 3
 _LONGEST = 200  # operations
 _A_TERM = 3e-5  # nominal seconds
@@ -220,7 +221,11 @@ class VectorSearch:
             assert settings.near
             near = [x for part in cut for x in self._frontier(part, {landmark})]
             deeper = [arg for each in near for arg in each.args]
-            yield self._leaves(landmark, near or inputs), settings.near
+            is_next = settings.far and not landmark.nodes and all(part.nodes for part in cut)
+            yield (
+                self._leaves(landmark, near or inputs),
+                max(settings.near, _LIGHT) if is_next else settings.near,
+            )
             if deeper and settings.far:
                 yield self._leaves(landmark, [*near, *deeper]), settings.near
         if settings.near and not landmark.cuts and not far:
@@ -294,7 +299,7 @@ class VectorSearch:
         for cover in gathering.covers(candidates) if gathering.applies else ():
             cost = sum(bool(x.args) and x not in paid for x in nodes_under(cover))
             room = min(self._limit(landmark, paid) - cost, settings.moves + len(cover) - 1)
-            key = landmark, cover, settings.breadth, at_any_length
+            key = landmark, cover, settings.moves, settings.breadth, at_any_length
             if key in self._tried or room < 0:
                 continue
             self._tried.add(key)

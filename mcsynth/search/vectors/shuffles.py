@@ -206,7 +206,7 @@ class Shuffler:
         )
 
     def _last_moves(self, goal: ByteLabels) -> list[list[_Option]]:
-        """Return the options with one input and those with two, each the most promising first."""
+        """Return the options of each shape, the most promising first."""
         if goal not in self._options:
             options = [*self._undone(goal), *self._split(goal)]
             options = list({x.parts: x for x in reversed(options) if goal not in x.parts}.values())[
@@ -218,7 +218,10 @@ class Shuffler:
                 zip(parts, _disorder(rows.reshape(-1, self._size)).tolist(), strict=True)
             )
             options.sort(key=lambda x: x.length + sum(disorder[part] for part in x.parts))
-            groups = [[x for x in options if len(x.parts) == n][:_MOST_OPTIONS] for n in (1, 2)]
+            groups = [
+                [x for x in options if (len(x.parts), x.length > 1) == kind][:_MOST_OPTIONS]
+                for kind in ((1, True), (1, False), (2, False))
+            ]
 
             def outlook(option: _Option) -> float:
                 rest = (self._least(x) + disorder[x] * (not self._nearby(x)) for x in option.parts)
