@@ -11,6 +11,7 @@ from ..deadline import cut_off
 from ..errors import InputError
 from ..machine import Code, Cost
 from ..machine.references import has_room_for_pool
+from ..machine.vectors import features_of_code
 from ..spec import Spec
 from .given import answer_in
 from .loop_bodies import gains_in_a_loop, is_loop_body
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 SECONDS_TO_FINISH = 0.75  # for work that watches the clock to hand over its best so far
 _FINALISTS, _SECONDS_TO_MEASURE = 5, 1.0
+_VECTOR_EFFORT = 2  # times the usual work after an answer, as there are many more forms to try
 _NO_GAIN_IN_A_LOOP = "as the body of a loop, which it seems to be, no other code was found faster"
 
 
@@ -56,6 +58,8 @@ def search_fields(
         branches=options.get("branches", False),
         jobs=options.get("jobs") or 1,
     ).with_features(spec.features)
+    if not spec.is_scalar or (original and features_of_code(original.program)):
+        settings = replace(settings, work_after_answer=settings.work_after_answer * _VECTOR_EFFORT)
     outcome = _outcome(spec, settings, original, bool(options.get("no_cache")))
     answers = [
         answer_in(frame, each.code, each.price[0], settings.cost, settings.cpu)

@@ -68,7 +68,8 @@ class Landmarks:
         lanes = [0 if is_scalar else node.operation.lane, *(each.lane for each in parts)]
         lane = next((each for each in lanes if each in LANE_WIDTHS), 0)
         found = self.at(Pattern(node.file, value & mask, mask, stored), lane, parts)
-        if parts and found not in parts and (node.operation, tuple(parts)) not in found.recipes:
+        is_recipe = parts and len(parts) == len(node.args) and found not in parts
+        if is_recipe and (node.operation, tuple(parts)) not in found.recipes:
             found.recipes.append((node.operation, tuple(parts)))
         found.nodes += [node] * (not found.nodes)
         return found

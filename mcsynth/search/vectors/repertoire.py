@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 
 from ...term.functions import UnknownFunction
 from ...term.lanewise import WIDEST_LANE
-from ...term.operators import ASHR, LSHR, SHL
+from ...term.operators import ASHR, EXTRACT, LSHR, SHL
 from .encodings import File
 from .operations import BITWISE, SLOW, ZERO, OpFamily, VectorOp
 from .problem import VectorProblem
@@ -33,6 +34,7 @@ class Repertoire:
         ]
         shifts = (x for x in problem.terms if x.op in (SHL, LSHR, ASHR))
         self._shifts_by_variables = not all(each.args[1].is_const for each in shifts)
+        self._field_widths = dict.fromkeys(x.width for x in problem.terms if x.op is EXTRACT)
         self.operations = cache(self._operations)
 
     def _operations(
@@ -41,6 +43,9 @@ class Repertoire:
         """`extent` is the bytes of vector that matter, and `files` are those that take part."""
         found = [x for x in self._seen if not x.family.from_memory]
         rare = [x.family for x in found if x.family.has_control and not x.family.selections]
+        for a, b in permutations([x for x in found if x.family.is_shift][:4], 2):
+            counts = ((a.control or 0) + sign * (b.control or 0) for sign in (1, -1))
+            found += [a.family.at(n) for n in counts if 0 < n < a.lane]
         found += [x.at(control) for x in rare for control in self._controls(x, lane, reach)]
         for family in self._families:
             if {*family.inputs, family.output} <= files and _suits(family, extent):
@@ -63,7 +68,10 @@ class Repertoire:
     def _counts(self, width: int, lane: int, reach: int) -> Iterator[int]:
         """Yield likely counts for a shift of lanes of `width` bits."""
         lane = lane or width
-        given = [n for n in self._problem.numbers if 0 < n < max(width, lane)][: 3 + 2 * reach]
+        # Terms have shifts by constants as fields, whose widths give the counts.
+        fields = (lane - n for n in self._field_widths)
+        numbers = dict.fromkeys([*self._problem.numbers[:6], *fields, *self._problem.numbers])
+        given = [n for n in numbers if 0 < n < max(width, lane)][: 3 + 2 * reach]
         counts = [width - 1, width // 2, 1, lane - 1, *given, *(n - width for n in given)]
         counts += [*(lane - n for n in given), *(width + n - lane for n in given), 7, 8] * bool(
             reach

@@ -26,6 +26,7 @@ from .nodes import Node, applied, constant, is_feasible, leaf, nodes_under
 from .operations import SLOW, Catalog
 from .original import Tracer
 from .problem import LiveOut, VectorProblem
+from .reductions import reductions
 from .repertoire import ACROSS_LANES, ANY_LANE, BLOCK, OWN_LANE, Repertoire
 from .rows import numbers_of, splat
 
@@ -60,11 +61,13 @@ ROUNDS = (
     Round(_HEAVY, _HEAVY, SearchSize(400_000, 2, 20_000_000), ACROSS_LANES, 10, 8),
 )
 _GUIDE_ALONE = 4  # rounds in which a program's values stand in for those of the spec's terms
+_ROUNDS_TO_FIT = 6
 _MOST_BESIDE_GUIDE = 40  # landmarks
 
 _KEPT = 4  # nodes for a landmark
 _KEPT_FOR_TARGETS = 12
 _MOST_LANDMARKS = 400
+_MOST_REDUCED = 8
 _MOST_LEAVES = 20
 _MOST_HARD_TESTS = 24
 
@@ -124,6 +127,12 @@ class VectorSearch:
     def steps(self, rounds: Sequence[Round] = ROUNDS) -> Iterator[None]:
         for each in rounds:
             self._rounds += 1
+            if (
+                self._rounds > _ROUNDS_TO_FIT
+                and self._assembled
+                and not (self._offered or self._task.best)
+            ):
+                return  # the registers are too few for any graph so far
             for _ in range(_RETRIES + 1):
                 yield from self._round(each)
                 if self._tests == len(self._task.tests) or self._budget.exhausted:
@@ -163,6 +172,8 @@ class VectorSearch:
         if landmark.nodes and landmark.nodes[0].length <= (not is_goal) and not landmark.recipes:
             return
         paid = self._paid(landmark) if is_goal else ()
+        if is_goal and settings.near and not from_inputs:
+            yield from self._reduce(landmark, settings)
         neighbourhoods = self._neighbourhoods(landmark, settings, is_goal, paid)
         for leaves, effort in islice(neighbourhoods, 1 if from_inputs else None):
             if self._budget.exhausted:
@@ -183,6 +194,22 @@ class VectorSearch:
                 paid,
                 at_any_length=True,
             )
+
+    def _reduce(self, goal: Landmark, settings: Round) -> Iterator[None]:
+        """Lead to a scalar goal through the halves of a vector, if it combines all the lanes."""
+        if goal.pattern.file is not File.GENERAL or goal.pattern.is_condition:
+            return
+        nodes = (x for each in self._landmarks for x in each.nodes[:1] if x.file is File.VECTOR)
+        sources = [x for x in nodes if not x.is_constant and (goal, x) not in self._tried]
+        self._tried.update((goal, each) for each in sources)
+        lane = goal.lane or self._problem.lane
+        files = frozenset([File.VECTOR])
+        operations = self._repertoire.operations(lane, self._problem.size, OWN_LANE, files)
+        sources = sorted(sources, key=lambda each: each.length)[:_MOST_REDUCED]
+        self._budget.spend(len(sources) * len(operations) * _A_TERM)
+        for found in reductions(self._landmarks, goal.pattern, sources, operations):
+            self._landmarks.at(goal.pattern, lane, [found])
+            yield from self._derive(goal, found.nodes[:1], _SKIM, settings, ())
 
     def _paid(self, landmark: Landmark) -> tuple[Node, ...]:
         """Return the nodes that the other targets need anyway."""
