@@ -69,6 +69,7 @@ def _serve(first: socket.socket, linger: float) -> None:
             connection.sendall(marshal.dumps(tuple(_do_job(connection))))
             is_small = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < _MOST_KILOBYTES
             listener = _listener(names) if is_small else None
+            connection.shutdown(socket.SHUT_WR)  # the first is also open as standard input
         if not listener:
             return
         with listener:
