@@ -119,11 +119,13 @@ class Table:
         self.immediates: list[ImmediateKind] = []  # a move's `immediate` is 1 + an index here
         slots, tapes = slot_order(self.isa, registers), tapes_of(self.isa)
         shapes, bindings, immediates = [], [], []
+        # Where registers never change an instruction's size, one pattern prices its whole form.
+        alike, firsts = self.isa.shortest_instruction > 1, dict[Form, Instruction]()
         for form in group.by_counts[len(counts)]:
             for instruction, pattern, names in self._instances(form, counts):
                 if record := shape(self.isa, pattern):
                     self._instructions.append(instruction)
-                    self._patterns.append(pattern)
+                    self._patterns.append(firsts.setdefault(form, pattern) if alike else pattern)
                     shapes.append(record)
                     bindings.append(names)
                     immediates.append(self._immediate(instruction))

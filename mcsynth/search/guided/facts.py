@@ -48,6 +48,7 @@ class FactTable:
         )
         self.held = cache(self._held)
         self.legal = cache(self._legal)
+        self.shown = cache(self._shown)
         self.truth = cache(self._truth)
 
     def _pack_flags(self, spec: Spec, field: str) -> int:
@@ -97,10 +98,13 @@ class FactTable:
     def condition(self, conditions: tuple[Term, ...], value: int) -> int:
         """The fact that one of `conditions` on the flags has the given value."""
         fact = self.bit("condition", conditions, value)
-        self._conditions.setdefault(conditions, {})[self._values.lanes[value]] = fact
+        known, lanes = self._conditions.setdefault(conditions, {}), self._values.lanes[value]
+        if lanes not in known:
+            known[lanes] = fact
+            self.shown.cache_clear()
         return fact
 
-    def shown(self, flags: int) -> int:
+    def _shown(self, flags: int) -> int:
         mask = 0
         for conditions, facts in self._conditions.items():
             for condition in conditions:
