@@ -322,6 +322,7 @@ class VectorSearch:
     ) -> None:
         """Try to arrange the landmark's bytes, where some of the candidates hold them all."""
         gathering = Gathering(self._problem, landmark.pattern)
+        is_goal = landmark in self._targets.values()
         self._budget.spend(2e-4 + 2e-5 * len(candidates))
         for cover in gathering.covers(candidates) if gathering.applies else ():
             cost = sum(bool(x.args) and x not in paid for x in nodes_under(cover))
@@ -330,7 +331,8 @@ class VectorSearch:
             if key in self._tried or room < 0:
                 continue
             self._tried.add(key)
-            share = self._budget.share(0.03 * settings.breadth**2 + at_any_length)
+            work = settings.breadth * (0.03 * settings.breadth + 0.15 * is_goal) + at_any_length
+            share = self._budget.share(work)
             if found := gathering.shuffler(cover, share):
                 shuffler, goal = found
                 nodes = (
