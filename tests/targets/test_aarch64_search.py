@@ -28,6 +28,7 @@ def spec_of(code, live="x0"):
     [
         ("cmp w0, w1; cset w8, lo; cmp w2, w3; cset w9, gt; orr w0, w8, w9", "w0", 3),
         ("lsr w8, w1, 6; and x8, x8, 0x3fc; ldr w0, [x0, x8]", "w0", 2),
+        ("ubfiz x8, x1, 3, 8; add x8, x8, 64; str x2, [x0, x8]", "x0", 2),
         ("sxth w8, w0; sxth w9, w1; cmp w8, w9; cset w0, lt", "w0", 3),
         ("ldr x8, [x0]; ldr x9, [x0, 8]; str x9, [x0]; str x8, [x0, 8]", "x0", 2),
         ("lsr w8, w1, 8; strb w1, [x0, 1]; strb w8, [x0]", "x0", 2),
