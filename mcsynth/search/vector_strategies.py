@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 from ..budget import Budget
 from ..machine import Program
@@ -19,7 +20,8 @@ from .strategy import Strategy
 from .task import GoodEnough, Task, without_dead_code
 
 _SCALARS_FIRST, _VECTORS_FIRST = 0.5, 2.0  # nominal seconds
-_WIDE_WINDOW = 8  # instructions
+_WORK_A_RUN = 1.5
+_LONGEST_UNWINDOWED = 12  # instructions
 _LONGEST_WHOLE = 24  # instructions; longer code gains more from windows
 
 
@@ -90,18 +92,25 @@ class VectorWindows(Windows):
         from .windows import slide
 
         while True:
-            yield from slide(self.task, budget, lambda _: self._wide_sweep(budget))
+            yield from slide(self.task, budget, lambda _: self._runs(budget))
             self._finished = self.task.best
             yield
 
-    def _wide_sweep(self, budget: Budget) -> Iterator[None]:
-        """Search windows that leave out little more than an instruction at either end."""
-        from .windows import Sweep, sweep_in_context
+    def _runs(self, budget: Budget) -> Iterator[None]:
+        """Search each run of vector code between instructions that the search cannot follow."""
+        from .vectors import can_follow
+        from .windows import Sweep, search_in_context
 
-        program = self.task.best.program if self.task.best else ()
-        if 2 < len(program) <= _LONGEST_WHOLE:
-            sweep = Sweep(min(len(program) - 1, _WIDE_WINDOW), 1 + len(program) // 8, 0.4)
-            yield from sweep_in_context(self.task, budget, program, sweep, self._tried)
+        best, isa, start = self.task.best, self.task.spec.isa, 0
+        program = best.program if best and len(best.program) <= _LONGEST_WHOLE else ()
+        for is_known, group in groupby(program, lambda each: can_follow(isa, (each,))):
+            run = tuple(group)
+            is_part = is_known and 1 < len(run) < len(program)
+            if is_part and features_of_code(run) and self.task.best is best:
+                sweep = Sweep(len(run), 1, _WORK_A_RUN)
+                search_in_context(self.task, budget, program, start, sweep, self._tried)
+                yield
+            start += len(run)
 
     def share(self, spent: float) -> float:
         return super().share(spent) * (1 if self._is_needed else 0.2) * _has_vector_code(self.task)
@@ -115,7 +124,7 @@ class VectorWindows(Windows):
         from .vectors import can_follow
 
         program = self.task.best.program if self.task.best else ()
-        return len(program) > _WIDE_WINDOW + 4 or not can_follow(self.task.spec.isa, program)
+        return len(program) > _LONGEST_UNWINDOWED or not can_follow(self.task.spec.isa, program)
 
 
 def strategies_for(spec: Spec) -> Sequence[type[Strategy]]:

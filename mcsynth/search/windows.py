@@ -17,6 +17,7 @@ from ..machine import Cpu, Program
 from ..machine.jumps import has_jumps
 from ..machine.liveness import Live, live_before
 from ..proof import Proved, Refuted, Verdict
+from ..spec import Spec
 from ..spec.region import Region
 from ..term import Samples, Valuation
 from .enumerate import Enumerator
@@ -126,8 +127,15 @@ class _BestProgram:
         left = min(self.budget.work_left, self.budget.seconds_left)
         return left < 0.2 + 4 * _PER_INSTRUCTION_RUN * len(self.program)
 
+    def _spec_of(self, region: Region) -> Spec:
+        """A window with vector code may use what the whole program may."""
+        spec, whole = region.spec(), self.task.spec
+        if not spec.has_vectors:
+            return spec
+        return replace(spec.with_vectors(whole.features), may_pool=whole.may_pool)
+
     def _task_for(self, region: Region) -> Task:
-        task, spec = self.task, region.spec()
+        task, spec = self.task, self._spec_of(region)
         return Task(spec, task.forms, task.cost, examples(spec, self.budget), counts=task.counts)
 
 
@@ -158,7 +166,11 @@ class _BestInContext(_BestProgram):
         ]
 
     def _task_for(self, region: Region) -> Task:
-        task, tests, spec = self.task, self.reached(), replace(region, dead_bytes=None).spec()
+        task, tests, spec = (
+            self.task,
+            self.reached(),
+            self._spec_of(replace(region, dead_bytes=None)),
+        )
         return _TaskInContext(spec, task.forms, task.cost, tests, counts=task.counts, whole=self)
 
 
@@ -219,6 +231,13 @@ def slide(task: Task, budget: Budget, polish: Callable[[Budget], Iterator[None]]
                 break
         else:
             return
+
+
+def search_in_context(
+    task: Task, budget: Budget, program: Program, start: int, sweep: Sweep, tried: set[object]
+) -> None:
+    """Search the one window of a sweep that begins at `start`."""
+    _BestInContext(task, budget, program, tried).improve(start, start + sweep.length, sweep, budget)
 
 
 def sweep_in_context(

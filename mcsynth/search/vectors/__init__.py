@@ -17,7 +17,8 @@ from .encodings import File, fact_cache
 from .operations import Catalog, catalog
 from .problem import is_unchanged
 from .repertoire import BLOCK
-from .search import ROUNDS, Round, VectorSearch
+from .rounds import ROUNDS, Round
+from .search import VectorSearch
 
 __all__ = ["ROUNDS", "can_follow", "search_vectors"]
 

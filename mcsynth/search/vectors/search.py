@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,44 +21,16 @@ from .encodings import File
 from .gathering import Gathering
 from .landmarks import Landmark, Landmarks
 from .moves import move_table
-from .nodes import Node, applied, constant, is_feasible, leaf, nodes_under
+from .neighbourhoods import Neighbourhoods
+from .nodes import Node, applied, constant, is_feasible, nodes_under
 from .operations import SLOW, Catalog
 from .original import Tracer
 from .problem import LiveOut, VectorProblem
 from .reductions import reductions
-from .repertoire import ACROSS_LANES, ANY_LANE, BLOCK, OWN_LANE, Repertoire
-from .rows import numbers_of, splat
+from .repertoire import BLOCK, OWN_LANE, Repertoire
+from .rounds import SKIM, Round
+from .rows import numbers_of
 
-
-class Round(NamedTuple):
-    """How hard each landmark is searched for: from each of its cuts, and from the inputs."""
-
-    near: SearchSize | None
-    far: SearchSize | None  # for landmarks; targets get `goal`
-    goal: SearchSize
-    reach: int
-    moves: int  # the most in a shuffle
-    breadth: int
-
-
-_SKIM, _LIGHT = SearchSize(1500, 0, 10_000), SearchSize(5000, 1, 50_000)
-_MEDIUM, _HEAVY = SearchSize(40_000, 1, 400_000), SearchSize(150_000, 1, 2_000_000)
-_CONSTANTS = SearchSize(1000, 0, 1_000_000, 300)
-ROUNDS = (
-    Round(_SKIM, None, SearchSize(5000, 0, 50_000), OWN_LANE, 3, 1),
-    Round(None, None, SearchSize(1000, 0, 500_000), ACROSS_LANES, 7, 1),
-    Round(SearchSize(5000, 0, 50_000), _SKIM, _LIGHT, OWN_LANE, 7, 2),
-    Round(None, _CONSTANTS, _CONSTANTS, OWN_LANE, 7, 2),
-    Round(None, None, SearchSize(40_000, 0, 2_000_000), OWN_LANE, 7, 2),
-    Round(SearchSize(5000, 0, 50_000), _SKIM, SearchSize(30_000, 0, 400_000), ANY_LANE, 7, 2),
-    Round(None, SearchSize(1000, 0, 500_000), SearchSize(30_000, 0, 3_000_000), ACROSS_LANES, 8, 3),
-    Round(_LIGHT, _LIGHT, _MEDIUM, OWN_LANE, 8, 3),
-    Round(None, None, _CONSTANTS, ANY_LANE, 8, 3),
-    Round(_LIGHT, SearchSize(30_000, 0, 400_000), _MEDIUM, ACROSS_LANES, 8, 3),
-    Round(_MEDIUM, _MEDIUM, _HEAVY, ANY_LANE, 9, 5),
-    Round(_MEDIUM, _HEAVY, SearchSize(150_000, 2, 2_000_000), OWN_LANE, 9, 5),
-    Round(_HEAVY, _HEAVY, SearchSize(400_000, 2, 20_000_000), ACROSS_LANES, 10, 8),
-)
 _GUIDE_ALONE = 4  # rounds in which a program's values stand in for those of the spec's terms
 _ROUNDS_TO_FIT = 6
 _MOST_BESIDE_GUIDE = 40  # landmarks
@@ -68,7 +39,6 @@ _KEPT = 4  # nodes for a landmark
 _KEPT_FOR_TARGETS = 12
 _MOST_LANDMARKS = 400
 _MOST_REDUCED = 8
-_MOST_LEAVES = 20
 _MOST_HARD_TESTS = 24
 
 _RETRIES = 3
@@ -102,6 +72,7 @@ class VectorSearch:
             held = tracer.held.get(target.place) if target.file is not File.MEMORY else None  # type: ignore[arg-type]
             known = [held[1]] if held else tracer.stored * (target.file is File.MEMORY)
             self._targets[target] = landmarks.at(problem.pattern(target), problem.lane, known)
+        self._neighbourhoods = Neighbourhoods(problem, self._targets)
         self._choice: dict[LiveOut, Node] = {}
         self._tried: set[object] = set()
         self._efforts = defaultdict[object, list[tuple[int, ...]]](list)
@@ -124,7 +95,7 @@ class VectorSearch:
                 landmarks.at(goal.pattern, goal.lane, landmarks.of_term(target.goal.value, most))
                 self._budget.spend((len(landmarks) - known) * 10 * _A_TERM)
 
-    def steps(self, rounds: Sequence[Round] = ROUNDS) -> Iterator[None]:
+    def steps(self, rounds: Sequence[Round]) -> Iterator[None]:
         for each in rounds:
             self._rounds += 1
             if (
@@ -174,7 +145,7 @@ class VectorSearch:
         paid = self._paid(landmark) if is_goal else ()
         if is_goal and settings.near and not from_inputs:
             yield from self._reduce(landmark, settings)
-        neighbourhoods = self._neighbourhoods(landmark, settings, is_goal, paid)
+        neighbourhoods = self._neighbourhoods.of(landmark, settings, is_goal, paid)
         for leaves, effort in islice(neighbourhoods, 1 if from_inputs else None):
             if self._budget.exhausted:
                 return
@@ -189,7 +160,7 @@ class VectorSearch:
         if not landmark.nodes and settings.breadth > 1 and not from_inputs:
             self._gather(
                 landmark,
-                [*self._problem.inputs, *self._below(landmark)],
+                [*self._problem.inputs, *self._neighbourhoods.below(landmark)],
                 settings,
                 paid,
                 at_any_length=True,
@@ -209,7 +180,7 @@ class VectorSearch:
         self._budget.spend(len(sources) * len(operations) * _A_TERM)
         for found in reductions(self._landmarks, goal.pattern, sources, operations):
             self._landmarks.at(goal.pattern, lane, [found])
-            yield from self._derive(goal, found.nodes[:1], _SKIM, settings, ())
+            yield from self._derive(goal, found.nodes[:1], SKIM, settings, ())
 
     def _paid(self, landmark: Landmark) -> tuple[Node, ...]:
         """Return the nodes that the other targets need anyway."""
@@ -225,79 +196,6 @@ class VectorSearch:
             for x in others
             if self._targets[x].nodes
         ]
-
-    def _neighbourhoods(
-        self, landmark: Landmark, settings: Round, is_goal: bool, paid: Sequence[Node]
-    ) -> Iterator[tuple[tuple[Node, ...], SearchSize]]:
-        """Yield sets of leaves: the inputs, each cut, and all that lies below the landmark."""
-        below = self._below(landmark)
-        inputs = [x for x in nodes_under(below) if not x.args and not x.is_constant]
-        inputs = self._problem.inputs if is_goal or not inputs else inputs
-        constants = [each for each in nodes_under(below) if each.is_constant][:4]
-        far = settings.goal if is_goal else settings.far
-        if far and landmark.nodes and not far.constants:
-            yield self._among_all(landmark, [*paid, *below], inputs, far)
-        if far:
-            yield self._leaves(landmark, [*inputs, *constants]), far
-        if far and far.constants:
-            inner = [x for x in nodes_under(landmark.nodes[:1]) if x.args and x.file is File.VECTOR]
-            if inner[:-2]:
-                yield self._leaves(landmark, [*inner[:-2][-3:], *constants]), far
-            return
-        for cut in landmark.cuts if settings.near else ():
-            assert settings.near
-            near = [x for part in cut for x in self._frontier(part, {landmark})]
-            deeper = [arg for each in near for arg in each.args]
-            is_next = settings.far and not landmark.nodes and all(part.nodes for part in cut)
-            yield (
-                self._leaves(landmark, near or inputs),
-                max(settings.near, _LIGHT) if is_next else settings.near,
-            )
-            if deeper and settings.far:
-                yield self._leaves(landmark, [*near, *deeper]), settings.near
-        if settings.near and not landmark.cuts and not far:
-            yield self._leaves(landmark, inputs), settings.near
-        if far:
-            yield self._among_all(landmark, [*paid, *below], inputs, far)
-
-    def _among_all(
-        self, landmark: Landmark, nodes: Sequence[Node], inputs: Sequence[Node], effort: SearchSize
-    ) -> tuple[tuple[Node, ...], SearchSize]:
-        leaves = self._leaves(landmark, [*inputs, *nodes_under(nodes)[-_MOST_LEAVES:]])
-        return leaves, effort._replace(candidates=effort.candidates // 2)
-
-    def _frontier(self, landmark: Landmark, seen: set[Landmark]) -> Iterator[Node]:
-        """Yield a landmark's best node, or if it has none those of the nearest below it."""
-        if landmark not in seen:
-            seen.add(landmark)
-            yield from landmark.nodes[:1]
-            for part in () if landmark.nodes else (x for cut in landmark.cuts for x in cut):
-                yield from self._frontier(part, seen)
-
-    def _below(self, landmark: Landmark) -> list[Node]:
-        """Return the best nodes of all landmarks that lead to one, the nearest last."""
-        found = [landmark]
-        for each in found:
-            found += [
-                x for x in dict.fromkeys(x for cut in each.cuts for x in cut) if x not in found
-            ]
-        own = [arg for node in landmark.nodes[:1] for arg in node.args]
-        return [*(x.nodes[0] for x in reversed(found[1:]) if x.nodes), *own]
-
-    def _leaves(self, landmark: Landmark, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        lane, size = landmark.lane or self._problem.lane or 8, self._problem.size
-        common = [
-            constant(File.VECTOR, row) for row in splat([0, -1, 1 << lane - 1, 1], lane, size)
-        ]
-        usable = [each for each in nodes if each.file is not File.MEMORY]
-        if landmark.pattern.file is File.GENERAL:  # as something to write a part of
-            usable += self._homes(landmark)
-        return tuple(dict.fromkeys([*usable, *common]))
-
-    def _homes(self, landmark: Landmark) -> Iterator[Node]:
-        for target, each in self._targets.items():
-            if each is landmark:
-                yield leaf(File.GENERAL, target.place)
 
     def _limit(self, landmark: Landmark, paid: Sequence[Node]) -> int:
         """Return the most operations that a better node could take."""

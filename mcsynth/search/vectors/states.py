@@ -13,8 +13,8 @@ from ...term.lanewise import LANE_WIDTHS
 from ...term.operators import LOAD
 from .rows import Array, Rows, as_lanes, numbers_of
 
-_STATES = 160
-_TIES = 60  # of those
+_STATES = 180
+_TIES = 100  # of those
 _PLAIN = 2  # uniformly random states come first: they tell most values apart
 _UNIFORM_EVERY = 4  # so often all lanes are alike, for what tests all of them at once
 _REPAIRS = 10
@@ -57,13 +57,23 @@ def _near_ties(rng: np.random.Generator, inputs: int, count: int, size: int) -> 
     shape = inputs, count, size
     noise = rng.integers(0, 256, shape, np.uint8)
     first, zeros = np.broadcast_to(noise[:1], shape), np.zeros(shape, np.uint8)
-    kinds = [first, first, first, zeros, ~zeros, noise & 0x7F, noise | 0x80, first & noise]
+    likeliest = first if inputs > 1 else zeros
+    kinds = [
+        likeliest,
+        likeliest,
+        likeliest,
+        zeros,
+        ~zeros,
+        noise & 0x7F,
+        noise | 0x80,
+        first & noise,
+    ]
     kinds += [first | noise, np.concatenate([first[:1], (~first & noise)[1:]])]
     chosen = np.arange(count) // 2 % len(kinds)
     is_own = rng.random((inputs, count)) < 0.1
     chosen = np.where(is_own, rng.integers(0, len(kinds), is_own.shape), chosen)
     rows, odd = np.choose(chosen[..., None], kinds), np.arange(1, count, 2)
-    places = rng.integers(0, 1 << 16, len(odd)) % rng.choice([16, size], len(odd)) % size
+    places = np.arange(len(odd)) * 7 % rng.choice([16, 32, size], len(odd)) % size
     bits = rng.choice(np.array([1, 4, 0x20, 0x80, 0x80], np.uint8), len(odd))
     rows[rng.integers(0, inputs, len(odd)), odd, places] ^= bits
     return np.asarray(rows)
