@@ -8,6 +8,7 @@ loaded. It needs GNU time and gcc-multilib.
 """
 
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,11 +27,12 @@ from builds import fetch
 
 import mcsynth
 from mcsynth.corpus.harvest import Harvest
-from mcsynth.corpus.packages import fetch_programs
+from mcsynth.corpus.packages import PackagedProgram, fetch_programs
 from mcsynth.machine import DEFAULT_ISA, Program, find_isa
 from mcsynth.spec import lift, write_spec
 
 FUNCTIONS = {"synth": "synthesize", "opt": "optimize", "rewrite": "rewrite_file"}
+FUNCTIONS |= {"rules check": "check_rules", "rules show": "show_rules"}
 LENGTHS = 10, 100, 1000
 BINARIES = "sed", "bash"
 SEARCH = {"jobs": 1, "no_cache": True}
@@ -71,10 +73,16 @@ class Inputs:
 
     def __init__(self, isa: str, seed: int, folder: Path) -> None:
         self.isa, self.seed, self.folder = find_isa(isa), seed, folder
-        self.origins = fetch_programs(isa, outside=True)
-        self.harvest = Harvest(self.isa, self.origins)
         self.windows = cache(self._windows)
         self.result = self.isa.registers[0].name.lower()
+
+    @cached_property
+    def origins(self) -> list[PackagedProgram]:
+        return fetch_programs(self.isa.name, outside=True)
+
+    @cached_property
+    def harvest(self) -> Harvest:
+        return Harvest(self.isa, self.origins)
 
     def _windows(self, length: int) -> list[Program]:
         """Real windows of 10 instructions that can be lifted as one."""
@@ -103,6 +111,34 @@ class Inputs:
     def binaries(self) -> Iterator[tuple[str, Path]]:
         for path in (o.path for name in BINARIES for o in self.origins if o.package == name):
             yield f"{path.name}, {path.stat().st_size // 1000:,} kB", path
+
+    def compiled(self, level: str) -> Iterator[tuple[str, Path]]:
+        """A small and a large file of libyaml, as a compiler's assembly."""
+        home, is_x86 = fetch("libyaml"), self.isa.name in ("ia32", "x64")
+        compiler = (
+            ["gcc", f"-m{self.isa.word}"] if is_x86 else ["clang", f"--target={self.isa}-linux"]
+        )
+        for name in "reader", "parser":
+            source, path = home / f"src/{name}.c", self.folder / f"{name}{level}.s"
+            flags = [level, "-S", f"-I{home}/include"]
+            subprocess.run([*compiler, *flags, source, "-o", path], check=True)
+            count = len(re.findall(r"(?m)^\t[a-z]", path.read_text()))
+            yield f"{name}.c, {count:,} instructions", path
+
+    def functions(self) -> Iterator[Case]:
+        for about, path in self.compiled("-O2"):
+            new, options = self.folder / "new.s", SEARCH | {"cost": "size", "timeout": 0}
+            yield Case("opt", f"`--timeout 0`, {about}", [path], options)
+            new.write_text(mcsynth.optimize(path, **options).best.source_text())
+            yield Case("verify", f"that against {about}", [path, new], {"jobs": 1})
+
+    def rules(self) -> Iterator[Case]:
+        pack = f"{self.isa}-size"
+        yield Case("rules show", pack, [pack])
+        yield Case("rules check", pack, [pack], {"jobs": 1})
+        options = SEARCH | {"output": self.folder / "new.pack", "parts": 100}
+        for about, path in self.compiled("-Os"):
+            yield Case("rules learn", f"100 parts of {about}", [path], options)
 
     def lift(self) -> Iterator[Case]:
         yield from self.of_code("lift")
@@ -188,11 +224,16 @@ class Inputs:
 
 
 COMMANDS = "lift verify synth opt specialize slice scan rewrite check patch corpus warm_up"
+COMMANDS += " functions rules"
 
 
 def outcome(result: object) -> str:
     if not result:
         return result.status
+    if functions := getattr(result, "functions", ()):
+        return f"{len(functions)} functions"
+    if hasattr(result, "rules"):
+        return f"{len(result.rules)} rules"
     if hasattr(result, "windows"):
         return f"{result.searched:,} windows, {len(result.findings):,} findings"
     if hasattr(result, "sites"):
@@ -217,7 +258,8 @@ def main(
     print("|---" * 6 + "|")
     with TemporaryDirectory() as folder:
         inputs = Inputs(isa, seed, Path(folder))
-        mcsynth.optimize(inputs.code(20), isa=isa, **SEARCH)  # loads the search
+        register = inputs.isa.registers[0].name  # a first search loads all its parts
+        mcsynth.synthesize(f"(assert (= {register}' (bvneg {register})))", isa=isa, **SEARCH)
         for command in commands or COMMANDS.split():
             for case in getattr(inputs, command)():
                 (whole, megabytes, status), (part, result) = case.by_command(), case.by_function()
