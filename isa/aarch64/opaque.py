@@ -31,6 +31,7 @@ from mcsynth.term import TRUE, Term, const, extract, offset, zext
 
 from . import symbols
 from .registers import FLAGS, LR, NAMED, SCALARS, SP, STATE, V, X
+from .transfers import require_aligned_stack
 
 _REGISTER = re.compile(r"(?<![\w.#])(?:[xwvqdshb]\d\d?|w?sp)\b")
 _BITS = {"b": 8, "h": 16, "s": 32, "d": 64, "q": 128, "v": 128}
@@ -58,6 +59,7 @@ _WRITES_NO_REGISTER = re.compile(r"st(?!l?x)\w+")
 _HINTS = ("bti", "csdb", "yield", "prfm", "prfum")
 _FENCES = ("dmb", "dsb", "isb", "clrex")
 _SIGNING = {"paciasp": 1, "pacibsp": 1, "autiasp": -1, "autibsp": -1}
+_READ_RANDOM = 0xD53B2400  # `mrs` of RNDR or RNDRRS, which says in the flags whether it succeeded
 _TO_DEBUGGER = "brk #0xf000"  # the program goes on after it
 
 
@@ -164,7 +166,8 @@ def _effect(word: int, mnemonic: str, text: str, is_linked: bool) -> OpaqueEffec
     if mnemonic == "mrs" and named:
         is_steady = text.lower().endswith("tpidr_el0")
         state = (STATE,) * (not is_steady)
-        return OpaqueEffect(name, (STATE,), (*named, *state), ordered=not is_steady)
+        flags = FLAGS * (word & ~0x3F == _READ_RANDOM)
+        return OpaqueEffect(name, (STATE,), (*named, *flags, *state), ordered=not is_steady)
     if mnemonic in _FENCES or _IN_MEMORY.fullmatch(mnemonic):
         data, _, address = text.partition("[")
         count = len(_REGISTER.findall(data))
@@ -227,6 +230,7 @@ def _copy(to: str, source: str, cpu: Cpu) -> None:
 def _transfer(parts: re.Match[str], cpu: Cpu, linked: Term | None = None) -> None:
     """Loads and stores have their exact meanings, so that saves and copies are followed."""
     base = NAMED[parts["base"]]
+    require_aligned_stack(cpu, base)
     place = Address(0, linked or const(int(parts["offset"] or "0", 0), 64), base)
     if parts["index"]:
         scale, is_signed = 1 << int(parts["shift"] or 0), parts["extend"] == "sxtw"

@@ -33,8 +33,7 @@ class _Transfer:
         """Make the accesses, and return their address."""
         *registers, place = operands
         assert isinstance(place, Address)
-        if place.base is SP:
-            _require_aligned_stack(cpu)
+        require_aligned_stack(cpu, place.base)
         address = cpu.address(place)
         for index, register in enumerate(registers):
             at = address + index * self.size // 8
@@ -73,8 +72,10 @@ class _Transfer:
         )
 
 
-def _require_aligned_stack(cpu: Cpu) -> None:
+def require_aligned_stack(cpu: Cpu, base: Location | None) -> None:
     """An access through a misaligned stack pointer faults. It is taken to start out aligned."""
+    if base is not SP:
+        return
     pointer = cpu[SP]
     distance = offset(pointer, SP.initial)
     moved = pointer - SP.initial if distance is None else const(distance, 64)
