@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..term import TRUE, Term, eq, from_lanes, lanes, offset, subterms
+from ..term import TRUE, Term, eq, from_lanes, lanes, offset, subterms, to_signed
 from ..term.lanewise import WIDEST_LANE, Slicer
 from ..term.operators import AND, CONCAT, EQ, EXTRACT, ITE, LOAD, NOT, OR, STORE, XOR
 
@@ -72,5 +72,8 @@ def _peeled(memory: Term, pointer: Term) -> tuple[Term, dict[int, Term]]:
     written: dict[int, Term] = {}
     while memory.op is STORE and (start := offset(memory.args[1], pointer)) is not None:
         data = lanes(memory.args[2], 8)[:: 1 if memory.byte_order == "little" else -1]
-        memory, written = memory.args[0], dict(enumerate(data, start)) | written
+        places = {
+            to_signed(at & pointer.ones, pointer.width): x for at, x in enumerate(data, start)
+        }
+        memory, written = memory.args[0], places | written
     return memory, written
