@@ -147,12 +147,13 @@ def _fewest_with_vectors(spec: Spec) -> int:
     """Return the least length of code for a scalar spec in which a vector instruction is of use.
 
     It takes one to fill a vector register and one to read it, unless the precondition says what the
-    register holds. A test against zeros from a pool sets the flags to constants at one go.
+    register holds. A test of a register against itself gives most flags known values at one go.
     """
-    goals = [spec.goals[at] for at in spec.isa.status_flags]
-    sets_flags = any(each.value.is_const and not each.is_free for each in goals)
+    flags = spec.isa.status_flags
+    sets_flags = any(spec.goals[at].value.is_const and not spec.goals[at].is_free for at in flags)
+    sets_flags |= not {at.final for at in flags}.isdisjoint(leaves([spec.relation]))
     is_known = not {at.initial for at in spec.vectors}.isdisjoint(leaves([spec.pre]))
-    return 1 if is_known or (sets_flags and spec.may_pool) else 2
+    return 1 if is_known or sets_flags else 2
 
 
 def _has_vector_code(task: Task) -> bool:
