@@ -12,7 +12,8 @@ from ..errors import InputError
 from ..formats.binary import LLVM_BITCODE, LTO_WITHOUT_CODE, is_binary, load_binary
 from ..machine import Code, Isa, Snippet, find_isa
 from ..machine.jumps import destination
-from ..machine.vectors import features_of_code
+from ..machine.operands import symbols_of
+from ..machine.vectors import features_of_code, must_be_aligned
 from .code_target import doubt_of_target, likely_targets
 from .convention import Origin, origin_of_binary, origin_of_text
 from .foreign_text import is_only_intermediate, refuse_foreign_text
@@ -97,6 +98,20 @@ def require_same_frame(original: GivenCode, candidate: GivenCode) -> None:
     else:
         return
     raise InputError(cause, candidate.name)
+
+
+def require_same_constants(candidate: GivenCode, old: str, new: str) -> None:
+    """Raise if two texts give one name to different constants, which a proof takes for one."""
+    from ..formats.assembly.data import ReadOnlyData
+
+    data = ReadOnlyData(old), ReadOnlyData(new)
+    for instruction in candidate.snippet.program:
+        for name in (each.name.partition("@")[0] for each in symbols_of(instruction)):
+            with_place = must_be_aligned(candidate.isa, instruction)
+            first, second = (each.definition(name, with_place) for each in data)
+            if first and second and first != second:
+                cause = f"the inputs define the constant {name} differently; give whole functions"
+                raise InputError(cause, candidate.name)
 
 
 def depends_on_place(given: GivenCode) -> bool:

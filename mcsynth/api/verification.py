@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..proof import Verdict, check
 from ..proof.checker import LONG
 from ..spec import Spec, write_spec
-from .code import GivenCode, depends_on_place, require_same_frame
+from .code import GivenCode, depends_on_place, require_same_constants, require_same_frame
 from .context import ContextOptions, spec_of_code, spec_of_text
 from .given import listing_of, read_given
 from .options import UNREAD, SearchOptions, since, time_left, until, validate
@@ -62,6 +62,9 @@ def verify(
             if isinstance(pair, InputError):
                 raise pair
             spec, assumption, original, candidate = pair
+            are_texts = original and not (original.given_bytes or candidate.given_bytes)
+            if are_texts and candidate.code.relocations:
+                require_same_constants(candidate, first.text(), second.text())
             listing = listing_of(candidate, "length")
     if loaded:
         from .function_verification import Comparison, verify_functions

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..term import base_and_offset, symbol
 from ..term.operators import SYMBOL
+from .cpu import BlockCpu
 from .dataflow import dataflow
 from .instruction import Address, Instruction, Operand
 from .isa import Isa
@@ -31,6 +32,10 @@ def vector_extensions(isa: Isa, features: Collection[str]) -> frozenset[str]:
     return frozenset(name for name in features if not basic.isdisjoint(isa.implied([name])))
 
 
+def must_be_aligned(isa: Isa, instruction: Instruction) -> bool:
+    return instruction.form.vector and bool(BlockCpu(isa).run([instruction]).alignments)
+
+
 def with_pool(
     isa: Isa, instruction: Instruction, entry: Callable[[str, int, int], PoolEntry | None]
 ) -> Instruction:
@@ -46,7 +51,9 @@ def with_pool(
         if not (base and base.op is SYMBOL and operand.width):
             return operand
         found = entry(base.name, distance, operand.width // 8)
-        return replace(operand, displacement=symbol(found.name, base.width)) if found else operand
+        if not found or (found.alignment < len(found.data) and must_be_aligned(isa, instruction)):
+            return operand  # what is then assumed of its address holds of no other copy
+        return replace(operand, displacement=symbol(found.name, base.width))
 
     if not instruction.form.vector:
         return instruction

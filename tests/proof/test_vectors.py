@@ -110,6 +110,12 @@ CASES = [
         {},
         "refuted",
     ),
+    (
+        "nop",
+        with_pool("paddd xmm0, [rip+.LC0]", ".zero 16", ".section .rodata\n.byte 0\n.p2align 4,,3"),
+        {},
+        "refuted",
+    ),
     ("paddd xmm0, [rip+.LC0]\nret\n.LC0:\n.quad 0\n.quad 0\n", "ret", {}, "ok"),
     ("paddd xmm0, [rip+x]\nret\nx:\n.quad 0\n.quad 0\n", "ret", {}, "refuted"),
 ]
@@ -119,6 +125,21 @@ CASES = [
 def test_verdicts(old, new, options, status):
     result = verify(old, new, **options)
     assert result.status == status, result.message
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new"),
+    [
+        ("mov eax, [rip+.LC0+4]", ".LC0: .long 1, 2", ".LC0: .long 1, 7"),
+        ("mulsd xmm0, [rip+.LC0]", ".LC0: .double 1.5", ".LC0: .double 2.5"),
+        ("paddd xmm0, [rip+.LC0]", ".float 1, 1, 1, 1\n.LC0: .octa 1", ".byte 0\n.LC0: .octa 1"),
+    ],
+)
+def test_one_name_for_two_constants_proves_nothing(code, old, new):
+    old, new = (f".section .rodata\n.balign 16\n{each}\n.text\n{code}\n" for each in (old, new))
+    assert verify(old, old).status == "ok"
+    with pytest.raises(mcsynth.InputError, match="LC0 differently"):
+        verify(old, new)
 
 
 def test_a_counterexample_names_the_lane_and_is_true():

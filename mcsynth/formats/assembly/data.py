@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, takewhile
 
 from ...errors import InputError
 from ...machine import Isa, Snippet
@@ -49,6 +49,7 @@ class ReadOnlyData:
         self._run = _Run(self._directives.section)
         self._labels: dict[str, tuple[_Run, int]] = {}
         self._doubtful: set[str] = set()
+        self._written: list[StatementParts] = []
         self._is_filtered = True  # no directive has named a section or an alignment
         try:
             for statement in _statements(text):
@@ -58,13 +59,14 @@ class ReadOnlyData:
 
     def _take(self, parts: StatementParts) -> None:
         run, text = self._run, parts.text
+        self._written.append(parts)
         for label in parts.labels:
             if label in self._labels:
                 self._doubtful.add(label)
             self._labels[label] = run, len(run.data)
         if weak := _WEAK.fullmatch(text):
             self._doubtful.update(re.findall(r"[\w.$]+", weak[1]))
-        is_data = parts.kind in ("data", "stored") and len(run.data) < _MOST_BYTES
+        is_data = _is_data(parts) and len(run.data) < _MOST_BYTES
         if is_data and (data := _bytes_of(text)) is not None:
             run.data += data
         elif not _QUIET.match(text):
@@ -77,18 +79,49 @@ class ReadOnlyData:
 
     def entry(self, label: str, distance: int, size: int) -> PoolEntry | None:
         """Return the bytes at a distance from a label, if no program or linker can change them."""
-        if label not in self._labels or label in self._doubtful | self._directives.exported:
+        if not self._is_constant(label):
             return None
         run, start = self._labels[label]
-        is_own = run.section == ".text" and bool(_CONSTANT_LABEL.fullmatch(label))
-        if run.is_writable or not (is_own or _READ_ONLY.match(run.section)):
-            return None
         if not 0 <= start + distance <= len(run.data) - size:
             return None
         # A compiler aligns its constants as its code needs them.
-        is_bare = is_own and self._is_filtered
+        is_bare = run.section == ".text" and self._is_filtered
         multiples = (distance,) if is_bare else (run.alignment, start + distance)
         return PoolEntry(bytes(run.data[start + distance :][:size]), math.gcd(size, *multiples))
+
+    def definition(self, label: str, with_place: bool) -> list[int | str] | None:
+        """Return a constant's bytes, with the text of those that are not understood.
+
+        `with_place` adds all that comes before it, back to an alignment that is certain.
+        """
+        if not self._is_constant(label):
+            return None
+        at = next(n for n, each in enumerate(self._written) if label in each.labels)
+        found: list[int | str] = []
+        for each in takewhile(lambda x: _is_data(x) or _QUIET.match(x.text), self._written[at:]):
+            if found and each.labels:
+                break
+            found += _spelled(each)
+        for each in reversed(self._written[: at * with_place]):
+            if (alignment := _alignment(each.text)) > 1:
+                return [f"aligned to {alignment}", *found]
+            found[:0] = _spelled(each)
+        return found
+
+    def _is_constant(self, label: str) -> bool:
+        if label not in self._labels or label in self._doubtful | self._directives.exported:
+            return False
+        run, _ = self._labels[label]
+        is_own = run.section == ".text" and bool(_CONSTANT_LABEL.fullmatch(label))
+        return not run.is_writable and (is_own or bool(_READ_ONLY.match(run.section)))
+
+
+def _is_data(parts: StatementParts) -> bool:
+    return parts.kind in ("data", "stored")
+
+
+def _spelled(parts: StatementParts) -> bytes | list[str]:
+    return (_bytes_of(parts.text) or parts.text.split()) if _is_data(parts) else []
 
 
 def with_constants(isa: Isa, snippet: Snippet, text: str) -> Snippet:
@@ -110,7 +143,7 @@ def _statements(text: str) -> Iterator[str]:
 
 def _alignment(text: str) -> int:
     with suppress(ValueError):
-        if found := _ALIGN.match(text):
+        if (found := _ALIGN.match(text)) and text.count(",") < 2:  # a third number limits the gap
             number = int(found[2], 0)
             return 1 << min(number, 16) if (found[1] or "").lower() == "p2" else max(number, 1)
     return 1
