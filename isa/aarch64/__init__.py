@@ -77,6 +77,7 @@ def aarch64() -> Isa:
         fault="a fault on a misaligned stack pointer",
         stepping_stones=stepping_stones,
         has_zero_register=True,
+        chains_comparisons=True,
         cores=_cores,
         branching=BRANCHING,
         flow=cache(_flow),

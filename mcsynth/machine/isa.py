@@ -158,6 +158,7 @@ class Isa:
     stepping_stones: Callable[[Term], Iterator[Term]] | None = None
     fault: str = "a divide fault"  # what a message calls the fault that the meanings may raise
     has_zero_register: bool = False  # then each use of it that searches should try is a form
+    chains_comparisons: bool = False  # a comparison may depend on the flags of an earlier one
     cores: Callable[[], Mapping[str, Core]] | None = None  # by name; the first is the default
     harness: Harness | None = None  # without it, code cannot be timed on the processor
     flow: Callable[[], Flow] | None = None  # without it, whole programs cannot be analysed

@@ -130,7 +130,7 @@ class PlainConditions(Strategy):
             yield from guided(task, budget, plain, passes=QUICK)
 
     def share(self, spent: float) -> float:
-        return 0 if self.task.is_long else 6
+        return 6 if self.task.spec.isa.chains_comparisons and not self.task.is_long else 0
 
     def delay(self) -> float:
         return 0.01

@@ -140,8 +140,9 @@ class _Defined:
                 whens = [undefined.get(arg, FALSE) for arg in inner.args]
                 if inner.op is ITE:
                     undefined[inner] = whens[0] | ite(args[0], *whens[1:])
-                    if TRUE in whens[1:]:
-                        args[1] = args[2] = args[2 if whens[1] is TRUE else 1]
+                    # An arm that only depends on an undefined value may have bits that count.
+                    if any(arms := [arm.op is UNDEFINED for arm in inner.args[1:]]):
+                        args[1] = args[2] = args[2 if arms[0] else 1]
                 else:
                     undefined[inner] = any_of(whens)
                 terms[inner] = rebuild(inner, args)

@@ -146,6 +146,14 @@ def test_refusals(text, message):
         lifted(text)
 
 
+@pytest.mark.parametrize("arm", ["add bl, 0; shld esi, edx, cl", "mov eax, ebx; shld ax, dx, 20"])
+def test_what_a_branch_defines_beside_undefined_bits_counts(arm):
+    text = f"jg 1f; {arm}; 1:"
+    assert isinstance(
+        check(lifted(text), IA32.codec.encode(parsed(text).program), Budget(5)), Proved
+    )
+
+
 def test_a_precondition_can_rule_out_an_undefined_read():
     assert lifted("shl eax, cl; seto al", pre=parse_term(IA32, "(= CL #x01)")).pre is not TRUE
 
