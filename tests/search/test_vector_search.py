@@ -61,6 +61,11 @@ def test_scalar_code_gains_vectors_only_if_an_option_names_them():
     assert "xmm" not in str(optimized(COPY, "rdi", cost="length", timeout=0.3).best.program)
 
 
+def test_code_beside_an_instruction_that_the_search_lacks_may_use_the_named_features():
+    code = "pxor xmm1, xmm1; pcmpeqd xmm0, xmm1; movmskps ecx, xmm0; cmp ecx, 15; cmovne eax, esi"
+    assert optimized(code, "eax", cost="length", max_cost=2, features=["sse4.1"]).status == "ok"
+
+
 def test_an_access_of_unknown_alignment_is_not_folded_into_a_legacy_form():
     result = optimized("movdqu xmm1, [rdi]; paddd xmm0, xmm1", "xmm0", cost="length", timeout=0.5)
     assert result.best.instructions == 2
