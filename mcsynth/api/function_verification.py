@@ -10,10 +10,12 @@ from ..budget import Budget
 from ..contract.footprint import stack_use
 from ..deadline import cut_off
 from ..errors import InputError
-from ..machine import Cost
+from ..machine import Address, Cost
 from ..machine.linkage import Irregular
+from ..machine.pools import entry_at
+from ..machine.vectors import must_be_aligned
 from ..parallel import Lost, open_executor
-from ..proof import Refuted, Undecided, Verdict, validate
+from ..proof import Proved, Refuted, Undecided, Verdict, validate
 from ..unit import Definition, Unit
 from ..unit.validation import lost_mark
 from .context import ContextOptions, precondition
@@ -109,6 +111,8 @@ def _verify_pair(comparison: Comparison, effort: Effort, other: str) -> Verified
         verdict = validate(first.function, second.function, contract, budget, pre)
     if isinstance(verdict, Refuted) and _sections(first) != _sections(second):
         verdict = Undecided("an object file does not show which constant is meant; give assembly")
+    if isinstance(verdict, Proved) and (size := _lost_alignment(old, first, new, second)):
+        verdict = Undecided(f"a constant is no longer aligned to {size} bytes, so a load may fault")
     ours, theirs = _statics(old, first), _statics(new, second)
     if isinstance(verdict, Refuted) and ours - theirs and theirs - ours:
         pair = f"{min(ours - theirs)} and {min(theirs - ours)}"
@@ -121,6 +125,24 @@ def _sections(definition: Definition) -> set[str]:
     """Return the names that stand for a whole section of constants."""
     bases = definition.decoded.bases.items()
     return {binding.name for binding, base in bases if base.size and not base.name}
+
+
+def _lost_alignment(old: Unit, first: Definition, new: Unit, second: Definition) -> int:
+    """Return the size of an access that may need a constant to be as aligned as it was.
+
+    The proof takes constants with the same bytes to have the same address.
+    """
+    code, word = second.function.instructions, new.isa.word
+    strict = (each for each in code if each.form.opaque or must_be_aligned(new.isa, each))
+    places = (at for each in strict for at in each.operands if isinstance(at, Address))
+    sizes = {at.width // 8 for at in places if at.width > word and not entry_at(at.displacement)}
+    for binding, base in second.decoded.bases.items() if sizes else ():
+        twin = first.decoded.bases.get(binding)
+        if twin and old.names.is_constant(twin) and new.names.is_constant(base):
+            before, after = old.names.constant(twin), new.names.constant(base)
+            if lost := [size for size in sizes if after.alignment < size <= before.alignment]:
+                return min(lost)
+    return 0
 
 
 def _statics(unit: Unit, definition: Definition) -> set[str]:

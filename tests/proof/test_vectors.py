@@ -142,6 +142,16 @@ def test_one_name_for_two_constants_proves_nothing(code, old, new):
         verify(old, new)
 
 
+@pytest.mark.parametrize(
+    "code", ["mulps .LC0(%rip), %xmm0", "lea .LC0(%rip), %rax\nmulps (%rax), %xmm0"]
+)
+def test_a_function_may_not_lose_the_alignment_of_a_constant(code):
+    body = f".text\n.globl f\n.type f, @function\nf:\n{code}\nret\n.size f, .-f\n.section .rodata\n"
+    old, same, new = (f"{body}.balign 16\n.zero {gap}\n.LC0: .octa 1\n" for gap in (16, 32, 8))
+    assert verify(old, same).status == "ok"
+    assert "no longer aligned to 16" in verify(old, new).message
+
+
 def test_a_counterexample_names_the_lane_and_is_true():
     result = verify("paddsw xmm3, xmm4", "paddw xmm3, xmm4")
     assert result.counterexample.keys() == {"XMM3", "XMM4"}
