@@ -19,13 +19,14 @@ from .vector_strategies import gains_by_vectors, strategies_for
 
 _SHARE_FOR_LONG_CODE = 0.85  # of the time for several programs, since annealing finds many
 _PART_WORK, _PART_WORK_AFTER_ANSWER = 2.0, 0.1  # for each piece between jumps
+_BORROWING = 4  # instructions save, fill, read and restore a vector register that must be kept
 
 
 def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outcome:
     """`start` is a program that is known to do the job; nothing costlier is returned."""
     if settings.count > 1:
         return _several(spec, settings, start)
-    if spec.has_vectors and not gains_by_vectors(spec, start):
+    if skips_vectors := spec.has_vectors and not gains_by_vectors(spec, start):
         spec = spec.without_vectors()
     timeout = settings.timeout
     budget = Budget(settings.work_without_answer) if timeout is None else Budget(seconds=timeout)
@@ -51,6 +52,8 @@ def search(spec: Spec, settings: Settings, start: Program | None = None) -> Outc
         task.drop_unread_results()
     # The lower bounds speak of straight-line code, and it takes two instructions to branch.
     lower_bound = min(task.lower_bound, task.cost.least(2)) if jumps else task.lower_bound
+    if skips_vectors and task.max_bytes >= _BORROWING:
+        lower_bound = min(lower_bound, task.cost.least(_BORROWING, computes=True))
     if task.counts[UNLINKABLE] or task.counts[LEAKY]:  # it may have stood for one that would do
         lower_bound = min(lower_bound, task.cost.least(1))
     stopped = "exhausted" if stopped == "optimal" and task.bound > lower_bound else stopped

@@ -12,12 +12,14 @@ from random import Random
 import pytest
 from instances import instance
 
+import mcsynth
 from mcsynth.budget import Budget
 from mcsynth.errors import InputError
 from mcsynth.machine import Cost, Form, Isa, Location, Program, find_isa, targets
 from mcsynth.search.bounds import LowerBound
 from mcsynth.search.examples import examples
 from mcsynth.search.task import GoodEnough, Task
+from mcsynth.search.vector_strategies import gains_by_vectors
 from mcsynth.spec import Spec, lift, read_spec
 
 BASICS = Path(__file__).parents[2] / "specs" / "basics"
@@ -54,6 +56,7 @@ import sys
 from mcsynth.machine import Cost
 from mcsynth.search.bounds import LowerBound
 from mcsynth.search.task import Task
+from mcsynth.search.vector_strategies import gains_by_vectors
 from mcsynth.spec import read_spec
 from mcsynth.term import Valuation
 spec = read_spec(open({str(BASICS / "push.smt2")!r}).read()).spec
@@ -105,6 +108,18 @@ def test_counting_bounds_long_code(code: str, length: int) -> None:
     task = task_for(lift(*parsed(code)))
     assert lower_bound_of(task) == length
     assert not task.counts["sketches"]
+
+
+@pytest.mark.parametrize("features", [None, "sse4.1"])
+def test_counting_says_nothing_of_code_that_borrows_a_vector_register(features: str | None) -> None:
+    code = "; ".join(f"mov dword ptr [edi+{at}], 0" for at in range(0, 20, 4))
+    result = mcsynth.optimize(code, isa="ia32", cost="length", features=features)
+    assert result.optimal == (not features)
+
+
+def test_one_vector_test_may_set_the_flags_without_a_pool() -> None:
+    spec = lift(*parsed("cmp eax, eax; stc")).with_vectors(["sse4.1"])
+    assert not spec.may_pool and gains_by_vectors(spec, None)
 
 
 @pytest.mark.parametrize(
