@@ -24,6 +24,7 @@ from .draft import Draft, Step
 from .tidy import plainer
 
 _VECTOR_EFFORT = 2  # times a sweep's work
+_WORK_A_VECTOR_STEP = 0.08  # more, since the values amid a window are searched for first
 
 
 @dataclass
@@ -109,6 +110,7 @@ class CachedDraft:
         self, spec: Spec, old: Program, sweep: Sweep, budget: Budget
     ) -> Program | None:
         draft, work = self.draft, sweep.work * _VECTOR_EFFORT
+        work += _WORK_A_VECTOR_STEP * min(len(old) - 1, 3)
         settings = Settings(
             draft.cost.name,
             draft.cost.cpu,
