@@ -125,6 +125,7 @@ def _fit_first(task: Task, budget: Budget, settings: Settings, start: Program | 
     """Programs that are too long are the way to one that fits, so search by size until one does."""
     sized = Task(task.spec, task.forms, Cost(task.spec.isa, "size"), task.tests)
     sized.counts, sized.good_enough, sized.exposed = task.counts, task.max_bytes, task.exposed
+    sized.guarded = task.guarded
     patient = replace(settings, work_after_answer=math.inf)
     try:
         if start is not None:

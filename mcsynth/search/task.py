@@ -17,6 +17,7 @@ from ..machine.references import links_like
 from ..proof import Proved, Refuted, Undecided, Verdict, check
 from ..spec import Spec
 from ..term import Term, Valuation
+from .dispatch import bypasses_guard, guarded_extensions
 from .examples import examples
 from .settings import Answer, Settings
 from .timing_leaks import exposed_inputs
@@ -32,7 +33,7 @@ __all__ = [
     "without_dead_code",
 ]
 
-UNLINKABLE = "unlinkable"  # counts programs that are passed over for their relocations
+UNLINKABLE = "unlinkable"  # counts programs passed over for their relocations or extensions
 LEAKY = "leaky"  # and those whose time would depend on more of their inputs
 
 # Nominal seconds for the first try at a proof, so that hard candidates do not stall the search.
@@ -67,6 +68,8 @@ class Task:
     undecided: dict[Program, _Attempt] = field(default_factory=dict)
     # The inputs on which the time may depend, if there is an original to compare with.
     exposed: set[Hashable] | None = field(default=None, init=False)
+    # The vector extensions that the original uses only under a condition, each with that.
+    guarded: dict[str, Term] = field(default_factory=dict, init=False)
     runners_up: list[Program] = field(default_factory=list, init=False)  # unproved
     _proof: Proved | None = field(default=None, init=False)  # of `best`
 
@@ -80,6 +83,7 @@ class Task:
         task = Task(spec, isa.forms_with(settings.features), cost, [], max_bytes, good_enough)
         if original is not None and not settings.branches:
             task.exposed = exposed_inputs(spec, original)
+        task.guarded = guarded_extensions(isa, original or ())
         return task
 
     @property
@@ -93,10 +97,11 @@ class Task:
         return bool(self.best and len(self.best.program) > LONG)
 
     def price(self, program: Program) -> Price:
-        """A program's price; infinite if it has no encoding, does not fit or might not link."""
+        """A program's price; infinite if it has no encoding, or might not fit, link or run."""
         known, may_pool = self.spec.references or frozenset(), self.spec.may_pool
         is_checked = known or (self.spec.has_vectors and not may_pool and pool_of(program))
-        if is_checked and not links_like(self.spec.isa, program, known, may_pool):
+        links = not is_checked or links_like(self.spec.isa, program, known, may_pool)
+        if not links or bypasses_guard(self.spec.isa, program, self.guarded):
             self.counts[UNLINKABLE] += 1
             return (math.inf,)
         price = self.cost.rank(program)

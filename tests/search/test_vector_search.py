@@ -111,3 +111,12 @@ def test_the_laws_of_each_operation_hold_beyond_the_probes_that_found_them():
             assert numbers_of(family.at()(*args)) == results[0].tolist(), family
         if data := family.at().with_itself:
             assert {bytes(each) for each in family.at()(args[0], args[0])} == {data}, family
+
+
+def test_a_fallback_for_older_processors_stays():
+    code = "f: test edi, edi; je 1f; pabsd xmm0, xmm0; ret; 1: movdqa xmm1, xmm0; "
+    code += "psrad xmm1, 31; pxor xmm0, xmm1; psubd xmm0, xmm1; ret"
+    result = mcsynth.optimize(code, isa="x64", returns="xmm0", cost="length", timeout=2)
+    text = "\n".join(result.asm)
+    assert result.ok and not result.optimal and "pabsd" not in text.partition("\nj")[0]
+    assert text.count("pabsd") < 2 and result.instructions > 3

@@ -9,6 +9,7 @@ from ...budget import Budget
 from ...machine import Cost, Program
 from ...machine.jumps import has_jumps
 from ...search import Outcome, Settings, search
+from ...search.dispatch import guarded_extensions
 from ...search.task import Task
 from ...search.timing_leaks import exposed_inputs
 from ...spec import Spec
@@ -36,7 +37,7 @@ def remembered_search(spec: Spec, settings: Settings, code: Program, cache: Rule
     effort = settings.work_after_answer if settings.timeout is None else settings.timeout
     cost = Cost.of(isa, settings.cost, settings.cpu)
     task = Task(spec, isa.forms_with(settings.features), cost, [])
-    task.exposed = exposed_inputs(spec, code)
+    task.exposed, task.guarded = exposed_inputs(spec, code), guarded_extensions(spec.isa, code)
     exact, rule = (
         cache.get(isa, key, partial(replacement_in, numbering)) for key in (same, similar)
     )
