@@ -55,6 +55,7 @@ def search_fields(
         max_bytes=room,
         timeout=timeout,
         count=max(count, _FINALISTS * is_timed),
+        spare=max(_FINALISTS * is_timed - count, 0),
         branches=options.get("branches", False),
         jobs=options.get("jobs") or 1,
     ).with_features(spec.features)

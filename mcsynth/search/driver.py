@@ -101,9 +101,11 @@ def _several(spec: Spec, settings: Settings, start: Program | None) -> Outcome:
 
     timeout = settings.timeout
     budget = Budget(seconds=math.inf if timeout is None else timeout)
-    share = _SHARE_FOR_LONG_CODE if spec.isa.backend and len(start or ()) > LONG else 0.5
+    is_long = len(start or ()) > LONG
+    share = _SHARE_FOR_LONG_CODE if spec.isa.backend and is_long else 0.5
     outcome = search(spec, replace(settings, count=1, timeout=timeout and timeout * share), start)
-    if len(answers := _with_runners_up(outcome, spec, settings, start, budget)) == settings.count:
+    answers = _with_runners_up(outcome, spec, settings, start, budget)
+    if len(answers) >= settings.count - settings.spare * is_long:  # breeding long code is slow
         return replace(outcome, answers=answers)
     return with_variety(outcome, spec, settings, budget, start) if outcome.answers else outcome
 

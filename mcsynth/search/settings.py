@@ -21,6 +21,7 @@ class Settings:
     max_bytes: int | None = None
     timeout: float | None = None
     count: int = 1
+    spare: int = 0  # so many of the `count` are only more candidates to time, and may be missing
     jobs: int = 1
     branches: bool = False  # forward jumps may be emitted
     # Without a time-out: nominal seconds of work past the first answer, and without one.

@@ -64,11 +64,12 @@ def with_variety(
     except KeyboardInterrupt:
         outcome = replace(outcome, stopped="interrupted")
     answers = variety.answers or outcome.answers
-    if len(answers) < count:
+    if len(answers) < count - settings.spare:
         advice = "a longer --timeout" if budget.exhausted else "more scratch or looser limits"
-        message = f"found only {len(answers)} of {count} different programs; {advice} may help"
+        message = f"found only {len(answers)} of {count - settings.spare} different programs"
+        message += f"; {advice} may help"
         outcome = replace(outcome, message=message)
-    elif padded := sum(answer in variety.padded for answer in answers):
+    elif not settings.spare and (padded := sum(each in variety.padded for each in answers)):
         message = f"{padded} of the programs hold instructions that only cancel each other"
         outcome = replace(outcome, message=message)
     return replace(outcome, answers=answers)
