@@ -91,9 +91,13 @@ def learn_rules(
     cache = open_cache(options.get("no_cache", False))
     with open_executor(options.get("jobs", 1), options.get("scheduler"), budget) as executor:
         parts = options.get("parts", PARTS)
-        pack, searched = learn(windows, cost, features, parts, cache, executor, budget)
-    if not searched and budget.exhausted:
-        return replace(too_late, seconds=time.perf_counter() - start)
+        pack, searched, is_cut_short = learn(
+            windows, cost, features, parts, cache, executor, budget
+        )
+    if is_cut_short and not searched:  # an empty pack must not replace an earlier one
+        message = _TOO_LATE if budget.exhausted else "it stopped before anything was searched"
+        seconds, interrupted = time.perf_counter() - start, executor.interrupted
+        return replace(too_late, message=message, seconds=seconds, interrupted=interrupted)
     write_atomically(path, bytes(pack))
     message = f"learned from {searched} parts"
     return _report(str(path), pack, start, "ok", message, interrupted=executor.interrupted)

@@ -218,6 +218,17 @@ def test_learning_without_time_keeps_an_earlier_pack(tmp_path):
     assert result.status == "undecided" and pack.read_bytes() == b"old"
 
 
+def test_ctrl_c_before_any_search_keeps_an_earlier_pack(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mcsynth.opt.rules.learn._Learner.__call__", interrupt)
+    (source := tmp_path / "main.s").write_text(MAIN)
+    (pack := tmp_path / "old.pack").write_bytes(b"old")
+    result = mcsynth.learn_rules([source], pack, isa="x64")
+    assert result.interrupted and result.status == "undecided" and pack.read_bytes() == b"old"
+
+
 def test_learning_passes_over_vector_code_and_takes_the_least_number(tmp_path):
     code = "paddd %xmm1, %xmm0; movups %xmm0, (%rdi); movabsq $1<<63, %rax; ret"
     (source := tmp_path / "f.s").write_text(

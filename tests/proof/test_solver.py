@@ -50,13 +50,26 @@ def test_a_limit_stops_the_solver_and_the_next_call_works(limit, cause):
     assert isinstance(satisfy(EASY, Budget()), Valuation)
 
 
-def test_ctrl_c_interrupts_the_solver(request):
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a daemon ignores it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+_INTERRUPTED_WHILE_SOLVING = """
+import os, signal, threading
+from mcsynth.budget import Budget
+from mcsynth.term import eq, var, zext
+from mcsynth.term.solver import satisfy
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a daemon ignores it
+x, y = zext(var("x", 64), 128), zext(var("y", 64), 128)
+hard = eq(x * y, (2**61 - 1) * (2**64 - 59))
+satisfy(hard, Budget(0.01))
+try:
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        satisfy(HARD, Budget(seconds=30))
-    assert isinstance(satisfy(EASY, Budget()), Valuation)
+    satisfy(hard, Budget(seconds=30))
+except KeyboardInterrupt:
+    print(type(satisfy(eq(x + y, 5), Budget())).__name__)
+"""
+
+
+def test_ctrl_c_interrupts_the_solver_and_the_next_call_works():
+    command = [sys.executable, "-c", _INTERRUPTED_WHILE_SOLVING]
+    assert subprocess.check_output(command, text=True) == "Valuation\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -48,6 +48,7 @@ _PATIENCE = 600  # seconds for one job
 class Learning(NamedTuple):
     pack: Pack
     searched: int  # parts
+    is_cut_short: bool
 
 
 def learn(
@@ -69,6 +70,8 @@ def learn(
     common = tuple(mnemonic for mnemonic, _ in used.most_common(_COMMON_MNEMONICS))
     jobs = [parts[start : start + _PARTS_A_JOB] for start in range(0, len(parts), _PARTS_A_JOB)]
     for _, numbered in groupby(enumerate(jobs), lambda pair: pair[0] // _JOBS_A_BATCH):
+        if executor.has_stopped or budget.exhausted:
+            break
         batch = [job for _, job in numbered]
         learner = _Learner(pack, cost, features, cache, common)
         results = executor.map(learner, batch, patience=_PATIENCE)
@@ -78,9 +81,7 @@ def learn(
                 for example, record in found:
                     pack = _extended(pack, record, example.region(), cost)
         log.info("searched %d of %d parts: %d rules", searched, len(parts), len(pack.records))
-        if executor.has_stopped or budget.exhausted:
-            break
-    return Learning(pack, searched)
+    return Learning(pack, searched, searched < len(parts) or budget.exhausted)
 
 
 def _read(windows: Iterable[Window], budget: Budget) -> Counter[Window]:
