@@ -105,8 +105,9 @@ class _UnitReader:
         """A C++ function with no linkage name has its plain one only if it is `extern "C"`."""
         is_local = not _inherited(function, "external")
         linked = _inherited(function, "linkage_name") or _inherited(function, "MIPS_linkage_name")
-        parent = _origins(function)[-1].get_parent()
-        is_plain = self._language in _C or (not is_local and parent is self._unit.get_top_DIE())
+        is_plain = self._language in _C or (
+            not is_local and _origins(function)[-1] in self._outermost
+        )
         name = linked or (is_plain and _inherited(function, "name"))
         return (name.decode(errors="replace"), is_local) if name else None
 
@@ -133,6 +134,10 @@ class _UnitReader:
             return Prototype(results, is_variadic=is_variadic)
         found = self._with_arguments(results, [self._scalar(each) for each in parameters])
         return replace(found, is_variadic=False)
+
+    @cached_property
+    def _outermost(self) -> set[DIE]:
+        return set(_children(self._unit.get_top_DIE(), "subprogram"))
 
     @cached_property
     def _has_types(self) -> bool:
@@ -226,12 +231,18 @@ def _target(entry: DIE, name: str) -> DIE | None:
 
 
 def _children(entry: DIE, *tags: str) -> Iterator[DIE]:
-    """Yield the children with one of the tags. Those of a template's pack count too."""
-    for child in entry.iter_children():
-        if child.tag == "DW_TAG_GNU_formal_parameter_pack":
+    """Yield the children with one of the tags. Those of a template's pack count too.
+
+    pyelftools' own walk follows links to siblings, which in a damaged file can form a cycle.
+    """
+    child, depth = entry, int(entry.has_children)
+    while depth:
+        child = entry.cu.get_DIE_from_refaddr(child.offset + child.size)
+        if depth == 1 and child.tag == "DW_TAG_GNU_formal_parameter_pack":
             yield from _children(child, *tags)
-        elif str(child.tag).removeprefix("DW_TAG_") in tags:
+        elif depth == 1 and str(child.tag).removeprefix("DW_TAG_") in tags:
             yield child
+        depth += bool(child.has_children) - child.is_null()
 
 
 def _origins(entry: DIE) -> list[DIE]:

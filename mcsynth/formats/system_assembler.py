@@ -87,7 +87,7 @@ def _run_to_first_error(command: list[str], source: Path, log: Path) -> int | No
 
 def target_of_object(data: bytes) -> Isa | None:
     """Return the target that the header of an ELF file names, if it is installed."""
-    if not data.startswith(b"\x7fELF"):
+    if not data.startswith(b"\x7fELF") or len(data) < 20:
         return None
     order: ByteOrder = "big" if data[5] == 2 else "little"
     wanted = int.from_bytes(data[18:20], order), 32 * data[4], order

@@ -89,7 +89,10 @@ class Subject:
         states = bounded_states(random, isa, drawn, count)
         if self.spec.temporaries:  # it is assumed that nothing else is there
             states = [each.state for each in observe(self.spec, states)]
-        seen = runnable(replace(lift(isa, self.program, pre=self._pre), pre=TRUE), states)
+        spec = lift(isa, self.program, pre=self._pre)
+        if isa.name != "aarch64" or "[sp" not in repr(self):  # Unicorn allows a misaligned stack
+            spec = replace(spec, pre=TRUE)
+        seen = runnable(spec, states)
         [ends] = endings(isa, [self.code], seen)
         pairs = zip(seen, ends, strict=True)
         return [(self._freed(each), end) for each, end in pairs if end and not end.signal]

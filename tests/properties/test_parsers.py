@@ -1,9 +1,25 @@
 """The fuzzer's entry points, on seeds whose tokens are dropped, repeated and exchanged."""
 
 import re
+import struct
+from io import BytesIO
 
 import pytest
-from fuzz import SEEDS, debug_information, object_file, whole_functions
+from elftools.elf.elffile import ELFFile
+from fuzz import (
+    DEBUG_INFO,
+    OBJECT,
+    SEEDS,
+    WITH_DWARF,
+    X64,
+    debug_information,
+    object_file,
+    whole_functions,
+)
+
+from mcsynth.contract import read_prototypes
+from mcsynth.errors import InputError
+from mcsynth.formats.binary import load_binary
 
 SLOW = debug_information, object_file, whole_functions
 TOKEN = re.compile(rb"[\w#']+|.", re.DOTALL)
@@ -19,6 +35,22 @@ def test_damaged_input_is_read_or_refused(entry, random, tally):
 @pytest.mark.parametrize("entry", SLOW)
 def test_a_damaged_file_is_read_or_refused(entry, random, tally):
     entry(_damaged(entry, random))
+
+
+def test_an_object_that_is_cut_short_is_refused():
+    for size in *range(4, 70), len(OBJECT) // 2:
+        with pytest.raises(InputError):
+            load_binary(OBJECT[:size], "f.o")
+
+
+def test_debugging_entries_that_are_their_own_siblings_are_read():
+    [unit] = ELFFile(BytesIO(WITH_DWARF)).get_dwarf_info().iter_CUs()
+    cyclic = bytearray(WITH_DWARF)
+    for entry in unit.iter_DIEs():
+        if link := entry.attributes.get("DW_AT_sibling"):
+            struct.pack_into("<I", cyclic, DEBUG_INFO["sh_offset"] + link.offset, entry.offset)
+    assert cyclic != WITH_DWARF
+    assert read_prototypes(bytes(cyclic), X64) == read_prototypes(WITH_DWARF, X64) != {}
 
 
 def _damaged(entry, random):
