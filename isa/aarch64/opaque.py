@@ -30,8 +30,7 @@ from mcsynth.machine.linkage import SIGNATURE
 from mcsynth.term import TRUE, Term, const, extract, offset, zext
 
 from . import symbols
-from .registers import FLAGS, LR, NAMED, SCALARS, SP, STATE, V, X
-from .transfers import require_aligned_stack
+from .registers import FLAGS, LR, NAMED, SCALARS, SP, STATE, V, X, require_aligned_stack
 
 _REGISTER = re.compile(r"(?<![\w.#])(?:[xwvqdshb]\d\d?|w?sp)\b")
 _BITS = {"b": 8, "h": 16, "s": 32, "d": 64, "q": 128, "v": 128}

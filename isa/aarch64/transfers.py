@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from mcsynth.machine import Address, Cpu, Location, Operand
-from mcsynth.term import Term, const, eq, extract, offset, sext, zext
+from mcsynth.term import Term, extract, sext, zext
 
 from . import symbols
 from .encoding import Encoding
 from .fields import number
 from .moves import place_field
-from .registers import SP
+from .registers import require_aligned_stack
 from .table import Family, MemoryFields, assign
 
-_STACK_ALIGNMENT = 16
 _BASE = "[<Xn|SP>"
 
 
@@ -70,16 +69,6 @@ class _Transfer:
             MemoryFields(self.size * self.count, span, signed_index),
             is_unpredictable=partial(self.overlaps, updates),
         )
-
-
-def require_aligned_stack(cpu: Cpu, base: Location | None) -> None:
-    """An access through a misaligned stack pointer faults. It is taken to start out aligned."""
-    if base is not SP:
-        return
-    pointer = cpu[SP]
-    distance = offset(pointer, SP.initial)
-    moved = pointer - SP.initial if distance is None else const(distance, 64)
-    cpu.fault_if(~eq(moved & _STACK_ALIGNMENT - 1, 0))
 
 
 def _singles() -> Iterator[_Transfer]:

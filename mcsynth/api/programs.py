@@ -33,6 +33,8 @@ from .results import Optimized, Result
 from .sources import Source
 
 if TYPE_CHECKING:  # `check` must load nothing of the search
+    from ..parallel import Executor
+    from ..rewrite.assembly.source import AssemblyFile
     from ..rewrite.scan import Coverage, Occurrences, Scanner
 
 File = Source | os.PathLike[str] | str
@@ -40,6 +42,7 @@ Read = TypeVar("Read")
 
 _SNIFFED_BYTES = 256  # formats of programs and archives have a zero among so many
 _SHARE_FOR_SCAN = 0.97  # of a scan's time; in the rest, the findings are described
+_SHARE_FOR_FUNCTIONS = 0.5  # of a rewrite's time; windows get the rest
 _SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
 
 
@@ -107,12 +110,14 @@ def rewrite_file(
     certificate: File | None = None,
     keep_stack: bool = False,
     keep_layout: bool = False,
+    whole_functions: bool = False,
     **options: Unpack[FileOptions],
 ) -> Result:
     """Write `file` to `output` with every improvement that was found and proved.
 
     Unless `keep_stack`, assembly that is rewritten for size may push a word and pop it again.
     Unless `keep_layout`, its blocks and functions may share code and unwind entries.
+    With `whole_functions`, its functions are first optimized whole, under the ABI.
     """
     start, source, budget = time.perf_counter(), loaded_file(file), _budget(options)
     paths = [Path(_source(each).name) for each in (output, certificate) if each is not None]
@@ -123,12 +128,14 @@ def rewrite_file(
         raise InputError("this is neither assembly text nor a whole ELF file", source.name)
     if is_text and certificate:
         raise InputError("only a binary can have a certificate", source.name)
+    if whole_functions and (not is_text or options.get("profile")):
+        raise InputError("--whole-functions is for assembly, with no profile", source.name)
     try:
         if is_text and (profile := options.get("profile")):
             return _rewrite_hot_functions(source, loaded_file(profile), paths[0], options, start)
         if is_text:
             return _rewrite_assembly(
-                source, paths[0], options, budget, start, keep_stack, keep_layout
+                source, paths[0], options, budget, start, keep_stack, keep_layout, whole_functions
             )
         return _rewrite_binary(source, paths, options, budget, start)
     except InputError:
@@ -147,15 +154,22 @@ def _rewrite_assembly(
     start: float,
     keep_stack: bool,
     keep_layout: bool,
+    whole_functions: bool,
 ) -> RewrittenAssembly:
     from ..rewrite.assembly.apply import rewrite_assembly, with_tails_merged
     from ..rewrite.assembly.source import read_assembly
 
     old = in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
     with _scanner(old.isa, options, budget, in_place=False) as scanner:
-        done = rewrite_assembly(old, scanner, budget, not keep_stack)
+        first = old
+        if whole_functions:
+            seconds = options.get("timeout") and budget.seconds_left * _SHARE_FOR_FUNCTIONS
+            first = _with_whole_functions(old, options, seconds, scanner.executor)
+        done = rewrite_assembly(first, scanner, budget, not keep_stack)
     shares = scanner.settings.cost == "size" and not keep_layout
     new, findings, coverage, _ = with_tails_merged(done) if shares else done
+    if first is not old:  # their lines are those of a text that the user never sees
+        findings = [each.without_lines() for each in findings]
     write_atomically(path, new.data, mode=file_mode(source))
     message = f"its loaded sections had {old.object.size} bytes and now have {new.object.size}"
     if LTO_SECTIONS in old.object.data:
@@ -171,20 +185,39 @@ def _rewrite_assembly(
     )
 
 
+def _with_whole_functions(
+    old: AssemblyFile, options: FileOptions, seconds: float | None, executor: Executor
+) -> AssemblyFile:
+    """Ctrl-C keeps what is proved so far, and stops the `executor` of the later steps too."""
+    from .file_functions import optimize_without_search
+
+    cost, shared = options.get("cost", "speed"), _search_options(options)
+    shared |= {"isa": old.isa.name, "timeout": seconds}
+    done = optimize_without_search(Source(old.name, old.data), cost, shared)
+    executor.interrupted |= bool(done and done.interrupted)
+    if not done or not done.ok or not done.saving:
+        return old
+    new = old.with_text(done.best.source_text())
+    return old if cost == "size" and new.object.size > old.object.size else new
+
+
+def _search_options(options: FileOptions) -> Any:
+    return {key: x for key, x in options.items() if key in SearchOptions.__optional_keys__}
+
+
 def _rewrite_hot_functions(
     source: Source, profile: Source, path: Path, options: FileOptions, start: float
 ) -> RewrittenFunctions:
     from ..rewrite.assembly.source import read_assembly
     from ..unit.text import encoded
-    from .hot_functions import optimize_hot
+    from .file_functions import optimize_hot
 
     if options.get("cost", "speed") != "speed":
         raise InputError("a profile of assembly is for --cost speed", source.name)
     old = read_assembly(source.read(), source.name, options.get("isa"))
     _cost(old.isa, options)  # reports an unknown core now
     old.isa.forms_with(features_of(options))
-    shared: Any = {key: x for key, x in options.items() if key in SearchOptions.__optional_keys__}
-    done = optimize_hot(source, profile, shared, start) if old.binary else None
+    done = optimize_hot(source, profile, _search_options(options), start) if old.binary else None
     results = done.functions if done else ()
     changed = [x for x in results if isinstance(x, Optimized) and x.best is not x.original]
     new = old
@@ -207,7 +240,12 @@ def _rewrite_hot_functions(
 
 
 def improved_for_build(
-    text: bytes, name: str, assembler: tuple[str, ...], options: FileOptions, keep_layout: bool
+    text: bytes,
+    name: str,
+    assembler: tuple[str, ...],
+    options: FileOptions,
+    keep_layout: bool,
+    whole_functions: bool,
 ) -> bytes:
     """Return a compiler's assembly, improved. It is searched only if there is a time-out."""
     from ..rewrite.assembly.apply import rewrite_assembly, with_tails_merged
@@ -216,6 +254,8 @@ def improved_for_build(
     seconds = options.get("timeout")
     old = read_assembly(text, name, options.get("isa"), assembler)
     with _scanner(old.isa, options, Budget(), in_place=False) as scanner:
+        if whole_functions:
+            old = _with_whole_functions(old, options, None, scanner.executor)
         done = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True, quiet=True)
         if seconds:
             with suppress(TimeoutError):

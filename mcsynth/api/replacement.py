@@ -49,6 +49,7 @@ class WorkOrder:
     cost: CostLike
     options: SearchOptions
     keeps_accesses: bool = False  # the rule for whole files; see `Contract`
+    searches: bool = True
 
     @property
     def unit(self) -> Unit:
@@ -180,7 +181,7 @@ def propose(order: WorkOrder, is_one_of_many: bool, effort: Effort) -> Proposal:
     found, proposal.message = list[Function](), TOO_LATE
     with cut_off(Budget(seconds=effort.most)):
         try:
-            searching = None if options.get("timeout") == 0 else settings
+            searching = settings if order.searches and options.get("timeout") != 0 else None
             if effort.most > 0:
                 found = optimize_function(old.function, contract, order.measure, searching)
                 proposal.message = ""

@@ -18,7 +18,8 @@ _LISTING = re.compile(r"-a[cdghilmns]*(=.*)?")  # it is for the final text alone
 def improved(job: Compilation) -> Improvement:
     """Do a job. It writes nothing in the build, and any failure becomes a warning."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable() if job.request.timeout is None else gc.set_threshold(100_000)
+    is_short = job.request.timeout is None and not job.request.options.get("whole_functions")
+    gc.disable() if is_short else gc.set_threshold(100_000)
     log, handler = logging.getLogger("mcsynth"), logging.StreamHandler(said := StringIO())
     log.addHandler(handler)
     try:
@@ -44,6 +45,6 @@ def _improved(job: Compilation) -> Improvement:
     options["no_cache"] = request.no_cache or request.timeout is None
     unlisted = (word for word in command if not _LISTING.fullmatch(word))
     with_labels = (*unlisted, "-Wa,-L" if request.is_clang else "-L")
-    keep_layout = bool(options.pop("keep_layout", False))
-    new = improved_for_build(text, output, with_labels, options, keep_layout)  # type: ignore[arg-type]
+    switches = (bool(options.pop(name, False)) for name in ("keep_layout", "whole_functions"))
+    new = improved_for_build(text, output, with_labels, options, *switches)  # type: ignore[arg-type]
     return Improvement() if new == text else Improvement(run_assembler(tuple(command), new, output))

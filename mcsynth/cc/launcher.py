@@ -59,6 +59,7 @@ def parser() -> argparse.ArgumentParser:
     add("--features", metavar="LIST", help="Optional instructions that may be emitted.")
     add("--rules", action="append", type=_pack, metavar="PACK", help="Try these rules too.")
     add("--keep-layout", action="store_true", help="Share no tails and no unwind entries.")
+    add("--whole-functions", action="store_true", help="Also optimize functions whole; slower.")
     add("--no-cache", action="store_true", help="Keep nothing in the cache folder.")
     waiting = "Let a worker wait this long for the next file; 5 by default, and 0 for no worker."
     add("--linger", type=_seconds, default=5, metavar="SECONDS", help=waiting)

@@ -24,9 +24,13 @@ def command(
     keep_layout: Annotated[
         bool, option("--keep-layout", None, "In assembly, share no tails and no unwind entries.")
     ] = False,
+    whole_functions: Annotated[
+        bool, option("--whole-functions", None, "In assembly, first optimize functions whole.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Apply every improvement that is found and proved to a whole file."""
     options = {"certificate": certificate, "keep_stack": keep_stack, **vars(search)}
-    work = partial(api.rewrite_file, output=output, keep_layout=keep_layout, **options)
+    options |= {"keep_layout": keep_layout, "whole_functions": whole_functions}
+    work = partial(api.rewrite_file, output=output, **options)
     run_each(work, [file_source(file)], lambda _: None, Destination(json))

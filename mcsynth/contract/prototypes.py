@@ -235,7 +235,7 @@ def _children(entry: DIE, *tags: str) -> Iterator[DIE]:
 
     pyelftools' own walk follows links to siblings, which in a damaged file can form a cycle.
     """
-    child, depth = entry, int(entry.has_children)
+    child, depth = entry, 1 if entry.has_children else 0
     while depth:
         child = entry.cu.get_DIE_from_refaddr(child.offset + child.size)
         if depth == 1 and child.tag == "DW_TAG_GNU_formal_parameter_pack":

@@ -8,7 +8,7 @@ from ..term import const
 from .effects import effects
 from .instruction import Address, Form, Instruction, Operand
 from .isa import Isa
-from .operands import fitting, is_encodable
+from .operands import encoded_size, fitting, is_encodable
 
 
 def with_operands(
@@ -51,6 +51,17 @@ def stack_step(isa: Isa, distance: int) -> Instruction:
     step = move(isa, pointer, Address(0, const(distance, isa.word), pointer))
     assert step
     return step
+
+
+@cache
+def short_reach(isa: Isa) -> int:
+    """Return how far down a short displacement reaches, or 0 if all are equally long."""
+    register, sizes = isa.registers[0], {}
+    for distance in (1 << bits for bits in range(25)):
+        found = move(isa, register, Address(0, const(-distance, isa.word), register))
+        if found and is_encodable(isa, (found,)):
+            sizes[distance] = encoded_size(isa, (found,))
+    return max((each for each, size in sizes.items() if size < max(sizes.values())), default=0)
 
 
 def pushes(isa: Isa, source: Operand) -> Iterator[Instruction]:

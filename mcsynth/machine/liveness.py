@@ -90,7 +90,7 @@ def may_fault(isa: Isa, instruction: Instruction) -> bool:
 def is_idle(isa: Isa, instruction: Instruction) -> bool:
     """Whether an instruction does nothing at all, as a copy of a register to itself."""
     cpu = _effects(isa, instruction)
-    is_inert = not cpu.accesses and not cpu.exits and cpu.faults is FALSE
+    is_inert = not (instruction.form.transfers or cpu.accesses or cpu.exits) and cpu.faults is FALSE
     return is_inert and all(new is at.initial for at, new in cpu.written.items())
 
 

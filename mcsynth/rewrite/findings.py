@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, replace, replace
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,6 +40,10 @@ class Finding:
     samples: int = 0  # of the profile, in its whole window
     occurrences: int = 1  # of its window, in the whole file
     line: int | None = None  # in an assembly file
+
+    def without_lines(self) -> Finding:
+        after = tuple(each.partition(" line ")[0] for each in self.after)
+        return replace(self, after=after, line=None)
 
 
 class Describer:

@@ -19,6 +19,7 @@ from ..machine import (
     RegisterKind,
 )
 from ..machine.effects import Idiom, effects
+from ..machine.idioms import short_reach
 from ..machine.liveness import values_written
 from ..machine.operands import encoded_size, fitting
 from ..term import Term, base_and_offset, const, resize, symbol
@@ -69,16 +70,7 @@ class Idioms:
 
     @cached_property
     def reach(self) -> int:
-        """Return how far down a short displacement reaches, or 0 if all are equally long."""
-        register, word = self.isa.registers[0], self.isa.word
-
-        def size(distance: int) -> float:
-            address = Address(0, const(distance, word), register)
-            ways = self.loading_address(register, address)
-            return min(map(self._encoded_size, ways), default=math.inf)
-
-        distances = (1 << bits for bits in range(24))
-        return max((each for each in distances if size(-each) < size(_FAR) < math.inf), default=0)
+        return short_reach(self.isa)
 
     @cached_property
     def _size_of(self) -> Callable[[Instruction], float]:

@@ -18,7 +18,7 @@ from ..term import Term, symbol
 from .decoding import ANCHOR, Binding, address_term
 from .definition import Definition
 from .exceptions import Handler, LandingForm, TableRow, pushed_directive, table_lines
-from .unwinding import FrameStates
+from .unwinding import FrameRule, FrameStates
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,10 @@ class _Printer:
         self._old, self._function, self._style, self._isa = old, function, style, function.isa
         self._linkage, self._blocks = function.isa.linkage(), function.blocks
         self._opposites = function.isa.branching.opposites
-        self._frame = FrameStates(function, contract) if style.unwinds else None
+        self._frame = FrameStates(function, contract, old) if style.unwinds else None
         self._rule = self._frame.initial if self._frame else None
         self._lines: list[str | Label] = []
+        self._left: list[tuple[int, FrameRule]] = []  # each rule, with the line where it ended
         self._numbers: dict[Label, None] = {}  # the labels that something names
         self._sites: list[tuple[str, Label | None, Handler]] = []
         self._pool: dict[str, PoolEntry] = {}  # what the file does not have, by label
@@ -187,7 +188,14 @@ class _Printer:
     def _describe(self, state: KnownValues) -> None:
         assert self._frame and self._rule
         rule = self._frame.rule(state, self._rule)
-        self._lines += self._frame.directives(self._rule, rule)
+        directives = list(self._frame.directives(self._rule, rule))
+        left = next((at for at, earlier in reversed(self._left) if earlier == rule), None)
+        if left is not None and len(directives) > 1 and len(rule.saved) > len(self._rule.saved):
+            self._lines.insert(left, ".cfi_remember_state")  # as after an epilogue, it is shorter
+            directives, self._left = [".cfi_restore_state"], []
+        elif directives:
+            self._left.append((len(self._lines), self._rule))
+        self._lines += directives
         self._rule = rule
 
     def _jump(self, branch: Instruction, label: Label) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..formats.unwind import SIGNED_RETURN, FrameIndex, Row
@@ -24,11 +25,16 @@ class FrameRule(NamedTuple):
 class FrameStates:
     """What is known before each instruction of a function, and at the end of each block."""
 
-    def __init__(self, function: Function, contract: Contract) -> None:
+    def __init__(
+        self, function: Function, contract: Contract, old: Definition | None = None
+    ) -> None:
+        """Rows may lead into the red zone if those of the `old` function do."""
         isa = self.isa = function.isa
         assert isa.flow
         self._flow, self._word = isa.flow(), isa.word // 8
         self._red_zone, self._link = contract.convention.red_zone, contract.convention.link_register
+        if old and _describes_popped(old):
+            self._red_zone = isa.red_zone
         self._pushed = contract.convention.return_bytes(isa.word)
         self.states = {
             label: list(_through(function.blocks[label], state, contract))
@@ -160,11 +166,23 @@ def _keeps(state: KnownValues, register: Location) -> bool:
     return state.registers.get(register) in saved_forms(register)
 
 
+def _describes_popped(old: Definition) -> bool:
+    """Whether the row of an exit still gives a place for a register that has been restored."""
+    isa, blocks = old.function.isa, old.function.blocks.values()
+    assert isa.flow
+    saved = {isa.flow().columns.get(at) for at in isa.convention().preserved}
+    index = FrameIndex(isa, old.frames)
+    rows = (index.row_at(x.addresses[-1]) for x in blocks if x.is_exit and x.addresses)
+    return any(row and saved & row.saved.keys() for row in rows)
+
+
 def _through(block: Block, state: KnownValues, contract: Contract) -> Iterator[KnownValues]:
     for instruction in block.body:
         yield state
         state = state.after(instruction)
-    yield state
+    if block.control is Control.CALL and (level := state.stack_level) is not None:
+        state = replace(state, slots={at: x for at, x in state.slots.items() if at >= level})
+    yield state  # a callee overwrites the red zone
     if block.control is Control.CALL and block.successors:
         yield state.after_block(Block((), (), block.terminator), contract)
     elif block.control is Control.BRANCH and block.terminator:

@@ -172,7 +172,7 @@ def _unwinding_flaw(old: Definition, new: Definition, contract: Contract) -> str
     """Any call may throw, so even a path that never returns must keep the caller's registers."""
     if not new.frames:
         return "it has no unwind tables" if old.frames else None
-    states = FrameStates(new.function, contract)
+    states = FrameStates(new.function, contract, old)
     lost = states.lost() and FrameStates(old.function, contract).lost()
     if untrue_row(new, states, lost, only_calls=False) is not None:
         return "its unwind tables do not describe its code"

@@ -70,6 +70,18 @@ def test_exceptions_are_still_caught(compiler):
     assert cc(f"{compiler} -Os f.cc -o new") == (0, "", "") and run("./new")[1] == "7\n"
 
 
+@pytest.mark.parametrize("compiler", ["gcc -Os", "clang -Oz -g"])
+def test_whole_functions_shrink_what_no_window_can(compiler):
+    arms = "".join(f"if (x & {1 << n}) p[{999 + n}] = x;" for n in range(12))
+    Path("f.c").write_text(f"void f(volatile int *p, int x) {{ {arms} }}")
+    Path("g.c").write_text(
+        "void f(); int t[2000]; int main() { f(t, 5); return t[1001] + t[1000]; }"
+    )
+    assert cc(f"{compiler} -w f.c g.c -o windows") == (0, "", "")
+    assert cc(f"--whole-functions {compiler} -w f.c g.c -o whole") == (0, "", "")
+    assert size("whole") < size("windows") and run("./whole")[0] == 5
+
+
 def test_the_same_input_gives_the_same_bytes():
     assert cc("gcc -Os -c f.c -o a.o") == (0, "", "")
     assert cc("--no-cache --linger 0 gcc -Os -c f.c -o b.o") == (0, "", "")

@@ -136,7 +136,7 @@ def test_built_in_rules_are_true(name):
     assert rules and all(isinstance(prove_rule(each), Proved) for each in rules[::25])
 
 
-@pytest.mark.parametrize("name", ["ia32", "x64", "ppc32"])
+@pytest.mark.parametrize("name", ["ia32", "x64", "ppc32", "aarch64"])
 def test_every_number_is_a_well_formed_rule(name):
     isa, random = find_isa(name), Random(name)
     for _ in range(150):
@@ -209,6 +209,12 @@ def test_check_is_undecided_about_the_rules_that_its_time_does_not_reach(false_p
 def test_a_false_pack_does_not_mislead_opt(false_pack):
     result = mcsynth.optimize("mov ecx, 0", cost="size", rules=false_pack, timeout=0)
     assert result.ok and is_proved(region_of("mov ecx, 0", ""), result.best.program)
+
+
+@pytest.mark.parametrize("first", ["opaque", "flow", "linkage", "reader", "timing"])
+def test_a_pack_opens_whichever_part_of_its_target_is_imported_first(first):
+    script = f"import mcsynth.isa.aarch64.{first}; mcsynth.show_rules('aarch64-size')"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_learning_without_time_keeps_an_earlier_pack(tmp_path):

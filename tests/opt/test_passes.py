@@ -161,3 +161,45 @@ def test_a_narrow_variable_leaves_the_frame(store, load, left):
         f"sub sp, sp, 16; {store}, [sp, 12]; cbz x2, 1f; {load}, [sp, 12]; 1: add sp, sp, 16; ret"
     )
     assert aarch64_passes(text) == ["cbz", *left, "ret"]
+
+
+def shrunk(text, **options):
+    options = {"cost": "size", "timeout": 0, "no_cache": True, "isa": "x64"} | options
+    result = mcsynth.optimize(text.replace("; ", "\n"), **options)
+    assert result.ok and not result.message
+    return result
+
+
+def test_the_busier_of_two_saved_registers_gets_the_one_without_a_prefix():
+    uses = "call g; add r12d, eax; xor r12d, 5; shl r12d, 3; sub r12d, eax"
+    text = f"push r12; push rbx; push rcx; mov r12d, edi; mov rbx, rsi; {uses}"
+    result = shrunk(
+        f"{text}; mov [rbx], r12d; pop rcx; pop rbx; pop r12; ret", callee="g=", returns="none"
+    )
+    assert result.saving >= 4 and "shl ebx, 3" in map(str.strip, result.asm)
+
+
+def test_a_frame_pointer_keeps_its_register():
+    uses = "call g; add r12d, eax; xor r12d, 5; shl r12d, 3; mov eax, r12d"
+    text = f"push rbp; mov rbp, rsp; push r12; push rdi; mov rdi, rsp; mov r12d, esi; {uses}"
+    result = shrunk(f"{text}; mov r12, [rbp-8]; leave; ret", callee="g=rdi", returns="eax")
+    assert not any("ebp" in line for line in result.asm)
+
+
+def test_a_base_register_serves_several_blocks():
+    arms = (f"dec esi; je {n}f; add [rdi+{0x1000 + 8 * n}], esi; {n}:" for n in range(1, 6))
+    result = shrunk(f"inc dword ptr [rdi+0x1000]; {'; '.join(arms)}; ret", returns="none")
+    assert result.saving >= 6 * 3 - 7 and mnemonics(result).count("lea") == 1
+
+
+def test_a_base_register_is_not_used_once_its_pointer_changes():
+    far = "; ".join(f"add [rdi+{0x1000 + 8 * n}], esi" for n in range(4))
+    result = shrunk(f"{far}; dec esi; je 1f; mov rdi, [rdi]; 1: {far}; ret", returns="none")
+    assert mnemonics(result).count("lea") == 2
+
+
+def test_a_block_moves_to_where_its_jumps_are_short():
+    long = "; ".join(f"mov dword ptr [rdi+{8 * n}], {n + 1}" for n in range(12))
+    tests = "; ".join(f"cmp esi, {7 * n}; je 2f; mov [rdx+{n}], sil" for n in range(3))
+    text = f"{tests}; dec esi; jne 1f; ret; 1: {long}; {long.replace('rdi', 'rcx')}; ret"
+    assert shrunk(f"{text}; 2: jmp g", returns="none").saving >= 3 * 4

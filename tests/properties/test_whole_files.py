@@ -91,10 +91,10 @@ def rewrite(random, tally, monkeypatch, caplog):
     return rewrite
 
 
-def rewritten_as_assembly(source, name, rewrite):
+def rewritten_as_assembly(source, name, rewrite, **options):
     new, wanted = source.path.with_name("new.s"), behaviour(source.built())
     assert wanted[0] == 0 and wanted[1]
-    changes = rewrite(source.path, new, ("size", "size", "length", "speed"), isa=name)
+    changes = rewrite(source.path, new, ("size", "size", "length", "speed"), isa=name, **options)
     assert behaviour(source.built(new)) == wanted, (source, changes)
 
 
@@ -176,6 +176,12 @@ def test_compiled_assembly_runs_as_before(name, random, tally, rewrite, tmp_path
     rewritten_as_assembly(compiled(random, find_isa(name), tmp_path), name, rewrite)
 
 
+@pytest.mark.cases(0.5)
+def test_functions_taken_whole_run_as_before(name, random, tally, rewrite, tmp_path):
+    source = compiled(random, find_isa(name), tmp_path)
+    rewritten_as_assembly(source, name, rewrite, whole_functions=True)
+
+
 @pytest.mark.cases(0.25, "forgeries refused")
 def test_a_compiled_binary_runs_as_before(name, random, tally, rewrite, tmp_path):
     rewritten_in_place(compiled(random, find_isa(name), tmp_path), random, tally, rewrite)
@@ -186,8 +192,9 @@ def test_assembly_with_hazards_is_observed_as_before(name, random, tally, rewrit
     source, new = with_hazards(random, find_isa(name), tmp_path, tally), tmp_path / "new.s"
     wanted = observer.observe(source.built())
     assert wanted["status"] == ["0"] and wanted["stores"] and not wanted["addresses"], source
+    options = {"isa": name, "whole_functions": random.random() < 0.3}
     changes = rewrite(
-        source.path, new, ("size", "length", "speed", "speed"), HEAVIER_EFFORTS, isa=name
+        source.path, new, ("size", "length", "speed", "speed"), HEAVIER_EFFORTS, **options
     )
     try:
         if "-fPIC" in source.linker:

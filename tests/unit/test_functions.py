@@ -165,6 +165,11 @@ def test_what_cannot_be_reproduced_is_kept_with_the_reason(tool, reason):
     assert mcsynth.verify(name, result.best.source_text())
 
 
+def test_a_function_that_opens_with_a_call_is_not_taken_for_one_with_no_ops():
+    result = quickly("f: call g; mov ecx, eax; mov eax, ecx; add rax, 0; ret")
+    assert not result.kept and result.saving > 0
+
+
 def test_an_access_that_may_throw_keeps_its_function(tool):
     Path("f.cc").write_text(
         "int g(); int f(int *p) { try { return *p + g(); } catch (...) {} return 0; }"

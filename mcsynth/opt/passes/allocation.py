@@ -6,10 +6,12 @@ where it meets no web that it interferes with, so the assignment is valid after 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
-from ...ir import Block, Contract, Function, Label, Liveness, live_sets
+from ...ir import Block, Contract, Function, Label, Liveness, live_sets, reachable
 from ...machine import (
     Address,
     Control,
@@ -19,7 +21,7 @@ from ...machine import (
     Operand,
 )
 from ...machine.effects import effects
-from ...machine.operands import register_choices, registers_of, same_part
+from ...machine.operands import encoded_size, register_choices, registers_of, same_part
 from .operands import copy_of, is_slot, operand_roles, refitted
 
 
@@ -66,6 +68,52 @@ def allocate_registers(
     for web in sorted({each.root: None for each in graph.webs}, key=lambda web: -web.uses):
         if web.place not in contract.convention.clobbered:  # a slot, or it needs a save
             web.place = _free_register(web, registers) or web.place
+    return _assigned(function, graph)
+
+
+def with_short_encodings(
+    function: Function, contract: Contract, registers: Sequence[Location]
+) -> Function:
+    """Exchange two of `registers` wherever that saves bytes, as it does if it saves prefixes.
+
+    The webs in either that interfere with each other, a Kempe chain, must change places together.
+    """
+    isa, graph = function.isa, _Interference(function, contract, registers, ())
+    code = [
+        pair
+        for label, block in function.blocks.items()
+        for pair in zip(block.body, graph.instructions[label], strict=False)
+    ]
+    users: dict[_Web, set[int]] = {each.root: set() for each in graph.webs}
+    for index, (instruction, webs) in enumerate(code):
+        for at, side in product(registers_of(instruction), webs):
+            if web := side.get(at.whole):
+                users[web.root].add(index)
+
+    def size(indexes: Iterable[int]) -> float:
+        renamed = tuple(_renamed(isa, *code[index]) for index in indexes)
+        return encoded_size(isa, tuple(filter(None, renamed))) if all(renamed) else math.inf
+
+    def try_exchange(web: _Web, other: Location) -> None:
+        swap = {web.place: other, other: web.place}
+        chain = reachable([web], lambda x: (y for y in x.interfering() if y.place in swap))
+        if all(swap[each.place] in each.allowed for each in chain):
+            touched = set().union(*(users[each] for each in chain))
+            before = size(touched)
+            for _ in range(2):  # and back again, unless it gains
+                for each in chain:
+                    each.place = swap[each.place]
+                if size(touched) < before:
+                    break
+
+    for web in sorted(users, key=lambda web: -len(users[web])):
+        for other in registers if users[web] else ():
+            if other is not web.place and other in web.allowed:
+                try_exchange(web, other)
+    return _assigned(function, graph)
+
+
+def _assigned(function: Function, graph: _Interference) -> Function:
     changed = {}
     for label, block in function.blocks.items():
         pairs = zip(block.body, graph.instructions[label], strict=False)

@@ -17,7 +17,9 @@ from ...machine import Cost, Location, Price
 from ...machine.dataflow import dataflow
 from ...machine.liveness import written_by
 from ...search import Settings
-from .allocation import allocate_registers
+from .allocation import allocate_registers, with_short_encodings
+from .bases import with_base_registers
+from .block_order import with_short_jumps
 from .branches import merge_blocks, repeat_returns, tail_calls, thread_jumps
 from .copies import propagate_copies, remove_dead_code
 from .kernels import is_kernel, resynthesized
@@ -90,6 +92,8 @@ def optimize_function(
         if best is before:
             break
     best = consider([repeat_returns(best)])
+    if cost.name == "size" and prices[best][0] < math.inf:
+        consider(_compacted(best, contract))
     if settings and has_loops:
         unrolled = unroll_loops(best, contract, cost, settings, partial(function_price, cost=cost))
         prices[unrolled] = function_price(unrolled, cost)
@@ -135,6 +139,29 @@ def _variants(function: Function, contract: Contract) -> Iterator[Function]:
             yield rebuilt
         if frame.is_empty_in(body):
             break
+
+
+def _compacted(function: Function, contract: Contract) -> Iterator[Function]:
+    """Yield the function after each step that only shortens encodings."""
+    is_uniform = function.isa.shortest_instruction > 1
+    if is_uniform or sum(len(x.body) for x in function.blocks.values()) > _MOST_INSTRUCTIONS:
+        return
+    registers = _own_registers(function, contract)
+    yield (function := with_base_registers(function, contract, registers))
+    yield (function := with_short_encodings(function, contract, registers))
+    yield with_short_jumps(function)
+
+
+def _own_registers(function: Function, contract: Contract) -> list[Location]:
+    """Return those that need no new save. A frame pointer stays, since profilers follow it."""
+    isa, convention = function.isa, contract.convention
+    own, kept = {*convention.clobbered}, {*convention.reserved, isa.stack_pointer}
+    for each in (x for block in function.blocks.values() for x in block.body):
+        own.update(written := {at.whole for at in written_by(isa, each)})
+        flow = dataflow(isa, each)
+        if isa.stack_pointer.initial in flow.inputs and not flow.loads:
+            kept |= written & {convention.frame_pointer}
+    return [at for at in isa.registers if at in own - kept]
 
 
 def _simplified(

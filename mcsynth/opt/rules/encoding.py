@@ -289,7 +289,9 @@ class _Reader:
 
     def _constant(self, kind: ImmediateKind, is_displacement: bool) -> Term:
         if (how := self._choose(_CONSTANTS)) == _LITERAL:
-            return self._number(kind)
+            if kind.fits((literal := self._number(kind)).value):
+                return literal
+            how = _FREE  # on some targets, not every number of that size has an encoding
         slot = add_slot(self._slots, kind, const(0, kind.width), is_displacement)
         self._free += [slot] * (how == _FREE)
         return slot.variable

@@ -1,7 +1,8 @@
-"""`rewrite --profile` on assembly: the hot functions are optimized whole, and the rest stays."""
+"""Optimizing the functions of an assembly file whole, as a part of `rewrite` or `cc`."""
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -13,7 +14,6 @@ from .options import SearchOptions
 from .replacement import WorkOrder
 from .results import Optimized
 from .sources import Source
-from .units import unit_of
 
 _LEAST_SHARE = 0.01  # of all samples, for a function to be hot
 
@@ -22,12 +22,23 @@ def optimize_hot(
     source: Source, profile: Source, options: SearchOptions, start: float
 ) -> Optimized | None:
     """Return None if no function of the file is hot."""
-    unit = unit_of(source, options.get("isa"))
-    if not unit.text or unit.text.is_converted:
-        raise InputError("this is not text for the GNU assembler", source.name)
-    order = WorkOrder(source, "file", "speed", options, keeps_accesses=True)
-    hot = _hot_functions(unit, profile)
+    order = _work_order(source, "speed", options, searches=True)
+    hot = _hot_functions(order.unit, profile)
     return optimize_all(order, start, hot) if hot else None
+
+
+def optimize_without_search(source: Source, cost: str, options: SearchOptions) -> Optimized | None:
+    """Run the passes over every function. Return None if the file has none."""
+    if not source.is_complete_file():
+        return None
+    return optimize_all(_work_order(source, cost, options, searches=False), time.perf_counter())
+
+
+def _work_order(source: Source, cost: str, options: SearchOptions, searches: bool) -> WorkOrder:
+    order = WorkOrder(source, "file", cost, options, keeps_accesses=True, searches=searches)
+    if not order.unit.text or order.unit.text.is_converted:
+        raise InputError("this is not text for the GNU assembler", source.name)
+    return order
 
 
 def _hot_functions(unit: Unit, profile: Source) -> dict[str, int]:
