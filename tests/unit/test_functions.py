@@ -320,3 +320,30 @@ def test_an_optional_argument_is_not_overwritten(tool, last, is_ok, ending):
     Path("w.s").write_text(f".globl f\nf: mov 8(%esp), %eax; inc %eax; {ending}\n")
     verdict = mcsynth.verify(Path("v.o"), Path("w.s"), isa="ia32", function="f")
     assert (verdict.status == "ok") is is_ok
+
+
+def with_frame(body):
+    opening = ".globl f; .type f, @function; f:; .cfi_startproc; push %rbx; .cfi_def_cfa_offset 16"
+    text = f"{opening}; .cfi_offset 3, -16; mov %edi, %ebx; mov %ebx, %ebx; {body}; .cfi_endproc"
+    Path("f.s").write_text(f"{text}; .size f, .-f; ".replace("; ", "\n"))
+    return "f.s"
+
+
+@pytest.mark.parametrize("row", ["", ".cfi_restore 3"])
+def test_rows_lead_into_the_red_zone_only_if_the_old_ones_do(row):
+    name = with_frame(f"call g; add %ebx, %eax; pop %rbx; .cfi_def_cfa_offset 8; {row}; ret")
+    result = quickly(name)
+    assert result.saving and (".cfi_restore" in result.best.source_text()) == bool(row)
+
+
+def test_no_row_leads_to_a_slot_that_a_callee_overwrites():
+    popped = "call g; mov %ebx, (%rax); pop %rbx; .cfi_def_cfa_offset 8"
+    result = quickly(with_frame(f"{popped}; call g; ret"), abi="sysv")
+    assert result.kept and "unwind tables" in result.message
+
+
+def test_the_rows_after_an_epilogue_are_restored_at_once():
+    leave = "pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore 3; ret"
+    early = f"call g; test %eax, %eax; jne .L1; .cfi_remember_state; {leave}"
+    result = quickly(with_frame(f"{early}; .L1:; .cfi_restore_state; mov %ebx, (%rax); {leave}"))
+    assert result.saving and result.best.source_text().count(".cfi_offset") == 1
