@@ -23,6 +23,7 @@ def contract_of(
     options: ContextOptions,
     twin: Unit | None = None,
     is_chosen: bool = True,
+    is_in_whole_file: bool = False,
 ) -> tuple[Contract, str]:
     """Return the contract of one function of a file, and in words what it assumes.
 
@@ -52,6 +53,7 @@ def contract_of(
         tuple(at.whole if at.is_vector else at for at in scratch),
         _callees(unit, graph, options.get("callee")),
         bool(abi),
+        is_in_whole_file,
     )
     contract, remarks = find_contract(graph, name, declared)
     if shown is not convention:

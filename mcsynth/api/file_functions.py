@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+from ..budget import Budget
+from ..deadline import cut_off
 from ..errors import InputError
 from ..formats.samples import read_samples
 from ..unit import Unit
@@ -27,11 +29,18 @@ def optimize_hot(
     return optimize_all(order, start, hot) if hot else None
 
 
-def optimize_without_search(source: Source, cost: str, options: SearchOptions) -> Optimized | None:
-    """Run the passes over every function. Return None if the file has none."""
-    if not source.is_complete_file():
-        return None
-    return optimize_all(_work_order(source, cost, options, searches=False), time.perf_counter())
+def optimize_without_search(
+    source: Source, cost: str, options: SearchOptions, limit: Budget
+) -> Optimized | None:
+    """Run the passes over every function. Return None if there is none, or no time is left."""
+    start = time.perf_counter()
+    # Windows may still gain if this fails, as it does where the assembler needs options.
+    with cut_off(limit), suppress(InputError):
+        if source.is_complete_file():
+            return optimize_all(
+                _work_order(source, cost, options, searches=False), start, limit=limit
+            )
+    return None
 
 
 def _work_order(source: Source, cost: str, options: SearchOptions, searches: bool) -> WorkOrder:

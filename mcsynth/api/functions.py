@@ -7,8 +7,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Literal
 
+from ..budget import Budget
 from ..errors import InputError
 from ..formats.assembly.transcript import UNNAMED
 from ..machine import Code
@@ -20,6 +22,7 @@ from .function_listing import FunctionListing, function_listing, with_sources
 from .measuring import Timed, timed_function
 from .options import CostLike, SearchOptions, is_native, since, time_left
 from .replacement import (
+    Effort,
     Proposal,
     Settled,
     WorkOrder,
@@ -111,9 +114,15 @@ def _limit(most: float | None) -> float:
 
 
 def optimize_all(
-    order: WorkOrder, start: float, weights: Mapping[str, int] | None = None
+    order: WorkOrder,
+    start: float,
+    weights: Mapping[str, int] | None = None,
+    limit: Budget | None = None,
 ) -> Optimized:
-    """With `weights`, only the functions named there are taken, in that order."""
+    """With `weights`, only the functions named there are taken, in that order.
+
+    Workers that outlast the `limit` are not waited for.
+    """
     unit, options = order.unit, order.options
     for option in "max_cost", "max_bytes", "count":
         if options.get(option) not in (None, 1 if option == "count" else None):
@@ -124,11 +133,19 @@ def optimize_all(
     sizes = {name: sum(map(len, unit.parts(name))) for name in unit.functions}
     timeout = timeout and max(timeout - sum(sizes.values()) * _SECONDS_PER_BYTE, timeout / 4)
     sizes, proposals = dict(weights or smallest_first(sizes)), {}
-    with open_executor(jobs) as executor:
+    with open_executor(jobs, budget=limit) as executor:
         shares = efforts(sizes, deadline_of(timeout, start, _SHARE_OF_SEARCH), jobs)
-        done = executor.map(partial(propose, order, not weights), shares)
+        # A worker would load the whole file just to say that it is too late.
+        in_time = takewhile(lambda each: each.most > 0, shares)
+        done = executor.map(partial(propose, order, not weights), in_time)
         for name in sizes:
-            found = next(done, Lost("interrupted"))
+            if not (found := next(done, None)):
+                late = Effort(name, 0, 0)
+                found = (
+                    Lost("interrupted")
+                    if executor.has_stopped
+                    else propose(order, not weights, late)
+                )
             if isinstance(found, Lost):
                 found = replace(prepare(order, name), message=found.message)
             proposals[name] = found

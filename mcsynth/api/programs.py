@@ -42,7 +42,7 @@ Read = TypeVar("Read")
 
 _SNIFFED_BYTES = 256  # formats of programs and archives have a zero among so many
 _SHARE_FOR_SCAN = 0.97  # of a scan's time; in the rest, the findings are described
-_SHARE_FOR_FUNCTIONS = 0.5  # of a rewrite's time; windows get the rest
+_SHARE_FOR_FUNCTIONS, _MOST_FOR_FUNCTIONS = 0.5, 0.7  # of a rewrite's time; windows get the rest
 _SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
 
 
@@ -156,19 +156,21 @@ def _rewrite_assembly(
     keep_layout: bool,
     whole_functions: bool,
 ) -> RewrittenAssembly:
-    from ..rewrite.assembly.apply import rewrite_assembly, with_tails_merged
+    from ..rewrite.assembly.apply import Rewritten, rewrite_assembly, with_tails_merged
     from ..rewrite.assembly.source import read_assembly
+    from ..rewrite.scan import Coverage
 
     old = in_time(budget, lambda: read_assembly(source.read(), source.name, options.get("isa")))
     with _scanner(old.isa, options, budget, in_place=False) as scanner:
-        first = old
+        first, count = old, 0
         if whole_functions:
-            seconds = options.get("timeout") and budget.seconds_left * _SHARE_FOR_FUNCTIONS
-            first = _with_whole_functions(old, options, seconds, scanner.executor)
-        done = rewrite_assembly(first, scanner, budget, not keep_stack)
+            first, count = _with_whole_functions(old, options, budget, scanner.executor)
+        done = Rewritten(first, [], Coverage(0, {}, 0, 0))
+        with suppress(*[TimeoutError] * bool(count)):
+            done = rewrite_assembly(first, scanner, budget, not keep_stack)
     shares = scanner.settings.cost == "size" and not keep_layout
     new, findings, coverage, _ = with_tails_merged(done) if shares else done
-    if first is not old:  # their lines are those of a text that the user never sees
+    if count:  # their lines are those of a text that the user never sees
         findings = [each.without_lines() for each in findings]
     write_atomically(path, new.data, mode=file_mode(source))
     message = f"its loaded sections had {old.object.size} bytes and now have {new.object.size}"
@@ -181,24 +183,31 @@ def _rewrite_assembly(
         message=message,
         bytes_before=old.object.size,
         bytes_after=new.object.size,
+        whole_functions=count,
         **_report(old.isa, coverage, findings, scanner, start),
     )
 
 
 def _with_whole_functions(
-    old: AssemblyFile, options: FileOptions, seconds: float | None, executor: Executor
-) -> AssemblyFile:
-    """Ctrl-C keeps what is proved so far, and stops the `executor` of the later steps too."""
+    old: AssemblyFile, options: FileOptions, budget: Budget, executor: Executor
+) -> tuple[AssemblyFile, int]:
+    """Return the file with its functions optimized, and how many have changed.
+
+    Ctrl-C keeps what is proved so far, and stops the `executor` of the later steps too.
+    """
     from .file_functions import optimize_without_search
 
-    cost, shared = options.get("cost", "speed"), _search_options(options)
-    shared |= {"isa": old.isa.name, "timeout": seconds}
-    done = optimize_without_search(Source(old.name, old.data), cost, shared)
+    cost, seconds = options.get("cost", "speed"), budget.seconds_left
+    aim = seconds * _SHARE_FOR_FUNCTIONS if seconds < math.inf else None
+    shared = _search_options(options) | {"isa": old.isa.name, "timeout": aim}
+    limit = Budget(seconds=seconds * _MOST_FOR_FUNCTIONS)
+    done = optimize_without_search(Source(old.name, old.data), cost, shared, limit)
     executor.interrupted |= bool(done and done.interrupted)
     if not done or not done.ok or not done.saving:
-        return old
+        return old, 0
     new = old.with_text(done.best.source_text())
-    return old if cost == "size" and new.object.size > old.object.size else new
+    count = sum(isinstance(x, Optimized) and x.best is not x.original for x in done.functions)
+    return (old, 0) if cost == "size" and new.object.size > old.object.size else (new, count)
 
 
 def _search_options(options: FileOptions) -> Any:
@@ -255,7 +264,7 @@ def improved_for_build(
     old = read_assembly(text, name, options.get("isa"), assembler)
     with _scanner(old.isa, options, Budget(), in_place=False) as scanner:
         if whole_functions:
-            old = _with_whole_functions(old, options, None, scanner.executor)
+            old, _ = _with_whole_functions(old, options, Budget(), scanner.executor)
         done = rewrite_assembly(old, replace(scanner, searches=False), Budget(), True, quiet=True)
         if seconds:
             with suppress(TimeoutError):

@@ -74,8 +74,8 @@ class WorkOrder:
 @lru_cache(256)
 def _contract(order: WorkOrder, name: str) -> tuple[Contract, str]:
     unit, is_chosen = order.unit, bool(order.source.function)
-    contract, assumed = contract_of(unit, unit.definition(name), order.options, None, is_chosen)
-    return replace(contract, keeps_accesses=order.keeps_accesses), assumed
+    definition = unit.definition(name)
+    return contract_of(unit, definition, order.options, None, is_chosen, order.keeps_accesses)
 
 
 @dataclass

@@ -49,10 +49,11 @@ class RewrittenAssembly(RewrittenBinary):
 
     bytes_before: int = 0
     bytes_after: int = 0
+    whole_functions: int = 0  # how many that option has changed, beside the findings
 
     def _record(self) -> Record:
         sizes = {"bytes_before": self.bytes_before, "bytes_after": self.bytes_after}
-        return super()._record() | sizes
+        return super()._record() | sizes | {"whole_functions": self.whole_functions}
 
 
 @dataclass(frozen=True, kw_only=True)

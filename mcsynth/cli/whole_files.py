@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from ..api import Checked, Result, RewrittenBinary, RewrittenFunctions, Scanned
+from ..api import Checked, Result, RewrittenAssembly, RewrittenBinary, RewrittenFunctions, Scanned
 from .formats import text_lines
 from .options import ALL_CORES, Cost, Cpu, Features, Isa, Jobs, March, NoCache, Rules, option
 from .remarks import amount, brief, outcome
@@ -56,6 +56,8 @@ def _whole_file(result: Scanned, head: str) -> list[str]:
     unit = {"length": "instruction", "size": "byte", "speed": "cycle"}[result.cost_name]
     done = f"wrote {result.output} with" if isinstance(result, RewrittenBinary) else "found"
     gain = f"{amount(len(result.findings), 'proved change')}, saving {amount(result.saving, unit)}"
+    if isinstance(result, RewrittenAssembly) and result.whole_functions:
+        gain = f"{amount(result.whole_functions, 'function')} optimized whole, and then {gain}"
     left = sum(result.left.values())
     return [
         f"{head} {done} {gain} ({result.seconds:.2f} s{', interrupted' * result.interrupted})",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
@@ -173,20 +173,34 @@ class CallGraph:
         }
         unknown = Signature.unknown(self.convention)
 
-        def contract(signatures: Mapping[Operand, Signature]) -> Contract:
+        def contract(
+            signatures: Mapping[Operand, Signature], hidden: Iterable[Location]
+        ) -> Contract:
             widened = {
                 target: _also_passing(signatures.get(target, unknown), extra)
                 for target, name in names.items()
-                if name not in given and (extra := self._passed_beyond_abi(name))
+                if name not in given
+                if (
+                    extra := (
+                        *self._passed_beyond_abi(name),
+                        *(() if target in certain else hidden),
+                    )
+                )
             }
             default = _also_passing(unknown, self._unsaved) if self._unsaved else None
             found = Contract(self.convention, live_out, {**signatures, **widened}, default)
             return member.adjusted(found)
 
-        safe = contract(certain)
+        # A saved register that is set and never read holds an argument, as under `swiftcall`.
+        hidden = [at for at in self.convention.preserved if at in self.isa.registers]
+        if names.keys() - certain.keys():
+            more, less = (Liveness.of(member.function, contract(certain, x)) for x in (hidden, ()))
+            unread = live_sets(self.isa).unpack(newly_dead(member.function, more, less, loads=True))
+            hidden = [at for at in hidden if at in unread]
+        safe = contract(certain, hidden)
         if not declared:
             return safe
-        bold = contract(certain | declared)
+        bold = contract(certain | declared, hidden)
         more, less = (Liveness.of(member.function, each) for each in (safe, bold))
         general = live_sets(self.isa).of(self.isa.registers)
         return safe if newly_dead(member.function, more, less) & general else bold

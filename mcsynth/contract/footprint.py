@@ -101,16 +101,18 @@ def unsaved_registers(function: Function, convention: Convention) -> set[Locatio
     return {at for at in convention.preserved if returns and at.initial in used} - saved
 
 
-def newly_dead(function: Function, more: Liveness, less: Liveness) -> int:
+def newly_dead(function: Function, more: Liveness, less: Liveness, loads: bool = False) -> int:
     """Return what is written by instructions that are dead under `less` but not under `more`.
 
     Compilers leave hardly any dead code, so this is evidence that `less` misses a reader.
+    With `loads`, an instruction counts even if it accesses memory.
     """
     sets, found = live_sets(function.isa), 0
     for label, block in function.blocks.items():
         pairs = zip(more.throughout(label)[1:], less.throughout(label)[1:], strict=True)
         for instruction, (wide, narrow) in zip(block.body, pairs, strict=False):
             written = sets.transfer(instruction).written
-            if written & wide and not written & narrow and is_dead(function.isa, instruction, {}):
+            is_unread = written & wide and not written & narrow
+            if is_unread and (loads or is_dead(function.isa, instruction, {})):
                 found |= written & wide
     return found

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
-from ..machine import Control, Instruction, Isa, Program
+from ..machine import Control, Instruction, Isa, Location, Program
 from ..machine.jumps import destination, jump
+from ..machine.liveness import written_by
 from ..term import Term
 from .graph import predecessors, reverse_postorder
 
@@ -109,6 +110,11 @@ class Function:
     @property
     def instructions(self) -> Iterator[Instruction]:
         return (each for block in self.blocks.values() for each in block.instructions)
+
+    @cached_property
+    def written_registers(self) -> set[Location]:
+        """Return the whole locations that its own instructions write, without its callees."""
+        return {at.whole for each in self.instructions for at in written_by(self.isa, each)}
 
     @property
     def returns(self) -> list[Instruction]:

@@ -79,6 +79,9 @@ def flaw(
     contract, new = old.completed(contract), new.as_successor_of(old)
     if found := next(_linking_flaws(old, new), None) or _unwinding_flaw(old, new, contract):
         return found
+    added = new.function.written_registers - old.function.written_registers
+    if contract.keeps_accesses and added.intersection(contract.convention.reserved):
+        return "it writes a register that the build may have set aside"
     verdict = validate(old.function, new.function, contract, budget, pre, refutes=False)
     isa, code = old.function.isa, _code(old) + _code(new)
     if isinstance(verdict, Proved) and doubtful_features(isa, _code(old), code, features):

@@ -1,6 +1,7 @@
 """`mcsynth cc` gives a smaller object, and all else is as the compiler makes it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -73,13 +74,56 @@ def test_exceptions_are_still_caught(compiler):
 @pytest.mark.parametrize("compiler", ["gcc -Os", "clang -Oz -g"])
 def test_whole_functions_shrink_what_no_window_can(compiler):
     arms = "".join(f"if (x & {1 << n}) p[{999 + n}] = x;" for n in range(12))
-    Path("f.c").write_text(f"void f(volatile int *p, int x) {{ {arms} }}")
+    Path("f.c").write_text(f"void g(); void f(volatile int *p, int x) {{ g(1, 2, 3); {arms} }}")
     Path("g.c").write_text(
-        "void f(); int t[2000]; int main() { f(t, 5); return t[1001] + t[1000]; }"
+        "void f(); void g() {} int t[2000]; int main() { f(t, 5); return t[1001] + t[1000]; }"
     )
     assert cc(f"{compiler} -w f.c g.c -o windows") == (0, "", "")
     assert cc(f"--whole-functions {compiler} -w f.c g.c -o whole") == (0, "", "")
     assert size("whole") < size("windows") and run("./whole")[0] == 5
+
+
+FAR_STORES = "p[80] = 1; p[81] = 2; p[82] = 3; p[83] = 4; p[84] = 5;"
+
+
+@pytest.mark.parametrize(
+    ("compiler", "source"),
+    [
+        ("gcc -ffixed-rcx", f"void h(void); void f(volatile int *p) {{ h(); {FAR_STORES} }}"),
+        ("clang", f"__attribute__((preserve_most)) void f(volatile int *p) {{ {FAR_STORES} }}"),
+    ],
+)
+def test_a_whole_function_takes_no_register_that_it_left_alone(compiler, source):
+    Path("f.c").write_text(source)
+    assert cc(f"--whole-functions {compiler} -Os -c f.c") == (0, "", "")
+    assert not re.search(r"%([re]?[acd]x|[re]?si|r\d)", run("objdump", "-d", "f.o")[1])
+
+
+def test_a_whole_function_still_wipes_its_registers():
+    Path("f.c").write_text("int f(int a, int b, int c) { return a * b + c; }")
+    assert cc("--whole-functions gcc -Os -fzero-call-used-regs=used-gpr -c f.c") == (0, "", "")
+    assert run("objdump", "-d", "f.o")[1].count("xor") == 3
+
+
+@pytest.mark.parametrize("context", ["p", "*(void **)p"])
+def test_an_argument_in_a_saved_register_stays(context):
+    callee = "__attribute__((swiftcall)) long g(long a, void *p __attribute__((swift_context)))"
+    Path("f.c").write_text(f"{callee}; long f(long a, void *p) {{ return g(a, {context}) + 1; }}")
+    Path("g.c").write_text(
+        f"{callee} {{ return a + *(char *)p % 2; }} long f(long, void *);"
+        "_Alignas(8) void *t = &t; int main() { return f(3, &t); }"
+    )
+    assert cc("--whole-functions clang -Os -c f.c") == (0, "", "")
+    assert re.search(r"mov .*,%r13", run("objdump", "-d", "f.o")[1])
+    assert run("clang", "f.o", "g.c", "-o", "new")[0] == 0 and run("./new")[0] == 4
+
+
+def test_windows_gain_though_whole_functions_cannot_be_loaded():
+    Path("inc").mkdir()
+    Path("inc/blob").write_text("data")
+    Path("f.c").write_text(SOURCE + r'asm(".data; .incbin \"blob\"; .text");')
+    assert cc("--whole-functions gcc -Os -Wa,-Iinc f.c -o new") == (0, "", "")
+    assert is_improved("new")
 
 
 def test_the_same_input_gives_the_same_bytes():

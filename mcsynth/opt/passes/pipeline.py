@@ -59,9 +59,13 @@ def optimize_function(
     """
     prices = {function: function_price(function, cost)}
     accesses = _kept_accesses(function, contract)
+    set_aside = {
+        *contract.convention.reserved * contract.keeps_accesses
+    } - function.written_registers
 
     def consider(functions: Iterable[Function]) -> Function:
         allowed = (x for x in functions if _kept_accesses(x, contract) == accesses)
+        allowed = (x for x in allowed if x.written_registers.isdisjoint(set_aside))
         prices.update((each, function_price(each, cost)) for each in allowed)
         return min(prices, key=prices.__getitem__)
 
@@ -155,12 +159,12 @@ def _compacted(function: Function, contract: Contract) -> Iterator[Function]:
 def _own_registers(function: Function, contract: Contract) -> list[Location]:
     """Return those that need no new save. A frame pointer stays, since profilers follow it."""
     isa, convention = function.isa, contract.convention
-    own, kept = {*convention.clobbered}, {*convention.reserved, isa.stack_pointer}
+    own = {*convention.clobbered, *function.written_registers}
+    kept = {*convention.reserved, isa.stack_pointer}
     for each in (x for block in function.blocks.values() for x in block.body):
-        own.update(written := {at.whole for at in written_by(isa, each)})
         flow = dataflow(isa, each)
         if isa.stack_pointer.initial in flow.inputs and not flow.loads:
-            kept |= written & {convention.frame_pointer}
+            kept |= {at.whole for at in written_by(isa, each)} & {convention.frame_pointer}
     return [at for at in isa.registers if at in own - kept]
 
 
