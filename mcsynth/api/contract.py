@@ -23,7 +23,7 @@ def contract_of(
     options: ContextOptions,
     twin: Unit | None = None,
     is_chosen: bool = True,
-    is_in_whole_file: bool = False,
+    keeps_to_own_registers: bool = False,
 ) -> tuple[Contract, str]:
     """Return the contract of one function of a file, and in words what it assumes.
 
@@ -53,7 +53,7 @@ def contract_of(
         tuple(at.whole if at.is_vector else at for at in scratch),
         _callees(unit, graph, options.get("callee")),
         bool(abi),
-        is_in_whole_file,
+        keeps_to_own_registers,
     )
     contract, remarks = find_contract(graph, name, declared)
     if shown is not convention:

@@ -24,7 +24,7 @@ def optimize_hot(
     source: Source, profile: Source, options: SearchOptions, start: float
 ) -> Optimized | None:
     """Return None if no function of the file is hot."""
-    order = _work_order(source, "speed", options, searches=True)
+    order = _work_order(source, "speed", options, is_blanket=False)
     hot = _hot_functions(order.unit, profile)
     return optimize_all(order, start, hot) if hot else None
 
@@ -38,13 +38,13 @@ def optimize_without_search(
     with cut_off(limit), suppress(InputError):
         if source.is_complete_file():
             return optimize_all(
-                _work_order(source, cost, options, searches=False), start, limit=limit
+                _work_order(source, cost, options, is_blanket=True), start, limit=limit
             )
     return None
 
 
-def _work_order(source: Source, cost: str, options: SearchOptions, searches: bool) -> WorkOrder:
-    order = WorkOrder(source, "file", cost, options, keeps_accesses=True, searches=searches)
+def _work_order(source: Source, cost: str, options: SearchOptions, is_blanket: bool) -> WorkOrder:
+    order = WorkOrder(source, "file", cost, options, keeps_accesses=True, is_blanket=is_blanket)
     if not order.unit.text or order.unit.text.is_converted:
         raise InputError("this is not text for the GNU assembler", source.name)
     return order

@@ -49,7 +49,7 @@ class WorkOrder:
     cost: CostLike
     options: SearchOptions
     keeps_accesses: bool = False  # the rule for whole files; see `Contract`
-    searches: bool = True
+    is_blanket: bool = False  # for a whole build: with no search, and in no new registers
 
     @property
     def unit(self) -> Unit:
@@ -74,8 +74,10 @@ class WorkOrder:
 @lru_cache(256)
 def _contract(order: WorkOrder, name: str) -> tuple[Contract, str]:
     unit, is_chosen = order.unit, bool(order.source.function)
-    definition = unit.definition(name)
-    return contract_of(unit, definition, order.options, None, is_chosen, order.keeps_accesses)
+    contract, assumed = contract_of(
+        unit, unit.definition(name), order.options, None, is_chosen, order.is_blanket
+    )
+    return replace(contract, keeps_accesses=order.keeps_accesses), assumed
 
 
 @dataclass
@@ -181,7 +183,7 @@ def propose(order: WorkOrder, is_one_of_many: bool, effort: Effort) -> Proposal:
     found, proposal.message = list[Function](), TOO_LATE
     with cut_off(Budget(seconds=effort.most)):
         try:
-            searching = settings if order.searches and options.get("timeout") != 0 else None
+            searching = None if order.is_blanket or options.get("timeout") == 0 else settings
             if effort.most > 0:
                 found = optimize_function(old.function, contract, order.measure, searching)
                 proposal.message = ""

@@ -23,8 +23,8 @@ class Declared:
     scratch: tuple[Location, ...] = ()
     callees: Mapping[str, Signature] = field(default_factory=dict)
     names_abi: bool = False  # then unseen callers, and the red zone, are as the ABI says
-    # Then no user vouches for it: options of the compiler or attributes may have changed its ABI.
-    is_in_whole_file: bool = False
+    # An option of the compiler or an attribute may have set others aside, which no file shows.
+    keeps_to_own_registers: bool = False
 
 
 def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Contract, list[str]]:
@@ -49,10 +49,10 @@ def find_contract(graph: CallGraph, name: str, declared: Declared) -> tuple[Cont
     contract = replace(contract, is_variadic=False if is_declared else prototype.is_variadic)
     if not declared.names_abi and not stack_use(member.function, contract).uses_red_zone:
         contract = replace(contract, convention=replace(convention, red_zone=0))
-    if declared.is_in_whole_file:  # any register that it leaves alone may be fixed
+    if declared.keeps_to_own_registers:
         unused = (at for at in graph.isa.registers if at not in member.function.written_registers)
         reserved_too = replace(contract.convention, reserved=(*convention.reserved, *unused))
-        contract = replace(contract, convention=reserved_too, keeps_accesses=True)
+        contract = replace(contract, convention=reserved_too)
     calls = (call for _, call in member.calls() if contract.signature(call).stack_bytes is None)
     if unknown := sorted(set(filter(None, map(callee_name, calls)))):
         shown = ", ".join(unknown[:_NAMES_SHOWN]) + ", …" * (len(unknown) > _NAMES_SHOWN)
@@ -92,7 +92,9 @@ def _relied_on(graph: CallGraph, member: Member, declared: Declared) -> set[Loca
     volatile = {at for at in graph.convention.clobbered if at.register_class not in hidden}
     volatile -= {graph.convention.link_register}
     written, found = graph.written(member), set[Location]()
-    has_unseen_callers = declared.is_in_whole_file or not (graph.is_complete or declared.names_abi)
+    has_unseen_callers = declared.keeps_to_own_registers or not (
+        graph.is_complete or declared.names_abi
+    )
     is_called = graph.callers(member) or member.is_named_by_code or has_unseen_callers
     if is_called:
         found |= volatile - written

@@ -181,7 +181,7 @@ class Floors:
 
     def _limits(self, terms: Coefficients) -> tuple[int, int]:
         """Bound a sum. Each floor is written as its dividend less a remainder, so much cancels."""
-        atoms, scale = self.atoms, max(self.atoms[atom].depth for atom in terms)
+        atoms, scale = self.atoms, max((self.atoms[x].depth for x in terms), default=0)
         scaled = {atom: c << scale for atom, c in terms.items()}
         waiting = [-atom for atom in terms if atoms[atom].depth]
         heapify(waiting)

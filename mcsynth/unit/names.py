@@ -182,15 +182,16 @@ class Names:
 
     def extent(self, base: Symbol) -> range:
         home, start = self._home(base), base.address
+        limit = home.address + max(home.size, len(home.data))  # a damaged size may be any number
         if base.size:
-            return range(start, start + base.size)
+            return range(start, min(start + base.size, limit))
         if size := home.entry_size:
             end = start - (start - home.address) % size + size
             while home.holds_strings and end < home.end:
                 if not any(home.data[end - size - home.address : end - home.address]):
                     break
                 end += size
-            return range(start, end)
+            return range(start, min(end, limit))
         span = range(start, min(self.next_symbol(start), home.end))
         return self._text.without_padding(span) if self._text else span
 

@@ -9,7 +9,7 @@ from word_programs import X64, mutant, random_arithmetic, schoolbook
 from mcsynth.budget import Budget
 from mcsynth.machine import Cpu
 from mcsynth.proof import Proved, Refuted, check
-from mcsynth.proof.floors import Floors, weighted_sum
+from mcsynth.proof.floors import Floors, Integer, integer, weighted_sum
 from mcsynth.proof.limbs import Limbs
 from mcsynth.spec import lift
 from mcsynth.term import Samples, Term, Valuation, subterms
@@ -101,3 +101,7 @@ def test_no_mutant_of_a_regrouped_product_is_proved():
             samples = Samples(states)
             assert (samples[Cpu(X64).run(program).memory] == samples[spec.memory]).all()
     assert refuted > 20
+
+
+def test_a_sum_whose_terms_have_all_cancelled_is_zero():
+    assert Floors().tightened(Integer({}, -1, 1)) == integer(0)

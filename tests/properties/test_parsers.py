@@ -20,6 +20,7 @@ from fuzz import (
 from mcsynth.contract import read_prototypes
 from mcsynth.errors import InputError
 from mcsynth.formats.binary import load_binary
+from mcsynth.unit import read_unit
 
 SLOW = debug_information, object_file, whole_functions
 TOKEN = re.compile(rb"[\w#']+|.", re.DOTALL)
@@ -41,6 +42,14 @@ def test_an_object_that_is_cut_short_is_refused():
     for size in *range(4, 70), len(OBJECT) // 2:
         with pytest.raises(InputError):
             load_binary(OBJECT[:size], "f.o")
+
+
+@pytest.mark.parametrize("size", [(1 << 63) + 1, (1 << 64) - 1])
+def test_a_constant_ends_with_its_section(size):
+    text = ".globl f; .type f, @function; f: lea c(%rip), %rax; ret; .size f, .-f;"
+    text += f".section .rodata; c: .long 1, 2; .size c, {size}\n"
+    unit = read_unit(text.replace(";", "\n").encode(), "f.s", "x64")
+    assert len(unit.names.constant(unit.names.by_name["c"]).data) == 8
 
 
 def test_debugging_entries_that_are_their_own_siblings_are_read():
