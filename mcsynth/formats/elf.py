@@ -88,7 +88,8 @@ def load_elf(data: bytes, file: str) -> Binary:
         if section.name in _FRAME_TABLES
         for frame in read_frames(isa, section, others)
     ]
-    in_code = [each for each in symbols if each.section in code and each.name]
+    # A symbol may lie anywhere outside its section, even at an address that is too high to index.
+    in_code = [x for x in symbols if x.section in code and x.name and not x.address >> 62]
     sized = [
         FunctionExtent(each.name, each.address, each.size)
         for each in in_code

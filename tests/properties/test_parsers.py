@@ -20,6 +20,7 @@ from fuzz import (
 from mcsynth.contract import read_prototypes
 from mcsynth.errors import InputError
 from mcsynth.formats.binary import load_binary
+from mcsynth.program.analysis import analyse
 from mcsynth.unit import read_unit
 
 SLOW = debug_information, object_file, whole_functions
@@ -50,6 +51,11 @@ def test_a_constant_ends_with_its_section(size):
     text += f".section .rodata; c: .long 1, 2; .size c, {size}\n"
     unit = read_unit(text.replace(";", "\n").encode(), "f.s", "x64")
     assert len(unit.names.constant(unit.names.by_name["c"]).data) == 8
+
+
+def test_a_symbol_far_outside_its_section_leads_to_no_code():
+    text = b".globl f, far\n.type f, @function\nf: not %eax\nret\n.size f, .-f\nfar = f - 4096\n"
+    assert len(list(analyse(read_unit(text, "f.s", "x64").binary).sites(8))) == 1
 
 
 def test_debugging_entries_that_are_their_own_siblings_are_read():
