@@ -28,8 +28,15 @@ from .context import Names
 from .foreign_text import refuse_foreign_text
 from .options import SearchOptions, features_of, validate
 from .packs import PackFiles, packs_for
-from .reports import Checked, RewrittenAssembly, RewrittenBinary, RewrittenFunctions, Scanned
-from .results import Optimized, Result
+from .reports import (
+    Checked,
+    RewrittenAssembly,
+    RewrittenBinary,
+    RewrittenFunctions,
+    Scanned,
+    changed_functions,
+)
+from .results import Result
 from .sources import Source
 
 if TYPE_CHECKING:  # `check` must load nothing of the search
@@ -42,7 +49,6 @@ Read = TypeVar("Read")
 
 _SNIFFED_BYTES = 256  # formats of programs and archives have a zero among so many
 _SHARE_FOR_SCAN = 0.97  # of a scan's time; in the rest, the findings are described
-_SHARE_FOR_FUNCTIONS, _MOST_FOR_FUNCTIONS = 0.5, 0.7  # of a rewrite's time; windows get the rest
 _SHARE_FOR_SEARCH = 0.85  # of a rewrite's time; in the rest, the final bytes are checked
 
 
@@ -165,9 +171,12 @@ def _rewrite_assembly(
         first, count = old, 0
         if whole_functions:
             first, count = _with_whole_functions(old, options, budget, scanner.executor)
-        done = Rewritten(first, [], Coverage(0, {}, 0, 0))
-        with suppress(*[TimeoutError] * bool(count)):
+        try:
             done = rewrite_assembly(first, scanner, budget, not keep_stack)
+        except TimeoutError:
+            if not count:
+                raise
+            done = Rewritten(first, [], Coverage(0, {}, 0, 0))
     shares = scanner.settings.cost == "size" and not keep_layout
     new, findings, coverage, _ = with_tails_merged(done) if shares else done
     if count:  # their lines are those of a text that the user never sees
@@ -191,23 +200,10 @@ def _rewrite_assembly(
 def _with_whole_functions(
     old: AssemblyFile, options: FileOptions, budget: Budget, executor: Executor
 ) -> tuple[AssemblyFile, int]:
-    """Return the file with its functions optimized, and how many have changed.
+    from .file_functions import with_whole_functions  # slow to import
 
-    Ctrl-C keeps what is proved so far, and stops the `executor` of the later steps too.
-    """
-    from .file_functions import optimize_without_search
-
-    cost, seconds = options.get("cost", "speed"), budget.seconds_left
-    aim = seconds * _SHARE_FOR_FUNCTIONS if seconds < math.inf else None
-    shared = _search_options(options) | {"isa": old.isa.name, "timeout": aim}
-    limit = Budget(seconds=seconds * _MOST_FOR_FUNCTIONS)
-    done = optimize_without_search(Source(old.name, old.data), cost, shared, limit)
-    executor.interrupted |= bool(done and done.interrupted)
-    if not done or not done.ok or not done.saving:
-        return old, 0
-    new = old.with_text(done.best.source_text())
-    count = sum(isinstance(x, Optimized) and x.best is not x.original for x in done.functions)
-    return (old, 0) if cost == "size" and new.object.size > old.object.size else (new, count)
+    cost = options.get("cost", "speed")
+    return with_whole_functions(old, cost, _search_options(options), budget, executor)
 
 
 def _search_options(options: FileOptions) -> Any:
@@ -228,9 +224,8 @@ def _rewrite_hot_functions(
     old.isa.forms_with(features_of(options))
     done = optimize_hot(source, profile, _search_options(options), start) if old.binary else None
     results = done.functions if done else ()
-    changed = [x for x in results if isinstance(x, Optimized) and x.best is not x.original]
     new = old
-    if done and changed:
+    if done and changed_functions(results):
         new = read_assembly(encoded(done.best.source_text()), source.name, old.isa.name)
     write_atomically(path, new.data, mode=file_mode(source))
     return RewrittenFunctions(

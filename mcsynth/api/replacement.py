@@ -49,7 +49,8 @@ class WorkOrder:
     cost: CostLike
     options: SearchOptions
     keeps_accesses: bool = False  # the rule for whole files; see `Contract`
-    is_blanket: bool = False  # for a whole build: with no search, and in no new registers
+    searches: bool = True
+    keeps_to_own_registers: bool = False  # see `Declared`
 
     @property
     def unit(self) -> Unit:
@@ -75,7 +76,7 @@ class WorkOrder:
 def _contract(order: WorkOrder, name: str) -> tuple[Contract, str]:
     unit, is_chosen = order.unit, bool(order.source.function)
     contract, assumed = contract_of(
-        unit, unit.definition(name), order.options, None, is_chosen, order.is_blanket
+        unit, unit.definition(name), order.options, None, is_chosen, order.keeps_to_own_registers
     )
     return replace(contract, keeps_accesses=order.keeps_accesses), assumed
 
@@ -183,7 +184,7 @@ def propose(order: WorkOrder, is_one_of_many: bool, effort: Effort) -> Proposal:
     found, proposal.message = list[Function](), TOO_LATE
     with cut_off(Budget(seconds=effort.most)):
         try:
-            searching = None if order.is_blanket or options.get("timeout") == 0 else settings
+            searching = settings if order.searches and options.get("timeout") != 0 else None
             if effort.most > 0:
                 found = optimize_function(old.function, contract, order.measure, searching)
                 proposal.message = ""

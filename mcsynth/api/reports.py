@@ -64,7 +64,7 @@ class RewrittenFunctions(RewrittenAssembly):
 
     @property
     def changed(self) -> list[Optimized]:
-        return [x for x in self.hot if isinstance(x, Optimized) and x.best is not x.original]
+        return changed_functions(self.hot)
 
     @property
     def saving(self) -> float:
@@ -100,3 +100,7 @@ class Patched(Result):
         edits = [asdict(edit) for edit in self.edits]
         own = {"output": self.output, "sites": self.sites, "edits": edits, "data": dict(self.data)}
         return super()._record() | own
+
+
+def changed_functions(results: tuple[Result, ...]) -> list[Optimized]:
+    return [x for x in results if isinstance(x, Optimized) and x.best is not x.original]

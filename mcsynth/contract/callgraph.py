@@ -176,17 +176,11 @@ class CallGraph:
         def contract(
             signatures: Mapping[Operand, Signature], hidden: Iterable[Location]
         ) -> Contract:
-            widened = {
-                target: _also_passing(signatures.get(target, unknown), extra)
-                for target, name in names.items()
-                if name not in given
-                if (
-                    extra := (
-                        *self._passed_beyond_abi(name),
-                        *(() if target in certain else hidden),
-                    )
-                )
-            }
+            widened = {}
+            for target, name in names.items():
+                extra = *self._passed_beyond_abi(name), *(() if target in certain else hidden)
+                if extra and name not in given:
+                    widened[target] = _also_passing(signatures.get(target, unknown), extra)
             default = _also_passing(unknown, self._unsaved) if self._unsaved else None
             found = Contract(self.convention, live_out, {**signatures, **widened}, default)
             return member.adjusted(found)

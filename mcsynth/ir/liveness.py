@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from operator import or_
 
-from ..machine import Instruction, Isa, Location, Program, RegisterClass
+from ..machine import Control, Instruction, Isa, Location, Program, RegisterClass
 from ..machine.liveness import Live, live_before, written_by
 from .calls import Contract, Signature
 from .function import END, Block, Function, Label, function_of
@@ -85,6 +85,13 @@ class LiveSets:
                 read |= self.of(filter(None, [link if block.is_tail_call else pointer]))
             found[-1] = Transfer.of_sets(read | found[-1][0], written)
         return found
+
+    def maybe_written(self, block: Block, contract: Contract) -> list[int]:
+        """Return what each instruction may change, with all that a callee might."""
+        written = [each.written for each in self.transfers(block, contract)]
+        if block.terminator and block.control is Control.CALL:
+            written[-1] |= self.of(contract.signature(block.terminator).maybe_clobbered)
+        return written
 
     def _transfer(self, instruction: Instruction) -> Transfer:
         def needs(live: int) -> int:

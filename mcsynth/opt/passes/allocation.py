@@ -14,7 +14,6 @@ from itertools import product
 from ...ir import Block, Contract, Function, Label, Liveness, live_sets, reachable
 from ...machine import (
     Address,
-    Control,
     Instruction,
     Isa,
     Location,
@@ -222,14 +221,10 @@ class _Interference:
         """Return the web of each register that is live at the block's end."""
         lives, self.instructions[label] = self._liveness.throughout(label), []
         transfers = self._sets.transfers(block, self._contract)
+        changes = self._sets.maybe_written(block, self._contract)
         for index, instruction in enumerate(block.instructions):
             transfer, after = transfers[index], lives[index + 1]
-            changed, is_fixed = (
-                transfer.written,
-                instruction.form.opaque or index == len(block.body),
-            )
-            if index == len(block.body) and block.control is Control.CALL:
-                changed |= self._sets.of(self._contract.signature(instruction).maybe_clobbered)
+            changed, is_fixed = changes[index], instruction.form.opaque or index == len(block.body)
             # An operand whose value does not matter needs a web too, but no register of its own.
             named = self._sets.of(at.whole for at in registers_of(instruction))
             read = {

@@ -9,7 +9,7 @@ from operator import and_
 from typing import NamedTuple
 
 from ...ir import Contract, Function, Label, Liveness, dataflow, dominators, live_sets
-from ...machine import Address, Control, Instruction, Isa, Location
+from ...machine import Address, Instruction, Isa, Location
 from ...machine.idioms import move, short_reach
 from ...machine.operands import encoded_size, is_encodable
 from ...term import Term, base_and_offset, const, offset
@@ -46,10 +46,13 @@ def with_base_registers(
 
 class _Planner:
     def __init__(self, function: Function, contract: Contract) -> None:
-        self._function, self._isa, self._contract = function, function.isa, contract
+        self._function, self._isa = function, function.isa
         self._sets, self._reach = live_sets(self._isa), short_reach(self._isa)
         self._liveness = Liveness.of(function, contract)
-        self._written = {at: self._written_in(at) for at in function.blocks}
+        self._written = {
+            at: self._sets.maybe_written(x, contract) for at, x in function.blocks.items()
+        }
+        self._dominators = dominators(function.edges, function.entry)
         self._far: dict[tuple[Location | None, Term | None], list[_Use]] = defaultdict(list)
         for label in function.flow_order if self._reach else ():
             for place, instruction in enumerate(function.blocks[label].body):
@@ -60,8 +63,7 @@ class _Planner:
 
     def starts(self) -> Iterator[tuple[_Use, list[_Use]]]:
         """Yield places for a set-up, each with the accesses of one base register and symbol."""
-        function = self._function
-        above = dominators(function.edges, function.entry)
+        function, above = self._function, self._dominators
         for uses in self._far.values():
             for use in uses[: max(0, len(uses) + 1 - _LEAST_USES)]:
                 top = above[use.label]  # from there, it serves the other arms of a branch too
@@ -83,13 +85,6 @@ class _Planner:
     def _is_far(self, address: Address) -> bool:
         symbol, number = base_and_offset(address.displacement)
         return not address.segment and bool(symbol or not -self._reach <= number < self._reach)
-
-    def _written_in(self, label: Label) -> list[int]:
-        block = self._function.blocks[label]
-        written = [each.written for each in self._sets.transfers(block, self._contract)]
-        if block.terminator and block.control is Control.CALL:
-            written[-1] |= self._sets.of(self._contract.signature(block.terminator).maybe_clobbered)
-        return written
 
     def _served(self, first: _Use, holder: Location, uses: list[_Use]) -> list[_Use]:
         """Return the uses that every path reaches from `first`, with both registers unchanged."""

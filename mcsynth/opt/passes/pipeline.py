@@ -59,9 +59,8 @@ def optimize_function(
     """
     prices = {function: function_price(function, cost)}
     accesses = _kept_accesses(function, contract)
-    set_aside = {
-        *contract.convention.reserved * contract.keeps_accesses
-    } - function.written_registers
+    reserved = contract.convention.reserved if contract.keeps_accesses else ()
+    set_aside = {*reserved} - function.written_registers
 
     def consider(functions: Iterable[Function]) -> Function:
         allowed = (x for x in functions if _kept_accesses(x, contract) == accesses)
@@ -126,8 +125,12 @@ def _kept_accesses(
     return outside, sum(len(flow.stores) for flow in flows), saved
 
 
+def _is_too_long(function: Function) -> bool:
+    return sum(len(block.body) for block in function.blocks.values()) > _MOST_INSTRUCTIONS
+
+
 def _variants(function: Function, contract: Contract) -> Iterator[Function]:
-    if sum(len(block.body) for block in function.blocks.values()) > _MOST_INSTRUCTIONS:
+    if _is_too_long(function):
         return
     yield (tidy := merge_blocks(remove_dead_code(function, contract)))
     usable = [at for at in function.isa.registers if at not in contract.convention.reserved]
@@ -148,7 +151,7 @@ def _variants(function: Function, contract: Contract) -> Iterator[Function]:
 def _compacted(function: Function, contract: Contract) -> Iterator[Function]:
     """Yield the function after each step that only shortens encodings."""
     is_uniform = function.isa.shortest_instruction > 1
-    if is_uniform or sum(len(x.body) for x in function.blocks.values()) > _MOST_INSTRUCTIONS:
+    if is_uniform or _is_too_long(function):
         return
     registers = _own_registers(function, contract)
     yield (function := with_base_registers(function, contract, registers))
