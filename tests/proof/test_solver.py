@@ -15,7 +15,8 @@ from mcsynth.term.solver import BITWUZLA, Unknown, Unsatisfiable, satisfy, solve
 
 x, y = var("x", 64), var("y", 64)
 EASY = eq(x + (x & y), 0x1234)
-HARD = eq(zext(x, 128) * zext(y, 128), (2**61 - 1) * (2**64 - 59))
+# Primes with long runs of ones would be found too soon.
+HARD = eq(zext(x, 128) * zext(y, 128), 0xDBC8FBBCBDE5C099 * 0xF1E0C07E9E115E4B)
 
 
 def test_the_same_formula_gets_the_same_model_at_the_same_price():
@@ -55,7 +56,7 @@ from mcsynth.term import eq, var, zext
 from mcsynth.term.solver import satisfy
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a daemon ignores it
 x, y = zext(var("x", 64), 128), zext(var("y", 64), 128)
-hard = eq(x * y, (2**61 - 1) * (2**64 - 59))
+hard = eq(x * y, 0xDBC8FBBCBDE5C099 * 0xF1E0C07E9E115E4B)
 satisfy(hard, Budget(0.01))
 try:
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -87,7 +88,7 @@ x, y = zext(var("x", 64), 128), zext(var("y", 64), 128)
 satisfy(eq(x, y), Budget())
 print(*(server.process.pid for server in solver_client._servers.values()), flush=True)
 threading.Timer(0.2, os.kill, (os.getpid(), 9)).start()
-satisfy(eq(x * y, (2**61 - 1) * (2**64 - 59)), Budget())
+satisfy(eq(x * y, 0xDBC8FBBCBDE5C099 * 0xF1E0C07E9E115E4B), Budget())
 """
 
 
